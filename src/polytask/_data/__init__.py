@@ -1,0 +1,1 @@
+"""Layouts, labels and views, resolved once into an immutable problem."""

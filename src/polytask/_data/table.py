@@ -1,0 +1,179 @@
+"""X in any container, read as float64 features and, in the long layout, task ids."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from polytask._parameters import listed
+from polytask._typing import Array, Matrix
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of X, the task column included."""
+
+    count: int
+    names: tuple[str, ...] | None
+    task_position: int | None
+
+    @property
+    def feature_positions(self) -> Array:
+        positions = np.arange(self.count)
+        return positions if self.task_position is None else np.delete(positions, self.task_position)
+
+    @property
+    def feature_names(self) -> Array:
+        names = self.names or [f"x{j}" for j in range(self.count)]
+        return np.array(names, dtype=object)[self.feature_positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    columns: Columns
+    features: Matrix  # May share memory with the user's X: never write to it.
+    task_ids: Array | None
+
+
+def read_table(X: Any, task_column: str | int | None) -> Table:
+    columns, features, task_ids = _split(X, task_column)
+    features = _as_numbers(features, columns)
+    _require_finite(features, columns)
+    return Table(columns, features, task_ids)
+
+
+def read_task_ids(X: Any, task_column: str | int | None) -> Array | None:
+    """Each row's task id, without reading the features."""
+    return _split(X, task_column)[2]
+
+
+def task_positions(ids: Any, tasks: Array, where: str) -> Array:
+    """The position of each id in `tasks`; `where` says in a message whose ids they are."""
+    position_of = {task: position for position, task in enumerate(tasks.tolist())}
+    ids = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
+    unseen = [task for task in dict.fromkeys(ids) if task not in position_of]
+    if unseen:
+        raise ValueError(
+            f"{where} has task ids unseen in the training data: {listed(unseen)}. "
+            f"The known tasks are {listed(tasks)}."
+        )
+    return np.array([position_of[task] for task in ids], dtype=np.intp)
+
+
+def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array | None]:
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        named = all(isinstance(name, str) for name in frame.columns)
+        columns = _columns(frame.shape[1], tuple(frame.columns) if named else None, task_column)
+        if columns.task_position is None:
+            return columns, frame, None
+        ids = frame[:, columns.task_position].to_numpy()
+        return columns, frame[:, columns.feature_positions.tolist()], _as_task_ids(ids)
+    if isinstance(X, list | tuple) and task_column is not None:
+        X = np.array(X, dtype=object)  # Else NumPy turns numbers beside text ids into text.
+    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    columns = _columns(X.shape[1], None, task_column)
+    if columns.task_position is None:
+        return columns, X, None
+    ids = X[:, [columns.task_position]]
+    ids = ids.toarray() if sparse.issparse(ids) else ids
+    return columns, X[:, columns.feature_positions], _as_task_ids(ids.ravel())
+
+
+def _columns(count: int, names: tuple[str, ...] | None, task_column: Any) -> Columns:
+    if task_column is None:
+        return Columns(count, names, None)
+    if count < 2:
+        raise ValueError("X needs at least one feature beside the task column.")
+    if isinstance(task_column, str):
+        if names is None:
+            raise ValueError(
+                f"task_column={task_column!r} is a name, but X has no column names. Give a "
+                "position, or a frame; in a Pipeline, call set_output(transform='pandas')."
+            )
+        if task_column not in names:
+            raise ValueError(f"task_column={task_column!r} is not among X's {listed(names)}.")
+        return Columns(count, names, names.index(task_column))
+    is_position = isinstance(task_column, Integral) and not isinstance(task_column, bool)
+    if not is_position or not -count <= task_column < count:
+        raise ValueError(
+            f"task_column must be a name or a position among X's {count} columns; "
+            f"got {task_column!r}."
+        )
+    return Columns(count, names, int(task_column) % count)
+
+
+def _as_task_ids(ids: Array) -> Array:
+    if ids.dtype.kind in "OUT":
+        values = ids.tolist()
+        if all(isinstance(value, str) for value in values):
+            return ids.astype(object)
+        if all(isinstance(value, Real) for value in values):
+            ids = np.array(values)
+    if ids.dtype.kind not in "biuf" or not np.isfinite(ids).all():
+        raise ValueError("Task ids must be all strings or all whole numbers, with none missing.")
+    if ids.dtype.kind != "f":
+        return ids if ids.dtype == np.uint64 else ids.astype(np.int64)
+    fractional = ids[ids != np.round(ids)]
+    if len(fractional):
+        raise ValueError(
+            f"The task column holds the fractional id {fractional[0]:g}; ids are strings or whole "
+            "numbers. If a scaler touched the column, pass it through, or use standardize=True."
+        )
+    return ids.astype(np.int64)
+
+
+def _as_numbers(features: Any, columns: Columns) -> Matrix:
+    if isinstance(features, nw.DataFrame):
+        features = _frame_as_numbers(features, columns)
+    features = check_array(
+        features, accept_sparse="csr", dtype=np.float64, order="C", ensure_all_finite=False
+    )
+    if not sparse.issparse(features):
+        return features
+    features = sparse.csr_array(features)
+    if not features.has_canonical_format:
+        features = features.copy()
+        features.sum_duplicates()
+    return features
+
+
+def _frame_as_numbers(frame: Any, columns: Columns) -> Any:
+    native = frame.to_native()
+    if nw.dependencies.is_pandas_dataframe(native) and hasattr(native, "sparse"):
+        if any(dtype.fill_value != 0 for dtype in native.dtypes):
+            raise ValueError("The sparse columns of X must have the fill value 0.")
+        return native.sparse.to_coo()
+    values = np.empty(frame.shape, order="F")
+    for j, (name, column) in enumerate(
+        zip(columns.feature_names, frame.iter_columns(), strict=True)
+    ):
+        try:
+            if column.dtype.is_temporal():
+                raise TypeError("dates and times have no single numeric reading")
+            values[:, j] = column.cast(nw.Float64).to_numpy()
+        except (TypeError, ValueError, nw.exceptions.NarwhalsError) as error:
+            raise ValueError(
+                f"Column {name!r} of X is not numeric. Encode or drop it or, if it says which "
+                "task a row belongs to, name it as task_column."
+            ) from error
+    return values
+
+
+def _require_finite(features: Matrix, columns: Columns) -> None:
+    if isinstance(features, np.ndarray):
+        faulty = np.flatnonzero(~np.isfinite(features).all(axis=0))
+    else:
+        faulty = np.unique(features.indices[~np.isfinite(features.data)])
+    if len(faulty):
+        names = (
+            columns.feature_names[faulty] if columns.names else columns.feature_positions[faulty]
+        )
+        raise ValueError(
+            f"X contains NaN or infinity in column {listed(names)}. Fill or drop those values "
+            "first; only y may hold NaN, where it means unknown."
+        )

@@ -1,0 +1,66 @@
+"""Sample weights and class weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from polytask._data.labels import Coding
+from polytask._numerics.design import Design
+from polytask._parameters import check_number, listed
+from polytask._typing import Array
+
+
+def read_sample_weight(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight needs one value for each of {n_rows} rows; its shape is {weights.shape}."
+        )
+    if (weights < 0).any():
+        raise ValueError("sample_weight must not be negative.")
+    return weights
+
+
+def class_factors(
+    class_weight: Any, coding: Coding, design: Design, y: Array, weights: Array
+) -> Array:
+    """The weight of each row's class, n x k, or n x 1 for one multi-class target."""
+    if isinstance(class_weight, Mapping):
+        by_class = _given_weights(class_weight, coding)
+        if coding.classes is not None:
+            return ((y > 0) @ by_class)[:, None]
+        return np.where(y > 0, by_class[:, 1], by_class[:, 0])
+    if not (isinstance(class_weight, str) and class_weight == "balanced"):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict by label; got {class_weight!r}."
+        )
+    negative, positive = (
+        design.by_row(design.task_sums(weights * side)) for side in (y < 0, y > 0)
+    )
+    if coding.classes is not None:
+        own, n_classes = (y > 0) @ positive.T, len(coding.classes)
+        total = positive.sum()
+    else:
+        own, n_classes, total = np.where(y > 0, positive, negative), 2, negative + positive
+    return np.divide(total, n_classes * own, out=np.zeros_like(own), where=own > 0)
+
+
+def _given_weights(class_weight: Mapping[Any, float], coding: Coding) -> Array:
+    labels = coding.pairs if coding.classes is None else coding.classes
+    assert labels is not None
+    present = labels.ravel().tolist()
+    strange = [label for label in class_weight if label not in present]
+    # A fold may lack a class; only keys that leave a present class unweighted look like a slip.
+    if strange and any(label not in class_weight for label in present):
+        raise ValueError(f"class_weight has labels that are not in y: {listed(strange)}.")
+    for label, weight in class_weight.items():
+        check_number(f"class_weight[{label!r}]", weight, zero=True)
+    return np.reshape([float(class_weight.get(label, 1.0)) for label in present], labels.shape)

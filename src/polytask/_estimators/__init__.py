@@ -1,0 +1,1 @@
+"""One file a model: validate, assemble a solver, and name its results."""

@@ -1,0 +1,241 @@
+"""The steps of `fit` that every model shares.
+
+`fit` is `_read`, `_prepare` and `_fit_prepared`. The first two do not depend on the strengths, so
+a search runs them once a fold and the third once a candidate, without knowing the model.
+
+Estimators are keyword-only dataclasses, so that a parameter is declared once.
+"""
+
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
+
+from polytask._data.table import Table, read_table, task_positions
+from polytask._data.training import TrainingData, read_training_data
+from polytask._numerics.batched import row_dots
+from polytask._parameters import check_count, check_flag, check_number, listed
+from polytask._solvers.loop import Result, Settings
+from polytask._typing import Array, Matrix
+
+Strengths = dict[str, Any]  # By parameter name, as `set_params` takes them.
+Multiples = Mapping[str, float]  # Of the default strengths.
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """Training data, with the work on it that all strengths share."""
+
+    data: TrainingData
+    work: Any
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
+    task_column: str | int | None = None
+    fit_intercept: bool = True
+    standardize: bool = False
+    tol: float = 1e-4
+    max_iter: int = 10_000
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    # For each strength, the multiples of its default that a search tries, most regularised first.
+    _GRID: ClassVar[Mapping[str, Sequence[float]]] = {}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit all tasks together.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d), or (n, d + 1) with `task_column`
+        y : array or frame of shape (n,) or (n, T)
+            NaN or None marks a label as unknown.
+        sample_weight : array of shape (n,), optional
+            A weight of 2 equals a repeated row, and 0 a removed one.
+        """
+        self._check_parameters()
+        with self._thread_limit():
+            return self._fit_data(self._read(X, y, sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    # What a model supplies.
+
+    def _check_parameters(self) -> None:
+        for name in ("fit_intercept", "standardize", "warm_start"):
+            check_flag(name, getattr(self, name))
+        check_number("tol", self.tol, zero=True)
+        check_count("max_iter", self.max_iter)
+
+    @abstractmethod
+    def _precompute(self, data: TrainingData) -> Any:
+        """The work that does not depend on the strengths."""
+
+    @abstractmethod
+    def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
+        """The value of every strength; see `_strength`."""
+
+    @abstractmethod
+    def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
+        """`state` is an earlier result's, perhaps from other data, or None."""
+
+    def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
+        """Set the model's own fitted attributes."""
+        solution = result.solution
+        self.coef_ = data.user_coef(solution.coef)
+        self.intercept_ = data.user_intercept(
+            solution.coef, solution.intercept
+        ) + self._constant_scores(data)
+        self.selected_features_ = self.coef_.any(axis=0)
+
+    def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
+        """n x T scores or, given each row's task position, n x 1."""
+        if tasks is None:
+            return features @ self.coef_.T + self.intercept_
+        return (own_task_products(features, self.coef_, tasks) + self.intercept_[tasks])[:, None]
+
+    def _grid(self) -> dict[str, Sequence[float]]:
+        """The multiples to try for each strength that is left at None."""
+        return {name: steps for name, steps in self._GRID.items() if getattr(self, name) is None}
+
+    # The steps of `fit`.
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, scale: Array | None = None) -> TrainingData:
+        optional = ("views", "class_weight", "pos_label")
+        return read_training_data(
+            X,
+            y,
+            sample_weight,
+            classify=is_classifier(self),
+            task_column=self.task_column,
+            fit_intercept=self.fit_intercept,
+            standardize=self.standardize,
+            scale=scale,
+            threads=effective_n_jobs(self.n_jobs) if self.n_jobs is not None else 1,
+            **{name: getattr(self, name) for name in optional if hasattr(self, name)},
+        )
+
+    def _fit_data(self, data: TrainingData) -> Self:
+        state = getattr(self, "_state", None) if self.warm_start else None
+        result = self._fit_prepared(self._prepare(data), {}, state)
+        self._state = result.state if self.warm_start else None
+        self._warn(data, result)
+        return self
+
+    def _prepare(self, data: TrainingData) -> Prepared:
+        return Prepared(data, self._precompute(data))
+
+    def _fit_prepared(self, prepared: Prepared, multiples: Multiples, state: Any) -> Result:
+        """Solve and set every fitted attribute. It warns of nothing: see `_warn`."""
+        strengths = self._strengths(prepared, multiples)
+        result = self._solve(prepared, strengths, state)
+        self._store(prepared.data, strengths, result)
+        return result
+
+    def _store(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
+        if not data.solved.any():  # The problem was only a stand-in, and no term is left.
+            history = {name: np.zeros(1) for name in result.history}
+            result = replace(result, objective=0.0, history=history)
+        self._describe_data(data)
+        for name, value in strengths.items():
+            setattr(self, name.rpartition("__")[2] + "_", value)
+        self.objective_, self.converged_ = result.objective, result.converged
+        self.n_iter_, self.history_ = result.n_iter, result.history
+        if result.gap is not None:
+            self.dual_gap_ = result.gap
+        self._describe(data, strengths, result)
+
+    def _describe_data(self, data: TrainingData) -> None:
+        self._columns, self._coding = data.columns, data.coding
+        self.tasks_, self.views_ = data.tasks, data.views
+        self.feature_names_ = data.columns.feature_names
+        self.n_features_in_ = data.columns.count
+        if data.columns.names is not None:
+            self.feature_names_in_ = np.array(data.columns.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _warn(self, data: TrainingData, result: Result) -> None:
+        if not data.solved.all():
+            message = f"Task {listed(data.tasks[~data.solved])} has one class only, and gets a constant predictor."
+            warnings.warn(message, UserWarning, stacklevel=4)
+        if not result.converged:
+            measure = "stationarity error" if result.gap is None else "duality gap"
+            message = (
+                f"{type(self).__name__} stopped after {result.n_iter} iterations with a relative "
+                f"{measure} of {result.relative_error:.3g}, above tol={self.tol:.3g}. {self._advice()}"
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _advice(self) -> str:
+        scaling = "" if self.standardize else " set standardize=True,"
+        return f"Raise max_iter or tol,{scaling} or use larger strengths."
+
+    # Helpers for models.
+
+    def _strength(self, name: str, default: float, multiples: Multiples) -> float:
+        """The user's value or else the default, times any multiple that a search asks for."""
+        given = getattr(self, name)
+        return float(default * multiples.get(name, 1.0) if given is None else given)
+
+    def _settings(self) -> Settings:
+        seed = 0
+        if hasattr(self, "random_state"):
+            seed = int(check_random_state(self.random_state).randint(2**31))
+        return Settings(self.tol, self.max_iter, bool(self.verbose), seed)
+
+    def _constant_scores(self, data: TrainingData) -> Array:
+        """For tasks with one class: a full margin, or add-half odds. Zero for the others."""
+        signs = np.sign(data.one_class)
+        if getattr(self, "loss", None) == "logistic":
+            return signs * np.log1p(2 * np.abs(data.one_class))
+        return signs
+
+    def _thread_limit(self) -> AbstractContextManager[Any]:
+        return (
+            nullcontext()
+            if self.n_jobs is None
+            else threadpool_limits(effective_n_jobs(self.n_jobs))
+        )
+
+    # Prediction.
+
+    def _read_new(self, X: Any) -> Table:
+        check_is_fitted(self)
+        if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return read_table(X, self._columns.task_position)
+        table = read_table(X, self._columns.task_position)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return table
+
+    def _scores(self, X: Any) -> tuple[Array, Array | None]:
+        """n x k scores and, in the long layout, each row's position in `tasks_`."""
+        table = self._read_new(X)
+        tasks = None if table.task_ids is None else task_positions(table.task_ids, self.tasks_, "X")
+        return self._task_scores(table.features, tasks), tasks
+
+
+def own_task_products(features: Matrix, coef: Array, tasks: Array) -> Array:
+    """Each row times the coefficients of its own task."""
+    if isinstance(features, np.ndarray):
+        return row_dots(features, coef[tasks])
+    rows = np.repeat(np.arange(len(tasks)), np.diff(features.indptr))
+    products = features.data * coef[tasks[rows], features.indices]
+    return np.bincount(rows, products, minlength=len(tasks))

@@ -1,0 +1,124 @@
+"""What makes a model a classifier or a regressor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils.metaestimators import available_if
+
+from polytask._data.labels import Targets, read_targets
+from polytask._data.table import task_positions
+from polytask._data.training import TrainingData
+from polytask._data.weights import read_sample_weight
+from polytask._estimators.base import Prepared, TaskEstimator
+from polytask._typing import Array
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TaskClassifier(ClassifierMixin, TaskEstimator):
+    class_weight: Mapping[Any, float] | str | None = None
+    pos_label: Any = None
+    threshold: float | Mapping[Any, float] = 0.0
+
+    def decision_function(self, X: Any) -> Array:
+        """Scores before any threshold: (n, T) for a wide or multi-class target, else (n,)."""
+        scores, _ = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Labels, coded and shaped as y was."""
+        scores, tasks = self._scores(X)
+        thresholds = self._thresholds(self.tasks_)
+        return self._coding.decode(
+            scores - (thresholds if tasks is None else thresholds[tasks, None])
+        )
+
+    @available_if(lambda self: getattr(self, "loss", None) == "logistic")
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of `classes_` or, for a wide target, of each task's positive class."""
+        scores, _ = self._scores(X)
+        if self._coding.wide:
+            return expit(scores)
+        if self._coding.classes is not None:
+            return softmax(log_expit(scores), axis=1)
+        return expit(scores * [-1.0, 1.0]) if len(self.classes_) == 2 else np.ones_like(scores)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose known labels are all predicted rightly."""
+        truth, predicted, weights = _align(y, self.predict(X), sample_weight)
+        wrong = np.zeros(predicted.shape, dtype=bool)
+        wrong[truth.known] = truth.values[truth.known] != predicted[truth.known]
+        return float(np.average(~wrong.any(axis=1), weights=weights * truth.known.any(axis=1)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _prepare(self, data: TrainingData) -> Prepared:
+        self._thresholds(data.tasks)  # Refuse a faulty threshold before the work, not after.
+        return super()._prepare(data)
+
+    def _describe_data(self, data: TrainingData) -> None:
+        super()._describe_data(data)
+        pairs = data.coding.pairs
+        if data.coding.wide:
+            self.classes_ = np.arange(len(data.tasks))
+        elif pairs is None:
+            self.classes_ = data.tasks
+        else:
+            self.classes_ = pairs[0, :1] if pairs[0, 0] == pairs[0, 1] else pairs[0]
+
+    def _thresholds(self, tasks: Array) -> Array:
+        by_task = isinstance(self.threshold, Mapping)
+        given = (
+            list(self.threshold.values())
+            if isinstance(self.threshold, Mapping)
+            else [self.threshold]
+        )
+        if not all(isinstance(value, Real) and value == value for value in given):
+            raise ValueError(
+                f"threshold must be a number, or a dict from task id to number; got {self.threshold!r}."
+            )
+        thresholds = np.zeros(len(tasks))
+        thresholds[task_positions(self.threshold, tasks, "threshold") if by_task else ...] = given
+        return thresholds
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TaskRegressor(RegressorMixin, TaskEstimator):
+    def predict(self, X: Any) -> Array:
+        """Predictions, (n, T) for a wide target and else (n,)."""
+        scores, _ = self._scores(X)
+        return self._coding.decode(scores)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² over the known targets, averaged over the columns of y."""
+        truth, predicted, weights = _align(y, self.predict(X), sample_weight)
+        values = self._coding.encode(truth)
+        # R² needs two values; a column with fewer is left out if another has them.
+        needed = min(truth.known.sum(axis=0).max(), 2)
+        scores = [
+            r2_score(values[rows, t], predicted[rows, t], sample_weight=weights[rows])
+            for t, rows in enumerate(truth.known.T)
+            if rows.sum() >= needed
+        ]
+        return float(np.mean(scores))
+
+
+def _align(y: Any, predicted: Array, sample_weight: Any) -> tuple[Targets, Array, Array]:
+    truth, predicted = read_targets(y), predicted.reshape(len(predicted), -1)
+    check_consistent_length(truth.values, predicted)
+    if truth.values.shape != predicted.shape:
+        raise ValueError(
+            f"y has {truth.values.shape[1]} columns, but the model predicts {predicted.shape[1]}."
+        )
+    if not truth.known.any():
+        raise ValueError("y has no known label to score.")
+    return truth, predicted, read_sample_weight(sample_weight, len(predicted))

@@ -1,0 +1,58 @@
+"""What cASO and ASO share: their strengths, and the subspace as a transformer."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, is_classifier
+
+from polytask._data.problem import Problem
+from polytask._data.training import TrainingData
+from polytask._estimators.base import Multiples, TaskEstimator
+from polytask._losses import LOSSES
+from polytask._parameters import check_choice, check_count, check_number
+from polytask._solvers.data_term import DataTerm
+from polytask._solvers.splitting import data_term
+from polytask._typing import Array
+
+
+def ridge_anchor(problem: Problem) -> float:
+    """The default β of a penalty β‖U‖². On rows of unit length it is an SVM's C = 5."""
+    return (problem.spread or 1.0) / (10 * float(problem.task_weight.mean()))
+
+
+def component_count(given: int | None, shape: tuple[int, int], multiples: Multiples) -> int:
+    """By default √min(T, d); never more than min(T, d), where the subspace holds everything."""
+    if given is None:
+        given = max(round(math.sqrt(min(shape)) * multiples.get("n_components", 1.0)), 1)
+    return int(min(given, *shape))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstimator):
+    alpha: float | None = None
+    beta: float | None = None
+    n_components: int | None = None
+    loss: str = "squared"
+    random_state: Any = 0
+
+    def transform(self, X: Any) -> Array:
+        """Each row's coordinates in the shared subspace, (n, `n_components_`)."""
+        features = self._read_new(X).features
+        return features @ (self.components_ / self._scale).T
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("alpha", self.alpha, zero=True, optional=True)
+        check_count("n_components", self.n_components, optional=True)
+        check_choice("loss", self.loss, LOSSES if is_classifier(self) else ["squared"])
+
+    def _precompute(self, data: TrainingData) -> DataTerm:
+        return data_term(data.problem, self.loss)
+
+    def _describe_subspace(self, data: TrainingData, components: Array) -> None:
+        self.components_, self._scale = components, data.scale

@@ -1,0 +1,1 @@
+"""Array machinery that knows nothing of models."""

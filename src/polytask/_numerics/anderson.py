@@ -1,0 +1,46 @@
+"""Anderson acceleration of a fixed-point iteration x ← F(x), kept only while it helps."""
+
+import numpy as np
+
+from polytask._typing import Array
+
+
+class Anderson:
+    def __init__(self, memory: int = 10) -> None:
+        self._memory = memory
+        self._products = np.zeros((memory, memory))
+        self._image_changes = self._residual_changes = np.empty((memory, 0))
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the past; call it whenever F changes."""
+        self._count = 0
+        self._last: tuple[Array, Array, float] | None = None
+
+    def next_point(self, image: Array, residual: Array) -> Array:
+        """Where to evaluate F next, given F(x) and F(x) − x, weighted in any fixed way."""
+        residual = residual.ravel()
+        size = float(residual @ residual)
+        last, self._last = self._last, (image, residual, size)
+        if last is None:
+            return image
+        last_image, last_residual, last_size = last
+        if self._count and size > last_size:
+            self.reset()
+            return last_image  # The plain step that the extrapolation had replaced.
+
+        if self._image_changes.shape[1] != image.size:
+            self._image_changes = np.empty((self._memory, image.size))
+            self._residual_changes = np.empty((self._memory, residual.size))
+        slot = self._count % self._memory
+        self._count += 1
+        used = min(self._count, self._memory)
+        np.subtract(image.ravel(), last_image.ravel(), out=self._image_changes[slot])
+        np.subtract(residual, last_residual, out=self._residual_changes[slot])
+        changes = self._residual_changes[:used]
+        self._products[slot, :used] = self._products[:used, slot] = changes @ changes[slot]
+        products = self._products[:used, :used]
+        # Damping by the residual's size bounds the leap where F only translates.
+        damping = 1e-10 * (products.trace() + size) + np.finfo(float).tiny
+        mix = np.linalg.solve(products + damping * np.eye(used), changes @ residual)
+        return image - (mix @ self._image_changes[:used]).reshape(image.shape)

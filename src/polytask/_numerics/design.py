@@ -1,0 +1,131 @@
+"""One design matrix for every layout: rows in groups, each group shared by its tasks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import row_norms
+
+from polytask._numerics import panels
+from polytask._numerics.jit import run_in_threads
+from polytask._numerics.lanes import LANES
+from polytask._typing import Array, Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Rows sorted into G groups of k tasks each. Wide: G = 1, k = T. Long: G = T, k = 1.
+
+    Values by row and task are n x k arrays; coefficients are T x d.
+    """
+
+    matrix: Matrix  # float64; C-ordered, or CSR without duplicates
+    starts: Array  # Group g has the rows from starts[g] up to starts[g + 1].
+    group_tasks: int
+    threads: int = 1
+
+    @property
+    def n_rows(self) -> int:
+        return self.matrix.shape[0]
+
+    @property
+    def n_features(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def n_tasks(self) -> int:
+        return self.n_groups * self.group_tasks
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.diff(self.starts)
+
+    @cached_property
+    def squared_norms(self) -> Array:
+        return row_norms(self.matrix, squared=True)
+
+    def groups(self) -> Iterator[slice]:
+        return (slice(start, stop) for start, stop in pairwise(self.starts))
+
+    def scores(self, coef: Array) -> Array:
+        """Each row's score for each task of its group."""
+        if self._suits_blas:
+            return self.matrix @ coef.T
+        out = np.empty((self.n_rows, self.group_tasks))
+        self.run(panels.score_panels, np.ascontiguousarray(coef), out)
+        return out
+
+    def combine(self, values: Array) -> Array:
+        """For each task, the sum of its rows times their values: the adjoint of `scores`."""
+        if self._suits_blas:
+            return values.T @ self.matrix
+        out = np.empty((self.n_tasks, self.n_features))
+        self.run(panels.combine_panels, np.ascontiguousarray(values), out)
+        return out
+
+    def group_sums(self, values: Matrix) -> Matrix:
+        """Column sums within each group."""
+        return self._membership @ values
+
+    def task_sums(self, values: Array) -> Array:
+        """For each task, the sum over its rows. One column of values serves all of a group."""
+        sums = self.group_sums(values)
+        return np.broadcast_to(sums, (self.n_groups, self.group_tasks)).flatten()
+
+    def by_row(self, per_task: Array) -> Array:
+        """A value a task, laid out to broadcast against n x k."""
+        by_group = per_task.reshape(self.n_groups, -1)
+        return by_group if self.n_groups == 1 else np.repeat(by_group, self.sizes, axis=0)
+
+    def select_rows(self, keep: Array) -> "Design":
+        if keep.all():
+            return self
+        kept_before = np.concatenate([[0], np.cumsum(keep)])
+        return replace(self, matrix=self.matrix[keep], starts=kept_before[self.starts])
+
+    def select_columns(self, columns: Array | slice) -> "Design":
+        matrix = self.matrix[:, columns]
+        return replace(
+            self, matrix=matrix if sparse.issparse(matrix) else np.ascontiguousarray(matrix)
+        )
+
+    def run(self, kernel: Callable[..., None], *args: Any) -> None:
+        """Run a kernel `(first, last, panel, rows, starts, *args)` over all panels."""
+        width = panels.panel_width(self.group_tasks)
+        # A spare line at the end holds the scores or steps of the row in hand.
+        size = -(-self.n_features * width // LANES) * LANES + LANES
+
+        def run_share(first: int, last: int) -> None:
+            kernel(first, last, panels.aligned_zeros(size), self._row_arrays, self.starts, *args)
+
+        run_in_threads(run_share, self.n_groups * -(-self.group_tasks // width), self.threads)
+
+    @property
+    def _suits_blas(self) -> bool:
+        return self.n_groups == 1 and not sparse.issparse(self.matrix)
+
+    @cached_property
+    def _membership(self) -> sparse.csr_array:
+        n = self.n_rows
+        return sparse.csr_array((np.ones(n), np.arange(n), self.starts), shape=(self.n_groups, n))
+
+    @cached_property
+    def _row_arrays(self) -> panels.RowArrays:
+        # Always the same types, read-only flag included, so that each kernel compiles once.
+        if isinstance(self.matrix, np.ndarray):
+            data, indices = self.matrix.ravel(), np.empty(0, np.int32)
+            indptr = np.arange(self.n_rows + 1) * self.n_features
+        else:
+            data, indices, indptr = self.matrix.data, self.matrix.indices, self.matrix.indptr
+        data = np.ascontiguousarray(data).view()
+        indices = np.ascontiguousarray(indices, dtype=np.int32).view(np.uint32)
+        data.flags.writeable = indices.flags.writeable = False
+        return data, indices, indptr.astype(np.int64)

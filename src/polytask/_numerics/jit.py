@@ -1,0 +1,44 @@
+"""How kernels are compiled and spread over threads.
+
+Numba's cache watches only a kernel's own file. After editing a helper that kernels in other files
+call, delete the `__pycache__` folders.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any
+
+from numba import njit
+
+# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and keep it on disk for later processes."""
+    try:
+        return njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No folder is writable.
+        return njit(**_OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def run_in_threads(function: Callable[..., None], count: int, threads: int, *args: Any) -> None:
+    """Call `function(first, last, *args)` on shares of `range(count)` that are independent."""
+    threads = min(threads, count)
+    if threads <= 1:
+        function(0, count, *args)
+        return
+    shares = pairwise(count * i // threads for i in range(threads + 1))
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda share: function(*share, *args), shares))

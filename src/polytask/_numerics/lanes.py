@@ -1,0 +1,71 @@
+"""Eight doubles as one value inside kernels: a cache line, and one to four vector registers.
+
+A loop over a few dozen tasks is too short for the compiler to vectorise well by itself, so
+kernels take tasks eight at a time and say so. LLVM maps the type onto any processor.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_LANES = _Lanes()
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [args[1]])
+
+
+@intrinsic
+def zero_lanes(typing: Any) -> Any:
+    return _LANES(), lambda *_: ir.Constant(_VECTOR, [0.0] * LANES)
+
+
+@intrinsic
+def load_lanes(typing: Any, array: Any, line: Any) -> Any:
+    """The `line`-th run of eight values in a contiguous array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=8)
+
+    return _LANES(array, types.intp), emit
+
+
+@intrinsic
+def store_lanes(typing: Any, array: Any, line: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=8)
+
+    return types.void(array, types.intp, _LANES), emit
+
+
+@intrinsic
+def add_scaled(typing: Any, total: Any, factor: Any, values: Any) -> Any:
+    """`total + factor * values`, for a scalar factor."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        blank = ir.Constant(_VECTOR, ir.Undefined)
+        first = builder.insert_element(blank, args[1], ir.IntType(32)(0))
+        everywhere = ir.Constant(ir.VectorType(ir.IntType(32), LANES), [0] * LANES)
+        factors = builder.shuffle_vector(first, blank, everywhere)
+        product = builder.fmul(factors, args[2], flags=["contract"])
+        return builder.fadd(args[0], product, flags=["contract"])
+
+    return _LANES(_LANES, types.float64, _LANES), emit

@@ -1,0 +1,125 @@
+"""Kernels that multiply rows with a panel: the weights of up to eight tasks that share rows.
+
+A panel is stored feature by task, so one visit to a non-zero serves all its tasks with one
+vector instruction. A task that shares its rows with no other has a panel of width 1.
+
+`rows` is the tuple (data, indices, indptr) of a CSR matrix; a dense matrix has no indices.
+"""
+
+import numpy as np
+from numba import uint64
+
+from polytask._numerics.jit import helper, kernel
+from polytask._numerics.lanes import LANES, add_scaled, load_lanes, store_lanes, zero_lanes
+from polytask._typing import Array
+
+RowArrays = tuple[Array, Array, Array]
+
+
+def panel_width(group_tasks: int) -> int:
+    return 1 if group_tasks == 1 else LANES
+
+
+def aligned_zeros(size: int) -> Array:
+    """Zeros that start on a cache line, so that no run of lanes straddles two."""
+    spare = np.zeros(size + LANES)
+    skip = -spare.ctypes.data // spare.itemsize % LANES
+    return spare[skip : skip + size]
+
+
+@helper
+def locate(panel: int, group_tasks: int) -> tuple[int, int, int, int]:
+    """A panel's group, its first task within the group, its number of tasks and its width."""
+    per_group = (group_tasks + LANES - 1) // LANES
+    first = panel % per_group * LANES
+    width = 1 if group_tasks == 1 else LANES
+    return panel // per_group, first, min(LANES, group_tasks - first), width
+
+
+@helper
+def gather(rows: RowArrays, i: int, panel: Array, width: int, out: Array) -> None:
+    """out = row i @ panel"""
+    data, indices, indptr = rows
+    start, stop = uint64(indptr[i]), uint64(indptr[i + 1])
+    dense = len(indices) == 0
+    if width == 1:
+        total = 0.0
+        if dense:
+            for p in range(start, stop):
+                total += data[p] * panel[p - start]
+        else:
+            for p in range(start, stop):
+                total += data[p] * panel[indices[p]]
+        out[0] = total
+        return
+    # Two sums, so that each addition need not wait for the one before.
+    even, odd = zero_lanes(), zero_lanes()
+    p = start
+    while p < stop:
+        even, odd = (
+            odd,
+            add_scaled(even, data[p], load_lanes(panel, p - start if dense else indices[p])),
+        )
+        p += uint64(1)
+    store_lanes(out, 0, add_scaled(even, 1.0, odd))
+
+
+@helper
+def scatter(rows: RowArrays, i: int, panel: Array, width: int, steps: Array) -> None:
+    """panel += outer(row i, steps)"""
+    data, indices, indptr = rows
+    start, stop = uint64(indptr[i]), uint64(indptr[i + 1])
+    dense = len(indices) == 0
+    if width == 1:
+        step = steps[0]
+        if dense:
+            for p in range(start, stop):
+                panel[p - start] += data[p] * step
+        else:
+            for p in range(start, stop):
+                panel[indices[p]] += data[p] * step
+        return
+    lanes = load_lanes(steps, 0)
+    for p in range(start, stop):
+        j = p - start if dense else indices[p]
+        store_lanes(panel, j, add_scaled(load_lanes(panel, j), data[p], lanes))
+
+
+@kernel
+def score_panels(
+    first: int, last: int, panel: Array, rows: RowArrays, starts: Array, coef: Array, out: Array
+) -> None:
+    """out[i, t] = row i @ coef[t], for the tasks of the row's group."""
+    group_tasks = out.shape[1]
+    scores = panel[-LANES:]
+    for number in range(first, last):
+        group, lane0, count, width = locate(number, group_tasks)
+        task0 = group * group_tasks + lane0
+        for j in range(coef.shape[1]):
+            for lane in range(count):
+                panel[j * width + lane] = coef[task0 + lane, j]
+        for i in range(starts[group], starts[group + 1]):
+            gather(rows, i, panel, width, scores)
+            for lane in range(count):
+                out[i, lane0 + lane] = scores[lane]
+
+
+@kernel
+def combine_panels(
+    first: int, last: int, panel: Array, rows: RowArrays, starts: Array, values: Array, out: Array
+) -> None:
+    """out[t] = Σ_i values[i, t] · row i, over the rows of the task's group."""
+    group_tasks = values.shape[1]
+    steps = panel[-LANES:]
+    for number in range(first, last):
+        group, lane0, count, width = locate(number, group_tasks)
+        task0 = group * group_tasks + lane0
+        for j in range(len(panel)):
+            panel[j] = 0.0
+        for i in range(starts[group], starts[group + 1]):
+            for lane in range(count):
+                steps[lane] = values[i, lane0 + lane]
+            scatter(rows, i, panel, width, steps)
+        for j in range(out.shape[1]):
+            for lane in range(count):
+                out[task0 + lane, j] = panel[j * width + lane]

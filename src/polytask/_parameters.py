@@ -1,0 +1,58 @@
+"""Checks of users' parameters, with messages that name the parameter and its range."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    zero: bool = False,
+    infinite: bool = False,
+    optional: bool = False,
+    at_most: float = math.inf,
+) -> None:
+    """Require a finite number above 0; the flags also admit 0, infinity and None."""
+    if value is None and optional:
+        return
+    valid = (
+        isinstance(value, Real)
+        and not isinstance(value, bool)
+        and 0 <= float(value) <= at_most
+        and (zero or value != 0)
+        and (infinite or math.isfinite(value))
+    )
+    if not valid:
+        kind = "a number" if infinite else "a finite number"
+        low = "of at least 0" if zero else "above 0"
+        high = f" and at most {at_most:g}" if math.isfinite(at_most) else ""
+        raise ValueError(f"{name} must be {kind} {low}{high}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, *, optional: bool = False) -> None:
+    if value is None and optional:
+        return
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {listed(choices)}; got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
+def listed(values: Collection[Any], limit: int = 10) -> str:
+    """Values for a message, cut short when there are many."""
+    shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in list(values)[:limit]]
+    rest = f" and {len(values) - limit} more" if len(values) > limit else ""
+    return ", ".join(shown) + rest

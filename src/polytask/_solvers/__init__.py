@@ -1,0 +1,1 @@
+"""One algorithm a file. Solvers see arrays and penalties, and nothing of scikit-learn."""

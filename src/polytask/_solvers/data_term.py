@@ -1,0 +1,84 @@
+"""What the splitting solver asks of a loss on data, L(U) with the intercepts minimised out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from polytask._solvers.loop import Checkpoint, Solution
+from polytask._typing import Array
+from polytask.penalties._base import Penalty
+
+
+@dataclass(frozen=True, eq=False)
+class DualPoint:
+    """For every U and every scale in [0, 1]: L(U) ≥ value(scale) − scale · ⟨slope, U⟩."""
+
+    slope: Array  # Z, T x d
+    value: Callable[[float], float]
+
+    def lower_bound(self, penalty: Penalty) -> float:
+        scale, conjugate = penalty._conjugate(self.slope)
+        return self.value(scale) - conjugate
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    loss: float
+    intercept: Array
+
+
+class LossStep(ABC):
+    """The changing side of a data term, during one fit."""
+
+    # An exact step is a fixed map of its centre, and so can be extrapolated.
+    exact: bool
+
+    @abstractmethod
+    def pull(self, center: Array, step: float) -> Array:
+        """U − center, for the U that (nearly) minimises L(U) + ‖U − center‖² / 2·step."""
+
+    @abstractmethod
+    def fit(self, coef: Array) -> Fit:
+        """The loss of these coefficients, with the best intercepts at hand."""
+
+    @abstractmethod
+    def dual(self) -> DualPoint:
+        """From the last `pull`."""
+
+    def hidden_slope(self) -> float:
+        """The squared size of the dual variables that the slope does not show."""
+        return 0.0
+
+    def state(self) -> Any:
+        return None
+
+
+class DataTerm(ABC):
+    """The fixed side, which fits with other strengths share."""
+
+    @property
+    @abstractmethod
+    def null(self) -> tuple[Fit, DualPoint]:
+        """The model without coefficients. Norm penalties' largest useful strengths come from it."""
+
+    @property
+    @abstractmethod
+    def first_rho(self) -> float:
+        """A first guess at the splitting's ρ, in units of L's curvature."""
+
+    @abstractmethod
+    def start(self, state: Any, seed: int) -> LossStep:
+        """`state` is a step's `state()`, perhaps on other data, or None."""
+
+
+def checkpoint(parts: Array, fit: Fit, dual: DualPoint, penalty: Penalty) -> Checkpoint:
+    solution = Solution(total(parts), fit.intercept, {"parts": parts} if parts.ndim == 3 else {})
+    return Checkpoint(
+        solution, {"loss": fit.loss, **penalty._terms(parts)}, dual.lower_bound(penalty)
+    )
+
+
+def total(parts: Array) -> Array:
+    """The coefficients, from what a penalty acts on: they themselves, or a stack of parts."""
+    return parts if parts.ndim == 2 else parts.sum(axis=0)

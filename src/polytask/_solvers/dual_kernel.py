@@ -1,0 +1,124 @@
+"""Dual coordinate ascent on  min_U Σ_it share_it · ℓ(x_iᵀu_t + b_t, y_it) + ‖U − center‖² / 2·step.
+
+With a residual r_it for each row and task, the minimiser is U = center + pull, where
+pull_t = step · Σ_i share_it r_it x_i. A visit to a row sets its residuals, for a whole panel of
+tasks, to their best values with the others held fixed. An intercept is one more coordinate, whose
+feature is a constant and whose centre the caller moves.
+"""
+
+import math
+
+import numpy as np
+from numba import uint64
+
+from polytask._losses import HINGE, SQUARED, SQUARED_HINGE
+from polytask._numerics.jit import helper, kernel
+from polytask._numerics.lanes import LANES
+from polytask._numerics.panels import RowArrays, gather, locate, scatter
+from polytask._typing import Array
+
+
+@helper
+def _best_residual(loss: int, old: float, y: float, score: float, stiffness: float) -> float:
+    """The r with r = −ℓ′(score + stiffness · (r − old)): the score follows the residual."""
+    if loss == SQUARED:
+        return (y - score + stiffness * old) / (1.0 + stiffness)
+    margin = y * (score - stiffness * old)  # Without this row's own contribution.
+    if loss == HINGE:
+        return y * (0.0 if margin >= 1.0 else min((1.0 - margin) / stiffness, 1.0))
+    if loss == SQUARED_HINGE:
+        return y * max((1.0 - margin) / (0.5 + stiffness), 0.0)
+    # Logistic: solve z + margin + stiffness · sigmoid(z) = 0. Mirror it so that the root is
+    # negative, where the function is convex and Newton's method cannot fail.
+    mirrored = margin + stiffness / 2 < 0.0
+    offset = -margin - stiffness if mirrored else margin
+    z = min(y * score if mirrored else -y * score, -offset, 0.0)
+    small = 0.5
+    for _ in range(50):
+        odds = math.exp(z)
+        small = odds / (1.0 + odds)
+        change = (z + offset + stiffness * small) / (1.0 + stiffness * small * (1.0 - small))
+        if abs(change) < 1e-4:  # The error left is of the order of its square.
+            small -= change * small * (1.0 - small)
+            break
+        z = min(z - change, 0.0)
+    return y * (1.0 - small if mirrored else small)
+
+
+@kernel
+def ascend(
+    first: int,
+    last: int,
+    panel: Array,
+    rows: RowArrays,
+    starts: Array,
+    squared_norms: Array,
+    y: Array,
+    shares: Array,
+    residuals: Array,
+    center: Array,
+    pull: Array,
+    pull_rescale: float,
+    intercept: Array,
+    step: float,
+    constant_square: float,
+    loss: int,
+    effort: float,
+    seed: int,
+    order: Array,
+) -> None:
+    """Update `residuals`, `pull` and `intercept` in place.
+
+    After one pass in random order, the rows that moved are visited again, up to `effort` passes'
+    worth of visits. `order` is scratch space for each panel's rows.
+    """
+    group_tasks = y.shape[1]
+    lanes = panel[-LANES:]
+    for number in range(first, last):
+        group, lane0, count, width = locate(number, group_tasks)
+        task0 = group * group_tasks + lane0
+        for j in range(center.shape[1]):
+            for lane in range(count):
+                task = task0 + lane
+                panel[j * width + lane] = center[task, j] + pull_rescale * pull[task, j]
+
+        active = starts[group + 1] - starts[group]
+        queue = order[lane0 // LANES, starts[group] :]
+        for position in range(active):
+            queue[position] = starts[group] + position
+        visits_left = effort * active
+        random = uint64(seed) * uint64(1_000_003) + uint64(number)
+        while 0 < active <= visits_left:
+            visits_left -= active
+            for position in range(1, active):
+                random = random * uint64(6364136223846793005) + uint64(1442695040888963407)
+                other = np.intp(((random >> uint64(32)) * uint64(position + 1)) >> uint64(32))
+                queue[position], queue[other] = queue[other], queue[position]
+            kept = 0
+            for position in range(active):
+                i = queue[position]
+                gather(rows, i, panel, width, lanes)
+                square = squared_norms[i] + constant_square
+                moved = False
+                for lane in range(count):
+                    t = lane0 + lane
+                    reach, old = step * shares[i, t], residuals[i, t]
+                    score = lanes[lane] + intercept[task0 + lane]
+                    new = (
+                        _best_residual(loss, old, y[i, t], score, reach * square) if reach else old
+                    )
+                    residuals[i, t] = new
+                    lanes[lane] = reach * (new - old)
+                    intercept[task0 + lane] += constant_square * lanes[lane]
+                    moved |= new != old
+                if moved:
+                    for lane in range(count, width):
+                        lanes[lane] = 0.0
+                    scatter(rows, i, panel, width, lanes)
+                    queue[kept] = i
+                    kept += 1
+            active = kept
+
+        for j in range(center.shape[1]):
+            for lane in range(count):
+                pull[task0 + lane, j] = panel[j * width + lane] - center[task0 + lane, j]

@@ -1,0 +1,112 @@
+"""Douglas-Rachford splitting (ADMM) for L(U) + Ω(U): any loss, any layout, any penalty.
+
+With V the prox of Ω/ρ at a point W, one iteration is W ← V + pull(2V − W), where the pull is the
+move that the prox of L/ρ makes. At the optimum V is the model, and ρ · pull = −∇L(V).
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polytask._data.problem import Problem, RowProblem
+from polytask._losses import LOSSES
+from polytask._numerics.anderson import Anderson
+from polytask._solvers.data_term import DataTerm, checkpoint, total
+from polytask._solvers.loop import Checkpoint, Result, Settings, run
+from polytask._solvers.quadratic import GramQuadratic
+from polytask._solvers.row_loss import RowLoss, TUNE
+from polytask._typing import Array
+from polytask.penalties._base import Penalty
+
+TUNE.update(rho=1.0, hidden=1.0)
+
+
+def data_term(problem: Problem, loss: str) -> DataTerm:
+    if loss == "squared" and problem.is_tall:
+        return GramQuadratic(problem.moments)
+    assert isinstance(problem, RowProblem)
+    return RowLoss(problem.labeled, LOSSES[loss])
+
+
+def minimize(term: DataTerm, penalty: Penalty, settings: Settings, state: Any = None) -> Result:
+    return run(
+        Splitting(term, penalty, state, settings.seed),
+        settings,
+        start=null_checkpoint(term, penalty),
+    )
+
+
+def null_checkpoint(term: DataTerm, penalty: Penalty) -> Checkpoint:
+    """Trying the zero model first gives exact zeros wherever it is optimal."""
+    fit, dual = term.null
+    return checkpoint(penalty._zeros(dual.slope.shape), fit, dual, penalty)
+
+
+@dataclass(frozen=True, eq=False)
+class _State:
+    point: Array
+    parts: Array
+    rho: float
+    loss: Any
+
+
+class Splitting:
+    def __init__(self, term: DataTerm, penalty: Penalty, state: Any, seed: int) -> None:
+        self.penalty = penalty
+        zeros = penalty._zeros(term.null[1].slope.shape)
+        if not (
+            isinstance(state, _State) and state.parts.shape == zeros.shape and state.parts.any()
+        ):
+            state = _State(zeros, zeros, term.first_rho, None)
+        self._point, self._parts, self._rho = state.point, state.parts, state.rho
+        self._loss = term.start(state.loss, seed)
+        self._anderson = Anderson() if self._loss.exact else None
+        self._iteration, self._next_review = 0, 2
+
+    def change_penalty(self, penalty: Penalty) -> None:
+        """Go on from here with a nearby problem."""
+        self.penalty = penalty
+        self._parts = penalty._prox(self._point, 1 / self._rho)
+        if self._anderson:
+            self._anderson.reset()
+
+    def step(self) -> None:
+        if self._iteration == self._next_review:
+            self._review_rho()
+        self._iteration += 1
+        n_parts = self.penalty._n_parts
+        center = self._parts - self._point
+        center += self._parts
+        pull = self._loss.pull(total(center), n_parts / self._rho)
+        image = self._parts + (pull if n_parts == 1 else pull / n_parts)
+        self._point = (
+            self._anderson.next_point(image, image - self._point) if self._anderson else image
+        )
+        self._parts = self.penalty._prox(self._point, 1 / self._rho)
+
+    def check(self) -> Checkpoint:
+        fit = self._loss.fit(total(self._parts))
+        return checkpoint(self._parts, fit, self._loss.dual(), self.penalty)
+
+    def state(self) -> _State:
+        return _State(self._point, self._parts, self._rho, self._loss.state())
+
+    def _review_rho(self) -> None:
+        """Make ρ the ratio of the dual's size to the primal's, ever more rarely."""
+        self._next_review = max(self._iteration + 2, int(1.5 * self._iteration))
+        multiplier = self._point - self._parts
+        dual = np.sqrt(
+            np.vdot(multiplier, multiplier)
+            + TUNE["hidden"] * self._loss.hidden_slope() / self._rho**2
+        )
+        primal = np.linalg.norm(self._parts)
+        factor = float(np.clip(TUNE["rho"] * dual / primal, 0.1, 10.0)) if primal > 0 else 1.0
+        if TUNE.get("log"):
+            print(self._iteration, self._rho, factor)
+        if 1 / 1.3 < factor < 1.3:
+            return
+        self._rho *= factor
+        self._point = self._parts + multiplier / factor
+        if self._anderson:
+            self._anderson.reset()

@@ -1,0 +1,1 @@
+"""Penalties for `MultiTaskClassifier` and `MultiTaskRegressor`."""

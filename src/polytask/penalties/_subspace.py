@@ -1,0 +1,96 @@
+"""The penalties of the ASO family, which favour coefficients near a shared subspace."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polytask._numerics.batched import row_dots
+from polytask._numerics.spectrum import Spectrum
+from polytask._typing import Array
+from polytask.penalties._base import Penalty
+
+
+def direction_costs(alpha: float, beta: float, weights: Array) -> Array:
+    """c / (η + γ), written so that α may be 0: β where γ = 1, and α + β where γ = 0."""
+    return beta * (alpha + beta) / (beta + alpha * weights)
+
+
+@dataclass(frozen=True, eq=False)
+class SharedSubspace(Penalty):
+    """cASO's c · min { tr Uᵀ(ηI + M)⁻¹U : 0 ⪯ M ⪯ I, tr M = h }, η = β/α, c = β(1 + η).
+
+    The best M shares U's singular vectors, so the penalty depends on the singular values alone.
+    """
+
+    alpha: float
+    beta: float
+    n_components: int
+
+    def structure_weights(self, values: Array, step: float = 0.0) -> Array:
+        """M's eigenvalues clip(τσ − η, 0, 1), which sum to h. In the prox, η grows with the step."""
+        h = self.n_components
+        positive = values[values > 1e-12 * values[0]]
+        if self.alpha == 0 or len(positive) <= h:
+            return (np.arange(len(values)) < h).astype(float)
+        eta = self.beta / self.alpha * (1 + 2 * step * (self.alpha + self.beta))
+        # The sum is piecewise linear in τ, with corners where a weight leaves 0 or reaches 1.
+        corners = np.sort(np.concatenate([eta / positive, (1 + eta) / positive]))
+        sums = np.clip(corners[:, None] * positive - eta, 0.0, 1.0).sum(axis=1)
+        return np.clip(np.interp(h, sums, corners) * values - eta, 0.0, 1.0)
+
+    def value_at(self, values: Array) -> float:
+        costs = direction_costs(self.alpha, self.beta, self.structure_weights(values))
+        return float(costs @ values**2)
+
+    def nonconvex_value_at(self, values: Array) -> float:
+        """iASO's penalty, with the best subspace for these singular values."""
+        outside = values[self.n_components :]
+        return float(self.alpha * outside @ outside + self.beta * values @ values)
+
+    def is_tight(self, values: Array) -> bool:
+        """σ_h ≥ (1 + 1/η) σ_{h+1}: M is then a projection, and the relaxation loses nothing."""
+        h = self.n_components
+        if h >= len(values) or values[h] <= 1e-12 * values[0]:
+            return True
+        return bool(values[h - 1] >= (1 + self.alpha / self.beta) * values[h])
+
+    def _terms(self, parts: Array) -> dict[str, float]:
+        return {"penalty": self.value_at(Spectrum(parts).values)}
+
+    def _prox(self, parts: Array, step: float) -> Array:
+        spectrum = Spectrum(parts)
+        costs = direction_costs(
+            self.alpha, self.beta, self.structure_weights(spectrum.values, step)
+        )
+        return spectrum.rescaled(1 / (1 + 2 * step * costs))
+
+    def _conjugate(self, slope: Array) -> tuple[float, float]:
+        squares = Spectrum(slope).values ** 2
+        shared, own = squares[: self.n_components].sum(), squares[self.n_components :].sum()
+        return 1.0, float(shared / self.beta + own / (self.alpha + self.beta)) / 4
+
+
+@dataclass(frozen=True, eq=False)
+class FixedSubspace(Penalty):
+    """Each direction of an orthonormal `basis` has its own cost per squared length."""
+
+    basis: Array  # q x d
+    costs: Array  # q
+    other_cost: float  # Of every direction outside the basis.
+
+    def _terms(self, parts: Array) -> dict[str, float]:
+        return {"penalty": self._weighted_square(parts, self.costs, self.other_cost)}
+
+    def _prox(self, parts: Array, step: float) -> Array:
+        inside, outside = 1 / (1 + 2 * step * self.costs), 1 / (1 + 2 * step * self.other_cost)
+        return outside * parts + (parts @ self.basis.T * (inside - outside)) @ self.basis
+
+    def _conjugate(self, slope: Array) -> tuple[float, float]:
+        return 1.0, self._weighted_square(slope, 1 / self.costs, 1 / self.other_cost) / 4
+
+    def _weighted_square(self, coef: Array, inside: Array, outside: float) -> float:
+        coordinates = coef @ self.basis.T
+        rest = coef - coordinates @ self.basis
+        return float(
+            row_dots(coordinates.T, coordinates.T) @ inside + outside * np.vdot(rest, rest)
+        )
