@@ -70,7 +70,8 @@ def load_multiview_digits(*, unlabeled: float = 0.0, random_state: Any = 0) -> D
 def _edges(images: Array) -> dict[str, Array]:
     down, right = np.gradient(images, axis=(1, 2))
     nearest = np.round(np.arctan2(down, right) / (np.pi / 4)).astype(int) % 8
-    strength, features = np.hypot(down, right), {}
+    strength = np.hypot(down, right)
+    features: dict[str, Array] = {}
     for k, direction in enumerate(_DIRECTIONS):
         sums = (strength * (nearest == k)).reshape(-1, 2, 4, 2, 4).sum(axis=(2, 4)).reshape(-1, 4)
         features |= {f"{direction}_in_{name}": sums[:, q] / 4 for q, name in enumerate(_QUADRANTS)}

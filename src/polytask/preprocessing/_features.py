@@ -1,0 +1,139 @@
+"""Filters of features, as transformers and as functions of a `Dataset`."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from polytask._data.table import Columns, read_table
+from polytask._data.views import resolve_views
+from polytask._dataset import Dataset
+from polytask._parameters import check_count, check_flag
+from polytask._typing import Array, Matrix
+from polytask.preprocessing._select import take, zero_columns
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
+    task_column: str | int | None = None
+    views: Any = None
+    drop: bool = True
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the features to keep. y is not used."""
+        check_flag("drop", self.drop)
+        table = read_table(X, self.task_column)
+        views = resolve_views(self.views, table.columns)
+        support = np.ones(table.columns.count, dtype=bool)
+        support[table.columns.feature_positions] = passed = self._passes(table.features)
+        if not passed.any():
+            raise ValueError(
+                f"{self!r} keeps no feature of X, which has {table.features.shape[0]} sample(s) "
+                f"and {len(passed)} feature(s)."
+            )
+        validate_data(self, X, skip_check_array=True)
+        self.support_, self._task_position = support, table.columns.task_position
+        self.task_column_, self.views_ = self.task_column, self.views
+        if self.drop:
+            self._follow(table.columns, views)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """X without the filtered features, in the same kind of container."""
+        check_is_fitted(self)
+        if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
+            validate_data(self, X, reset=False, skip_check_array=True)
+        read_table(X, self._task_position)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return take(X, self.support_, axis=1) if self.drop else zero_columns(X, self.support_)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` returns."""
+        names = super().get_feature_names_out(input_features)
+        return names[self.support_] if self.drop else names
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @abstractmethod
+    def _passes(self, features: Matrix) -> Array:
+        """Whether each feature stays."""
+
+    def _follow(self, columns: Columns, views: dict[Any, Array]) -> None:
+        """Restate the task column and the views for the narrower X."""
+        new_position = np.cumsum(self.support_) - 1
+        if columns.task_position is not None and not isinstance(self.task_column, str):
+            self.task_column_ = int(new_position[columns.task_position])
+        if self.views is None or isinstance(self.views, str):
+            return
+        label = np.array(columns.names, dtype=object) if columns.names else new_position
+        in_x = {view: columns.feature_positions[positions] for view, positions in views.items()}
+        left = {view: label[old[self.support_[old]]].tolist() for view, old in in_x.items()}
+        left = {view: kept for view, kept in left.items() if kept}
+        self.views_ = left if isinstance(self.views, Mapping) else [len(v) for v in left.values()]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RareTermFilter(_FeatureFilter):
+    """Remove the features that are non-zero in fewer than `min_rows` rows.
+
+    Parameters
+    ----------
+    min_rows : int, default=5
+    task_column : str or int, optional
+        As the estimators'. This column always stays.
+    views : list, dict or "prefix", optional
+        As the estimators'. Used only to give `views_`.
+    drop : bool, default=True
+        False fills the filtered columns with zeros instead. Then no column moves, so a later step
+        of a `Pipeline` can give its views and task column by position.
+
+    Attributes
+    ----------
+    support_ : boolean array
+        Whether each column of X stays.
+    task_column_, views_
+        What to give an estimator that takes the transformed X. An emptied view is left out.
+    """
+
+    min_rows: int = 5
+
+    def _passes(self, features: Matrix) -> Array:
+        check_count("min_rows", self.min_rows)
+        return (features != 0).sum(axis=0) >= self.min_rows
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ConstantFeatureFilter(_FeatureFilter):
+    """Remove the features that have one value in all rows.
+
+    The parameters and attributes are those of `RareTermFilter`, without `min_rows`.
+    """
+
+    def _passes(self, features: Matrix) -> Array:
+        low, high = features.min(axis=0), features.max(axis=0)
+        return (low != high) if not sparse.issparse(low) else (high - low).toarray().ravel() != 0
+
+
+def drop_rare_terms(data: Dataset, *, min_rows: int = 5) -> Dataset:
+    """The data set without the features that are non-zero in fewer than `min_rows` rows."""
+    return _apply(RareTermFilter(min_rows=min_rows), data)
+
+
+def drop_constant_features(data: Dataset) -> Dataset:
+    """The data set without the features that have one value in all rows."""
+    return _apply(ConstantFeatureFilter(), data)
+
+
+def _apply(step: _FeatureFilter, data: Dataset) -> Dataset:
+    X = step.set_params(task_column=data.task_column, views=data.views).fit_transform(data.X)
+    return Dataset(X, data.y, step.views_, step.task_column_, data.groups, data.ids)
