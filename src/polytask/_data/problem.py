@@ -13,7 +13,7 @@ from polytask._typing import Array
 
 AGREEMENT_ROWS = ("all", "unlabeled")
 
-# In-memory rows are replaced by Gram matrices only up to this many entries (256 MB).
+# In-memory rows are replaced by Gram matrices up to their own size, or this many entries (256 MB).
 MAX_GRAM_ENTRIES = 2**25
 
 
@@ -68,10 +68,21 @@ class RowProblem(Problem):
         return Rows.keeping_weighted(self.design, self.loss_weights, y, self.fit_intercept)
 
     def agreement(self, which: str) -> Rows:
-        chosen = np.isnan(self.y) if which == "unlabeled" else np.ones((len(self.y), 1))
-        weights = chosen * self.row_weight[:, None]
+        return self._unlabeled_rows if which == "unlabeled" else self._all_rows
+
+    @cached_property
+    def _unlabeled_rows(self) -> Rows:
+        weights = np.isnan(self.y) * self.row_weight[:, None]
         return Rows.keeping_weighted(
             self.design, weights, np.zeros_like(self.y), self.fit_intercept
+        )
+
+    @cached_property
+    def _all_rows(self) -> Rows:
+        if (self.loss_weights == self.row_weight[:, None]).all():
+            return self.labeled
+        return Rows(
+            self.design, self.row_weight[:, None], np.zeros_like(self.y), self.fit_intercept
         )
 
     @property
@@ -93,15 +104,13 @@ class RowProblem(Problem):
     def is_tall(self) -> bool:
         rows, d = self.labeled, self.design.n_features
         narrow = d <= max(64, min(2 * rows.design.sizes.mean(), 1000))
-        return bool(narrow and rows.n_blocks * d * d <= MAX_GRAM_ENTRIES)
+        return bool(
+            narrow and rows.n_blocks * d * d <= max(MAX_GRAM_ENTRIES, rows.design.matrix.size)
+        )
 
     @property
     def moments(self) -> Moments:
         return self.labeled.moments
 
     def agreement_moments(self, which: str) -> Moments:
-        rows = self.agreement(which)
-        same = rows.design is self.labeled.design and np.array_equal(
-            rows.weights, self.labeled.weights
-        )
-        return self.moments if same else rows.moments
+        return self.agreement(which).moments

@@ -112,6 +112,8 @@ class Rows:
         return Moments(weight, x_mean, xx, y_mean, xy, yy)
 
     def select_columns(self, columns: Array | slice) -> "Rows":
+        if isinstance(columns, slice) and columns == slice(None):
+            return self
         return replace(self, design=self.design.select_columns(columns))
 
 

@@ -1,6 +1,6 @@
 """Squared losses as quadratics in the coefficients, and their exact step."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from polytask._solvers.data_term import DataTerm, DualPoint, Fit, LossStep
 from polytask._typing import Array
 
 
-class Quadratic(DataTerm):
+class SumOfSquares(ABC):
     """Any ½‖z − A u‖² summed over tasks, written as constant − ⟨linear, U⟩ + ½⟨U, H U⟩."""
 
     linear: Array  # Aᵀz, T x d
@@ -25,19 +25,27 @@ class Quadratic(DataTerm):
     @abstractmethod
     def intercept(self, coef: Array) -> Array: ...
 
-    @abstractmethod
-    def pull(self, center: Array, step: float, guess: Array) -> Array:
-        """(H + I/step)⁻¹(linear − H center). An iterative solve may start from `guess`."""
-
     def value(self, coef: Array) -> float:
-        return self._value(coef, self.linear - self.product(coef))
+        return self.value_given(coef, self.linear - self.product(coef))
+
+    def value_given(self, coef: Array, slope: Array) -> float:
+        """The value, when `slope` = linear − H U is at hand."""
+        return max(self.constant - float(np.vdot(self.linear + slope, coef)) / 2, 0.0)
 
     def dual(self, coef: Array) -> DualPoint:
         """From the residual z − A u."""
-        slope = self.linear - self.product(coef)
-        half_square = self._value(coef, slope)
+        slope = self.linear - self.product(coef) if coef.any() else self.linear
+        half_square = self.value_given(coef, slope)
         with_target = 2 * half_square + float(np.vdot(slope, coef))
         return DualPoint(slope, lambda scale: scale * with_target - scale**2 * half_square)
+
+
+class Quadratic(SumOfSquares, DataTerm):
+    """A sum of squares whose prox is a linear solve."""
+
+    @abstractmethod
+    def pull(self, center: Array, step: float, guess: Array) -> Array:
+        """(H + I/step)⁻¹(linear − H center). An iterative solve may start from `guess`."""
 
     @cached_property
     def null(self) -> tuple[Fit, DualPoint]:
@@ -46,9 +54,6 @@ class Quadratic(DataTerm):
 
     def start(self, state: Any, seed: int) -> LossStep:
         return _ExactStep(self)
-
-    def _value(self, coef: Array, slope: Array) -> float:
-        return max(self.constant - float(np.vdot(self.linear + slope, coef)) / 2, 0.0)
 
 
 class GramQuadratic(Quadratic):
