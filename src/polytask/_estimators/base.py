@@ -21,11 +21,17 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
+from polytask._dask import is_dask
 from polytask._data.table import Table, read_table, task_positions
 from polytask._data.training import TrainingData, read_training_data
+from polytask._data.views import resolve_views
 from polytask._numerics.batched import row_dots
 from polytask._parameters import check_count, check_flag, check_number, listed
 from polytask._solvers.loop import Result, Settings
+from polytask._summary.reading import Recipe
+from polytask._summary.summary import Summary, read_sums
+from polytask._summary.sums import Sums
+from polytask._summary.training import summarized_training_data
 from polytask._typing import Array, Matrix
 
 Strengths = dict[str, Any]  # By parameter name, as `set_params` takes them.
@@ -53,6 +59,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
 
     # For each strength, the multiples of its default that a search tries, most regularised first.
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {}
+    # Whether sums over rows are too little for the model, even with the squared loss.
+    _NEEDS_ROWS: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit all tasks together.
@@ -60,6 +68,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n, d), or (n, d + 1) with `task_column`
+            With the squared loss, also a Dask array or frame, which is read in one pass.
         y : array or frame of shape (n,) or (n, T)
             NaN or None marks a label as unknown.
         sample_weight : array of shape (n,), optional
@@ -68,6 +77,19 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         self._check_parameters()
         with self._thread_limit():
             return self._fit_data(self._read(X, y, sample_weight))
+
+    def fit_summary(self, summary: Summary) -> Self:
+        """Fit the model that the summarised rows would give. The loss must be the squared one.
+
+        The summary knows its own task column, so `task_column` may be left at None.
+        """
+        if not isinstance(summary, Summary):
+            raise TypeError(f"fit_summary needs a polytask.Summary; got {type(summary).__name__}.")
+        self._check_parameters()
+        self._require_sums_suffice()
+        summary._sums.require_task_column(self.task_column)
+        with self._thread_limit():
+            return self._fit_data(self._read_sums(summary._sums))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -117,19 +139,44 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
     # The steps of `fit`.
 
     def _read(self, X: Any, y: Any, sample_weight: Any, scale: Array | None = None) -> TrainingData:
-        optional = ("views", "class_weight", "pos_label")
+        if is_dask(X, y, sample_weight):
+            return self._read_sums(read_sums(self._summary_recipe(X), X, y, sample_weight), scale)
         return read_training_data(
             X,
             y,
             sample_weight,
-            classify=is_classifier(self),
             task_column=self.task_column,
-            fit_intercept=self.fit_intercept,
-            standardize=self.standardize,
             scale=scale,
             threads=effective_n_jobs(self.n_jobs) if self.n_jobs is not None else 1,
-            **{name: getattr(self, name) for name in optional if hasattr(self, name)},
+            **self._data_options(),
         )
+
+    def _read_sums(self, sums: Sums, scale: Array | None = None) -> TrainingData:
+        return summarized_training_data(sums, scale=scale, **self._data_options())
+
+    def _data_options(self) -> dict[str, Any]:
+        names = ("fit_intercept", "standardize", "views", "class_weight", "pos_label")
+        options = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        return options | {"classify": is_classifier(self)}
+
+    def _summary_recipe(self, X: Any) -> Recipe:
+        """What this model needs of a pass over Dask partitions. It refuses what it can at once."""
+        from polytask._dask.partitions import read_columns
+
+        self._require_sums_suffice()
+        resolve_views(getattr(self, "views", None), read_columns(X, self.task_column))
+        by_class = getattr(self, "class_weight", None) is not None
+        return Recipe(self.task_column, is_classifier(self), by_class=by_class)
+
+    def _require_sums_suffice(self) -> None:
+        loss = getattr(self, "loss", "squared")
+        if self._NEEDS_ROWS or loss != "squared":
+            subject = type(self).__name__ if self._NEEDS_ROWS else f"loss={loss!r}"
+            remedy = "another model" if self._NEEDS_ROWS else "loss='squared'"
+            raise ValueError(
+                f"{subject} goes back to the rows in every iteration, but summaries and Dask input "
+                f"give only sums over them. Use {remedy}, or fit on rows in memory."
+            )
 
     def _fit_data(self, data: TrainingData) -> Self:
         state = getattr(self, "_state", None) if self.warm_start else None
@@ -173,13 +220,15 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _warn(self, data: TrainingData, result: Result) -> None:
         if not data.solved.all():
-            message = f"Task {listed(data.tasks[~data.solved])} has one class only, and gets a constant predictor."
+            names = listed(data.tasks[~data.solved])
+            message = f"Task {names} has one class only, and gets a constant predictor."
             warnings.warn(message, UserWarning, stacklevel=4)
         if not result.converged:
             measure = "stationarity error" if result.gap is None else "duality gap"
             message = (
                 f"{type(self).__name__} stopped after {result.n_iter} iterations with a relative "
-                f"{measure} of {result.relative_error:.3g}, above tol={self.tol:.3g}. {self._advice()}"
+                f"{measure} of {result.relative_error:.3g}, above tol={self.tol:.3g}. "
+                + self._advice()
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
@@ -218,6 +267,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _read_new(self, X: Any) -> Table:
         check_is_fitted(self)
+        if is_dask(X):
+            raise ValueError("This needs the rows in memory: pass X.compute(), or a part of it.")
         if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
             validate_data(self, X, reset=False, skip_check_array=True)
             return read_table(X, self._columns.task_position)

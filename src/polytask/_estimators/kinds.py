@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.metaestimators import available_if
 
+from polytask._dask import is_dask, lazy_on_dask
 from polytask._data.labels import Targets, read_targets
 from polytask._data.table import task_positions
 from polytask._data.training import TrainingData
@@ -26,11 +27,13 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
     pos_label: Any = None
     threshold: float | Mapping[Any, float] = 0.0
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Scores before any threshold: (n, T) for a wide or multi-class target, else (n,)."""
         scores, _ = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Labels, coded and shaped as y was."""
         scores, tasks = self._scores(X)
@@ -40,6 +43,7 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         )
 
     @available_if(lambda self: getattr(self, "loss", None) == "logistic")
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """Probabilities of `classes_` or, for a wide target, of each task's positive class."""
         scores, _ = self._scores(X)
@@ -84,7 +88,8 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         )
         if not all(isinstance(value, Real) and value == value for value in given):
             raise ValueError(
-                f"threshold must be a number, or a dict from task id to number; got {self.threshold!r}."
+                "threshold must be a number, or a dict from task id to number; "
+                f"got {self.threshold!r}."
             )
         thresholds = np.zeros(len(tasks))
         thresholds[task_positions(self.threshold, tasks, "threshold") if by_task else ...] = given
@@ -93,6 +98,7 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TaskRegressor(RegressorMixin, TaskEstimator):
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """Predictions, (n, T) for a wide target and else (n,)."""
         scores, _ = self._scores(X)
@@ -113,6 +119,10 @@ class TaskRegressor(RegressorMixin, TaskEstimator):
 
 
 def _align(y: Any, predicted: Array, sample_weight: Any) -> tuple[Targets, Array, Array]:
+    if is_dask(y, predicted, sample_weight):
+        from polytask._dask.prediction import gather
+
+        y, predicted, sample_weight = gather(y, predicted, sample_weight)
     truth, predicted = read_targets(y), predicted.reshape(len(predicted), -1)
     check_consistent_length(truth.values, predicted)
     if truth.values.shape != predicted.shape:

@@ -1,0 +1,130 @@
+"""AGILE on more rows than memory holds, against Dask's own XᵀX on the same chunks.
+
+    python benchmarks/out_of_core.py [--rows 20000000]
+
+Rows are generated chunk by chunk on a local cluster, inside both timings. Prints Markdown tables.
+"""
+
+import argparse
+import resource
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask import delayed
+from distributed import Client, LocalCluster
+
+from polytask import AGILERegressor
+
+VIEWS = [50, 50, 50, 50]
+N_FEATURES, N_TASKS, UNLABELED_SHARE = sum(VIEWS), 12, 0.3
+
+
+def true_coefficients() -> np.ndarray:
+    """All tasks use the first ten features of each view."""
+    used = np.concatenate([np.arange(width) < 10 for width in VIEWS])
+    return np.random.default_rng(0).normal(size=(N_TASKS, N_FEATURES)) * used
+
+
+def make_chunk(number: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """X, with shuffled task ids in its first column, and y.
+
+    Uniform features are the cheapest to draw, so generation hides little of the fit's cost.
+    """
+    rng = np.random.Generator(np.random.SFC64([1, number]))
+    X, tasks = rng.random((n_rows, 1 + N_FEATURES)), rng.integers(N_TASKS, size=n_rows)
+    X[:, 0] = tasks
+    y, coef = rng.normal(size=n_rows), true_coefficients()
+    for start in np.cumsum([0, *VIEWS[:-1]]):
+        used = slice(start, start + 10)
+        y += np.einsum("ij,ij->i", X[:, 1:][:, used], coef[:, used][tasks])
+    y[rng.random(n_rows) < UNLABELED_SHARE] = np.nan
+    return X, y
+
+
+def make_data(n_rows: int, chunk_rows: int) -> tuple[da.Array, da.Array]:
+    sizes = np.diff([*range(0, n_rows, chunk_rows), n_rows]).tolist()
+    chunks = [(delayed(make_chunk, nout=2)(i, n), n) for i, n in enumerate(sizes)]
+    X = [da.from_delayed(chunk[0], (n, 1 + N_FEATURES), float) for chunk, n in chunks]
+    y = [da.from_delayed(chunk[1], (n,), float) for chunk, n in chunks]
+    return da.concatenate(X), da.concatenate(y)
+
+
+def fit(X: da.Array, y: da.Array) -> AGILERegressor:
+    return AGILERegressor(task_column=0, views=VIEWS).fit(X, y)
+
+
+def gram(X: da.Array, y: da.Array) -> np.ndarray:
+    return (X.T @ X).compute()
+
+
+def timed(function: Callable[..., Any], n_rows: int, chunk_rows: int) -> tuple[float, Any]:
+    data, start = make_data(n_rows, chunk_rows), time.perf_counter()
+    result = function(*data)
+    return time.perf_counter() - start, result
+
+
+def peak_megabytes() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+
+
+def print_table(header: list[str], rows: list[list[Any]]) -> None:
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def report(client: Client, n_rows: int, chunk_rows: int) -> None:
+    for function in (fit, gram):  # Imports and compilation, on every worker.
+        timed(function, 4 * min(chunk_rows, 20_000), min(chunk_rows, 20_000))
+    # The fits come first, so that the peaks of memory are theirs.
+    fits = {n: timed(fit, n, chunk_rows) for n in (n_rows // 8, n_rows // 4, n_rows)}
+    workers = enumerate(client.run(peak_megabytes).values(), start=1)
+    peaks = {"client and scheduler": peak_megabytes()} | {f"worker {i}": mb for i, mb in workers}
+    gram_seconds, _ = timed(gram, n_rows, chunk_rows)
+
+    seconds, model = fits[n_rows]
+    print_table(
+        ["rows", "size", "AGILE fit", "Dask's XᵀX", "ratio", "relative gap"],
+        [
+            [
+                f"{n_rows:,}",
+                f"{8e-9 * n_rows * N_FEATURES:.1f} GB",
+                f"{seconds:.1f} s",
+                f"{gram_seconds:.1f} s",
+                f"{seconds / gram_seconds:.2f}",
+                f"{model.dual_gap_ / model.objective_:.1e}",
+            ]
+        ],
+    )
+    print_table(["process", "peak memory"], [[name, f"{mb:.0f} MB"] for name, mb in peaks.items()])
+    print_table(
+        ["rows", "AGILE fit", "per million rows"],
+        [[f"{n:,}", f"{s:.1f} s", f"{1e6 * s / n:.2f} s"] for n, (s, _) in fits.items()],
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, default=20_000_000)
+    parser.add_argument("--chunk-rows", type=int, default=100_000)
+    parser.add_argument("--workers", type=int, default=2)
+    options = parser.parse_args()
+    with (
+        LocalCluster(
+            n_workers=options.workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        report(client, options.rows, options.chunk_rows)
+
+
+if __name__ == "__main__":
+    main()

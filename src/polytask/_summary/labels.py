@@ -1,0 +1,136 @@
+"""What a summary remembers of y, so that labels can be coded once all rows have been seen."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from polytask._data.labels import Coding, Targets, learn_coding
+from polytask._data.training import task_ids
+from polytask._parameters import listed
+from polytask._typing import Array
+
+MAX_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Labels:
+    names: tuple[Any, ...]  # Of y's columns.
+    seen: tuple[tuple[Any, ...], ...] | None  # Each column's labels; None if y is no classes.
+    dtype: str | None  # None until a label is known.
+    # Numbers that were not declared to be classes are kept as such only while there are two.
+    declared: bool
+
+    @property
+    def is_text(self) -> bool:
+        return any(isinstance(label, str) for column in self.seen or () for label in column)
+
+    def __add__(self, other: "Labels") -> "Labels":
+        if self.names != other.names and len(self.names + other.names) > 2:
+            raise ValueError(
+                "Summaries need the same columns of y, in the same order; got "
+                f"{listed(self.names)} against {listed(other.names)}. "
+                "Give a task without labels as a column of NaN."
+            )
+        dtypes = [labels.dtype for labels in (self, other) if labels.dtype]
+        if len(dtypes) == 2 and self.is_text != other.is_text and len(self.names) == 1:
+            raise ValueError("y is text in some rows and numbers in others.")
+        seen = None
+        if self.seen is not None and other.seen is not None:
+            pairs = zip(self.seen, other.seen, strict=True)
+            seen = tuple(tuple(dict.fromkeys(mine + theirs)) for mine, theirs in pairs)
+        elif self.is_text or other.is_text:
+            raise ValueError("y is text in some rows and numbers in others.")
+        dtype = np.result_type(*dtypes).name if dtypes else None
+        return Labels(self.names, seen, dtype, self.declared or other.declared).within_limits()
+
+    def within_limits(self) -> "Labels":
+        most = max(map(len, self.seen or [()]))
+        if most > 2 and not (self.declared or self.is_text):
+            return replace(self, seen=None)
+        if most > MAX_CLASSES:
+            raise ValueError(
+                f"y has over {MAX_CLASSES} distinct labels, which is more classes than a summary "
+                "holds. If y is continuous, give it as numbers, to a regressor."
+            )
+        return self
+
+    def as_targets(self) -> Targets:
+        """A y that has each label of each column once."""
+        names = _names_array(self.names)
+        seen = self.seen or [()] * len(names)
+        shape = (max(1, *map(len, seen)), len(names))
+        values, known = np.zeros(shape, self.dtype), np.zeros(shape, bool)
+        for j, column in enumerate(seen):
+            values[: len(column), j], known[: len(column), j] = column, True
+        return Targets(values, known, names)
+
+    def coding(self, *, classify: bool, pos_label: Any = None) -> Coding:
+        if classify and self.seen is None:
+            raise ValueError(
+                "y was summarised as numbers, since it has more than two values. For a classifier, "
+                "pass its labels to Summary.from_data as classes=; else use a regressor."
+            )
+        if not classify and self.is_text:
+            raise ValueError("A regressor needs numbers in y, but y is text. Use a classifier.")
+        return learn_coding(self.as_targets(), classify=classify, pos_label=pos_label)
+
+
+def read_labels(
+    targets: Targets, *, classify: bool | None, classes: Any, long: bool
+) -> tuple[Labels, Array | None]:
+    """Also each label's position in its column's `seen`, −1 where unknown.
+
+    With `classify=None`, the values decide whether they are classes.
+    """
+    names = tuple(targets.names.tolist())
+    dtype = None
+    if targets.known.any() or classes is not None:
+        values = targets.values if targets.known.any() else np.asarray(classes)
+        dtype = values.dtype.name if values.dtype.kind in "biuf" else "object"
+    if classify is False:
+        return Labels(names, None, dtype, declared=False), None
+
+    from pandas import factorize  # Slow to import.
+
+    codes, seen = np.full(targets.values.shape, -1, dtype=np.int32), []
+    for j, known in enumerate(targets.known.T):
+        codes[known, j], found = factorize(targets.values[known, j])
+        seen.append(_with_classes(_plain(found), classes, wide=len(names) > 1))
+    labels = Labels(names, tuple(seen), dtype, declared=bool(classify)).within_limits()
+    if labels.seen is None:
+        return labels, None
+    if max(map(len, seen)) > 2:  # Refuse what no classifier takes now, not after the pass.
+        task_ids(np.zeros(1) if long else None, targets, _coding_so_far(labels))
+    return labels, codes
+
+
+def _coding_so_far(labels: Labels) -> Coding:
+    targets = labels.as_targets()
+    some = targets.known.any(axis=0)
+    return learn_coding(
+        Targets(targets.values[:, some], targets.known[:, some], targets.names[some]), classify=True
+    )
+
+
+def _with_classes(found: tuple[Any, ...], classes: Any, wide: bool) -> tuple[Any, ...]:
+    if classes is None:
+        return found
+    given = _plain(np.asarray(classes, dtype=object)) if np.ndim(classes) == 1 else ()
+    if not given or any(label is None or label != label for label in given):
+        raise ValueError(f"classes must list y's labels, without NaN or None; got {classes!r}.")
+    strange = [label for label in found if label not in given]
+    if strange:
+        raise ValueError(f"y has labels that are not among the classes: {listed(strange)}.")
+    # The columns of a wide y are binary, so a longer list spans several codings.
+    return found if wide and len(given) > 2 else tuple(dict.fromkeys(found + given))
+
+
+def _plain(labels: Array) -> tuple[Any, ...]:
+    if labels.dtype != object:
+        return tuple(labels.tolist())
+    return tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
+
+
+def _names_array(names: tuple[Any, ...]) -> Array:
+    return np.array(names) if all(type(n) is int for n in names) else np.fromiter(names, object)

@@ -1,0 +1,197 @@
+"""Rows in memory, turned into sums: the work that is done once for each partition."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from polytask._data.labels import Coding, read_targets
+from polytask._data.moments import Moments
+from polytask._data.rows import Rows
+from polytask._data.scaling import shift_features
+from polytask._data.table import Table, read_table, read_task_ids
+from polytask._data.training import group_rows, require_matching
+from polytask._data.weights import read_sample_weight
+from polytask._numerics.design import Design
+from polytask._summary.blocks import Block, Blocks, merge
+from polytask._summary.labels import read_labels
+from polytask._summary.sums import MAX_BYTES, Sums, require_room
+from polytask._typing import Array, Matrix
+
+# Rows are copied this many at a time, so that X is read once and all later passes hit the cache.
+_SLAB_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to keep of the rows."""
+
+    task_column: str | int | None
+    classify: bool | None  # None leaves it to y's values.
+    classes: Any = None
+    by_class: bool = False
+    max_bytes: int = MAX_BYTES
+
+
+class Partition:
+    """The arguments of `fit`, checked and indexed, ready to sum any subset of their rows."""
+
+    def __init__(self, recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> None:
+        self._recipe, self._X = recipe, X
+        self._table, targets = _read_in_place(X, recipe.task_column), read_targets(y)
+        require_matching(self._table, targets)
+        self._weight = read_sample_weight(sample_weight, len(targets.values))
+        if not self._weight.all():  # No sum will show a fault in these rows.
+            self._require_finite(self._table.features[self._weight == 0])
+        self.order, starts, self._ids = group_rows(self._table.task_ids, self._weight)
+        # From here on, a row is a position in `order`.
+        self.group = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        targets = targets.select(self.order)
+        self.known = targets.known
+        self._labels, self.codes = read_labels(
+            targets, classify=recipe.classify, classes=recipe.classes, long=self._ids is not None
+        )
+        self._numbers = np.zeros(self.known.shape)
+        if not self._labels.is_text:
+            self._numbers[self.known] = Coding(wide=True).encode(targets)[self.known]
+        self._n_blocks = 0
+
+    def sums(self, chosen: Array | None = None) -> Sums:
+        """Of all rows, or of those where `chosen` is true."""
+        chosen = np.ones(len(self.order), dtype=bool) if chosen is None else chosen
+        labeled = {
+            label: self._blocks(member & chosen[:, None], with_labels=True)
+            for label, member in self._members().items()
+        }
+        unlabeled = self._blocks(~self.known & chosen[:, None], with_labels=False)
+        columns, by_class = self._table.columns, self._recipe.by_class
+        return Sums(columns, self._labels, int(chosen.sum()), by_class, labeled, unlabeled)
+
+    def _members(self) -> dict[Any, Array]:
+        """For each key of `Sums.labeled`, which rows count for which column of y."""
+        if not self._recipe.by_class:
+            return {None: self.known}
+        assert self.codes is not None
+        members: dict[Any, Array] = defaultdict(lambda: np.zeros_like(self.known))
+        for j, column in enumerate(self._labels.seen or ()):
+            for code, label in enumerate(column):
+                members[label][:, j] = self.codes[:, j] == code
+        return members
+
+    def _blocks(self, member: Array, with_labels: bool) -> Blocks:
+        """Rows that count for every column are summed once, the others once for each pattern."""
+        common = member.all(axis=1)
+        partial = np.flatnonzero(member.any(axis=1) & ~common)
+        alike = defaultdict(list)
+        for j, pattern in enumerate(member[partial].T):
+            if pattern.any():
+                alike[np.packbits(pattern).tobytes()].append(j)
+        columns = self._table.columns
+        self._n_blocks += len(alike) or len(np.unique(self.group[common]))
+        require_room(self._n_blocks, len(columns.feature_positions), self._recipe.max_bytes)
+        own: Blocks = ()
+        for js in alike.values():
+            own += self._sum_rows(partial[member[partial, js[0]]], js, with_labels)
+        every_column = list(range(member.shape[1]))
+        return merge(self._sum_rows(np.flatnonzero(common), every_column, with_labels), own)
+
+    def _sum_rows(self, rows: Array, js: list[int], with_labels: bool) -> Blocks:
+        """One block for each group among the rows, with the targets of y's columns `js`."""
+        seen = self._labels.seen if with_labels else None
+        classes = [(j, code) for j in js for code in range(len(seen[j]))] if seen else []
+        keys = [(j, None) for j in js] + [(j, seen[j][code]) for j, code in classes if seen]
+        totals: dict[int, Moments] = {}
+        # Each slab also costs some passes over a Gram matrix, which must not dominate.
+        step = max(_SLAB_ROWS, 8 * self._table.columns.count)
+        for start in range(0, len(rows), step):
+            slab = rows[start : start + step]
+            y = self._numbers[slab][:, js]
+            if classes and self.codes is not None:
+                columns, codes = np.transpose(classes)
+                y = np.hstack([y, self.codes[slab][:, columns] == codes])
+            for group, moments in self._sum_slab(slab, y).items():
+                totals[group] = totals[group] + moments if group in totals else moments
+        if self._ids is None:
+            return tuple(Block(tuple(keys), moments) for moments in totals.values())
+        ids = self._ids.tolist()
+        return tuple(
+            Block(tuple((ids[group], label) for _, label in keys), self._without_ids(moments))
+            for group, moments in totals.items()
+        )
+
+    def _sum_slab(self, slab: Array, y: Array) -> dict[int, Moments]:
+        groups, starts = np.unique(self.group[slab], return_index=True)
+        rows = self.order[slab]
+        design = Design(self._table.features[rows], np.append(starts, len(slab)), y.shape[1])
+        with np.errstate(invalid="ignore", over="ignore"):
+            moments = _moments(design, y, self._weight[rows])
+        if not np.isfinite(np.einsum("bii->bi", moments.xx)).all():
+            self._require_finite(self._table.features[rows])
+            raise ValueError("The squares of X overflowed. Rescale X.")
+        sizes = [1] * 3 + [y.shape[1]] * 3
+        fields = list(zip(vars(moments).values(), sizes, strict=True))
+        return {
+            group: Moments(*(field[g * size : (g + 1) * size] for field, size in fields))
+            for g, group in enumerate(groups.tolist())
+        }
+
+    def _without_ids(self, moments: Moments) -> Moments:
+        columns = self._table.columns
+        if moments.xx.shape[1] < columns.count:
+            return moments
+        keep = columns.feature_positions
+        xx = moments.xx.take(keep, axis=1).take(keep, axis=2)
+        return replace(moments, x_mean=moments.x_mean[:, keep], xx=xx, xy=moments.xy[:, keep])
+
+    def _require_finite(self, rows: Matrix) -> None:
+        if _is_plain(self._X):  # Any other X has been checked.
+            read_table(rows, self._recipe.task_column)
+
+
+def _is_plain(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
+def _read_in_place(X: Any, task_column: str | int | None) -> Table:
+    """As `read_table`, but a plain array stands for its features, ids and all, unchecked.
+
+    Copying it and searching it for NaN would take as long as its Gram matrix does.
+    """
+    if not _is_plain(X):
+        return read_table(X, task_column)
+    columns = read_table(X[:1], task_column).columns
+    at = columns.task_position
+    return Table(columns, X, None if at is None else read_task_ids(X[:, [at, at]], 0))
+
+
+def _moments(design: Design, y: Array, weight: Array) -> Moments:
+    """Of each group. A dense matrix and y are overwritten.
+
+    Taking values about those of the group's heaviest row bounds cancellation in a single pass,
+    and leaves a constant exactly zero.
+    """
+    heaviest = [rows.start + weight[rows].argmax() for rows in design.groups()]
+    y_shifts = y[heaviest]
+    y -= design.by_row(y_shifts)
+    if isinstance(design.matrix, np.ndarray):
+        matrix = np.ascontiguousarray(design.matrix, dtype=np.float64)
+        shifts = matrix[heaviest]
+        for group, shift in zip(design.groups(), shifts, strict=True):
+            matrix[group] -= shift
+        design = replace(design, matrix=matrix)
+    else:
+        design, shifts = shift_features(design, weight)
+    rows = Rows(design, weight[:, None], y, centered=True)
+    if design.n_groups == 1 or design.group_tasks == 1:
+        moments = rows.moments
+    else:  # No layout has several groups of several tasks, so `Rows.moments` does not cover it.
+        moments = replace(
+            replace(rows, design=replace(design, group_tasks=1), y=y[:, :1]).moments,
+            y_mean=rows.task_means(y),
+            xy=rows.transposed_dot(rows.target),
+            yy=design.task_sums(rows.target**2),
+        )
+    return replace(
+        moments, x_mean=moments.x_mean + shifts, y_mean=moments.y_mean + y_shifts.ravel()
+    )

@@ -1,0 +1,93 @@
+"""The public face of sums over rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from polytask._dask import is_dask
+from polytask._parameters import check_flag
+from polytask._summary.reading import Partition, Recipe
+from polytask._summary.sums import MAX_BYTES, Sums, require_room
+from polytask._typing import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """Weights, means and products of rows: all that a model with a squared loss needs of them.
+
+    Make one with `from_data`, pool several with `+` or `sum`, and fit with an estimator's
+    `fit_summary`, which gives the model that the pooled rows would. Its size does not depend on
+    the number of rows. `polytask.save` and `polytask.load` write and read it.
+
+    A summary holds no row as such, but it is no formal privacy guarantee: the mean of a task or
+    class with a single row is that row.
+    """
+
+    _sums: Sums
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Any,
+        y: Any,
+        *,
+        task_column: str | int | None = None,
+        sample_weight: Any = None,
+        classes: Any = None,
+        by_class: bool = False,
+    ) -> "Summary":
+        """Summarise rows in memory, or Dask arrays or frames, in one pass.
+
+        Parameters
+        ----------
+        X, y, task_column, sample_weight
+            As for an estimator and its `fit`.
+        classes : list of labels, optional
+            Every label that y may have. Needed only for three or more classes that are numbers,
+            which would otherwise be taken for a regression target.
+        by_class : bool, default=False
+            Keep each class's sums apart, as `class_weight` needs. y is then read as classes.
+        """
+        check_flag("by_class", by_class)
+        classify = True if by_class or classes is not None else None
+        recipe = Recipe(task_column, classify, classes, bool(by_class))
+        return cls(read_sums(recipe, X, y, sample_weight))
+
+    def __add__(self, other: "Summary") -> "Summary":
+        """The summary of both sets of rows. Their tasks and classes may differ."""
+        if not isinstance(other, Summary):
+            return NotImplemented
+        sums = self._sums + other._sums
+        require_room(len(sums.blocks), sums.n_features, MAX_BYTES)
+        return Summary(sums)
+
+    def __radd__(self, other: int) -> "Summary":
+        """`sum` starts from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows of positive weight it stands for, labelled or not."""
+        return self._sums.n_rows
+
+    @property
+    def tasks(self) -> Array:
+        """The sorted task ids in the long layout; else the names or positions of y's columns."""
+        return self._sums.owners if self._sums.is_long else self._sums.labels.as_targets().names
+
+    @property
+    def feature_names(self) -> Array:
+        return self._sums.columns.feature_names
+
+    def __repr__(self) -> str:
+        return (
+            f"Summary(rows={self.n_rows}, features={self._sums.n_features}, "
+            f"tasks={len(self.tasks)})"
+        )
+
+
+def read_sums(recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> Sums:
+    if not is_dask(X, y, sample_weight):
+        return Partition(recipe, X, y, sample_weight).sums()
+    from polytask._dask.sums import summarize
+
+    return summarize(recipe, X, y, sample_weight)
