@@ -1,0 +1,242 @@
+"""ARFF, dense and sparse, with labels named by MEKA's `-C` or by Mulan's XML file."""
+
+import re
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+from scipy import sparse
+
+from polytask._parameters import listed
+from polytask._typing import Array
+from polytask.io._bytes import library_errors, read_bytes
+from polytask.io._delimited import text_lines
+from polytask.io._limits import check_shape
+from polytask.io._names import NUMBER, Names, tidy
+from polytask.io._source import TEXT, Options, Source, require_distinct
+
+Lines = Iterator[tuple[int, str]]
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^'"%]++)*+""")
+_FIELD = re.compile(rf"""((?:{_QUOTED}|[^'",]++)*+),""")
+_ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
+_LABEL_COUNT = re.compile(r"[\s:]-C\s+(-?[0-9]{1,9})\b")
+_CHUNK_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class _Attribute:
+    name: str
+    numeric: bool
+    levels: tuple[str, ...] = ()
+
+    @property
+    def omitted(self) -> str:
+        """The value that a sparse row leaves out."""
+        return self.levels[0] if self.levels else "0" if self.numeric else ""
+
+
+def read_arff(text: str, path: Path, options: Options) -> Source:
+    lines = _content_lines(text)
+    relation, attributes = _header(lines)
+    names = [attribute.name for attribute in attributes]
+    require_distinct(names)
+    source = _data(lines, attributes)
+    if not options.expected:  # A model knows its labels, and new data need not have them.
+        source.targets = _labels(relation, names, path, options)
+    return source
+
+
+def _content_lines(text: str) -> Lines:
+    for number, line in enumerate(text_lines(text), start=1):
+        if "%" in line and (before := _BEFORE_COMMENT.match(line)):
+            line = before.group() if line.startswith("%", before.end()) else line
+        if line := line.strip():
+            yield number, line
+
+
+def _fields(text: str, line: int) -> list[str]:
+    if "'" not in text and '"' not in text:
+        return text.split(",")
+    fields, position, text = [], 0, text + ","
+    while position < len(text):
+        match = _FIELD.match(text, position)
+        if match is None:
+            raise ValueError(f"Line {line} has a quote that is not closed.")
+        fields.append(match.group(1))
+        position = match.end()
+    return fields
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    if len(text) > 1 and text[0] in "'\"" and text[-1] == text[0]:
+        text = re.sub(r"\\(.)", lambda m: " " if m[1] in "nrt" else m[1], text[1:-1])
+    return tidy(text)
+
+
+def _header(lines: Lines) -> tuple[str, list[_Attribute]]:
+    relation = ""
+    attributes: list[_Attribute] = []
+    for number, line in lines:
+        if line.lower().startswith("@relation"):
+            relation = line
+        elif line.lower() == "@data" and attributes:
+            return relation, attributes
+        elif match := _ATTRIBUTE.fullmatch(line):
+            attributes.append(_attribute(_unquoted(match[1]), match[2], number))
+            check_shape(0, len(attributes), dense=False)
+        else:
+            raise ValueError(f"Line {number} should be like '@attribute name numeric'.")
+    raise ValueError("The ARFF header has no @data line after it.")
+
+
+def _attribute(name: str, kind: str, line: int) -> _Attribute:
+    if kind.startswith("{") and kind.endswith("}"):
+        levels = tuple(_unquoted(level) for level in _fields(kind[1:-1], line))
+        # Two numeric levels, such as {0,1}, are a number; more are categories.
+        return _Attribute(name, len(levels) <= 2 and all(map(NUMBER.fullmatch, levels)), levels)
+    word = kind.split()[0].lower()
+    if word not in ("numeric", "real", "integer", "string", "date"):
+        raise ValueError(f"Line {line} gives {name!r} the type {kind[:40]!r}, which is not read.")
+    return _Attribute(name, word not in ("string", "date"))
+
+
+def _entries(lines: Lines, width: int) -> tuple[Array, Array, Array, Array, bool]:
+    """Line numbers, row lengths, each value's column and text, and whether any row is sparse."""
+    numbers, sizes, columns = array("q"), array("q"), array("i")
+    pending: list[str] = []
+    blocks, any_sparse = [], False
+    for number, line in lines:
+        if line.startswith("{") and line.endswith("}"):
+            any_sparse = True
+            positions, values = _sparse_row(line[1:-1], width, number)
+            columns.extend(positions)
+        else:
+            values = _fields(line, number)
+            if len(values) != width:
+                raise ValueError(
+                    f"Line {number} has {len(values)} values, but there are {width} attributes."
+                )
+            columns.extend(range(width))
+        numbers.append(number)
+        sizes.append(len(values))
+        pending += map(_unquoted, values) if "'" in line or '"' in line else values
+        if len(pending) > _CHUNK_VALUES:
+            check_shape(len(numbers), width, dense=not any_sparse)
+            blocks.append(np.array(pending, dtype=TEXT))
+            pending = []
+    cells = np.strings.strip(np.concatenate([*blocks, np.array(pending, dtype=TEXT)]))
+    return np.asarray(numbers), np.asarray(sizes), np.asarray(columns), cells, any_sparse
+
+
+def _sparse_row(text: str, width: int, line: int) -> tuple[list[int], list[str]]:
+    pairs = [field.split(None, 1) for field in _fields(text, line)] if text.strip() else []
+    try:
+        positions, values = [int(position) for position, _ in pairs], [value for _, value in pairs]
+    except ValueError:
+        raise ValueError(f"Line {line} is not like '{{3 0.5, 7 1}}' (position, value).") from None
+    if positions and not (min(positions) >= 0 and max(positions) < width):
+        raise ValueError(f"Line {line} has a position outside 0 to {width - 1}.")
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"Line {line} gives one position twice.")
+    return positions, values
+
+
+def _data(lines: Lines, attributes: list[_Attribute]) -> Source:
+    numbers, sizes, columns, cells, any_sparse = _entries(lines, len(attributes))
+    stays_sparse = [any_sparse and a.numeric and float(a.omitted) == 0 for a in attributes]
+    check_shape(len(numbers), stays_sparse.count(False), dense=True)
+    # Sorted by column, the positions of each attribute's values in `cells`.
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    shape = (len(numbers), len(attributes))
+    places = sparse.csr_array((np.arange(len(cells)), columns, starts), shape=shape).tocsc()
+    values = np.zeros(len(cells))
+    source = Source(columns={}, lines=numbers, unit="line")
+    for j, attribute in enumerate(attributes):
+        span = slice(places.indptr[j], places.indptr[j + 1])
+        rows = places.indices[span]
+        given = _checked(cells[places.data[span]], attribute, numbers[rows])
+        if stays_sparse[j]:
+            values[span] = given
+            source.matrix_names.append(attribute.name)
+            continue
+        column = np.full(len(numbers), attribute.omitted, dtype=TEXT).astype(given.dtype)
+        column[rows] = given
+        source.columns[attribute.name] = column
+        if attribute.levels and not attribute.numeric:
+            source.categorical.add(attribute.name)
+    if source.matrix_names:
+        matrix = sparse.csc_array((values, places.indices, places.indptr), shape=shape)
+        source.matrix = matrix[:, np.flatnonzero(stays_sparse)].tocsr()
+    return source
+
+
+def _checked(cells: Array, attribute: _Attribute, lines: Array) -> Array:
+    """An attribute's cells as floats or as text."""
+    unknown = cells == "?"
+    cells[unknown] = "nan" if attribute.numeric else ""
+    if attribute.levels:
+        allowed = set(attribute.levels)
+        faulty = {
+            cell
+            for cell in set(cells[~unknown].tolist())
+            if not _is_level(cell, attribute, allowed)
+        }
+        expected = f"one of {listed(attribute.levels)}"
+    elif attribute.numeric:
+        faulty = {cell for cell in cells[~unknown].tolist() if not NUMBER.fullmatch(cell)}
+        faulty -= {"NaN", "nan"}
+        expected = "a number"
+    else:
+        return cells
+    if faulty:
+        row = next(i for i, cell in enumerate(cells.tolist()) if cell in faulty)
+        raise ValueError(
+            f"Line {lines[row]} has {cells[row][:40]!r} for {attribute.name!r}, which must be "
+            f"{expected}."
+        )
+    return cells.astype(float) if attribute.numeric else cells
+
+
+def _is_level(cell: str, attribute: _Attribute, levels: set[str]) -> bool:
+    if attribute.numeric and NUMBER.fullmatch(cell):
+        return float(cell) in map(float, levels)
+    return not attribute.numeric and tidy(cell) in levels
+
+
+def _labels(relation: str, names: list[str], path: Path, options: Options) -> list[str]:
+    if not options.labels and (match := _LABEL_COUNT.search(relation)):
+        count = int(match[1])
+        if not 0 < abs(count) < len(names):
+            raise ValueError(f"@relation says -C {count}, but there are {len(names)} attributes.")
+        return names[:count] if count > 0 else names[count:]
+    xml = Path(options.labels) if options.labels else _xml_beside(path)
+    if xml is None:
+        return []
+    content = read_bytes(xml)
+    with library_errors(f"ARFF with the labels in {xml}"):
+        nodes = ElementTree.fromstring(content).iterfind(".//{*}label")
+    index = Names(names)
+    found = {name: index.find(name) for name in (node.get("name", "") for node in nodes)}
+    if absent := [name for name, match in found.items() if match is None]:
+        raise ValueError(f"{xml} names labels that are not attributes: {listed(absent)}.")
+    chosen = set(found.values())
+    return [name for name in names if name in chosen]
+
+
+def _xml_beside(path: Path) -> Path | None:
+    """For enron-train.arff: enron-train.xml, or else enron.xml."""
+    stem = re.sub(r"(\.arff)?(\.gz)?$", "", path.name, count=1, flags=re.IGNORECASE)
+    while True:
+        for suffix in (".xml", ".XML"):
+            if (xml := path.with_name(stem + suffix)).is_file():
+                return xml
+        shorter = re.sub(r"[-_. ][^-_. ]*$", "", stem)
+        if shorter in (stem, ""):
+            return None
+        stem = shorter

@@ -1,0 +1,201 @@
+import csv
+import datetime
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.files import TABLE, delimited, write, write_workbook
+
+from polytask import Dataset
+from polytask.io import read
+
+CLEAN = delimited(TABLE)
+COMMAS = [[cell.replace(".", ",") for cell in row] for row in TABLE]
+SAME = {
+    "clean": CLEAN,
+    "semicolons": delimited(TABLE, ";"),
+    "decimal commas": delimited(COMMAS, ";"),
+    "quoted decimal commas": delimited(COMMAS),
+    "thousands points": delimited(COMMAS, ";").replace("1234,5", "1.234,5"),
+    "thousands spaces": delimited(COMMAS, ";").replace("1234,5", "1\u202f234,5"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "tabs": delimited(TABLE, "\t"),
+    "spaces": delimited(TABLE, " "),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-16": delimited(TABLE, "\t").encode("utf-16"),
+    "separate accent": CLEAN.replace("ü", "u\u0308", 1),
+    "CRLF": delimited(TABLE, newline="\r\n"),
+    "CR": delimited(TABLE, newline="\r"),
+    "blank lines": "\n" + delimited(TABLE, newline="\n \n") + ",,,,\n",
+    "title": "Trial 7, June\n\n" + CLEAN,
+    "padded title": "Trial 7,,,,\n,,,,\n" + CLEAN,
+    "group names": "where,who,what,who,outcome\n" + CLEAN,
+    "separator hint": "sep=;\n" + delimited(TABLE, ";"),
+    "padded": CLEAN.replace(",", " , "),
+    "all quoted": delimited(TABLE, quoting=csv.QUOTE_ALL),
+    "trailing separator": delimited(TABLE, newline=",\n"),
+}
+
+
+def assert_is_table(data):
+    assert isinstance(data, Dataset)
+    assert data.X.to_dict("list") == {
+        "age": [61, 47, 55, 70],
+        "dose": [0.5, -1.75, 1234.5, 3],
+        "sex": ["f", "m", "f", "m"],
+        "site": ["Zürich", "Zürich", "Bern", "Bern"],
+    }
+    assert data.y.tolist() == [1.25, 2.5, 0.125, 4]
+    assert (data.y.name, data.task_column, data.views) == ("score", "site", None)
+
+
+def changed(row, column, value):
+    rows = [list(cells) for cells in TABLE]
+    rows[row][TABLE[0].index(column)] = value
+    return rows
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_a_table_as_people_save_it(tmp_path, form):
+    assert_is_table(read(write(tmp_path / "a.csv", SAME[form]), target="Score ", task="SITE"))
+
+
+def test_gzip_excel_and_parquet(tmp_path):
+    typed = [TABLE[0]] + [[r[0], int(r[1]), float(r[2]), r[3], float(r[4])] for r in TABLE[1:]]
+    offset = [["Trial 7"], []] + [[None, *row] for row in typed]
+    (tmp_path / "parts").mkdir()
+    frame = pd.DataFrame(typed[1:], columns=typed[0])
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame[:2].to_parquet(tmp_path / "parts" / "0.parquet")
+    frame[2:].to_parquet(tmp_path / "parts" / "1.parquet")
+    for path in (
+        write(tmp_path / "a.CSV.GZ", gzip.compress(CLEAN.encode())),
+        write(tmp_path / "a.data", CLEAN),
+        write_workbook(tmp_path / "a.xlsx", Notes=[["Read me"]], Data=offset),
+        write_workbook(tmp_path / "text.xlsx", Data=TABLE),
+        tmp_path / "a.parquet",
+        tmp_path / "parts",
+    ):
+        assert_is_table(read(path, target="score", task="site"))
+
+
+def test_the_sheet_is_named_and_can_be_chosen(tmp_path):
+    path = write_workbook(tmp_path / "a.xlsx", Old=TABLE[:3], New=TABLE)
+    assert "'Old', one of 2" in read(path, target="score").notices[0]
+    assert_is_table(read(path, target="score", task="site", sheet="new"))
+
+
+def test_another_encoding_can_be_named(tmp_path):
+    path = write(tmp_path / "a.csv", "вес,y\n1,2\n".encode("cp1251"))
+    assert read(path, target="y", encoding="cp1251").feature_names == ("вес",)
+
+
+def test_a_doubtful_mark_is_not_guessed(tmp_path):
+    path = write(tmp_path / "a.csv", "x;y\n1.234;1\n7;2\n")
+    with pytest.raises(ValueError, match=r"line 2.*'1.234'.*--decimal"):
+        read(path, target="y")
+    assert read(path, target="y", decimal=",").X["x"].tolist() == [1234, 7]
+    assert read(path, target="y", decimal=".").X["x"].tolist() == [1.234, 7]
+
+
+@pytest.mark.parametrize("blank", ["", "NA", "?", "n/a"])
+def test_missing_values_stay_missing(tmp_path, blank):
+    for column in ("score", "age", "sex"):
+        path = write(tmp_path / "a.csv", changed(2, column, blank))
+        assert read(path, target=column).y.isna().tolist() == [False, True, False, False]
+        assert read(path, target="dose").X[column].isna().tolist() == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (changed(3, "age", "old"), r"line 4: 'age' is a column of numbers, but has 'old'"),
+        (changed(3, "score", "#DIV/0!"), r"line 4: 'score'.*#DIV/0!"),
+        (changed(3, "age", "1_0"), r"line 4.*'1_0'"),
+        (changed(3, "age", "inf"), r"line 4: 'age' is infinite"),
+        (changed(3, "age", "5,5"), r"line 4: 'age'.*'5,5'"),
+        (changed(3, "sex", "F"), r"'F'.*--categorical"),
+        (changed(3, "site", ""), r"line 4: the task column 'site' has no value"),
+        (changed(0, "dose", "age"), r"More than one column is named 'age'"),
+        (changed(0, "score", "scores"), r"--target: no column matches 'score'.*mean 'scores'"),
+        ([*TABLE, ["Total", "233", "1236", "", "8"]], r"line 6.*totals"),
+        (CLEAN[:-6], r"Line 5 has 3 cells"),
+        (CLEAN + "a,1,2,f,3,4\n", r"Line 6 has 6 cells"),
+        (CLEAN.replace("2.5", '"2.5'), r"Line 3.*quote"),
+        (TABLE[:1], "no rows"),
+        ("", "no table"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_the_place(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(write(tmp_path / "a.csv", content), target="score", task="site")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("patient", lambda i: f"P{i:03}"),
+        ("patient_id", lambda i: 100 + 3 * i),
+        ("", lambda i: i),
+        ("visit", lambda i: f"0{1 + i % 2}/03/2024"),
+        ("visit", lambda i: datetime.date(2024, 3, 1 + i % 2)),
+    ],
+)
+def test_ids_and_dates_are_not_features(tmp_path, name, value):
+    rows = [[name, "x", "y"]] + [[value(i), i / 7, i % 2] for i in range(12)]
+    for path in (write(tmp_path / "a.csv", rows), write_workbook(tmp_path / "a.xlsx", S=rows)):
+        with pytest.raises(ValueError, match="--id or --drop"):
+            read(path, target="y")
+        assert read(path, target="y", id=name or "unnamed*").feature_names == ("x",)
+
+
+def test_categorical_keeps_spellings_and_codes(tmp_path):
+    path = write(tmp_path / "a.csv", "gene,stage,y\nAa,1,0\naa,2,1\nAA,3b,1\n")
+    data = read(path, target="y", categorical="gene,stage")
+    assert data.X.to_dict("list") == {"gene": ["Aa", "aa", "AA"], "stage": ["1", "2", "3b"]}
+
+
+@pytest.mark.parametrize(
+    ("typed", "ids"),
+    [
+        (["007", "7.0", "1"], [7, 7, 1]),
+        (["007", "NA", "Zürich"], ["007", "NA", "Zürich"]),
+        (["1.50", "1.5", "2.0"], ["1.5", "1.5", "2"]),
+        (["9007199254740993", "9007199254740992", "1"], [2**53 + 1, 2**53, 1]),
+    ],
+)
+def test_task_ids(tmp_path, typed, ids):
+    rows = [["t", "x", "y"]] + [[task, 1, 2] for task in typed]
+    for path in (write(tmp_path / "a.csv", rows), write_workbook(tmp_path / "a.xlsx", S=rows)):
+        assert read(path, target="y", task="t").X["t"].tolist() == ids
+
+
+def test_roles_views_and_patterns(tmp_path):
+    text = 'who,g1,g2,"w, kg",n[1],ya,yb\nb,1,2,3,4,TRUE,0\nb,5,6,7,8,false,1\n'
+    path = write(tmp_path / "a.csv", text)
+    views = {"genes": "G*", "body": ["w, kg"]}
+    data = read(path, target="ya,yb", group="who", drop="n[1]", views=views)
+    assert data.views == {"genes": ["g1", "g2"], "body": ["w, kg"]}
+    assert data.y.to_dict("list") == {"ya": [True, False], "yb": [0, 1]}
+    assert data.groups.tolist() == ["b", "b"]
+    with pytest.raises(ValueError, match=r"In no view: 'n\[1\]'"):
+        read(path, target="y?", group="who", views=views)
+
+
+@given(
+    st.lists(st.tuples(*[st.floats(allow_infinity=False)] * 2), min_size=1, max_size=8),
+    st.sampled_from([(",", "."), (";", ","), ("\t", ","), ("\t", "."), ("|", ".")]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_numbers_come_back_exactly(tmp_path_factory, values, locale, encoding):
+    separator, mark = locale
+    values = [(0.5, 0.25), *values]
+    rows = [["größe", "y"]] + [[repr(v).replace(".", mark) for v in row] for row in values]
+    path = tmp_path_factory.mktemp("t") / "a.csv"
+    data = read(write(path, delimited(rows, separator).encode(encoding)), target="y")
+    np.testing.assert_array_equal(np.column_stack([data.X["größe"], data.y]), values)
