@@ -1,1 +1,28 @@
-"""Penalties for `MultiTaskClassifier` and `MultiTaskRegressor`."""
+"""Penalties for `MultiTaskClassifier` and `MultiTaskRegressor`.
+
+In their formulas U is d x T: a row is a feature, and the column u_t is a task.
+"""
+
+from polytask.penalties._dirty import Dirty
+from polytask.penalties._elastic_net import ElasticNet
+from polytask.penalties._fused import Fused
+from polytask.penalties._graph import Graph
+from polytask.penalties._l21 import L21
+from polytask.penalties._ridge import Ridge
+from polytask.penalties._robust_features import RobustFeatures
+from polytask.penalties._robust_low_rank import RobustLowRank
+from polytask.penalties._squared_trace_norm import SquaredTraceNorm
+from polytask.penalties._trace_norm import TraceNorm
+
+__all__ = [
+    "L21",
+    "Dirty",
+    "ElasticNet",
+    "Fused",
+    "Graph",
+    "Ridge",
+    "RobustFeatures",
+    "RobustLowRank",
+    "SquaredTraceNorm",
+    "TraceNorm",
+]

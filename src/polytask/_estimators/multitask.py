@@ -1,0 +1,133 @@
+"""A loss on each task, plus one of the penalties of `polytask.penalties`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sklearn.base import is_classifier
+
+from polytask import penalties
+from polytask._data.training import TrainingData
+from polytask._estimators.base import Multiples, Prepared, Strengths, TaskEstimator
+from polytask._estimators.kinds import TaskClassifier, TaskRegressor
+from polytask._estimators.subspace import ridge_anchor
+from polytask._losses import LOSSES
+from polytask._parameters import check_choice
+from polytask._solvers.loop import Result
+from polytask._solvers.splitting import data_term, minimize
+from polytask.penalties._recipe import Context, PenaltyRecipe
+
+_PREFIX = "penalty__"
+_PARTS = ("shared_coef_", "outlier_coef_", "shared_features_", "outliers_")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _MultiTask(TaskEstimator):
+    penalty: PenaltyRecipe | None = None
+    loss: str = "squared"
+    random_state: Any = 0
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of the penalty, such as `penalty__alpha`, work with None too."""
+        if params.get("penalty", self.penalty) is None and any(_PREFIX in key for key in params):
+            params["penalty"] = penalties.L21()
+        return super().set_params(**params)
+
+    @property
+    def _recipe(self) -> PenaltyRecipe:
+        if self.penalty is None:
+            return penalties.L21()
+        if not isinstance(self.penalty, PenaltyRecipe):
+            raise ValueError(
+                "penalty must be None or an object from polytask.penalties, such as L21() or "
+                f"TraceNorm(alpha=0.1); got {self.penalty!r}."
+            )
+        return self.penalty
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("loss", self.loss, LOSSES if is_classifier(self) else ["squared"])
+        self._recipe._check()
+
+    def _grid(self) -> dict[str, Sequence[float]]:
+        return {_PREFIX + name: steps for name, steps in self._recipe._grid().items()}
+
+    def _precompute(self, data: TrainingData) -> Any:
+        return data_term(data.problem, self.loss)
+
+    def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
+        strengths = self._recipe._strengths(_context(prepared), _unprefixed(multiples))
+        return {_PREFIX + name: value for name, value in strengths.items()}
+
+    def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
+        penalty = self._recipe._build(_context(prepared), _unprefixed(strengths))
+        return minimize(prepared.work, penalty, self._settings(), state)
+
+    def _store(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
+        for name in ("beta_", "gamma_", *_PARTS):  # An earlier fit may have had another penalty.
+            self.__dict__.pop(name, None)
+        super()._store(data, strengths, result)
+
+    def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
+        super()._describe(data, strengths, result)
+        if "parts" in result.solution.extras:
+            self.shared_coef_, self.outlier_coef_ = map(
+                data.user_coef, result.solution.extras["parts"]
+            )
+            self.shared_features_ = self.shared_coef_.any(axis=0)
+            self.outliers_ = self.outlier_coef_.any(axis=1, keepdims=True)
+
+
+def _context(prepared: Prepared) -> Context:
+    data = prepared.data
+    slope = prepared.work.null[1].slope
+    return Context(slope, 2 * ridge_anchor(data.problem), data.tasks, data.solved)
+
+
+def _unprefixed(values: Multiples) -> dict[str, float]:
+    return {name.removeprefix(_PREFIX): value for name, value in values.items()}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MultiTaskClassifier(TaskClassifier, _MultiTask):
+    """Linear classifiers tied by a penalty, fitted to a certified optimum.
+
+    Minimises, over the coefficients U (d x T) and the intercepts b::
+
+        Σ_t mean_i loss(x_iᵀu_t + b_t, y_it) + penalty(U)
+
+    Parameters
+    ----------
+    penalty : object from `polytask.penalties`, optional
+        What the tasks share. None is `L21()`: the same few features. Its strengths are reached
+        as `penalty__alpha` and so on, and are set from the data where left at None.
+    loss : {"logistic", "hinge", "squared_hinge", "squared"}, default="logistic"
+
+    Attributes
+    ----------
+    alpha_, beta_, gamma_ : float
+        The values used, for the strengths that the penalty has.
+    shared_coef_, outlier_coef_ : arrays of shape (T, d)
+        With a two-part penalty: the parts, which sum to `coef_`.
+    shared_features_, outliers_ : boolean arrays of shape (d,) and (T, 1)
+        With a two-part penalty: the shared part's features, and the tasks with an outlying part.
+
+    Notes
+    -----
+    docs/penalties.md describes the penalties, and docs/estimators.md the parameters and
+    attributes that all models share.
+    """
+
+    loss: str = "logistic"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MultiTaskRegressor(TaskRegressor, _MultiTask):
+    """Linear regressions tied by a penalty, fitted to a certified optimum.
+
+    Minimises, over the coefficients U (d x T) and the intercepts b::
+
+        Σ_t mean_i ½(y_it − x_iᵀu_t − b_t)² + penalty(U)
+
+    The parameters and attributes are those of `MultiTaskClassifier`, with `loss="squared"`.
+    """

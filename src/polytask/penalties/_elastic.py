@@ -1,0 +1,61 @@
+"""A norm plus a ridge, either of which may be absent."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from polytask._parameters import check_number
+from polytask._typing import Array
+from polytask.penalties._base import Penalty
+from polytask.penalties._norms import Norm
+from polytask.penalties._recipe import NORM_GRID, NORM_SHARE, Context, Grid, PenaltyRecipe, Values
+
+
+@dataclass(frozen=True, eq=False)
+class ElasticNorm(Penalty):
+    """weight · norm(U) + ½ ridge · ‖U‖²"""
+
+    norm: Norm
+    weight: float
+    ridge: float = 0.0
+
+    def _terms(self, parts: Array) -> dict[str, float]:
+        value = self.weight * self.norm.value(parts) if self.weight else 0.0
+        return {"penalty": float(value + self.ridge * np.vdot(parts, parts) / 2)}
+
+    def _prox(self, parts: Array, step: float) -> Array:
+        shrunk = self._shrink(parts, step)
+        return shrunk / (1 + step * self.ridge) if self.ridge else shrunk
+
+    def _conjugate(self, slope: Array) -> tuple[float, float]:
+        if not self.ridge:
+            return self.norm.feasible_scale(slope, self.weight), 0.0
+        excess = self._shrink(slope, 1.0)
+        return 1.0, float(np.vdot(excess, excess)) / (2 * self.ridge)
+
+    def _shrink(self, parts: Array, step: float) -> Array:
+        return self.norm.prox(parts, step * self.weight) if self.weight else parts
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ElasticRecipe(PenaltyRecipe):
+    alpha: float | None = None
+    l1_ratio: float = 1.0
+
+    _NORM: ClassVar[Norm]
+    _GRID: ClassVar[Grid] = {"alpha": NORM_GRID}
+
+    def _check(self) -> None:
+        check_number("alpha", self.alpha, optional=True)
+        check_number("l1_ratio", self.l1_ratio, zero=True, at_most=1)
+
+    def _strengths(self, context: Context, multiples: Values) -> Values:
+        # The two parts have different units, so neither may pass what suits it.
+        by_norm = NORM_SHARE * self._NORM.largest_useful(context.slope)
+        default = 1 / max(self.l1_ratio / by_norm, (1 - self.l1_ratio) / (10 * context.ridge))
+        return {"alpha": self._strength("alpha", default, multiples)}
+
+    def _build(self, context: Context, strengths: Values) -> Penalty:
+        alpha, ratio = strengths["alpha"], float(self.l1_ratio)
+        return ElasticNorm(self._NORM, alpha * ratio, alpha * (1 - ratio))

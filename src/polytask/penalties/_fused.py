@@ -1,0 +1,121 @@
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from polytask._data.table import task_positions
+from polytask._numerics.total_variation import smooth_chains
+from polytask._parameters import check_number, listed
+from polytask._typing import Array
+from polytask.penalties._base import Penalty
+from polytask.penalties._norms import ENTRIES, FEATURES, feature_lengths
+from polytask.penalties._recipe import NORM_SHARE, Context, Grid, PenaltyRecipe, Values
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Fused(PenaltyRecipe):
+    """α‖U‖₁ + β Σ_t ‖u_{t+1} − u_t‖₁ + γ Σ_j ‖row j of U‖₂: tasks in a sequence, such as visits.
+
+    Few features are used, and each coefficient changes at only a few steps of the sequence.
+
+    Parameters
+    ----------
+    alpha, beta, gamma : float >= 0, optional
+        Alpha and gamma cannot both be 0. Strengths left at None are set from the data.
+    order : list of task ids, optional
+        Every task once, in sequence. Ids that are numbers ascend by default; text needs it.
+    """
+
+    alpha: float | None = None
+    beta: float | None = None
+    gamma: float | None = None
+    order: Sequence[Any] | None = None
+
+    _GRID: ClassVar[Grid] = {
+        "alpha": (3.0, 0.1),
+        "beta": (100.0, 3.0, 0.1),
+        "gamma": (20.0, 6.0, 2.0, 0.6, 0.15, 0.03, 0.005),
+    }
+
+    def _check(self) -> None:
+        for name in self._GRID:
+            check_number(name, getattr(self, name), zero=True, optional=True)
+        if self.alpha == 0 and self.gamma == 0:
+            raise ValueError("Fused needs alpha or gamma above 0; a small value will do.")
+        unordered = isinstance(self.order, str | Set | Mapping)
+        if self.order is not None and (unordered or not isinstance(self.order, Collection)):
+            raise ValueError(f"order must be a list of task ids; got {self.order!r}.")
+
+    def _strengths(self, context: Context, multiples: Values) -> Values:
+        gamma_max = FEATURES.largest_useful(context.slope)
+        gamma = self._strength("gamma", NORM_SHARE / 2 * gamma_max, multiples)
+        # Gamma sets the overall level, and the others follow it.
+        level = (gamma / gamma_max or NORM_SHARE / 2) * ENTRIES.largest_useful(context.slope)
+        return {
+            "alpha": self._strength("alpha", level / 2, multiples),
+            "beta": self._strength("beta", level, multiples),
+            "gamma": gamma,
+        }
+
+    def _build(self, context: Context, strengths: Values) -> Penalty:
+        sequence = self._sequence(context.tasks)
+        if not context.solved.any():  # One task stands in.
+            return _FusedChain(np.arange(1), **strengths)
+        sequence = sequence[context.solved[sequence]]
+        return _FusedChain((context.solved.cumsum() - 1)[sequence], **strengths)
+
+    def _sequence(self, tasks: Array) -> Array:
+        if self.order is None:
+            if len(tasks) > 1 and any(isinstance(task, str) for task in tasks.tolist()):
+                raise ValueError(
+                    f"Fused needs `order` for task ids that are text: {listed(tasks)}. "
+                    "Give every id once, in sequence."
+                )
+            return np.argsort(tasks)
+        sequence = task_positions(self.order, tasks, "order")
+        counts = np.bincount(sequence, minlength=len(tasks))
+        for fault, faulty in (("lacks", counts == 0), ("repeats", counts > 1)):
+            if faulty.any():
+                raise ValueError(
+                    f"order must have every task once, but it {fault} {listed(tasks[faulty])}."
+                )
+        return sequence
+
+
+@dataclass(frozen=True, eq=False)
+class _FusedChain(Penalty):
+    sequence: Array  # The tasks' positions, in order.
+    alpha: float
+    beta: float
+    gamma: float
+
+    def _terms(self, parts: Array) -> dict[str, float]:
+        return {
+            "entries": float(self.alpha * ENTRIES.value(parts)),
+            "changes": float(self.beta * ENTRIES.value(np.diff(parts[self.sequence], axis=0))),
+            "features": float(self.gamma * FEATURES.value(parts)),
+        }
+
+    def _prox(self, parts: Array, step: float) -> Array:
+        # The three proxes compose in this order: none undoes a tie or a zero of the one before.
+        # A feature that the last two alone would remove needs no smoothing.
+        kept = np.flatnonzero(self._sparsify(parts, step).any(axis=0))
+        block = np.ix_(self.sequence, kept)
+        result = np.zeros_like(parts)
+        result[block] = self._sparsify(smooth_chains(parts[block].T, step * self.beta).T, step)
+        return result
+
+    def _sparsify(self, parts: Array, step: float) -> Array:
+        return FEATURES.prox(ENTRIES.prox(parts, step * self.alpha), step * self.gamma)
+
+    def _conjugate(self, slope: Array) -> tuple[float, float]:
+        # The slope less its prox lies in the dual ball, feature by feature. The α and γ terms
+        # alone bound the dual norm of the rest.
+        excess = self._prox(slope, 1.0)
+        lengths = feature_lengths(excess)
+        outside = lengths > 0
+        if not outside.any():
+            return 1.0, 0.0
+        room = self.alpha / np.abs(excess[:, outside]).max(axis=0) + self.gamma / lengths[outside]
+        return float(room.min() / (1 + room.min())), 0.0

@@ -1,0 +1,152 @@
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import splu
+
+from polytask._data.table import task_positions
+from polytask._parameters import check_number
+from polytask._typing import Array
+from polytask.penalties._base import Penalty
+from polytask.penalties._recipe import RIDGE_GRID, Context, Grid, PenaltyRecipe, Values
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Graph(PenaltyRecipe):
+    """½α Σ_edges ω‖u_s − u_t‖² + ½β‖U‖²: linked tasks have similar coefficients.
+
+    With `edges=None` it is ½α Σ_t ‖u_t − ū‖² + ½β‖U‖², which pulls all tasks to their mean.
+
+    Parameters
+    ----------
+    alpha : float >= 0, optional
+        Infinity gives connected tasks one vector of coefficients; intercepts stay their own.
+    beta : float > 0, optional
+        Strengths left at None are set from the data.
+    edges : list of (id, id) or (id, id, weight), optional
+        Undirected links between tasks, by id. The weight ω is 1 unless given.
+    """
+
+    alpha: float | None = None
+    beta: float | None = None
+    edges: Sequence[Sequence[Any]] | None = None
+
+    _GRID: ClassVar[Grid] = {
+        "alpha": (1000.0, 100.0, 20.0, 5.0, 1.0, 0.2, 0.02),
+        "beta": (300.0, 30.0, 3.0, 0.3, 0.02),
+    }
+
+    def _grid(self) -> Grid:
+        grid = super()._grid()
+        return dict.fromkeys(grid, RIDGE_GRID) if len(grid) == 1 else grid
+
+    def _check(self) -> None:
+        check_number("alpha", self.alpha, zero=True, infinite=True, optional=True)
+        check_number("beta", self.beta, optional=True)
+        if self.edges is None:
+            return
+        if not _is_list(self.edges):
+            raise ValueError(f"edges must be a list of (id, id[, weight]); got {self.edges!r}.")
+        for edge in self.edges:
+            if not _is_list(edge) or len(edge) not in (2, 3):
+                raise ValueError(f"Each edge must be (id, id) or (id, id, weight); got {edge!r}.")
+            if len(edge) == 3:
+                check_number(f"The weight of the edge {edge!r}", edge[2], zero=True)
+
+    def _strengths(self, context: Context, multiples: Values) -> Values:
+        n_tasks = len(context.slope)
+        degree, n_groups = 1.0, 1
+        if self.edges is not None:
+            links = self._links(context)
+            degree = links.sum() / n_tasks or 1.0
+            n_groups = connected_components(links, directed=False, return_labels=False)
+        # What a connected group has in common is learnt from the rows of all its tasks.
+        beta = context.ridge * math.sqrt(n_groups / n_tasks)
+        return {
+            "alpha": self._strength("alpha", 10 * context.ridge / degree, multiples),
+            "beta": self._strength("beta", beta, multiples),
+        }
+
+    def _build(self, context: Context, strengths: Values) -> Penalty:
+        links = None if self.edges is None else self._links(context)
+        return _Coupling(links, context.slope.shape, **strengths)
+
+    def _links(self, context: Context) -> sparse.csr_array:
+        """The symmetric matrix of weights between the tasks in the problem."""
+        assert self.edges is not None
+        ids = [task for edge in self.edges for task in (edge[0], edge[1])]
+        ends = task_positions(ids, context.tasks, "edges").reshape(-1, 2)
+        weights = np.array([edge[2] if len(edge) == 3 else 1.0 for edge in self.edges], float)
+        kept = context.solved[ends].all(axis=1) & (weights > 0) & (ends[:, 0] != ends[:, 1])
+        first, second = (context.solved.cumsum() - 1)[ends[kept]].T
+        one_way = sparse.csr_array((weights[kept], (first, second)), (len(context.slope),) * 2)
+        return one_way + one_way.T
+
+
+def _is_list(value: Any) -> bool:
+    is_frame = hasattr(value, "columns")
+    return isinstance(value, Collection) and not (isinstance(value, str | Mapping) or is_frame)
+
+
+class _Coupling(Penalty):
+    """½⟨U, (αL + βI) U⟩, where L is the graph's Laplacian or, without links, removes the mean."""
+
+    def __init__(
+        self, links: sparse.csr_array | None, shape: tuple[int, ...], alpha: float, beta: float
+    ) -> None:
+        self._links, self._shape, self._alpha, self._beta = links, shape, alpha, beta
+        n_tasks = shape[0]
+        self._group = np.zeros(n_tasks, dtype=np.intp)
+        if links is not None:
+            self._group = connected_components(links, directed=False)[1]
+        shares = 1 / np.bincount(self._group)[self._group]
+        self._averaging = sparse.csr_array((shares, (self._group, np.arange(n_tasks))))
+        # One factorisation for the conjugate, and one for the prox at its present step.
+        self._inverse = lru_cache(maxsize=2)(self._factorize)
+
+    def _terms(self, parts: Array) -> dict[str, float]:
+        if self._alpha == math.inf:
+            coupling = 0.0  # The prox leaves connected tasks exactly equal.
+        else:
+            rest = parts - self._group_means(parts)
+            coupling = self._alpha * float(np.vdot(rest, self._laplacian_times(rest))) / 2
+        return {"coupling": coupling, "ridge": self._beta * float(np.vdot(parts, parts)) / 2}
+
+    def _prox(self, parts: Array, step: float) -> Array:
+        return self._solve(parts / step, self._beta + 1 / step)
+
+    def _conjugate(self, slope: Array) -> tuple[float, float]:
+        return 1.0, float(np.vdot(slope, self._solve(slope, self._beta))) / 2
+
+    def _group_means(self, values: Array) -> Array:
+        return (self._averaging @ values)[self._group]
+
+    def _laplacian_times(self, centered: Array) -> Array:
+        if self._links is None:
+            return centered
+        return self._links.sum(axis=1)[:, None] * centered - self._links @ centered
+
+    def _solve(self, values: Array, shift: float) -> Array:
+        """(αL + shift · I)⁻¹ values. L ignores group means, so they are exact at any α."""
+        means = self._group_means(values)
+        if self._links is None or self._alpha == math.inf:
+            return means / shift + (values - means) / (self._alpha + shift)
+        rest = self._inverse(shift)(values - means)
+        return means / shift + (rest - self._group_means(rest))
+
+    def _factorize(self, shift: float) -> Callable[[Array], Array]:
+        assert self._links is not None
+        # The floor keeps a shift that is lost in rounding from leaving the matrix singular.
+        degrees = self._alpha * self._links.sum(axis=1)
+        diagonal = sparse.diags_array(degrees + np.maximum(shift, 1e-14 * degrees))
+        matrix = (diagonal - self._alpha * self._links).tocsc()
+        factor = splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        n_tasks, n_features = self._shape
+        if n_tasks > n_features:
+            return factor.solve
+        return factor.solve(np.eye(n_tasks)).__matmul__  # One product beats a solve a feature.

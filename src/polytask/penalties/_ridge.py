@@ -1,0 +1,32 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
+from polytask._parameters import check_number
+from polytask.penalties._base import Penalty
+from polytask.penalties._elastic import ElasticNorm
+from polytask.penalties._norms import ENTRIES
+from polytask.penalties._recipe import RIDGE_GRID, Context, Grid, PenaltyRecipe, Values
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Ridge(PenaltyRecipe):
+    """½α‖U‖²: independent SVM, ridge or logistic fits. The tasks share nothing.
+
+    Parameters
+    ----------
+    alpha : float > 0, optional
+        For a task of n rows, an SVM's C is 1 / (n · alpha). None sets it from the data.
+    """
+
+    alpha: float | None = None
+
+    _GRID: ClassVar[Grid] = {"alpha": RIDGE_GRID}
+
+    def _check(self) -> None:
+        check_number("alpha", self.alpha, optional=True)
+
+    def _strengths(self, context: Context, multiples: Values) -> Values:
+        return {"alpha": self._strength("alpha", context.ridge, multiples)}
+
+    def _build(self, context: Context, strengths: Values) -> Penalty:
+        return ElasticNorm(ENTRIES, weight=0.0, ridge=strengths["alpha"])

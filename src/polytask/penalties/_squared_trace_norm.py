@@ -1,0 +1,59 @@
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from polytask._numerics.spectrum import Spectrum, shrinkage
+from polytask._parameters import check_number
+from polytask._typing import Array
+from polytask.penalties._base import Penalty
+from polytask.penalties._norms import TRACE
+from polytask.penalties._recipe import RIDGE_GRID, Context, Grid, PenaltyRecipe, Values
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SquaredTraceNorm(PenaltyRecipe):
+    """α‖U‖_*²: convex multi-task feature learning (Argyriou, Evgeniou and Pontil, 2008).
+
+    It gives the models of `TraceNorm` at other strengths, and is never exactly zero.
+
+    Parameters
+    ----------
+    alpha : float > 0, optional
+        Larger values give a lower rank. None sets it from the data.
+    """
+
+    alpha: float | None = None
+
+    _GRID: ClassVar[Grid] = {"alpha": RIDGE_GRID}
+
+    def _check(self) -> None:
+        check_number("alpha", self.alpha, optional=True)
+
+    def _strengths(self, context: Context, multiples: Values) -> Values:
+        # At rank r with equal singular values, the penalty is r times α‖U‖².
+        default = context.ridge / (2 * math.sqrt(min(context.slope.shape)))
+        return {"alpha": self._strength("alpha", default, multiples)}
+
+    def _build(self, context: Context, strengths: Values) -> Penalty:
+        return _SquaredTrace(strengths["alpha"])
+
+
+@dataclass(frozen=True, eq=False)
+class _SquaredTrace(Penalty):
+    alpha: float
+
+    def _terms(self, parts: Array) -> dict[str, float]:
+        return {"penalty": float(self.alpha * TRACE.value(parts) ** 2)}
+
+    def _prox(self, parts: Array, step: float) -> Array:
+        # All singular values drop by 2 · step · α times the sum of what is left of them.
+        # Supposing that k are left gives too small a drop, except for the true k.
+        spectrum = Spectrum(parts)
+        counts = np.arange(1, len(spectrum.values) + 1)
+        drop = (spectrum.values.cumsum() / (counts + 1 / (2 * step * self.alpha))).max()
+        return spectrum.rescaled(shrinkage(spectrum.values, drop))
+
+    def _conjugate(self, slope: Array) -> tuple[float, float]:
+        return 1.0, float(TRACE.dual(slope) ** 2 / (4 * self.alpha))

@@ -1,0 +1,68 @@
+"""Coefficients as a shared part plus an outlying part, each under a norm of its own."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from polytask._parameters import check_number
+from polytask._typing import Array
+from polytask.penalties._base import Penalty
+from polytask.penalties._norms import Norm
+from polytask.penalties._recipe import NORM_SHARE, Context, Grid, PenaltyRecipe, Values
+
+
+@dataclass(frozen=True, eq=False)
+class TwoNorms(Penalty):
+    """α · shared(P) + γ · outlier(Q). An infinite strength keeps its part at zero."""
+
+    shared: Norm
+    outlier: Norm
+    alpha: float
+    gamma: float
+
+    _n_parts: ClassVar[int] = 2
+
+    def _terms(self, parts: Array) -> dict[str, float]:
+        shared, outlier = self.shared.value(parts[0]), self.outlier.value(parts[1])
+        return {
+            "shared": float(shared and self.alpha * shared),
+            "outlier": float(outlier and self.gamma * outlier),
+        }
+
+    def _prox(self, parts: Array, step: float) -> Array:
+        shared = self.shared.prox(parts[0], step * self.alpha)
+        return np.stack([shared, self.outlier.prox(parts[1], step * self.gamma)])
+
+    def _conjugate(self, slope: Array) -> tuple[float, float]:
+        shared = self.shared.feasible_scale(slope, self.alpha)
+        return min(shared, self.outlier.feasible_scale(slope, self.gamma)), 0.0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TwoPartRecipe(PenaltyRecipe):
+    alpha: float | None = None
+    gamma: float | None = None
+
+    _SHARED: ClassVar[Norm]
+    _OUTLIER: ClassVar[Norm]
+    _GRID: ClassVar[Grid] = {
+        "gamma": (8.0, 1.5, 1.0, 0.6),
+        "alpha": (25.0, 8.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.006),
+    }
+
+    def _check(self) -> None:
+        check_number("alpha", self.alpha, infinite=True, optional=True)
+        check_number("gamma", self.gamma, infinite=True, optional=True)
+
+    def _strengths(self, context: Context, multiples: Values) -> Values:
+        alpha_max = self._SHARED.largest_useful(context.slope)
+        alpha = self._strength("alpha", NORM_SHARE * alpha_max, multiples)
+        # Both parts are in use only in a narrow range of γ/α, so γ follows α.
+        share = alpha / alpha_max if math.isfinite(alpha) else NORM_SHARE
+        gamma = share * self._OUTLIER.largest_useful(context.slope)
+        return {"alpha": alpha, "gamma": self._strength("gamma", gamma, multiples)}
+
+    def _build(self, context: Context, strengths: Values) -> Penalty:
+        return TwoNorms(self._SHARED, self._OUTLIER, **strengths)
