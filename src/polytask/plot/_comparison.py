@@ -1,0 +1,143 @@
+"""Figures of the result of `compare`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from polytask._parameters import listed
+from polytask._typing import Array
+from polytask.metrics._formulas import METRICS
+from polytask.model_selection import Comparison
+from polytask.plot._style import (
+    COLORS,
+    GREY,
+    INK,
+    axes,
+    legend_above,
+    literal,
+    metric_label,
+    name_ticks,
+    open_frame,
+)
+
+_MOST_NAMED_TASKS = 45
+
+
+def critical_difference(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Mean ranks over data sets, with a bar joining models that Nemenyi's test cannot tell apart.
+
+    Parameters
+    ----------
+    comparison : the result of `compare`
+        `comparison.by(metric)` ranks by another metric.
+    ax : matplotlib Axes, optional
+    """
+    ranks, least = comparison.ranks, comparison.critical_difference
+    count = len(ranks)
+    if count < 2 or ranks.isna().any():
+        raise ValueError("This diagram needs two models or more, all scored on some data set.")
+    groups = alike_groups(ranks.to_numpy(), least)
+    left, top = (count + 1) // 2, 0.8 + 0.4 * len(groups)
+    ax = axes(ax, 7.5, 1.1 + 0.27 * (top + left))
+
+    ax.plot([1, count], [0, 0], color=INK, linewidth=1)
+    for rank in range(1, count + 1):
+        ax.plot([rank, rank], [0, -0.2], color=INK, linewidth=1)
+        ax.text(rank, -0.3, str(rank), ha="center", va="bottom", fontsize="small")
+    # With few data sets the critical difference can be longer than the whole axis.
+    ax.plot(
+        [1, min(1 + least, count)],
+        [-1.4, -1.4],
+        color=GREY,
+        marker="|",
+        markevery=[0, 1] if 1 + least <= count else [0],
+    )
+    beyond = ", longer than the axis" if 1 + least > count else ""
+    ax.text(1, -1.7, f"critical difference {least:.2f}{beyond}", va="bottom", fontsize="small")
+    margin = 0.04 * (count - 1)
+    for place, (name, rank) in enumerate(ranks.items()):
+        on_left = place < left
+        depth = top + (place if on_left else count - 1 - place)
+        end = 1 - margin if on_left else count + margin
+        ax.plot([rank, rank, end], [0, depth, depth], color=GREY, linewidth=1)
+        label = f"{literal(name)} ({rank:.2f})"
+        side = "right" if on_left else "left"
+        ax.text(end, depth, f" {label} ", ha=side, va="center")
+    for level, (first, last) in enumerate(groups):
+        ends = ranks.iloc[first] - margin / 4, ranks.iloc[last] + margin / 4
+        ax.plot(ends, [0.5 + 0.4 * level] * 2, color=COLORS[0], linewidth=3.5, gid="alike")
+    ax.set(xlim=(1 - margin, count + margin), ylim=(top + left - 0.4, -2.5))
+    ax.set_axis_off()
+    return ax
+
+
+def alike_groups(ranks: Array, least: float) -> list[tuple[int, int]]:
+    """The ends of each longest run of sorted ranks that spans less than `least`."""
+    reach = np.searchsorted(ranks, ranks + least) - 1
+    return [
+        (first, int(last))
+        for first, last in enumerate(reach)
+        if last > first and (first == 0 or last > reach[first - 1])
+    ]
+
+
+def task_gains(
+    comparison: Comparison,
+    model: str | None = None,
+    *,
+    baseline: str = "independent",
+    dataset: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """How much better a model scores than a baseline on each task, largest gain first.
+
+    Parameters
+    ----------
+    comparison : the result of `compare`
+    model, dataset : str, optional
+        Names in the comparison; by default the first.
+    baseline : str
+        Any other model in the comparison.
+    ax : matplotlib Axes, optional
+    """
+    means = task_means(comparison, dataset)
+    model, baseline = (one_of(name, means.columns, "model") for name in (model, baseline))
+    sign = METRICS[comparison.metric].sign
+    gains = (sign * (means[model] - means[baseline])).dropna().sort_values(ascending=False)
+    ax, values = axes(ax, 8.0, 3.4), gains.to_numpy()
+    for side, color in (values >= 0, COLORS[0]), (values < 0, COLORS[1]):
+        if len(values) <= _MOST_NAMED_TASKS:
+            ax.bar(np.flatnonzero(side), values[side], color=color)
+        else:  # One shape, where thousands of bars would be slow and blur.
+            ax.stairs(values * side, np.arange(len(values) + 1) - 0.5, fill=True, color=color)
+    if 0 < len(values) <= _MOST_NAMED_TASKS:
+        name_ticks(ax.xaxis, gains.index.tolist(), _MOST_NAMED_TASKS)
+    ax.axhline(0, color=INK, linewidth=0.8)
+    change = "gain in" if sign > 0 else "fall in"
+    ax.set(xlabel="tasks, by gain", ylabel=f"{change} {metric_label(comparison.metric)}")
+    # Patches of their own, since a side without bars has no colour to show.
+    handles = [Patch(color=color) for color in COLORS[:2]]
+    labels = [f"{literal(name)} is better" for name in (model, baseline)]
+    legend_above(ax, handles, labels)
+    open_frame(ax)
+    return ax
+
+
+def task_means(comparison: Comparison, dataset: Any) -> pd.DataFrame:
+    """Mean scores over the repeats, with a row a task and a column a model."""
+    scores = comparison.task_scores
+    dataset = one_of(dataset, scores["dataset"].unique(), "dataset")
+    own = scores[(scores["dataset"] == dataset) & (scores["metric"] == comparison.metric)]
+    means = own.groupby(["task", "model"], sort=False)["score"].mean().unstack()
+    return means.loc[own["task"].unique(), own["model"].unique()]
+
+
+def one_of(name: Any, names: Any, what: str) -> Any:
+    """The name, or the first if it is None."""
+    names = list(names)
+    if name is not None and name not in names:
+        raise ValueError(f"The comparison has no {what} {name!r}; it has {listed(names)}.")
+    return names[0] if name is None else name

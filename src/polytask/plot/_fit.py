@@ -1,0 +1,84 @@
+"""Curves of one fit."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from polytask._parameters import check_count
+from polytask.plot._style import COLORS, GREY, INK, axes, open_frame
+from polytask.plot._weights import attribute, layers, shared_directions
+
+
+def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes:
+    """The objective and each of its terms by iteration, on a logarithmic scale.
+
+    Parameters
+    ----------
+    model : fitted estimator, search or pipeline
+    gap : bool
+        Also draw the duality gap, where the model has one.
+    ax : matplotlib Axes, optional
+    """
+    curves = dict(attribute(model, "history_", "a polytask estimator"))
+    iterations, ax = curves.pop("iteration"), axes(ax)
+    if not gap:
+        curves.pop("dual_gap", None)
+    styles: dict[str, dict[str, Any]] = {
+        "objective": {"color": INK, "linewidth": 2.4},
+        "dual_gap": {"color": GREY, "linestyle": "--"},
+    }
+    terms = [name for name in curves if name not in styles]
+    styles |= {name: {"color": COLORS[k % len(COLORS)]} for k, name in enumerate(terms)}
+    for name, values in curves.items():
+        label = name.replace("dual_", "duality ").replace("_", " ")
+        ax.plot(
+            iterations,
+            np.where(values > 0, values, np.nan),
+            label=label if values[-1] > 0 else f"{label} (ends at 0)",
+            marker="." if len(iterations) <= 40 else None,
+            **styles[name],
+        )
+    if curves["objective"].any():
+        ax.set_yscale("log")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    ax.set(xlabel="iteration", ylabel="value")
+    ax.legend(frameon=False, fontsize="small")
+    open_frame(ax)
+    return ax
+
+
+def spectrum(model: Any, *, max_values: int = 40, ax: Axes | None = None) -> Axes:
+    """The singular values of the coefficients; for cASO and ASO, with the shared ones marked.
+
+    Parameters
+    ----------
+    model : fitted estimator, search or pipeline
+    max_values : int
+        How many of the largest to draw.
+    ax : matplotlib Axes, optional
+    """
+    check_count("max_values", max_values)
+    coef, estimator = attribute(model, "coef_", "a linear model"), layers(model)[-1]
+    # A subspace is learnt in the units that the solver saw.
+    values = np.linalg.svd(coef * getattr(estimator, "_scale", 1.0), compute_uv=False)
+    shared = len(getattr(estimator, "components_", ()))
+    partly = len(shared_directions(estimator))
+    ax, drawn = axes(ax), values[:max_values]
+    ranks = np.arange(1, len(drawn) + 1)
+    for part, color, label in (
+        (slice(shared), COLORS[0], "shared subspace"),
+        (slice(shared, partly), COLORS[5], "partly shared"),
+        (slice(partly, None), GREY, "not shared"),
+    ):
+        if len(ranks[part]):
+            ax.bar(ranks[part], drawn[part], color=color, label=label)
+    if shared:
+        ax.legend(frameon=False, fontsize="small")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    some = f"direction (the first {len(drawn)} of {len(values):,})"
+    ax.set(xlabel="direction" if len(drawn) == len(values) else some, ylabel="singular value")
+    ax.set(xlim=(0.4, len(drawn) + 0.6), ylim=(0, None))
+    open_frame(ax)
+    return ax
