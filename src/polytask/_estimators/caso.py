@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-
 from polytask._data.training import TrainingData
 from polytask._estimators.base import Multiples, Prepared, Strengths
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor

@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, is_classifier
 
+from polytask._dask import lazy_on_dask
 from polytask._data.problem import Problem
 from polytask._data.training import TrainingData
 from polytask._estimators.base import Multiples, TaskEstimator
@@ -36,6 +37,7 @@ class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskE
     loss: str = "squared"
     random_state: Any = 0
 
+    @lazy_on_dask
     def transform(self, X: Any) -> Array:
         """Each row's coordinates in the shared subspace, (n, `n_components_`)."""
         features = self._read_new(X).features

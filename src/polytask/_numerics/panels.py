@@ -10,7 +10,14 @@ import numpy as np
 from numba import uint64
 
 from polytask._numerics.jit import helper, kernel
-from polytask._numerics.lanes import LANES, add_scaled, load_lanes, store_lanes, zero_lanes
+from polytask._numerics.lanes import (
+    LANES,
+    add_scaled,
+    load_lanes,
+    prefetch,
+    store_lanes,
+    zero_lanes,
+)
 from polytask._typing import Array
 
 RowArrays = tuple[Array, Array, Array]
@@ -34,6 +41,37 @@ def locate(panel: int, group_tasks: int) -> tuple[int, int, int, int]:
     first = panel % per_group * LANES
     width = 1 if group_tasks == 1 else LANES
     return panel // per_group, first, min(LANES, group_tasks - first), width
+
+
+@helper
+def fill_panel(panel: Array, width: int, coef: Array, task0: int, count: int) -> None:
+    """Copy in the rows of `coef` from `task0` on. Spare lanes repeat the last."""
+    if width == 1:
+        for j in range(coef.shape[1]):
+            panel[j] = coef[uint64(task0), j]
+        return
+    for j in range(coef.shape[1]):
+        for lane in range(LANES):  # A fixed count, so that the loop unrolls.
+            panel[uint64(j * LANES + lane)] = coef[uint64(task0 + min(lane, count - 1)), j]
+
+
+@helper
+def empty_panel(panel: Array, width: int, coef: Array, task0: int, count: int) -> None:
+    """Copy out to the rows of `coef` from `task0` on."""
+    for start in range(0, coef.shape[1], 256):  # In tiles that stay in the first-level cache.
+        for lane in range(count):
+            for j in range(uint64(start), uint64(min(start + 256, coef.shape[1]))):
+                coef[uint64(task0 + lane), j] = panel[j * uint64(width) + uint64(lane)]
+
+
+@helper
+def prefetch_row(rows: RowArrays, i: int) -> None:
+    """The processor cannot foresee rows that come in random order."""
+    data, indices, indptr = rows
+    for p in range(indptr[i], min(indptr[i + 1], indptr[i] + 64 * LANES), LANES):
+        prefetch(data, p)
+        if len(indices):
+            prefetch(indices, p)
 
 
 @helper
@@ -95,9 +133,7 @@ def score_panels(
     for number in range(first, last):
         group, lane0, count, width = locate(number, group_tasks)
         task0 = group * group_tasks + lane0
-        for j in range(coef.shape[1]):
-            for lane in range(count):
-                panel[j * width + lane] = coef[task0 + lane, j]
+        fill_panel(panel, width, coef, task0, count)
         for i in range(starts[group], starts[group + 1]):
             gather(rows, i, panel, width, scores)
             for lane in range(count):
@@ -120,6 +156,4 @@ def combine_panels(
             for lane in range(count):
                 steps[lane] = values[i, lane0 + lane]
             scatter(rows, i, panel, width, steps)
-        for j in range(out.shape[1]):
-            for lane in range(count):
-                out[task0 + lane, j] = panel[j * width + lane]
+        empty_panel(panel, width, out, task0, count)

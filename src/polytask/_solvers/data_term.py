@@ -46,8 +46,11 @@ class LossStep(ABC):
     def dual(self) -> DualPoint:
         """From the last `pull`."""
 
-    def hidden_slope(self) -> float:
-        """The squared size of the dual variables that the slope does not show."""
+    def review(self, coef_move: float) -> float:
+        """Retune, given how far the coefficients have moved since the last review.
+
+        Returns the squared movement of dual variables that cancels out of the slope.
+        """
         return 0.0
 
     def state(self) -> Any:

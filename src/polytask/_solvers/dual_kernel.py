@@ -14,7 +14,15 @@ from numba import uint64
 from polytask._losses import HINGE, SQUARED, SQUARED_HINGE
 from polytask._numerics.jit import helper, kernel
 from polytask._numerics.lanes import LANES
-from polytask._numerics.panels import RowArrays, gather, locate, scatter
+from polytask._numerics.panels import (
+    RowArrays,
+    empty_panel,
+    fill_panel,
+    gather,
+    locate,
+    prefetch_row,
+    scatter,
+)
 from polytask._typing import Array
 
 
@@ -56,9 +64,7 @@ def ascend(
     y: Array,
     shares: Array,
     residuals: Array,
-    center: Array,
-    pull: Array,
-    pull_rescale: float,
+    coef: Array,
     intercept: Array,
     step: float,
     constant_square: float,
@@ -67,7 +73,7 @@ def ascend(
     seed: int,
     order: Array,
 ) -> None:
-    """Update `residuals`, `pull` and `intercept` in place.
+    """Update `residuals`, `coef` (which is U) and `intercept` in place.
 
     After one pass in random order, the rows that moved are visited again, up to `effort` passes'
     worth of visits. `order` is scratch space for each panel's rows.
@@ -77,11 +83,7 @@ def ascend(
     for number in range(first, last):
         group, lane0, count, width = locate(number, group_tasks)
         task0 = group * group_tasks + lane0
-        for j in range(center.shape[1]):
-            for lane in range(count):
-                task = task0 + lane
-                panel[j * width + lane] = center[task, j] + pull_rescale * pull[task, j]
-
+        fill_panel(panel, width, coef, task0, count)
         active = starts[group + 1] - starts[group]
         queue = order[lane0 // LANES, starts[group] :]
         for position in range(active):
@@ -97,6 +99,7 @@ def ascend(
             kept = 0
             for position in range(active):
                 i = queue[position]
+                prefetch_row(rows, queue[min(position + 1, active - 1)])
                 gather(rows, i, panel, width, lanes)
                 square = squared_norms[i] + constant_square
                 moved = False
@@ -118,7 +121,4 @@ def ascend(
                     queue[kept] = i
                     kept += 1
             active = kept
-
-        for j in range(center.shape[1]):
-            for lane in range(count):
-                pull[task0 + lane, j] = panel[j * width + lane] - center[task0 + lane, j]
+        empty_panel(panel, width, coef, task0, count)

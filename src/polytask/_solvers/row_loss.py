@@ -1,5 +1,6 @@
 """Any loss on the rows themselves, with a warm-started pass of dual ascent as its step."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,15 +8,12 @@ from typing import Any
 import numpy as np
 
 from polytask._data.rows import Rows
-from polytask._losses import HINGE, SQUARED, Loss
+from polytask._losses import SQUARED, Loss
+from polytask._numerics.batched import row_dots
 from polytask._numerics.lanes import LANES
 from polytask._solvers.data_term import DataTerm, DualPoint, Fit, LossStep
 from polytask._solvers.dual_kernel import ascend
 from polytask._typing import Array
-
-import os
-
-TUNE = dict(const=0.1, effort=1.5, first=1.0)
 
 
 class RowLoss(DataTerm):
@@ -54,7 +52,7 @@ class RowLoss(DataTerm):
 
     @cached_property
     def first_rho(self) -> float:
-        return TUNE["first"] * self.mean_square / float(self.rows.design.sizes.mean())
+        return self.mean_square / float(self.rows.design.sizes.mean())
 
     def start(self, state: Any, seed: int) -> LossStep:
         return _DualPass(self, state, seed)
@@ -78,49 +76,57 @@ class RowLoss(DataTerm):
 class _State:
     residuals: Array
     intercept: Array
+    constant_share: float
 
 
 class _DualPass(LossStep):
     exact = False
 
     def __init__(self, term: RowLoss, state: Any, seed: int) -> None:
-        self._term, self._seed = term, seed
+        self._term, self._seed, self._passes = term, seed, 0
         rows, design = term.rows, term.rows.design
         self._residuals = np.zeros_like(rows.y)
         self._intercept = term.null[0].intercept
         self._pull, self._step = np.zeros((design.n_tasks, design.n_features)), 1.0
+        # The square of the intercept's constant feature, over a row's mean square.
+        self._constant_share = 0.1
         if isinstance(state, _State) and state.residuals.shape == rows.y.shape:
             self._residuals = state.residuals.copy()
             if term.loss.code != SQUARED:  # The labels or the loss may have changed.
                 self._residuals = rows.y * np.clip(state.residuals * rows.y, 0.0, term.loss.limit)
             self._pull = design.combine(rows.shares * self._residuals)
             self._intercept = state.intercept if rows.centered else self._intercept
-        self._last_intercept = self._intercept
+            self._constant_share = state.constant_share
+        self._reviewed = self._residuals.copy(), self._intercept
         self._order = np.empty((-(-design.group_tasks // LANES), design.n_rows), dtype=np.intp)
 
     def pull(self, center: Array, step: float) -> Array:
         rows = self._term.rows
         # The intercept has no penalty, so its centre is simply where the last step left it.
-        constant_square = TUNE["const"] * self._term.mean_square if rows.centered else 0.0
+        constant_square = self._constant_share * self._term.mean_square if rows.centered else 0.0
         intercept = self._intercept + step * constant_square * rows.task_means(self._residuals)
-        self._seed += 1
+        # A fit that drags on gets more exact steps, for which the splitting is sure to converge.
+        effort = min(2.0 + self._passes / 100, 10.0)
+        self._passes += 1
+        if step != self._step:
+            self._pull *= step / self._step
+        self._pull += center  # For the length of the pass, this is U.
         rows.design.run(
             ascend,
             rows.design.squared_norms,
             rows.y,
             rows.shares,
             self._residuals,
-            center,
             self._pull,
-            step / self._step,
             intercept,
             step,
             constant_square,
             self._term.loss.code,
-            TUNE["effort"],
-            self._seed,
+            effort,
+            self._seed + self._passes,
             self._order,
         )
+        self._pull -= center
         self._step, self._intercept = step, intercept
         return self._pull
 
@@ -130,9 +136,15 @@ class _DualPass(LossStep):
     def dual(self) -> DualPoint:
         return self._term.dual(self._residuals)
 
-    def hidden_slope(self) -> float:
-        rows = self._term.rows
-        return float(rows.design.squared_norms @ ((rows.shares * self._residuals) ** 2).sum(axis=1))
+    def review(self, coef_move: float) -> float:
+        rows, (residuals, intercept) = self._term.rows, self._reviewed
+        self._reviewed = self._residuals.copy(), self._intercept
+        # A larger constant lets the intercept travel faster, and every row's update less far.
+        travel = np.linalg.norm(self._intercept - intercept) / coef_move
+        best_share = np.clip(travel / math.sqrt(self._term.mean_square), 1e-3, 3.0)
+        self._constant_share = math.sqrt(self._constant_share * best_share)
+        changes = rows.shares * (self._residuals - residuals)
+        return 0.2 * float(rows.design.squared_norms @ row_dots(changes, changes))
 
     def state(self) -> _State:
-        return _State(self._residuals, self._intercept)
+        return _State(self._residuals, self._intercept, self._constant_share)

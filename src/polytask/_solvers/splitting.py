@@ -4,6 +4,7 @@ With V the prox of Ω/ρ at a point W, one iteration is W ← V + pull(2V − W)
 move that the prox of L/ρ makes. At the optimum V is the model, and ρ · pull = −∇L(V).
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +16,9 @@ from polytask._numerics.anderson import Anderson
 from polytask._solvers.data_term import DataTerm, checkpoint, total
 from polytask._solvers.loop import Checkpoint, Result, Settings, run
 from polytask._solvers.quadratic import GramQuadratic
-from polytask._solvers.row_loss import RowLoss, TUNE
+from polytask._solvers.row_loss import RowLoss
 from polytask._typing import Array
 from polytask.penalties._base import Penalty
-
-TUNE.update(rho=1.0, hidden=1.0)
 
 
 def data_term(problem: Problem, loss: str) -> DataTerm:
@@ -63,6 +62,7 @@ class Splitting:
         self._loss = term.start(state.loss, seed)
         self._anderson = Anderson() if self._loss.exact else None
         self._iteration, self._next_review = 0, 2
+        self._reviewed = self._parts, self._rho * (self._point - self._parts)
 
     def change_penalty(self, penalty: Penalty) -> None:
         """Go on from here with a nearby problem."""
@@ -93,17 +93,18 @@ class Splitting:
         return _State(self._point, self._parts, self._rho, self._loss.state())
 
     def _review_rho(self) -> None:
-        """Make ρ the ratio of the dual's size to the primal's, ever more rarely."""
+        """Move ρ towards the ratio of the dual's movement to the primal's, ever more rarely."""
         self._next_review = max(self._iteration + 2, int(1.5 * self._iteration))
         multiplier = self._point - self._parts
-        dual = np.sqrt(
-            np.vdot(multiplier, multiplier)
-            + TUNE["hidden"] * self._loss.hidden_slope() / self._rho**2
-        )
-        primal = np.linalg.norm(self._parts)
-        factor = float(np.clip(TUNE["rho"] * dual / primal, 0.1, 10.0)) if primal > 0 else 1.0
-        if TUNE.get("log"):
-            print(self._iteration, self._rho, factor)
+        (parts, slope), self._reviewed = self._reviewed, (self._parts, self._rho * multiplier)
+        primal, factor = float(np.linalg.norm(self._parts - parts)), 1.0
+        if primal > 1e-12 * np.linalg.norm(parts):
+            dual = math.sqrt(
+                np.linalg.norm(self._reviewed[1] - slope) ** 2 + self._loss.review(primal)
+            )
+            factor = min(max(math.sqrt(1.5 * dual / primal / self._rho), 0.1), 10.0)
+        elif not parts.any() and self._iteration < 100:
+            factor = 3.0  # The prox's threshold still hides everything.
         if 1 / 1.3 < factor < 1.3:
             return
         self._rho *= factor
