@@ -1,0 +1,39 @@
+"""A model is an estimator, or a pipeline that ends in one."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+
+def last_step(model: Any) -> Any:
+    return last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def prefix(model: Any) -> str:
+    """What `set_params` needs before the names of the last step's parameters."""
+    return f"{model.steps[-1][0]}__{prefix(model[-1])}" if isinstance(model, Pipeline) else ""
+
+
+def with_last_step(model: Any, estimator: Any) -> Any:
+    """A model that shares the earlier steps."""
+    if not isinstance(model, Pipeline):
+        return estimator
+    name, last = model.steps[-1]
+    return Pipeline([*model.steps[:-1], (name, with_last_step(last, estimator))])
+
+
+def fit_earlier_steps(model: Any, X: Any, y: Any) -> Any:
+    """Fit them in place, and return X as it reaches the last step."""
+    if not isinstance(model, Pipeline):
+        return X
+    if len(model) > 1:
+        earlier = model[:-1]
+        X = earlier.fit_transform(X, y)
+        model.steps[:-1] = earlier.steps  # A pipeline with a cache fits copies.
+    return fit_earlier_steps(model[-1], X, y)
+
+
+def apply_earlier_steps(model: Any, X: Any) -> Any:
+    if not isinstance(model, Pipeline):
+        return X
+    return apply_earlier_steps(model[-1], model[:-1].transform(X) if len(model) > 1 else X)

@@ -1,0 +1,150 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as reference
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from support.cases import make_case
+
+from polytask import CASOClassifier, CASORegressor, metrics
+from polytask.model_selection import TaskKFold
+
+
+def nmse(y, predicted, sample_weight):
+    return 1 - reference.r2_score(y, predicted, sample_weight=sample_weight)
+
+
+# The reference, what it reads, and whether it pools the tasks.
+REFERENCES = {
+    "auc": (reference.roc_auc_score, "scores", False),
+    "auc_pooled": (reference.roc_auc_score, "scores", True),
+    "average_precision": (reference.average_precision_score, "scores", False),
+    "accuracy": (reference.accuracy_score, "labels", False),
+    "f1_macro": (reference.f1_score, "labels", False),
+    "f1_micro": (reference.f1_score, "labels", True),
+    "mse": (reference.mean_squared_error, "values", False),
+    "nmse": (nmse, "values", False),
+    "r2": (reference.r2_score, "values", False),
+    "r2_pooled": (reference.r2_score, "values", True),
+}
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+@given(seed=st.integers(0, 10**6))
+def test_matches_scikit_learn_in_both_layouts(name, seed):
+    function, reads, pools = REFERENCES[name]
+    rng = np.random.default_rng(seed)
+    y, predicted = rng.normal(size=(2, 12, 2))
+    y[:2] = [[-1], [1]]
+    predicted = predicted.round()  # Many ties.
+    if reads != "values":
+        y = (y > 0).astype(float)
+    if reads == "labels":
+        predicted = (predicted > 0).astype(int)
+    y[2:][rng.random((10, 2)) < 0.3] = np.nan
+    weight = np.repeat(rng.uniform(0.5, 2, (12, 1)), 2, axis=1)
+    known = ~np.isnan(y)
+    parts = [known] if pools else [known & (np.arange(2) == t) for t in range(2)]
+    expected = np.mean([function(y[p], predicted[p], sample_weight=weight[p]) for p in parts])
+
+    ours = getattr(metrics, name)
+    assert ours(y, predicted, sample_weight=weight[:, 0]) == pytest.approx(expected)
+    long = ours(y.ravel(), predicted.ravel(), tasks=["b", "a"] * 12, sample_weight=weight.ravel())
+    assert long == pytest.approx(expected)
+
+
+def test_multi_class():
+    rng = np.random.default_rng(0)
+    y, predicted = rng.choice(["a", "b", "c"], (2, 50))
+    scores = rng.dirichlet(np.ones(3), 50)
+    assert metrics.accuracy(y, predicted) == pytest.approx((y == predicted).mean())
+    expected = reference.f1_score(y, predicted, average="macro")
+    assert metrics.f1_macro(y, predicted) == pytest.approx(expected)
+    expected = reference.roc_auc_score(y, scores, multi_class="ovr")
+    assert metrics.auc(y, scores) == pytest.approx(expected)
+
+
+def test_undefined_tasks_are_skipped_and_counted():
+    y = pd.DataFrame({"good": [0, 1, 1], "flat": [0, 0, 0]})
+    with pytest.warns(UndefinedMetricWarning, match="1 of 2 tasks: 'flat'"):
+        assert metrics.auc(y, [[0, 0], [1, 0], [2, 0]]) == 1
+    with pytest.warns(UndefinedMetricWarning, match="1 of 1"):
+        assert np.isnan(metrics.r2([0.1, 0.1, 0.1], [0, 1, 2]))
+
+
+def test_positive_label_and_named_columns():
+    y, predicted = ["ill", "ill", "well", None], ["ill", "well", "well", "ill"]
+    assert metrics.f1_macro(y, predicted, pos_label="ill") == pytest.approx(2 / 3)
+    assert metrics.auc(y, [2, 1, 0, 5], pos_label="ill") == 1
+    assert metrics.auc(y, [2, 1, 0, 5]) == 0
+    frame = pl.DataFrame({"a": [1.0, 2.0], "b": [3.0, 5.0]})
+    assert metrics.mse(frame, frame.select("b", "a")) == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: metrics.auc([0, 1], [1, 2, 3]), "Expected 2 rows"),
+        (lambda: metrics.auc([0, 1], [1, np.nan]), "NaN"),
+        (lambda: metrics.mse([np.nan], [1]), "no known label"),
+        (lambda: metrics.mse([1, 2], [1, 2], tasks=[1]), "one task id"),
+        (lambda: metrics.accuracy([0, 1], [0.2, 0.9]), "continuous"),
+        (lambda: metrics.get_scorer("roc"), "must be one of"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_evaluate_agrees_with_the_functions(layout):
+    case = make_case(layout, awkward=True, classify=True)
+    model = case.fit(CASOClassifier(threshold={1: 0.7}))
+    table = metrics.evaluate(model, case.X, case.y)
+    tasks = case.X[:, 0] if layout == "long" else None
+    assert table["n"].tolist() == [len(task.labeled[1]) for task in case.tasks]
+    scores, labels = model.decision_function(case.X), model.predict(case.X)
+    assert table["auc"].mean() == pytest.approx(metrics.auc(case.y, scores, tasks=tasks))
+    expected = metrics.f1_micro(case.y, labels, tasks=tasks)
+    assert table.attrs["overall"]["f1_micro"] == pytest.approx(expected)
+
+
+def test_evaluate_matches_targets_by_name_and_refuses_another_coding():
+    case = make_case(classify=True)
+    y = pd.DataFrame(case.y, columns=list("abcd"))
+    model = CASOClassifier().fit(case.X, y)
+    assert metrics.evaluate(model, case.X, y[list("dcba")]).equals(
+        metrics.evaluate(model, case.X, y)
+    )
+    with pytest.raises(ValueError, match="not among the classes"):
+        metrics.evaluate(model, case.X, y > 0)
+
+
+def test_a_class_that_the_model_never_saw_counts_as_an_error():
+    X, y = np.eye(4).repeat(3, axis=0), np.repeat(list("abcd"), 3)
+    for rows in (6, 9):
+        table = metrics.evaluate(CASOClassifier().fit(X[:rows], y[:rows]), X, y)
+        assert table.attrs["overall"]["accuracy"] == rows / 12
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), RandomForestClassifier(5, random_state=0)])
+def test_scores_other_libraries_models(model):
+    case = make_case(classify=True, n=60)
+    X, y = case.X, case.y[:, 0]
+    model.fit(X[:30], y[:30])
+    expected = reference.get_scorer("roc_auc")(model, X, y)
+    assert metrics.get_scorer("auc")(model, X, y) == pytest.approx(expected)
+
+
+def test_scorer_serves_grid_search_with_unknown_labels():
+    case = make_case(awkward=True, n=60, n_tasks=2)
+    grid, scorer = {"beta": [1e3, 1e-2]}, metrics.get_scorer("mse")
+    search = GridSearchCV(CASORegressor(), grid, scoring=scorer, cv=TaskKFold(3))
+    assert search.fit(case.X, case.y).best_params_ == {"beta": 1e-2}
+    assert search.best_score_ < 0

@@ -1,0 +1,233 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support.cases import make_case
+
+from polytask import (
+    CASOClassifier,
+    CASORegressor,
+    MultiTaskRegressor,
+    MultiTaskSearchCV,
+    metrics,
+    penalties,
+)
+from polytask.model_selection import TaskKFold, _search
+
+GRID = {"beta": [0.01, 1.0, 0.1]}
+
+
+def search_of(model, grid=GRID, **options):
+    return MultiTaskSearchCV(model, grid, **{"cv": 3} | options)
+
+
+def by_params(results):
+    names = (repr(sorted(params.items())) for params in results["params"])
+    return dict(zip(names, results["mean_test_score"], strict=True))
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (CASORegressor(), {"alpha": [0.1, 1], "beta": [0.01, 1], "standardize": [True, False]}),
+        (MultiTaskRegressor(), {"penalty": [penalties.Ridge(), None], "penalty__alpha": [0.1, 1]}),
+    ],
+)
+def test_scores_are_those_of_grid_search(layout, model, grid):
+    case = make_case(layout, awkward=True, n=40)
+    model = clone(model).set_params(tol=1e-10, **case.parameters)
+    cv = TaskKFold(3, task_column=model.task_column)
+    ours = search_of(model, grid, cv=cv).fit(case.X, case.y)
+    theirs = GridSearchCV(model, grid, cv=cv, scoring=metrics.get_scorer("mse")).fit(case.X, case.y)
+    assert by_params(ours.cv_results_) == pytest.approx(by_params(theirs.cv_results_), rel=1e-3)
+    np.testing.assert_allclose(ours.predict(case.X), theirs.predict(case.X), atol=1e-3)
+
+
+def test_default_grid_tunes_what_is_unset_and_follows_the_scale():
+    case = make_case(n=40)
+    model = CASORegressor(n_components=2, tol=1e-8)
+    search, scaled = (search_of(model, None).fit(factor * case.X, case.y) for factor in (1, 1000))
+    assert set(search.best_params_) == {"alpha", "beta"}
+    assert scaled.best_params_["beta"] == pytest.approx(1e6 * search.best_params_["beta"])
+    assert scaled.best_score_ == pytest.approx(search.best_score_, rel=1e-3)
+    again = clone(model).set_params(**search.best_params_).fit(case.X, case.y)
+    np.testing.assert_array_equal(again.coef_, search.best_estimator_.coef_)
+    assert pd.DataFrame(search.cv_results_)["rank_test_score"][search.best_index_] == 1
+    assert search.cv_metrics_["mse"] == pytest.approx(-search.best_score_)
+    assert model.alpha is None
+
+
+def test_a_held_out_row_does_not_reach_its_folds_model():
+    case = make_case(n=30)
+    model = make_pipeline(StandardScaler(), CASORegressor(standardize=True, n_components=1))
+    spoiled, fitted = case.X.copy(), []
+    spoiled[0] = 1e6
+
+    def record(model, X, y):
+        fitted.append(model[-1].coef_)
+        return 0.0
+
+    split = [(np.arange(10, 30), np.arange(10))]
+    for X in (case.X, spoiled):
+        search_of(model, None, cv=split, scoring=record).fit(X, case.y)
+    np.testing.assert_array_equal(*np.split(np.array(fitted), 2))
+
+
+def test_groups_expose_pure_noise():
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(100), 4)
+    X = rng.normal(size=(100, 120))[patient] + rng.normal(size=(400, 120)) / 10
+    y = rng.integers(2, size=(100, 4))[patient]
+    search = search_of(CASOClassifier(loss="squared"))
+    assert search.fit(X, y).best_score_ > 0.9
+    assert search.fit(X, y, groups=patient).best_score_ == pytest.approx(0.5, abs=0.1)
+
+
+def test_one_job_and_two_agree_exactly():
+    case = make_case(classify=True, awkward=True, n=40)
+    model = CASOClassifier(n_components=1, tol=1e-2)
+    one, two = (
+        search_of(model, None, scoring="f1_macro", n_jobs=n).fit(case.X, case.y) for n in (1, 2)
+    )
+    for name in one.cv_results_.keys() - {"mean_fit_time"}:
+        np.testing.assert_array_equal(one.cv_results_[name], two.cv_results_[name])
+    assert one.best_estimator_.threshold == two.best_estimator_.threshold
+
+
+def test_tiny_tasks_with_five_folds():
+    rng = np.random.default_rng(0)
+    task = rng.permutation(np.repeat(list("abcd"), [1, 3, 9, 200]))
+    X = pl.DataFrame({"x": rng.normal(size=213), "site": task})
+    search = search_of(CASORegressor(task_column="site"), cv=5).fit(X, X["x"] * 2)
+    assert np.isnan(search.oof_scores_).tolist() == (task == "a").tolist()
+    assert search.cv_metrics_["r2_pooled"] > 0.9
+
+
+def test_stopping_short_gives_one_warning_and_marks_candidates():
+    case = make_case(classify=True)
+    with pytest.warns(ConvergenceWarning, match=r"3 of 3 candidates.*above tol=1e-09") as caught:
+        search = search_of(CASOClassifier(max_iter=1, tol=1e-9)).fit(case.X, case.y)
+    assert len(caught) == 1
+    assert not search.cv_results_["converged"].any()
+
+
+@pytest.mark.parametrize("scoring", ["auc", "f1_macro", "f1_micro"])
+@pytest.mark.parametrize("positives", [0, 1])
+def test_a_label_without_positives_in_a_fold_is_named(positives, scoring):
+    case = make_case(classify=True, n=45)
+    y = pd.DataFrame(case.y > 0, columns=list("abcd")).assign(rare=np.arange(45) < positives)
+    with pytest.warns(UserWarning, match="'rare' has one class") as caught:
+        search = search_of(CASOClassifier(), scoring=scoring).fit(case.X, y)
+    assert len(caught) == 1
+    assert metrics.evaluate(search, case.X, y)["auc"][:4].mean() > 0.8
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "auc", "f1_macro"])
+@pytest.mark.parametrize("sizes", [[9, 1, 9], [9, 1, 9, 9]])
+def test_a_class_of_one_row(sizes, scoring):
+    y = np.repeat(list("abcd")[: len(sizes)], sizes)
+    X = np.eye(len(sizes)).repeat(sizes, axis=0)
+    search = search_of(CASOClassifier(), scoring=scoring).fit(X, y)
+    assert search.cv_metrics_["accuracy"] == pytest.approx(1 - 1 / len(y), abs=0.01)
+
+
+def test_thresholds_come_from_out_of_fold_scores():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 4))
+    y = X[:, :3] + rng.normal(size=(1200, 3)) > 2
+    tuned, plain = (
+        search_of(CASOClassifier(loss="squared"), scoring="f1_macro", tune_thresholds=tune).fit(
+            X[:400], y[:400]
+        )
+        for tune in (True, False)
+    )
+    assert plain.best_estimator_.threshold == 0
+    assert tuned.score(X[400:], y[400:]) > plain.score(X[400:], y[400:]) + 0.2
+    cuts = np.array(list(tuned.best_estimator_.threshold.values()))
+    reached = metrics.f1_macro(y[:400], tuned.oof_scores_ > cuts)
+    assert reached >= max(
+        metrics.f1_macro(y[:400], tuned.oof_scores_ > cuts + d) for d in (-0.1, 0.1)
+    )
+    assert tuned.best_score_ < reached  # No fold is scored by thresholds that saw it.
+
+
+def test_one_standard_error_rule_takes_the_strongest_close_candidate():
+    case, betas = make_case(n=30), np.geomspace(1e-4, 10, 16)
+    best, simple = (
+        search_of(CASORegressor(), {"beta": betas}, selection=rule).fit(case.X, case.y)
+        for rule in ("best", "one_se")
+    )
+    table = pd.DataFrame(best.cv_results_)
+    close = table["mean_test_score"] >= best.best_score_ - table["sem_test_score"][best.best_index_]
+    assert (
+        best.best_params_["beta"] < simple.best_params_["beta"] == table["param_beta"][close].max()
+    )
+
+
+def test_pipeline_without_a_grid_in_the_long_layout():
+    case = make_case("long", classify=True, n=50)
+    X = pd.DataFrame(case.X[:, 1:], columns=list("abcdef")).assign(site=case.X[:, 0].astype(str))
+    X.loc[3, "a"] = np.nan
+    fill = make_column_transformer((SimpleImputer(), list("abc")), remainder="passthrough")
+    last = CASOClassifier(task_column="remainder__site", alpha=0.1, n_components=1, loss="logistic")
+    model = make_pipeline(fill.set_output(transform="pandas"), last)
+    search = pickle.loads(pickle.dumps(search_of(model, None, scoring="f1_macro").fit(X, case.y)))
+    assert list(search.best_params_) == ["casoclassifier__beta"]
+    assert set(search.best_estimator_[-1].threshold) == set(X["site"])
+    assert search.score(X, case.y) > 0.7
+    assert search.predict_proba(X).shape == (len(X), 2)
+
+
+def test_a_weight_of_zero_removes_a_row_and_containers_do_not_matter():
+    case, weight = make_case(n=36), np.arange(36) % 4
+    kept = weight > 0
+    search = search_of(CASORegressor(tol=1e-10))
+    expected = search.fit(case.X[kept], case.y[kept], weight[kept]).best_score_
+    for X in (case.X.tolist(), sparse.coo_matrix(case.X)):
+        assert search.fit(X, case.y, weight).best_score_ == pytest.approx(expected, rel=1e-4)
+
+
+def test_scores_too_many_to_keep_are_computed_again(monkeypatch):
+    case, search = make_case(), search_of(CASORegressor(tol=1e-10), cv=KFold(3))
+    kept = search.fit(case.X, case.y).oof_scores_
+    monkeypatch.setattr(_search, "_MAX_KEPT_SCORES", 0)
+    np.testing.assert_allclose(search.fit(case.X, case.y).oof_scores_, kept, atol=1e-3)
+
+
+def test_progress_goes_to_standard_error(capsys):
+    case = make_case()
+    search_of(CASORegressor(), verbose=1).fit(case.X, case.y)
+    printed = capsys.readouterr()
+    assert "100%" in printed.err
+    assert not printed.out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimator": Ridge()}, "must be a polytask estimator"),
+        ({"scoring": "auc"}, "does not suit a regressor"),
+        ({"selection": "first"}, "selection must be"),
+        ({"param_grid": {"beta": [-1]}}, "beta must be"),
+        ({"param_grid": {"lambda": [1]}}, "Invalid parameter"),
+        ({"scoring": "r2", "cv": 24}, "undefined in every fold"),
+    ],
+)
+def test_bad_parameters(options, message):
+    case, search = make_case(), search_of(CASORegressor()).set_params(**options)
+    with pytest.raises(ValueError, match=message):
+        search.fit(case.X, case.y)
+    with pytest.raises(NotFittedError):
+        search.predict(case.X)
