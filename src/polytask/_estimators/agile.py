@@ -51,10 +51,9 @@ class _AGILE(TaskEstimator):
         work: AgileData = prepared.work
         n_tasks, n_views = len(work.linear), len(work.widths)
         alpha = self._strength("alpha", 0.01 * work.alpha_max or 1.0, multiples)
-        # Halfway, in logarithms, from where W vanishes to where H does.
-        gamma = alpha * (work.widths.max() / n_tasks) ** 0.25
-        if math.isinf(alpha):
-            gamma = 0.01 * work.gamma_max or 1.0
+        # Twice as far towards its maximum as α, so that H takes only what W explains badly.
+        reach = alpha / work.alpha_max if math.isfinite(alpha) and work.alpha_max else 0.005
+        gamma = 2 * reach * work.gamma_max or 1.0
         # A fiftieth of the β at which the agreement term alone would make W vanish.
         beta = 0.02 * math.sqrt(2 * work.constant / (n_tasks * n_views * (work.row_ratio or 1.0)))
         return {
