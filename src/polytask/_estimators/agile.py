@@ -51,11 +51,12 @@ class _AGILE(TaskEstimator):
         work: AgileData = prepared.work
         n_tasks, n_views = len(work.linear), len(work.widths)
         alpha = self._strength("alpha", 0.01 * work.alpha_max or 1.0, multiples)
-        # Twice as far towards its maximum as α, so that H takes only what W explains badly.
+        # β and γ follow α towards their own maxima: γ further, so that H takes only what W
+        # explains badly, and β less far, since it weighs on W beside α.
         reach = alpha / work.alpha_max if math.isfinite(alpha) and work.alpha_max else 0.005
         gamma = 2 * reach * work.gamma_max or 1.0
-        # A fiftieth of the β at which the agreement term alone would make W vanish.
-        beta = 0.02 * math.sqrt(2 * work.constant / (n_tasks * n_views * (work.row_ratio or 1.0)))
+        beta_max = math.sqrt(2 * work.constant / (n_tasks * n_views * (work.row_ratio or 1.0)))
+        beta = 0.3 * reach * beta_max
         return {
             "alpha": alpha,
             "beta": self._strength("beta", beta, multiples),
