@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from support.comparisons import comparison_of
+
+from polytask.report import verdict
+from polytask.report._verdict import gain
+
+BASE = np.array([0.70, 0.74, 0.68, 0.72, 0.71])
+WOBBLE = np.array([-0.01, 0.01, 0.0, -0.01, 0.01])  # Its standard deviation is 0.01.
+
+
+def test_the_interval_is_nadeau_and_bengios():
+    comparison = comparison_of({"m": BASE + 0.05 + WOBBLE, "independent": BASE})
+    found = gain(comparison, "set 0", "m", "independent")
+    assert found.mean == pytest.approx(0.05)
+    assert found.margin == pytest.approx(2.7764 * 0.01 * np.sqrt(1 / 5 + 20 / 80), rel=1e-4)
+    assert "0.031 to 0.069" in verdict(comparison)
+
+
+@pytest.mark.parametrize(
+    ("lead", "metric", "start"),
+    [
+        (0.05 + WOBBLE, "auc", "Sharing helped."),
+        (0.05 + WOBBLE, "mse", "Sharing did not help"),
+        (-0.05 + WOBBLE, "mse", "Sharing helped."),
+        (0.015 + WOBBLE, "auc", "There is no clear evidence"),  # The plain t test gives p = 0.03.
+        ((0.05 + WOBBLE) / 1000, "auc", "Sharing made next to no difference"),
+        (0, "auc", "Sharing made next to no difference"),
+        (0.05, "accuracy", "These splits cannot tell"),
+        (np.nan, "auc", "Sharing was not tested"),
+    ],
+)
+def test_headlines(lead, metric, start):
+    assert verdict(comparison_of({"m": BASE + lead, "independent": BASE}, metric)).startswith(start)
+
+
+def test_choosing_the_best_of_many_widens_the_interval():
+    scores = {"m": BASE + 0.02 + WOBBLE, "n": BASE, "o": BASE, "independent": BASE}
+    assert verdict(comparison_of(scores), "m").startswith("Sharing helped.")
+    assert verdict(comparison_of(scores)).startswith("There is no clear evidence")
+
+
+def test_a_winning_pooled_baseline_is_in_the_headline():
+    scores = {"m": BASE + 0.05 + WOBBLE, "independent": BASE, "pooled": BASE + 0.1 - WOBBLE}
+    assert "pooling the tasks did better still" in verdict(comparison_of(scores))
+    assert verdict(comparison_of(scores | {"m": BASE + WOBBLE})).startswith("Pooling the tasks")
+
+
+def test_no_claim_without_the_means_to_test_it():
+    better = BASE + 0.05 + WOBBLE
+    for comparison in (
+        comparison_of({"m": better}),
+        comparison_of({"elastic_net": better, "independent": BASE}),
+        comparison_of({"m": better, "independent": BASE}, n_tasks=1),
+    ):
+        assert verdict(comparison).startswith("Sharing was not tested")
+    assert "cannot tell" in verdict(comparison_of({"m": [0.9], "independent": [0.5]}))
+    short = comparison_of({"m": better, "independent": BASE}, converged=False)
+    assert "stopped short" in verdict(short)
+
+
+def test_equally_good_models_seldom_get_a_verdict():
+    """Two estimates of a mean, each from its own noisy copy of the rows, on overlapping splits."""
+    random, claims = np.random.RandomState(0), 0
+    for _ in range(200):
+        copies, scores = random.normal(size=(2, 100)), []
+        for _ in range(5):
+            test, train = np.split(random.permutation(100), [20])
+            errors = copies[:, test] - copies[:, train].mean(axis=1, keepdims=True)
+            scores.append((errors**2).mean(axis=1))
+        comparison = comparison_of(dict(zip("ab", np.transpose(scores), strict=True)), "mse")
+        claims += gain(comparison, "set 0", "a", "b").finding in ("better", "worse")
+    assert claims <= 18  # 5% of 200, plus 2.5 standard deviations.
