@@ -22,9 +22,9 @@ from polytask.penalties._subspace import FixedSubspace, SharedSubspace, directio
 @dataclass(kw_only=True, eq=False, repr=False)
 class _CASO(SubspaceEstimator):
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
-        "n_components": (0.4, 1.0),
-        "alpha": (30.0, 3.0, 0.1),
-        "beta": (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1),
+        "n_components": (0.1, 0.45, 1.0),
+        "alpha": (10.0, 0.3),
+        "beta": (30.0, 10.0, 3.0, 1.0, 0.3, 0.05),
     }
 
     def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
