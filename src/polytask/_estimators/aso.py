@@ -12,6 +12,7 @@ from polytask._numerics.spectrum import Spectrum
 from polytask._parameters import check_number
 from polytask._solvers.alternation import alternate
 from polytask._solvers.loop import Result
+from polytask._solvers.quadratic import Quadratic
 from polytask.penalties._subspace import SharedSubspace
 
 
@@ -42,6 +43,8 @@ class _ASO(SubspaceEstimator):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         damping = min(strengths["alpha"], ridge_anchor(prepared.data.problem))
+        if isinstance(prepared.work, Quadratic):  # Exact loss steps can afford long strides.
+            damping /= 100
         return alternate(
             prepared.work, SharedSubspace(**strengths), damping, self._settings(), state
         )

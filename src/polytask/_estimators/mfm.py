@@ -35,9 +35,6 @@ class _MFM(TaskEstimator):
     views: Any = None
     random_state: Any = 0
 
-    # No parameter: a component that an earlier fit drove to zero could never come back.
-    warm_start: ClassVar[bool] = False  # type: ignore[misc]
-
     _NEEDS_ROWS: ClassVar[bool] = True
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "alpha": (3.0, 1.0, 0.3),
@@ -139,6 +136,10 @@ class MFMClassifier(TaskClassifier, _MFM):
 
     loss: str = "logistic"
 
+    # As a class variable it is no parameter. A component that an earlier fit drove to zero could
+    # never come back, so a warm start would not give the cold result.
+    warm_start: ClassVar[bool] = False  # type: ignore[misc]
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class MFMRegressor(TaskRegressor, _MFM):
@@ -146,3 +147,5 @@ class MFMRegressor(TaskRegressor, _MFM):
 
     The objective, parameters and attributes are those of `MFMClassifier`, with `loss="squared"`.
     """
+
+    warm_start: ClassVar[bool] = False  # type: ignore[misc]

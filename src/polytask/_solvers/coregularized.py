@@ -139,10 +139,7 @@ class _RowQuadratic(Quadratic):
         self.linear = labeled.transposed_dot(labeled.target) / labeled.task_weight[:, None]
         squares = labeled.design.task_sums(labeled.target**2) / labeled.task_weight
         self.constant = n_views * float(squares.sum()) / 2
-        diagonal = sum(
-            factor * term.column_squares * _reciprocal(term.task_weight)[:, None]
-            for factor, term in ((1.0, labeled), (gamma * (n_views - 1), rows.agreement))
-        )
+        diagonal = _mean_squares(labeled) + gamma * (n_views - 1) * _mean_squares(rows.agreement)
         # Scaling every rare feature up would spread the many zero eigenvalues of wide data, which
         # otherwise cost one iteration together. So only as many are scaled as there are rows.
         surplus = diagonal.shape[1] - int(labeled.design.sizes.mean())
@@ -179,6 +176,10 @@ class _RowQuadratic(Quadratic):
 def _as_slice(positions: Array) -> Columns:
     """Slices index without a copy."""
     return slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
+
+
+def _mean_squares(rows: Rows) -> Array:
+    return rows.column_squares * _reciprocal(rows.task_weight)[:, None]
 
 
 def _reciprocal(weight: Array) -> Array:

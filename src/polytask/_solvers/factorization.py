@@ -178,7 +178,7 @@ class Factorization:
 
 
 def _products(factors: list[Array]) -> tuple[Array, list[Array]]:
-    """The product of all factors and, for each, that of the others; no division, as any may be 0."""
+    """The product of all factors and, for each, that of the others. Any of them may be zero."""
     before = [np.ones_like(factors[0])]
     for factor in factors:
         before.append(before[-1] * factor)
@@ -196,11 +196,10 @@ def _mix(design: Design, values: Array, by_task: Array) -> Array:
 
 
 def _restored(design: Design, shifts: Array) -> Matrix:
-    groups = np.repeat(np.arange(design.n_groups), design.sizes)
-    return (
-        design.matrix
-        + (sparse.csr_array(shifts) if sparse.issparse(design.matrix) else shifts)[groups]
-    )
+    if not shifts.any():
+        return design.matrix
+    by_group = sparse.csr_array(shifts) if sparse.issparse(design.matrix) else shifts
+    return design.matrix + by_group[np.repeat(np.arange(design.n_groups), design.sizes)]
 
 
 def _with_ones(matrix: Matrix) -> Matrix:

@@ -1,8 +1,8 @@
 """IteM²: scores that spread between rows and features, along each task's bipartite graph.
 
 With S_t = D_row^(−½) X_t D_col^(−½), normalised view by view, the best row scores for feature
-scores f are g_t = (μ y_t + S_t f_t) / (V + μ). That leaves μ(1 − μ/(V + μ))‖y‖² − 2⟨b, f⟩ + ⟨f, A f⟩
-with A = I + cT(I − mean over tasks) − SᵀS / (V + μ), which conjugate gradients minimise. No view's
+scores f are g_t = (μ y_t + S_t f_t) / (V + μ). That leaves a quadratic in f, with the matrix
+A = I + cT(I − mean over tasks) − SᵀS / (V + μ), which conjugate gradients minimise. No view's
 S has a norm above 1, so A is at least μ/(V + μ) · I + cT(I − mean), and that bounds the error.
 """
 
@@ -45,7 +45,7 @@ def with_shift(weights: Array, shift: Array, views: list[Array]) -> Array:
 
 
 def _inverse_roots(sums: Array, offsets: Array) -> Array:
-    """Of degrees `sums + offsets`; zero for an empty node, also one that is empty up to rounding."""
+    """Of degrees `sums + offsets`; zero for a node that is empty, up to rounding."""
     degrees = sums + offsets
     return np.where(degrees > 1e-12 * offsets, degrees, np.inf) ** -0.5
 
