@@ -81,6 +81,13 @@ def test_planted_outliers_lead_their_table():
     assert page.after("Unknown labels", 1) == ["40 of 280"]
 
 
+def test_a_gain_without_a_shared_part_is_not_credited_to_sharing():
+    comparison = comparison_of({"m": [0.9, 0.91], "independent": [0.5, 0.5]})
+    for removed, doubted in ("alpha", True), ("gamma", False):
+        model = AGILERegressor(**{removed: np.inf}).fit(WIDE.X, WIDE.y)
+        assert ("not from sharing" in fit_report(model, WIDE, comparison=comparison)) == doubted
+
+
 def test_features_rank_by_effect_whatever_their_units_behind_a_pipeline():
     X = pd.DataFrame(WIDE.X[:, :3] * [1e4, 1, 1], columns=["strong", "weak", "idle"])
     y = (3 * WIDE.X[:, [0]] + WIDE.X[:, [1]]) * [1, 1, -1]

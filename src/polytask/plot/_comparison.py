@@ -65,7 +65,8 @@ def critical_difference(comparison: Comparison, *, ax: Axes | None = None) -> Ax
         ax.plot([rank, rank, end], [0, depth, depth], color=GREY, linewidth=1)
         label = f"{literal(name)} ({rank:.2f})"
         side = "right" if on_left else "left"
-        ax.text(end, depth, f" {label} ", ha=side, va="center")
+        offset = -4 if on_left else 4, 0
+        ax.annotate(label, (end, depth), offset, textcoords="offset points", ha=side, va="center")
     for level, (first, last) in enumerate(groups):
         ends = ranks.iloc[first] - margin / 4, ranks.iloc[last] + margin / 4
         ax.plot(ends, [0.5 + 0.4 * level] * 2, color=COLORS[0], linewidth=3.5, gid="alike")
@@ -115,9 +116,14 @@ def task_gains(
             ax.stairs(values * side, np.arange(len(values) + 1) - 0.5, fill=True, color=color)
     if 0 < len(values) <= _MOST_NAMED_TASKS:
         name_ticks(ax.xaxis, gains.index.tolist(), _MOST_NAMED_TASKS)
+    else:
+        ax.set_xticks([])
     ax.axhline(0, color=INK, linewidth=0.8)
     change = "gain in" if sign > 0 else "fall in"
-    ax.set(xlabel="tasks, by gain", ylabel=f"{change} {metric_label(comparison.metric)}")
+    ax.set(
+        xlabel=f"{len(values):,} tasks, by gain",
+        ylabel=f"{change} {metric_label(comparison.metric)}",
+    )
     # Patches of their own, since a side without bars has no colour to show.
     handles = [Patch(color=color) for color in COLORS[:2]]
     labels = [f"{literal(name)} is better" for name in (model, baseline)]

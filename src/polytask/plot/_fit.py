@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from polytask._parameters import check_count
 from polytask.plot._style import COLORS, GREY, INK, axes, open_frame
-from polytask.plot._weights import attribute, layers, shared_directions
+from polytask.plot._weights import attribute, layers
 
 
 def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes:
@@ -64,7 +64,7 @@ def spectrum(model: Any, *, max_values: int = 40, ax: Axes | None = None) -> Axe
     # A subspace is learnt in the units that the solver saw.
     values = np.linalg.svd(coef * getattr(estimator, "_scale", 1.0), compute_uv=False)
     shared = len(getattr(estimator, "components_", ()))
-    partly = len(shared_directions(estimator))
+    partly = max(shared, int(np.count_nonzero(getattr(estimator, "structure_weights_", 0))))
     ax, drawn = axes(ax), values[:max_values]
     ranks = np.arange(1, len(drawn) + 1)
     for part, color, label in (

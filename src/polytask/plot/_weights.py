@@ -44,11 +44,6 @@ def feature_scale(model: Any, X: Any) -> Array:
     return standard_deviations(Design(features, np.array([0, n_rows]), 1), np.ones(n_rows))
 
 
-def shared_directions(estimator: Any) -> Array:
-    """ASO's components; for cASO all that its structure weighs, which may be more. Else none."""
-    return getattr(estimator, "_basis", getattr(estimator, "components_", np.empty((0, 0))))
-
-
 def block_norms(coef: Array, views: dict[Any, Array]) -> Array:
     """The length of each task's coefficients in each view, T x V."""
     return np.stack([np.linalg.norm(coef[:, view], axis=1) for view in views.values()], axis=1)

@@ -107,7 +107,7 @@ def number(value: float, digits: int = 3) -> str:
     """To so many significant digits, with an exponent only for extremes."""
     if math.isnan(value):
         return "–"
-    if value == 0 or not 1e-4 <= abs(value) < 1e9:
+    if value == 0 or not 1e-6 <= abs(value) < 1e9:
         return f"{value:.{digits}g}".replace("-", "−")
     decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
     return f"{value:,.{decimals}f}".replace("-", "−")

@@ -38,13 +38,18 @@ def tuning(model: Any) -> list[Block]:
     ]
     for name, profile in found.items():
         caption = f"The best score at each {profile.name}, ± one standard error."
-        blocks.append(picture(caption, (4.2, 2.9), plot.tuning_curve, search, name))
+        blocks.append(picture(caption, (4.2, 3.2), plot.tuning_curve, search, name))
     # At the end of a flat curve there is nothing to gain, so only a clear slope is worth a notice.
     scores = results["mean_test_score"]
     error = results["std_test_score"][search.best_index_] / np.sqrt(max(search.n_splits_ - 1, 1))
     for profile in found.values():
         last = len(profile.values) - 1
-        if profile.numeric and profile.chosen in (0, last):
+        bounds = (1,) if profile.name == "n_components" else (0, np.inf)
+        if (
+            profile.numeric
+            and profile.chosen in (0, last)
+            and profile.values[profile.chosen] not in bounds
+        ):
             neighbour = profile.candidates[1 if profile.chosen == 0 else last - 1]
             if scores[search.best_index_] - scores[neighbour] > error:
                 text = (

@@ -17,7 +17,7 @@ from polytask.plot._comparison import one_of
 from polytask.plot._weights import layers
 from polytask.report import _fitting, _scores
 from polytask.report._blocks import Block, Notice, Section, counted, render
-from polytask.report._structure import structure
+from polytask.report._structure import sharing_cautions, structure
 from polytask.report._verdict import INDEPENDENT, POOLED, judge
 
 _MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}
@@ -93,6 +93,7 @@ def fit_report(
         dataset = comparison.means.index[0]
         opening = [
             judge(comparison, dataset, name),
+            *sharing_cautions(model, data.X),
             *opening,
             _scores.overall_table(comparison, dataset),
         ]

@@ -8,13 +8,7 @@ from sklearn.base import is_classifier
 from polytask import plot
 from polytask._typing import Array
 from polytask.plot._style import view_name
-from polytask.plot._weights import (
-    block_norms,
-    feature_scale,
-    layers,
-    shared_directions,
-    similarities,
-)
+from polytask.plot._weights import block_norms, feature_scale, layers, similarities
 from polytask.report._blocks import (
     MOST_ROWS,
     Block,
@@ -193,10 +187,9 @@ def _outliers(model: Any, X: Any, scale: Array) -> list[Block]:
 
 
 def _outside_subspace(estimator: Any) -> list[Block]:
-    directions = getattr(estimator, "components_", ())
-    if not hasattr(estimator, "_scale") or len(directions) >= min(estimator.coef_.shape):
+    if not hasattr(estimator, "_scale") or len(estimator.components_) >= min(estimator.coef_.shape):
         return []
-    coef = estimator.coef_ * estimator._scale
+    coef, directions = estimator.coef_ * estimator._scale, estimator.components_
     total, inside = (coef**2).sum(axis=1), ((coef @ directions.T) ** 2).sum(axis=1)
     outside = np.divide(total - inside, total, out=np.zeros_like(total), where=total > 0).clip(0)
     rows = [
