@@ -29,9 +29,9 @@ class _AGILE(TaskEstimator):
     rho: float = 0.5
 
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
-        "beta": (10.0, 1.0, 0.03),
-        "gamma": (3.0, 1.0, 0.3),
-        "alpha": (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01),
+        "beta": (3.0, 0.2),
+        "gamma": (3.0, 1.0, 0.4),
+        "alpha": (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02),
     }
 
     def _check_parameters(self) -> None:
