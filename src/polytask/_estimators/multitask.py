@@ -13,8 +13,8 @@ from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.subspace import ridge_anchor
 from polytask._losses import LOSSES
 from polytask._parameters import check_choice
+from polytask._solvers import splitting, working_set
 from polytask._solvers.loop import Result
-from polytask._solvers.splitting import data_term, minimize
 from polytask.penalties._recipe import Context, PenaltyRecipe
 
 _PREFIX = "penalty__"
@@ -53,7 +53,7 @@ class _MultiTask(TaskEstimator):
         return {_PREFIX + name: steps for name, steps in self._recipe._grid().items()}
 
     def _precompute(self, data: TrainingData) -> Any:
-        return data_term(data.problem, self.loss)
+        return splitting.data_term(data.problem, self.loss)
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         strengths = self._recipe._strengths(_context(prepared), _unprefixed(multiples))
@@ -61,7 +61,8 @@ class _MultiTask(TaskEstimator):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         penalty = self._recipe._build(_context(prepared), _unprefixed(strengths))
-        return minimize(prepared.work, penalty, self._settings(), state)
+        solver = working_set if working_set.suits(prepared.work, penalty) else splitting
+        return solver.minimize(prepared.work, penalty, self._settings(), state)
 
     def _store(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         for name in ("beta_", "gamma_", *_PARTS):  # An earlier fit may have had another penalty.
@@ -81,7 +82,7 @@ class _MultiTask(TaskEstimator):
 def _context(prepared: Prepared) -> Context:
     data = prepared.data
     slope = prepared.work.null[1].slope
-    return Context(slope, 2 * ridge_anchor(data.problem), data.tasks, data.solved)
+    return Context(slope, lambda: 2 * ridge_anchor(data.problem), data.tasks, data.solved)
 
 
 def _unprefixed(values: Multiples) -> dict[str, float]:

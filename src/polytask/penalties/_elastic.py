@@ -52,8 +52,10 @@ class ElasticRecipe(PenaltyRecipe):
 
     def _strengths(self, context: Context, multiples: Values) -> Values:
         # The two parts have different units, so neither may pass what suits it.
-        by_norm = NORM_SHARE * self._NORM.largest_useful(context.slope)
-        default = 1 / max(self.l1_ratio / by_norm, (1 - self.l1_ratio) / (10 * context.ridge))
+        ratio, by_norm = self.l1_ratio, NORM_SHARE * self._NORM.largest_useful(context.slope)
+        default = by_norm / ratio if ratio > 0 else np.inf
+        if ratio < 1:
+            default = min(default, 10 * context.ridge() / (1 - ratio))
         return {"alpha": self._strength("alpha", default, multiples)}
 
     def _build(self, context: Context, strengths: Values) -> Penalty:

@@ -66,9 +66,9 @@ class Graph(PenaltyRecipe):
             degree = links.sum() / n_tasks or 1.0
             n_groups = connected_components(links, directed=False, return_labels=False)
         # What a connected group has in common is learnt from the rows of all its tasks.
-        beta = context.ridge * math.sqrt(n_groups / n_tasks)
+        beta = context.ridge() * math.sqrt(n_groups / n_tasks)
         return {
-            "alpha": self._strength("alpha", 10 * context.ridge / degree, multiples),
+            "alpha": self._strength("alpha", 10 * context.ridge() / degree, multiples),
             "beta": self._strength("beta", beta, multiples),
         }
 

@@ -1,7 +1,7 @@
 """A penalty as users give it: parameters alone, from which each fit builds the function."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -24,7 +24,7 @@ class Context:
     """What a penalty may know of the training data."""
 
     slope: Array  # The loss's negative gradient at the zero model, one row a task in the problem.
-    ridge: float  # The default α of ½α‖U‖².
+    ridge: Callable[[], float]  # The default α of ½α‖U‖², which takes a pass over the data.
     tasks: Array  # All ids.
     solved: Array  # Which of them are in the problem: those with one class are not.
 

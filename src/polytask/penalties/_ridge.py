@@ -26,7 +26,7 @@ class Ridge(PenaltyRecipe):
         check_number("alpha", self.alpha, optional=True)
 
     def _strengths(self, context: Context, multiples: Values) -> Values:
-        return {"alpha": self._strength("alpha", context.ridge, multiples)}
+        return {"alpha": self._strength("alpha", context.ridge(), multiples)}
 
     def _build(self, context: Context, strengths: Values) -> Penalty:
         return ElasticNorm(ENTRIES, weight=0.0, ridge=strengths["alpha"])

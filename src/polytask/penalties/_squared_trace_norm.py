@@ -33,7 +33,7 @@ class SquaredTraceNorm(PenaltyRecipe):
 
     def _strengths(self, context: Context, multiples: Values) -> Values:
         # At rank r with equal singular values, the penalty is r times α‖U‖².
-        default = context.ridge / (2 * math.sqrt(min(context.slope.shape)))
+        default = context.ridge() / (2 * math.sqrt(min(context.slope.shape)))
         return {"alpha": self._strength("alpha", default, multiples)}
 
     def _build(self, context: Context, strengths: Values) -> Penalty:

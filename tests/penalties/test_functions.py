@@ -1,0 +1,71 @@
+"""Each penalty's value, prox and conjugate bound, against its definition."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from support.multitask import reference_minimum
+from support.penalties import EXAMPLES, penalty_value
+
+from polytask import penalties
+from polytask._numerics.total_variation import smooth_chains
+from polytask.penalties._recipe import Context
+
+
+def build(name, d):
+    recipe = EXAMPLES[name]
+    context = Context(np.ones((4, d)), lambda: 1.0, np.arange(4), np.ones(4, dtype=bool))
+    return recipe._build(context, recipe._strengths(context, {}))
+
+
+def value(penalty, parts):
+    return sum(penalty._terms(parts).values())
+
+
+@pytest.mark.parametrize("d", [3, 7])
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_prox_matches_cvxpy(name, d):
+    penalty, step = build(name, d), 9.0
+    point = np.random.default_rng(d).normal(size=penalty._zeros((4, d)).shape)
+    targets = point.reshape(-1, 4, d)
+    parts = [cp.Variable((4, d)) for _ in targets]
+    distance = sum(cp.sum_squares(a - b) for a, b in zip(parts, targets, strict=True))
+    best = reference_minimum(step * penalty_value(EXAMPLES[name], *parts) + distance / 2)
+    found = penalty._prox(point, step)
+    assert step * value(penalty, found) + np.sum((found - point) ** 2) / 2 == pytest.approx(best)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+@given(seed=st.integers(0, 1000), size=st.sampled_from([0.01, 0.1, 1.0, 100.0]))
+def test_the_conjugate_bound_holds_where_it_is_hardest(name, seed, size):
+    """Ω(U) + Ω*(Z) ≥ ⟨Z, U⟩, for U along the direction in which Z most exceeds the penalty."""
+    penalty = build(name, 5)
+    slope = size * np.random.default_rng(seed).normal(size=(4, 5))
+    scale, bound = penalty._conjugate(slope)
+    assert 0 < scale <= 1
+    for step in (1.0, 1e3):
+        parts = penalty._prox(penalty._zeros((4, 5)) + step * scale * slope, step)
+        gain = scale * np.sum(slope * parts)
+        assert value(penalty, parts) + bound >= gain - 1e-9 * (1 + abs(gain))
+
+
+@given(
+    chain=arrays(float, st.integers(1, 30), elements=st.integers(-5, 5) | st.floats(-9, 9)),
+    weight=st.sampled_from([1e-3, 0.5, 1.0, 4.0, 1e4]),
+)
+def test_smoothed_chains_meet_the_optimality_conditions(chain, weight):
+    smooth = smooth_chains(chain[None], weight)[0]
+    *multipliers, balance = np.cumsum(smooth - chain)
+    multipliers, jumps = np.array(multipliers), np.diff(smooth)
+    assert balance == pytest.approx(0, abs=1e-8)
+    assert (np.abs(multipliers) <= weight + 1e-8).all()
+    assert multipliers @ jumps == pytest.approx(weight * np.abs(jumps).sum(), abs=1e-7)
+
+
+@pytest.mark.parametrize("name", penalties.__all__)
+def test_parameters_are_keyword_only(name):
+    with pytest.raises(TypeError):
+        getattr(penalties, name)(0.1)
+    assert repr(getattr(penalties, name)(alpha=0.1)) == f"{name}(alpha=0.1)"

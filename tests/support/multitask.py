@@ -1,0 +1,35 @@
+"""Judges a MultiTask estimator by CVXPY."""
+
+import warnings
+
+import cvxpy as cp
+import pytest
+
+from support.judge import assert_certified, mean_loss, variables
+from support.penalties import has_two_parts, penalty_value
+
+
+def reference_minimum(objective):
+    problem = cp.Problem(cp.Minimize(objective))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        problem.solve(solver=cp.CLARABEL)
+    if problem.status != cp.OPTIMAL:  # Clarabel stalls just short on a few of these cones.
+        problem.solve(solver=cp.SCS, eps=1e-10)
+    assert problem.status == cp.OPTIMAL
+    return problem.value
+
+
+def judge(case, estimator):
+    penalty, loss = estimator.penalty, estimator.loss
+    coef, intercept = variables(case)
+    parts = [coef, cp.Variable(coef.shape)] if has_two_parts(penalty) else [coef]
+    objective = mean_loss(case, loss, sum(parts), intercept) + penalty_value(penalty, *parts)
+
+    def recompute(model):
+        found = [model.shared_coef_, model.outlier_coef_] if len(parts) == 2 else [model.coef_]
+        assert sum(found) == pytest.approx(model.coef_)
+        total = mean_loss(case, loss, model.coef_, model.intercept_)
+        return (total + penalty_value(penalty, *found)).value
+
+    assert_certified(case, estimator, reference_minimum(objective), recompute)
