@@ -6,32 +6,16 @@ from hypothesis import strategies as st
 from scipy import sparse
 from support.cases import SETTINGS, make_case
 from support.judge import LOSSES, assert_certified, mean_loss, minimum, variables
+from support.subspace import penalty_by_bisection, semidefinite_penalty
 
 from polytask import CASOClassifier, CASORegressor
 
 
 def sdp_minimum(case, loss, alpha, beta, h):
-    """The paper's semidefinite programme, with one Schur complement a task."""
+    """The paper's semidefinite programme."""
     coef, intercept = variables(case)
-    n_tasks, d = coef.shape
-    eta = beta / alpha
-    M, bounds = cp.Variable((d, d), PSD=True), cp.Variable(n_tasks)
-    constraints = [cp.trace(M) == h, np.eye(d) - M >> 0]
-    for t in range(n_tasks):
-        u = coef[t : t + 1]
-        constraints.append(cp.bmat([[eta * np.eye(d) + M, u.T], [u, bounds[t : t + 1, None]]]) >> 0)
-    penalty = beta * (1 + eta) * cp.sum(bounds)
+    penalty, constraints = semidefinite_penalty(coef, alpha, beta, h)
     return minimum(mean_loss(case, loss, coef, intercept) + penalty, constraints)
-
-
-def penalty_by_bisection(coef, alpha, beta, h):
-    eta, values = beta / alpha, np.linalg.svd(coef, compute_uv=False)
-    low, high = 0.0, 1e12
-    for _ in range(200):
-        tau = (low + high) / 2
-        weights = np.clip(tau * values - eta, 0, 1)
-        low, high = (tau, high) if weights.sum() < h else (low, tau)
-    return beta * (1 + eta) * np.sum(values**2 / (eta + weights))
 
 
 def judge(case, estimator):
@@ -111,11 +95,11 @@ def test_transform_projects_on_the_components():
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared"])
-@pytest.mark.parametrize("layout", ["wide", "long"])
-def test_adapt_solves_its_problem_with_the_parents_structure(layout, loss):
+@pytest.mark.parametrize(("layout", "n_new"), [("wide", 3), ("long", 1)])
+def test_adapt_solves_its_problem_with_the_parents_structure(layout, n_new, loss):
     parent = CASOClassifier(alpha=0.5, beta=0.02, n_components=2, loss=loss, tol=1e-8)
     before = make_case(layout, classify=True).fit(parent).coef_.copy()
-    new = make_case(layout, awkward=True, classify=True, n_tasks=2, seed=1)
+    new = make_case(layout, awkward=True, classify=True, n_tasks=n_new, seed=1)
     child = parent.adapt(new.X, new.y, new.weight)
 
     vectors = np.linalg.svd(before, full_matrices=False)[2]
@@ -126,7 +110,7 @@ def test_adapt_solves_its_problem_with_the_parents_structure(layout, loss):
     assert child.objective_ == pytest.approx(
         minimum(mean_loss(new, loss, coef, intercept) + penalty), rel=1e-6
     )
-    assert child.coef_.shape == (2, 6)
+    assert child.coef_.shape == (n_new, 6)
     assert np.array_equal(child.components_, parent.components_)
     assert np.array_equal(parent.coef_, before)
 

@@ -45,7 +45,7 @@ class _CASO(SubspaceEstimator):
         with self._thread_limit():
             data = child._read(X, y, sample_weight, scale=self._scale)
             result = minimize(child._prepare(data).work, penalty, child._settings())
-        child._store(data, strengths, result)
+        child._store(data, strengths, result)  # Its own spectrum then gives way to the parent's.
 
         for name in ("components_", "singular_values_", "structure_weights_", "tight_", "_basis"):
             setattr(child, name, getattr(self, name))
@@ -76,7 +76,11 @@ class _CASO(SubspaceEstimator):
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
-        penalty, spectrum = SharedSubspace(**strengths), Spectrum(result.solution.coef)
+        spectrum = Spectrum(result.solution.coef)
+        n_components = min(
+            strengths["n_components"], len(spectrum.values)
+        )  # `adapt` may have fewer tasks.
+        penalty = SharedSubspace(strengths["alpha"], strengths["beta"], n_components)
         self.singular_values_ = values = spectrum.precise_values()
         self.structure_weights_ = penalty.structure_weights(values)
         self.tight_ = penalty.is_tight(values)
