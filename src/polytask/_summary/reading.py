@@ -1,26 +1,26 @@
 """Rows in memory, turned into sums: the work that is done once for each partition."""
 
+import operator
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from polytask._data.labels import Coding, read_targets
 from polytask._data.moments import Moments
-from polytask._data.rows import Rows
-from polytask._data.scaling import shift_features
 from polytask._data.table import Table, read_table, read_task_ids
 from polytask._data.training import group_rows, require_matching
 from polytask._data.weights import read_sample_weight
-from polytask._numerics.design import Design
 from polytask._summary.blocks import Block, Blocks, merge
 from polytask._summary.labels import read_labels
+from polytask._summary.picked_rows import RowPicker
 from polytask._summary.sums import MAX_BYTES, Sums, require_room
 from polytask._typing import Array, Matrix
 
-# Rows are copied this many at a time, so that X is read once and all later passes hit the cache.
-_SLAB_ROWS = 4096
+# Rows are summed this many at a time and then merged, which bounds rounding and memory.
+_STRETCH_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Partition:
         self._weight = read_sample_weight(sample_weight, len(targets.values))
         if not self._weight.all():  # No sum will show a fault in these rows.
             self._require_finite(self._table.features[self._weight == 0])
-        self.order, starts, self._ids = group_rows(self._table.task_ids, self._weight)
+        self.order, starts, ids = group_rows(self._table.task_ids, self._weight)
+        self._ids = None if ids is None else ids.tolist()
+        self._picker = RowPicker(self._table.features, self._table.columns)
         # From here on, a row is a position in `order`.
         self.group = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         targets = targets.select(self.order)
@@ -88,7 +90,7 @@ class Partition:
             if pattern.any():
                 alike[np.packbits(pattern).tobytes()].append(j)
         columns = self._table.columns
-        self._n_blocks += len(alike) or len(np.unique(self.group[common]))
+        self._n_blocks += len(alike) or len(np.bincount(self.group[common]).nonzero()[0])
         require_room(self._n_blocks, len(columns.feature_positions), self._recipe.max_bytes)
         own: Blocks = ()
         for js in alike.values():
@@ -101,48 +103,29 @@ class Partition:
         seen = self._labels.seen if with_labels else None
         classes = [(j, code) for j in js for code in range(len(seen[j]))] if seen else []
         keys = [(j, None) for j in js] + [(j, seen[j][code]) for j, code in classes if seen]
-        totals: dict[int, Moments] = {}
-        # Each slab also costs some passes over a Gram matrix, which must not dominate.
-        step = max(_SLAB_ROWS, 8 * self._table.columns.count)
-        for start in range(0, len(rows), step):
-            slab = rows[start : start + step]
-            y = self._numbers[slab][:, js]
-            if classes and self.codes is not None:
-                columns, codes = np.transpose(classes)
-                y = np.hstack([y, self.codes[slab][:, columns] == codes])
-            for group, moments in self._sum_slab(slab, y).items():
-                totals[group] = totals[group] + moments if group in totals else moments
-        if self._ids is None:
-            return tuple(Block(tuple(keys), moments) for moments in totals.values())
-        ids = self._ids.tolist()
-        return tuple(
-            Block(tuple((ids[group], label) for _, label in keys), self._without_ids(moments))
-            for group, moments in totals.items()
-        )
+        blocks = []
+        for own in np.split(rows, np.flatnonzero(np.diff(self.group[rows])) + 1):
+            if not len(own):
+                continue
+            stretches = (own[i : i + _STRETCH_ROWS] for i in range(0, len(own), _STRETCH_ROWS))
+            moments = reduce(operator.add, (self._moments(s, js, classes) for s in stretches))
+            if self._ids is not None:
+                keys = [(self._ids[self.group[own[0]]], label) for _, label in keys]
+            blocks.append(Block(tuple(keys), moments))
+        return tuple(blocks)
 
-    def _sum_slab(self, slab: Array, y: Array) -> dict[int, Moments]:
-        groups, starts = np.unique(self.group[slab], return_index=True)
-        rows = self.order[slab]
-        design = Design(self._table.features[rows], np.append(starts, len(slab)), y.shape[1])
+    def _moments(self, rows: Array, js: list[int], classes: list[tuple[int, int]]) -> Moments:
+        y = self._numbers[rows][:, js]
+        if classes and self.codes is not None:
+            columns, codes = np.transpose(classes)
+            y = np.hstack([y, self.codes[rows][:, columns] == codes])
+        in_x = self.order[rows]
         with np.errstate(invalid="ignore", over="ignore"):
-            moments = _moments(design, y, self._weight[rows])
-        if not np.isfinite(np.einsum("bii->bi", moments.xx)).all():
-            self._require_finite(self._table.features[rows])
+            moments = self._picker.moments(in_x, self._weight[in_x], y)
+        if not np.isfinite(moments.xx[0].diagonal()).all():
+            self._require_finite(self._table.features[in_x])
             raise ValueError("The squares of X overflowed. Rescale X.")
-        sizes = [1] * 3 + [y.shape[1]] * 3
-        fields = list(zip(vars(moments).values(), sizes, strict=True))
-        return {
-            group: Moments(*(field[g * size : (g + 1) * size] for field, size in fields))
-            for g, group in enumerate(groups.tolist())
-        }
-
-    def _without_ids(self, moments: Moments) -> Moments:
-        columns = self._table.columns
-        if moments.xx.shape[1] < columns.count:
-            return moments
-        keep = columns.feature_positions
-        xx = moments.xx.take(keep, axis=1).take(keep, axis=2)
-        return replace(moments, x_mean=moments.x_mean[:, keep], xx=xx, xy=moments.xy[:, keep])
+        return moments
 
     def _require_finite(self, rows: Matrix) -> None:
         if _is_plain(self._X):  # Any other X has been checked.
@@ -163,35 +146,3 @@ def _read_in_place(X: Any, task_column: str | int | None) -> Table:
     columns = read_table(X[:1], task_column).columns
     at = columns.task_position
     return Table(columns, X, None if at is None else read_task_ids(X[:, [at, at]], 0))
-
-
-def _moments(design: Design, y: Array, weight: Array) -> Moments:
-    """Of each group. A dense matrix and y are overwritten.
-
-    Taking values about those of the group's heaviest row bounds cancellation in a single pass,
-    and leaves a constant exactly zero.
-    """
-    heaviest = [rows.start + weight[rows].argmax() for rows in design.groups()]
-    y_shifts = y[heaviest]
-    y -= design.by_row(y_shifts)
-    if isinstance(design.matrix, np.ndarray):
-        matrix = np.ascontiguousarray(design.matrix, dtype=np.float64)
-        shifts = matrix[heaviest]
-        for group, shift in zip(design.groups(), shifts, strict=True):
-            matrix[group] -= shift
-        design = replace(design, matrix=matrix)
-    else:
-        design, shifts = shift_features(design, weight)
-    rows = Rows(design, weight[:, None], y, centered=True)
-    if design.n_groups == 1 or design.group_tasks == 1:
-        moments = rows.moments
-    else:  # No layout has several groups of several tasks, so `Rows.moments` does not cover it.
-        moments = replace(
-            replace(rows, design=replace(design, group_tasks=1), y=y[:, :1]).moments,
-            y_mean=rows.task_means(y),
-            xy=rows.transposed_dot(rows.target),
-            yy=design.task_sums(rows.target**2),
-        )
-    return replace(
-        moments, x_mean=moments.x_mean + shifts, y_mean=moments.y_mean + y_shifts.ravel()
-    )
