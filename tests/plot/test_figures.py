@@ -128,7 +128,9 @@ def test_a_default_grid_in_a_pipeline_with_unconverged_candidates():
     with pytest.warns(ConvergenceWarning):
         search = MultiTaskSearchCV(model, cv=2).fit(WIDE.X, WIDE.y)
     ax = draw(plot.tuning_curve, search, "alpha")
-    assert_array_equal(ax.lines[0].get_xdata(), np.unique(search.cv_results_["multiple_alpha"]))
+    best = pd.DataFrame(search.cv_results_).groupby("multiple_alpha")["mean_test_score"].max()
+    assert_allclose(ax.lines[0].get_ydata(), -best)
+    assert ax.get_xlabel() == "alpha (times its default)"
     assert "not converged" in texts(ax.get_legend().texts)
     with pytest.raises(ValueError, match="parameter must be one of"):
         plot.tuning_curve(search, "gamma")

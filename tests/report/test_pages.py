@@ -128,10 +128,11 @@ def test_a_page_stays_small_with_24000_features_and_many_tasks():
     ("kind", "options", "expected"),
     [
         ("ASOClassifier", {}, "The tasks share"),
+        ("CASOClassifier", {}, "Classification by cASO"),
         ("CSLMVMTClassifier", {"views": [3, 3]}, "Task similarity"),
         ("MFMClassifier", {"views": [3, 3]}, "no proof"),
         ("IteM2Classifier", {"views": [3, 3]}, "no coefficients"),
-        ("MultiTaskClassifier", {"penalty": RobustFeatures()}, "RobustFeatures on 4 tasks"),
+        ("MultiTaskClassifier", {"penalty": RobustFeatures()}, "Classification by RobustFeatures"),
         ("AGILEClassifier", {"alpha": 1e9, "gamma": 1e9}, "uses no feature"),
         ("AGILEClassifier", {"alpha": np.inf}, "shared part is empty"),
     ],
@@ -159,6 +160,13 @@ def test_a_comparison_over_data_sets():
     assert "differ by more than chance (Friedman's test, p = 0.018)" in page.text
     assert "critical difference" in page.figures[0]
     assert "40 rows, 6 features" in page.pieces
+
+
+def test_whole_classes_beside_unknown_labels_read_as_whole_numbers():
+    y = np.resize([1, 2, 3, np.nan], len(WIDE.X))
+    model = polytask.CASOClassifier(loss="squared").fit(WIDE.X, y)
+    page = Page(fit_report(model, Dataset(WIDE.X, y), comparison=False))
+    assert page.after("Tasks", 1) == ["3: 1, 2, 3"]
 
 
 def test_wrong_arguments_are_named():

@@ -42,9 +42,14 @@ def legend_above(ax: Axes, *entries: Any) -> None:
     ax.legend(*entries, frameon=False, fontsize="small", ncols=2, **place)
 
 
+def plain(name: Any) -> str:
+    """A name as text. Whole-number classes come as floats when y holds NaN, and lose their ".0"."""
+    return str(int(name) if isinstance(name, float) and name.is_integer() else name)
+
+
 def literal(name: Any, limit: int = 28) -> str:
     """A user's name, short enough for a figure and never read as a formula."""
-    text = "".join(c if c.isprintable() else " " for c in str(name))
+    text = "".join(c if c.isprintable() else " " for c in plain(name))
     if len(text) > limit:  # Related names tend to differ at the start or at the end.
         text = f"{text[: limit // 2]}…{text[-(limit // 2 - 1) :]}"
     return text.replace("$", r"\$")

@@ -106,7 +106,7 @@ def tuning_curve(search: Any, parameter: str | None = None, *, ax: Axes | None =
 def _place(ax: Axes, profile: Profile) -> Array:
     """Set up the x axis, and give each value's place on it."""
     values = profile.values
-    if profile.numeric and values[0] > 0 and 10 * values[0] <= values[-1] < np.inf:
+    if profile.numeric and values[0] > 0 and 100 * values[0] <= values[-1] < np.inf:
         ax.set_xscale("log")
         return np.array(values, dtype=float)
     labels = [f"{value:.3g}" if profile.numeric else literal(value) for value in values]

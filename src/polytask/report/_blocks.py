@@ -13,6 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from polytask.plot._style import plain
+
 # Longer tables are cut, and say so.
 MOST_ROWS = 500
 
@@ -129,4 +131,4 @@ def counted(count: int, noun: str) -> str:
 
 def some_of(names: Sequence[Any], limit: int = 8) -> str:
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(str(name) for name in names[:limit]) + rest
+    return ", ".join(plain(name) for name in names[:limit]) + rest

@@ -105,7 +105,7 @@ def fit_report(
     ]
     kind = "Classification" if is_classifier(estimator) else "Regression"
     return render(
-        title or f"{name} on {sizes[0]}",
+        title or f"Results for {sizes[0]}",
         f"{kind} by {name}: {read['Rows']} rows, {', '.join(sizes)}",
         [
             Section("Did sharing help?", opening),

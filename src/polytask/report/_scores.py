@@ -9,7 +9,7 @@ from polytask import plot
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
 from polytask.plot._comparison import task_means
-from polytask.plot._style import metric_label
+from polytask.plot._style import metric_label, plain
 from polytask.report._blocks import (
     MOST_ROWS,
     Block,
@@ -75,12 +75,15 @@ def by_task(comparison: Comparison, dataset: Any, model: Any) -> list[Block]:
     header, show = ["Task", *map(str, means.columns)], column_format(means.to_numpy().ravel())
     # In the tasks' own order: sorted by gain, the rows in sight would be only the winners.
     rows = [
-        [str(task), *_marked(scores.to_numpy(), sign, show)]
+        [plain(task), *_marked(scores.to_numpy(), sign, show)]
         for task, scores in means.head(MOST_ROWS).iterrows()
     ]
     blocks: list[Block] = []
     if INDEPENDENT in means and model != INDEPENDENT:
         gains = sign * (means[model] - means[INDEPENDENT])
+        gains = gains.mask(
+            gains.abs() <= 1e-12 * means[model].abs(), 0.0
+        )  # Ties, but for rounding.
         header.append("Gain")
         rows = [[*row, show(gain)] for row, gain in zip(rows, gains, strict=False)]
         blocks.append(_tally(gains, model))
@@ -100,11 +103,11 @@ def _tally(gains: pd.Series, model: Any) -> str:
         f"Against fitting each task alone, {model} scored better on {(gains > 0).sum():,} of "
         f"{counted(gains.count(), 'task')}"
     )
-    text += f" and worse on {len(losses):,} (worst first: {some_of(losses, 5)})." if losses else "."
+    text += f" and worse on {len(losses):,} (most on {some_of(losses, 5)})." if losses else "."
     if gains.isna().any():
         undefined = counted(gains.isna().sum(), "task")
         text += f" The score is undefined for {undefined}, for want of varied held-out rows."
-    return f"{text} One task has few held-out rows, so trust the pattern more than any one score."
+    return f"{text} Trust the pattern more than any one task's score, which rests on fewer rows."
 
 
 def method(comparison: Comparison) -> list[Block]:

@@ -7,7 +7,7 @@ from sklearn.base import is_classifier
 
 from polytask import plot
 from polytask._typing import Array
-from polytask.plot._style import view_name
+from polytask.plot._style import plain, view_name
 from polytask.plot._weights import block_norms, feature_scale, layers, similarities
 from polytask.report._blocks import (
     MOST_ROWS,
@@ -76,6 +76,8 @@ def _features(model: Any, X: Any, scale: Array) -> list[Block]:
     share = _shared_share(estimator, scale)
     if share == 0:
         used += " Its shared part is empty: every coefficient is a task's own."
+    elif share == 1:
+        used += " All belong to its shared part."
     elif share is not None:
         used += (
             f" Its shared part uses {estimator.shared_coef_.any(axis=0).sum():,}, and makes up "
@@ -104,7 +106,7 @@ def _features(model: Any, X: Any, scale: Array) -> list[Block]:
     ]
     if len(effects) > 1:
         rows = [
-            [str(task), _strongest(names, own), _strongest(names, -own)]
+            [plain(task), _strongest(names, own), _strongest(names, -own)]
             for task, own in zip(estimator.tasks_[:MOST_ROWS], effects, strict=False)
         ]
         header = ["Task", "Raise it most", "Lower it most"]
@@ -170,7 +172,7 @@ def _outliers(model: Any, X: Any, scale: Array) -> list[Block]:
     largest = np.argsort(-norms, axis=None, kind="stable")[: min(count, _MOST_FEATURES)]
     rows = [
         [
-            str(estimator.tasks_[t]),
+            plain(estimator.tasks_[t]),
             *([views[v]] if len(views) > 1 else []),
             Cell(number(norms[t, v]), bar=norms[t, v] / norms.max()),
         ]
@@ -193,7 +195,7 @@ def _outside_subspace(estimator: Any) -> list[Block]:
     total, inside = (coef**2).sum(axis=1), ((coef @ directions.T) ** 2).sum(axis=1)
     outside = np.divide(total - inside, total, out=np.zeros_like(total), where=total > 0).clip(0)
     rows = [
-        [str(estimator.tasks_[t]), Cell(f"{outside[t]:.1%}", bar=outside[t])]
+        [plain(estimator.tasks_[t]), Cell(f"{outside[t]:.1%}", bar=outside[t])]
         for t in np.argsort(-outside, kind="stable")[:_MOST_FEATURES]
     ]
     return [
@@ -225,7 +227,7 @@ def _similarity(model: Any, X: Any, scale: Array) -> list[Block]:
         return []
     names, values = estimator.tasks_[order], cosines[first, second]
     rows = [
-        [str(names[first[k]]), str(names[second[k]]), f"{values[k]:z.2f}".replace("-", "−")]
+        [plain(names[first[k]]), plain(names[second[k]]), f"{values[k]:z.2f}".replace("-", "−")]
         for k in np.argsort(-values, kind="stable")[:_MOST_PAIRS]
     ]
     drawn = "" if len(order) == len(estimator.tasks_) else f" among the {len(order)} tasks drawn"
