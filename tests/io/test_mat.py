@@ -68,6 +68,8 @@ def test_ambiguous_variables_are_listed(mat):
     path = mat(genes=A, lipids=B, outcome=Y)
     with pytest.raises(ValueError, match=r"--features and --target.*lipids \(7 x 3\)"):
         read(path)
+    with pytest.raises(ValueError, match=r"no variable is 'result'.*outcome \(7 x 1\)"):
+        read(path, features="genes", target="result")
     assert list(read(path, features="genes,lipids", target="outcome").views) == ["genes", "lipids"]
 
 

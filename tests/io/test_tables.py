@@ -11,6 +11,7 @@ from support.files import TABLE, delimited, write, write_workbook
 
 from polytask import Dataset
 from polytask.io import read
+from polytask.io._bytes import decode
 
 CLEAN = delimited(TABLE)
 COMMAS = [[cell.replace(".", ",") for cell in row] for row in TABLE]
@@ -93,6 +94,12 @@ def test_the_sheet_is_named_and_can_be_chosen(tmp_path):
 def test_another_encoding_can_be_named(tmp_path):
     path = write(tmp_path / "a.csv", "вес,y\n1,2\n".encode("cp1251"))
     assert read(path, target="y", encoding="cp1251").feature_names == ("вес",)
+
+
+@given(st.lists(st.text("−–ℓ€µüÉ°½Ж語1.", min_size=1, max_size=9), min_size=1, max_size=30))
+def test_utf8_is_never_taken_for_windows_1252(lines):
+    text = "\n".join(lines)
+    assert decode(text.encode(), None) == text
 
 
 def test_a_doubtful_mark_is_not_guessed(tmp_path):

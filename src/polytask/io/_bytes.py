@@ -1,6 +1,7 @@
 """From a path to bytes and text, and from bytes to a path."""
 
 import gzip
+import math
 import os
 import secrets
 from collections.abc import Iterator
@@ -27,13 +28,15 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(content: bytes, encoding: str | None) -> str:
+    """By the first encoding that fits. The library's own ranking is for prose, not for tables."""
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    # The threshold is on how unlike prose the text may be, and a table is not prose.
-    match = from_bytes(content, cp_isolation=encodings, threshold=10, preemptive_behaviour=False)
-    if match.best() is None:
+    fits = from_bytes(
+        content, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not fits:
         expected = encoding or "UTF-8, UTF-16 or Windows-1252"
         raise ValueError(f"This is not text in {expected}. Name its encoding with --encoding.")
-    return str(match.best())
+    return str(min(fits, key=lambda fit: fit.encoding == "cp1252"))
 
 
 @contextmanager

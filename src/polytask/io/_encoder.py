@@ -44,9 +44,6 @@ class Encoder(TransformerMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def __repr__(self) -> str:
-        return f"Encoder(<{len(self.layout.features)} features>)"
-
     @property
     def columns(self) -> dict[str, list[str]]:
         """The names of the columns that each feature becomes."""

@@ -38,6 +38,10 @@ def assign_roles(sources: list[Source], options: Options) -> tuple[Layout, set[s
     # In a .mat file the option names a variable, which the reader has turned into columns.
     named_variable = any(source.variables and source.targets for source in sources)
     if options.target and not named_variable:
+        if len(sources) == 1 and sources[0].inventory and not all(map(index.match, options.target)):
+            raise ValueError(
+                f"--target: no variable is {listed(options.target)}. {sources[0].inventory}"
+            )
         targets = index.select(options.target, "--target")
     else:
         targets = [name for source in sources for name in source.targets]

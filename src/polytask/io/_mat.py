@@ -32,17 +32,18 @@ def read_mat(content: bytes, options: Options) -> Source:
         for name, value in load_variables(content).items()
         if is_matrix(value) or is_cell(value)
     }
+    shapes = [
+        f"{name} ({'cell ' * is_cell(value)}{' x '.join(map(str, value.shape))})"
+        for name, value in stored.items()
+    ]
+    inventory = f"The file holds {', '.join(shapes[:30]) or 'no matrix or cell'}."
     try:
         variables, features, named_target = _of_one_part(stored, options)
         features, target, arrangement = _choose(variables, features, named_target, options)
     except ValueError as error:
-        shapes = [
-            f"{name} ({'cell ' * is_cell(value)}{' x '.join(map(str, value.shape))})"
-            for name, value in stored.items()
-        ]
-        held = ", ".join(shapes[:30]) or "no matrix or cell"
-        raise ValueError(f"{error} The file holds {held}.") from None
+        raise ValueError(f"{error} {inventory}") from None
     source = _source(arrangement, features, target)
+    source.inventory = inventory
     source.variables = {
         "features": tuple(features),
         "target": (target,) if target else (),

@@ -67,6 +67,7 @@ class Source:
     views: dict[str, list[str]] = field(default_factory=dict)
     categorical: set[str] = field(default_factory=set)
     absent_is_zero: bool = False
+    inventory: str = ""  # For a message: what else the file holds that an option could name.
     variables: dict[str, Any] | None = None  # The options that find a .mat file's arrays again.
 
     @property

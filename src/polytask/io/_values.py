@@ -137,8 +137,8 @@ def _check_categories(values: Array, source: Source, name: str) -> None:
         raise ValueError(f"{about} holds dates or times. Name it with --id or --drop.")
     if len(counts) > 5 and all(map(_DECORATED_NUMBER.fullmatch, counts)):
         raise ValueError(
-            f"{about} holds numbers with units or signs. Leave plain numbers in it, or name it "
-            "with --categorical or --drop."
+            f"{about} holds numbers written as text, with units, signs or separators. Leave plain "
+            "numbers in it, or name it with --categorical or --drop."
         )
     all_differ = len(counts) == counts.total() >= (3 if _ID_NAME.fullmatch(name) else 6)
     if all_differ or len(counts) > min(max(20, counts.total() / 2), MAX_CATEGORIES):

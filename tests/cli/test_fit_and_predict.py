@@ -1,0 +1,208 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.io import savemat
+from sklearn.feature_extraction.text import TfidfTransformer
+from support.files import cell
+
+import polytask
+from polytask.cli._models import NAMES
+from polytask.io import read
+from polytask.io._filler import Filler
+from polytask.model_selection import _search
+from polytask.model_selection._candidates import plan_search
+
+RIDGE = "--model ridge --set alpha=0.01 --jobs 1 --out m"
+FIT = f"fit a.csv --target y --task site --id name {RIDGE}"
+
+
+def test_fit_predict_evaluate(run, table):
+    fitted = run("fit a.csv --target y --task site --id name --out m")
+    assert "Fitting graph" in fitted.err
+    assert "one-hot coded: 'sex' (2)" in fitted.err
+    assert "60 rows, 5 features, 3 tasks" in fitted.out
+    assert "Cross-validated  mse" in fitted.out
+    predicted = run("predict m a.csv --scores")
+    assert predicted.out.startswith("name,site,y,score\n000,007,")
+    np.testing.assert_allclose(predicted.table.y, table.y, atol=0.4)
+    overall = json.loads(run("evaluate m a.csv --json").out)["overall"]
+    assert overall["mse"] == pytest.approx(((predicted.table.y - table.y) ** 2).mean())
+    assert "Zürich" in run("evaluate m a.csv").out
+    run("predict m a.csv --scores --out p.csv")
+    assert Path("p.csv").read_text(encoding="utf-8") == predicted.out
+    data = read("a.csv", target="y", task="site", id="name")
+    np.testing.assert_array_equal(polytask.load("m").predict(data.X), predicted.table.y)
+
+
+def test_columns_are_matched_by_name(run, table):
+    run(FIT)
+    expected = run("predict m a.csv").table.y
+    other = table.drop(columns=["y", "name"]).assign(note="2024-01-01").iloc[:, ::-1]
+    other = other.assign(sex=other.sex.str.upper()).rename(columns=str.upper)
+    other.to_csv("b.csv", index=False, sep=";", decimal=",")
+    assert run("predict m b.csv").table.y.equals(expected)
+    assert "target 'y' is missing" in run("evaluate m b.csv", 2).err
+    table.drop(columns="v").to_csv("b.csv", index=False)
+    assert "feature 'v' is missing" in run("predict m b.csv", 2).err
+
+
+def test_task_ids_are_the_same_at_predict(run, table):
+    run(FIT)
+    expected = run("predict m a.csv").table.y
+    numeric = table[table.site != "Zürich"]
+    numeric.assign(site=numeric.site.astype(float)).to_excel("b.xlsx", index=False)
+    np.testing.assert_array_equal(run("predict m b.xlsx").table.y, expected[numeric.index])
+    data = read("b.xlsx", target="y", task="site", id="name")
+    np.testing.assert_array_equal(polytask.load("m").predict(data.X), expected[numeric.index])
+    table.assign(site="Bern").to_csv("b.csv", index=False)
+    assert "unseen in the training data: 'Bern'" in run("predict m b.csv", 2).err
+
+
+def test_empty_cells_get_the_training_mean(run, table):
+    table.loc[:2, "u"] = table.loc[5, "y"] = np.nan
+    table.to_csv("a.csv", index=False)
+    notices = run(FIT).err
+    assert "training mean: 'u' (3)" in notices
+    assert "unlabelled: 1 of 60" in notices
+    table[:1].to_csv("empty.csv", index=False)
+    table[:1].assign(u=table.u.mean()).to_csv("mean.csv", index=False)
+    empty = run("predict m empty.csv")
+    assert "'u' (1)" in empty.err
+    assert empty.table.y[0] == pytest.approx(run("predict m mean.csv").table.y[0])
+    table[:1].assign(sex="x").to_csv("new.csv", index=False)
+    assert "new categories" in run("predict m new.csv").err
+
+
+def test_a_held_out_row_does_not_move_its_folds_means(run, table):
+    table.loc[:20, "u"] = np.nan
+    scores = []
+    for value in (0.0, 1e6):
+        table.loc[30, "u"] = value
+        table.to_csv("a.csv", index=False)
+        run(FIT)
+        scores.append(polytask.load("m")[-1].oof_scores_)
+    assert 8 <= (scores[0] == scores[1]).sum() < 15  # The other rows of that fold.
+
+
+def test_classes_keep_their_spelling(run, table):
+    table.assign(y=np.where(table.u > 0, "ill", "well")).to_csv("a.csv", index=False)
+    assert "positive class 'well'" in run(FIT).out
+    assert "positive class 'ill'" in run(FIT + " --positive ILL").out
+    predicted = run("predict m a.csv --scores").table
+    assert ((predicted.score > 0) == (predicted.y == "ill")).all()
+    assert ((table.u > 0) == (predicted.y == "ill")).mean() > 0.9
+
+
+def test_views_from_files_choose_agile(run, table):
+    table[["name", "u", "v"]].to_csv("one.csv", index=False)
+    table[["name", "w", "y", "site"]][::-1].to_csv("two.csv", index=False)
+    settings = "--set beta=0 --set gamma=1 --out m"
+    fitted = run(f"fit one.csv two.csv --id name --target site --categorical site {settings}")
+    assert "Fitting agile" in fitted.err
+    assert "4 features in 2 views, 3 tasks" in fitted.out
+    predicted = run("predict m two.csv one.csv --scores").table
+    assert list(predicted) == ["name", "site", "score_007", "score_1.0", "score_Zürich"]
+    assert (predicted.site == table.site[::-1].to_numpy()).mean() > 0.6
+
+
+def test_prefixes_hold_for_files_of_other_names(run, table):
+    for name, columns in (("one", ["u", "y"]), ("two", ["v"]), ("x", ["u"]), ("z", ["v"])):
+        table[columns].rename(columns={"v": "u"}).to_csv(f"{name}.csv", index=False)
+    run(f"fit one.csv two.csv --prefix --target y {RIDGE}")
+    expected = run("predict m one.csv two.csv").out
+    assert run("predict m two.csv one.csv").out == run("predict m x.csv z.csv").out == expected
+
+
+def test_libsvm_with_fewer_or_more_features_at_predict(run):
+    rows = [f"{'0,1' if i % 2 else '2'} {1 + i % 2}:2 {3 + i % 3}:1" for i in range(20)]
+    Path("a.svm").write_text("\n".join(rows))
+    run(f"fit a.svm --tfidf {RIDGE}")
+    for text in ("2 1:2\n1 2:1\n", "2 1:2 9:4\n1 2:1\n"):
+        Path("b.svm").write_text(text)
+        assert run("predict m b.svm").out == "0,1,2\n0,0,1\n1,1,0\n"
+        for given in (read("b.svm"), read("b.svm").X):
+            assert polytask.load("m").predict(given).tolist() == [[0, 0, 1], [1, 1, 0]]
+        assert json.loads(run("evaluate m b.svm --json").out)["overall"]["f1_micro"] == 0.8
+
+
+def test_tfidf_is_scikit_learns_within_each_view():
+    counts = sparse.csr_array(np.random.default_rng(0).poisson(0.7, (12, 7)).astype(float))
+    filler = Filler(tfidf_views=np.repeat([0, 1], [3, 4])).fit(counts[:8])
+    expected = [TfidfTransformer().fit(v[:8]).transform(v) for v in (counts[:, :3], counts[:, 3:])]
+    np.testing.assert_allclose(
+        filler.transform(counts).toarray(), sparse.hstack(expected).toarray()
+    )
+
+
+@pytest.mark.parametrize("sites", ["{a,b}", "numeric"])
+def test_sparse_rows_with_tasks_and_categories(run, sites):
+    header = f"@relation r\n@attribute x real\n@attribute c {{p,q}}\n@attribute t {sites}\n"
+    second = "b" if "b" in sites[:5] else "4"
+    rows = [
+        f"{{0 {i},{'1 q,' * (i % 3 == 0)}{f'2 {second},' * (i % 2)}3 {i / 2}}}" for i in range(20)
+    ]
+    Path("a.arff").write_text(header + "@attribute y real\n@data\n" + "\n".join(rows))
+    for extra in ("", "--drop c"):
+        run(f"fit a.arff --target y --task t {extra} {RIDGE}")
+        np.testing.assert_allclose(run("predict m a.arff").table.y, np.arange(20) / 2, atol=0.01)
+
+
+def test_mat_variables_are_remembered_and_the_part_is_not(run, table):
+    X, y = table[["u", "v"]].to_numpy(), 2 * table[["u"]].to_numpy()
+    tasks = {"train_in": cell([X[:20], X[20:40]]), "train_out": cell([y[:20], y[20:40]])}
+    savemat("a.mat", tasks | {"test_in": cell([X[40:50], X[50:]]), "note": np.ones((2, 2))})
+    run(f"fit a.mat --features train_in --target train_out {RIDGE.replace('0.01', '1e-6')}")
+    assert "--part" in run("predict m a.mat", 2).err
+    predicted = run("predict m a.mat --part test").table
+    assert predicted.task.tolist() == [1] * 10 + [2] * 10
+    np.testing.assert_allclose(predicted.out, y[40:, 0], atol=1e-3)
+    savemat("b.mat", {"in": cell([np.ones((3, 5))] * 2)})
+    assert "more features" in run("predict m b.mat", 2).err
+
+
+def test_formulas_stay_text(run, table):
+    table = table.assign(name="=" + table.name, y=np.where(table.u > 0, "@a", "-1"))
+    table.rename(columns={"y": "=1+1"}).to_csv("a.csv", index=False)
+    run(FIT.replace("--target y", "--target =1+1 --categorical =1+1"))
+    predicted = run("predict m a.csv").table
+    assert list(predicted) == ["name", "site", "'=1+1"]
+    assert (predicted.name[0], set(predicted["'=1+1"])) == ("'=000", {"'@a", "-1"})
+
+
+def test_a_model_saved_from_python(run, table):
+    X = table[["site", "u", "v"]]
+    model = polytask.MultiTaskRegressor(task_column="site").fit(X, table.y)
+    polytask.save(model, "m")
+    np.testing.assert_array_equal(run("predict m a.csv").table.target, model.predict(X))
+    assert "Overall" in run("evaluate m a.csv --target y").out
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_model_name(run, table, name, monkeypatch):
+    # Tuning has tests of its own, and takes long for eighteen models.
+    monkeypatch.setattr(_search, "plan_search", lambda model, _: plan_search(model, {}))
+    table = table[["u", "v", "w"]].abs().assign(p=table.u.abs() > 0.6, q=table.v.abs() > 0.6)
+    table.to_csv("a.csv", index=False)
+    settings = "--set tol=0.01" + " --set order=p,q" * (name == "fused")
+    run(f"fit a.csv --target p,q --view a=u,v --view b=w --model {name} {settings} --out m")
+    assert list(run("predict m a.csv").table) == ["p", "q"]
+
+
+@pytest.mark.parametrize(
+    ("values", "outcome"),
+    [
+        ([0.5, 1.5], "classification"),
+        ([0.5, 1, 2], "regression"),
+        (list(range(30)), "regression"),
+        (["a", "b", "c"], "3 classes"),
+        ([1, 2, 3], "--kind"),
+    ],
+)
+def test_the_kind_follows_the_target(run, table, values, outcome):
+    pd.DataFrame({"u": table.u, "y": np.resize(values, 60)}).to_csv("a.csv", index=False)
+    result = run(f"fit a.csv --target y {RIDGE}", status=2 * (outcome == "--kind"))
+    assert outcome in result.out + result.err

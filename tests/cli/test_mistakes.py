@@ -1,0 +1,52 @@
+import errno
+import os
+from pathlib import Path
+
+import pytest
+
+FIT = "fit a.csv --target y --task site --id name --model ridge --out m"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (FIT.replace("a.csv", "b.csv"), "b.csv: No such file"),
+        (FIT.replace("--target y", ""), "--target"),
+        (FIT.replace("--target y", "--target y,u"), "one target"),
+        (FIT + " --categorical y --kind classification", "With --task, the target has two classes"),
+        (FIT.replace("ridge", "forest"), "The models are agile"),
+        (FIT.replace("ridge", "item2"), "classification only"),
+        (FIT + " --set alpha", "NAME=VALUE"),
+        (FIT + " --set alpha=big", "alpha must be"),
+        (FIT + " --set gamma=1", "no parameter 'gamma'"),
+        (FIT + " --scoring auc", "does not suit a regressor"),
+        (FIT + " --kind classification", "holds fractions"),
+        (FIT + " --positive 1", "two classes"),
+        (FIT + " --tfidf", "negative"),
+        (FIT + " --view a=u", "In no view"),
+        (FIT + " --workers 0", "--workers must be"),
+        (FIT + " --out a.csv", "would be overwritten"),
+        (FIT + " --report none/r.html", "none: No such file"),
+        ("predict a.csv a.csv", "not a polytask model"),
+    ],
+)
+def test_one_message_and_status_2(run, table, line, message):
+    result = run(line, 2)
+    assert message in result.err.splitlines()[-1]
+    assert (result.out, os.listdir()) == ("", ["a.csv"])
+
+
+@pytest.mark.parametrize(
+    ("failure", "status"), [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "Disk full"), 2)]
+)
+def test_earlier_outputs_stay_whole(run, table, monkeypatch, failure, status):
+    def fail(_):
+        raise failure
+
+    run(FIT)
+    run("predict m a.csv --out p.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    monkeypatch.setattr(os, "fsync", fail)
+    run(FIT + " --set alpha=5", status)
+    run("predict m a.csv --scores --out p.csv", status)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

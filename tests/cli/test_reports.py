@@ -1,0 +1,28 @@
+import re
+from pathlib import Path
+
+
+def test_fit_writes_a_report_with_names_as_text(run, table):
+    table.rename(columns={"u": "<script>$a^$"}).to_csv("a.csv", index=False)
+    options = "--target y --task site --id name --model l21 --set alpha=0.1"
+    assert run(f"fit a.csv {options} --out m --report r.html").out.endswith("Report: r.html\n")
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "one-hot coded" in page
+    assert "<script>$" not in page
+
+
+def test_compare_ranks_models_and_baselines(run, table):
+    options = "--target y --task site --id name --models l21,trace_norm --set alpha=0.1"
+    printed = run(f"compare a.csv {options} --repeats 2 --report r.html").out
+    rows = [line.split() for line in printed.splitlines()[2:6]]
+    assert {row[0] for row in rows} == {"l21", "trace_norm", "independent", "pooled"}
+    assert [float(row[1]) for row in rows] == sorted(float(row[1]) for row in rows)
+    assert "trace_norm" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_the_demo_ends_with_the_path_of_its_report(run):
+    printed = run("demo").out
+    accuracies = [float(value) for value in re.findall(r"accuracy ([\d.]+)", printed)]
+    assert len(accuracies) == 2
+    assert min(accuracies) > 0.85
+    assert Path(printed.splitlines()[-1].removeprefix("Report: ")).stat().st_size > 10_000

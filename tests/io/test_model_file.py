@@ -1,0 +1,216 @@
+import errno
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from dataclasses import is_dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support.saved import FEATURES, fitted_models, make_table, outputs, read_table
+
+import polytask
+from polytask import penalties
+from polytask.io import _classes, _model_file
+from polytask.io._tree import from_tree, to_tree
+
+SAMPLES = Path(__file__).parent / "samples"
+TABLE = make_table()
+
+
+@pytest.fixture(scope="module")
+def models():
+    return fitted_models(TABLE)
+
+
+@pytest.fixture(scope="module")
+def folder(models, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for name, model in models.items():
+        polytask.save(model, folder / name)
+    return folder
+
+
+def assert_same(first, second):
+    if isinstance(first, BaseEstimator) or is_dataclass(first):
+        assert type(first) is type(second)
+        assert_same(*({k: v for k, v in vars(m).items() if k != "_state"} for m in (first, second)))
+    elif isinstance(first, dict):
+        assert first.keys() == second.keys()
+        for key in first:
+            assert_same(first[key], second[key])
+    elif isinstance(first, list | tuple):
+        assert type(first) is type(second)
+        for pair in zip(first, second, strict=True):
+            assert_same(*pair)
+    elif isinstance(first, np.ndarray):
+        np.testing.assert_array_equal(first, second, strict=True)
+    else:
+        assert first == second or repr(first) == repr(second)
+
+
+def rewritten(source, target, change):
+    """A well-formed ZIP file whose members have passed through `change`."""
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(name, old.read(name)))
+    return target
+
+
+def test_every_model_comes_back_whole(models, folder):
+    for name, model in models.items():
+        assert_same(model, polytask.load(folder / name))
+
+
+def test_a_new_process_predicts_bit_for_bit_the_same(models, folder):
+    script = (
+        "import json, pathlib, sys, polytask; from support.saved import make_table, outputs;"
+        "files = pathlib.Path(sys.argv[1]).iterdir();"
+        "print(json.dumps({f.name: outputs(polytask.load(f), make_table()) for f in files}))"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    printed = subprocess.check_output([sys.executable, "-c", script, folder], env=environment)
+    assert json.loads(printed) == {name: outputs(model, TABLE) for name, model in models.items()}
+
+
+def test_thresholds_by_task_survive(folder):
+    model, X = polytask.load(folder / "CASOClassifier"), TABLE[FEATURES]
+    positive = model.predict(X) == "yes"
+    np.testing.assert_array_equal(positive, model.decision_function(X) > [0.25, -0.5])
+    assert (positive != (model.decision_function(X) > 0)).any()
+
+
+def test_a_loaded_model_adapts_and_fits_again(models, folder):
+    old, new = models["CASORegressor"], polytask.load(folder / "CASORegressor")
+    X = TABLE[FEATURES].assign(site="Basel")
+    np.testing.assert_array_equal(old.adapt(X, TABLE.z).coef_, new.adapt(X, TABLE.z).coef_)
+    np.testing.assert_array_equal(clone(old).fit(X, TABLE.z).coef_, new.fit(X, TABLE.z).coef_)
+
+
+@pytest.mark.parametrize("version", range(1, _model_file.VERSION + 1))
+def test_samples_of_every_format_version_open(version):
+    folder = SAMPLES / f"format-{version}"
+    table = read_table(folder / "table.csv")[:6]
+    for name, expected in json.loads((folder / "outputs.json").read_text()).items():
+        actual = outputs(polytask.load(folder / f"{name}.polytask"), table)
+        for method, values in expected.items():
+            if np.asarray(values).dtype.kind == "f":  # Another machine may round otherwise.
+                np.testing.assert_allclose(actual[method], values, atol=1e-6, err_msg=name)
+            else:
+                assert actual[method] == values, name
+
+
+def test_the_samples_cover_every_class_of_ours():
+    indexes = (zipfile.ZipFile(p).read("model.json") for p in SAMPLES.glob("*/*.polytask"))
+    held = {name for index in indexes for name in re.findall(r'"class": "(\w+)"', index.decode())}
+    ours = {n for n in _classes.NAMES if _classes.class_named(n).__module__.startswith("polytask")}
+    assert set(penalties.__all__) <= ours <= held
+
+
+def test_what_cannot_be_saved_is_refused(tmp_path):
+    model = polytask.MultiTaskRegressor()
+    with pytest.raises(NotFittedError):
+        polytask.save(model, tmp_path / "m")
+    scaled = make_pipeline(StandardScaler(), model).fit(TABLE[FEATURES], TABLE.y)
+    with pytest.raises(TypeError, match="cannot hold a StandardScaler"):
+        polytask.save(scaled, tmp_path / "m")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_search_is_saved_without_its_own_scoring_function(tmp_path):
+    X, model = TABLE[FEATURES], polytask.MultiTaskRegressor(penalty=penalties.Ridge())
+    search = polytask.MultiTaskSearchCV(model, cv=2, scoring=lambda m, X, y: m.score(X, y))
+    with pytest.warns(UserWarning, match="scoring is code"):
+        polytask.save(search.fit(X, TABLE.y), tmp_path / "m")
+    np.testing.assert_array_equal(polytask.load(tmp_path / "m").predict(X), search.predict(X))
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
+def test_a_failed_save_leaves_the_earlier_file(models, tmp_path, monkeypatch, failure):
+    def fail(*arguments, **options):
+        raise failure
+
+    (tmp_path / "m").write_text("earlier")
+    monkeypatch.setattr(np.lib.format, "write_array", fail)
+    with pytest.raises(type(failure)):
+        polytask.save(models["L21"], tmp_path / "m")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"m": "earlier"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"version": 1', b'"version": 99', "version 99, newer.*Upgrade"),
+        (b'"class": "L21"', b'"class": "os.system"', "'os.system', which this release does not"),
+        (b'"n_iter_"', b'"predict"', "no attribute 'predict'"),
+        (b'"_coding"', b'"other"', "damaged"),
+    ],
+)
+def test_newer_and_foreign_content_is_refused(folder, tmp_path, old, new, message):
+    path = rewritten(folder / "L21", tmp_path / "m", lambda _, content: content.replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        polytask.load(path)
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((10**6, 10**6), "<f8"), ((1,), "|O")])
+def test_an_array_that_claims_a_huge_size_or_a_pickle(folder, tmp_path, shape, dtype):
+    stream = io.BytesIO()
+    header = {"descr": dtype, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(stream, header)
+    forged = stream.getvalue() + bytes(8)
+    path = rewritten(folder / "L21", tmp_path / "m", lambda n, c: forged if n == "0.npy" else c)
+    with pytest.raises(ValueError, match="does not match its content"):
+        polytask.load(path)
+
+
+def test_a_file_that_inflates_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "m", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model.json", bytes(2**25))
+    with pytest.raises(ValueError, match="claims to hold"):
+        polytask.load(tmp_path / "m")
+
+
+@settings(max_examples=300)
+@given(st.floats(0, 1), st.sampled_from([0, 1, 4, 10**6]), st.binary(max_size=4))
+def test_damage_is_refused_or_changes_nothing(models, folder, tmp_path_factory, place, cut, junk):
+    content = (folder / "AGILERegressor").read_bytes()
+    start = int(place * len(content))
+    path = tmp_path_factory.getbasetemp() / "damaged"
+    path.write_bytes(content[:start] + junk + content[start + cut :])
+    try:
+        outcome = polytask.load(path)
+    except ValueError as error:
+        outcome = str(error)
+    if isinstance(outcome, str):
+        assert "is not a polytask model, or is damaged" in outcome
+    else:
+        assert_same(models["AGILERegressor"], outcome)
+
+
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
+
+
+@given(
+    st.recursive(
+        LEAVES,
+        lambda inner: (
+            st.lists(inner)
+            | st.tuples(inner, inner)
+            | st.dictionaries(st.tuples(st.integers()) | st.text(), inner)
+        ),
+        max_leaves=8,
+    )
+)
+def test_plain_values_come_back(value):
+    text = json.dumps(to_tree(value, []), allow_nan=False)
+    assert repr(from_tree(json.loads(text), None)) == repr(value)

@@ -1,0 +1,106 @@
+"""A small fitted model of every class that a model file can hold.
+
+When the format's version rises, write samples of the new one, and keep the old:
+
+    python tests/support/saved.py tests/io/samples/format-2
+"""
+
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn import model_selection
+from sklearn.base import is_classifier
+
+import polytask
+from polytask import metrics, penalties
+from polytask.cli import main
+from polytask.model_selection import TaskKFold
+
+FEATURES = ["a", "b", "c", "d"]
+VIEWS = {"first": ["a", "b"], "second": slice(2, 4)}
+
+
+def make_table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(size=(36, 4)).round(3), columns=FEATURES)
+    table["site"] = ["Bern", "Zürich", "007"] * 12
+    table["colour"] = rng.choice(["red", "green"], 36)
+    table["y"] = (table.a - table.c + rng.normal(size=36) / 9).round(3)
+    table["z"] = table.b + table.y
+    table["sick"] = np.where(table.y > 0, "yes", "no")
+    table["old"] = np.where(table.d > 0.5, "yes", "no")
+    return table
+
+
+def fitted_models(table):
+    """By name. Regressors take the long layout, and classifiers the wide one."""
+    wide, long = table[FEATURES], table[[*FEATURES, "site"]]
+    models = {}
+    families = ("AGILE", "ASO", "CASO", "CoMVL", "CSLMVMT", "MFM", "MultiTask")
+    for name in ["IteM2Classifier"] + [
+        f + k for f in families for k in ("Classifier", "Regressor")
+    ]:
+        model = getattr(polytask, name)(standardize=True, tol=1e-2)
+        options = {"views": VIEWS, "rank": 2}
+        model.set_params(**{key: options[key] for key in options if key in model.get_params()})
+        if is_classifier(model):
+            model.set_params(threshold={"sick": 0.25, "old": -0.5})
+            models[name] = model.fit(wide, table[["sick", "old"]])
+        else:
+            models[name] = model.set_params(task_column="site").fit(long, table.y)
+    for name in penalties.__all__:
+        options = {
+            "Fused": {"order": ["z", "y"]},
+            "Graph": {"alpha": np.inf, "edges": [("y", "z")]},
+        }
+        penalty = getattr(penalties, name)(**options.get(name, {}))
+        models[name] = polytask.MultiTaskRegressor(penalty=penalty).fit(wide, table[["y", "z"]])
+    ridge = polytask.MultiTaskClassifier(penalty=penalties.Ridge(), tol=1e-2)
+    for name, options, y in (
+        ("search", {"cv": TaskKFold(2), "scoring": "f1_macro"}, table[["sick", "old"]]),
+        (
+            "grid",
+            {"cv": model_selection.KFold(2), "scoring": metrics.get_scorer("auc")},
+            table.site,
+        ),
+    ):
+        grid = {"penalty__alpha": [0.1, 1.0]} if name == "grid" else None
+        models[name] = polytask.MultiTaskSearchCV(ridge, grid, **options).fit(wide, y)
+    models["summary"] = polytask.Summary.from_data(long, table.sick, task_column="site")
+    return models
+
+
+def outputs(model, table):
+    """What a model says about the table, as JSON values."""
+    if isinstance(model, polytask.Summary):
+        model = polytask.MultiTaskClassifier(
+            penalty=penalties.Ridge(alpha=1.0), loss="squared", task_column="site", tol=1e-14
+        ).fit_summary(model)
+    X = table[list(getattr(model, "feature_names_in_", table.columns))]
+    methods = ("predict", "decision_function", "predict_proba", "transform")
+    return {m: np.asarray(getattr(model, m)(X)).tolist() for m in methods if hasattr(model, m)}
+
+
+def read_table(path):
+    return pd.read_csv(path, dtype={"site": str})
+
+
+def write_samples(folder):
+    folder.mkdir(parents=True)
+    table = make_table()
+    table.to_csv(folder / "table.csv", index=False)
+    for name, model in fitted_models(table).items():
+        polytask.save(model, folder / f"{name}.polytask")
+    options = "--target sick --task site --drop y,z,old --model ridge --tfidf --out"
+    with suppress(SystemExit):
+        main(["fit", str(folder / "table.csv"), *options.split(), str(folder / "command.polytask")])
+    said = {p.stem: outputs(polytask.load(p), table[:6]) for p in sorted(folder.glob("*.polytask"))}
+    (folder / "outputs.json").write_text(json.dumps(said) + "\n")
+
+
+if __name__ == "__main__":
+    write_samples(Path(sys.argv[1]))
