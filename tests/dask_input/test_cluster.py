@@ -103,18 +103,26 @@ class CountedArray(np.ndarray):
         return np.asarray(self).__reduce_ex__(protocol)
 
 
-@pytest.mark.parametrize("search", [False, True])
-def test_killing_a_worker_in_the_middle_changes_nothing(client, tmp_path, search):
+def fit_calm_and_with_a_kill(client, model, folder):
     case = make_case("long", awkward=True, n=80)
-    model = AGILERegressor(task_column=0, views=[2, 4])
-    model = MultiTaskSearchCV(model, GRID, cv=3) if search else model
     X, y = in_chunks(12, case.X, case.y)
-    client.wait_for_workers(2)
     workers = set(client.nthreads())
     calm = clone(model).fit(X, y)
-    disturbed = clone(model).fit(logged(X, tmp_path, kill_at=X.npartitions // 2), y)
-    assert (tmp_path / "killed").exists()
-    assert len(workers - set(client.nthreads())) == 1
+    disturbed = clone(model).fit(logged(X, folder, kill_at=X.npartitions // 2), y)
+    assert (len(workers), len(workers - set(client.nthreads()))) == (2, 1)
     assert_array_equal(disturbed.predict(case.X), calm.predict(case.X))
-    if search:
-        assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (disturbed, calm)))
+    return calm, disturbed
+
+
+def test_killing_a_worker_in_the_middle_of_a_fit_changes_nothing(client, tmp_path):
+    model = AGILERegressor(task_column=0, views=[2, 4])
+    calm, disturbed = fit_calm_and_with_a_kill(client, model, tmp_path)
+    assert disturbed.objective_ == calm.objective_
+
+
+def test_killing_a_worker_in_the_middle_of_a_search_changes_nothing(tmp_path):
+    search = MultiTaskSearchCV(AGILERegressor(task_column=0, views=[2, 4]), GRID, cv=3)
+    # A cluster of its own: on a busy machine, Dask may give up on replacing a killed worker.
+    with two_workers() as client, dask.config.set(scheduler=client):
+        searches = fit_calm_and_with_a_kill(client, search, tmp_path)
+    assert_array_equal(*(search.cv_results_["mean_test_score"] for search in searches))

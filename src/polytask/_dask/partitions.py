@@ -44,6 +44,12 @@ def whole_rows(X: Any) -> Any:
     return X.rechunk({1: -1} if np.isnan(X.shape[0]) else {0: "auto", 1: -1})
 
 
+def partitions(values: Any) -> list[Delayed]:
+    # Optimised apart, X and y would each get a copy of the tasks that read or generate both.
+    parts = whole_rows(values).to_delayed(optimize_graph=False)
+    return list(parts.ravel()) if isinstance(values, da.Array) else parts
+
+
 def require_table(X: Any) -> None:
     if not is_dask(X):
         raise ValueError(
@@ -91,11 +97,10 @@ def _split(values: Any) -> _Split:
             numbers = np.asarray(values)
             values = np.array(values, dtype=object) if numbers.dtype.kind == "U" else numbers
         return _Split([values], (count_rows(values),))
-    # Optimised apart, X and y would each get a copy of the tasks that read or generate both.
     values = whole_rows(values)
-    parts = values.to_delayed(optimize_graph=False)
+    parts = partitions(values)
     if isinstance(values, da.Array):
-        return _Split(list(parts.ravel()), None if np.isnan(values.shape[0]) else values.chunks[0])
+        return _Split(parts, None if np.isnan(values.shape[0]) else values.chunks[0])
     return _Split(parts, None, values.divisions if values.known_divisions else None)
 
 
@@ -112,7 +117,7 @@ def _recut(name: str, split: _Split, lengths: tuple[int, ...]) -> _Split:
             _rows_of(split.parts[i], max(start - starts[i], 0), end - starts[i])
             for i in np.flatnonzero(np.maximum(starts, start) < np.minimum(ends, end))
         ] or [_rows_of(split.parts[0], 0, 0)]
-        parts.append(pieces[0] if len(pieces) == 1 else dask.delayed(_joined)(*pieces))
+        parts.append(pieces[0] if len(pieces) == 1 else dask.delayed(joined)(*pieces))
     return _Split(parts, lengths)
 
 
@@ -122,7 +127,9 @@ def _rows_of(values: Any, start: int, stop: int) -> Any:
     return getattr(values, "iloc", values)[int(start) : int(stop)]
 
 
-def _joined(*pieces: Any) -> Any:
+def joined(*pieces: Any) -> Any:
+    if len(pieces) == 1:
+        return pieces[0]
     if sparse.issparse(pieces[0]):
         return sparse.vstack(pieces)
     return np.concatenate(pieces) if isinstance(pieces[0], np.ndarray) else pd.concat(pieces)

@@ -2,6 +2,7 @@
 
 import copy
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import dask
@@ -10,7 +11,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polytask._dask.partitions import aligned, count_rows, require_table, whole_rows
+from polytask._dask import is_dask
+from polytask._dask.partitions import count_rows, joined, partitions, require_table, whole_rows
 from polytask._typing import Array
 
 
@@ -30,14 +32,17 @@ def map_rows(model: Any, method: str, X: Any) -> da.Array:
     return da.concatenate(
         [
             da.from_delayed(apply(part), (length, *empty.shape[1:]), meta=empty)
-            for (part,), length in zip(aligned(X, {}), lengths, strict=True)
+            for part, length in zip(partitions(X), lengths, strict=True)
         ]
     )
 
 
 def gather(*values: Any) -> tuple[Any, ...]:
     """Compute predictions, labels and weights together; values in memory pass through."""
-    return dask.compute(*values, traverse=False, optimize_graph=False)
+    # Dask warns when arrays and frames are computed together, but not for their partitions.
+    lazy = [partitions(value) if is_dask(value) else [value] for value in values]
+    computed = iter(dask.compute(*chain(*lazy), traverse=False))
+    return tuple(joined(*islice(computed, len(parts))) for parts in lazy)
 
 
 def _apply(function: Any, empty: Array, X: Any) -> Array:
