@@ -23,7 +23,7 @@ from polytask import (
     metrics,
     penalties,
 )
-from polytask.model_selection import TaskKFold, _search
+from polytask.model_selection import TaskKFold
 
 GRID = {"beta": [0.01, 1.0, 0.1]}
 
@@ -199,11 +199,22 @@ def test_a_weight_of_zero_removes_a_row_and_containers_do_not_matter():
         assert search.fit(X, case.y, weight).best_score_ == pytest.approx(expected, rel=1e-4)
 
 
-def test_scores_too_many_to_keep_are_computed_again(monkeypatch):
-    case, search = make_case(), search_of(CASORegressor(tol=1e-10), cv=KFold(3))
-    kept = search.fit(case.X, case.y).oof_scores_
-    monkeypatch.setattr(_search, "_MAX_KEPT_SCORES", 0)
-    np.testing.assert_allclose(search.fit(case.X, case.y).oof_scores_, kept, atol=1e-3)
+@pytest.mark.parametrize("signal", [1.0, 0.03])
+def test_screening_saves_iterations_and_keeps_the_choice(signal):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 5)) @ rng.normal(size=(5, 5))
+    y = signal * X[:, :1] + rng.normal(size=(6000, 3))
+    rough, full = (
+        search_of(
+            MultiTaskRegressor(penalty=penalties.TraceNorm()), None, cv=KFold(2), screening=s
+        ).fit(X, y)
+        for s in (True, False)
+    )
+    assert not rough.cv_results_["screened"][rough.best_index_]
+    assert not full.cv_results_["screened"].any()
+    assert rough.best_score_ == pytest.approx(full.best_score_, rel=2e-4)
+    if signal == 1:
+        assert rough.cv_results_["mean_n_iter"].sum() < full.cv_results_["mean_n_iter"].sum()
 
 
 def test_progress_goes_to_standard_error(capsys):

@@ -44,6 +44,7 @@ def tabulate(
         "sem_test_score": spread / np.sqrt(max(judged.shape[1] - 1, 1)),
         "rank_test_score": rankdata(-np.nan_to_num(mean, nan=-np.inf), "min").astype(np.int32),
         "converged": gather("converged").all(axis=1),
+        "screened": gather("screened").any(axis=1),
         "mean_n_iter": gather("n_iter").mean(axis=1),
         "mean_fit_time": gather("seconds").mean(axis=1),
     }

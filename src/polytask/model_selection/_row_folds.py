@@ -72,12 +72,6 @@ class RowFolds(Folds):
         if not self.n_splits:
             raise ValueError("cv gave no split. If it is a generator, it was used up: pass a list.")
 
-    @property
-    def n_held_out(self) -> int:
-        """How many scores one candidate gives over all folds."""
-        width = len(self.tasks) if self._row_task is None else 1
-        return width * sum(len(test) for _, test in self.splits)
-
     def training(self, model: Any, fold: int | None) -> TrainingData:
         rows = self.final_rows if fold is None else self.splits[fold][0]
         X, y, weight = (take_rows(a, rows) for a in (self.X, self.y, self.weight))

@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -24,10 +25,6 @@ from polytask.model_selection._results import choose, notices, tabulate
 from polytask.model_selection._row_folds import RowFolds
 from polytask.model_selection._steps import last_step, prefix
 from polytask.model_selection._summary_folds import SummaryFolds, squared_error
-
-# Held-out scores are kept for all candidates up to this many (128 MB). Beyond it, those of the
-# chosen candidate are computed again.
-_MAX_KEPT_SCORES = 2**24
 
 
 def _offers(method: str) -> Callable[[Any], bool]:
@@ -56,6 +53,9 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         "one_se" takes the most regularised candidate within one standard error of the best.
     tune_thresholds : bool, default=True
         With "f1_macro" or "f1_micro", set each task's `threshold` from out-of-fold scores.
+    screening : bool, default=True
+        Rank the candidates at a gap of 100 times `tol` (at most 0.01), and take only the leaders
+        to `tol`. False takes every candidate there.
     verbose : int, default=0
         Above 0, show a progress bar on standard error.
 
@@ -86,6 +86,7 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         random_state: Any = 0,
         selection: str = "best",
         tune_thresholds: bool = True,
+        screening: bool = True,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -96,6 +97,7 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.random_state = random_state
         self.selection = selection
         self.tune_thresholds = tune_thresholds
+        self.screening = screening
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -174,6 +176,7 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
             estimator._check_parameters()
         check_choice("selection", self.selection, ("best", "one_se"))
         check_flag("tune_thresholds", self.tune_thresholds)
+        check_flag("screening", self.screening)
         if summed:  # Sums over rows give only the squared error; for classes, on ±1.
             return METRICS["mse"]
         if callable(self.scoring):
@@ -189,13 +192,26 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         threshold = prefix(self.estimator) + "threshold"
         tunes = self.tune_thresholds and name in ("f1_macro", "f1_micro")
         tunes = tunes and not any(threshold in c.setting for c in plan.candidates)
-        keep = rows is not None and rows.n_held_out * len(plan.candidates) <= _MAX_KEPT_SCORES
-
-        trials = self._try(folds, plan, keep or tunes)
-        thresholds = self._tune_thresholds(rows, trials) if rows and tunes else None
         chosen = [self._explicit(candidate) for candidate in plan.candidates]
-        index = choose(plan.candidates, tabulate(plan.candidates, chosen, trials), self.selection)
-        candidate = plan.candidates[index]
+        trials: dict[int, list[Trial]] = {}
+        thresholds: dict[int, dict[Any, float]] = {}
+
+        # All candidates are tried, then the leaders again in full until the chosen one is done.
+        chains, first = plan.chains, True
+        while chains:
+            whole = not first or len(chosen) == 1
+            fresh = self._try(folds, plan, chains, tunes or whole, self.screening and not whole)
+            if rows is not None and tunes:
+                thresholds |= self._tune_thresholds(rows, fresh)
+            trials |= fresh
+            results = tabulate(plan.candidates, chosen, [trials[i] for i in range(len(chosen))])
+            index = choose(plan.candidates, results, self.selection)
+            leaders = np.argsort(results["rank_test_score"], kind="stable")[:2].tolist()
+            due = {i for i in (index, *(leaders if first else ())) if results["screened"][i]}
+            if rows is not None and trials[index][0].output is None:
+                due.add(index)  # Keeping all candidates' held-out scores would take much memory.
+            chains, first = [[i] for i in sorted(due)], False
+        table = [trials[i] for i in range(len(chosen))]
 
         model = configured(self.estimator, chosen[index])
         with one_blas_thread():
@@ -203,7 +219,7 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
             if self.param_grid is None:
                 chosen = [self._absolute(model, prepared, c) for c in plan.candidates]
                 model.set_params(**chosen[index])
-            if thresholds is not None:
+            if thresholds:
                 by_task = {task: thresholds[index][task] for task in prepared.data.tasks.tolist()}
                 model.set_params(**{threshold: by_task})
             final = _refit(last_step(model), prepared)
@@ -211,29 +227,29 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         for stale in ("oof_scores_", "cv_metrics_"):
             vars(self).pop(stale, None)
         if rows is not None:
-            own = trials[index]
-            if own[0].output is None:
-                own = self._try(folds, Plan([candidate], [[0]]), True)[0]
-            outputs = [trial.output for trial in own]
+            outputs = [trial.output for trial in table[index]]
             self.oof_scores_, self.cv_metrics_ = (
                 rows.out_of_fold(outputs),
                 rows.every_metric(outputs),
             )
-        self.cv_results_ = tabulate(plan.candidates, chosen, trials)
+        self.cv_results_ = tabulate(plan.candidates, chosen, table)
         self.best_estimator_, self.best_params_, self.best_index_ = model, chosen[index], index
         self.best_score_ = float(self.cv_results_["mean_test_score"][index])
         self.scoring_, self.n_splits_ = name, folds.n_splits
-        return notices(trials, final, last_step(model))
+        return notices(table, final, last_step(model))
 
-    def _try(self, folds: Folds, plan: Plan, keep: bool) -> list[list[Trial]]:
+    def _try(
+        self, folds: Folds, plan: Plan, chains: list[list[int]], keep: bool, screen: bool
+    ) -> dict[int, list[Trial]]:
         """Trials by candidate and fold."""
-        work = [(fold, chain) for fold in range(folds.n_splits) for chain in plan.chains]
+        work = [(fold, chain) for fold in range(folds.n_splits) for chain in chains]
         jobs = [
-            (folds, self.estimator, [plan.candidates[i] for i in chain], fold, keep)
+            (folds, self.estimator, [plan.candidates[i] for i in chain], fold, keep, screen)
             for fold, chain in work
         ]
-        trials: list[list[Any]] = [[None] * folds.n_splits for _ in plan.candidates]
-        for job, walked in run_jobs(walk, jobs, self.n_jobs, "Tuning" if self.verbose else None):
+        trials: dict[int, list[Any]] = {i: [None] * folds.n_splits for _, c in work for i in c}
+        title = "Tuning" if self.verbose and chains is plan.chains else None
+        for job, walked in run_jobs(walk, jobs, self.n_jobs, title):
             fold, chain = work[job]
             for i, trial in zip(chain, walked, strict=True):
                 trials[i][fold] = trial
@@ -241,12 +257,13 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         return trials
 
     def _tune_thresholds(
-        self, rows: RowFolds, trials: list[list[Trial]]
+        self, rows: RowFolds, trials: dict[int, list[Trial]]
     ) -> dict[int, dict[Any, float]]:
         """Each candidate's thresholds by task. Its trials are scored anew, with thresholds."""
-        jobs = [(rows, [trial.output for trial in row]) for row in trials]
-        thresholds = {}
-        for i, (own, outputs, scores) in run_jobs(RowFolds.tune_thresholds, jobs, self.n_jobs):
+        jobs = [(rows, [trial.output for trial in row]) for row in trials.values()]
+        thresholds, indices = {}, list(trials)
+        for job, (own, outputs, scores) in run_jobs(RowFolds.tune_thresholds, jobs, self.n_jobs):
+            i = indices[job]
             thresholds[i] = dict(zip(rows.tasks.tolist(), own.tolist(), strict=True))
             trials[i] = [
                 replace(trial, score=score, output=output)
