@@ -85,6 +85,10 @@ def bbc(folder: Path) -> Dataset:
     return _tfidf(read(folder / "multi-view" / "BBC4view_685.mat"))
 
 
+def bbc_frequent(folder: Path) -> Dataset:
+    return frequent_terms(read(folder / "multi-view" / "BBC4view_685.mat"))
+
+
 def school(folder: Path) -> Dataset:
     return drop_constant_features(read(folder / "per-task" / "school.mat"))
 
