@@ -1,10 +1,11 @@
 """Runs in adelie's own environment: fits one saved problem for each line of JSON that it reads.
 
-Usage: python adelie_server.py FOLDER. The block designs are built once, outside any timing.
+Usage: python adelie_server.py FOLDER
 """
 
 import json
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import adelie
@@ -13,28 +14,35 @@ from scipy import sparse
 from timing import peak_megabytes
 
 
-def main(folder: Path) -> None:
-    data = np.load(folder / "problem.npz")
-    X, y, tasks = data["X"], data["y"], data["tasks"]
-    n_tasks, d = tasks.max() + 1, X.shape[1]
-    # Centring each task removes its intercept, and the scaling turns its sum into a mean.
-    rows = [tasks == t for t in range(n_tasks)]
-    blocks = [(X[r] - X[r].mean(axis=0)) / np.sqrt(r.sum()) for r in rows]
-    target = np.concatenate([(y[r] - y[r].mean()) / np.sqrt(r.sum()) for r in rows])
-    by_feature = np.arange(n_tasks * d).reshape(n_tasks, d).T.ravel()
-    matrix = sparse.block_diag(blocks, format="csc")[:, by_feature].sorted_indices()
-    dense = matrix.toarray(order="F")
-    # Its own block-diagonal class cannot serve groups that span the blocks.
-    designs = {
-        "sparse": lambda threads: adelie.matrix.sparse(matrix, n_threads=threads),
-        "dense": lambda threads: adelie.matrix.dense(dense, n_threads=threads),
-    }
+def block_design(X: np.ndarray, y: np.ndarray, tasks: np.ndarray) -> tuple:
+    """One column a feature and task, from rows sorted by task, with a single copy of X.
 
-    def fit(design: str, path: list[float], tol: float, threads: int) -> np.ndarray:
+    adelie's own block-diagonal class cannot serve groups that span the blocks.
+    """
+    (n, d), starts = X.shape, np.searchsorted(tasks, np.arange(tasks[-1] + 2))
+    values, target = np.array(X, order="F"), y.copy()
+    for start, stop in pairwise(starts):
+        # Centring a task removes its intercept, and the scaling turns its sum into a mean.
+        for block in (values[start:stop], target[start:stop]):
+            block -= block.mean(axis=0)
+            block *= (stop - start) ** -0.5
+    indptr = np.append(np.arange(d)[:, None] * n + starts[:-1], n * d).astype(np.int32)
+    indices = np.tile(np.arange(n, dtype=np.int32), d)
+    return sparse.csc_matrix((values.ravel("F"), indices, indptr)), target
+
+
+def main(folder: Path) -> None:
+    problem = dict(np.load(folder / "problem.npz"))
+    d, ready = problem["X"].shape[1], block_design(**problem)
+
+    def fit(dense: bool, path: list, tol: float, threads: int, build: bool = True) -> np.ndarray:
+        matrix, target = block_design(**problem) if build else ready
         state = adelie.grpnet(
-            designs[design](threads),
+            adelie.matrix.dense(matrix.toarray(order="F"), n_threads=threads)
+            if dense
+            else adelie.matrix.sparse(matrix, n_threads=threads),
             adelie.glm.gaussian(target),
-            groups=np.arange(d) * n_tasks,
+            groups=np.arange(d) * (matrix.shape[1] // d),
             penalty=np.ones(d),
             lmda_path=np.array(path) / len(target),
             tol=tol,
@@ -43,7 +51,7 @@ def main(folder: Path) -> None:
             n_threads=threads,
             progress_bar=False,
         )
-        return state.betas[-1].toarray().reshape(d, n_tasks).T
+        return state.betas[-1].toarray().reshape(d, -1).T
 
     for line in sys.stdin:
         task, settings = json.loads(line)

@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -125,23 +124,25 @@ def rows_by_task() -> Iterator[list[Any]]:
             choices = {}
             for steps in (1, 5):  # A short path of warm starts can beat a single solve.
                 path = np.geomspace(judge.alpha_max, alpha, steps + 1)[1:].tolist()
-                save = partial(ask, "save", design="sparse", path=path, threads=1)
+                save = partial(ask, "save", dense=False, path=path, threads=1)
                 tol = judge.loosest(lambda tol, save=save: save(tol=tol), alpha)
-                for design, threads in product(("sparse", "dense"), (1, 2)):
-                    settings = {"design": design, "path": path, "tol": tol, "threads": threads}
-                    choices[threads, f"{design}, {steps}-step path"] = settings
+                for design in ("sparse", "dense"):
+                    settings = {"dense": design == "dense", "path": path, "tol": tol}
+                    choices[f"{design}, {steps}-step path"] = settings
             kept = int(own_job().any(axis=0).sum())
             for threads in (1, 2):
+                fits = {k: partial(ask, threads=threads, **s) for k, s in choices.items()}
+                best = fastest({k: partial(fit, "time") for k, fit in fits.items()}, threads)
+                assert judge.relative_gap(fits[best]("save"), alpha) <= GAP
                 jobs = {
-                    k: partial(ask, "time", **s) for (t, k), s in choices.items() if t == threads
+                    "polytask": own_job,
+                    "adelie": partial(fits[best], "time"),
+                    "adelie, design built": partial(fits[best], "time", build=False),
                 }
-                best = fastest(jobs, threads)
-                settings = choices[threads, best]
-                assert judge.relative_gap(ask("save", **settings), alpha) <= GAP
-                pair = {"polytask": own_job, "adelie": jobs[best]}
-                own, other = median_seconds(pair, threads=threads).values()
-                megabytes = f"{peak_megabytes(own_job):.0f} / {ask('memory', **settings):.0f}"
-                yield [share, kept, threads, 1e3 * own, 1e3 * other, own / other, megabytes, best]
+                times = [1e3 * t for t in median_seconds(jobs, threads=threads).values()]
+                ratios = [times[0] / other for other in times[1:]]
+                megabytes = f"{peak_megabytes(own_job):.0f} / {fits[best]('memory'):.0f}"
+                yield [share, kept, threads, *times, *ratios, megabytes, best]
 
 
 def ours(judge: Judge, alpha: float, X: np.ndarray, y: np.ndarray, **options: Any) -> Job:
@@ -185,5 +186,5 @@ def run(folder: Path) -> None:
         peers = ["scikit-learn, ms", "skglm, ms", "ratio to the faster"]
         print_table([*setting, *peers, "peak MB, in that order"], shared_rows())
         print(f"L21 with rows by task: 10 tasks of 60 to 300 rows, 1,000 features, gap {GAP:g}\n")
-        peers = ["adelie, ms", "ratio", "peak MB, in that order", "adelie's best design"]
-        print_table([*setting, *peers], rows_by_task())
+        peers = ["adelie, ms", "adelie on a ready design, ms", "ratio", "ratio to the latter"]
+        print_table([*setting, *peers, "peak MB, ours / its", "its best settings"], rows_by_task())

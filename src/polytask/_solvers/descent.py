@@ -55,11 +55,12 @@ class QuadraticModel:
         coef: Array,
         penalty: ElasticNorm,
         enough: Callable[[int, float], bool],
+        extrapolate: bool,
     ) -> tuple[Array, Array]:
         """New coefficients and the change of intercepts, from g (n x k) at `coef` (T x features).
 
         `enough` is given the passes made, and the last one's move relative to the first's. Only
-        the first pass, which is not extrapolated, is sure to descend.
+        without extrapolation is the result sure to be lower.
         """
         gradient = gradient / self._unit
         weight, ridge = penalty.weight / self._unit, penalty.ridge / self._unit
@@ -78,10 +79,10 @@ class QuadraticModel:
             return image, move
 
         image, first_move = sweep(point, 1)
-        anderson, metric = Anderson(memory=5), np.sqrt(curvatures).ravel()
+        anderson, metric = Anderson(memory=10), np.sqrt(curvatures).ravel()
         passes, move = 1, first_move
         while move > 0 and passes < _MAX_PASSES and not enough(passes, move / first_move):
-            if passes == 1:
+            if passes == 1 or not extrapolate:
                 point = image
             else:
                 point = anderson.next_point(image, metric * (image[coefs] - point[coefs]))

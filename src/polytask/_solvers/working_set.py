@@ -49,7 +49,7 @@ class _WorkingSet:
         self._scores = np.zeros_like(term.rows.y)
         self._residuals = self._residuals_at(self._scores, self._point.solution.intercept)
         self._features = np.empty(0, dtype=np.intp)
-        self._stuck = False
+        self._cautious = False
         warm = isinstance(state, Solution) and state.coef.shape == self._slope.shape
         if warm and self._gap() > tol:
             scores = term.rows.design.scores(state.coef)
@@ -66,7 +66,11 @@ class _WorkingSet:
 
         start = old.coef[:, features]
         target, shift = self._model.minimize(
-            rows.shares * self._residuals, start, self._penalty, self._stopping_rule(settled)
+            rows.shares * self._residuals,
+            start,
+            self._penalty,
+            self._stopping_rule(settled),
+            not self._cautious,
         )
         move = target - start
         score_move = self._model.design.scores(move)
@@ -77,9 +81,9 @@ class _WorkingSet:
             if self._move_if_better(coef, scores, old.intercept + length * shift):
                 break
         stuck = length < 1e-9 or not (move.any() or shift.any())
-        if stuck and self._stuck:  # Even a plain pass gains nothing.
+        if stuck and self._cautious:
             self._point = replace(self._point, final=True)
-        self._stuck = stuck
+        self._cautious = stuck or length < 1e-3  # The extrapolation may have led uphill.
 
     def check(self) -> Checkpoint:
         return self._point
@@ -123,9 +127,7 @@ class _WorkingSet:
         needed = min(0.3 * self._tol / max(self._gap(), _ROUNDING), 0.5)
         useful = 0.01 if settled else 0.2
         free_passes = 0.5 * self._slope.shape[1] / len(self._features)
-        return lambda passes, move: (
-            self._stuck or move <= needed or (move <= useful and passes >= free_passes)
-        )
+        return lambda passes, move: move <= needed or (move <= useful and passes >= free_passes)
 
     def _weights(self) -> Array:
         """ℓ″ times the row's share, kept off zero so that the model has a minimum."""

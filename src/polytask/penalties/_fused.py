@@ -35,7 +35,7 @@ class Fused(PenaltyRecipe):
     _GRID: ClassVar[Grid] = {
         "alpha": (3.0, 0.1),
         "beta": (100.0, 3.0, 0.1),
-        "gamma": (20.0, 6.0, 2.0, 0.6, 0.15, 0.03, 0.005),
+        "gamma": (25.0, 8.0, 3.0, 1.0, 0.2, 0.03),
     }
 
     def _check(self) -> None:

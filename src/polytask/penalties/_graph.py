@@ -37,8 +37,8 @@ class Graph(PenaltyRecipe):
     edges: Sequence[Sequence[Any]] | None = None
 
     _GRID: ClassVar[Grid] = {
-        "alpha": (1000.0, 100.0, 20.0, 5.0, 1.0, 0.2, 0.02),
-        "beta": (300.0, 30.0, 3.0, 0.3, 0.02),
+        "alpha": (30.0, 5.0, 1.0, 0.2, 0.03, 0.002),
+        "beta": (30.0, 8.0, 2.0, 0.3, 0.02),
     }
 
     def _grid(self) -> Grid:

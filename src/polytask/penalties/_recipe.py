@@ -15,8 +15,8 @@ Values: TypeAlias = Mapping[str, float]  # By the name of a strength.
 
 # A norm's default strength, as a share of the least at which the model is zero.
 NORM_SHARE = 0.02
-NORM_GRID = (30.0, 12.0, 5.0, 2.2, 1.0, 0.4, 0.15, 0.05, 0.015, 0.005)
-RIDGE_GRID = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.05, 0.005)
+NORM_GRID = (30.0, 15.0, 8.0, 4.0, 2.0, 1.0, 0.4, 0.15, 0.05, 0.015)
+RIDGE_GRID = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02, 0.003)
 
 
 @dataclass(frozen=True, eq=False)

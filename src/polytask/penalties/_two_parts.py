@@ -48,8 +48,8 @@ class TwoPartRecipe(PenaltyRecipe):
     _SHARED: ClassVar[Norm]
     _OUTLIER: ClassVar[Norm]
     _GRID: ClassVar[Grid] = {
-        "gamma": (8.0, 1.5, 1.0, 0.6),
-        "alpha": (25.0, 8.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.006),
+        "gamma": (3.0, 1.3, 0.9, 0.55),
+        "alpha": (20.0, 10.0, 4.5, 2.0, 0.6, 0.15, 0.025),
     }
 
     def _check(self) -> None:
