@@ -51,7 +51,7 @@ def tuning(model: Any) -> list[Block]:
             and profile.values[profile.chosen] not in bounds
         ):
             neighbour = profile.candidates[1 if profile.chosen == 0 else last - 1]
-            if scores[search.best_index_] - scores[neighbour] > error:
+            if scores[search.best_index_] - scores[neighbour] > 2 * error:
                 text = (
                     f"The chosen {profile.name} is at the end of its range, where the score "
                     "is still improving."
