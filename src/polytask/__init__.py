@@ -1,24 +1,57 @@
 """Learn many related prediction tasks at once."""
 
 from importlib import import_module
-from typing import Any
+from importlib.metadata import version
+from types import ModuleType
 
-_HOMES = {
-    "Dataset": "_dataset",
-    "MultiTaskSearchCV": "model_selection",
-    "compare": "model_selection",
-    "save": "io",
-    "load": "io",
-    "Summary": "_summary",
-    "IteM2Classifier": "_estimators.item2",
-} | {
-    model + kind: f"_estimators.{model.lower()}"
-    for model in ("AGILE", "CASO", "ASO", "MultiTask", "CoMVL", "CSLMVMT", "MFM")
-    for kind in ("Classifier", "Regressor")
-}
+from polytask import datasets, io, metrics, model_selection, penalties, preprocessing
+from polytask._dataset import Dataset
+from polytask._estimators.agile import AGILEClassifier, AGILERegressor
+from polytask._estimators.aso import ASOClassifier, ASORegressor
+from polytask._estimators.caso import CASOClassifier, CASORegressor
+from polytask._estimators.comvl import CoMVLClassifier, CoMVLRegressor
+from polytask._estimators.cslmvmt import CSLMVMTClassifier, CSLMVMTRegressor
+from polytask._estimators.item2 import IteM2Classifier
+from polytask._estimators.mfm import MFMClassifier, MFMRegressor
+from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
+from polytask._summary import Summary
+from polytask.io import load, save
+from polytask.model_selection import MultiTaskSearchCV, compare
+
+__version__ = version("polytask")
+
+__all__ = [
+    "AGILEClassifier",
+    "AGILERegressor",
+    "ASOClassifier",
+    "ASORegressor",
+    "CASOClassifier",
+    "CASORegressor",
+    "CSLMVMTClassifier",
+    "CSLMVMTRegressor",
+    "CoMVLClassifier",
+    "CoMVLRegressor",
+    "Dataset",
+    "IteM2Classifier",
+    "MFMClassifier",
+    "MFMRegressor",
+    "MultiTaskClassifier",
+    "MultiTaskRegressor",
+    "MultiTaskSearchCV",
+    "Summary",
+    "compare",
+    "datasets",
+    "io",
+    "load",
+    "metrics",
+    "model_selection",
+    "penalties",
+    "preprocessing",
+    "save",
+]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(import_module(f"polytask.{_HOMES[name]}"), name)
+def __getattr__(name: str) -> ModuleType:
+    if name == "plot":  # Only on demand, since it loads matplotlib.
+        return import_module("polytask.plot")
+    raise AttributeError(f"module 'polytask' has no attribute {name!r}")

@@ -15,9 +15,11 @@ class Rhos(NamedTuple):
     agreement: float
 
 
-# From centres (a, b, P) to the (w, h, A(w)) that minimise
-# loss(w + h) + ρ₁/2 ‖w − a‖² + ρ₂/2 ‖h − b‖² + ρ₃/2 ‖A(w) − P‖².
-Step = Callable[[Array, Array, Array], tuple[Array, Array, Array]]
+Copies = tuple[Array, Array, Array]
+
+# From centres (a, b, P), and a guess that an iterative solve may use, to the (w, h, A(w)) that
+# minimise loss(w + h) + ρ₁/2 ‖w − a‖² + ρ₂/2 ‖h − b‖² + ρ₃/2 ‖A(w) − P‖².
+Step = Callable[[Copies, Copies], Copies]
 
 
 class Form(ABC):

@@ -4,7 +4,7 @@ import numpy as np
 
 from polytask._data.moments import Moments
 from polytask._numerics.batched import add_diagonal, apply, invert_definite, square_root
-from polytask._solvers.agile.form import Form, Rhos, Step
+from polytask._solvers.agile.form import Copies, Form, Rhos, Step
 from polytask._typing import Array
 
 
@@ -50,7 +50,8 @@ class GramForm(Form):
             pairs = zip(self._views, view_inverses, strict=True)
             return np.hstack([apply(values[:, view], matrix) for view, matrix in pairs])
 
-        def step(shared: Array, outlier: Array, predictions: Array) -> tuple[Array, Array, Array]:
+        def step(center: Copies, guess: Copies) -> Copies:
+            shared, outlier, predictions = center
             start = by_view(
                 rhos.shared * shared + rhos.agreement * self.adjoint(predictions) - tie * outlier
             )

@@ -7,7 +7,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from polytask._data.rows import Rows
 from polytask._numerics.batched import add_diagonal, apply, invert_definite
-from polytask._solvers.agile.form import Rhos, Step
+from polytask._solvers.agile.form import Copies, Rhos, Step
 from polytask._solvers.agile.row_form import RowForm
 from polytask._typing import Array
 
@@ -25,7 +25,8 @@ class KernelForm(RowForm):
         system = (1 / rhos.shared + 1 / rhos.outlier) * own - explained / rhos.shared
         inverse = invert_definite(add_diagonal(system, 1.0))
 
-        def step(shared: Array, outlier: Array, predictions: Array) -> tuple[Array, Array, Array]:
+        def step(center: Copies, guess: Copies) -> Copies:
+            shared, outlier, predictions = center
             misses = predictions - self.predictions(shared)
             error = self._by_task(labeled.target - labeled.dot(shared + outlier) / n_views)
             error = error - sum(apply(misses[:, v], mixer.mT) for v, mixer in enumerate(mixers))

@@ -6,10 +6,8 @@ import numpy as np
 
 from polytask._data.rows import Rows
 from polytask._numerics.conjugate_gradient import conjugate_gradient
-from polytask._solvers.agile.form import Form, Rhos, Step
+from polytask._solvers.agile.form import Copies, Form, Rhos, Step
 from polytask._typing import Array
-
-TUNE = dict(red=0.1)
 
 
 class RowForm(Form):
@@ -65,20 +63,16 @@ class RowForm(Form):
             ]
             return np.hstack(pair)
 
-        last: list[Array] = []
-
-        def step(shared: Array, outlier: Array, predictions: Array) -> tuple[Array, Array, Array]:
+        def step(center: Copies, guess: Copies) -> Copies:
+            shared, outlier, predictions = center
             # Each solve only has to improve on the last, since the centres move less and less.
-            guess = last.pop() if last else np.hstack([shared, outlier])
+            start = np.hstack(guess[:2])
             pulls = [
                 rhos.shared * shared + rhos.agreement * self.adjoint(predictions),
                 rhos.outlier * outlier,
             ]
-            residual = np.hstack([self.linear + pull for pull in pulls]) - product(guess)
-            both = guess + conjugate_gradient(
-                product, precondition, residual, reduction=TUNE["red"]
-            )
-            last.append(both)
+            residual = np.hstack([self.linear + pull for pull in pulls]) - product(start)
+            both = start + conjugate_gradient(product, precondition, residual, reduction=0.1)
             return both[:, :d], both[:, d:], self.predictions(both[:, :d])
 
         return step

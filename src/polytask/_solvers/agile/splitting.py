@@ -13,12 +13,10 @@ from typing import Any
 import numpy as np
 
 from polytask._numerics.anderson import Anderson
-from polytask._solvers.agile.form import Rhos
+from polytask._solvers.agile.form import Copies, Rhos, Step
 from polytask._solvers.agile.objective import Objective
 from polytask._solvers.loop import Checkpoint
 from polytask._typing import Array
-
-TUNE = dict(r1=1.0, r2=1.0, r3=1.0, first=20, off=2.5, mem=10, b="step", k1=1, k2=1, k3=1, log=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,50 +43,48 @@ class AgileSplitting:
             and state.point.shape == self._point.shape
             and state.shrunk.any()
         ):
-            self._resume(state)
-        self._anderson = Anderson(TUNE["mem"])
-        self._iteration, self._next_review = 0, TUNE["first"]
-        self._center = self._solved = self._point
+            # Multipliers are subgradients, which scale with their strengths.
+            multiplier = state.point - state.shrunk
+            for copy, old, new in zip(self._copies, state.strengths, self._strengths, strict=True):
+                if 0 < old < math.inf and new < math.inf:
+                    multiplier[copy] *= new / old
+            self._rhos, self._point = state.rhos, state.shrunk + multiplier
+            self._shrunk = self._shrink(self._point)
+        self._steps: list[Step] = []
+        self._anderson = Anderson()
+        self._iteration, self._next_review = 0, 12
+        self._center = self._solved = self._shrunk
 
     def step(self) -> None:
         if self._iteration == self._next_review:
             self._review_rhos()
         self._iteration += 1
+        self._steps = self._steps or self._data.steps(self._rhos)
         self._center = 2 * self._shrunk - self._point
-        self._solved = np.empty_like(self._point)
-        shared, outlier, *predictions = self._split(self._center)
-        new_shared, new_outlier, *new_predictions = self._split(self._solved)
-        for i, (form, step) in enumerate(
-            zip(self._data.forms, self._data.steps(self._rhos), strict=True)
-        ):
-            tasks = form.tasks
-            solved = step(shared[tasks], outlier[tasks], predictions[i])
-            new_shared[tasks], new_outlier[tasks], new_predictions[i][...] = solved
+        centers, guesses = self._by_form(self._center), self._by_form(self._solved)
+        solved = [
+            step(center, guess)
+            for step, center, guess in zip(self._steps, centers, guesses, strict=True)
+        ]
+        shared, outlier, predictions = map(list, zip(*solved, strict=True))
+        self._solved = np.concatenate(
+            [self._data.gather(shared), self._data.gather(outlier), *predictions], axis=None
+        )
         change = self._solved - self._shrunk
-        image = self._point + change
+        image = self._point + 1.8 * change  # Over-relaxed.
         for copy, rho in zip(self._copies, self._rhos, strict=True):
             change[copy] *= math.sqrt(rho)  # The norm in which the iteration contracts.
         self._point = self._anderson.next_point(image, change)
         self._shrunk = self._shrink(self._point)
 
     def check(self) -> Checkpoint:
-        shared, outlier, *_ = self._split(self._solved)
+        shared, outlier, *solved = self._split(self._solved)
         dual = self._data.dual(shared + outlier)
-        bounds = []
-        if TUNE["b"] in ("step", "both"):
-            bounds.append(
-                self._objective.lower_bound(
-                    dual, self._split(self._rhos.agreement * (self._solved - self._center))[2:]
-                )
-            )
-        if TUNE["b"] in ("prox", "both"):
-            bounds.append(
-                self._objective.lower_bound(
-                    dual, self._split(self._rhos.agreement * (self._point - self._shrunk))[2:]
-                )
-            )
+        gaps = zip(solved, self._split(self._center)[2:], strict=True)
+        multipliers = [self._rhos.agreement * (found - center) for found, center in gaps]
+        bound = self._objective.lower_bound(dual, multipliers)
         shared, outlier, *_ = self._split(self._shrunk)
-        return self._objective.checkpoint(shared, outlier, max(bounds))
+        return self._objective.checkpoint(shared, outlier, bound)
 
     def state(self) -> _State:
         return _State(self._point, self._shrunk, self._rhos, self._strengths)
@@ -96,6 +92,11 @@ class AgileSplitting:
     def _split(self, point: Array) -> list[Array]:
         pieces = zip(pairwise(self._bounds), self._shapes, strict=True)
         return [point[start:stop].reshape(shape) for (start, stop), shape in pieces]
+
+    def _by_form(self, point: Array) -> list[Copies]:
+        shared, outlier, *predictions = self._split(point)
+        pairs = zip(self._data.forms, predictions, strict=True)
+        return [(shared[form.tasks], outlier[form.tasks], own) for form, own in pairs]
 
     def _shrink(self, point: Array) -> Array:
         objective, rhos = self._objective, self._rhos
@@ -122,32 +123,27 @@ class AgileSplitting:
             objective.beta * math.sqrt(n_tasks * n_views) / predictions,
             1e-6 * shared / data.curvature,
         )
-        return Rhos(TUNE["r1"] * shared, TUNE["r2"] * shared, TUNE["r3"] * agreement)
-
-    def _resume(self, state: _State) -> None:
-        self._rhos = state.rhos
-        self._point = state.point
-        self._shrunk = self._shrink(state.point)
+        return Rhos(2 * shared, 2 * shared, 2 * agreement)
 
     def _review_rhos(self) -> None:
         """Make each ρ the ratio of its multiplier's size to its copy's, ever more rarely."""
         self._next_review *= 2
         multiplier = self._point - self._shrunk
         factors = np.ones(3)
-        for i, copy in enumerate(self._copies):
-            dual, primal = (
-                TUNE[f"k{i + 1}"] * np.linalg.norm(multiplier[copy]),
-                np.linalg.norm(self._shrunk[copy]),
-            )
-            if dual > 0:
-                factors[i] = np.clip(dual / max(primal, dual / 10), 0.1, 10)
+        # W's constraint is the last that the dual meets, and a softer tie hastens that.
+        for i, (copy, softness) in enumerate(zip(self._copies, (0.6, 1.0, 1.0), strict=True)):
+            own, shrunk = multiplier[copy], self._shrunk[copy]
+            if shrunk.any() and own.any():
+                ratio = softness * np.linalg.norm(own[shrunk != 0]) / np.linalg.norm(shrunk)
+                factors[i] = np.clip(ratio, 0.1, 10.0)
+            elif own.any():
+                factors[i] = 10.0
+        # A copy that stays at zero would drive its ρ up until the linear solve lost its digits.
         first = np.array(self._first_rhos())
-        factors = np.clip(factors * self._rhos, first / 1e4, first * 1e4) / self._rhos
-        if TUNE["log"]:
-            print(self._iteration, np.round(np.array(self._rhos) / first, 2), factors.round(2))
-        if np.abs(np.log(factors)).max() < math.log(TUNE["off"]):
-            return
-        self._rhos = Rhos(*(factors * self._rhos))
+        factors = np.clip(factors * self._rhos, first / 1e3, first * 1e2) / self._rhos
+        if np.abs(np.log(factors)).max() < math.log(2.5):
+            return  # Not worth a new factorisation.
+        self._rhos, self._steps = Rhos(*(factors * self._rhos)), []
         for copy, factor in zip(self._copies, factors, strict=True):
             multiplier[copy] /= factor
         self._point = self._shrunk + multiplier

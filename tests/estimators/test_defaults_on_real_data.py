@@ -1,0 +1,65 @@
+"""With default arguments both core models converge, and predict far better than chance."""
+
+import numpy as np
+import pytest
+
+from benchmarks import data as real
+from polytask import (
+    AGILEClassifier,
+    AGILERegressor,
+    CASOClassifier,
+    CASORegressor,
+    datasets,
+    metrics,
+)
+
+
+def held_out_score(model, data, n_train, metric):
+    order = np.random.default_rng(0).permutation(len(data.y))
+    train, test = order[:n_train], order[n_train:]
+    if hasattr(model, "views"):
+        model.set_params(views=data.views)
+    model.set_params(task_column=data.task_column).fit(data.X[train], data.y[train])
+    assert model.converged_
+    return metrics.get_scorer(metric)(model, data.X[test], data.y[test])
+
+
+@pytest.mark.parametrize("model", [AGILEClassifier, CASOClassifier])
+def test_science(model, data_folder):
+    assert held_out_score(model(), real.science(data_folder), 1000, "auc") > 0.8
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("model", [AGILEClassifier, CASOClassifier])
+def test_handwritten(model, standardize, data_folder):
+    data = real.handwritten(data_folder)
+    assert held_out_score(model(standardize=standardize), data, 1000, "accuracy") > 0.8
+
+
+@pytest.mark.parametrize("model", [AGILERegressor, CASORegressor])
+def test_school(model, data_folder):
+    assert held_out_score(model(), real.school(data_folder), 10_000, "r2_pooled") > 0.25
+
+
+@pytest.mark.parametrize("model", [AGILERegressor, CASORegressor])
+def test_parkinsons(model, data_folder):
+    path = data_folder / "per-task" / "parkinsons_updrs.data"
+    data = real.read(path, task="subject#", target="total_UPDRS", drop="motor_UPDRS")
+    assert held_out_score(model(), data, 3000, "r2") > 0.5
+
+
+@pytest.mark.filterwarnings("ignore:Task .* has one class")
+@pytest.mark.parametrize(
+    ("model", "kind"), [(CASORegressor, "regression"), (CASOClassifier, "classification")]
+)
+def test_five_thousand_small_tasks_gain_from_their_subspace(model, kind):
+    data = datasets.make_shared_subspace(
+        kind=kind, layout="long", n_tasks=5000, n_samples=24, n_features=16, n_test=5
+    )
+    shared, alone = (
+        model(task_column=data.task_column, alpha=alpha)
+        .fit(data.X, data.y)
+        .score(data.X_test, data.y_test)
+        for alpha in (None, 0.0)
+    )
+    assert shared > alone + 0.01

@@ -1,0 +1,56 @@
+"""Every estimator is at home in scikit-learn."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    estimator_checks_generator,
+)
+from support.cases import make_case
+from support.estimators import MODELS, NAMES, every
+
+import polytask
+
+
+@pytest.mark.filterwarnings("ignore:Task .* has one class")
+@pytest.mark.parametrize("name", NAMES)
+def test_estimator_checks(name):
+    model = getattr(polytask, name)()
+    for estimator, check in estimator_checks_generator(model):
+        label = getattr(check, "func", check).__name__
+        # These ask for more digits than `tol` gives; the battery compares within the gaps.
+        if not label.startswith(("check_sample_weight_equivalence", "check_array_api")):
+            check(estimator)
+    check_dataframe_column_names_consistency(name, model)
+
+
+@pytest.mark.filterwarnings("ignore:Task .* has one class")
+@pytest.mark.parametrize("layout", ["wide", "long"])
+@every(MODELS)
+def test_pipeline_search_and_cross_validation(model, layout):
+    case = make_case(layout, awkward=True, classify=is_classifier(model), n=60)
+    X = pd.DataFrame(case.X[:, -6:], columns=list("abcdef"))
+    model = clone(model).set_params(tol=1e-2)
+    if layout == "long":
+        X["site"] = [f"site {t:.0f}" for t in case.X[:, 0]]
+        model.set_params(task_column="remainder__site")
+    if hasattr(model, "views"):
+        model.set_params(views="prefix")
+    scalers = [("one", StandardScaler(), ["a", "b"]), ("two", StandardScaler(), list("cdef"))]
+    columns = ColumnTransformer(scalers, remainder="passthrough").set_output(transform="pandas")
+    pipeline, folds = make_pipeline(columns, model), KFold(3)
+
+    grid = {f"{pipeline.steps[-1][0]}__standardize": [False, True]}
+    search = GridSearchCV(pipeline, grid, cv=folds, error_score="raise").fit(X, case.y)
+    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+    predicted = cross_val_predict(pipeline, X, case.y, cv=folds)
+    train, test = next(folds.split(X))
+    assert predicted[test] == pytest.approx(
+        pipeline.fit(X.iloc[train], case.y[train]).predict(X.iloc[test])
+    )
