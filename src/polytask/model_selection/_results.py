@@ -54,11 +54,11 @@ def choose(candidates: Sequence[Candidate], results: dict[str, Any], selection: 
     mean = results["mean_test_score"]
     # A perfect AUC is often tied all over the grid, whose ends make the poorest predictors.
     best = min(
-        np.flatnonzero(results["rank_test_score"] == 1),
+        np.flatnonzero(results["rank_test_score"] == 1).tolist(),
         key=lambda i: sum((place - 0.5) ** 2 for place in candidates[i].place),
     )
     if selection == "one_se":
-        close = np.flatnonzero(mean >= mean[best] - results["sem_test_score"][best])
+        close = np.flatnonzero(mean >= mean[best] - results["sem_test_score"][best]).tolist()
         best = min(close, key=lambda i: (round(sum(candidates[i].place), 9), -mean[i]))
     return int(best)
 

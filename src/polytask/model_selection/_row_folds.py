@@ -40,6 +40,8 @@ class RowFolds(Folds):
         self.weighted = np.flatnonzero(self.weight)
         if not len(self.weighted):
             raise ValueError("Every sample weight is zero, which leaves no row to fit.")
+        if not self.targets.known[self.weighted].any():
+            raise ValueError("y has no label: it is unknown (NaN) or has no weight in every row.")
         self.coding = learn_coding(
             self.targets.select(self.weighted),
             classify=self.classify,

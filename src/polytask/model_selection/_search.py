@@ -3,10 +3,8 @@
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -18,10 +16,11 @@ from polytask._parameters import check_choice, check_flag
 from polytask._typing import Array
 from polytask.metrics._formulas import METRICS, Metric, choose_metric
 from polytask.metrics._models import get_scorer
-from polytask.model_selection._candidates import Candidate, Plan, configured, plan_search
-from polytask.model_selection._folds import Folds, Trial, walk
-from polytask.model_selection._jobs import one_blas_thread, run_jobs
-from polytask.model_selection._results import choose, notices, tabulate
+from polytask.model_selection._candidates import Candidate, configured, plan_search
+from polytask.model_selection._contest import Contest
+from polytask.model_selection._folds import Folds, Trial
+from polytask.model_selection._jobs import one_blas_thread
+from polytask.model_selection._results import notices, tabulate
 from polytask.model_selection._row_folds import RowFolds
 from polytask.model_selection._steps import last_step, prefix
 from polytask.model_selection._summary_folds import SummaryFolds, squared_error
@@ -125,6 +124,11 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         """As `best_estimator_.transform`."""
         return self._best().transform(X)
 
+    @available_if(_offers("transform"))
+    def fit_transform(self, X: Any, y: Any, **fit_params: Any) -> Array:
+        """`fit`, then `transform`."""
+        return self.fit(X, y, **fit_params).transform(X)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """By the search's own scoring; higher is better."""
         model = self._best()
@@ -147,8 +151,7 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         return self._best().feature_names_in_
 
     def __sklearn_tags__(self) -> Tags:
-        inner = deepcopy(get_tags(self.estimator))
-        return replace(inner, transformer_tags=None)
+        return deepcopy(get_tags(self.estimator))
 
     def _best(self) -> Any:
         check_is_fitted(self, "best_estimator_")
@@ -188,88 +191,35 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         plan = plan_search(self.estimator, self.param_grid)
         scoring = self._scoring(summed=isinstance(folds, SummaryFolds))
         name = scoring.name if isinstance(scoring, Metric) else scoring
-        rows = folds if isinstance(folds, RowFolds) else None
         threshold = prefix(self.estimator) + "threshold"
         tunes = self.tune_thresholds and name in ("f1_macro", "f1_micro")
         tunes = tunes and not any(threshold in c.setting for c in plan.candidates)
-        chosen = [self._explicit(candidate) for candidate in plan.candidates]
-        trials: dict[int, list[Trial]] = {}
-        thresholds: dict[int, dict[Any, float]] = {}
+        contest = Contest(self.estimator, plan, folds, self.n_jobs, tunes)
+        index = contest.winner(self.selection, self.screening, "Tuning" if self.verbose else None)
 
-        # All candidates are tried, then the leaders again in full until the chosen one is done.
-        chains, first = plan.chains, True
-        while chains:
-            whole = not first or len(chosen) == 1
-            fresh = self._try(folds, plan, chains, tunes or whole, self.screening and not whole)
-            if rows is not None and tunes:
-                thresholds |= self._tune_thresholds(rows, fresh)
-            trials |= fresh
-            results = tabulate(plan.candidates, chosen, [trials[i] for i in range(len(chosen))])
-            index = choose(plan.candidates, results, self.selection)
-            leaders = np.argsort(results["rank_test_score"], kind="stable")[:2].tolist()
-            due = {i for i in (index, *(leaders if first else ())) if results["screened"][i]}
-            if rows is not None and trials[index][0].output is None:
-                due.add(index)  # Keeping all candidates' held-out scores would take much memory.
-            chains, first = [[i] for i in sorted(due)], False
-        table = [trials[i] for i in range(len(chosen))]
-
-        model = configured(self.estimator, chosen[index])
+        params = [self._explicit(candidate) for candidate in plan.candidates]
+        model = configured(self.estimator, params[index])
         with one_blas_thread():
             prepared = last_step(model)._prepare(folds.training(model, None))
             if self.param_grid is None:
-                chosen = [self._absolute(model, prepared, c) for c in plan.candidates]
-                model.set_params(**chosen[index])
-            if thresholds:
-                by_task = {task: thresholds[index][task] for task in prepared.data.tasks.tolist()}
-                model.set_params(**{threshold: by_task})
+                params = [self._absolute(model, prepared, c) for c in plan.candidates]
+                model.set_params(**params[index])
+            if tunes:
+                found = contest.thresholds[index]
+                model.set_params(**{threshold: {t: found[t] for t in prepared.data.tasks.tolist()}})
             final = _refit(last_step(model), prepared)
 
-        for stale in ("oof_scores_", "cv_metrics_"):
-            vars(self).pop(stale, None)
-        if rows is not None:
-            outputs = [trial.output for trial in table[index]]
-            self.oof_scores_, self.cv_metrics_ = (
-                rows.out_of_fold(outputs),
-                rows.every_metric(outputs),
-            )
-        self.cv_results_ = tabulate(plan.candidates, chosen, table)
-        self.best_estimator_, self.best_params_, self.best_index_ = model, chosen[index], index
+        if isinstance(folds, RowFolds):
+            outputs = [trial.output for trial in contest.trials[index]]
+            self.oof_scores_ = folds.out_of_fold(outputs)
+            self.cv_metrics_ = folds.every_metric(outputs)
+        elif hasattr(self, "oof_scores_"):
+            del self.oof_scores_, self.cv_metrics_
+        self.cv_results_ = tabulate(plan.candidates, params, contest.table)
+        self.best_estimator_, self.best_params_, self.best_index_ = model, params[index], index
         self.best_score_ = float(self.cv_results_["mean_test_score"][index])
         self.scoring_, self.n_splits_ = name, folds.n_splits
-        return notices(table, final, last_step(model))
-
-    def _try(
-        self, folds: Folds, plan: Plan, chains: list[list[int]], keep: bool, screen: bool
-    ) -> dict[int, list[Trial]]:
-        """Trials by candidate and fold."""
-        work = [(fold, chain) for fold in range(folds.n_splits) for chain in chains]
-        jobs = [
-            (folds, self.estimator, [plan.candidates[i] for i in chain], fold, keep, screen)
-            for fold, chain in work
-        ]
-        trials: dict[int, list[Any]] = {i: [None] * folds.n_splits for _, c in work for i in c}
-        title = "Tuning" if self.verbose and chains is plan.chains else None
-        for job, walked in run_jobs(walk, jobs, self.n_jobs, title):
-            fold, chain = work[job]
-            for i, trial in zip(chain, walked, strict=True):
-                trials[i][fold] = trial
-        folds.close()
-        return trials
-
-    def _tune_thresholds(
-        self, rows: RowFolds, trials: dict[int, list[Trial]]
-    ) -> dict[int, dict[Any, float]]:
-        """Each candidate's thresholds by task. Its trials are scored anew, with thresholds."""
-        jobs = [(rows, [trial.output for trial in row]) for row in trials.values()]
-        thresholds, indices = {}, list(trials)
-        for job, (own, outputs, scores) in run_jobs(RowFolds.tune_thresholds, jobs, self.n_jobs):
-            i = indices[job]
-            thresholds[i] = dict(zip(rows.tasks.tolist(), own.tolist(), strict=True))
-            trials[i] = [
-                replace(trial, score=score, output=output)
-                for trial, score, output in zip(trials[i], scores, outputs, strict=True)
-            ]
-        return thresholds
+        return notices(contest.table, final, last_step(model))
 
     def _explicit(self, candidate: Candidate) -> dict[str, Any]:
         start = prefix(self.estimator)

@@ -51,7 +51,7 @@ class Study(Shared):
             for a in indexable(data.X, data.y, data.groups)
         )
         self.task_column = data.task_column
-        self.has_label = read_targets(self.y).known.any(axis=1)
+        self.has_label = read_targets(self.y).known.sum(axis=1) > 0
 
     def draw(self, protocol: Protocol, seeds: Array) -> list[Array]:
         """For each seed, every row's use."""
