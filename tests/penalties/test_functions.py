@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support.multitask import reference_minimum
-from support.penalties import EXAMPLES, penalty_value
+from support.penalties import EXAMPLES, has_two_parts, penalty_value
 
 from polytask import penalties
 from polytask._numerics.total_variation import smooth_chains
@@ -29,9 +29,9 @@ def value(penalty, parts):
 def test_prox_matches_cvxpy(name, d):
     penalty, step = build(name, d), 9.0
     point = np.random.default_rng(d).normal(size=penalty._zeros((4, d)).shape)
-    targets = point.reshape(-1, 4, d)
-    parts = [cp.Variable((4, d)) for _ in targets]
-    distance = sum(cp.sum_squares(a - b) for a, b in zip(parts, targets, strict=True))
+    parts = [cp.Variable((4, d)) for _ in range(1 + has_two_parts(EXAMPLES[name]))]
+    acted_on = sum(parts) if point.ndim == 2 else cp.vstack(parts)
+    distance = cp.sum_squares(acted_on - point.reshape(-1, d))
     best = reference_minimum(step * penalty_value(EXAMPLES[name], *parts) + distance / 2)
     found = penalty._prox(point, step)
     assert step * value(penalty, found) + np.sum((found - point) ** 2) / 2 == pytest.approx(best)

@@ -1,7 +1,7 @@
 """A loss on each task, plus one of the penalties of `polytask.penalties`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from sklearn.base import is_classifier
@@ -16,6 +16,7 @@ from polytask._parameters import check_choice
 from polytask._solvers import splitting, working_set
 from polytask._solvers.loop import Result
 from polytask.penalties._recipe import Context, PenaltyRecipe
+from polytask.penalties._two_parts import TwoNorms
 
 _PREFIX = "penalty__"
 _PARTS = ("shared_coef_", "outlier_coef_", "shared_features_", "outliers_")
@@ -62,7 +63,12 @@ class _MultiTask(TaskEstimator):
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         penalty = self._recipe._build(_context(prepared), _unprefixed(strengths))
         solver = working_set if working_set.suits(prepared.work, penalty) else splitting
-        return solver.minimize(prepared.work, penalty, self._settings(), state)
+        result = solver.minimize(prepared.work, penalty, self._settings(), state)
+        if not isinstance(penalty, TwoNorms):
+            return result
+        solution = result.solution
+        parts = penalty._split(solution.extras.get("parts", solution.coef))
+        return replace(result, solution=replace(solution, extras={"parts": parts}))
 
     def _store(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         for name in ("beta_", "gamma_", *_PARTS):  # An earlier fit may have had another penalty.

@@ -135,5 +135,10 @@ class _WorkingSet:
         if code == SQUARED:
             return shares
         sizes = np.abs(self._residuals)
-        curvatures = sizes * (1 - sizes) if code == LOGISTIC else 2.0 * (sizes > 0)
+        if code == LOGISTIC:
+            # A badly misclassified row has almost no curvature, and would ask for a huge step.
+            # The limit on that step fades with the gap, so that the last ones are Newton's.
+            curvatures = sizes * np.maximum(1 - sizes, 0.25 * max(self._gap(), 0.0) ** 0.5)
+        else:
+            curvatures = 2.0 * (sizes > 0)
         return shares * np.maximum(curvatures, 1e-9)

@@ -1,7 +1,13 @@
 from dataclasses import dataclass
+from typing import ClassVar
 
-from polytask.penalties._norms import ENTRIES, FEATURE_PEAKS
-from polytask.penalties._two_parts import TwoPartRecipe
+import numpy as np
+
+from polytask._typing import Array
+from polytask.penalties._base import Penalty
+from polytask.penalties._norms import ENTRIES, FEATURE_PEAKS, shrink_peaks_and_entries
+from polytask.penalties._recipe import Context, Grid, Values
+from polytask.penalties._two_parts import TwoNorms, TwoPartRecipe
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -19,3 +25,27 @@ class Dirty(TwoPartRecipe):
 
     _SHARED = FEATURE_PEAKS
     _OUTLIER = ENTRIES
+    _GRID: ClassVar[Grid] = {**TwoPartRecipe._GRID, "gamma": (1.8, 0.9, 0.6, 0.35)}
+
+    def _build(self, context: Context, strengths: Values) -> Penalty:
+        return _BestSplit(self._SHARED, self._OUTLIER, **strengths)
+
+
+class _BestSplit(TwoNorms):
+    """The same penalty as a function of U alone, since its best split has a closed form.
+
+    A solver then spends no iterations on trading between P and Q.
+    """
+
+    _n_parts: ClassVar[int] = 1
+
+    def _split(self, parts: Array) -> Array:
+        # Raising a feature's peak costs α, and saves γ for each entry that is above it.
+        n_tasks = len(parts)
+        n_above = np.count_nonzero(self.gamma * np.arange(1, n_tasks + 1) <= self.alpha)
+        peaks = np.sort(np.abs(parts), axis=0)[-1 - n_above] if n_above < n_tasks else 0.0
+        shared = np.clip(parts, -peaks, peaks)
+        return np.stack([shared, parts - shared])
+
+    def _prox(self, parts: Array, step: float) -> Array:
+        return shrink_peaks_and_entries(parts, step * self.alpha, step * self.gamma)

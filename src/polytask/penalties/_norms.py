@@ -39,15 +39,21 @@ def _shrink_spectrum(coef: Array, threshold: float) -> Array:
     return spectrum.rescaled(shrinkage(spectrum.values, threshold))
 
 
-def _clip_peaks(coef: Array, threshold: float) -> Array:
-    """Cap each feature at the level that cuts off `threshold` in total."""
-    sizes, result = np.abs(coef), np.zeros_like(coef)
-    kept = sizes.sum(axis=0) > threshold
-    sums = np.sort(sizes[:, kept], axis=0)[::-1].cumsum(axis=0)
-    # Supposing that the k largest are cut gives a level that is too low, except for the true k.
-    level = ((sums - threshold) / np.arange(1, len(coef) + 1)[:, None]).max(axis=0)
-    result[:, kept] = np.clip(coef[:, kept], -level, level)
-    return result
+def shrink_peaks_and_entries(coef: Array, total: float, each: float) -> Array:
+    """Lower each feature's magnitudes towards one level, by `total` in all and `each` at most."""
+    sizes, each = np.abs(coef), min(each, total)
+    capped = np.flatnonzero(np.minimum(sizes, each).sum(axis=0) > total)
+    # As the level falls, the amount cut grows linearly between knots where an entry starts to be
+    # cut, or has lost all that it may.
+    knots = np.hstack([sizes.T[capped], sizes.T[capped] - each])
+    order = np.argsort(-knots, axis=1)
+    knots = np.take_along_axis(knots, order, axis=1)
+    rates = np.where(order[:, :-1] < len(coef), 1, -1).cumsum(axis=1)
+    cuts = (rates * -np.diff(knots, axis=1)).cumsum(axis=1)
+    piece = np.arange(len(capped)), (cuts[:, :-1] < total).sum(axis=1)
+    level = np.zeros(coef.shape[1])
+    level[capped] = knots[:, 1:][piece] + (cuts[piece] - total) / rates[piece]
+    return np.copysign(np.maximum(np.minimum(sizes, level), sizes - each), coef) + 0.0
 
 
 # ‖U‖₁
@@ -65,7 +71,7 @@ FEATURES = Norm(
 # The sum over features of their largest magnitudes across tasks.
 FEATURE_PEAKS = Norm(
     value=lambda coef: np.abs(coef).max(axis=0).sum(),
-    prox=_clip_peaks,
+    prox=lambda coef, threshold: shrink_peaks_and_entries(coef, threshold, np.inf),
     dual=lambda slope: np.abs(slope).sum(axis=0).max(),
 )
 # The sum over tasks of their ℓ2 norms.

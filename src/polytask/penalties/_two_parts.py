@@ -24,7 +24,12 @@ class TwoNorms(Penalty):
 
     _n_parts: ClassVar[int] = 2
 
+    def _split(self, parts: Array) -> Array:
+        """The stack of P and Q, from what the penalty acts on."""
+        return parts
+
     def _terms(self, parts: Array) -> dict[str, float]:
+        parts = self._split(parts)
         shared, outlier = self.shared.value(parts[0]), self.outlier.value(parts[1])
         return {
             "shared": float(shared and self.alpha * shared),
