@@ -1,0 +1,16 @@
+"""The rows on which multi-view fits are timed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polytask import Dataset
+
+
+def semi_supervised(data: Dataset) -> Dataset:
+    """The supplement's training rows: 30% labelled and 30% unlabelled."""
+    size = int(0.3 * len(data.y))
+    rows = np.random.default_rng(0).permutation(len(data.y))[: 2 * size]
+    y = data.y[rows].astype(float)
+    y[size:] = np.nan
+    return replace(data, X=data.X[rows], y=y)
