@@ -51,6 +51,10 @@ class Problem(ABC):
     def agreement_moments(self, which: str) -> Moments:
         """Of the rows on which views should agree. Only the parts about x have meaning."""
 
+    def blank_features(self) -> Array:
+        """Those that are zero in every row, once any intercept has taken their constant part."""
+        return ~np.einsum("bii->bi", self.agreement_moments("all").xx).any(axis=0)
+
 
 @dataclass(frozen=True, eq=False)
 class RowProblem(Problem):
@@ -114,3 +118,6 @@ class RowProblem(Problem):
 
     def agreement_moments(self, which: str) -> Moments:
         return self.agreement(which).moments
+
+    def blank_features(self) -> Array:
+        return (self.design.matrix != 0).sum(axis=0) == 0

@@ -44,6 +44,11 @@ class TrainingData:
         return complete
 
     def user_coef(self, coef: Array) -> Array:
+        # Rotations leave rounding errors on blank features, which would then count as selected.
+        largest = np.abs(coef).max(axis=0)
+        dust = (largest > 0) & (largest < 1e-10 * largest.max())
+        if dust.any():
+            coef = np.where(dust & self.problem.blank_features(), 0.0, coef)
         return self.for_all_tasks(coef / self.scale)
 
     def user_intercept(self, coef: Array, intercept: Array) -> Array:
