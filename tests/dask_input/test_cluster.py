@@ -1,6 +1,5 @@
 """On a real cluster of two worker processes."""
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import joblib
@@ -19,16 +18,10 @@ from polytask import AGILERegressor, CASORegressor, MultiTaskSearchCV
 GRID = {"beta": [0.01, 1.0]}
 
 
-@pytest.fixture(scope="module")
-def cluster():
+@pytest.fixture(scope="module", autouse=True)
+def client():
     with two_workers() as client:
         yield client
-
-
-@pytest.fixture(autouse=True)
-def client(cluster):
-    with dask.config.set(scheduler=cluster):
-        yield cluster
 
 
 @pytest.mark.parametrize("layout", ["wide", "long"])
@@ -72,7 +65,7 @@ def test_a_search_in_memory_spreads_over_the_workers_and_sends_the_data_once(cli
     search = MultiTaskSearchCV(CASORegressor(), GRID, cv=8, n_jobs=-1)
     expected = clone(search).fit(case.X, case.y).cv_results_["mean_test_score"]
     CountedArray.sent = 0
-    with joblib.parallel_config(backend="dask", client=client):
+    with joblib.parallel_config(backend="dask"):
         search.fit(case.X.view(CountedArray), case.y)
     assert_array_equal(search.cv_results_["mean_test_score"], expected)
     assert CountedArray.sent == 1
@@ -87,7 +80,7 @@ def test_a_comparison_spreads_over_the_workers_and_sends_the_data_once(client):
         return polytask.compare(models, data, n_repeats=6, baselines=False, n_jobs=n_jobs).ranks
 
     CountedArray.sent = 0
-    with joblib.parallel_config(backend="dask", client=client):
+    with joblib.parallel_config(backend="dask"):
         ranks = compare(case.X.view(CountedArray), -1)
     assert CountedArray.sent == 1
     assert ranks.equals(compare(case.X, 1))
@@ -106,6 +99,7 @@ class CountedArray(np.ndarray):
 def fit_calm_and_with_a_kill(client, model, folder):
     case = make_case("long", awkward=True, n=80)
     X, y = in_chunks(12, case.X, case.y)
+    client.wait_for_workers(2, timeout=600)
     workers = set(client.nthreads())
     calm = clone(model).fit(X, y)
     disturbed = clone(model).fit(logged(X, folder, kill_at=X.npartitions // 2), y)
@@ -120,9 +114,7 @@ def test_killing_a_worker_in_the_middle_of_a_fit_changes_nothing(client, tmp_pat
     assert disturbed.objective_ == calm.objective_
 
 
-def test_killing_a_worker_in_the_middle_of_a_search_changes_nothing(tmp_path):
+def test_killing_a_worker_in_the_middle_of_a_search_changes_nothing(client, tmp_path):
     search = MultiTaskSearchCV(AGILERegressor(task_column=0, views=[2, 4]), GRID, cv=3)
-    # A cluster of its own: on a busy machine, Dask may give up on replacing a killed worker.
-    with two_workers() as client, dask.config.set(scheduler=client):
-        searches = fit_calm_and_with_a_kill(client, search, tmp_path)
+    searches = fit_calm_and_with_a_kill(client, search, tmp_path)
     assert_array_equal(*(search.cv_results_["mean_test_score"] for search in searches))

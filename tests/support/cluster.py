@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
@@ -15,6 +16,8 @@ WORKER_MEMORY = 2**31
 @contextmanager
 def two_workers():
     with (
+        # On a busy machine, replacing a killed worker can take longer than Dask waits by default.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -22,7 +25,7 @@ def two_workers():
             host="127.0.0.1",
             dashboard_address=None,
         ) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        Client(cluster) as client,
     ):
         yield client
 
