@@ -47,7 +47,7 @@ class ElasticRecipe(PenaltyRecipe):
     _GRID: ClassVar[Grid] = {"alpha": NORM_GRID}
 
     def _check(self) -> None:
-        check_number("alpha", self.alpha, optional=True)
+        super()._check()
         check_number("l1_ratio", self.l1_ratio, zero=True, at_most=1)
 
     def _strengths(self, context: Context, multiples: Values) -> Values:

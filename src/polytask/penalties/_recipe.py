@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from sklearn.base import BaseEstimator
 
+from polytask._parameters import check_number
 from polytask._typing import Array
 from polytask.penalties._base import Penalty
 
@@ -33,9 +34,10 @@ class PenaltyRecipe(BaseEstimator, metaclass=ABCMeta):
     # For each strength, the multiples of its default that a search tries, most regularised first.
     _GRID: ClassVar[Grid]
 
-    @abstractmethod
     def _check(self) -> None:
         """Refuse parameters that are wrong whatever the data."""
+        for name in self._GRID:
+            check_number(name, getattr(self, name), optional=True)
 
     @abstractmethod
     def _strengths(self, context: Context, multiples: Values) -> Values:

@@ -1,7 +1,6 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from polytask._parameters import check_number
 from polytask.penalties._base import Penalty
 from polytask.penalties._elastic import ElasticNorm
 from polytask.penalties._norms import ENTRIES
@@ -21,9 +20,6 @@ class Ridge(PenaltyRecipe):
     alpha: float | None = None
 
     _GRID: ClassVar[Grid] = {"alpha": RIDGE_GRID}
-
-    def _check(self) -> None:
-        check_number("alpha", self.alpha, optional=True)
 
     def _strengths(self, context: Context, multiples: Values) -> Values:
         return {"alpha": self._strength("alpha", context.ridge(), multiples)}

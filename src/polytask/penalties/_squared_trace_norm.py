@@ -5,7 +5,6 @@ from typing import ClassVar
 import numpy as np
 
 from polytask._numerics.spectrum import Spectrum, shrinkage
-from polytask._parameters import check_number
 from polytask._typing import Array
 from polytask.penalties._base import Penalty
 from polytask.penalties._norms import TRACE
@@ -27,9 +26,6 @@ class SquaredTraceNorm(PenaltyRecipe):
     alpha: float | None = None
 
     _GRID: ClassVar[Grid] = {"alpha": RIDGE_GRID}
-
-    def _check(self) -> None:
-        check_number("alpha", self.alpha, optional=True)
 
     def _strengths(self, context: Context, multiples: Values) -> Values:
         # At rank r with equal singular values, the penalty is r times α‖U‖².
