@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from polytask._dask import is_dask
+from polytask._dask.sending import sent_once
 from polytask._estimators.base import Prepared, TaskEstimator
 from polytask._parameters import check_choice, check_flag
 from polytask._typing import Array
@@ -101,7 +102,10 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search and refit. Weights count in fits and scores; a group's rows share a fold."""
-        for notice in self._search(self._folds(X, y, sample_weight, groups)):
+        folds = self._folds(X, y, sample_weight, groups)
+        with sent_once(folds, self.n_jobs):
+            found = self._search(folds)
+        for notice in found:
             warnings.warn(notice, stacklevel=2)
         return self
 
