@@ -126,7 +126,8 @@ class _WorkingSet:
         """Precision is wasted on a working set that will change, unless it comes almost free."""
         needed = min(0.3 * self._tol / max(self._gap(), _ROUNDING), 0.5)
         useful = 0.01 if settled else 0.2
-        free_passes = 0.5 * self._slope.shape[1] / len(self._features)
+        # As many as read no more values than a gradient does; `size` leaves out sparse zeros.
+        free_passes = self._term.rows.design.matrix.size / max(self._model.design.matrix.size, 1)
         return lambda passes, move: move <= needed or (move <= useful and passes >= free_passes)
 
     def _weights(self) -> Array:
