@@ -63,12 +63,13 @@ def _row_products(left: Rows, right: Rows) -> Array:
         raw = safe_sparse_dot(
             left.design.matrix[above], right.design.matrix[beside].T, dense_output=True
         )
-        for t in range(max(left.weights.shape[1], right.weights.shape[1])):
-            product = raw
+        copies = max(left.weights.shape[1], right.weights.shape[1])
+        for t in range(copies):
+            product = raw if t == copies - 1 else raw.copy()
             if left.centered:
-                product = product - left.shares[above, t] @ product
+                product -= left.shares[above, t] @ product
                 product -= (product @ right.shares[beside, t])[:, None]
-            left_roots = left.roots[above, t % left.weights.shape[1]]
-            right_roots = right.roots[beside, t % right.weights.shape[1]]
-            products.append(left_roots[:, None] * product * right_roots)
-    return np.array(products)
+            product *= left.roots[above, t % left.weights.shape[1], None]
+            product *= right.roots[beside, t % right.weights.shape[1]]
+            products.append(product)
+    return np.stack(products)

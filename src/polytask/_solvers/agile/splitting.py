@@ -54,6 +54,7 @@ class AgileSplitting:
         self._anderson = Anderson()
         self._iteration, self._next_review = 0, 12
         self._center = self._solved = self._shrunk
+        self._last_gap, self._is_brisk = (0, 0.0), False
 
     def step(self) -> None:
         if self._iteration == self._next_review:
@@ -84,7 +85,11 @@ class AgileSplitting:
         multipliers = [self._rhos.agreement * (found - center) for found, center in gaps]
         bound = self._objective.lower_bound(dual, multipliers)
         shared, outlier, *_ = self._split(self._shrunk)
-        return self._objective.checkpoint(shared, outlier, bound)
+        point = self._objective.checkpoint(shared, outlier, bound)
+        (then, earlier), gap = self._last_gap, point.objective - bound
+        self._is_brisk = gap < earlier * 0.75 ** (self._iteration - then)
+        self._last_gap = self._iteration, gap
+        return point
 
     def state(self) -> _State:
         return _State(self._point, self._shrunk, self._rhos, self._strengths)
@@ -128,6 +133,8 @@ class AgileSplitting:
     def _review_rhos(self) -> None:
         """Make each ρ the ratio of its multiplier's size to its copy's, ever more rarely."""
         self._next_review *= 2
+        if self._is_brisk:
+            return  # The fit would end before a new factorisation had paid for itself.
         multiplier = self._point - self._shrunk
         factors = np.ones(3)
         # W's constraint is the last that the dual meets, and a softer tie hastens that.
