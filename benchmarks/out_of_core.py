@@ -14,7 +14,6 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask import delayed
 from distributed import Client, LocalCluster
 
 from polytask import AGILERegressor
@@ -23,34 +22,32 @@ VIEWS = [50, 50, 50, 50]
 N_FEATURES, N_TASKS, UNLABELED_SHARE = sum(VIEWS), 12, 0.3
 
 
-def true_coefficients() -> np.ndarray:
-    """All tasks use the first ten features of each view."""
-    used = np.concatenate([np.arange(width) < 10 for width in VIEWS])
-    return np.random.default_rng(0).normal(size=(N_TASKS, N_FEATURES)) * used
-
-
-def make_chunk(number: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """X, with shuffled task ids in its first column, and y.
+def make_rows(block_info: dict) -> np.ndarray:
+    """A chunk of X, with shuffled task ids in its first column.
 
     Uniform features are the cheapest to draw, so generation hides little of the fit's cost.
     """
-    rng = np.random.Generator(np.random.SFC64([1, number]))
-    X, tasks = rng.random((n_rows, 1 + N_FEATURES)), rng.integers(N_TASKS, size=n_rows)
-    X[:, 0] = tasks
-    y, coef = rng.normal(size=n_rows), true_coefficients()
-    for start in np.cumsum([0, *VIEWS[:-1]]):
-        used = slice(start, start + 10)
-        y += np.einsum("ij,ij->i", X[:, 1:][:, used], coef[:, used][tasks])
-    y[rng.random(n_rows) < UNLABELED_SHARE] = np.nan
-    return X, y
+    chunk = block_info[None]
+    rng = np.random.Generator(np.random.SFC64(chunk["chunk-location"]))
+    X = rng.random(chunk["chunk-shape"])
+    X[:, 0] = rng.integers(N_TASKS, size=len(X))
+    return X
+
+
+def make_targets(X: np.ndarray) -> np.ndarray:
+    """All tasks use the first feature of each view, each with its own coefficient."""
+    rng = np.random.default_rng(X[0, 1:2].view(np.uint64))
+    used = 1 + np.cumsum([0, *VIEWS[:-1]])
+    coef = np.random.default_rng(0).normal(size=(N_TASKS, len(used)))
+    y = np.einsum("ij,ij->i", X[:, used], coef[X[:, 0].astype(int)]) + rng.normal(size=len(X))
+    y[rng.random(len(X)) < UNLABELED_SHARE] = np.nan
+    return y[:, None]
 
 
 def make_data(n_rows: int, chunk_rows: int) -> tuple[da.Array, da.Array]:
-    sizes = np.diff([*range(0, n_rows, chunk_rows), n_rows]).tolist()
-    chunks = [(delayed(make_chunk, nout=2)(i, n), n) for i, n in enumerate(sizes)]
-    X = [da.from_delayed(chunk[0], (n, 1 + N_FEATURES), float) for chunk, n in chunks]
-    y = [da.from_delayed(chunk[1], (n,), float) for chunk, n in chunks]
-    return da.concatenate(X), da.concatenate(y)
+    sizes = tuple(np.diff([*range(0, n_rows, chunk_rows), n_rows]).tolist())
+    X = da.map_blocks(make_rows, chunks=(sizes, (1 + N_FEATURES,)), meta=np.empty((0, 0)))
+    return X, X.map_blocks(make_targets, chunks=(sizes, (1,)), meta=np.empty((0, 0)))
 
 
 def fit(X: da.Array, y: da.Array) -> AGILERegressor:

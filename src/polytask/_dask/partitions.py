@@ -1,8 +1,11 @@
 """X and the values that go with its rows, cut into matching partitions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
+from uuid import uuid4
 
 import dask
 import dask.array as da
@@ -69,12 +72,46 @@ def read_columns(X: Any, task_column: str | int | None) -> Columns:
     return _columns(len(X.columns), tuple(X.columns) if named else None, task_column)
 
 
-def aligned(X: Any, others: Mapping[str, Any]) -> list[tuple[Any, ...]]:
-    """For each partition of X: it, and the same rows of the others, by position.
+def map_partitions(
+    function: Callable[..., Any], X: Any, others: Mapping[str, Any]
+) -> list[Delayed]:
+    """`function(number, partition of X, the same rows of each of the others)`, for each partition.
 
     The others, given by name, may be Dask collections, values in memory, scalars or None.
     """
-    require_table(X)
+    arrays = [whole_rows(values) for values in (X, *others.values())]
+    if not all(values is None or _is_chunked_like(values, arrays[0]) for values in arrays):
+        apply = dask.delayed(function)
+        return [apply(number, *part) for number, part in enumerate(_aligned(X, others))]
+    # Dask fuses a blockwise step with those that make its input, so no chunk is ever stored.
+    numbers = da.arange(arrays[0].numblocks[0], chunks=1)
+    indexed = [(a, None if a is None else "ij"[: a.ndim]) for a in (numbers, *arrays)]
+    results = da.blockwise(
+        partial(_numbered, function),
+        "ij",
+        *chain(*indexed),
+        align_arrays=False,
+        name=f"summarize-{uuid4().hex}",
+        meta=np.empty((0, 0), object),
+    )
+    return list(results.to_delayed().ravel())
+
+
+def _is_chunked_like(values: Any, X: Any) -> bool:
+    return (
+        isinstance(values, da.Array)
+        and isinstance(X, da.Array)
+        and values.ndim in (1, 2)
+        and np.array_equal(values.chunks[0], X.chunks[0], equal_nan=True)
+    )
+
+
+def _numbered(function: Callable[..., Any], numbers: Any, *chunks: Any) -> Any:
+    return function(int(numbers[0]), *chunks)
+
+
+def _aligned(X: Any, others: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    """For each partition of X: it, and the same rows of the others, by position."""
     rows = _split(X)
     columns = [rows.parts]
     for name, values in others.items():

@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any
 
 import dask
-from dask.delayed import Delayed
 
-from polytask._dask.partitions import aligned, count_rows, read_columns
+from polytask._dask.partitions import count_rows, map_partitions, read_columns
 from polytask._summary.reading import Partition, Recipe
 from polytask._summary.sums import Sums, require_room
 
@@ -37,10 +36,9 @@ def summarize_subsets(
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     recipe = replace(recipe, max_bytes=min([recipe.max_bytes, *_worker_allowances()]))
     require_room(1, n_features, recipe.max_bytes)
-    parts = aligned(X, {"y": y, "sample_weight": sample_weight, "groups": groups})
+    others = {"y": y, "sample_weight": sample_weight, "groups": groups}
     # Dask would take a dataclass apart as an argument; it leaves a partial whole.
-    read = dask.delayed(partial(_read, recipe, subsets), name="summarize")
-    level: list[Delayed] = [read(number, *part) for number, part in enumerate(parts)]
+    level = map_partitions(partial(_read, recipe, subsets), X, others)
     # A fixed tree rounds alike whichever worker does what, and however often it has to.
     while len(level) > 1:
         pairs = [level[i : i + 2] for i in range(0, len(level), 2)]
