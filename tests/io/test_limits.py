@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pytest
 from scipy.io import savemat
-from support.files import write, write_mat73
+from support.files import cell, write, write_mat73
 
 from polytask.io import _limits, read
 
@@ -44,7 +44,7 @@ def test_gzip_that_inflates_past_the_limit(tmp_path, monkeypatch):
 
 def test_mat_that_claims_a_huge_size(tmp_path):
     path = tmp_path / "a.mat"
-    savemat(path, {"X": np.ones((3, 5))})
+    savemat(path, {"X": cell([np.ones((3, 5))])})
     huge = path.read_bytes().replace(struct.pack("<ii", 3, 5), struct.pack("<ii", 10**6, 10**6))
     assert_refused_in_little_memory(write(path, huge))
     with h5py.File(write_mat73(path, {}), "a") as file:

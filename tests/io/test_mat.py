@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import sparse
 from scipy.io import savemat
 from support.files import cell, write, write_mat73
@@ -98,3 +100,18 @@ def test_a_truncated_file_is_refused(mat):
     for size in (0, 100, 150, len(content) - 20):
         with pytest.raises(ValueError, match="Cannot be read as a MATLAB file"):
             read(write(path, content[:size]))
+
+
+@settings(max_examples=200)
+@given(st.integers(128, 900), st.sampled_from([0, 1, 8, 14, 127, 255]))
+def test_a_damaged_byte_gives_data_or_a_message(tmp_path_factory, position, byte):
+    """SciPy alone crashes the process on some of these."""
+    path = tmp_path_factory.getbasetemp() / "damaged.mat"
+    savemat(path, {"X": cell([A, sparse.csc_array(B)]), "y": Y})
+    content = bytearray(path.read_bytes())
+    content[position % len(content)] = byte
+    try:
+        outcome = read(write(path, bytes(content)))
+    except ValueError as error:
+        outcome = str(error)
+    assert str(path) in outcome if isinstance(outcome, str) else outcome.X.shape[0] == len(Y)

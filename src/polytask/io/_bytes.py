@@ -44,6 +44,8 @@ def library_errors(form: str) -> Iterator[None]:
     """Parsers report damage with exceptions of any class; users get a ValueError."""
     try:
         yield
+    except _limits.LimitError:
+        raise
     except Exception as error:
         raise ValueError(f"Cannot be read as {form}; it may be damaged ({error}).") from error
 

@@ -50,7 +50,8 @@ def read_libsvm(text: str, options: Options) -> Source:
         if not len(filled) < n_rows <= len(rows):
             raise ValueError(f"Line {first} promises {n_rows} rows, but there are {len(filled)}.")
         return _with_empty_rows(source, np.array(list(rows)[:n_rows]))
-    if skipped := sum(not line for number, line in rows.items() if first < number < max(filled)):
+    last = max(filled, default=0)
+    if skipped := sum(not line for number, line in rows.items() if first < number < last):
         source.notices.append(f"skipped {skipped} blank lines between the rows.")
     return source
 

@@ -6,9 +6,13 @@ MAX_COLUMNS = 2_000_000
 MAX_ROWS = 50_000_000
 
 
+class LimitError(ValueError):
+    pass
+
+
 def check_bytes(size: int) -> None:
     if size > MAX_BYTES:
-        raise ValueError(f"The content is larger than the limit of {MAX_BYTES:,} bytes.")
+        raise LimitError(f"The content is larger than the limit of {MAX_BYTES:,} bytes.")
 
 
 def check_shape(rows: int, columns: int, *, dense: bool) -> None:
@@ -18,6 +22,11 @@ def check_shape(rows: int, columns: int, *, dense: bool) -> None:
         (rows * columns if dense else 0, MAX_CELLS, "cells"),
     ):
         if count > limit:
-            raise ValueError(
+            raise LimitError(
                 f"A table of {rows:,} x {columns:,} is larger than the limit of {limit:,} {unit}."
             )
+
+
+def check_count(values: int) -> None:
+    if values > MAX_CELLS:
+        raise LimitError(f"It declares {values:,} values, more than the limit of {MAX_CELLS:,}.")

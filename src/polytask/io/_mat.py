@@ -150,7 +150,7 @@ def _source(arrangement: Arrangement, features: list[str], target: str | None) -
         }
         names = [name for view in source.views.values() for name in view]
     if is_sparse:
-        rows = [[_as_csr(block) for block in task] for task in blocks]
+        rows = [[sparse.csr_array(block, dtype=float) for block in task] for task in blocks]
         source.matrix, source.matrix_names = sparse.block_array(rows, format="csr"), names
     else:
         source.columns = dict(zip(names, np.block(blocks).astype(float).T, strict=True))
@@ -160,13 +160,7 @@ def _source(arrangement: Arrangement, features: list[str], target: str | None) -
     if arrangement.labels is not None and target is not None:
         width = arrangement.labels[0].shape[1]
         check_shape(sum(sizes), width, dense=True)
-        parts = [_as_csr(y).toarray() if sparse.issparse(y) else y for y in arrangement.labels]
+        parts = [y.toarray() if sparse.issparse(y) else y for y in arrangement.labels]
         source.targets = [target] if width == 1 else [f"{target}_{t + 1}" for t in range(width)]
         source.columns |= zip(source.targets, np.concatenate(parts).T, strict=True)
     return source
-
-
-def _as_csr(block: Any) -> Any:
-    if sparse.issparse(block):
-        block.check_format(full_check=True)  # Converting trusts the file's indices.
-    return sparse.csr_array(block, dtype=float)

@@ -1,65 +1,45 @@
 """The variables of a MATLAB file: arrays, sparse matrices, and cells as arrays of objects."""
 
 import io
-import math
-import struct
 import warnings
-import zlib
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.io import loadmat, whosmat
+from scipy.io import loadmat
 
 from polytask.io import _limits
 from polytask.io._bytes import import_extra, library_errors
+from polytask.io._mat_elements import check_elements
 
 _FORM = "a MATLAB file"
-_HEADER_BYTES, _COMPRESSED = 128, 15
 _CELL_DEPTH = 2  # Tasks that hold views.
 
 
 def load_variables(content: bytes) -> dict[str, Any]:
-    if content[512:516] == b"\x89HDF":
-        return _load_hdf5(content)
+    is_hdf5 = content[512:516] == b"\x89HDF"
+    variables = _load_hdf5(content) if is_hdf5 else _load_version_5(content)
     with library_errors(_FORM):
-        size = _inflated_size(content)
-    _limits.check_bytes(size)
-    with library_errors(_FORM):
-        declared = whosmat(io.BytesIO(content))
-    for _, shape, kind in declared:
-        if kind != "sparse":
-            _check_count(
-                math.prod(shape), _limits.MAX_COLUMNS if kind == "cell" else _limits.MAX_CELLS
-            )
-    wanted = [name for name, _, kind in declared if kind not in ("struct", "object", "function")]
+        _check_indices(variables.values())
+    return variables
+
+
+def _check_indices(values: Any) -> None:
+    """SciPy's work on a sparse matrix trusts them."""
+    for value in values:
+        if sparse.issparse(value):
+            value.check_format(full_check=True)
+            if (np.diff(value.indptr) < 0).any():  # SciPy skips this if the last entry is 0.
+                raise ValueError("a sparse matrix has columns of negative length")
+        elif isinstance(value, np.ndarray) and value.dtype == object:
+            _check_indices(value.flat)
+
+
+def _load_version_5(content: bytes) -> dict[str, Any]:
     with library_errors(_FORM), warnings.catch_warnings(action="ignore"):
-        variables = loadmat(io.BytesIO(content), variable_names=wanted, spmatrix=False)
+        check_elements(content)
+        variables = loadmat(io.BytesIO(content), spmatrix=False)
     return {name: value for name, value in variables.items() if not name.startswith("__")}
-
-
-def _check_count(count: int, limit: int) -> None:
-    if count > limit:
-        raise ValueError(f"It declares {count:,} values, more than the limit of {limit:,}.")
-
-
-def _inflated_size(content: bytes) -> int:
-    """What a version 5 file's elements declare, in bytes."""
-    mark = content[_HEADER_BYTES - 2 : _HEADER_BYTES]
-    if mark not in (b"IM", b"MI"):
-        return len(content)  # Version 4 has no compression.
-    tag = struct.Struct("<II" if mark == b"IM" else ">II")
-    position, total = _HEADER_BYTES, 0
-    while position + tag.size <= len(content):
-        kind, size = tag.unpack_from(content, position)
-        position += tag.size
-        if kind == _COMPRESSED:
-            start = zlib.decompressobj().decompress(content[position : position + 1024], tag.size)
-            total += tag.unpack(start)[1]
-        else:
-            total += size
-        position += size
-    return total
 
 
 def _load_hdf5(content: bytes) -> dict[str, Any]:
@@ -68,8 +48,9 @@ def _load_hdf5(content: bytes) -> dict[str, Any]:
 
     def values(dataset: Any) -> Any:
         nonlocal n_values
+        # Small arrays and cell entries are charged for the work of opening them.
         n_values += max(dataset.size, 100) * (100 if dataset.dtype == object else 1)
-        _check_count(n_values, _limits.MAX_CELLS)
+        _limits.check_count(n_values)
         if dataset.external or dataset.is_virtual or dataset.dtype.kind not in "biufO":
             raise ValueError(f"{dataset.name} is not an array of numbers held in the file")
         return dataset[()]
