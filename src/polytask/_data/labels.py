@@ -5,6 +5,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from polytask._parameters import listed
@@ -38,7 +39,7 @@ class Coding:
             return _as_numbers(targets)
         values = targets.values
         if values.dtype == object:
-            values = np.where(known, values, None)  # pandas' NA cannot be compared.
+            values = np.where(known, values, np.nan)  # pandas' NA cannot be compared.
         if self.pairs is None:
             positive = values == self.classes
             recognised = positive.any(axis=1, keepdims=True)
@@ -162,10 +163,8 @@ def _column_values(column: Any) -> Array:
 
 def _is_known(values: Array) -> Array:
     if values.dtype == object:
-        from pandas import notna  # Slow to import, and numeric labels do not need it.
-
-        return notna(values)
-    if np.isinf(values).any() if values.dtype.kind == "f" else False:
+        return pd.notna(values)
+    if values.dtype.kind == "f" and np.isinf(values).any():
         raise ValueError("y contains infinity. Mark an unknown label with NaN.")
     return values == values
 

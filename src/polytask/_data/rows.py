@@ -31,7 +31,7 @@ class Rows:
         """Without the rows that no task weighs."""
         if (weights == weights[:, :1]).all():
             weights = weights[:, :1]
-        keep = weights.any(axis=1)
+        keep = weights.sum(axis=1) > 0
         return cls(design.select_rows(keep), weights[keep], y[keep], centered)
 
     @property

@@ -82,7 +82,7 @@ def read_training_data(
     in_place = len(order) == len(row_weight) and (np.diff(order) > 0).all()
     matrix = table.features if in_place else table.features[order]
     targets, row_weight = targets.select(order), row_weight[order]
-    _require_labels(targets.names, targets.known.any(axis=0))
+    _require_labels(targets.names, targets.known.sum(axis=0) > 0)
     coding = learn_coding(targets, classify=classify, pos_label=pos_label)
     tasks = task_ids(tasks, targets, coding)
     numbers = coding.encode(targets)
@@ -125,7 +125,7 @@ def require_matching(table: Table, targets: Targets) -> None:
         )
     if table.task_ids is not None and n_columns > 1:
         raise ValueError(
-            f"With task_column each row belongs to one task, so y needs one column, not {n_columns}."
+            f"With task_column each row has one task, so y needs one column, not {n_columns}."
         )
 
 
@@ -155,7 +155,8 @@ def task_ids(long_tasks: Array | None, targets: Targets, coding: Coding) -> Arra
 def _require_labels(tasks: Array, has_label: Array) -> None:
     if not has_label.all():
         raise ValueError(
-            f"Task {listed(tasks[~has_label])} has no label: y is unknown (NaN) or has no weight in all its rows."
+            f"Task {listed(tasks[~has_label])} has no label: in all its rows, y is unknown (NaN) "
+            "or has no weight."
         )
 
 

@@ -23,7 +23,7 @@ def resolve_views(views: Any, columns: Columns) -> dict[Any, Array]:
         _require_partition(resolved, columns)
         return resolved
     if not isinstance(views, Sequence | np.ndarray) or not all(
-        isinstance(width, Integral) and width > 0 for width in views
+        isinstance(width, Integral) and int(width) > 0 for width in views
     ):
         raise ValueError(
             "views must be None, a list of positive widths, a dict from view name to columns, "

@@ -22,7 +22,7 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> Array:
     )
     if weights.shape != (n_rows,):
         raise ValueError(
-            f"sample_weight needs one value for each of {n_rows} rows; its shape is {weights.shape}."
+            f"sample_weight needs one value for each of {n_rows} rows, not shape {weights.shape}."
         )
     if (weights < 0).any():
         raise ValueError("sample_weight must not be negative.")

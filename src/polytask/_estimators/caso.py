@@ -77,9 +77,8 @@ class _CASO(SubspaceEstimator):
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
         spectrum = Spectrum(result.solution.coef)
-        n_components = min(
-            strengths["n_components"], len(spectrum.values)
-        )  # `adapt` may have fewer tasks.
+        # `adapt` may have fewer tasks than components.
+        n_components = min(strengths["n_components"], len(spectrum.values))
         penalty = SharedSubspace(strengths["alpha"], strengths["beta"], n_components)
         self.singular_values_ = values = spectrum.precise_values()
         self.structure_weights_ = penalty.structure_weights(values)
@@ -87,7 +86,7 @@ class _CASO(SubspaceEstimator):
         self.nonconvex_objective_ = _loss(result) + penalty.nonconvex_value_at(values)
         # M's eigenvectors, of which the components are the first.
         self._basis = spectrum.row_space(
-            max(np.count_nonzero(self.structure_weights_), penalty.n_components)
+            max(int(np.count_nonzero(self.structure_weights_)), n_components)
         )
         self._describe_subspace(data, self._basis[: penalty.n_components])
 

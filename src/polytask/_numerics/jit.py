@@ -30,7 +30,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
 
 
 def run_in_threads(function: Callable[..., None], count: int, threads: int, *args: Any) -> None:

@@ -7,9 +7,12 @@ kernels take tasks eight at a time and say so. LLVM maps the type onto any proce
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+# Untyped, since kernels call an intrinsic without its first argument.
+intrinsic: Any = extending.intrinsic
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

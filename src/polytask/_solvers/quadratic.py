@@ -57,7 +57,7 @@ class Quadratic(SumOfSquares, DataTerm):
 
 
 class GramQuadratic(Quadratic):
-    """Σ_t ‖y_t − b_t − X_t u_t‖² / 2n_t, from moments. A step costs nothing that grows with rows."""
+    """Σ_t ‖y_t − b_t − X_t u_t‖² / 2n_t, from moments, so that no step touches a row."""
 
     def __init__(self, moments: Moments) -> None:
         self._moments = moments

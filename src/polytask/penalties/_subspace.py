@@ -27,7 +27,7 @@ class SharedSubspace(Penalty):
     n_components: int
 
     def structure_weights(self, values: Array, step: float = 0.0) -> Array:
-        """M's eigenvalues clip(τσ − η, 0, 1), which sum to h. In the prox, η grows with the step."""
+        """M's eigenvalues clip(τσ − η, 0, 1), which sum to h. A prox's step raises η."""
         h = self.n_components
         positive = values[values > 1e-12 * values[0]]
         if self.alpha == 0 or len(positive) <= h:

@@ -34,7 +34,7 @@ def choose_forms(
 
 
 def _costs(labeled: Rows, agreement: Rows, n_views: int) -> tuple[float, float]:
-    """Rough operation counts of a factorisation in the Gram and kernel forms; infinite if too large."""
+    """Rough operation counts to factorise the Gram and the kernel form; infinite if too large."""
     d, n, m = labeled.design.n_features, labeled.design.sizes * 1.0, agreement.design.sizes * 1.0
     copies = max(labeled.weights.shape[1], agreement.weights.shape[1])
     room = max(MAX_GRAM_ENTRIES, labeled.design.matrix.size + agreement.design.matrix.size)

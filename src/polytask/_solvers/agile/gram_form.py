@@ -33,7 +33,7 @@ class GramForm(Form):
         return np.hstack([apply(predictions[:, v], root) for v, root in enumerate(self._roots)])
 
     def factorize(self, rhos: Rhos) -> Step:
-        # Given u = w + h, the best w solves one small system a view; eliminating it leaves one in u.
+        # Given u = w + h, w solves one small system a view; eliminating it leaves one in u.
         tie = rhos.outlier
         view_inverses = [
             invert_definite(add_diagonal(rhos.agreement * gram, rhos.shared + tie))
