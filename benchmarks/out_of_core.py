@@ -108,7 +108,7 @@ def report(client: Client, n_rows: int, chunk_rows: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=20_000_000)
-    parser.add_argument("--chunk-rows", type=int, default=100_000)
+    parser.add_argument("--chunk-rows", type=int, default=200_000)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     with (

@@ -15,9 +15,10 @@ from polytask._data.scaling import shift_features
 from polytask._data.table import Columns
 from polytask._numerics.design import Design
 from polytask._numerics.jit import helper, kernel
+from polytask._numerics.lanes import LANES, prefetch
 from polytask._typing import Array, Matrix
 
-_BUFFER_ROWS = 2048
+_BUFFER_ROWS = 1024
 
 
 class RowPicker:
@@ -53,17 +54,18 @@ class RowPicker:
         total, roots = weight.sum(), np.sqrt(weight)
         y_mean = weight @ y / total
         # The first column gives the sums of x, the others its products with the targets.
-        factors = roots[:, None] * np.column_stack([np.ones(len(y)), y - y_mean])
+        factors = np.empty((len(y), 1 + y.shape[1]))
+        factors[:, 0], factors[:, 1:] = roots, roots[:, None] * (y - y_mean)
         products, scratch = np.zeros((factors.shape[1], len(shift))), self._scratch
         xx = np.empty_like(scratch)
         for start in range(0, len(rows), _BUFFER_ROWS):
             part = slice(start, start + _BUFFER_ROWS)
-            picked = self._buffer[: len(rows[part])]
-            _pick(*_for_kernel(matrix, rows[part]), self._skipped, shift, roots[part], picked)
+            picked, own = self._buffer[: len(rows[part])], factors[part]
+            _pick(*_for_kernel(matrix, rows[part]), self._skipped, shift, own, picked, products)
             np.matmul(picked.T, picked, out=scratch if start else xx)
             if start:
                 xx += scratch
-            products += factors[part].T @ picked
+            products[2:] += own[:, 2:].T @ picked
         scaled_mean = products[0] / np.sqrt(total)
         xx -= np.outer(scaled_mean, scaled_mean, out=scratch)
         yy = np.einsum("it,it->t", factors[:, 1:], factors[:, 1:])
@@ -80,12 +82,24 @@ def _for_kernel(matrix: Array, rows: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _pick(matrix: Array, rows: Array, skipped: int, shift: Array, roots: Array, out: Array) -> None:
-    """out[i] = roots[i] · (matrix[rows[i]] without the skipped column − shift)"""
+def _pick(
+    matrix: Array, rows: Array, skipped: int, shift: Array, factors: Array, out: Array, sums: Array
+) -> None:
+    """out[i] = factors[i, 0] · (matrix[rows[i]] without the skipped column − shift).
+
+    It also adds factors[:, :2]ᵀ out to sums[:2], which is free while it waits for memory.
+    """
+    first, second = sums[0], sums[1]
     for i in range(len(rows)):
-        row, root = matrix[rows[i]], roots[i]
-        _subtract(row[:skipped], shift[:skipped], root, out[i, :skipped])
-        _subtract(row[skipped + 1 :], shift[skipped:], root, out[i, skipped:])
+        ahead = matrix[rows[min(i + 2, len(rows) - 1)]]
+        for j in range(0, len(ahead), LANES):
+            prefetch(ahead, j)
+        row, picked, root, target = matrix[rows[i]], out[i], factors[i, 0], factors[i, 1]
+        _subtract(row[:skipped], shift[:skipped], root, picked[:skipped])
+        _subtract(row[skipped + 1 :], shift[skipped:], root, picked[skipped:])
+        for j in range(len(picked)):
+            first[j] += root * picked[j]
+            second[j] += target * picked[j]
 
 
 @helper

@@ -10,7 +10,7 @@ import numpy as np
 
 from polytask._data.labels import Coding, read_targets
 from polytask._data.moments import Moments
-from polytask._data.table import Table, read_table, read_task_ids
+from polytask._data.table import Table, _as_task_ids, read_table
 from polytask._data.training import group_rows, require_matching
 from polytask._data.weights import read_sample_weight
 from polytask._summary.blocks import Block, Blocks, merge
@@ -44,7 +44,7 @@ class Partition:
         self._weight = read_sample_weight(sample_weight, len(targets.values))
         if not self._weight.all():  # No sum will show a fault in these rows.
             self._require_finite(self._table.features[self._weight == 0])
-        self.order, starts, ids = group_rows(self._table.task_ids, self._weight)
+        self.order, starts, ids = _group_rows(self._table.task_ids, self._weight)
         self._ids = None if ids is None else ids.tolist()
         self._picker = RowPicker(self._table.features, self._table.columns)
         # From here on, a row is a position in `order`.
@@ -56,7 +56,7 @@ class Partition:
         )
         self._numbers = np.zeros(self.known.shape)
         if not self._labels.is_text:
-            self._numbers[self.known] = Coding(wide=True).encode(targets)[self.known]
+            np.copyto(self._numbers, Coding(wide=True).encode(targets), where=self.known)
         self._n_blocks = 0
 
     def sums(self, chosen: Array | None = None) -> Sums:
@@ -132,6 +132,20 @@ class Partition:
             read_table(rows, self._recipe.task_column)
 
 
+def _group_rows(ids: Array | None, weight: Array) -> tuple[Array, Array, Array | None]:
+    """As `group_rows`, by a radix sort where the ids are whole numbers close together."""
+    if ids is None or ids.dtype != np.int64 or not weight.all():
+        return group_rows(ids, weight)
+    lowest = int(ids.min())
+    if int(ids.max()) - lowest >= 2**16:
+        return group_rows(ids, weight)
+    offsets = ids - lowest
+    sizes = np.bincount(offsets)
+    present = np.flatnonzero(sizes)
+    starts = np.append(0, np.cumsum(sizes[present]))
+    return np.argsort(offsets.astype(np.uint16), kind="stable"), starts, present + lowest
+
+
 def _is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
@@ -145,4 +159,4 @@ def _read_in_place(X: Any, task_column: str | int | None) -> Table:
         return read_table(X, task_column)
     columns = read_table(X[:1], task_column).columns
     at = columns.task_position
-    return Table(columns, X, None if at is None else read_task_ids(X[:, [at, at]], 0))
+    return Table(columns, X, None if at is None else _as_task_ids(X[:, at].copy()))
