@@ -17,7 +17,8 @@ def main(arguments: list[str] | None = None) -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror}." if error.strerror else str(error))
     except MemoryError:
         _fail("There is not enough memory for these data.")
     except (ValueError, ImportError) as error:

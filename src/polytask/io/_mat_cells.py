@@ -13,7 +13,7 @@ from polytask.io._source import TEXT
 @dataclass(frozen=True, eq=False)
 class Arrangement:
     blocks: list[list[Any]]  # By task and then by view, each with its examples as rows.
-    labels: list[Array] | None  # By task, each n x k.
+    labels: list[Any] | None  # By task, each n x k.
     by_task: bool
 
 
