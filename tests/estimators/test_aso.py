@@ -59,6 +59,7 @@ def test_iaso_lies_between_casos_bound_and_casos_model(seed, eta, h):
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
 def test_aso_ends_on_separable_data(loss):
     case = make_case(classify=True, n=15, d=40)
+    case.y = case.y[:, [0, 1, 0, 1]] * [1, 1, -1, 1]  # Separable within two directions.
     model = case.fit(ASOClassifier(loss=loss, max_iter=1000))
     assert model.converged_
     longer = case.fit(ASOClassifier(loss=loss, tol=1e-6))

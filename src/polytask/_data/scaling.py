@@ -20,7 +20,7 @@ def shift_features(design: Design, row_weight: Array) -> tuple[Design, Array]:
     one_task = replace(design, group_tasks=1)
     if isinstance(matrix, np.ndarray):
         nonzero = matrix != 0
-        counts = np.array([np.count_nonzero(nonzero[rows], axis=0) for rows in design.groups()])
+        counts = np.array([nonzero[rows].sum(axis=0, dtype=np.uint32) for rows in design.groups()])
     else:
         counts = design.group_sums(matrix != 0).toarray()  # type: ignore[union-attr]
     chosen = 2 * counts > design.sizes[:, None]
@@ -32,7 +32,9 @@ def shift_features(design: Design, row_weight: Array) -> tuple[Design, Array]:
     first = first if isinstance(first, np.ndarray) else first.toarray()
     shifts = np.where(np.abs(shifts - first) <= 1e-10 * np.abs(shifts), first, shifts)
     if isinstance(matrix, np.ndarray):
-        return replace(design, matrix=matrix - design.by_row(shifts)), shifts
+        by_row = design.by_row(shifts)
+        spare = by_row if design.n_groups > 1 else None  # Already a new array of the full size.
+        return replace(design, matrix=np.subtract(matrix, by_row, out=spare)), shifts
     groups = np.repeat(np.arange(design.n_groups), design.sizes)
     return replace(design, matrix=matrix - sparse.csr_array(shifts)[groups]), shifts
 

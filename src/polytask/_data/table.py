@@ -1,6 +1,7 @@
 """X in any container, read as float64 features and, in the long layout, task ids."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -28,8 +29,13 @@ class Columns:
 
     @property
     def feature_names(self) -> Array:
-        names = self.names or [f"x{j}" for j in range(self.count)]
-        return np.array(names, dtype=object)[self.feature_positions]
+        names = np.array(self.names, dtype=object) if self.names else _numbered(self.count)
+        return names[self.feature_positions]
+
+
+@lru_cache(maxsize=1)  # Naming a vocabulary takes as long as an iteration on it.
+def _numbered(count: int) -> Array:
+    return np.array([f"x{j}" for j in range(count)], dtype=object)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +86,10 @@ def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array |
     if columns.task_position is None:
         return columns, X, None
     ids = X[:, [columns.task_position]]
-    ids = ids.toarray() if sparse.issparse(ids) else ids
-    return columns, X[:, columns.feature_positions], _as_task_ids(ids.ravel())
+    if sparse.issparse(X):
+        return columns, X[:, columns.feature_positions], _as_task_ids(ids.toarray().ravel())
+    # Indexing would give a copy in column order, which would then be copied again.
+    return columns, np.delete(X, columns.task_position, axis=1), _as_task_ids(ids.ravel())
 
 
 def _columns(count: int, names: tuple[str, ...] | None, task_column: Any) -> Columns:

@@ -92,10 +92,10 @@ class Design:
         return replace(self, matrix=self.matrix[keep], starts=kept_before[self.starts])
 
     def select_columns(self, columns: Array | slice) -> "Design":
-        matrix = self.matrix[:, columns]
-        return replace(
-            self, matrix=matrix if sparse.issparse(matrix) else np.ascontiguousarray(matrix)
-        )
+        if sparse.issparse(self.matrix):
+            return replace(self, matrix=self.matrix[:, columns])
+        positions = np.arange(self.n_features)[columns]
+        return replace(self, matrix=np.take(self.matrix, positions, axis=1))
 
     def run(self, kernel: Callable[..., None], *args: Any) -> None:
         """Run a kernel `(first, last, panel, rows, starts, *args)` over all panels."""

@@ -44,24 +44,35 @@ def locate(panel: int, group_tasks: int) -> tuple[int, int, int, int]:
 
 
 @helper
-def fill_panel(panel: Array, width: int, coef: Array, task0: int, count: int) -> None:
-    """Copy in the rows of `coef` from `task0` on. Spare lanes repeat the last."""
+def fill_panel(
+    panel: Array, width: int, coef: Array, origin: Array | None, task0: int, count: int
+) -> None:
+    """Copy in the rows of `coef` + `origin` from `task0` on. Spare lanes repeat the last."""
     if width == 1:
         for j in range(coef.shape[1]):
-            panel[j] = coef[uint64(task0), j]
+            panel[j] = coef[uint64(task0), j] + _entry(origin, uint64(task0), j)
         return
     for j in range(coef.shape[1]):
         for lane in range(LANES):  # A fixed count, so that the loop unrolls.
-            panel[uint64(j * LANES + lane)] = coef[uint64(task0 + min(lane, count - 1)), j]
+            task = uint64(task0 + min(lane, count - 1))
+            panel[uint64(j * LANES + lane)] = coef[task, j] + _entry(origin, task, j)
 
 
 @helper
-def empty_panel(panel: Array, width: int, coef: Array, task0: int, count: int) -> None:
-    """Copy out to the rows of `coef` from `task0` on."""
+def empty_panel(
+    panel: Array, width: int, coef: Array, origin: Array | None, task0: int, count: int
+) -> None:
+    """The reverse of `fill_panel`."""
     for start in range(0, coef.shape[1], 256):  # In tiles that stay in the first-level cache.
         for lane in range(count):
+            task = uint64(task0 + lane)
             for j in range(uint64(start), uint64(min(start + 256, coef.shape[1]))):
-                coef[uint64(task0 + lane), j] = panel[j * uint64(width) + uint64(lane)]
+                coef[task, j] = panel[j * uint64(width) + uint64(lane)] - _entry(origin, task, j)
+
+
+@helper
+def _entry(origin: Array | None, task: int, j: int) -> float:
+    return 0.0 if origin is None else origin[task, j]
 
 
 @helper
@@ -133,7 +144,7 @@ def score_panels(
     for number in range(first, last):
         group, lane0, count, width = locate(number, group_tasks)
         task0 = group * group_tasks + lane0
-        fill_panel(panel, width, coef, task0, count)
+        fill_panel(panel, width, coef, None, task0, count)
         for i in range(starts[group], starts[group + 1]):
             gather(rows, i, panel, width, scores)
             for lane in range(count):
@@ -156,4 +167,4 @@ def combine_panels(
             for lane in range(count):
                 steps[lane] = values[i, lane0 + lane]
             scatter(rows, i, panel, width, steps)
-        empty_panel(panel, width, out, task0, count)
+        empty_panel(panel, width, out, None, task0, count)

@@ -31,8 +31,11 @@ class Spectrum:
         """The leading right singular vectors of a single matrix, as orthonormal rows."""
         leading = self._vectors[:, :count]
         if not self._is_tall:
-            # QR also completes the basis where the rank is below `count`.
-            leading = np.linalg.qr((leading.T @ self._wide).T)[0]
+            leading = (leading.T @ self._wide).T
+            if self.values[count - 1] > 1e-2 * self.values[0]:
+                leading /= self.values[:count]
+            else:  # Slower, but it mends rounding, and completes a basis of too low a rank.
+                leading = np.linalg.qr(leading)[0]
         largest = leading[np.abs(leading).argmax(axis=0), np.arange(count)]
         return np.ascontiguousarray((leading * np.sign(largest)).T)
 

@@ -64,7 +64,8 @@ def ascend(
     y: Array,
     shares: Array,
     residuals: Array,
-    coef: Array,
+    center: Array,
+    pull: Array,
     intercept: Array,
     step: float,
     constant_square: float,
@@ -73,7 +74,7 @@ def ascend(
     seed: int,
     order: Array,
 ) -> None:
-    """Update `residuals`, `coef` (which is U) and `intercept` in place.
+    """Update `residuals`, `pull` and `intercept` in place.
 
     After one pass in random order, the rows that moved are visited again, up to `effort` passes'
     worth of visits. `order` is scratch space for each panel's rows.
@@ -83,7 +84,7 @@ def ascend(
     for number in range(first, last):
         group, lane0, count, width = locate(number, group_tasks)
         task0 = group * group_tasks + lane0
-        fill_panel(panel, width, coef, task0, count)
+        fill_panel(panel, width, pull, center, task0, count)
         active = starts[group + 1] - starts[group]
         queue = order[lane0 // LANES, starts[group] :]
         for position in range(active):
@@ -121,4 +122,4 @@ def ascend(
                     queue[kept] = i
                     kept += 1
             active = kept
-        empty_panel(panel, width, coef, task0, count)
+        empty_panel(panel, width, pull, center, task0, count)

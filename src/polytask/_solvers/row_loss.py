@@ -105,18 +105,19 @@ class _DualPass(LossStep):
         # The intercept has no penalty, so its centre is simply where the last step left it.
         constant_square = self._constant_share * self._term.mean_square if rows.centered else 0.0
         intercept = self._intercept + step * constant_square * rows.task_means(self._residuals)
-        # A fit that drags on gets more exact steps, for which the splitting is sure to converge.
-        effort = min(2.0 + self._passes / 100, 10.0)
+        # Rough steps do at first. A fit that drags on gets ever more exact ones, for which the
+        # splitting is sure to converge.
+        effort = 1.5 if self._passes < 8 else min(2.0 + self._passes / 100, 10.0)
         self._passes += 1
         if step != self._step:
             self._pull *= step / self._step
-        self._pull += center  # For the length of the pass, this is U.
         rows.design.run(
             ascend,
             rows.design.squared_norms,
             rows.y,
             rows.shares,
             self._residuals,
+            np.ascontiguousarray(center),
             self._pull,
             intercept,
             step,
@@ -126,7 +127,6 @@ class _DualPass(LossStep):
             self._seed + self._passes,
             self._order,
         )
-        self._pull -= center
         self._step, self._intercept = step, intercept
         return self._pull
 
@@ -144,7 +144,7 @@ class _DualPass(LossStep):
         best_share = np.clip(travel / math.sqrt(self._term.mean_square), 1e-3, 3.0)
         self._constant_share = math.sqrt(self._constant_share * best_share)
         changes = rows.shares * (self._residuals - residuals)
-        return 0.2 * float(rows.design.squared_norms @ row_dots(changes, changes))
+        return 0.4 * float(rows.design.squared_norms @ row_dots(changes, changes))
 
     def state(self) -> _State:
         return _State(self._residuals, self._intercept, self._constant_share)

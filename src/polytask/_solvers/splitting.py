@@ -94,7 +94,7 @@ class Splitting:
 
     def _review_rho(self) -> None:
         """Move ρ towards the ratio of the dual's movement to the primal's, ever more rarely."""
-        self._next_review = max(self._iteration + 2, int(1.5 * self._iteration))
+        self._next_review = min(2 * self._iteration, 20 + 3 * self._iteration // 2)
         multiplier = self._point - self._parts
         (parts, slope), self._reviewed = self._reviewed, (self._parts, self._rho * multiplier)
         primal, factor = float(np.linalg.norm(self._parts - parts)), 1.0
@@ -102,7 +102,7 @@ class Splitting:
             dual = math.sqrt(
                 np.linalg.norm(self._reviewed[1] - slope) ** 2 + self._loss.review(primal)
             )
-            factor = min(max(math.sqrt(1.5 * dual / primal / self._rho), 0.1), 10.0)
+            factor = min(max(math.sqrt(dual / primal / self._rho), 0.1), 10.0)
         elif not parts.any() and self._iteration < 100:
             factor = 3.0  # The prox's threshold still hides everything.
         if 1 / 1.3 < factor < 1.3:
