@@ -1,6 +1,5 @@
 """`MultiTaskSearchCV` beside `GridSearchCV` on the same grid and folds, and on two threads."""
 
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,24 +16,26 @@ from polytask.model_selection import TaskKFold
 
 
 def run(folder: Path) -> None:
-    header = ["search", "fits", "GridSearchCV (s)", "ours (s)", "ratio", "two threads (s)"]
-    header += ["speed-up", "same result", "test AUC: theirs", "ours", "peak MB, two threads"]
-    print_table(header, _rows(folder))
-
-
-def _rows(folder: Path) -> Iterator[list[Any]]:
     digits = data.handwritten(folder)
-    model = AGILEClassifier(views=digits.views, standardize=True)
-    yield ["AGILE, Handwritten", *_measure(model, digits, 600)]
-    yield ["cASO, Science", *_measure(CASOClassifier(), data.science(folder), 1500)]
+    agile = AGILEClassifier(views=digits.views, standardize=True)
+    for name, case in (
+        ("AGILE, Handwritten", (agile, digits, 600)),
+        ("cASO, Science", (CASOClassifier(), data.science(folder), 1500)),
+    ):
+        rows, note = _measure(*case)
+        print_table([name, "seconds", "share of GridSearchCV's", "test AUC"], rows)
+        print(note, end="\n\n", flush=True)
 
 
-def _measure(model: Any, dataset: Dataset, n_rows: int) -> list[Any]:
+def _measure(model: Any, dataset: Dataset, n_rows: int) -> tuple[list[Any], str]:
     """A search is a hundred fits or more, so each is timed once, after one fit to warm up."""
     X, X_test, y, y_test = train_test_split(dataset.X, dataset.y, train_size=n_rows, random_state=0)
     clone(model).fit(X, y)
     folds, scorer, peak = list(TaskKFold(3).split(X, y)), get_scorer("auc"), []
-    one, two = (MultiTaskSearchCV(model, cv=folds, n_jobs=n) for n in (1, 2))
+    one, two, full = (
+        MultiTaskSearchCV(model, cv=folds, **options)
+        for options in ({}, {"n_jobs": 2}, {"screening": False})
+    )
     theirs = GridSearchCV(model, {}, cv=folds, scoring=scorer)
 
     def grid_search() -> None:
@@ -42,23 +43,22 @@ def _measure(model: Any, dataset: Dataset, n_rows: int) -> list[Any]:
         theirs.set_params(param_grid=grid).fit(X, y)
 
     jobs = {
-        "one": partial(one.fit, X, y),
-        "theirs": grid_search,
-        "two": lambda: peak.append(peak_megabytes(partial(two.fit, X, y))),
+        "MultiTaskSearchCV": partial(one.fit, X, y),
+        "n_jobs=2": lambda: peak.append(peak_megabytes(partial(two.fit, X, y))),
+        "screening=False": partial(full.fit, X, y),
+        "GridSearchCV": grid_search,
     }
     seconds = median_seconds(jobs, repeats=1, warm_up=False)
-    same = np.array_equal(one.cv_results_["mean_test_score"], two.cv_results_["mean_test_score"])
-    return [
-        len(folds) * len(one.cv_results_["params"]) + 1,
-        seconds["theirs"],
-        seconds["one"],
-        seconds["one"] / seconds["theirs"],
-        seconds["two"],
-        seconds["one"] / seconds["two"],
-        "yes" if same else "no",
-        *(f"{scorer(search, X_test, y_test):.4f}" for search in (theirs, one)),
-        peak[0],
+    rows = [
+        [name, time, time / seconds["GridSearchCV"], f"{scorer(search, X_test, y_test):.4f}"]
+        for (name, time), search in zip(seconds.items(), (one, two, full, theirs), strict=True)
     ]
+    same = np.array_equal(one.cv_results_["mean_test_score"], two.cv_results_["mean_test_score"])
+    return rows, (
+        f"{len(one.cv_results_['params'])} candidates on {len(folds)} folds. Two threads are "
+        f"{seconds['MultiTaskSearchCV'] / seconds['n_jobs=2']:.2f} times as fast, give "
+        f"{'the same' if same else 'DIFFERENT'} scores, and take {peak[0]:.0f} MB."
+    )
 
 
 if __name__ == "__main__":
