@@ -56,6 +56,7 @@ def fit(
             training.encoder.tasks = estimator.tasks_.tolist()
         polytask.save(Pipeline([("encode", training.encoder), ("search", search)]), out)
         _output.print_facts(_summary(name, training, search) | {"Saved": str(out)})
+        _output.tell(_threshold_advice(search))
         if report is not None:
             _report(report, name, training, search, warned)
 
@@ -77,6 +78,14 @@ def _summary(name: str, training: Training, search: Any) -> dict[str, str]:
         f"{_output.scores_line(scores)} (the {search.n_splits_} folds that tuned it)"
     )
     return facts
+
+
+def _threshold_advice(search: Any) -> list[str]:
+    """AUC ignores thresholds, so a model that ranks well may still miss most rare labels."""
+    scores = getattr(search, "cv_metrics_", {})
+    if search.scoring_ != "auc" or not scores["f1_macro"] < scores["average_precision"] / 2:
+        return []
+    return ["Few positives pass the threshold of 0. To predict labels, use --scoring f1_macro."]
 
 
 def _kind(estimator: Any) -> str:
