@@ -210,7 +210,7 @@ def test_the_kind_follows_the_target(run, table, values, outcome):
 
 def test_missed_rare_labels_bring_advice(run, table):
     table[["u", "v"]].assign(y=table.u > 1).to_csv("a.csv", index=False)
-    line = "fit a.csv --target y --model ridge --set alpha=100 --out m"
+    line = "fit a.csv --target y --model ridge --set alpha=1 --out m"
     assert "--scoring f1_macro" in run(line).err
     assert "--scoring" not in run(line + " --scoring f1_macro").err
     assert run("predict m a.csv").table.y.any()
