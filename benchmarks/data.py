@@ -27,6 +27,8 @@ def read(*paths: Path, **options: object) -> Dataset:
         position = {name: j for j, name in enumerate(X.columns)}
         if isinstance(views, dict):
             views = {view: [position.get(c, c) for c in own] for view, own in views.items()}
+        if task_column is not None and X[task_column].dtype.kind not in "iuf":
+            X = X.assign(**{task_column: X[task_column].factorize()[0]})
         X, task_column = X.to_numpy(dtype=float), position.get(task_column)
     return Dataset(X, data.y.to_numpy(), views, task_column)
 

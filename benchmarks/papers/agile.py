@@ -86,7 +86,7 @@ def methods(options: Options) -> None:
         print(f"{metric}: mean ranks {own.ranks.round(2).to_dict()}")
         print(f"Friedman p = {own.friedman.pvalue:.2g}, CD = {own.critical_difference:.2f}\n")
         if len(parts) > 1:
-            plot.critical_difference(own, ax=axes)
+            plot.critical_difference(own, ax=axes).set_title(f"Mean rank by {metric}")
     save(options, figure, "agile-ranks")
 
 
@@ -105,12 +105,15 @@ def convergence(options: Options) -> None:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model.set_params(standardize=not sparse.issparse(X)).fit(X, y)
             plot.convergence(model, ax=axes).set_title(f'{name}, solver="{solver}"')
+            axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-3))
+            axes.get_legend().remove()
             gap = f"{model.dual_gap_ / model.objective_:.1e}"
             used_features = int(model.shared_features_.sum())
             rows.append(
                 [name, solver, model.n_iter_, f"{model.objective_:.2f}", gap, used_features]
             )
     print_table(["data", "solver", "iterations", "objective", "relative gap", "rows of W"], rows)
+    figure.legend(*columns[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     save(options, figure, "agile-convergence")
 
 

@@ -42,21 +42,23 @@ def methods(options: Options) -> None:
 def _searches(as_slides: bool) -> dict[str, MultiTaskSearchCV]:
     """Four candidates a method. Rows have unit length, so one range serves every set."""
     common = {"loss": "hinge", "fit_intercept": not as_slides, "tol": 1e-2}
-    # A fixed threshold needs weaker strengths: strong ones push all scores below it.
-    ridge = (0.3 if as_slides else 3.0) * np.array([1e-3, 3e-4, 1e-4, 3e-5])
+    steps = np.array([1e-3, 3e-4, 1e-4, 3e-5])
+    # A fixed threshold needs a weaker ridge: a strong one pushes all scores below it.
+    weak = 0.3 * steps
+    ridge, aso = (weak, weak) if as_slides else (10 * steps, 3.0 * steps)
 
     def penalized(penalty: Any, values: Any) -> tuple[Any, dict[str, Any]]:
         return MultiTaskClassifier(penalty=penalty, **common), {"penalty__alpha": values}
 
     models = {
         "SVM": penalized(Ridge(), 2 * ridge),
-        "ASO": (ASOClassifier(n_components=COMPONENTS, **common), {"alpha": 2 * ridge}),
+        "ASO": (ASOClassifier(n_components=COMPONENTS, **common), {"alpha": 2 * aso}),
         "cASO": (
             CASOClassifier(n_components=COMPONENTS, **common),
-            [{"beta": [beta], "alpha": [beta, 10 * beta]} for beta in ridge[1::2]],
+            [{"beta": [beta], "alpha": [beta]} for beta in ridge],
         ),
-        "cMTFL": penalized(SquaredTraceNorm(), ridge / 15),
-        "Trace norm": penalized(TraceNorm(), np.sqrt(ridge) / 4),
+        "cMTFL": penalized(SquaredTraceNorm(), weak / 15),
+        "Trace norm": penalized(TraceNorm(), np.sqrt(weak) / 4),
     }
     validation = ShuffleSplit(1, test_size=1 / 3, random_state=0)
     return {

@@ -25,6 +25,7 @@ def main(description: str | None, parts: Mapping[str, Callable[[Options], None]]
     add("--parts", nargs="+", choices=list(parts), default=list(parts))
     add("--sets", nargs="*", help="run only these of the built-in data sets")
     add("--repeats", type=int, default=5, help="the number of splits")
+    add("--train-size", type=float, help="a share of the rows, in place of the usual size")
     add("--data", type=Path, default=data.DEFAULT_FOLDER, help="the folder of the built-in sets")
     add("--out", type=Path, default=Path("build/papers"), help="for figures and finished trials")
     add("--jobs", type=int, default=1)
@@ -46,6 +47,8 @@ def load(options: Options, loaders: Loaders) -> dict[str, Dataset]:
 
 def run(options: Options, models: Mapping[str, Any], sets: Any, **protocol: Any) -> Comparison:
     settings = {"n_repeats": options.repeats, "baselines": False} | protocol
+    if options.train_size is not None:
+        settings["train_size"] = options.train_size
     trials = options.out / "trials"
     return compare(models, sets, n_jobs=options.jobs, checkpoint=trials, **settings)
 

@@ -70,7 +70,10 @@ def check(make_case: Any, options: Options) -> None:
             edge = max(gains, key=gains.__getitem__)
             yield [name, f"{search.best_score_:.4g}", error, edge, f"{gains[edge] / error:+.2f}"]
 
-    print_table(["model", scoring, "standard error", "best edge", "its gain, in errors"], rows())
+    print_table(
+        ["model", f"best score ({scoring})", "standard error", "best edge", "its gain, in errors"],
+        rows(),
+    )
 
 
 def beyond_each_edge(model: Any) -> Iterator[tuple[str, Any]]:
