@@ -33,6 +33,7 @@ class LossStep(ABC):
 
     # An exact step is a fixed map of its centre, and so can be extrapolated.
     exact: bool
+    has_kinks = False
 
     @abstractmethod
     def pull(self, center: Array, step: float) -> Array:

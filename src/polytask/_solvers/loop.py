@@ -117,9 +117,11 @@ class _Progress:
     def steps_to_next_check(self) -> int:
         """A check costs about an iteration, so aim it at where the error's trend meets `tol`."""
         if len(self._errors) < 2:
-            return 4
-        (then, earlier), (now, error) = self._errors[-2:]
+            return 5
+        now, error = self._errors[-1]
         longest = min(max(6, now // 3), 100)
+        # The error falls by fits and starts, so take its trend over at least a halving.
+        then, earlier = next((old for old in self._errors[::-1] if old[1] > 2 * error), (0, 0.0))
         if not 0 < self._settings.tol < error < earlier < math.inf:
             return longest
         needed = (now - then) * math.log(error / self._settings.tol) / math.log(earlier / error)

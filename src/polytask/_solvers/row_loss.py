@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polytask._data.rows import Rows
-from polytask._losses import SQUARED, Loss
+from polytask._losses import HINGE, SQUARED, Loss
 from polytask._numerics.batched import row_dots
 from polytask._numerics.lanes import LANES
 from polytask._solvers.data_term import DataTerm, DualPoint, Fit, LossStep
@@ -84,6 +84,7 @@ class _DualPass(LossStep):
 
     def __init__(self, term: RowLoss, state: Any, seed: int) -> None:
         self._term, self._seed, self._passes = term, seed, 0
+        self.has_kinks = term.loss.code == HINGE
         rows, design = term.rows, term.rows.design
         self._residuals = np.zeros_like(rows.y)
         self._intercept = term.null[0].intercept

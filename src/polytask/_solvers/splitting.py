@@ -61,6 +61,7 @@ class Splitting:
         self._point, self._parts, self._rho = state.point, state.parts, state.rho
         self._loss = term.start(state.loss, seed)
         self._anderson = Anderson() if self._loss.exact else None
+        self._center, self._pull = np.zeros(zeros.shape), zeros
         self._iteration, self._next_review = 0, 2
         self._reviewed = self._parts, self._rho * (self._point - self._parts)
 
@@ -76,9 +77,9 @@ class Splitting:
             self._review_rho()
         self._iteration += 1
         n_parts = self.penalty._n_parts
-        center = self._parts - self._point
-        center += self._parts
-        pull = self._loss.pull(total(center), n_parts / self._rho)
+        np.subtract(self._parts, self._point, out=self._center)
+        self._center += self._parts
+        self._pull = pull = self._loss.pull(total(self._center), n_parts / self._rho)
         image = self._parts + (pull if n_parts == 1 else pull / n_parts)
         self._point = (
             self._anderson.next_point(image, image - self._point) if self._anderson else image
@@ -86,8 +87,11 @@ class Splitting:
         self._parts = self.penalty._prox(self._point, 1 / self._rho)
 
     def check(self) -> Checkpoint:
-        fit = self._loss.fit(total(self._parts))
-        return checkpoint(self._parts, fit, self._loss.dual(), self.penalty)
+        # A hinge feels any step away from the loss's own iterate at first order, and a smooth
+        # penalty only at second. Other penalties need their own iterate, for its exact zeros.
+        on_loss_side = self.penalty._is_smooth and self._loss.has_kinks
+        parts = self._center + self._pull if on_loss_side else self._parts
+        return checkpoint(parts, self._loss.fit(total(parts)), self._loss.dual(), self.penalty)
 
     def state(self) -> _State:
         return _State(self._point, self._parts, self._rho, self._loss.state())

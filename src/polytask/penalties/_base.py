@@ -16,6 +16,7 @@ class Penalty(ABC):
     """
 
     _n_parts: ClassVar[int] = 1
+    _is_smooth: ClassVar[bool] = False  # Differentiable everywhere.
 
     @abstractmethod
     def _terms(self, parts: Array) -> dict[str, float]:

@@ -25,6 +25,7 @@ class SharedSubspace(Penalty):
     alpha: float
     beta: float
     n_components: int
+    _is_smooth = True
 
     def structure_weights(self, values: Array, step: float = 0.0) -> Array:
         """M's eigenvalues clip(τσ − η, 0, 1), which sum to h. A prox's step raises η."""
@@ -77,6 +78,7 @@ class FixedSubspace(Penalty):
     basis: Array  # q x d
     costs: Array  # q
     other_cost: float  # Of every direction outside the basis.
+    _is_smooth = True
 
     def _terms(self, parts: Array) -> dict[str, float]:
         return {"penalty": self._weighted_square(parts, self.costs, self.other_cost)}
