@@ -63,7 +63,7 @@ def test_aso_ends_on_separable_data(loss):
     model = case.fit(ASOClassifier(loss=loss, max_iter=1000))
     assert model.converged_
     longer = case.fit(ASOClassifier(loss=loss, tol=1e-6))
-    assert model.objective_ < model.history_["objective"][0]
+    assert model.objective_ < 0.1  # The infimum is 0.
     assert longer.objective_ <= model.objective_ + np.finfo(float).eps  # The hinge reaches 0.
     assert np.array_equal(longer.predict(case.X), case.y)
 

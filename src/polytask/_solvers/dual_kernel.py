@@ -76,8 +76,8 @@ def ascend(
 ) -> None:
     """Update `residuals`, `pull` and `intercept` in place.
 
-    After one pass in random order, the rows that moved are visited again, up to `effort` passes'
-    worth of visits. `order` is scratch space for each panel's rows.
+    After one pass in random order, the rows that moved most are visited again, up to `effort`
+    passes' worth of visits. `order` is scratch space for each panel's rows.
     """
     group_tasks = y.shape[1]
     lanes = panel[-LANES:]
@@ -97,13 +97,13 @@ def ascend(
                 random = random * uint64(6364136223846793005) + uint64(1442695040888963407)
                 other = np.intp(((random >> uint64(32)) * uint64(position + 1)) >> uint64(32))
                 queue[position], queue[other] = queue[other], queue[position]
-            kept = 0
+            kept, moves = 0, 0.0
             for position in range(active):
                 i = queue[position]
                 prefetch_row(rows, queue[min(position + 1, active - 1)])
                 gather(rows, i, panel, width, lanes)
                 square = squared_norms[i] + constant_square
-                moved = False
+                move = 0.0
                 for lane in range(count):
                     t = lane0 + lane
                     reach, old = step * shares[i, t], residuals[i, t]
@@ -114,11 +114,13 @@ def ascend(
                     residuals[i, t] = new
                     lanes[lane] = reach * (new - old)
                     intercept[task0 + lane] += constant_square * lanes[lane]
-                    moved |= new != old
-                if moved:
+                    move += abs(new - old)
+                moves += move
+                if move:
                     for lane in range(count, width):
                         lanes[lane] = 0.0
                     scatter(rows, i, panel, width, lanes)
+                if move * (position + 1) > 0.4 * moves:
                     queue[kept] = i
                     kept += 1
             active = kept

@@ -98,6 +98,10 @@ class _DualPass(LossStep):
             self._pull = design.combine(rows.shares * self._residuals)
             self._intercept = state.intercept if rows.centered else self._intercept
             self._constant_share = state.constant_share
+        # The hinge gains from more passes, the more so where the features, on which the rest of an
+        # iteration works, outnumber the rows.
+        width = design.n_features / float(design.sizes.mean())
+        self._usual_effort = min(1.6 + width / 12, 3.0) if self.has_kinks else 1.0
         self._reviewed = self._residuals.copy(), self._intercept
         self._order = np.empty((-(-design.group_tasks // LANES), design.n_rows), dtype=np.intp)
 
@@ -108,7 +112,7 @@ class _DualPass(LossStep):
         intercept = self._intercept + step * constant_square * rows.task_means(self._residuals)
         # Rough steps do at first. A fit that drags on gets ever more exact ones, for which the
         # splitting is sure to converge.
-        effort = 1.5 if self._passes < 8 else min(2.0 + self._passes / 100, 10.0)
+        effort = min(1.0 + self._passes / 2, self._usual_effort + self._passes / 50, 10.0)
         self._passes += 1
         if step != self._step:
             self._pull *= step / self._step
@@ -145,7 +149,7 @@ class _DualPass(LossStep):
         best_share = np.clip(travel / math.sqrt(self._term.mean_square), 1e-3, 3.0)
         self._constant_share = math.sqrt(self._constant_share * best_share)
         changes = rows.shares * (self._residuals - residuals)
-        return 0.4 * float(rows.design.squared_norms @ row_dots(changes, changes))
+        return 0.8 * float(rows.design.squared_norms @ row_dots(changes, changes))
 
     def state(self) -> _State:
         return _State(self._residuals, self._intercept, self._constant_share)

@@ -106,7 +106,7 @@ class Splitting:
             dual = math.sqrt(
                 np.linalg.norm(self._reviewed[1] - slope) ** 2 + self._loss.review(primal)
             )
-            factor = min(max(math.sqrt(dual / primal / self._rho), 0.1), 10.0)
+            factor = min(max(math.sqrt(0.7 * dual / primal / self._rho), 0.1), 10.0)
         elif not parts.any() and self._iteration < 100:
             factor = 3.0  # The prox's threshold still hides everything.
         if 1 / 1.3 < factor < 1.3:
