@@ -9,7 +9,6 @@ Estimators are keyword-only dataclasses, so that a parameter is declared once.
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -19,13 +18,13 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
 
 from polytask._dask import is_dask
 from polytask._data.table import Table, read_table, task_positions
 from polytask._data.training import TrainingData, read_training_data
 from polytask._data.views import resolve_views
 from polytask._numerics.batched import row_dots
+from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_count, check_flag, check_number, listed
 from polytask._solvers.loop import Result, Settings
 from polytask._summary.reading import Recipe
@@ -75,7 +74,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
             A weight of 2 equals a repeated row, and 0 a removed one.
         """
         self._check_parameters()
-        with self._thread_limit():
+        with blas_threads(self._threads):
             return self._fit_data(self._read(X, y, sample_weight))
 
     def fit_summary(self, summary: Summary) -> Self:
@@ -88,7 +87,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         self._check_parameters()
         self._require_sums_suffice()
         summary._sums.require_task_column(self.task_column)
-        with self._thread_limit():
+        with blas_threads(self._threads):
             return self._fit_data(self._read_sums(summary._sums))
 
     def __sklearn_tags__(self) -> Tags:
@@ -121,9 +120,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         """Set the model's own fitted attributes."""
         solution = result.solution
         self.coef_ = data.user_coef(solution.coef)
-        self.intercept_ = data.user_intercept(
-            solution.coef, solution.intercept
-        ) + self._constant_scores(data)
+        self.intercept_ = data.user_intercept(solution.coef, solution.intercept)
+        self.intercept_ += self._constant_scores(data)
         self.selected_features_ = self.coef_.any(axis=0)
 
     def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
@@ -147,7 +145,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
             sample_weight,
             task_column=self.task_column,
             scale=scale,
-            threads=effective_n_jobs(self.n_jobs) if self.n_jobs is not None else 1,
+            threads=self._threads or 1,
             **self._data_options(),
         )
 
@@ -256,12 +254,9 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
             return signs * np.log1p(2 * np.abs(data.one_class))
         return signs
 
-    def _thread_limit(self) -> AbstractContextManager[Any]:
-        return (
-            nullcontext()
-            if self.n_jobs is None
-            else threadpool_limits(effective_n_jobs(self.n_jobs))
-        )
+    @property
+    def _threads(self) -> int | None:
+        return None if self.n_jobs is None else effective_n_jobs(self.n_jobs)
 
     # Prediction.
 

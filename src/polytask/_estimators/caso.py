@@ -13,6 +13,7 @@ from polytask._estimators.base import Multiples, Prepared, Strengths
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.subspace import SubspaceEstimator, component_count, ridge_anchor
 from polytask._numerics.spectrum import Spectrum
+from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_number
 from polytask._solvers.loop import Result
 from polytask._solvers.splitting import minimize
@@ -42,7 +43,7 @@ class _CASO(SubspaceEstimator):
         weights = self.structure_weights_[: len(self._basis)]
         costs = direction_costs(self.alpha_, self.beta_, weights)
         penalty = FixedSubspace(self._basis, costs, self.alpha_ + self.beta_)
-        with self._thread_limit():
+        with blas_threads(self._threads):
             data = child._read(X, y, sample_weight, scale=self._scale)
             result = minimize(child._prepare(data).work, penalty, child._settings())
         child._store(data, strengths, result)  # Its own spectrum then gives way to the parent's.

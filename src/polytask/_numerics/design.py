@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from polytask._numerics import panels
-from polytask._numerics.jit import run_in_threads
 from polytask._numerics.lanes import LANES
+from polytask._numerics.threads import run_in_threads
 from polytask._typing import Array, Matrix
 
 

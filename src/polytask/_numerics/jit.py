@@ -1,12 +1,10 @@
-"""How kernels are compiled and spread over threads.
+"""How kernels are compiled.
 
 Numba's cache watches only a kernel's own file. After editing a helper that kernels in other files
 call, delete the `__pycache__` folders.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import Any
 
 from numba import njit
@@ -32,14 +30,3 @@ def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
     options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
     return njit(**options)(function)
-
-
-def run_in_threads(function: Callable[..., None], count: int, threads: int, *args: Any) -> None:
-    """Call `function(first, last, *args)` on shares of `range(count)` that are independent."""
-    threads = min(threads, count)
-    if threads <= 1:
-        function(0, count, *args)
-        return
-    shares = pairwise(count * i // threads for i in range(threads + 1))
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda share: function(*share, *args), shares))
