@@ -15,10 +15,16 @@ import math
 from typing import Any
 
 from numba import intp, uint64
-from numba.extending import intrinsic
 
 from polytask._numerics.jit import helper, kernel
-from polytask._numerics.lanes import LANES, add_scaled, load_lanes, store_lanes, zero_lanes
+from polytask._numerics.lanes import (
+    LANES,
+    add_scaled,
+    intrinsic,
+    load_lanes,
+    store_lanes,
+    zero_lanes,
+)
 from polytask._typing import Array
 
 ColumnArrays = tuple[Array, Array, Array]

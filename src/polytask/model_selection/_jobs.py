@@ -1,13 +1,12 @@
 """Running jobs that share one large argument, through joblib."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 from joblib import Parallel, delayed
 from sklearn import config_context, get_config
-from threadpoolctl import ThreadpoolController
+
+from polytask._numerics.threads import blas_threads
 
 
 class Shared:
@@ -15,13 +14,6 @@ class Shared:
 
     def __sizeof__(self) -> int:
         return 2**20
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Workers then do not crowd each other, and sums round alike for any number of them."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
 
 
 def run_jobs(
@@ -32,7 +24,8 @@ def run_jobs(
 ) -> Iterator[tuple[int, Any]]:
     """Yield each job's position and result as it ends. `progress` titles a bar."""
     config = get_config()
-    with one_blas_thread():
+    # Workers then do not crowd each other, and sums round alike for any number of them.
+    with blas_threads(1):
         pool = Parallel(n_jobs, prefer="threads", return_as="generator_unordered", batch_size=1)
         results = pool(delayed(_run)(config, i, function, *job) for i, job in enumerate(jobs))
         if progress is not None:
@@ -46,8 +39,3 @@ def run_jobs(
 def _run(config: dict[str, Any], index: int, function: Callable[..., Any], *job: Any) -> Any:
     with config_context(**config):  # scikit-learn keeps its settings by thread.
         return index, function(*job)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()  # Finding the libraries takes longer than a small fit.

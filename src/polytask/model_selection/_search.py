@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from polytask._dask import is_dask
 from polytask._dask.sending import sent_once
 from polytask._estimators.base import Prepared, TaskEstimator
+from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, check_flag
 from polytask._typing import Array
 from polytask.metrics._formulas import METRICS, Metric, choose_metric
@@ -20,7 +21,6 @@ from polytask.metrics._models import get_scorer
 from polytask.model_selection._candidates import Candidate, configured, plan_search
 from polytask.model_selection._contest import Contest
 from polytask.model_selection._folds import Folds, Trial
-from polytask.model_selection._jobs import one_blas_thread
 from polytask.model_selection._results import notices, tabulate
 from polytask.model_selection._row_folds import RowFolds
 from polytask.model_selection._steps import last_step, prefix
@@ -203,7 +203,7 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
 
         params = [self._explicit(candidate) for candidate in plan.candidates]
         model = configured(self.estimator, params[index])
-        with one_blas_thread():
+        with blas_threads(1):
             prepared = last_step(model)._prepare(folds.training(model, None))
             if self.param_grid is None:
                 params = [self._absolute(model, prepared, c) for c in plan.candidates]
