@@ -13,6 +13,7 @@ import numpy as np
 from polytask._data.problem import Problem, RowProblem
 from polytask._losses import LOSSES
 from polytask._numerics.anderson import Anderson
+from polytask._numerics.threads import blas_threads
 from polytask._solvers.data_term import DataTerm, checkpoint, total
 from polytask._solvers.loop import Checkpoint, Result, Settings, run
 from polytask._solvers.quadratic import GramQuadratic
@@ -29,11 +30,11 @@ def data_term(problem: Problem, loss: str) -> DataTerm:
 
 
 def minimize(term: DataTerm, penalty: Penalty, settings: Settings, state: Any = None) -> Result:
-    return run(
-        Splitting(term, penalty, state, settings.seed),
-        settings,
-        start=null_checkpoint(term, penalty),
-    )
+    # BLAS's idle threads spin, and would take the cores from the kernel's.
+    kernel_has_threads = isinstance(term, RowLoss) and term.rows.design.threads > 1
+    with blas_threads(1 if kernel_has_threads else None):
+        solver = Splitting(term, penalty, state, settings.seed)
+        return run(solver, settings, start=null_checkpoint(term, penalty))
 
 
 def null_checkpoint(term: DataTerm, penalty: Penalty) -> Checkpoint:
