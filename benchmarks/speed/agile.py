@@ -66,7 +66,7 @@ def run(folder: Path) -> None:
         HEADER,
         (
             _race("NUS-Object's size", AGILEClassifier(), large, setting, repeats=1)
-            for setting in SETTINGS
+            for setting in ("1, 1, 1", "default")
         ),
     )
     print_table(["solver", "objective", "seconds"], _against_cvxpy())

@@ -86,7 +86,7 @@ def _against_svms(X: Any, y: Any) -> Iterator[list[Any]]:
             "caso": partial(_caso, X, y, n_jobs=threads),
             "intercepts": partial(_caso, X, y, n_jobs=threads, fit_intercept=True),
         }
-        svm, caso, intercepts = median_seconds(jobs, threads=threads).values()
+        svm, caso, intercepts = median_seconds(jobs, repeats=11, threads=threads).values()
         memory = [round(peak_megabytes(jobs[name])) for name in ("svm", "caso")]
         yield [len(y), threads, svm, caso, caso / svm, intercepts, intercepts / caso, *memory]
 

@@ -5,15 +5,25 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.speed.timing import print_table
 
 FIRST_FIT = """
+import time
+start = time.perf_counter()
 import polytask
+imported = time.perf_counter()
 data = polytask.datasets.make_shared_subspace(kind="classification", n_features=200)
 polytask.{}().fit(data.X, data.y)
+print(imported - start, time.perf_counter() - imported)
+"""
+
+IMPORT = """
+import time
+start = time.perf_counter()
+import sklearn.linear_model
+print(time.perf_counter() - start)
 """
 
 REAL_FIT = """
@@ -38,9 +48,12 @@ REAL_FITS = {
 
 
 def run(folder: Path) -> None:
-    imports = statistics.median(_seconds("import sklearn.linear_model") for _ in range(3))
     models = ("CASOClassifier", "AGILEClassifier", "MultiTaskClassifier")
-    print_table(["model", "first process, s", "later processes, s"], map(_first_fits, models))
+    print_table(
+        ["model", "first fit after install, s", "in later processes, s", "`import polytask`, s"],
+        map(_first_fits, models),
+    )
+    imports = statistics.median(float(_python(IMPORT)) for _ in range(3))
     print(f"Importing scikit-learn's linear models alone takes {imports:.2g} s.\n")
     rows = (
         [name, *map(float, _python(REAL_FIT.format(*code), str(folder)).split())]
@@ -51,16 +64,9 @@ def run(folder: Path) -> None:
 
 def _first_fits(model: str) -> list[object]:
     with tempfile.TemporaryDirectory() as empty_cache:
-        first, *later = (
-            _seconds(FIRST_FIT.format(model), NUMBA_CACHE_DIR=empty_cache) for _ in range(4)
-        )
-    return [model, first, statistics.median(later)]
-
-
-def _seconds(code: str, **environment: str) -> float:
-    start = time.perf_counter()
-    _python(code, **environment)
-    return time.perf_counter() - start
+        runs = [_python(FIRST_FIT.format(model), NUMBA_CACHE_DIR=empty_cache) for _ in range(4)]
+    imports, fits = zip(*(map(float, output.split()) for output in runs), strict=True)
+    return [model, fits[0], statistics.median(fits[1:]), statistics.median(imports)]
 
 
 def _python(code: str, *args: str, **environment: str) -> str:

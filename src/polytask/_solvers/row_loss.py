@@ -112,7 +112,7 @@ class _DualPass(LossStep):
         intercept = self._intercept + step * constant_square * rows.task_means(self._residuals)
         # Rough steps do at first. A fit that drags on gets ever more exact ones, for which the
         # splitting is sure to converge.
-        effort = min(1.0 + self._passes / 2, self._usual_effort + self._passes / 50, 10.0)
+        effort = min(1.0 + self._passes / 3, self._usual_effort + self._passes / 50, 10.0)
         self._passes += 1
         if step != self._step:
             self._pull *= step / self._step

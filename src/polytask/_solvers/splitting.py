@@ -43,6 +43,16 @@ def null_checkpoint(term: DataTerm, penalty: Penalty) -> Checkpoint:
     return checkpoint(penalty._zeros(dual.slope.shape), fit, dual, penalty)
 
 
+def _first_rho(term: DataTerm, penalty: Penalty) -> float:
+    """The loss's guess, drawn towards the penalty's curvature where that is known."""
+    slope = term.null[1].slope
+    conjugate = penalty._conjugate(slope)[1] if penalty._is_smooth else 0.0
+    if not conjugate:
+        return term.first_rho
+    curvature = float(np.vdot(slope, slope)) / (2 * conjugate)
+    return max(math.sqrt(term.first_rho * curvature), 1.5 * curvature)
+
+
 @dataclass(frozen=True, eq=False)
 class _State:
     point: Array
@@ -58,7 +68,7 @@ class Splitting:
         if not (
             isinstance(state, _State) and state.parts.shape == zeros.shape and state.parts.any()
         ):
-            state = _State(zeros, zeros, term.first_rho, None)
+            state = _State(zeros, zeros, _first_rho(term, penalty), None)
         self._point, self._parts, self._rho = state.point, state.parts, state.rho
         self._loss = term.start(state.loss, seed)
         self._anderson = Anderson() if self._loss.exact else None
