@@ -152,3 +152,10 @@ def test_the_largest_outlier_blocks_are_the_planted_ones():
     ).T
     assert data.outliers.sum() == 12
     assert norms[data.outliers].min() > norms[~data.outliers].max()
+
+
+def test_a_large_beta_alone_can_prove_the_zero_model_optimal():
+    case, model = make_case(), AGILERegressor(alpha=15.0, beta=30.0, gamma=1e3, views=WIDTHS)
+    judge(case, model)
+    assert not case.fit(model).coef_.any()
+    assert case.fit(model, beta=0.0).coef_.any()

@@ -10,6 +10,7 @@ class Anderson:
         self._memory = memory
         self._products = np.zeros((memory, memory))
         self._image_changes = self._residual_changes = np.empty((memory, 0))
+        self._slack = 3.0
         self.reset()
 
     def reset(self) -> None:
@@ -25,7 +26,10 @@ class Anderson:
         if last is None:
             return image
         last_image, last_residual, last_size = last
-        if self._count and size > last_size:
+        # A small rise often comes before a large fall. The allowance fades, so that in the end
+        # only descent is kept.
+        self._slack *= 0.995
+        if self._count and size > (1 + self._slack) * last_size:
             self.reset()
             return last_image  # The plain step that the extrapolation had replaced.
 

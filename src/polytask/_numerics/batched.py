@@ -5,9 +5,6 @@ from scipy.linalg import lapack
 
 from polytask._typing import Array
 
-# Below this order, a call from Python for each matrix costs more than LAPACK's work on it.
-_SMALL_ORDER = 24
-
 
 def apply(vectors: Array, matrices: Array) -> Array:
     """Each task's row of `vectors` (T x p) times its matrix (1 x p x q, or T x p x q)."""
@@ -22,18 +19,30 @@ def add_diagonal(matrices: Array, value: float | Array) -> Array:
 
 
 def invert_definite(matrices: Array) -> Array:
-    """Inverses of positive definite matrices, which are overwritten."""
-    if matrices.shape[1] <= _SMALL_ORDER:
-        return np.linalg.inv(matrices)
-    for matrix in matrices:
-        factor, failed = lapack.dpotrf(matrix.T, lower=True)
-        if failed:  # Definite in exact arithmetic only.
-            matrix[...] = np.linalg.pinv(matrix, hermitian=True)
-            continue
-        half, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
-        np.add(half, half.T, out=matrix)
-        np.fill_diagonal(matrix, half.diagonal())
-    return matrices
+    """Inverses of positive definite matrices.
+
+    Built from matrix products: SciPy's LAPACK holds the interpreter lock, and so would stall the
+    other threads of a search.
+    """
+    half = np.zeros_like(matrices)
+    try:
+        _invert_cholesky(matrices, half)
+    except np.linalg.LinAlgError:  # Definite in exact arithmetic only.
+        return np.linalg.pinv(matrices, hermitian=True)
+    return half.mT @ half
+
+
+def _invert_cholesky(matrices: Array, out: Array) -> None:
+    """Write L⁻¹, where LLᵀ is the matrix, into the lower triangle of `out`, by halves."""
+    order = matrices.shape[1]
+    if order <= 48:
+        out[...] = np.linalg.inv(np.linalg.cholesky(matrices))
+        return
+    top, rest = slice(order // 2), slice(order // 2, None)
+    _invert_cholesky(matrices[:, top, top], out[:, top, top])
+    below = matrices[:, rest, top] @ out[:, top, top].mT
+    _invert_cholesky(matrices[:, rest, rest] - below @ below.mT, out[:, rest, rest])
+    out[:, rest, top] = -out[:, rest, rest] @ (below @ out[:, top, top])
 
 
 def square_root(grams: Array) -> Array:

@@ -157,10 +157,15 @@ class Objective:
 
     def null_checkpoint(self) -> Checkpoint:
         """Trying the zero model first gives exact zeros wherever it is optimal."""
-        zeros = np.zeros_like(self.data.linear)
-        terms = self.terms(zeros, zeros, self.data.constant, [])
+        data, zeros = self.data, np.zeros_like(self.data.linear)
+        multipliers = []
+        if self.beta and self.gamma >= data.gamma_max and self.alpha < data.alpha_max:
+            # β may hold back what α alone would let in: try the B that opposes it most.
+            for predictions in data.predictions(self.shrink_shared(data.linear, 1.0)):
+                multipliers.append(predictions - self.shrink_predictions(predictions, 1.0))
+        bound = self.lower_bound(data.dual(zeros), multipliers)
         return Checkpoint(
-            self.solution(zeros, zeros), terms, self.lower_bound(self.data.dual(zeros), [])
+            self.solution(zeros, zeros), self.terms(zeros, zeros, data.constant, []), bound
         )
 
     def solution(self, shared: Array, outlier: Array) -> Solution:
