@@ -16,7 +16,7 @@ X = [[0.5, 0, 2], [0, 1, 0], [3, 0, 0]]
     [
         ("a.svm", ROWS),
         ("a.txt", "# A comment\n" + ROWS.replace("\n", "\r\n").replace("0,2", "0, 2")),
-        ("a.svm.gz", gzip.compress(ROWS.encode())),
+        ("a.svm.gz", gzip.compress(ROWS.encode(), mtime=0)),
     ],
 )
 def test_multi_label_rows(tmp_path, name, content):
