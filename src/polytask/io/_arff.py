@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 from scipy import sparse
 
+from polytask._errors import InputError
 from polytask._parameters import listed
 from polytask._typing import Array
 from polytask.io._bytes import library_errors, read_bytes
@@ -66,7 +67,7 @@ def _fields(text: str, line: int) -> list[str]:
     while position < len(text):
         match = _FIELD.match(text, position)
         if match is None:
-            raise ValueError(f"Line {line} has a quote that is not closed.")
+            raise InputError(f"Line {line} has a quote that is not closed.")
         fields.append(match.group(1))
         position = match.end()
     return fields
@@ -91,8 +92,8 @@ def _header(lines: Lines) -> tuple[str, list[_Attribute]]:
             attributes.append(_attribute(_unquoted(match[1]), match[2], number))
             check_shape(0, len(attributes), dense=False)
         else:
-            raise ValueError(f"Line {number} should be like '@attribute name numeric'.")
-    raise ValueError("The ARFF header has no @data line after it.")
+            raise InputError(f"Line {number} should be like '@attribute name numeric'.")
+    raise InputError("The ARFF header has no @data line after it.")
 
 
 def _attribute(name: str, kind: str, line: int) -> _Attribute:
@@ -102,7 +103,7 @@ def _attribute(name: str, kind: str, line: int) -> _Attribute:
         return _Attribute(name, len(levels) <= 2 and all(map(NUMBER.fullmatch, levels)), levels)
     word = kind.split()[0].lower()
     if word not in ("numeric", "real", "integer", "string", "date"):
-        raise ValueError(f"Line {line} gives {name!r} the type {kind[:40]!r}, which is not read.")
+        raise InputError(f"Line {line} gives {name!r} the type {kind[:40]!r}, which is not read.")
     return _Attribute(name, word not in ("string", "date"))
 
 
@@ -119,7 +120,7 @@ def _entries(lines: Lines, width: int) -> tuple[Array, Array, Array, Array, bool
         else:
             values = _fields(line, number)
             if len(values) != width:
-                raise ValueError(
+                raise InputError(
                     f"Line {number} has {len(values)} values, but there are {width} attributes."
                 )
             columns.extend(range(width))
@@ -139,11 +140,11 @@ def _sparse_row(text: str, width: int, line: int) -> tuple[list[int], list[str]]
     try:
         positions, values = [int(position) for position, _ in pairs], [value for _, value in pairs]
     except ValueError:
-        raise ValueError(f"Line {line} is not like '{{3 0.5, 7 1}}' (position, value).") from None
+        raise InputError(f"Line {line} is not like '{{3 0.5, 7 1}}' (position, value).") from None
     if positions and not (min(positions) >= 0 and max(positions) < width):
-        raise ValueError(f"Line {line} has a position outside 0 to {width - 1}.")
+        raise InputError(f"Line {line} has a position outside 0 to {width - 1}.")
     if len(set(positions)) < len(positions):
-        raise ValueError(f"Line {line} gives one position twice.")
+        raise InputError(f"Line {line} gives one position twice.")
     return positions, values
 
 
@@ -196,7 +197,7 @@ def _checked(cells: Array, attribute: _Attribute, lines: Array) -> Array:
         return cells
     if faulty:
         row = next(i for i, cell in enumerate(cells.tolist()) if cell in faulty)
-        raise ValueError(
+        raise InputError(
             f"Line {lines[row]} has {cells[row][:40]!r} for {attribute.name!r}, which must be "
             f"{expected}."
         )
@@ -213,7 +214,7 @@ def _labels(relation: str, names: list[str], path: Path, options: Options) -> li
     if not options.labels and (match := _LABEL_COUNT.search(relation)):
         count = int(match[1])
         if not 0 < abs(count) < len(names):
-            raise ValueError(f"@relation says -C {count}, but there are {len(names)} attributes.")
+            raise InputError(f"@relation says -C {count}, but there are {len(names)} attributes.")
         return names[:count] if count > 0 else names[count:]
     xml = Path(options.labels) if options.labels else _xml_beside(path)
     if xml is None:
@@ -224,7 +225,7 @@ def _labels(relation: str, names: list[str], path: Path, options: Options) -> li
     index = Names(names)
     found = {name: index.find(name) for name in (node.get("name", "") for node in nodes)}
     if absent := [name for name, match in found.items() if match is None]:
-        raise ValueError(f"{xml} names labels that are not attributes: {listed(absent)}.")
+        raise InputError(f"{xml} names labels that are not attributes: {listed(absent)}.")
     chosen = set(found.values())
     return [name for name in names if name in chosen]
 

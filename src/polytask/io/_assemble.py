@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from polytask._dataset import Dataset
+from polytask._errors import InputError
 from polytask._typing import Array
 from polytask.io import _values
 from polytask.io._combine import aligned, comparable, filled_rows, stacked
@@ -27,12 +28,24 @@ class FileDataset(Dataset):
         The columns of `X` but for the task column, which comes last. A sparse `X` has no others.
     notices : tuple of str
         What a user should know about how the files were read.
+    layout : Layout
+        The columns' roles, with which `read_like` reads further files.
+    keys : frame
+        The id and task columns as typed, for writing beside predictions.
     """
 
     feature_names: tuple[str, ...]
     notices: tuple[str, ...]
-    _layout: Layout
-    _as_typed: dict[str, Array]  # The id and task columns, for writing beside predictions.
+    layout: Layout
+    keys: pd.DataFrame
+
+    @property
+    def _layout(self) -> Layout:
+        return self.layout
+
+    @property
+    def _as_typed(self) -> dict[str, Array]:
+        return {name: column.to_numpy() for name, column in self.keys.items()}
 
 
 def combine(
@@ -49,7 +62,7 @@ def combine(
         return [stacked([source.take(filled_rows(source)) for source in sources], unused)]
     sources = aligned(sources, list(layout.ids))
     if not len(sources[0].lines):
-        raise ValueError(f"{sources[0].file}: There are no rows of data.")
+        raise InputError(f"{sources[0].file}: There are no rows of data.")
     for name in set(layout.non_features).difference(layout.ids) if len(sources) > 1 else ():
         _require_agreement([s for s in sources if name in s.columns], name)
     return sources
@@ -60,7 +73,7 @@ def _require_agreement(holders: list[Source], name: str) -> None:
     for source, values in zip(holders[1:], columns[1:], strict=True):
         if values != columns[0]:
             row = int(np.argmax(np.array(values) != np.array(columns[0])))
-            raise ValueError(
+            raise InputError(
                 f"{name!r} is {columns[0][row]!r} in {holders[0].where(row)}, but {values[row]!r} "
                 f"in {source.where(row)}. Views must be of the same rows; see --id and --stack."
             )
@@ -111,8 +124,8 @@ def assemble(
         else None,
         feature_names=layout.features,
         notices=tuple(notices),
-        _layout=replace(layout, categorical=tuple(n for n in is_text if n != layout.task)),
-        _as_typed=as_typed,
+        layout=replace(layout, categorical=tuple(n for n in is_text if n != layout.task)),
+        keys=pd.DataFrame({name: cells.astype(object) for name, cells in as_typed.items()}),
     )
 
 

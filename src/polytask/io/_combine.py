@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from polytask._errors import InputError
 from polytask._parameters import listed
 from polytask._typing import Array
 from polytask.io._libsvm import SINGLE_TARGET
@@ -57,11 +58,11 @@ def _require_same_columns(first: Source, other: Source, unused: set[str]) -> Non
     if first.absent_is_zero and other.absent_is_zero:
         if (SINGLE_TARGET in first.columns) == (SINGLE_TARGET in other.columns):
             return
-        raise ValueError(f"Of {first.file} and {other.file}, only one has one label in every row.")
+        raise InputError(f"Of {first.file} and {other.file}, only one has one label in every row.")
     for one, two in ((first, other), (other, first)):
         held = unused.union(two.names)
         if absent := [name for name in one.names if name not in held]:
-            raise ValueError(
+            raise InputError(
                 f"--stack needs the same columns in every file, but {two.file} lacks "
                 f"{listed(absent)} of {one.file}."
             )
@@ -89,7 +90,7 @@ def aligned(sources: list[Source], ids: list[str]) -> list[Source]:
         sizes = ", ".join(
             f"{s.file} has {len(rows)}" for s, rows in zip(sources, filled, strict=True)
         )
-        raise ValueError(
+        raise InputError(
             f"The files are read as views of the same rows, but their row counts differ: {sizes}. "
             "Join them with --id, or give --stack if they hold further rows."
         )
@@ -99,7 +100,7 @@ def aligned(sources: list[Source], ids: list[str]) -> list[Source]:
 def _joined(sources: list[Source], ids: list[str]) -> list[Source]:
     for source in sources:
         if absent := [name for name in ids if name not in source.names]:
-            raise ValueError(f"{source.file} lacks the id column {listed(absent)}.")
+            raise InputError(f"{source.file} lacks the id column {listed(absent)}.")
     by_column = [comparable(sources, name, "id") for name in ids]
     keys = [
         by_column[0][s] if len(ids) == 1 else list(zip(*(c[s] for c in by_column), strict=True))
@@ -108,14 +109,14 @@ def _joined(sources: list[Source], ids: list[str]) -> list[Source]:
     rows = [{key: row for row, key in enumerate(own)} for own in keys]
     for source, own in zip(sources, keys, strict=True):
         if repeated := [key for key, count in Counter(own).items() if count > 1]:
-            raise ValueError(
+            raise InputError(
                 f"{source.file} repeats the ids {listed(repeated)}. Views are joined on ids that "
                 "differ in every row; files that hold further rows need --stack."
             )
     everyone = dict.fromkeys(key for own in keys for key in own)
     for source, row_of in zip(sources, rows, strict=True):
         if lacking := [key for key in everyone if key not in row_of]:
-            raise ValueError(
+            raise InputError(
                 f"{source.file} lacks the ids {listed(lacking)}, which another file has. Views "
                 "need the same ids; files that hold further rows need --stack."
             )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from polytask._errors import InputError
 from polytask.io._grid import HEADER_ROWS, Row, find_header, grid_source, has_content, is_number
 from polytask.io._names import folded
 from polytask.io._source import Options, Source
@@ -21,7 +22,7 @@ def read_delimited(text: str, options: Options) -> Source:
     named = {folded(name) for name in options.named}
     guesses = [guess for mark in _SEPARATORS if (guess := _try(text, mark, named))]
     if not guesses:
-        raise ValueError("There is no table in the file.")
+        raise InputError("There is no table in the file.")
     _, separator, header = max(guesses, key=lambda guess: guess[0])
     source = grid_source(header, _rows(text, separator), "line")
     source.separator = separator
@@ -60,7 +61,7 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(f"Line {line} cannot be split into cells: {error}.") from error
+        raise InputError(f"Line {line} cannot be split into cells: {error}.") from error
 
 
 def _swallows_rows(cells: list[str], separator: str) -> bool:

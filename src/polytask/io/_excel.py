@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
+from polytask._errors import InputError
 from polytask.io._bytes import import_extra, library_errors
 from polytask.io._grid import Row, find_header, first_rows, grid_source
 from polytask.io._limits import check_bytes, check_shape
@@ -32,7 +33,7 @@ def read_excel(content: bytes, options: Options) -> Source:
             position, n_named = find_header(sample, named)
             tables[title] = (n_named, sample[position], cells)
     if not tables:
-        raise ValueError("There is no table in the file.")
+        raise InputError("There is no table in the file.")
     chosen = max(tables, key=lambda title: tables[title][0])
     _, header, cells = tables[chosen]
     source = grid_source(header, _rows(cells), "row")

@@ -8,6 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from polytask._errors import InputError
+from polytask._files import file_title as file_title
+from polytask._files import is_parquet as is_parquet
+from polytask._files import uncompressed
 from polytask.io._arff import read_arff
 from polytask.io._bytes import decode, read_bytes
 from polytask.io._delimited import read_delimited, text_lines
@@ -20,47 +24,34 @@ from polytask.io._source import Options, Source
 _LIBSVM_ROW = re.compile(r"[-+.0-9]*+(?:, ?[0-9]++)*+(?:\s*+[0-9]++:[-+.0-9eE]++)++")
 
 
-def is_parquet(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in (".parquet", ".pq")
-
-
-def file_title(path: Path) -> str:
-    """'gene' for data/gene.csv.gz."""
-    return _uncompressed(path).stem
-
-
 def read_source(path: Path, options: Options) -> Source:
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     try:
         source = _read(path, options)
         if not len(source.lines) or not source.names:
-            raise ValueError("There are no rows of data.")
+            raise InputError("There are no rows of data.")
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error}") from error
     source.file = str(path)
     source.notices = [f"{path}: {notice}" for notice in source.notices]
     if source.matrix is not None and np.isinf(source.matrix.data).any():
         entry = np.isinf(source.matrix.data).argmax()
         row = np.searchsorted(source.matrix.indptr, entry, side="right") - 1
-        raise ValueError(f"{source.where(int(row))}: a value is infinite.")
+        raise InputError(f"{source.where(int(row))}: a value is infinite.")
     return source
-
-
-def _uncompressed(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
 def _read(path: Path, options: Options) -> Source:
     if is_parquet(path):
         return read_parquet(path)
-    content, suffix = read_bytes(path), _uncompressed(path).suffix.lower()
+    content, suffix = read_bytes(path), uncompressed(path).suffix.lower()
     if suffix == ".mat":
         return read_mat(content, options)
     if suffix in (".xlsx", ".xlsm"):
         return read_excel(content, options)
     if suffix in (".xls", ".ods") or b"\0\0\0" in content[:1024]:
-        raise ValueError("This format is not read. Save the data as .xlsx or .csv.")
+        raise InputError("This format is not read. Save the data as .xlsx or .csv.")
     text = decode(content, options.encoding)
     del content
     if suffix not in (".csv", ".tsv", ".arff", ".svm", ".libsvm"):

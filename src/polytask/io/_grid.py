@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from polytask._errors import InputError
 from polytask.io._limits import check_shape
 from polytask.io._names import NUMBER, folded, tidy
 from polytask.io._source import TEXT, Source, require_distinct
@@ -81,7 +82,7 @@ def _even_rows(
                 continue
             cells = [""]
         if len(cells) < width or has_content(cells[width:]):
-            raise ValueError(
+            raise InputError(
                 f"{unit.capitalize()} {line} has {len(cells)} cells, but the header names {width} "
                 "columns. Look for a missing name or cell, a stray separator, or a note below "
                 "the table."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from polytask._errors import InputError
 from polytask._parameters import listed
 from polytask.io._formats import file_title
 from polytask.io._names import Names
@@ -39,7 +40,7 @@ def assign_roles(sources: list[Source], options: Options) -> tuple[Layout, set[s
     named_variable = any(source.variables and source.targets for source in sources)
     if options.target and not named_variable:
         if len(sources) == 1 and sources[0].inventory and not all(map(index.match, options.target)):
-            raise ValueError(
+            raise InputError(
                 f"--target: no variable is {listed(options.target)}. {sources[0].inventory}"
             )
         targets = index.select(options.target, "--target")
@@ -50,11 +51,11 @@ def assign_roles(sources: list[Source], options: Options) -> tuple[Layout, set[s
     group = _one(index, options.group, "--group")
     unused = set(dropped)
     if targets and not (targets := [name for name in dict.fromkeys(targets) if name not in unused]):
-        raise ValueError("--drop leaves no target.")
+        raise InputError("--drop leaves no target.")
     if clash := [name for name in (task, group, *ids) if name in targets]:
-        raise ValueError(f"{listed(clash)} cannot be a target and also a task, group or id.")
+        raise InputError(f"{listed(clash)} cannot be a target and also a task, group or id.")
     if task is not None and len(targets) > 1:
-        raise ValueError(
+        raise InputError(
             f"With a task column there is one target, not {listed(targets)}. Name one, or leave "
             "out --task to make each target a task."
         )
@@ -67,7 +68,7 @@ def assign_roles(sources: list[Source], options: Options) -> tuple[Layout, set[s
 def _one(index: Names, patterns: tuple[str, ...], option: str) -> str | None:
     names = index.select(patterns, option)
     if len(names) > 1:
-        raise ValueError(f"{option} takes one column, but got {listed(names)}.")
+        raise InputError(f"{option} takes one column, but got {listed(names)}.")
     return names[0] if names else None
 
 
@@ -90,7 +91,7 @@ def require_one_home(sources: list[Source], features: set[str]) -> None:
     counts = Counter(name for source in sources for name in source.names if name in features)
     if repeated := [name for name, count in counts.items() if count > 1]:
         files = [source.file for source in sources if repeated[0] in source.names]
-        raise ValueError(
+        raise InputError(
             f"{listed(repeated)}: in both {files[0]} and {files[1]}. Give --stack if the files "
             "hold further rows, --prefix to put each file's name before its features, or --id "
             "for a column that identifies rows."
@@ -108,9 +109,9 @@ def find_views(
         }
         uses = Counter(name for names in views.values() for name in names)
         if repeated := [name for name, count in uses.items() if count > 1]:
-            raise ValueError(f"In more than one view: {listed(repeated)}.")
+            raise InputError(f"In more than one view: {listed(repeated)}.")
         if left := [name for name in features if name not in uses]:
-            raise ValueError(f"In no view: {listed(left)}. Add them to a --view, or to --drop.")
+            raise InputError(f"In no view: {listed(left)}. Add them to a --view, or to --drop.")
         return views
     used, views = set(features), {}
     for source, title in zip(sources, titles_of(sources), strict=True):

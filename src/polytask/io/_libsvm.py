@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
+from polytask._errors import InputError
 from polytask._typing import Array
 from polytask.io._delimited import text_lines
 from polytask.io._limits import check_shape
@@ -24,7 +25,7 @@ def read_libsvm(text: str, options: Options) -> Source:
     rows = {number: line for number, line in stripped if not line.startswith("#")}
     first = next((number for number, line in rows.items() if line), None)
     if first is None:
-        raise ValueError("There are no rows in the file.")
+        raise InputError("There are no rows in the file.")
     counts = _COUNTS.fullmatch(rows[first])
     n_rows, n_features, n_labels = map(int, counts.groups()) if counts else (0, 0, 0)
     if counts:
@@ -48,7 +49,7 @@ def read_libsvm(text: str, options: Options) -> Source:
     source.targets = list(source.columns)
     if counts and n_rows != len(filled):
         if not len(filled) < n_rows <= len(rows):
-            raise ValueError(f"Line {first} promises {n_rows} rows, but there are {len(filled)}.")
+            raise InputError(f"Line {first} promises {n_rows} rows, but there are {len(filled)}.")
         return _with_empty_rows(source, np.array(list(rows)[:n_rows]))
     last = max(filled, default=0)
     if skipped := sum(not line for number, line in rows.items() if first < number < last):
@@ -70,7 +71,7 @@ def _parse(rows: dict[int, str]) -> tuple[Any, list[tuple[float, ...]]]:
             numbers = numbers[len(half) :]
         except (ValueError, OverflowError) as error:
             if len(half) == 1:
-                raise ValueError(
+                raise InputError(
                     f"Line {half[0]} is not like '1,4 2:0.5 7:1' (labels, then index:value): "
                     f"{error}"
                 ) from error
@@ -95,12 +96,12 @@ def _label_columns(
         single = not n_declared and bool((sizes == 1).all())
     if single:
         if (sizes > 1).any():
-            raise ValueError("A row has several labels, but the model was fitted to one a row.")
+            raise InputError("A row has several labels, but the model was fitted to one a row.")
         target = np.full(len(labels), np.nan)
         target[sizes == 1] = values
         return {SINGLE_TARGET: target}
     if not np.isfinite(values).all():
-        raise ValueError("A label is not a finite number.")
+        raise InputError("A label is not a finite number.")
     check_shape(len(labels), max(n_declared, len(np.unique(values))), dense=True)
     start = int(values.max(initial=0) == n_declared and values.min(initial=1) > 0)
     distinct = np.union1d(values, np.arange(start, start + n_declared))
@@ -112,7 +113,7 @@ def _label_columns(
 def _with_empty_rows(source: Source, lines: Array) -> Source:
     """The counts line shows that blank lines are rows with no label and no feature."""
     if not np.isin(source.lines, lines).all():
-        raise ValueError(f"The first line promises {len(lines)} rows, but there are more.")
+        raise InputError(f"The first line promises {len(lines)} rows, but there are more.")
     n_filled = len(source.lines)
     positions = (np.searchsorted(lines, source.lines), np.arange(n_filled))
     spread = sparse.csr_array((np.ones(n_filled), positions), shape=(len(lines), n_filled))

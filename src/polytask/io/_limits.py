@@ -1,12 +1,14 @@
 """What a file may hold. Each limit is checked before the memory is taken."""
 
+from polytask._errors import InputError
+
 MAX_BYTES = 2**31  # Of one file, once decompressed.
 MAX_CELLS = 200_000_000  # Of a dense table.
 MAX_COLUMNS = 2_000_000
 MAX_ROWS = 50_000_000
 
 
-class LimitError(ValueError):
+class LimitError(InputError):
     pass
 
 

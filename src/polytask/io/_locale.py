@@ -5,6 +5,7 @@ import unicodedata
 
 import numpy as np
 
+from polytask._errors import InputError
 from polytask._typing import Array
 from polytask.io._names import NUMBER
 from polytask.io._source import TEXT, Source, is_text
@@ -42,7 +43,7 @@ def respell_numbers(source: Source, names: list[str], decimal: str | None) -> No
             strays := [c for c in spelt if "." in c and spelt[c] == c and NUMBER.fullmatch(c)]
         ):
             row = int(np.argmax(cells == strays[0]))
-            raise ValueError(
+            raise InputError(
                 f"{source.where(row)}: {name!r} has {strays[0]!r}, with a decimal point, but other "
                 "numbers have a decimal comma. Use one mark throughout."
             )
@@ -93,7 +94,7 @@ def _decimal_mark(source: Source, columns: dict[str, Array]) -> str:
     if lead:
         return "." if lead > 0 else ","
     if doubtful is not None:
-        raise ValueError(
+        raise InputError(
             f"{doubtful}, whose mark could be for decimals or for thousands. "
             "Name the decimal mark with --decimal . or --decimal ,"
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from polytask._errors import InputError
 from polytask._parameters import listed
 from polytask.io._limits import check_shape
 from polytask.io._mat_cells import Arrangement, arrange, is_cell, is_matrix
@@ -41,7 +42,7 @@ def read_mat(content: bytes, options: Options) -> Source:
         variables, features, named_target = _of_one_part(stored, options)
         features, target, arrangement = _choose(variables, features, named_target, options)
     except ValueError as error:
-        raise ValueError(f"{error} {inventory}") from None
+        raise InputError(f"{error} {inventory}") from None
     source = _source(arrangement, features, target)
     source.inventory = inventory
     source.variables = {
@@ -72,12 +73,12 @@ def _of_one_part(
     chosen |= {options.part.lower()} if options.part else set()
     parts = sorted({part for part, _ in marks.values() if part})
     if len(chosen) > 1:
-        raise ValueError(f"The options mix the parts {listed(sorted(map(str, chosen)))}.")
+        raise InputError(f"The options mix the parts {listed(sorted(map(str, chosen)))}.")
     unmarked = named[0] and all(name in marks and not marks[name][0] for name in named[0])
     if not chosen and len(parts) > 1 and not unmarked:
-        raise ValueError(f"There are several parts: choose one of {listed(parts)} with --part.")
+        raise InputError(f"There are several parts: choose one of {listed(parts)} with --part.")
     if not chosen <= set(parts):
-        raise ValueError(f"There is no part {options.part!r}.")
+        raise InputError(f"There is no part {options.part!r}.")
     variables = {name: stored[name] for name, (part, _) in marks.items() if part is None}
     for name, (part, base) in marks.items():
         if part in chosen or (part and not chosen and len(parts) == 1 and base not in variables):
@@ -95,7 +96,7 @@ def _choose(
     # The target may be in another file, or absent from the data given for prediction.
     target = [name for pattern in target for name in index.match(pattern)]
     if len(target) > 1:
-        raise ValueError("--target must name one variable.")
+        raise InputError("--target must name one variable.")
     everything = list(variables) if len(variables) <= _MAX_GUESSED else []
     usual_x = [name for name in variables if _FEATURE_NAMES.fullmatch(name)]
     usual_y = [name for name in variables if _TARGET_NAMES.fullmatch(name)]
@@ -112,11 +113,11 @@ def _choose(
     if len(found) == 1:
         return found[0]
     if not found and len(x_choices) == len(y_choices) == 1:
-        raise ValueError(
+        raise InputError(
             f"The shapes in {listed([*x_choices[0], *filter(None, y_choices)])} do not agree on "
             "the rows. Name other variables with --features and --target."
         )
-    raise ValueError(
+    raise InputError(
         "It is not plain which variables to use: name them with --features and --target."
     )
 

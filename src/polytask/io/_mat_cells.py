@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from polytask._errors import InputError
 from polytask._typing import Array
 from polytask.io._source import TEXT
 
@@ -77,7 +78,7 @@ def _holds_tasks(matrices: list[Any], labels: list[Any] | None, cells: str | Non
         return len(labels) > 1
     elif len(shapes) > 1:
         return False  # Views, each with a copy of the labels.
-    raise ValueError(
+    raise InputError(
         "The cells all have one shape, so they could be views or tasks. "
         "Say which with --cells views or --cells tasks."
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from polytask._errors import InputError
 from polytask._typing import Array
 from polytask.io._bytes import import_extra, library_errors
 from polytask.io._limits import check_bytes, check_shape
@@ -21,7 +22,7 @@ def read_parquet(path: Path) -> Source:
         check_shape(sum(group.num_rows for group in groups), len(dataset.schema), dense=True)
         check_bytes(sum(group.total_byte_size for group in groups))
     except ValueError as error:
-        raise ValueError(
+        raise InputError(
             f"{error} With --workers or --scheduler, Dask reads it in parts."
         ) from None
     with library_errors("Parquet"):

@@ -9,6 +9,7 @@ from typing import Any
 
 from scipy import sparse
 
+from polytask._errors import InputError
 from polytask._parameters import check_choice, listed
 from polytask.io._assemble import FileDataset, assemble, combine
 from polytask.io._combine import spell_alike
@@ -22,9 +23,10 @@ from polytask.io._layout import (
     titles_of,
 )
 from polytask.io._names import Names
+from polytask.io._parquet import frame_source
 from polytask.io._source import Options, Source
 
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
 Columns = str | Sequence[str] | None
 
 
@@ -95,7 +97,7 @@ def read(
         It also has `feature_names` and `notices`.
     """
     if views is not None and not isinstance(views, Mapping):
-        raise ValueError(f"views must be a dict from view name to columns; got {views!r}.")
+        raise InputError(f"views must be a dict from view name to columns; got {views!r}.")
     options = Options(
         target=patterns(target),
         task=patterns(task),
@@ -117,6 +119,39 @@ def read(
     return read_sources(open_sources(paths, options), options)
 
 
+def read_like(
+    paths: Paths,
+    layout: Layout,
+    *,
+    with_targets: bool = False,
+    target: str | None = None,
+    stack: bool = False,
+    features: Columns = None,
+    cells: str | None = None,
+    part: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> FileDataset:
+    """Read new files as the training files were read."""
+    if target is not None:
+        if len(layout.targets) > 1:
+            raise InputError("`target` is for a model with one target.")
+        text = (*layout.categorical, *[target] * (layout.targets[0] in layout.categorical))
+        layout = replace(layout, targets=(target,), categorical=text)
+    options = options_for(
+        layout,
+        stack=stack,
+        features=patterns(features),
+        cells=cells,
+        part=part,
+        sheet=sheet,
+        decimal=decimal,
+        encoding=encoding,
+    )
+    return read_sources_as(open_sources(paths, options), layout, options, with_targets=with_targets)
+
+
 def patterns(columns: Columns) -> tuple[str, ...]:
     if columns is None:
         return ()
@@ -131,10 +166,12 @@ def open_sources(paths: Paths, options: Options) -> list[Source]:
     try:
         codecs.lookup(options.encoding or "utf-8")
     except LookupError:
-        raise ValueError(f"There is no encoding named {options.encoding!r}.") from None
+        raise InputError(f"There is no encoding named {options.encoding!r}.") from None
+    if isinstance(paths, Mapping):
+        return [replace(frame_source(frame), file=name) for name, frame in paths.items()]
     files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
     if not files:
-        raise ValueError("There is no file to read.")
+        raise InputError("There is no file to read.")
     return [read_source(file, options) for file in files]
 
 
@@ -159,7 +196,7 @@ def read_sources(sources: list[Source], options: Options) -> FileDataset:
         add_prefixes(sources, prefixes, others)
     features = [*dict.fromkeys(n for s in sources for n in s.names if n not in others)]
     if not features:
-        raise ValueError("No column is left as a feature.")
+        raise InputError("No column is left as a feature.")
     if not options.stack:
         require_one_home(sources, set(features))
     text = [name for name in text if not prefixes or name in others]
@@ -222,7 +259,7 @@ def _prefixes(sources: list[Source], layout: Layout) -> list[str]:
     if set(titles) <= set(layout.prefixes):
         return titles
     if len(titles) > len(layout.prefixes):
-        raise ValueError(f"The model reads one file for each of {listed(layout.prefixes)}.")
+        raise InputError(f"The model reads one file for each of {listed(layout.prefixes)}.")
     free = iter(prefix for prefix in layout.prefixes if prefix not in titles)
     return [title if title in layout.prefixes else next(free) for title in titles]
 
@@ -235,9 +272,9 @@ def _require_columns(sources: list[Source], layout: Layout, held: set[str]) -> N
         ("target", layout.targets),
     ):
         if absent := [name for name in names if name not in held]:
-            raise ValueError(f"{files}: the model's {role} {listed(absent)} is missing.")
+            raise InputError(f"{files}: the model's {role} {listed(absent)} is missing.")
     known = {*layout.features, *layout.unused, layout.task}
     for source in sources:
         # A matrix has no names of its own, so further columns mean that it is another matrix.
         if source.variables and not known.union(source.targets).issuperset(source.names):
-            raise ValueError(f"{source.file} has more features than the training data had.")
+            raise InputError(f"{source.file} has more features than the training data had.")

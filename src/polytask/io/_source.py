@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from polytask._errors import InputError
 from polytask._parameters import listed
+from polytask._text import TEXT as TEXT
+from polytask._text import as_text as as_text
 from polytask._typing import Array
 from polytask.io._limits import check_shape
-
-TEXT = np.dtypes.StringDType()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,19 +123,8 @@ class Source:
 def require_distinct(names: Sequence[str]) -> None:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
-        raise ValueError(f"More than one column is named {listed(repeated)}. Rename them.")
+        raise InputError(f"More than one column is named {listed(repeated)}. Rename them.")
 
 
 def is_text(values: Array) -> bool:
     return values.dtype.kind == "T"
-
-
-def as_text(values: Array) -> Array:
-    """Cells as text: whole numbers without a point, and NaN as an empty cell."""
-    if values.dtype.kind != "f":
-        return values.astype(TEXT, copy=False)
-    text = values.astype(TEXT)
-    whole = (np.abs(values) < 2**53) & (values == np.round(values))
-    text[whole] = values[whole].astype(np.int64).astype(TEXT)
-    text[np.isnan(values)] = ""
-    return text

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from polytask._errors import InputError
 from polytask._parameters import listed
 from polytask._typing import Array
 from polytask.io._grid import UNNAMED
@@ -69,7 +70,7 @@ def identifiers(source: Source, name: str, role: str) -> Array:
     # Among words, NA may well be a region.
     if absent := distinct & (MISSING if numeric else {"", "?"}):
         row = next(row for row, cell in enumerate(cells) if cell in absent)
-        raise ValueError(f"{source.where(row)}: the {role} column {name!r} has no value.")
+        raise InputError(f"{source.where(row)}: the {role} column {name!r} has no value.")
     spelt: dict[str, Any] = {cell: (number_key if numeric else tidy)(cell) for cell in distinct}
     if numeric and all("." not in key and len(key) < 19 for key in spelt.values()):
         return np.array([int(spelt[cell]) for cell in cells], dtype=np.int64)
@@ -84,7 +85,7 @@ def require_one_spelling(values: Array, source: Source, name: str) -> None:
     usual: dict[str, str] = {}
     for value, _ in counts.most_common():
         if usual.setdefault(key := folded(value).rstrip("."), value) != value:
-            raise ValueError(
+            raise InputError(
                 f"{source.where(int(np.argmax(values == value)))}: {name!r} has {value!r}, and "
                 f"elsewhere {usual[key]!r}. Spell them alike or, if they differ in meaning, name "
                 "the column with --categorical."
@@ -94,7 +95,7 @@ def require_one_spelling(values: Array, source: Source, name: str) -> None:
 def refuse_totals(source: Source) -> None:
     for cells in filter(is_text, source.columns.values()):
         if len(cells) > 3 and _TOTALS.fullmatch(cells[-1]) and (cells == cells[-1]).sum() == 1:
-            raise ValueError(
+            raise InputError(
                 f"{source.where(-1)}: {cells[-1]!r} marks a row of totals, not of data. Delete it."
             )
 
@@ -119,14 +120,14 @@ def _typed(source: Source, name: str, remedy: str | None) -> Array:
             advice = (
                 f" Correct or empty the cell, or name the column with {remedy}." if remedy else ""
             )
-            raise ValueError(
+            raise InputError(
                 f"{source.where(row)}: {name!r} is a column of numbers, but has "
                 f"{listing[row][:60]!r}.{advice}"
             )
         values = plain_numbers(np.array(["" if c in MISSING else c for c in listing], dtype=TEXT))
         assert values is not None
     if np.isinf(values).any():
-        raise ValueError(f"{source.where(int(np.isinf(values).argmax()))}: {name!r} is infinite.")
+        raise InputError(f"{source.where(int(np.isinf(values).argmax()))}: {name!r} is infinite.")
     return values
 
 
@@ -134,15 +135,15 @@ def _check_categories(values: Array, source: Source, name: str) -> None:
     counts = Counter(value for value in values.tolist() if value is not None)
     about = f"{source.file}: {name!r} ({listed(counts, 3)})"
     if 2 * sum(_DATE.fullmatch(value) is not None for value in counts) > len(counts):
-        raise ValueError(f"{about} holds dates or times. Name it with --id or --drop.")
+        raise InputError(f"{about} holds dates or times. Name it with --id or --drop.")
     if len(counts) > 5 and all(map(_DECORATED_NUMBER.fullmatch, counts)):
-        raise ValueError(
+        raise InputError(
             f"{about} holds numbers written as text, with units, signs or separators. Leave plain "
             "numbers in it, or name it with --categorical or --drop."
         )
     all_differ = len(counts) == counts.total() >= (3 if _ID_NAME.fullmatch(name) else 6)
     if all_differ or len(counts) > min(max(20, counts.total() / 2), MAX_CATEGORIES):
-        raise ValueError(
+        raise InputError(
             f"{about} has too many distinct values for categories, and looks like ids. "
             "Name it with --id or --drop."
         )
@@ -152,7 +153,7 @@ def _check_numeric_id(values: Array, source: Source, name: str, notices: list[st
     if not _ID_NAME.fullmatch(name) or not (values == np.round(values)).all():
         return
     if len(np.unique(values)) == len(values) > 2:
-        raise ValueError(
+        raise InputError(
             f"{source.file}: {name!r} looks like ids. Name it with --id or --drop or, if it is "
             "a feature, rename it."
         )
