@@ -1,24 +1,23 @@
 """Learn many related prediction tasks at once."""
 
 from importlib import import_module
-from importlib.metadata import version
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from polytask import datasets, io, metrics, model_selection, penalties, preprocessing
-from polytask._dataset import Dataset
-from polytask._estimators.agile import AGILEClassifier, AGILERegressor
-from polytask._estimators.aso import ASOClassifier, ASORegressor
-from polytask._estimators.caso import CASOClassifier, CASORegressor
-from polytask._estimators.comvl import CoMVLClassifier, CoMVLRegressor
-from polytask._estimators.cslmvmt import CSLMVMTClassifier, CSLMVMTRegressor
-from polytask._estimators.item2 import IteM2Classifier
-from polytask._estimators.mfm import MFMClassifier, MFMRegressor
-from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
-from polytask._summary import Summary
-from polytask.io import load, save
-from polytask.model_selection import MultiTaskSearchCV, compare
-
-__version__ = version("polytask")
+if TYPE_CHECKING:
+    from polytask import datasets, io, metrics, model_selection, penalties, preprocessing
+    from polytask._dataset import Dataset
+    from polytask._errors import InputError
+    from polytask._estimators.agile import AGILEClassifier, AGILERegressor
+    from polytask._estimators.aso import ASOClassifier, ASORegressor
+    from polytask._estimators.caso import CASOClassifier, CASORegressor
+    from polytask._estimators.comvl import CoMVLClassifier, CoMVLRegressor
+    from polytask._estimators.cslmvmt import CSLMVMTClassifier, CSLMVMTRegressor
+    from polytask._estimators.item2 import IteM2Classifier
+    from polytask._estimators.mfm import MFMClassifier, MFMRegressor
+    from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
+    from polytask._summary import Summary
+    from polytask.io import load, save
+    from polytask.model_selection import MultiTaskSearchCV, compare
 
 __all__ = [
     "AGILEClassifier",
@@ -32,6 +31,7 @@ __all__ = [
     "CoMVLClassifier",
     "CoMVLRegressor",
     "Dataset",
+    "InputError",
     "IteM2Classifier",
     "MFMClassifier",
     "MFMRegressor",
@@ -50,8 +50,31 @@ __all__ = [
     "save",
 ]
 
+# Each name is imported at its first use, so that the command starts at once.
+_PACKAGES = ("datasets", "io", "metrics", "model_selection", "penalties", "plot", "preprocessing")
+_HOMES = {
+    "Dataset": "_dataset",
+    "InputError": "_errors",
+    "MultiTaskSearchCV": "model_selection",
+    "Summary": "_summary",
+    "compare": "model_selection",
+    "load": "io",
+    "save": "io",
+}
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "plot":  # Only on demand, since it loads matplotlib.
-        return import_module("polytask.plot")
-    raise AttributeError(f"module 'polytask' has no attribute {name!r}")
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("polytask")
+    if name in _PACKAGES:
+        return import_module(f"polytask.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module 'polytask' has no attribute {name!r}")
+    family = name.removesuffix("Classifier").removesuffix("Regressor").lower()
+    home = _HOMES.get(name, f"_estimators.{family}")
+    globals()[name] = value = getattr(import_module(f"polytask.{home}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, "__version__"})

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from polytask._parameters import listed
+from polytask._state import record
 from polytask._typing import Array
 
 
@@ -24,6 +25,7 @@ class Targets:
         return Targets(self.values[rows], self.known[rows], self.names)
 
 
+@record("Coding", "wide", "pairs", "classes")
 @dataclass(frozen=True, eq=False)
 class Coding:
     """How labels become the targets of tasks. Regression has neither pairs nor classes."""

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytask._numerics.batched import row_dots
+from polytask._state import record
 from polytask._typing import Array
 
 
+@record("Moments", "weight", "x_mean", "xx", "y_mean", "xy", "yy")
 @dataclass(frozen=True, eq=False)
 class Moments:
     """Weighted means, and products about them, of T tasks.

@@ -11,9 +11,11 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from polytask._parameters import listed
+from polytask._state import record
 from polytask._typing import Array, Matrix
 
 
+@record("Columns", "count", "names", "task_position")
 @dataclass(frozen=True)
 class Columns:
     """The columns of X, the task column included."""

@@ -16,8 +16,12 @@ from polytask._solvers.agile.objective import AgileData, Objective
 from polytask._solvers.agile.paper import PaperAlgorithm
 from polytask._solvers.agile.splitting import AgileSplitting
 from polytask._solvers.loop import Result, run
+from polytask._state import stored
 
 
+@stored(
+    "alpha_", "beta_", "gamma_", "shared_coef_", "outlier_coef_", "shared_features_", "outliers_"
+)
 @dataclass(kw_only=True, eq=False, repr=False)
 class _AGILE(TaskEstimator):
     alpha: float | None = None

@@ -27,6 +27,7 @@ from polytask._numerics.batched import row_dots
 from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_count, check_flag, check_number, listed
 from polytask._solvers.loop import Result, Settings
+from polytask._state import stored
 from polytask._summary.reading import Recipe
 from polytask._summary.summary import Summary, read_sums
 from polytask._summary.sums import Sums
@@ -45,6 +46,22 @@ class Prepared:
     work: Any
 
 
+@stored(
+    "tasks_",
+    "views_",
+    "feature_names_",
+    "n_features_in_",
+    "intercept_",
+    "coef_",
+    "selected_features_",
+    "objective_",
+    "converged_",
+    "n_iter_",
+    "history_",
+    optional=("feature_names_in_", "dual_gap_"),
+    columns="_columns",
+    coding="_coding",
+)
 @dataclass(kw_only=True, eq=False, repr=False)
 class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
     task_column: str | int | None = None

@@ -17,9 +17,11 @@ from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_number
 from polytask._solvers.loop import Result
 from polytask._solvers.splitting import minimize
+from polytask._state import stored
 from polytask.penalties._subspace import FixedSubspace, SharedSubspace, direction_costs
 
 
+@stored("singular_values_", "structure_weights_", "tight_", "nonconvex_objective_", basis="_basis")
 @dataclass(kw_only=True, eq=False, repr=False)
 class _CASO(SubspaceEstimator):
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {

@@ -9,8 +9,10 @@ from polytask._estimators.coregularized import CoregularizedEstimator
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._solvers.coregularized import RidgeSolve
 from polytask._solvers.loop import Result, run
+from polytask._state import stored
 
 
+@stored("beta_", "gamma_")
 @dataclass(kw_only=True, eq=False, repr=False)
 class _CoMVL(CoregularizedEstimator):
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {

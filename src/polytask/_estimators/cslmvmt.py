@@ -12,9 +12,11 @@ from polytask._parameters import check_count, check_number
 from polytask._solvers.coregularized import ByView
 from polytask._solvers.loop import Result
 from polytask._solvers.splitting import minimize
+from polytask._state import stored
 from polytask.penalties._subspace import SharedSubspace
 
 
+@stored("alpha_", "beta_", "gamma_", "n_components_")
 @dataclass(kw_only=True, eq=False, repr=False)
 class _CSLMVMT(CoregularizedEstimator):
     alpha: float | None = None

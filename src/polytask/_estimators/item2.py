@@ -15,9 +15,19 @@ from polytask._numerics.design import Design
 from polytask._parameters import check_number
 from polytask._solvers.loop import Result, Solution, run
 from polytask._solvers.propagation import Graphs, Propagation, normalize_rows, with_shift
+from polytask._state import stored
 from polytask._typing import Array, Matrix
 
 
+@stored(
+    "coupling_",
+    "label_weight_",
+    "feature_scores_",
+    optional=("coef_", "selected_features_"),
+    weights="_weights",
+    shift="_shift",
+    scale="_scale",
+)
 @dataclass(kw_only=True, eq=False, repr=False)
 class IteM2Classifier(TaskClassifier):
     """Labels spread between rows and features, in every view and across tasks.

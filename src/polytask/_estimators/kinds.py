@@ -18,9 +18,11 @@ from polytask._data.table import task_positions
 from polytask._data.training import TrainingData
 from polytask._data.weights import read_sample_weight
 from polytask._estimators.base import Prepared, TaskEstimator
+from polytask._state import stored
 from polytask._typing import Array
 
 
+@stored("classes_")
 @dataclass(kw_only=True, eq=False, repr=False)
 class TaskClassifier(ClassifierMixin, TaskEstimator):
     class_weight: Mapping[Any, float] | str | None = None

@@ -22,9 +22,18 @@ from polytask._losses import LOSSES
 from polytask._parameters import check_choice, check_count, check_number
 from polytask._solvers.factorization import Features, factorize
 from polytask._solvers.loop import Result
+from polytask._state import stored
 from polytask._typing import Array, Matrix
 
 
+@stored(
+    "alpha_",
+    "gamma_",
+    "linear_coef_",
+    "task_factors_",
+    "view_factors_",
+    optional=("coef_", "selected_features_"),
+)
 @dataclass(kw_only=True, eq=False, repr=False)
 class _MFM(TaskEstimator):
     rank: int = 20

@@ -15,6 +15,7 @@ from polytask._losses import LOSSES
 from polytask._parameters import check_choice
 from polytask._solvers import splitting, working_set
 from polytask._solvers.loop import Result
+from polytask._state import stored
 from polytask.penalties._recipe import Context, PenaltyRecipe
 from polytask.penalties._two_parts import TwoNorms
 
@@ -22,6 +23,7 @@ _PREFIX = "penalty__"
 _PARTS = ("shared_coef_", "outlier_coef_", "shared_features_", "outliers_")
 
 
+@stored(optional=("alpha_", "beta_", "gamma_", *_PARTS))
 @dataclass(kw_only=True, eq=False, repr=False)
 class _MultiTask(TaskEstimator):
     penalty: PenaltyRecipe | None = None

@@ -14,6 +14,7 @@ from polytask._losses import LOSSES
 from polytask._parameters import check_choice, check_count, check_number
 from polytask._solvers.data_term import DataTerm
 from polytask._solvers.splitting import data_term
+from polytask._state import stored
 from polytask._typing import Array
 
 
@@ -29,6 +30,7 @@ def component_count(given: int | None, shape: tuple[int, int], multiples: Multip
     return int(min(given, *shape))
 
 
+@stored("alpha_", "beta_", "n_components_", "components_", scale="_scale")
 @dataclass(kw_only=True, eq=False, repr=False)
 class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstimator):
     alpha: float | None = None

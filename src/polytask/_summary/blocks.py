@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from polytask._data.moments import Moments
+from polytask._state import record
 
 # (owner, label). The owner is a task id in the long layout, else the position of a column of y.
 # The target is 1 in the rows with that label and 0 in the others or, for None, y's own value.
 Key = tuple[Any, Any]
 
 
+@record("Block", "keys", "moments")
 @dataclass(frozen=True, eq=False)
 class Block:
     """The moments of one set of rows: one Gram matrix, and one target for each key."""

@@ -8,11 +8,13 @@ import numpy as np
 from polytask._data.labels import Coding, Targets, learn_coding
 from polytask._data.training import task_ids
 from polytask._parameters import listed
+from polytask._state import record
 from polytask._typing import Array
 
 MAX_CLASSES = 1000
 
 
+@record("Labels", "names", "seen", "declared", "dtype")
 @dataclass(frozen=True)
 class Labels:
     names: tuple[Any, ...]  # Of y's columns.

@@ -5,11 +5,13 @@ from typing import Any
 
 from polytask._dask import is_dask
 from polytask._parameters import check_flag
+from polytask._state import record
 from polytask._summary.reading import Partition, Recipe
 from polytask._summary.sums import MAX_BYTES, Sums, require_room
 from polytask._typing import Array
 
 
+@record("Summary", sums="_sums")
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
     """Weights, means and products of rows: all that a model with a squared loss needs of them.

@@ -9,6 +9,7 @@ import numpy as np
 
 from polytask._data.table import Columns
 from polytask._parameters import listed
+from polytask._state import record
 from polytask._summary.blocks import Blocks, keep_keys, merge
 from polytask._summary.labels import Labels
 from polytask._typing import Array
@@ -17,6 +18,7 @@ from polytask._typing import Array
 MAX_BYTES = 2**31
 
 
+@record("Sums", "columns", "labels", "n_rows", "by_class", "labeled", "unlabeled")
 @dataclass(frozen=True, eq=False)
 class Sums:
     """For each task, a row is in exactly one of the blocks."""

@@ -1,73 +1,123 @@
-"""The only classes that a model file can name.
+"""The only classes that a model file can name, and their objects to and from plain values."""
 
-The names are part of the format: a class may move, but its name here stays. A new parameter or
-field needs a default, so that older files still open.
-"""
-
-from functools import cache
+import inspect
+from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
-_MODELS = ("AGILE", "ASO", "CASO", "CoMVL", "CSLMVMT", "MFM", "MultiTask")
-_BY_MODULE = {
-    "polytask": (
-        *(model + kind for model in _MODELS for kind in ("Classifier", "Regressor")),
-        "IteM2Classifier",
-        "MultiTaskSearchCV",
-        "Summary",
-    ),
-    "polytask.penalties": (
-        "Dirty",
-        "ElasticNet",
-        "Fused",
-        "Graph",
-        "L21",
-        "Ridge",
-        "RobustFeatures",
-        "RobustLowRank",
-        "SquaredTraceNorm",
-        "TraceNorm",
-    ),
-    "polytask.model_selection": ("TaskKFold",),
-    "polytask.metrics._models": ("_Scorer",),
-    "polytask._data.labels": ("Coding",),
-    "polytask._data.moments": ("Moments",),
-    "polytask._data.table": ("Columns",),
-    "polytask._summary.blocks": ("Block",),
-    "polytask._summary.labels": ("Labels",),
-    "polytask._summary.sums": ("Sums",),
-    "polytask.io._encoder": ("Encoder",),
-    "polytask.io._filler": ("Filler",),
-    "polytask.io._layout": ("Layout",),
-    # Of scikit-learn, only classes that are no more than their public parameters.
-    "sklearn.pipeline": ("Pipeline",),
-    "sklearn.model_selection": (
-        "GroupKFold",
-        "GroupShuffleSplit",
-        "KFold",
-        "LeaveOneGroupOut",
-        "LeaveOneOut",
-        "PredefinedSplit",
-        "ShuffleSplit",
-        "StratifiedGroupKFold",
-        "StratifiedKFold",
-        "StratifiedShuffleSplit",
-        "TimeSeriesSplit",
-    ),
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator
+
+from polytask._state import RECORDS, State, state_of
+
+Values = dict[str, Any]
+Migration = Callable[[str, Values, Values], Any]
+
+# Our public estimators, penalties, transformers and splitters go by their own names.
+_PACKAGES = ("polytask", "polytask.penalties", "polytask.preprocessing", "polytask.model_selection")
+_SPLITTERS = (
+    "GroupKFold",
+    "GroupShuffleSplit",
+    "KFold",
+    "LeaveOneGroupOut",
+    "LeaveOneOut",
+    "PredefinedSplit",
+    "ShuffleSplit",
+    "StratifiedGroupKFold",
+    "StratifiedKFold",
+    "StratifiedShuffleSplit",
+    "TimeSeriesSplit",
+)
+# Of scikit-learn, only classes that are no more than their public parameters and attributes.
+_FOREIGN = dict.fromkeys(_SPLITTERS, "sklearn.model_selection") | {
+    "Pipeline": "sklearn.pipeline",
+    "StandardScaler": "sklearn.preprocessing",
+    "TfidfTransformer": "sklearn.feature_extraction.text",
 }
-_HOMES = {
-    name.lstrip("_"): (module, name) for module, names in _BY_MODULE.items() for name in names
+_FOREIGN_STATE = {  # What is required, and what is optional.
+    "StandardScaler": (("n_features_in_", "n_samples_seen_", "mean_", "var_", "scale_"), ()),
+    "TfidfTransformer": (("n_features_in_",), ("idf_",)),
 }
-NAMES = frozenset(_HOMES)
+# Where any transformer keeps what `set_output` was told.
+OUTPUT_KEY, OUTPUT_ATTRIBUTE = "output", "_sklearn_output_config"
 
 
-@cache
 def class_named(name: str) -> type:
-    if name not in _HOMES:
+    if (cls := _find(name)) is None:
         raise ValueError(f"it holds a {name!r}, which this release does not know")
-    module, attribute = _HOMES[name]
-    return getattr(import_module(module), attribute)
+    return cls
 
 
 def name_of(cls: type) -> str | None:
-    name = cls.__name__.lstrip("_")
-    return name if name in _HOMES and class_named(name) is cls else None
+    names = (*(name for name, known in RECORDS.items() if known is cls), cls.__name__)
+    return names[0] if _find(names[0]) is cls else None
+
+
+def _find(name: str) -> type | None:
+    if name in _FOREIGN:
+        return getattr(import_module(_FOREIGN[name]), name)
+    if name in ("Encoder", "Filler"):  # The command's own steps.
+        return getattr(import_module(f"polytask.io._{name.lower()}"), name)
+    if name in RECORDS:
+        return RECORDS[name]
+    for package in map(import_module, _PACKAGES):
+        if name in package.__all__:
+            cls = getattr(package, name)  # This may import a record's module.
+            is_ours = inspect.isclass(cls) and issubclass(cls, BaseEstimator | BaseCrossValidator)
+            return cls if is_ours and not inspect.isabstract(cls) else RECORDS.get(name)
+    return None
+
+
+def declared_state(name: str) -> State:
+    """The fitted attributes of the class that has this name in a file."""
+    state = state_of(class_named(name))
+    if name in _FOREIGN_STATE:
+        required, optional = _FOREIGN_STATE[name]
+        optional = (*optional, "feature_names_in_")
+        state = State({key: key for key in (*required, *optional)}, frozenset(optional))
+    return State(state.attributes | {OUTPUT_KEY: OUTPUT_ATTRIBUTE}, state.optional | {OUTPUT_KEY})
+
+
+def take_apart(name: str, value: Any) -> tuple[Values, Values, Values]:
+    """The constructor's arguments, the fitted state, and any attributes that a user has added."""
+    if name in RECORDS:
+        fields = state_of(type(value)).attributes
+        return {key: getattr(value, field) for key, field in fields.items()}, {}, {}
+    parameters = {key: getattr(value, key) for key in inspect.signature(type(value)).parameters}
+    own, attributes = vars(value), declared_state(name).attributes
+    fitted = {key: own[attribute] for key, attribute in attributes.items() if attribute in own}
+    _require_whole(name, fitted)
+    known = {*parameters, *attributes.values()}
+    added = {} if name in _FOREIGN else {k: own[k] for k in own if k[0] != "_" and k not in known}
+    return parameters, fitted, added
+
+
+def rebuild(name: str, parameters: Values, fitted: Values, added: Values | None = None) -> Any:
+    """The inverse of `take_apart`."""
+    cls = class_named(name)
+    if name in RECORDS:
+        fields = state_of(cls).attributes
+        return cls(**{fields[key]: item for key, item in parameters.items()})
+    value, attributes, added = cls(**parameters), declared_state(name).attributes, added or {}
+    strange = [key for key in fitted if key not in attributes]
+    strange += [key for key in added if key.startswith("_") or hasattr(cls, key)]
+    if strange:
+        raise ValueError(f"a {name} has no attribute {strange[0]!r}")
+    _require_whole(name, fitted)
+    vars(value).update({attributes[key]: item for key, item in fitted.items()} | added)
+    return value
+
+
+def rebuild_from_attributes(name: str, parameters: Values, attributes: Values) -> Any:
+    """For format 1, which did not keep the fitted state apart from what a user had added."""
+    keys = declared_state(name).attributes
+    fitted = {key: item for key, item in attributes.items() if key in keys}
+    return rebuild(name, parameters, fitted, {k: v for k, v in attributes.items() if k not in keys})
+
+
+def _require_whole(name: str, fitted: Values) -> None:
+    """An estimator has all of its fitted state or, like the one that a search copies, none."""
+    state = declared_state(name)
+    absent = [key for key in state.attributes if key not in fitted and key not in state.optional]
+    if absent and fitted.keys() - {OUTPUT_KEY}:
+        raise ValueError(f"the fitted {name} lacks {absent[0]!r}")

@@ -7,10 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from polytask._state import stored
 from polytask._typing import Array
 from polytask.io._encoder import joined, split
 
 
+@stored("means_", optional=("idf_",))
 @dataclass(kw_only=True, eq=False, repr=False)
 class Filler(TransformerMixin, BaseEstimator):
     """Fills an `Encoder`'s empty cells with training means, and may then weigh counts by TF-IDF.

@@ -7,11 +7,25 @@ from typing import Any
 
 from polytask._errors import InputError
 from polytask._parameters import listed
+from polytask._state import record
 from polytask.io._formats import file_title
 from polytask.io._names import Names
 from polytask.io._source import Options, Source
 
 
+@record(
+    "Layout",
+    "features",
+    "targets",
+    "task",
+    "ids",
+    "group",
+    "categorical",
+    "unused",
+    "prefixes",
+    "open_ended",
+    "choices",
+)
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     """All that is needed to read new files as the training files were read."""

@@ -18,13 +18,13 @@ from polytask.io._bytes import replacing
 from polytask.io._classes import name_of
 from polytask.io._tree import ARRAY_KINDS, from_tree, to_tree
 
-FORMAT, VERSION = "polytask model", 1
+FORMAT, VERSION = "polytask model", 2
 _INDEX = "model.json"
 _SLACK_BYTES = 2**24  # Members are stored as they are, but a small file may have been zipped anew.
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator, a fitted search or a `Summary` to one file, whole or not at all.
+    """Write a fitted model, pipeline or transformer, or a `Summary`, whole or not at all.
 
     The file holds arrays and JSON, and no code. Every later release opens it.
     """
@@ -67,7 +67,8 @@ def _read(stream: BinaryIO) -> Any:
             f"has format version {index['version']}, newer than the {VERSION} that this release "
             "reads. Upgrade polytask."
         )
-    model = from_tree(index["model"], cache(lambda position: _array(archive, f"{position}.npy")))
+    array_at = cache(lambda position: _array(archive, f"{position}.npy"))
+    model = from_tree(index["model"], array_at, index["version"])
     _require_usable(model)
     return model
 
@@ -85,12 +86,15 @@ def _array(archive: zipfile.ZipFile, name: str) -> Array:
 
 
 def _require_usable(model: Any) -> None:
-    """A summary, or a fitted model whose parts agree in size."""
+    """A summary, a fitted transformer, or a fitted model whose parts agree in size."""
     if name_of(type(model)) == "Summary":
         return
-    if not hasattr(model, "predict"):
+    if not hasattr(model, "fit"):
         raise TypeError(f"A {type(model).__name__} is not a fitted model or a Summary")
     estimator = final_estimator(model)
+    if not hasattr(estimator, "predict"):
+        check_is_fitted(estimator)
+        return
     check_is_fitted(estimator, "tasks_")
     shape = len(estimator.tasks_), len(estimator.feature_names_)
     if hasattr(estimator, "coef_") and (estimator.coef_.shape, len(estimator.intercept_)) != (
@@ -98,8 +102,6 @@ def _require_usable(model: Any) -> None:
         shape[0],
     ):
         raise NotFittedError("the coefficients do not match the tasks and features")
-    if not hasattr(estimator, "_coding"):
-        raise NotFittedError("the coding of the labels is missing")
 
 
 def final_estimator(model: Any) -> Any:

@@ -4,20 +4,18 @@ null, booleans, strings, finite numbers and lists stand for themselves. Anything
 object whose "type" says what it is. docs/saved-models.md lists them.
 """
 
-import inspect
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from polytask._typing import Array
-from polytask.io._classes import class_named, name_of
+from polytask.io._classes import class_named, name_of, rebuild, take_apart
 
 ARRAY_KINDS = "biufU"
-_NOT_SAVED = ("_state",)  # What a warm start begins from.
 # A search predicts without these, so a user's own function or splitter need not cost the fit.
 _DISPENSABLE = ("cv", "scoring", "scoring_")
 
@@ -62,16 +60,14 @@ def to_tree(value: Any, arrays: list[Array]) -> Any:
 
 
 def _object_tree(value: Any, arrays: list[Array]) -> dict[str, Any]:
-    cls = type(value)
-    name = name_of(cls)
+    name = name_of(type(value))
     if name is None:
         raise UnsavableError(
-            f"A model file cannot hold a {cls.__name__}. It holds polytask's own estimators, "
-            "searches and summaries, and no code."
+            f"A model file cannot hold a {type(value).__name__}. It holds polytask's own models, "
+            "penalties, transformers and summaries, StandardScaler and TfidfTransformer, and no "
+            "code. For a class of your own, use pickle or joblib."
         )
-    parameters = {key: getattr(value, key) for key in inspect.signature(cls).parameters}
-    own = vars(value) if hasattr(value, "get_params") and not _is_foreign(cls) else {}
-    fitted = {key: own[key] for key in own if key not in parameters and key not in _NOT_SAVED}
+    parameters, fitted, added = take_apart(name, value)
 
     def member(key: str, item: Any) -> Any:
         try:
@@ -84,21 +80,20 @@ def _object_tree(value: Any, arrays: list[Array]) -> dict[str, Any]:
             warnings.warn(message, UserWarning, stacklevel=2)
         return None
 
-    return {
-        "type": "object",
-        "class": name,
-        "parameters": {key: member(key, item) for key, item in parameters.items()},
-        "fitted": {key: member(key, item) for key, item in fitted.items()},
+    parts = {"parameters": parameters, "fitted": fitted, "added": added}
+    return {"type": "object", "class": name} | {
+        part: {key: member(key, item) for key, item in values.items()}
+        for part, values in parts.items()
+        if values
     }
 
 
-def _is_foreign(cls: type) -> bool:
-    return not cls.__module__.startswith("polytask.")
+def from_tree(node: Any, array_at: Callable[[int], Array], version: int) -> Any:
+    def each(nodes: Iterable[Any]) -> list[Any]:
+        return [from_tree(item, array_at, version) for item in nodes]
 
-
-def from_tree(node: Any, array_at: Callable[[int], Array]) -> Any:
-    def each(nodes: list[Any]) -> list[Any]:
-        return [from_tree(item, array_at) for item in nodes]
+    def part(name: str) -> dict[str, Any]:
+        return dict(zip(node.get(name, {}), each(node.get(name, {}).values()), strict=True))
 
     match node:
         case None | bool() | int() | float() | str():
@@ -123,12 +118,11 @@ def from_tree(node: Any, array_at: Callable[[int], Array]) -> Any:
             random = np.random.RandomState()
             random.set_state(tuple(each(items)))
             return random
-        case {"type": "object", "class": str(name), "parameters": dict(given), "fitted": dict(own)}:
-            cls = class_named(name)
-            value = cls(**{key: from_tree(item, array_at) for key, item in given.items()})
-            for key, item in own.items():
-                if key.startswith("__") or callable(getattr(cls, key, None)) or _is_foreign(cls):
-                    raise ValueError(f"a {name} has no attribute {key!r}")
-                setattr(value, key, from_tree(item, array_at))
-            return value
+        case {"type": "object", "class": str(name)} if version == 1:
+            from polytask.io._format1 import migrate  # It imports every class that has changed.
+
+            return migrate(name, part("parameters"), part("fitted"))
+        case {"type": "object", "class": str(name)}:
+            class_named(name)  # Its module declares the records that it holds.
+            return rebuild(name, part("parameters"), part("fitted"), part("added"))
     raise ValueError("it holds a value of no known type")

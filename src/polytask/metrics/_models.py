@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from polytask._parameters import check_choice
+from polytask._state import record
 from polytask.metrics._formulas import METRICS, choose_metric, metrics_for
 from polytask.metrics._outcome import from_model
 
@@ -50,6 +51,7 @@ def evaluate(
     return table
 
 
+@record("Scorer", "name", "task_column")
 @dataclass(frozen=True)
 class _Scorer:
     name: str

@@ -15,6 +15,7 @@ from polytask._dask.sending import sent_once
 from polytask._estimators.base import Prepared, TaskEstimator
 from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, check_flag
+from polytask._state import stored
 from polytask._typing import Array
 from polytask.metrics._formulas import METRICS, Metric, choose_metric
 from polytask.metrics._models import get_scorer
@@ -31,6 +32,16 @@ def _offers(method: str) -> Callable[[Any], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
 
 
+@stored(
+    "best_estimator_",
+    "best_index_",
+    "best_params_",
+    "best_score_",
+    "cv_results_",
+    "n_splits_",
+    "scoring_",
+    optional=("cv_metrics_", "oof_scores_"),
+)
 class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
     """Choose a model's strengths by cross-validation, then fit it to all rows.
 

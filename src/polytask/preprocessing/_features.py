@@ -15,10 +15,19 @@ from polytask._data.table import Columns, read_table
 from polytask._data.views import resolve_views
 from polytask._dataset import Dataset
 from polytask._parameters import check_count, check_flag
+from polytask._state import stored
 from polytask._typing import Array, Matrix
 from polytask.preprocessing._select import take, zero_columns
 
 
+@stored(
+    "support_",
+    "task_column_",
+    "views_",
+    "n_features_in_",
+    optional=("feature_names_in_",),
+    task_position="_task_position",
+)
 @dataclass(kw_only=True, eq=False, repr=False)
 class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     task_column: str | int | None = None
