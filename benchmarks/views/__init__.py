@@ -1,0 +1,1 @@
+"""Few labels in many views: accuracy, missing views, stable features and scale."""
