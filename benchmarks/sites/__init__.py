@@ -1,0 +1,1 @@
+"""Benchmarks on tables of many sites, against mixed models and other peers."""

@@ -1,0 +1,96 @@
+"""The models compared. Each takes a split, and predicts its test rows' values or probabilities."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import KFold
+
+import polytask
+from benchmarks.sites import lme4
+from benchmarks.sites.tables import Split
+from polytask.penalties import Graph
+
+# A fit with random slopes that takes longer counts as not finished.
+LME4_SECONDS = 20
+
+
+def hierarchical(split: Split) -> np.ndarray:
+    return _predict(_estimator("Hierarchical", split).fit(*split.training), split)
+
+
+def tuned(family: str, split: Split, **parameters: Any) -> np.ndarray:
+    """One of polytask's convex models, with its default search."""
+    if split.classify:
+        parameters["loss"] = "logistic"
+    model = _estimator(family, split, standardize=True, **parameters)
+    scoring = "log_loss" if split.classify else "r2_pooled"
+    return _predict(polytask.MultiTaskSearchCV(model, scoring=scoring).fit(*split.training), split)
+
+
+def mixed_model(split: Split, slopes: bool) -> np.ndarray | None:
+    """With every feature as a fixed effect. A random slope needs one that varies within tasks."""
+    X = _independent_columns(split)
+    within = X[split.train].groupby("task").nunique().max() > 1
+    result = lme4.fit(
+        X,
+        np.where(split.train, split.y, np.nan),
+        varying=list(within.index[within]) if slopes else [],
+        classify=split.classify,
+        limit=LME4_SECONDS if slopes else 600,
+    )
+    return None if result is None else result[0]
+
+
+def lightgbm(split: Split) -> np.ndarray:
+    """With the task as a category, and the number of trees chosen on three folds."""
+    import lightgbm as lgb
+
+    X, y = split.training
+    rows = lgb.Dataset(X.to_numpy(), y, categorical_feature=[0], free_raw_data=False)
+    settings = {
+        "objective": "binary" if split.classify else "regression",
+        "learning_rate": 0.05,
+        "num_leaves": 8,
+        "min_data_in_leaf": 5,
+        "min_data_per_group": 1,
+        "num_threads": 1,
+        "verbose": -1,
+    }
+    folds = KFold(3, shuffle=True, random_state=0).split(X)
+    stop = lgb.early_stopping(30, verbose=False)
+    losses = next(iter(lgb.cv(settings, rows, 1000, folds=folds, callbacks=[stop]).values()))
+    return lgb.train(settings, rows, len(losses)).predict(split.test[0].to_numpy())
+
+
+MODELS: dict[str, Callable[[Split], np.ndarray | None]] = {
+    "hierarchical": hierarchical,
+    "lme4": lambda split: mixed_model(split, slopes=False),
+    "lme4-slopes": lambda split: mixed_model(split, slopes=True),
+    "lightgbm": lightgbm,
+    "graph": lambda split: tuned("MultiTask", split, penalty=Graph()),
+    "caso": lambda split: tuned("CASO", split),
+}
+
+
+def _estimator(family: str, split: Split, **parameters: Any) -> Any:
+    kind = "Classifier" if split.classify else "Regressor"
+    return getattr(polytask, family + kind)(task_column="task", **parameters)
+
+
+def _predict(model: Any, split: Split) -> np.ndarray:
+    X = split.test[0]
+    return model.predict_proba(X)[:, 1] if split.classify else model.predict(X)
+
+
+def _independent_columns(split: Split) -> pd.DataFrame:
+    """Standardised, as lme4 advises, and without the columns that earlier ones determine."""
+    features = split.X.drop(columns="task")
+    known = features[split.train]
+    scaled = ((features - known.mean()) / known.std()).loc[:, known.std() > 0]
+    kept: list[str] = []
+    for name in scaled:
+        if np.linalg.matrix_rank(scaled.loc[split.train, [*kept, name]], tol=1e-6) > len(kept):
+            kept.append(name)
+    return scaled[kept].assign(task=split.X["task"])
