@@ -56,3 +56,20 @@ def listed(values: Collection[Any], limit: int = 10) -> str:
     shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in list(values)[:limit]]
     rest = f" and {len(values) - limit} more" if len(values) > limit else ""
     return ", ".join(shown) + rest
+
+
+def plural(count: int, one: str, many: str | None = None) -> str:
+    """The form of a word that goes with a count: `plural(2, "has", "have")`."""
+    return one if count == 1 else many or f"{one}s"
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    """Such as "1 feature" or "1,200 features"."""
+    return f"{count:,} {plural(count, one, many)}"
+
+
+def named(one: str, values: Collection[Any], many: str | None = None) -> str:
+    """Such as "Task 1" or "Tasks 1, 2 and 3"."""
+    *first, last = values
+    shown = f"{listed(first)} and {listed([last])}" if 0 < len(first) < 10 else listed(values)
+    return f"{plural(len(values), one, many)} {shown}"

@@ -33,6 +33,11 @@ class Problem(ABC):
         """n_t: each task's total weight of labelled rows."""
 
     @property
+    def divisors(self) -> Array:
+        """T: what a model that takes means divides each task's summed loss by."""
+        return self.task_weight
+
+    @property
     @abstractmethod
     def spread(self) -> float:
         """A labelled row's mean squared norm, about its task's mean if there are intercepts."""

@@ -25,6 +25,7 @@ class Rows:
     weights: Array  # n x k, or n x 1 if a group's tasks agree; 0 where a task omits the row
     y: Array  # n x k; 0 where unknown
     centered: bool
+    given_divisors: Array | None = None
 
     @classmethod
     def keeping_weighted(cls, design: Design, weights: Array, y: Array, centered: bool) -> "Rows":
@@ -48,6 +49,18 @@ class Rows:
         """Each row's part of its task's total weight, n x k."""
         totals = self.design.by_row(self.task_weight)
         return self.weights / np.where(totals > 0, totals, 1.0)
+
+    @property
+    def divisors(self) -> Array:
+        """T: as `Problem.divisors`; by default each task's total weight."""
+        return self.task_weight if self.given_divisors is None else self.given_divisors
+
+    @cached_property
+    def loss_shares(self) -> Array:
+        """Each row's factor in the loss, n x k. Unlike `shares`, a task's need not sum to 1."""
+        if self.given_divisors is None:
+            return self.shares
+        return self.weights / self.design.by_row(self.given_divisors)
 
     @cached_property
     def roots(self) -> Array:

@@ -1,5 +1,7 @@
 """X in any container, read as float64 features and, in the long layout, task ids."""
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral, Real
@@ -34,6 +36,16 @@ class Columns:
         names = np.array(self.names, dtype=object) if self.names else _numbered(self.count)
         return names[self.feature_positions]
 
+    @property
+    def positions_by_name(self) -> dict[str, list[int]]:
+        """Also by the source of the columns `source=level`, unless a column has that very name."""
+        names, by_source = self.names or (), defaultdict(list)
+        for j, name in enumerate(names):
+            # The source and the level may both hold a "=" of their own.
+            for sign in re.finditer("=", name):
+                by_source[name[: sign.start()]].append(j)
+        return by_source | {name: [j] for j, name in enumerate(names)}
+
 
 @lru_cache(maxsize=1)  # Naming a vocabulary takes as long as an iteration on it.
 def _numbered(count: int) -> Array:
@@ -59,17 +71,20 @@ def read_task_ids(X: Any, task_column: str | int | None) -> Array | None:
     return _split(X, task_column)[2]
 
 
-def task_positions(ids: Any, tasks: Array, where: str) -> Array:
-    """The position of each id in `tasks`; `where` says in a message whose ids they are."""
+def task_positions(ids: Any, tasks: Array, where: str | None) -> Array:
+    """The position of each id in `tasks`.
+
+    An unseen id is an error that names `where` the ids are from or, for None, gets −1.
+    """
     position_of = {task: position for position, task in enumerate(tasks.tolist())}
     ids = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
     unseen = [task for task in dict.fromkeys(ids) if task not in position_of]
-    if unseen:
+    if unseen and where:
         raise ValueError(
             f"{where} has task ids unseen in the training data: {listed(unseen)}. "
             f"The known tasks are {listed(tasks)}."
         )
-    return np.array([position_of[task] for task in ids], dtype=np.intp)
+    return np.array([position_of.get(task, -1) for task in ids], dtype=np.intp)
 
 
 def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array | None]:

@@ -8,8 +8,9 @@ import numpy as np
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
 from polytask._data.problem import Problem, RowProblem
 from polytask._data.scaling import scale_features, shift_features, standard_deviations
-from polytask._data.table import Columns, Table, read_table
-from polytask._data.views import resolve_views
+from polytask._data.schema import Schema
+from polytask._data.table import Table, read_table
+from polytask._data.views import resolve_columns, resolve_views
 from polytask._data.weights import class_factors, read_sample_weight
 from polytask._numerics.batched import row_dots
 from polytask._numerics.design import Design
@@ -22,13 +23,19 @@ class TrainingData:
     """The problem's features are `X / scale − shifts`, and its tasks are `tasks[solved]`."""
 
     problem: Problem
-    columns: Columns
-    coding: Coding
-    tasks: Array
-    views: dict[Any, Array]
+    schema: Schema
+    covariates: Array  # Sorted positions among the features; often empty.
     scale: Array  # d
     shifts: Array  # 1 x d, or one row a solved task
     one_class: Array  # T: 0 for a solved task, else its total weight, signed as its only class
+
+    @property
+    def tasks(self) -> Array:
+        return self.schema.tasks
+
+    @property
+    def views(self) -> dict[Any, Array]:
+        return self.schema.views
 
     @property
     def solved(self) -> Array:
@@ -65,12 +72,16 @@ def read_training_data(
     fit_intercept: bool,
     standardize: bool,
     scale: Array | None = None,
+    coding: Coding | None = None,
     views: Any = None,
+    covariates: Any = None,
+    keep_one_class: bool = False,
+    shift: bool = True,
     class_weight: Any = None,
     pos_label: Any = None,
     threads: int = 1,
 ) -> TrainingData:
-    """A given `scale` is used in place of the data's own."""
+    """A given `scale` or `coding` is used in place of the data's own."""
     table, targets = read_table(X, task_column), read_targets(y)
     require_matching(table, targets)
     view_positions = resolve_views(views, table.columns)
@@ -83,7 +94,7 @@ def read_training_data(
     matrix = table.features if in_place else table.features[order]
     targets, row_weight = targets.select(order), row_weight[order]
     _require_labels(targets.names, targets.known.sum(axis=0) > 0)
-    coding = learn_coding(targets, classify=classify, pos_label=pos_label)
+    coding = coding or learn_coding(targets, classify=classify, pos_label=pos_label)
     tasks = task_ids(tasks, targets, coding)
     numbers = coding.encode(targets)
     design = Design(matrix, starts, numbers.shape[1], threads)
@@ -94,7 +105,7 @@ def read_training_data(
     totals = design.task_sums(weights)
     _require_labels(tasks, totals > 0)
     one_class = np.zeros(len(tasks))
-    if classify:
+    if classify and not keep_one_class:
         has_negative, has_positive = (
             design.task_sums(weights * side) > 0 for side in (numbers < 0, numbers > 0)
         )
@@ -108,13 +119,13 @@ def read_training_data(
         RowProblem(design, numbers, weights, row_weight, fit_intercept), one_class == 0
     )
     shifts = np.zeros((1, design.n_features))
-    if fit_intercept:
+    if fit_intercept and shift:
         shifted, shifts = shift_features(problem.design, problem.row_weight)
         problem = replace(problem, design=shifted)
     scale = np.ones(design.n_features) if scale is None else scale
-    return TrainingData(
-        problem, table.columns, coding, tasks, view_positions, scale, shifts, one_class
-    )
+    schema = Schema(table.columns, coding, tasks, view_positions)
+    covariates = resolve_columns("covariates", covariates, table.columns)
+    return TrainingData(problem, schema, covariates, scale, shifts, one_class)
 
 
 def require_matching(table: Table, targets: Targets) -> None:

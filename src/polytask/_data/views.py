@@ -1,13 +1,13 @@
-"""The `views` parameter, resolved into feature positions."""
+"""Parameters that list columns, such as `views` and `covariates`, resolved into positions."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from polytask._data.table import Columns
-from polytask._parameters import listed
+from polytask._parameters import listed, named
 from polytask._typing import Array
 
 
@@ -19,7 +19,13 @@ def resolve_views(views: Any, columns: Columns) -> dict[Any, Array]:
     if isinstance(views, str) and views == "prefix":
         return _by_prefix(columns)
     if isinstance(views, Mapping):
-        resolved = {name: _positions(name, chosen, columns) for name, chosen in views.items()}
+        resolved = {
+            name: feature_positions(f"views[{name!r}]", chosen, columns)
+            for name, chosen in views.items()
+        }
+        for name, positions in resolved.items():
+            if not len(positions):
+                raise ValueError(f"views: {name!r} has no feature.")
         _require_partition(resolved, columns)
         return resolved
     if not isinstance(views, Sequence | np.ndarray) or not all(
@@ -48,23 +54,40 @@ def _by_prefix(columns: Columns) -> dict[Any, Array]:
     return {view: np.flatnonzero(prefixes == view) for view in dict.fromkeys(prefixes.tolist())}
 
 
-def _positions(view: Any, chosen: Any, columns: Columns) -> Array:
+def resolve_columns(parameter: str, chosen: Any, columns: Columns) -> Array:
+    """Sorted positions among the features, each once. None is no feature, and "all" every one."""
+    if chosen is None:
+        return np.arange(0)
+    if isinstance(chosen, str) and chosen == "all":
+        return np.arange(len(columns.feature_positions))
+    return np.unique(feature_positions(parameter, chosen, columns))
+
+
+def feature_positions(parameter: str, chosen: Any, columns: Columns) -> Array:
+    """Positions among the features, from names, positions or a slice of X, less its task column.
+
+    The name of an encoded text column stands for all of its columns `source=level`.
+    """
     if isinstance(chosen, slice):
         in_x = list(range(columns.count)[chosen])
     else:
-        position_of: dict[Any, int] = {
-            j: j % columns.count for j in range(-columns.count, columns.count)
-        }
-        position_of |= {name: j for j, name in enumerate(columns.names or ())}
-        chosen = [chosen] if isinstance(chosen, str | Integral) else list(chosen)
-        unknown = [c for c in chosen if isinstance(c, bool | np.bool_) or c not in position_of]
+        chosen = [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else list(chosen)
+        by_name = columns.positions_by_name
+        found = [
+            by_name.get(c, []) if isinstance(c, str) else _position(c, columns.count)
+            for c in chosen
+        ]
+        unknown = [column for column, at in zip(chosen, found, strict=True) if not at]
         if unknown:
-            raise ValueError(f"views: X has no column {listed(unknown)}, which {view!r} lists.")
-        in_x = [position_of[column] for column in chosen]
+            raise ValueError(f"X has no {named('column', unknown)}, which {parameter} lists.")
+        in_x = [j for at in found for j in at]
     in_x = [j for j in in_x if j != columns.task_position]
-    if not in_x:
-        raise ValueError(f"views: {view!r} has no feature.")
     return np.searchsorted(columns.feature_positions, in_x)
+
+
+def _position(column: Any, count: int) -> list[int]:
+    is_whole = isinstance(column, Real) and not isinstance(column, bool) and column % 1 == 0
+    return [int(column) % count] if is_whole and -count <= column < count else []
 
 
 def _require_partition(views: dict[Any, Array], columns: Columns) -> None:

@@ -1,15 +1,16 @@
 """The steps of `fit` that every model shares.
 
 `fit` is `_read`, `_prepare` and `_fit_prepared`. The first two do not depend on the strengths, so
-a search runs them once a fold and the third once a candidate, without knowing the model.
+a search runs them once a fold and the third once a candidate, through `protocol.py`.
 
 Estimators are keyword-only dataclasses, so that a parameter is declared once.
 """
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,12 +21,22 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polytask._dask import is_dask
+from polytask._data.schema import Schema
 from polytask._data.table import Table, read_table, task_positions
 from polytask._data.training import TrainingData, read_training_data
 from polytask._data.views import resolve_views
+from polytask._estimators.protocol import (
+    Fitter,
+    Multiples,
+    NewRows,
+    Prepared,
+    Request,
+    Steps,
+    Strengths,
+)
 from polytask._numerics.batched import row_dots
 from polytask._numerics.threads import blas_threads
-from polytask._parameters import check_count, check_flag, check_number, listed
+from polytask._parameters import check_count, check_flag, check_number, named, plural
 from polytask._solvers.loop import Result, Settings
 from polytask._state import stored
 from polytask._summary.reading import Recipe
@@ -33,17 +44,6 @@ from polytask._summary.summary import Summary, read_sums
 from polytask._summary.sums import Sums
 from polytask._summary.training import summarized_training_data
 from polytask._typing import Array, Matrix
-
-Strengths = dict[str, Any]  # By parameter name, as `set_params` takes them.
-Multiples = Mapping[str, float]  # Of the default strengths.
-
-
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    """Training data, with the work on it that all strengths share."""
-
-    data: TrainingData
-    work: Any
 
 
 @stored(
@@ -77,6 +77,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {}
     # Whether sums over rows are too little for the model, even with the squared loss.
     _NEEDS_ROWS: ClassVar[bool] = False
+    # While a search is fitting the model: what it asks for.
+    _request: ClassVar[Request | None] = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit all tasks together.
@@ -113,6 +115,19 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         tags.target_tags.multi_output = True
         return tags
 
+    def __polytask_steps__(self) -> Steps:
+        return Steps(
+            check=self._check_parameters,
+            grid=self._grid,
+            prepare=self._fitter,
+            recipe=self._summary_recipe,
+            advice=self._advice,
+            schema=lambda: self._schema,
+            read=self._read_new,
+            new_rows=self._new_rows,
+            scale=lambda: getattr(self, "_scale", None),
+        )
+
     # What a model supplies.
 
     def _check_parameters(self) -> None:
@@ -121,13 +136,13 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         check_number("tol", self.tol, zero=True)
         check_count("max_iter", self.max_iter)
 
-    @abstractmethod
     def _precompute(self, data: TrainingData) -> Any:
         """The work that does not depend on the strengths."""
+        return None
 
-    @abstractmethod
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         """The value of every strength; see `_strength`."""
+        return {}
 
     @abstractmethod
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
@@ -142,10 +157,32 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         self.selected_features_ = self.coef_.any(axis=0)
 
     def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
-        """n x T scores or, given each row's task position, n x 1."""
+        """n x T scores or, given each row's task position (−1 if unseen), n x 1."""
+        coef, intercept = self.coef_, self.intercept_
         if tasks is None:
-            return features @ self.coef_.T + self.intercept_
-        return (own_task_products(features, self.coef_, tasks) + self.intercept_[tasks])[:, None]
+            return features @ coef.T + intercept
+        if (tasks < 0).any():
+            mean_coef, mean_intercept = self._mean_model()
+            coef, intercept = np.vstack([coef, mean_coef]), np.append(intercept, mean_intercept)
+        return (own_task_products(features, coef, tasks) + intercept[tasks])[:, None]
+
+    def _accepts_unseen(self) -> bool:
+        return getattr(self, "unseen", "error") == "mean"
+
+    def _mean_model(self) -> tuple[Array, float]:
+        """The coefficients and the intercept for a task that was not in training."""
+        return self.coef_.mean(axis=0), self.intercept_.mean()
+
+    def _notices(self, data: TrainingData) -> list[Warning]:
+        """What the user should know of the fit that has just been stored."""
+        constant = data.tasks[~data.solved]
+        if not len(constant):
+            return []
+        has, gets = plural(len(constant), "has", "have"), plural(len(constant), "gets", "get")
+        message = (
+            f"{named('Task', constant)} {has} one class only, and {gets} a constant predictor."
+        )
+        return [UserWarning(message)]
 
     def _grid(self) -> dict[str, Sequence[float]]:
         """The multiples to try for each strength that is left at None."""
@@ -153,24 +190,25 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
 
     # The steps of `fit`.
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, scale: Array | None = None) -> TrainingData:
+    def _read(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> TrainingData:
+        """`options` replace those of `_data_options`."""
         if is_dask(X, y, sample_weight):
-            return self._read_sums(read_sums(self._summary_recipe(X), X, y, sample_weight), scale)
+            sums = read_sums(self._summary_recipe(X), X, y, sample_weight)
+            return self._read_sums(sums, **options)
         return read_training_data(
             X,
             y,
             sample_weight,
             task_column=self.task_column,
-            scale=scale,
             threads=self._threads or 1,
-            **self._data_options(),
+            **self._data_options() | options,
         )
 
-    def _read_sums(self, sums: Sums, scale: Array | None = None) -> TrainingData:
-        return summarized_training_data(sums, scale=scale, **self._data_options())
+    def _read_sums(self, sums: Sums, **options: Any) -> TrainingData:
+        return summarized_training_data(sums, **self._data_options() | options)
 
     def _data_options(self) -> dict[str, Any]:
-        names = ("fit_intercept", "standardize", "views", "class_weight", "pos_label")
+        names = ("fit_intercept", "standardize", "views", "covariates", "class_weight", "pos_label")
         options = {name: getattr(self, name) for name in names if hasattr(self, name)}
         return options | {"classify": is_classifier(self)}
 
@@ -193,7 +231,44 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
                 f"give only sums over them. Use {remedy}, or fit on rows in memory."
             )
 
+    def _fitter(self, X: Any, y: Any = None, sample_weight: Any = None) -> Fitter:
+        self._check_parameters()
+        has_own_fit, prepared = type(self).fit is not TaskEstimator.fit, None
+        if isinstance(X, Sums):
+            if has_own_fit:
+                raise ValueError(
+                    f"{type(self).__name__} has a fit of its own, which needs rows, but a search "
+                    "on Dask input has only sums over them. Search on rows in memory."
+                )
+            X.require_task_column(self.task_column)
+            prepared = self._prepare(self._read_sums(X))
+        elif not has_own_fit:
+            prepared = self._prepare(self._read(X, y, sample_weight))
+        # A subclass's `fit` need not take weights.
+        is_weighted = sample_weight is not None and np.any(np.asarray(sample_weight) != 1)
+        weights = {"sample_weight": sample_weight} if is_weighted else {}
+        rows = (X, y) if has_own_fit else ()
+
+        def serve(request: Request) -> None:
+            vars(self)["_request"] = request
+            try:
+                if prepared is None:
+                    self.fit(*rows, **weights)
+                else:
+                    self._serve(request, prepared)
+            finally:
+                del vars(self)["_request"]
+
+        return Fitter(serve, self._strengths, self._notices, prepared)
+
+    def _serve(self, request: Request, prepared: Prepared) -> None:
+        request.prepared = prepared
+        request.result = self._fit_prepared(prepared, request.multiples, request.state)
+
     def _fit_data(self, data: TrainingData) -> Self:
+        if self._request is not None:
+            self._serve(self._request, self._prepare(data))
+            return self
         state = getattr(self, "_state", None) if self.warm_start else None
         result = self._fit_prepared(self._prepare(data), {}, state)
         self._state = result.state if self.warm_start else None
@@ -224,20 +299,22 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         self._describe(data, strengths, result)
 
     def _describe_data(self, data: TrainingData) -> None:
-        self._columns, self._coding = data.columns, data.coding
-        self.tasks_, self.views_ = data.tasks, data.views
-        self.feature_names_ = data.columns.feature_names
-        self.n_features_in_ = data.columns.count
-        if data.columns.names is not None:
-            self.feature_names_in_ = np.array(data.columns.names, dtype=object)
+        schema, columns = data.schema, data.schema.columns
+        self._columns, self._coding = columns, schema.coding
+        self.tasks_, self.views_ = schema.tasks, schema.views
+        self.feature_names_, self.n_features_in_ = columns.feature_names, columns.count
+        if columns.names is not None:
+            self.feature_names_in_ = np.array(columns.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
+    @property
+    def _schema(self) -> Schema:
+        return Schema(self._columns, self._coding, self.tasks_, self.views_)
+
     def _warn(self, data: TrainingData, result: Result) -> None:
-        if not data.solved.all():
-            names = listed(data.tasks[~data.solved])
-            message = f"Task {names} has one class only, and gets a constant predictor."
-            warnings.warn(message, UserWarning, stacklevel=4)
+        for notice in self._notices(data):
+            warnings.warn(notice, stacklevel=4)
         if not result.converged:
             measure = "stationarity error" if result.gap is None else "duality gap"
             message = (
@@ -262,7 +339,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         seed = 0
         if hasattr(self, "random_state"):
             seed = int(check_random_state(self.random_state).randint(2**31))
-        return Settings(self.tol, self.max_iter, bool(self.verbose), seed)
+        settings = Settings(self.tol, self.max_iter, bool(self.verbose), seed)
+        return replace(settings, **self._request.settings) if self._request else settings
 
     def _constant_scores(self, data: TrainingData) -> Array:
         """For tasks with one class: a full margin, or add-half odds. Zero for the others."""
@@ -291,8 +369,26 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
     def _scores(self, X: Any) -> tuple[Array, Array | None]:
         """n x k scores and, in the long layout, each row's position in `tasks_`."""
         table = self._read_new(X)
-        tasks = None if table.task_ids is None else task_positions(table.task_ids, self.tasks_, "X")
+        tasks = self._task_positions(table)
         return self._task_scores(table.features, tasks), tasks
+
+    def _task_positions(self, table: Table) -> Array | None:
+        if table.task_ids is None:
+            return None
+        return task_positions(table.task_ids, self.tasks_, None if self._accepts_unseen() else "X")
+
+    def _new_rows(self, X: Any) -> NewRows:
+        table = self._read_new(X)
+        tasks = self._task_positions(table)
+        scores = self._overridden_scores(X) or partial(self._task_scores, table.features, tasks)
+        return NewRows(table, tasks, scores, partial(self._row_thresholds, tasks))
+
+    def _overridden_scores(self, X: Any) -> Callable[[], Array] | None:
+        """Scores through the public method, if a subclass has replaced that."""
+        return None
+
+    def _row_thresholds(self, tasks: Array | None) -> Array | float:
+        return 0.0
 
 
 def own_task_products(features: Matrix, coef: Array, tasks: Array) -> Array:

@@ -1,6 +1,6 @@
 """What makes a model a classifier or a regressor."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -39,10 +39,7 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
     def predict(self, X: Any) -> Array:
         """Labels, coded and shaped as y was."""
         scores, tasks = self._scores(X)
-        thresholds = self._thresholds(self.tasks_)
-        return self._coding.decode(
-            scores - (thresholds if tasks is None else thresholds[tasks, None])
-        )
+        return self._coding.decode(scores - self._row_thresholds(tasks))
 
     @available_if(lambda self: getattr(self, "loss", None) == "logistic")
     @lazy_on_dask
@@ -73,13 +70,25 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
 
     def _describe_data(self, data: TrainingData) -> None:
         super()._describe_data(data)
-        pairs = data.coding.pairs
-        if data.coding.wide:
+        pairs = data.schema.coding.pairs
+        if data.schema.coding.wide:
             self.classes_ = np.arange(len(data.tasks))
         elif pairs is None:
             self.classes_ = data.tasks
         else:
             self.classes_ = pairs[0, :1] if pairs[0, 0] == pairs[0, 1] else pairs[0]
+
+    def _overridden_scores(self, X: Any) -> Callable[[], Array] | None:
+        if type(self).decision_function is TaskClassifier.decision_function:
+            return None
+        return lambda: _as_columns(self.decision_function(X))
+
+    def _row_thresholds(self, tasks: Array | None) -> Array | float:
+        thresholds = self._thresholds(self.tasks_)
+        if tasks is None:
+            return thresholds
+        unseen = 0.0 if isinstance(self.threshold, Mapping) else self.threshold
+        return np.append(thresholds, unseen)[tasks, None]
 
     def _thresholds(self, tasks: Array) -> Array:
         by_task = isinstance(self.threshold, Mapping)
@@ -118,6 +127,15 @@ class TaskRegressor(RegressorMixin, TaskEstimator):
             if rows.sum() >= needed
         ]
         return float(np.mean(scores))
+
+    def _overridden_scores(self, X: Any) -> Callable[[], Array] | None:
+        if type(self).predict is TaskRegressor.predict:
+            return None
+        return lambda: _as_columns(self.predict(X))
+
+
+def _as_columns(values: Any) -> Array:
+    return np.reshape(np.asarray(values), (len(values), -1))
 
 
 def _align(y: Any, predicted: Array, sample_weight: Any) -> tuple[Targets, Array, Array]:

@@ -10,8 +10,9 @@ import numpy as np
 from polytask._data.labels import Coding
 from polytask._data.moments import Moments
 from polytask._data.problem import Problem, RowProblem
+from polytask._data.schema import Schema
 from polytask._data.training import TrainingData, _require_labels, _select_tasks, task_ids
-from polytask._data.views import resolve_views
+from polytask._data.views import resolve_columns, resolve_views
 from polytask._data.weights import class_factors
 from polytask._numerics.batched import apply, row_dots
 from polytask._numerics.design import Design
@@ -75,7 +76,11 @@ def summarized_training_data(
     fit_intercept: bool,
     standardize: bool,
     scale: Array | None = None,
+    coding: Coding | None = None,
     views: Any = None,
+    covariates: Any = None,
+    keep_one_class: bool = False,
+    shift: bool = True,
     class_weight: Any = None,
     pos_label: Any = None,
 ) -> TrainingData:
@@ -89,7 +94,7 @@ def summarized_training_data(
         owners if sums.is_long else targets.names,
         np.array([owner in block_of for owner in owners.tolist()]),
     )
-    coding = sums.labels.coding(classify=classify, pos_label=pos_label)
+    coding = coding or sums.labels.coding(classify=classify, pos_label=pos_label)
     tasks = task_ids(owners if sums.is_long else None, targets, coding)
     keys = _task_keys(sums, coding, tasks)
     if class_weight is not None:
@@ -98,7 +103,7 @@ def summarized_training_data(
     totals, positive_shares = _totals_and_means(labeled, keys)
     _require_labels(tasks, totals > 0)
     one_class = np.zeros(len(tasks))
-    if classify:
+    if classify and not keep_one_class:
         one_class = totals * ((positive_shares > 0).astype(float) - (positive_shares < 1))
 
     if scale is None:
@@ -110,9 +115,9 @@ def summarized_training_data(
         else _stand_in(sums.n_features, fit_intercept)
     )
     shifts = np.zeros((1, sums.n_features))
-    return TrainingData(
-        problem, sums.columns, coding, tasks, view_positions, scale, shifts, one_class
-    )
+    schema = Schema(sums.columns, coding, tasks, view_positions)
+    covariates = resolve_columns("covariates", covariates, sums.columns)
+    return TrainingData(problem, schema, covariates, scale, shifts, one_class)
 
 
 def _task_keys(sums: Sums, coding: Coding, tasks: Array) -> list[Key]:

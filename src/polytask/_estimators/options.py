@@ -1,0 +1,35 @@
+"""The options that fit the convex models for studies of several sites."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polytask._estimators.base import TaskEstimator
+from polytask._parameters import check_choice, check_number
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class StudyOptions(TaskEstimator):
+    """For AGILE, whose rows all count alike. The data layer applies all but `covariates`."""
+
+    covariates: Any = None
+    pool_intercepts: bool | float = False
+    unseen: str = "error"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not isinstance(self.pool_intercepts, bool | np.bool_):
+            check_number("pool_intercepts", self.pool_intercepts, zero=True)
+        check_choice("unseen", self.unseen, ("error", "mean"))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MeanLossOptions(StudyOptions):
+    """For the models that divide each task's loss by a total weight."""
+
+    task_weight: str = "equal"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("task_weight", self.task_weight, ("equal", "rows"))
