@@ -24,6 +24,18 @@ class Targets:
     def select(self, rows: Array) -> "Targets":
         return Targets(self.values[rows], self.known[rows], self.names)
 
+    def in_order_of(self, names: Array) -> "Targets":
+        """Named columns are matched by name, and others by position."""
+        given, wanted = self.names.tolist(), names.tolist()
+        has_names = all(isinstance(name, str) for name in given + wanted)
+        if given == wanted or not has_names or len(given) != len(wanted) or len(given) == 1:
+            return self
+        if set(given) != set(wanted):
+            raise ValueError(f"The columns {listed(given)} are not the tasks {listed(wanted)}.")
+        position_of = {name: j for j, name in enumerate(given)}
+        order = [position_of[name] for name in wanted]
+        return Targets(self.values[:, order], self.known[:, order], names)
+
 
 @record("Coding", "wide", "pairs", "classes")
 @dataclass(frozen=True, eq=False)
@@ -33,6 +45,14 @@ class Coding:
     wide: bool
     pairs: Array | None = None  # Binary: the negative and the positive label of each column.
     classes: Array | None = None  # Multi-class: one task each.
+
+    @property
+    def unsorted(self) -> Array:
+        """For each pair, whether `pos_label` has put the earlier label last."""
+        pairs = [] if self.pairs is None else self.pairs.tolist()
+        return np.array(
+            [isinstance(a, str) == isinstance(b, str) and b < a for a, b in pairs], dtype=bool
+        )
 
     def encode(self, targets: Targets) -> Array:
         """n x k numbers, ±1 for classes, with NaN where the label is unknown."""

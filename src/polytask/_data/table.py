@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from polytask._parameters import listed
+from polytask._parameters import counted, listed, named
 from polytask._state import record
 from polytask._typing import Array, Matrix
 
 
-@record("Columns", "count", "names", "task_position")
+@record("Columns", "count", "names", "task_position", "given_names")
 @dataclass(frozen=True)
 class Columns:
     """The columns of X, the task column included."""
@@ -25,6 +25,8 @@ class Columns:
     count: int
     names: tuple[str, ...] | None
     task_position: int | None
+    # The user's names of the features, where X has none of its own.
+    given_names: tuple[str, ...] | None = field(default=None, compare=False)
 
     @property
     def feature_positions(self) -> Array:
@@ -33,18 +35,36 @@ class Columns:
 
     @property
     def feature_names(self) -> Array:
+        if self.given_names is not None:
+            return np.array(self.given_names, dtype=object)
         names = np.array(self.names, dtype=object) if self.names else _numbered(self.count)
         return names[self.feature_positions]
 
     @property
     def positions_by_name(self) -> dict[str, list[int]]:
         """Also by the source of the columns `source=level`, unless a column has that very name."""
-        names, by_source = self.names or (), defaultdict(list)
-        for j, name in enumerate(names):
+        own = dict(zip(self.given_names or (), self.feature_positions.tolist(), strict=False))
+        own |= {name: j for j, name in enumerate(self.names or ())}
+        by_source = defaultdict(list)
+        for name, j in own.items():
             # The source and the level may both hold a "=" of their own.
             for sign in re.finditer("=", name):
                 by_source[name[: sign.start()]].append(j)
-        return by_source | {name: [j] for j, name in enumerate(names)}
+        return by_source | {name: [j] for name, j in own.items()}
+
+    def with_feature_names(self, names: Any) -> "Columns":
+        """A frame's own names come first."""
+        if names is None or self.names is not None:
+            return self
+        if isinstance(names, str) or not np.iterable(names):
+            raise ValueError(f"feature_names must be a list of names; got {names!r}.")
+        names, n_features = tuple(map(str, names)), len(self.feature_positions)
+        if len(names) != n_features:
+            raise ValueError(
+                f"feature_names has {counted(len(names), 'name')}, but X has "
+                f"{counted(n_features, 'feature')}."
+            )
+        return replace(self, given_names=names)
 
 
 @lru_cache(maxsize=1)  # Naming a vocabulary takes as long as an iteration on it.
@@ -59,10 +79,10 @@ class Table:
     task_ids: Array | None
 
 
-def read_table(X: Any, task_column: str | int | None) -> Table:
+def read_table(X: Any, task_column: str | int | None, *, allow_nan: bool = False) -> Table:
     columns, features, task_ids = _split(X, task_column)
     features = _as_numbers(features, columns)
-    _require_finite(features, columns)
+    _require_finite(features, columns, allow_nan)
     return Table(columns, features, task_ids)
 
 
@@ -169,7 +189,8 @@ def _as_numbers(features: Any, columns: Columns) -> Matrix:
 
 def _frame_as_numbers(frame: Any, columns: Columns) -> Any:
     native = frame.to_native()
-    if nw.dependencies.is_pandas_dataframe(native) and hasattr(native, "sparse"):
+    is_pandas = nw.dependencies.is_pandas_dataframe(native)
+    if is_pandas and hasattr(native, "sparse"):
         if any(dtype.fill_value != 0 for dtype in native.dtypes):
             raise ValueError("The sparse columns of X must have the fill value 0.")
         return native.sparse.to_coo()
@@ -180,6 +201,8 @@ def _frame_as_numbers(frame: Any, columns: Columns) -> Any:
         try:
             if column.dtype.is_temporal():
                 raise TypeError("dates and times have no single numeric reading")
+            if column.dtype in (nw.Categorical, nw.Enum) and not is_pandas:
+                raise TypeError("polars' categories are text, but a cast may give their codes")
             values[:, j] = column.cast(nw.Float64).to_numpy()
         except (TypeError, ValueError, nw.exceptions.NarwhalsError) as error:
             raise ValueError(
@@ -189,16 +212,20 @@ def _frame_as_numbers(frame: Any, columns: Columns) -> Any:
     return values
 
 
-def _require_finite(features: Matrix, columns: Columns) -> None:
+def _require_finite(features: Matrix, columns: Columns, allow_nan: bool) -> None:
+    values = features if isinstance(features, np.ndarray) else features.data
+    valid = ~np.isinf(values) if allow_nan else np.isfinite(values)
+    if valid.all():
+        return
     if isinstance(features, np.ndarray):
-        faulty = np.flatnonzero(~np.isfinite(features).all(axis=0))
+        faulty = np.flatnonzero(~valid.all(axis=0))
     else:
-        faulty = np.unique(features.indices[~np.isfinite(features.data)])
-    if len(faulty):
-        names = (
-            columns.feature_names[faulty] if columns.names else columns.feature_positions[faulty]
-        )
-        raise ValueError(
-            f"X contains NaN or infinity in column {listed(names)}. Fill or drop those values "
-            "first; only y may hold NaN, where it means unknown."
-        )
+        faulty = np.unique(features.indices[~valid])
+    names = columns.feature_names[faulty] if columns.names else columns.feature_positions[faulty]
+    if allow_nan:
+        raise ValueError(f"X contains infinity in {named('column', names)}.")
+    raise ValueError(
+        f"X contains NaN or infinity in {named('column', names)}. Fill or drop those values "
+        "first, as polytask.preprocessing.TableEncoder does; only y may hold NaN, where it means "
+        "unknown."
+    )

@@ -28,6 +28,8 @@ class TrainingData:
     scale: Array  # d
     shifts: Array  # 1 x d, or one row a solved task
     one_class: Array  # T: 0 for a solved task, else its total weight, signed as its only class
+    rows: Array | None = None  # For rows in memory: the position in X of each row of the problem.
+    n_rows: int = 0  # Of X, those of weight 0 included.
 
     @property
     def tasks(self) -> Array:
@@ -73,6 +75,7 @@ def read_training_data(
     standardize: bool,
     scale: Array | None = None,
     coding: Coding | None = None,
+    feature_names: Any = None,
     views: Any = None,
     covariates: Any = None,
     keep_one_class: bool = False,
@@ -84,7 +87,8 @@ def read_training_data(
     """A given `scale` or `coding` is used in place of the data's own."""
     table, targets = read_table(X, task_column), read_targets(y)
     require_matching(table, targets)
-    view_positions = resolve_views(views, table.columns)
+    columns = table.columns.with_feature_names(feature_names)
+    view_positions = resolve_views(views, columns)
     row_weight = read_sample_weight(sample_weight, len(targets.values))
     if not row_weight.any():
         raise ValueError("Every sample weight is zero, which leaves no row to fit.")
@@ -123,9 +127,12 @@ def read_training_data(
         shifted, shifts = shift_features(problem.design, problem.row_weight)
         problem = replace(problem, design=shifted)
     scale = np.ones(design.n_features) if scale is None else scale
-    schema = Schema(table.columns, coding, tasks, view_positions)
-    covariates = resolve_columns("covariates", covariates, table.columns)
-    return TrainingData(problem, schema, covariates, scale, shifts, one_class)
+    schema = Schema(columns, coding, tasks, view_positions)
+    covariates = resolve_columns("covariates", covariates, columns)
+    if len(starts) > 2:
+        order = order[np.repeat(one_class == 0, np.diff(starts))]
+    n_rows = table.features.shape[0]
+    return TrainingData(problem, schema, covariates, scale, shifts, one_class, order, n_rows)
 
 
 def require_matching(table: Table, targets: Targets) -> None:

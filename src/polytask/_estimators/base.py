@@ -65,6 +65,7 @@ from polytask._typing import Array, Matrix
 @dataclass(kw_only=True, eq=False, repr=False)
 class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
     task_column: str | int | None = None
+    feature_names: Sequence[str] | None = None
     fit_intercept: bool = True
     standardize: bool = False
     tol: float = 1e-4
@@ -108,6 +109,19 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         summary._sums.require_task_column(self.task_column)
         with blas_threads(self._threads):
             return self._fit_data(self._read_sums(summary._sums))
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each column of X, the sum of its absolute coefficients over the tasks.
+
+        Unlike `coef_` it has an entry for the task column. That entry is the largest, so that
+        scikit-learn's feature selectors keep the column.
+        """
+        importances, at = np.abs(self.coef_).sum(axis=0), self._columns.task_position
+        if at is None:
+            return importances
+        # Not far above the rest, which would move a selector's "mean" threshold.
+        return np.insert(importances, at, importances.max() * (1 + 1e-6) or 1.0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -209,6 +223,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _data_options(self) -> dict[str, Any]:
         names = ("fit_intercept", "standardize", "views", "covariates", "class_weight", "pos_label")
+        names += ("feature_names",)
         options = {name: getattr(self, name) for name in names if hasattr(self, name)}
         return options | {"classify": is_classifier(self)}
 
@@ -217,7 +232,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         from polytask._dask.partitions import read_columns
 
         self._require_sums_suffice()
-        resolve_views(getattr(self, "views", None), read_columns(X, self.task_column))
+        columns = read_columns(X, self.task_column).with_feature_names(self.feature_names)
+        resolve_views(getattr(self, "views", None), columns)
         by_class = getattr(self, "class_weight", None) is not None
         return Recipe(self.task_column, is_classifier(self), by_class=by_class)
 

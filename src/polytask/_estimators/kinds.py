@@ -18,21 +18,26 @@ from polytask._data.table import task_positions
 from polytask._data.training import TrainingData
 from polytask._data.weights import read_sample_weight
 from polytask._estimators.base import Prepared, TaskEstimator
+from polytask._parameters import check_flag, counted
 from polytask._state import stored
 from polytask._typing import Array
 
 
-@stored("classes_")
+@stored("classes_", optional=("flipped",), flipped="_flipped")
 @dataclass(kw_only=True, eq=False, repr=False)
 class TaskClassifier(ClassifierMixin, TaskEstimator):
     class_weight: Mapping[Any, float] | str | None = None
     pos_label: Any = None
+    sort_classes: bool | None = None
     threshold: float | Mapping[Any, float] = 0.0
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
-        """Scores before any threshold: (n, T) for a wide or multi-class target, else (n,)."""
-        scores, _ = self._scores(X)
+        """Scores before any threshold: (n, T) for a wide or multi-class target, else (n,).
+
+        With two classes, a high score speaks for `classes_[1]`.
+        """
+        scores = self._oriented(self._scores(X)[0])
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @lazy_on_dask
@@ -41,20 +46,23 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         scores, tasks = self._scores(X)
         return self._coding.decode(scores - self._row_thresholds(tasks))
 
-    @available_if(lambda self: getattr(self, "loss", None) == "logistic")
+    @available_if(lambda self: self._has_probabilities())
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
-        """Probabilities of `classes_` or, for a wide target, of each task's positive class."""
-        scores, _ = self._scores(X)
+        """Probabilities of `classes_` or, for a wide target, one for each task.
+
+        That is of its positive class or, with `sort_classes=True`, of its later one.
+        """
+        scores = self._oriented(self._scores(X)[0])
         if self._coding.wide:
             return expit(scores)
         if self._coding.classes is not None:
-            return softmax(log_expit(scores), axis=1)
+            return self._class_probabilities(scores)
         return expit(scores * [-1.0, 1.0]) if len(self.classes_) == 2 else np.ones_like(scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose known labels are all predicted rightly."""
-        truth, predicted, weights = _align(y, self.predict(X), sample_weight)
+        truth, predicted, weights = _align(y, self.predict(X), sample_weight, self.tasks_)
         wrong = np.zeros(predicted.shape, dtype=bool)
         wrong[truth.known] = truth.values[truth.known] != predicted[truth.known]
         return float(np.average(~wrong.any(axis=1), weights=weights * truth.known.any(axis=1)))
@@ -63,6 +71,35 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.sort_classes is not None:
+            check_flag("sort_classes", self.sort_classes)
+
+    def _has_probabilities(self) -> bool:
+        """Whether the scores are log odds."""
+        return getattr(self, "loss", None) == "logistic"
+
+    def _class_probabilities(self, scores: Array) -> Array:
+        """For a multi-class target, from each class's log odds against the rest."""
+        return softmax(log_expit(scores), axis=1)
+
+    def _oriented(self, scores: Array) -> Array:
+        """Scores for the positive class as scores for the one that is reported, or back."""
+        return np.where(self._flipped, -scores, scores) if hasattr(self, "_flipped") else scores
+
+    def _notices(self, data: TrainingData) -> list[Warning]:
+        notices = super()._notices(data)
+        if self.sort_classes is None and data.schema.coding.unsorted.any():
+            message = (
+                f"With pos_label={self.pos_label!r}, decision_function and predict_proba do not "
+                "follow the sorted order of the classes. scikit-learn's scorers, cross_val_predict "
+                "and calibration assume that they do, and would silently give wrong results. Set "
+                "sort_classes=True to sort them, or sort_classes=False to keep this order."
+            )
+            notices.append(UserWarning(message))
+        return notices
 
     def _prepare(self, data: TrainingData) -> Prepared:
         self._thresholds(data.tasks)  # Refuse a faulty threshold before the work, not after.
@@ -77,11 +114,15 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
             self.classes_ = data.tasks
         else:
             self.classes_ = pairs[0, :1] if pairs[0, 0] == pairs[0, 1] else pairs[0]
+        vars(self).pop("_flipped", None)
+        if self.sort_classes and data.schema.coding.unsorted.any():
+            self._flipped = data.schema.coding.unsorted
+            self.classes_ = np.sort(self.classes_)
 
     def _overridden_scores(self, X: Any) -> Callable[[], Array] | None:
         if type(self).decision_function is TaskClassifier.decision_function:
             return None
-        return lambda: _as_columns(self.decision_function(X))
+        return lambda: self._oriented(_as_columns(self.decision_function(X)))
 
     def _row_thresholds(self, tasks: Array | None) -> Array | float:
         thresholds = self._thresholds(self.tasks_)
@@ -117,7 +158,7 @@ class TaskRegressor(RegressorMixin, TaskEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² over the known targets, averaged over the columns of y."""
-        truth, predicted, weights = _align(y, self.predict(X), sample_weight)
+        truth, predicted, weights = _align(y, self.predict(X), sample_weight, self.tasks_)
         values = self._coding.encode(truth)
         # R² needs two values; a column with fewer is left out if another has them.
         needed = min(truth.known.sum(axis=0).max(), 2)
@@ -138,7 +179,9 @@ def _as_columns(values: Any) -> Array:
     return np.reshape(np.asarray(values), (len(values), -1))
 
 
-def _align(y: Any, predicted: Array, sample_weight: Any) -> tuple[Targets, Array, Array]:
+def _align(
+    y: Any, predicted: Array, sample_weight: Any, tasks: Array
+) -> tuple[Targets, Array, Array]:
     if is_dask(y, predicted, sample_weight):
         from polytask._dask.prediction import gather
 
@@ -147,8 +190,9 @@ def _align(y: Any, predicted: Array, sample_weight: Any) -> tuple[Targets, Array
     check_consistent_length(truth.values, predicted)
     if truth.values.shape != predicted.shape:
         raise ValueError(
-            f"y has {truth.values.shape[1]} columns, but the model predicts {predicted.shape[1]}."
+            f"y has {counted(truth.values.shape[1], 'column')}, but the model predicts "
+            f"{predicted.shape[1]}."
         )
     if not truth.known.any():
         raise ValueError("y has no known label to score.")
-    return truth, predicted, read_sample_weight(sample_weight, len(predicted))
+    return truth.in_order_of(tasks), predicted, read_sample_weight(sample_weight, len(predicted))

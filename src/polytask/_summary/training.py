@@ -77,6 +77,7 @@ def summarized_training_data(
     standardize: bool,
     scale: Array | None = None,
     coding: Coding | None = None,
+    feature_names: Any = None,
     views: Any = None,
     covariates: Any = None,
     keep_one_class: bool = False,
@@ -85,7 +86,8 @@ def summarized_training_data(
     pos_label: Any = None,
 ) -> TrainingData:
     """What `read_training_data` is to rows."""
-    view_positions = resolve_views(views, sums.columns)
+    columns = sums.columns.with_feature_names(feature_names)
+    view_positions = resolve_views(views, columns)
     if not sums.n_rows:
         raise ValueError("Every sample weight is zero, which leaves no row to fit.")
     labeled, owners, targets = sums.all_classes(), sums.owners, sums.labels.as_targets()
@@ -115,8 +117,8 @@ def summarized_training_data(
         else _stand_in(sums.n_features, fit_intercept)
     )
     shifts = np.zeros((1, sums.n_features))
-    schema = Schema(sums.columns, coding, tasks, view_positions)
-    covariates = resolve_columns("covariates", covariates, sums.columns)
+    schema = Schema(columns, coding, tasks, view_positions)
+    covariates = resolve_columns("covariates", covariates, columns)
     return TrainingData(problem, schema, covariates, scale, shifts, one_class)
 
 
