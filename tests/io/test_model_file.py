@@ -1,7 +1,6 @@
 import errno
 import io
 import json
-import os
 import subprocess
 import sys
 import zipfile
@@ -16,13 +15,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from support.saved import FEATURES, fitted_models, make_table, outputs, read_table
+from support.saved import FEATURES, fitted_models, make_table, predictions
 
 import polytask
 from polytask import penalties
 from polytask.io._tree import from_tree, to_tree
 
-SAMPLES = Path(__file__).parent / "samples"
 TABLE = make_table()
 
 
@@ -72,13 +70,13 @@ def test_every_model_comes_back_whole(models, folder):
 
 def test_a_new_process_predicts_bit_for_bit_the_same(models, folder):
     script = (
-        "import json, pathlib, sys, polytask; from support.saved import make_table, outputs;"
+        "import json, pathlib, sys, polytask; from support.saved import make_table, predictions;"
         "files = pathlib.Path(sys.argv[1]).iterdir();"
-        "print(json.dumps({f.name: outputs(polytask.load(f), make_table()) for f in files}))"
+        "print(json.dumps({f.name: predictions(polytask.load(f), make_table()) for f in files}))"
     )
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    printed = subprocess.check_output([sys.executable, "-c", script, folder], env=environment)
-    assert json.loads(printed) == {name: outputs(model, TABLE) for name, model in models.items()}
+    tests = Path(__file__).parents[1]
+    printed = subprocess.check_output([sys.executable, "-c", script, folder], cwd=tests)
+    assert json.loads(printed) == {name: predictions(m, TABLE) for name, m in models.items()}
 
 
 def test_thresholds_by_task_survive(folder):
@@ -93,19 +91,6 @@ def test_a_loaded_model_adapts_and_fits_again(models, folder):
     X = TABLE[FEATURES].assign(site="Basel")
     np.testing.assert_array_equal(old.adapt(X, TABLE.z).coef_, new.adapt(X, TABLE.z).coef_)
     np.testing.assert_array_equal(clone(old).fit(X, TABLE.z).coef_, new.fit(X, TABLE.z).coef_)
-
-
-@pytest.mark.parametrize("version", [1])
-def test_samples_of_every_format_version_open(version):
-    folder = SAMPLES / f"format-{version}"
-    table = read_table(folder / "table.csv")[:6]
-    for name, expected in json.loads((folder / "outputs.json").read_text()).items():
-        actual = outputs(polytask.load(folder / f"{name}.polytask"), table)
-        for method, values in expected.items():
-            if np.asarray(values).dtype.kind == "f":  # Another machine may round otherwise.
-                np.testing.assert_allclose(actual[method], values, atol=1e-6, err_msg=name)
-            else:
-                assert actual[method] == values, name
 
 
 def test_what_cannot_be_saved_is_refused(tmp_path):

@@ -2,12 +2,13 @@
 
 When the format's version rises, write samples of the new one, and keep the old:
 
-    python tests/support/saved.py tests/io/samples/format-2
+    cd tests && python -m support.saved io/samples/format-3
 """
 
 import json
 import sys
-from contextlib import suppress
+import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,10 @@ from sklearn.base import is_classifier
 
 import polytask
 from polytask import metrics, penalties
-from polytask.cli import main
 from polytask.model_selection import TaskKFold
+from support.uses import COMMANDS, FEATURES, run_command, summaries, uses, with_blanks
 
-FEATURES = ["a", "b", "c", "d"]
+PENALTIES = [name for name in penalties.__all__ if name != "Penalty"]
 VIEWS = {"first": ["a", "b"], "second": slice(2, 4)}
 
 
@@ -52,8 +53,9 @@ def fitted_models(table):
             models[name] = model.fit(wide, table[["sick", "old"]])
         else:
             models[name] = model.set_params(task_column="site").fit(long, table.y)
-    for name in penalties.__all__:
+    for name in PENALTIES:
         options = {
+            "FeatureGroups": {"features": VIEWS},
             "Fused": {"order": ["z", "y"]},
             "Graph": {"alpha": np.inf, "edges": [("y", "z")]},
         }
@@ -70,36 +72,41 @@ def fitted_models(table):
     ):
         grid = {"penalty__alpha": [0.1, 1.0]} if name == "grid" else None
         models[name] = polytask.MultiTaskSearchCV(ridge, grid, **options).fit(wide, y)
-    models["summary"] = polytask.Summary.from_data(long, table.sick, task_column="site")
-    return models
+    first_is_positive = polytask.CASOClassifier(loss="logistic", task_column="site", pos_label="no")
+    one_class = table.sick.mask(table.site == "Bern", "no")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        models["pos_label"] = first_is_positive.fit(long, one_class)
+    models["arrays"] = polytask.CASOClassifier(loss="logistic").fit(wide.to_numpy(), table.site)
+    frames = polytask.ASORegressor(n_components=1).set_output(transform="pandas")
+    models["set_output"] = frames.fit(wide, table[["y", "z"]])
+    return models | summaries(table)
 
 
-def outputs(model, table):
-    """What a model says about the table, as JSON values."""
-    if isinstance(model, polytask.Summary):
-        model = polytask.MultiTaskClassifier(
-            penalty=penalties.Ridge(alpha=1.0), loss="squared", task_column="site", tol=1e-14
-        ).fit_summary(model)
-    X = table[list(getattr(model, "feature_names_in_", table.columns))]
+def predictions(model, table):
+    X = table[list(getattr(model, "feature_names_in_", FEATURES))]
+    X = X if hasattr(model, "feature_names_in_") else X.to_numpy()
     methods = ("predict", "decision_function", "predict_proba", "transform")
     return {m: np.asarray(getattr(model, m)(X)).tolist() for m in methods if hasattr(model, m)}
 
 
-def read_table(path):
-    return pd.read_csv(path, dtype={"site": str})
-
-
 def write_samples(folder):
-    folder.mkdir(parents=True)
+    """Those that the folder lacks, and what each use of every sample gives."""
+    folder.mkdir(parents=True, exist_ok=True)
     table = make_table()
     table.to_csv(folder / "table.csv", index=False)
     for name, model in fitted_models(table).items():
-        polytask.save(model, folder / f"{name}.polytask")
-    options = "--target sick --task site --drop y,z,old --model ridge --tfidf --out"
-    with suppress(SystemExit):
-        main(["fit", str(folder / "table.csv"), *options.split(), str(folder / "command.polytask")])
-    said = {p.stem: outputs(polytask.load(p), table[:6]) for p in sorted(folder.glob("*.polytask"))}
-    (folder / "outputs.json").write_text(json.dumps(said) + "\n")
+        if not (folder / f"{name}.polytask").exists():
+            polytask.save(model, folder / f"{name}.polytask")
+    counts = "--target sick --task site --drop y,z,old --model ridge --tfidf"
+    with tempfile.TemporaryDirectory() as scratch:
+        with_blanks(table).to_csv(blanks := Path(scratch) / "blanks.csv", index=False)
+        for name, options in (COMMANDS | {"command": counts}).items():
+            data = folder / "table.csv" if name == "command" else blanks
+            if not (path := folder / f"{name}.polytask").exists():
+                run_command("fit", data, *options.split(), "--out", path)
+    said = (f'"{p.stem}": {json.dumps(uses(p))}' for p in sorted(folder.glob("*.polytask")))
+    (folder / "outputs.json").write_text("{\n" + ",\n".join(said) + "\n}\n")
 
 
 if __name__ == "__main__":
