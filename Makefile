@@ -2,13 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+OLDEST := $(VENV)-oldest
+# The tests that lean most on other libraries.
+QUICK := tests/cli tests/dask_input/test_dask_fits.py tests/estimators/test_scikit_learn.py \
+	tests/io tests/metrics tests/plot tests/preprocessing tests/released tests/solvers
+
+.PHONY: demo test test-oldest lint
 
 demo: $(VENV)/.plain
 	$(BIN)/polytask demo
 
 test: $(VENV)/.full
 	$(BIN)/pytest -n auto
+
+test-oldest: $(OLDEST)/.full
+	$(OLDEST)/bin/pytest -n auto $(QUICK)
 
 lint: $(VENV)/.full
 	$(BIN)/ruff check .
@@ -25,4 +33,11 @@ $(VENV)/.plain: pyproject.toml | $(BIN)/python
 
 $(VENV)/.full: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test,lint]'
+	touch $@
+
+# Each lower bound in pyproject.toml becomes the exact version.
+$(OLDEST)/.full: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	grep -oE '[a-z][]a-z0-9,[-]*>=[0-9.]+' $< | sed -E 's/(\[.*\])?>=/==/' > $(OLDEST)/pins.txt
+	$(OLDEST)/bin/python -m pip install --quiet --no-compile -c $(OLDEST)/pins.txt --editable '.[test]'
 	touch $@
