@@ -26,7 +26,10 @@ lint: $(VENV)/.full
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# Python compiles the few modules that it uses far sooner than pip compiles them all.
+# Python compiles the few modules that it uses far sooner than pip compiles them all, as long as
+# it may keep the result.
+unexport PYTHONDONTWRITEBYTECODE
+
 $(VENV)/.plain: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable .
 	touch $@
