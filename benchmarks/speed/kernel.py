@@ -11,7 +11,7 @@ from benchmarks.data import science
 from benchmarks.speed.timing import median_seconds, print_table
 from polytask import CASOClassifier
 from polytask._numerics import panels
-from polytask._numerics.lanes import LANES
+from polytask._numerics.layout import LANES, Compressed
 
 
 def run(folder: Path) -> None:
@@ -44,11 +44,11 @@ def run(folder: Path) -> None:
     print(f"One core reads main memory at {large.nbytes / seconds['memory'] / 1e9:.3g} GB/s.\n")
 
 
-def _vector_instructions(function: object, rows: panels.RowArrays) -> str:
+def _vector_instructions(function: object, rows: Compressed) -> str:
     """For panels of eight tasks. Compiled anew, since cached code cannot be inspected."""
 
     @njit
-    def caller(rows: panels.RowArrays, panel: np.ndarray, lanes: np.ndarray) -> None:
+    def caller(rows: Compressed, panel: np.ndarray, lanes: np.ndarray) -> None:
         function(rows, 0, panel, LANES, lanes)
 
     caller(rows, np.zeros(LANES * (int(rows[1].max()) + 1)), np.zeros(LANES))

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from polytask._numerics import panels
-from polytask._numerics.lanes import LANES
+from polytask._numerics.layout import LANES, Compressed, aligned_zeros, panel_width
 from polytask._numerics.threads import run_in_threads
 from polytask._typing import Array, Matrix
 
@@ -59,17 +58,35 @@ class Design:
         """Each row's score for each task of its group."""
         if self._suits_blas:
             return self.matrix @ coef.T
+        from polytask._numerics.panels import score_panels
+
         out = np.empty((self.n_rows, self.group_tasks))
-        self.run(panels.score_panels, np.ascontiguousarray(coef), out)
+        self.run(score_panels, np.ascontiguousarray(coef), out)
         return out
 
     def combine(self, values: Array) -> Array:
         """For each task, the sum of its rows times their values: the adjoint of `scores`."""
         if self._suits_blas:
             return values.T @ self.matrix
+        from polytask._numerics.panels import combine_panels
+
         out = np.empty((self.n_tasks, self.n_features))
-        self.run(panels.combine_panels, np.ascontiguousarray(values), out)
+        self.run(combine_panels, np.ascontiguousarray(values), out)
         return out
+
+    def column_squares(self, weights: Array) -> Array:
+        """Each feature's weighted sum of squares, for each group and column of `weights`."""
+        matrix = self.matrix
+        if isinstance(matrix, np.ndarray) and weights.shape[1] == 1:  # Without a copy of it.
+            pieces = ((weights[rows, 0], matrix[rows]) for rows in self.groups())
+            return np.array([np.einsum("i,ij,ij->j", w, x, x) for w, x in pieces])
+        if isinstance(matrix, np.ndarray):
+            squared = matrix**2
+        else:
+            squared = sparse.csr_array(
+                (matrix.data**2, matrix.indices, matrix.indptr), matrix.shape
+            )
+        return replace(self, matrix=squared, group_tasks=weights.shape[1]).combine(weights)
 
     def group_sums(self, values: Matrix) -> Matrix:
         """Column sums within each group."""
@@ -99,12 +116,12 @@ class Design:
 
     def run(self, kernel: Callable[..., None], *args: Any) -> None:
         """Run a kernel `(first, last, panel, rows, starts, *args)` over all panels."""
-        width = panels.panel_width(self.group_tasks)
+        width = panel_width(self.group_tasks)
         # A spare line at the end holds the scores or steps of the row in hand.
         size = -(-self.n_features * width // LANES) * LANES + LANES
 
         def run_share(first: int, last: int) -> None:
-            kernel(first, last, panels.aligned_zeros(size), self._row_arrays, self.starts, *args)
+            kernel(first, last, aligned_zeros(size), self._row_arrays, self.starts, *args)
 
         run_in_threads(run_share, self.n_groups * -(-self.group_tasks // width), self.threads)
 
@@ -118,7 +135,7 @@ class Design:
         return sparse.csr_array((np.ones(n), np.arange(n), self.starts), shape=(self.n_groups, n))
 
     @cached_property
-    def _row_arrays(self) -> panels.RowArrays:
+    def _row_arrays(self) -> Compressed:
         # Always the same types, read-only flag included, so that each kernel compiles once.
         if isinstance(self.matrix, np.ndarray):
             data, indices = self.matrix.ravel(), np.empty(0, np.int32)

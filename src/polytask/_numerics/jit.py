@@ -2,6 +2,9 @@
 
 Numba's cache watches only a kernel's own file. After editing a helper that kernels in other files
 call, delete the `__pycache__` folders.
+
+Importing Numba takes longer than a prediction. So a module of kernels holds nothing else, and is
+imported inside the function that calls it.
 """
 
 from collections.abc import Callable

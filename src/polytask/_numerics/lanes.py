@@ -11,10 +11,11 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+from polytask._numerics.layout import LANES
+
 # Untyped, since kernels call an intrinsic without its first argument.
 intrinsic: Any = extending.intrinsic
 
-LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 

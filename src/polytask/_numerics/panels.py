@@ -6,7 +6,6 @@ vector instruction. A task that shares its rows with no other has a panel of wid
 `rows` is the tuple (data, indices, indptr) of a CSR matrix; a dense matrix has no indices.
 """
 
-import numpy as np
 from numba import uint64
 
 from polytask._numerics.jit import helper, kernel
@@ -18,20 +17,8 @@ from polytask._numerics.lanes import (
     store_lanes,
     zero_lanes,
 )
+from polytask._numerics.layout import Compressed
 from polytask._typing import Array
-
-RowArrays = tuple[Array, Array, Array]
-
-
-def panel_width(group_tasks: int) -> int:
-    return 1 if group_tasks == 1 else LANES
-
-
-def aligned_zeros(size: int) -> Array:
-    """Zeros that start on a cache line, so that no run of lanes straddles two."""
-    spare = np.zeros(size + LANES)
-    skip = -spare.ctypes.data // spare.itemsize % LANES
-    return spare[skip : skip + size]
 
 
 @helper
@@ -76,7 +63,7 @@ def _entry(origin: Array | None, task: int, j: int) -> float:
 
 
 @helper
-def prefetch_row(rows: RowArrays, i: int) -> None:
+def prefetch_row(rows: Compressed, i: int) -> None:
     """The processor cannot foresee rows that come in random order."""
     data, indices, indptr = rows
     for p in range(indptr[i], min(indptr[i + 1], indptr[i] + 64 * LANES), LANES):
@@ -86,7 +73,7 @@ def prefetch_row(rows: RowArrays, i: int) -> None:
 
 
 @helper
-def gather(rows: RowArrays, i: int, panel: Array, width: int, out: Array) -> None:
+def gather(rows: Compressed, i: int, panel: Array, width: int, out: Array) -> None:
     """out = row i @ panel"""
     data, indices, indptr = rows
     start, stop = uint64(indptr[i]), uint64(indptr[i + 1])
@@ -114,7 +101,7 @@ def gather(rows: RowArrays, i: int, panel: Array, width: int, out: Array) -> Non
 
 
 @helper
-def scatter(rows: RowArrays, i: int, panel: Array, width: int, steps: Array) -> None:
+def scatter(rows: Compressed, i: int, panel: Array, width: int, steps: Array) -> None:
     """panel += outer(row i, steps)"""
     data, indices, indptr = rows
     start, stop = uint64(indptr[i]), uint64(indptr[i + 1])
@@ -136,7 +123,7 @@ def scatter(rows: RowArrays, i: int, panel: Array, width: int, steps: Array) -> 
 
 @kernel
 def score_panels(
-    first: int, last: int, panel: Array, rows: RowArrays, starts: Array, coef: Array, out: Array
+    first: int, last: int, panel: Array, rows: Compressed, starts: Array, coef: Array, out: Array
 ) -> None:
     """out[i, t] = row i @ coef[t], for the tasks of the row's group."""
     group_tasks = out.shape[1]
@@ -153,7 +140,7 @@ def score_panels(
 
 @kernel
 def combine_panels(
-    first: int, last: int, panel: Array, rows: RowArrays, starts: Array, values: Array, out: Array
+    first: int, last: int, panel: Array, rows: Compressed, starts: Array, values: Array, out: Array
 ) -> None:
     """out[t] = Σ_i values[i, t] · row i, over the rows of the task's group."""
     group_tasks = values.shape[1]

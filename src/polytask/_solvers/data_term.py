@@ -19,7 +19,7 @@ class DualPoint:
 
     def lower_bound(self, penalty: Penalty) -> float:
         scale, conjugate = penalty._conjugate(self.slope)
-        return self.value(scale) - conjugate
+        return max(self.value(scale) - conjugate, 0.0)  # No loss or penalty is negative.
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,7 @@ import numpy as np
 
 from polytask._numerics.anderson import Anderson
 from polytask._numerics.design import Design
-from polytask._numerics.panels import aligned_zeros, panel_width
-from polytask._solvers.descent_kernel import ColumnArrays, descend
+from polytask._numerics.layout import Compressed, aligned_zeros, panel_width
 from polytask._typing import Array
 from polytask.penalties._elastic import ElasticNorm
 from polytask.penalties._norms import FEATURES
@@ -62,6 +61,8 @@ class QuadraticModel:
         `enough` is given the passes made, and the last one's move relative to the first's. Only
         without extrapolation is the result sure to be lower.
         """
+        from polytask._solvers.descent_kernel import descend
+
         gradient = gradient / self._unit
         weight, ridge = penalty.weight / self._unit, penalty.ridge / self._unit
         curvatures, block = self._curvatures + ridge, np.empty(self._n_lanes)
@@ -108,7 +109,7 @@ class QuadraticModel:
         return result
 
 
-def _column_arrays(design: Design) -> ColumnArrays:
+def _column_arrays(design: Design) -> Compressed:
     if isinstance(design.matrix, np.ndarray):
         indptr = np.arange(design.n_features + 1, dtype=np.int64) * design.n_rows
         return design.matrix.T.flatten(), np.empty(0, np.uint32), indptr

@@ -25,9 +25,8 @@ from polytask._numerics.lanes import (
     store_lanes,
     zero_lanes,
 )
+from polytask._numerics.layout import Compressed
 from polytask._typing import Array
-
-ColumnArrays = tuple[Array, Array, Array]
 
 
 @intrinsic
@@ -37,7 +36,7 @@ def _multiply(typing: Any, first: Any, second: Any) -> Any:
 
 
 @helper
-def _gather_panels(columns: ColumnArrays, j: int, residuals: Array, n: int, out: Array) -> None:
+def _gather_panels(columns: Compressed, j: int, residuals: Array, n: int, out: Array) -> None:
     data, indices, indptr = columns
     start, stop = indptr[j], indptr[j + 1]
     for panel in range(len(out) // LANES):
@@ -61,7 +60,7 @@ def _gather_panels(columns: ColumnArrays, j: int, residuals: Array, n: int, out:
 
 @helper
 def _scatter_panels(
-    columns: ColumnArrays, j: int, residuals: Array, n: int, weights: Array, drops: Array
+    columns: Compressed, j: int, residuals: Array, n: int, weights: Array, drops: Array
 ) -> None:
     data, indices, indptr = columns
     start, stop = indptr[j], indptr[j + 1]
@@ -80,7 +79,7 @@ def _scatter_panels(
 
 @helper
 def _gather_groups(
-    columns: ColumnArrays, j: int, residuals: Array, starts: Array, owners: Array, out: Array
+    columns: Compressed, j: int, residuals: Array, starts: Array, owners: Array, out: Array
 ) -> None:
     data, indices, indptr = columns
     start, dense = uint64(indptr[j]), len(indices) < len(data)
@@ -97,7 +96,7 @@ def _gather_groups(
 
 @helper
 def _scatter_groups(
-    columns: ColumnArrays,
+    columns: Compressed,
     j: int,
     residuals: Array,
     starts: Array,
@@ -149,7 +148,7 @@ def _solve_block(pulls: Array, curvatures: Array, j: int, weight: float, length:
 
 @kernel
 def descend(
-    columns: ColumnArrays,
+    columns: Compressed,
     starts: Array,
     owners: Array,
     weights: Array,

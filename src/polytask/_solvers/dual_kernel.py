@@ -13,9 +13,8 @@ from numba import uint64
 
 from polytask._losses import HINGE, SQUARED, SQUARED_HINGE
 from polytask._numerics.jit import helper, kernel
-from polytask._numerics.lanes import LANES
+from polytask._numerics.layout import LANES, Compressed
 from polytask._numerics.panels import (
-    RowArrays,
     empty_panel,
     fill_panel,
     gather,
@@ -58,7 +57,7 @@ def ascend(
     first: int,
     last: int,
     panel: Array,
-    rows: RowArrays,
+    rows: Compressed,
     starts: Array,
     squared_norms: Array,
     y: Array,

@@ -1,13 +1,37 @@
-"""The one loop that runs every solver: it owns checking, stopping and history."""
+"""The one loop that runs every solver: it owns checking, stopping, history and cancelling."""
 
 import math
 import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, Protocol
 
 import numpy as np
 
 from polytask._typing import Array
+
+_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+
+
+@contextmanager
+def cancelled_by(event: threading.Event) -> Iterator[None]:
+    """Once the event is set, this thread's fits raise `CancelledError` at their next iteration."""
+    token = _cancelled.set(event)
+    try:
+        yield
+    finally:
+        _cancelled.reset(token)
+
+
+def raise_if_cancelled() -> None:
+    event = _cancelled.get()
+    if event is not None and event.is_set():
+        raise CancelledError
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +50,7 @@ class Checkpoint:
     lower_bound: float | None = None  # On the minimum, for a convex problem.
     stationarity: float = math.inf  # Otherwise: a relative measure, zero at a stationary point.
     final: bool = False  # The algorithm's own rule says stop.
+    rounding: float = 0.0  # How far the objective and the bound may each be from their true values.
 
     @property
     def objective(self) -> float:
@@ -33,8 +58,8 @@ class Checkpoint:
 
 
 class Solver(Protocol):
-    def step(self) -> None:
-        """Do one iteration."""
+    def step(self) -> bool | None:
+        """Do one iteration. True asks for a check now."""
 
     def check(self) -> Checkpoint:
         """Judge the present iterate."""
@@ -49,6 +74,21 @@ class Settings:
     max_iter: int
     verbose: bool = False
     seed: int = 0
+    rough: bool = False  # Also stop where the model is proven close enough to be ranked.
+
+
+class Obstacle(Enum):
+    """Why more iterations would not prove a fit. The values are messages for the user."""
+
+    ROUNDING = (
+        "Rounding errors are too large to prove more: the features or targets are nearly "
+        "dependent, or vary little beside their size. Subtract large offsets, drop or subtract "
+        "near-duplicate columns, or raise tol."
+    )
+    CONTRADICTION = (
+        "Nothing is proven, since the lower bound came out above the objective. If the penalty "
+        "is your own, check its value and its conjugate; otherwise rescale the data."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,58 +101,100 @@ class Result:
     n_iter: int
     history: dict[str, Array]
     state: Any
+    obstacle: Obstacle | None = None
 
 
 def run(
-    solver: Solver, settings: Settings, *, start: Checkpoint | None = None, trace: bool = False
+    solver: Solver,
+    settings: Settings,
+    *,
+    start: Checkpoint | None = None,
+    trace: bool = False,
+    paced: bool = False,
 ) -> Result:
     """Iterate until the gap, or the stationarity, is within `tol`; return the best candidate.
 
     `start` is a candidate known beforehand. With `trace`, every iterate is checked and the last
-    one is returned, to show an algorithm as it is.
+    one is returned, to show an algorithm as it is. A `paced` solver is checked only when it asks.
     """
     progress = _Progress(settings, keep_best=not trace)
     if start is not None:
         progress.record(0, start)
     iteration = 0
     while not progress.done and iteration < settings.max_iter:
-        steps = min(1 if trace else progress.steps_to_next_check(), settings.max_iter - iteration)
-        for _ in range(steps):
-            solver.step()
-        iteration += steps
+        steps = 1 if trace else settings.max_iter if paced else progress.steps_to_next_check()
+        for _ in range(min(steps, settings.max_iter - iteration)):
+            raise_if_cancelled()
+            iteration += 1
+            if solver.step():
+                break
         progress.record(iteration, solver.check())
     return progress.result(solver.state())
 
 
+def _allowance(point: Checkpoint) -> float:
+    """The solver's own account of rounding, and that of adding up the terms."""
+    return point.rounding + 4 * sys.float_info.epsilon * sum(map(abs, point.terms.values()))
+
+
+def _relative(amount: float, objective: float) -> float:
+    return amount / abs(objective) if objective else math.inf if amount else 0.0
+
+
 class _Progress:
+    """The gap runs from the most that the best objective can be to the least that a bound can."""
+
     def __init__(self, settings: Settings, keep_best: bool) -> None:
         self._settings, self._keep_best = settings, keep_best
-        self._bound = 0.0  # No objective here is negative.
+        self._target = settings.tol
+        if settings.rough:
+            self._target = max(settings.tol, min(100 * settings.tol, 1e-2))
+        self._upper, self._lower = math.inf, -math.inf
         self._rows: list[dict[str, float]] = []
         self._errors: list[tuple[int, float]] = []
-        self.done = False
+        self._last_gain = 0, math.inf  # When the gap last fell by a tenth, and to what.
+        self._converged, self.done = False, False
+        self._obstacle: Obstacle | None = None
 
     def record(self, iteration: int, point: Checkpoint) -> None:
         if not math.isfinite(point.objective):
             raise ValueError("The objective overflowed. Rescale X or y, or use standardize=True.")
-        convex = point.lower_bound is not None
-        if (
-            not (self._rows and self._keep_best and convex)
-            or point.objective < self._best.objective
-        ):
-            self._best: Checkpoint = point
+        upper = point.objective + _allowance(point)
+        if not (self._rows and self._keep_best) or point.lower_bound is None or upper < self._upper:
+            self._best, self._upper = point, upper
         objective = self._best.objective
         row = {"iteration": iteration, "objective": objective, **self._best.terms}
+        self._rows.append(row)
         error = point.stationarity
         if point.lower_bound is not None:
-            self._bound = max(self._bound, point.lower_bound)
-            row["dual_gap"] = max(objective - self._bound, 0.0)
-            error = row["dual_gap"] / objective if objective > 0 else 0.0
-        self._rows.append(row)
+            row["dual_gap"] = gap = self._gap(iteration, point, point.lower_bound)
+            error = _relative(gap, objective)
+            if self._settings.rough:
+                # Where the signal is weak the zero model is almost optimal, yet predicts nothing.
+                # So the gap must also be small beside what the fit has gained over its start.
+                gained = _relative(max(self._rows[0]["objective"] - objective, 0.0), objective)
+                tol = self._settings.tol
+                self._target = max(tol, min(100 * tol, 1e-2, gained / 20))
         self._errors.append((iteration, error))
-        self.done = error <= self._settings.tol or point.final
+        self._converged = error <= self._target
+        self.done = self._converged or point.final or self._obstacle is not None
         if self._settings.verbose:
             print("  ".join(f"{name} {value:.6g}" for name, value in row.items()), file=sys.stderr)
+
+    def _gap(self, iteration: int, point: Checkpoint, bound: float) -> float:
+        allowance = _allowance(point)
+        self._lower = max(self._lower, bound - allowance)
+        if self._lower > self._upper:
+            self._obstacle = Obstacle.CONTRADICTION
+            return math.inf
+        gap = self._upper - min(self._lower, self._best.objective)
+        if gap < 0.9 * self._last_gain[1]:
+            self._last_gain = iteration, gap
+        at_its_limit = point.objective - bound <= allowance or point.final
+        stalled = iteration > 2 * self._last_gain[0] + 50 and self._settings.tol > 0
+        if 3 * allowance > self._target * abs(self._best.objective) and (at_its_limit or stalled):
+            self._obstacle = Obstacle.ROUNDING
+        return gap
 
     def steps_to_next_check(self) -> int:
         """A check costs about an iteration, so aim it at where the error's trend meets `tol`."""
@@ -122,16 +204,21 @@ class _Progress:
         longest = min(max(6, now // 3), 100)
         # The error falls by fits and starts, so take its trend over at least a halving.
         then, earlier = next((old for old in self._errors[::-1] if old[1] > 2 * error), (0, 0.0))
-        if not 0 < self._settings.tol < error < earlier < math.inf:
+        if not 0 < self._target < error < earlier < math.inf:
             return longest
-        needed = (now - then) * math.log(error / self._settings.tol) / math.log(earlier / error)
+        needed = (now - then) * math.log(error / self._target) / math.log(earlier / error)
         return min(max(math.ceil(needed), 2), longest)
 
     def result(self, state: Any) -> Result:
         iteration, error = self._errors[-1]
-        history = {name: np.array([row[name] for row in self._rows]) for name in self._rows[-1]}
-        gap, converged = self._rows[-1].get("dual_gap"), error <= self._settings.tol
-        best = self._best
         return Result(
-            best.solution, best.objective, gap, error, converged, iteration, history, state
+            self._best.solution,
+            self._best.objective,
+            self._rows[-1].get("dual_gap"),
+            error,
+            self._converged,
+            iteration,
+            {name: np.array([row[name] for row in self._rows]) for name in self._rows[-1]},
+            state,
+            None if self._converged else self._obstacle,
         )

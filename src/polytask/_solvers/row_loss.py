@@ -10,9 +10,8 @@ import numpy as np
 from polytask._data.rows import Rows
 from polytask._losses import HINGE, SQUARED, Loss
 from polytask._numerics.batched import row_dots
-from polytask._numerics.lanes import LANES
+from polytask._numerics.layout import LANES
 from polytask._solvers.data_term import DataTerm, DualPoint, Fit, LossStep
-from polytask._solvers.dual_kernel import ascend
 from polytask._typing import Array
 
 
@@ -106,6 +105,8 @@ class _DualPass(LossStep):
         self._order = np.empty((-(-design.group_tasks // LANES), design.n_rows), dtype=np.intp)
 
     def pull(self, center: Array, step: float) -> Array:
+        from polytask._solvers.dual_kernel import ascend
+
         rows = self._term.rows
         # The intercept has no penalty, so its centre is simply where the last step left it.
         constant_square = self._constant_share * self._term.mean_square if rows.centered else 0.0

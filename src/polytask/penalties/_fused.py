@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from polytask._data.table import task_positions
-from polytask._numerics.total_variation import smooth_chains
 from polytask._parameters import check_number, listed
 from polytask._typing import Array
 from polytask.penalties._base import Penalty
@@ -98,6 +97,8 @@ class _FusedChain(Penalty):
         }
 
     def _prox(self, parts: Array, step: float) -> Array:
+        from polytask._numerics.total_variation import smooth_chains
+
         # The three proxes compose in this order: none undoes a tie or a zero of the one before.
         # A feature that the last two alone would remove needs no smoothing.
         kept = np.flatnonzero(self._sparsify(parts, step).any(axis=0))
