@@ -6,7 +6,12 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_score
 
 from polytask import CASOClassifier, CASORegressor, Dataset
-from polytask.datasets import load_multiview_digits, make_multiview_multitask, make_shared_subspace
+from polytask.datasets import (
+    load_multiview_digits,
+    make_hospital_stays,
+    make_multiview_multitask,
+    make_shared_subspace,
+)
 
 
 def true_scores(data, X):
@@ -106,3 +111,17 @@ def test_hidden_digits():
 def test_a_bad_option_is_named(make, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         make(**options)
+
+
+def test_hospital_stays_follow_their_stated_model():
+    data = make_hospital_stays(n_hospitals=200)
+    X = data.X_test
+    task = np.unique(X.hospital, return_inverse=True)[1]
+    features = X.drop(columns="hospital").assign(admission=X.admission == "emergency")
+    noise = data.y_test - (features.to_numpy(float) * data.coef[task]).sum(1) - data.intercept[task]
+    assert abs(noise.mean()) < 0.1
+    assert noise.std() == pytest.approx(1.5, rel=0.05)
+    np.testing.assert_allclose(data.coef.mean(axis=0), [0.04, 0.6, 1.5, -0.8, 0], atol=0.1)
+    sizes = data.X.hospital.value_counts()
+    assert (len(sizes), sizes.min()) == (200, 2)
+    assert sizes.mean() == pytest.approx(12, rel=0.15)

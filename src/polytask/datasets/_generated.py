@@ -14,8 +14,8 @@ KINDS = ("regression", "classification")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GeneratedDataset(Dataset):
-    X_test: Array
-    y_test: Array
+    X_test: Any
+    y_test: Any
     coef: Array
     intercept: Array
 
