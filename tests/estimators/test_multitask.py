@@ -7,12 +7,10 @@ from sklearn.model_selection import GridSearchCV
 from support.cases import make_case
 from support.judge import LOSSES
 from support.multitask import judge
-from support.penalties import EXAMPLES
+from support.penalties import EXAMPLES, KINDS
 
 from polytask import AGILERegressor, MultiTaskClassifier, MultiTaskRegressor, penalties
 from polytask.penalties import L21, ElasticNet, Fused, Graph, Ridge, RobustFeatures
-
-KINDS = [getattr(penalties, name) for name in penalties.__all__]
 
 
 @pytest.mark.parametrize("layout", ["wide", "long"])
@@ -189,7 +187,7 @@ def test_a_task_with_one_class_is_left_out(with_it, without):
     with pytest.warns(UserWarning, match="Task 1 has one class"):
         model = MultiTaskClassifier(penalty=with_it).fit(case.X, case.y)
     assert model.coef_ == pytest.approx(np.insert(expected.coef_, 1, 0, axis=0))
-    with pytest.warns(UserWarning, match="Task 0, 1, 2, 3 has one class"):
+    with pytest.warns(UserWarning, match="Tasks 0, 1, 2 and 3 have one class"):
         assert not model.fit(case.X, np.tile([1, -1, 1, 1], (24, 1))).coef_.any()
 
 

@@ -22,7 +22,10 @@ EXAMPLES = {
     "mean": p.Graph(alpha=0.2, beta=0.02),
     "graph": p.Graph(alpha=0.2, beta=0.02, edges=EDGES),
     "fused": p.Fused(alpha=0.02, beta=0.04, gamma=0.05, order=[2, 0, 3, 1]),
+    "groups": p.FeatureGroups(alpha=0.12, features=[1, 3, 2]),
 }
+# Those that need no argument.
+KINDS = [getattr(p, name) for name in p.__all__ if name not in ("Penalty", "FeatureGroups")]
 
 
 def has_two_parts(penalty):
@@ -40,6 +43,9 @@ def penalty_value(penalty, U, Q=None):
             return alpha * r * entries + alpha * (1 - r) * square / 2
         case p.L21(l1_ratio=r):
             return alpha * r * features + alpha * (1 - r) * square / 2
+        case p.FeatureGroups(features=widths):
+            groups = np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
+            return alpha * sum(len(g) ** 0.5 * cp.norm(U[:, g], "fro") for g in groups)
         case p.TraceNorm():
             return alpha * cp.normNuc(U)
         case p.SquaredTraceNorm():

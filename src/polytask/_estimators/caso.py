@@ -55,7 +55,7 @@ class _CASO(SubspaceEstimator):
         costs = np.full(len(self.components_), self.beta_)
         nonconvex = FixedSubspace(self.components_, costs, self.alpha_ + self.beta_)
         child.nonconvex_objective_ = (
-            _loss(result) + nonconvex._terms(result.solution.coef)["penalty"]
+            _loss(result) + nonconvex.terms(result.solution.coef)["penalty"]
         )
         child._warn(data, result)
         return child

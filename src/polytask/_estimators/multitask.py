@@ -1,6 +1,7 @@
 """A loss on each task, plus one of the penalties of `polytask.penalties`."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from sklearn.base import is_classifier
 
 from polytask import penalties
 from polytask._data.training import TrainingData
+from polytask._data.views import resolve_views
 from polytask._estimators.base import Multiples, Prepared, Strengths, TaskEstimator
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.subspace import ridge_anchor
@@ -16,7 +18,8 @@ from polytask._parameters import check_choice
 from polytask._solvers import splitting, working_set
 from polytask._solvers.loop import Result
 from polytask._state import stored
-from polytask.penalties._recipe import Context, PenaltyRecipe
+from polytask.penalties._base import Context, Penalty
+from polytask.penalties._function import as_function
 from polytask.penalties._two_parts import TwoNorms
 
 _PREFIX = "penalty__"
@@ -26,7 +29,7 @@ _PARTS = ("shared_coef_", "outlier_coef_", "shared_features_", "outliers_")
 @stored(optional=("alpha_", "beta_", "gamma_", *_PARTS))
 @dataclass(kw_only=True, eq=False, repr=False)
 class _MultiTask(TaskEstimator):
-    penalty: PenaltyRecipe | None = None
+    penalty: Penalty | None = None
     loss: str = "squared"
     random_state: Any = 0
 
@@ -37,10 +40,10 @@ class _MultiTask(TaskEstimator):
         return super().set_params(**params)
 
     @property
-    def _recipe(self) -> PenaltyRecipe:
+    def _penalty(self) -> Penalty:
         if self.penalty is None:
             return penalties.L21()
-        if not isinstance(self.penalty, PenaltyRecipe):
+        if not isinstance(self.penalty, Penalty):
             raise ValueError(
                 "penalty must be None or an object from polytask.penalties, such as L21() or "
                 f"TraceNorm(alpha=0.1); got {self.penalty!r}."
@@ -50,26 +53,29 @@ class _MultiTask(TaskEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("loss", self.loss, LOSSES if is_classifier(self) else ["squared"])
-        self._recipe._check()
+        self._penalty.check()
 
     def _grid(self) -> dict[str, Sequence[float]]:
-        return {_PREFIX + name: steps for name, steps in self._recipe._grid().items()}
+        penalty = self._penalty
+        grid = penalty.grid()
+        return {_PREFIX + name: grid[name] for name in grid if getattr(penalty, name) is None}
 
     def _precompute(self, data: TrainingData) -> Any:
         return splitting.data_term(data.problem, self.loss)
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
-        strengths = self._recipe._strengths(_context(prepared), _unprefixed(multiples))
+        strengths = self._penalty.strengths(_context(prepared), _unprefixed(multiples))
         return {_PREFIX + name: value for name, value in strengths.items()}
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        penalty = self._recipe._build(_context(prepared), _unprefixed(strengths))
+        given = copy(self._penalty).set_params(**_unprefixed(strengths))
+        penalty = as_function(given.bind(_context(prepared)))
         solver = working_set if working_set.suits(prepared.work, penalty) else splitting
         result = solver.minimize(prepared.work, penalty, self._settings(), state)
         if not isinstance(penalty, TwoNorms):
             return result
         solution = result.solution
-        parts = penalty._split(solution.extras.get("parts", solution.coef))
+        parts = penalty.split(solution.extras.get("parts", solution.coef))
         return replace(result, solution=replace(solution, extras={"parts": parts}))
 
     def _store(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
@@ -90,7 +96,13 @@ class _MultiTask(TaskEstimator):
 def _context(prepared: Prepared) -> Context:
     data = prepared.data
     slope = prepared.work.null[1].slope
-    return Context(slope, lambda: 2 * ridge_anchor(data.problem), data.tasks, data.solved)
+    return Context(
+        slope,
+        lambda: 2 * ridge_anchor(data.problem),
+        data.tasks,
+        data.solved,
+        lambda name, groups: resolve_views(groups, data.schema.columns),
+    )
 
 
 def _unprefixed(values: Multiples) -> dict[str, float]:

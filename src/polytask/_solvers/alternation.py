@@ -7,7 +7,6 @@ improves on the model or the dual bound proves it stationary.
 """
 
 from collections import deque
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from polytask._solvers.data_term import DataTerm
 from polytask._solvers.loop import Checkpoint, Result, Settings, Solution, run
 from polytask._solvers.splitting import Splitting, minimize
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
+from polytask.penalties._function import Around, PenaltyFunction
 from polytask.penalties._subspace import FixedSubspace, SharedSubspace
 
 _ROUND = 4  # Splitting iterations between two updates of Θ.
@@ -35,23 +34,6 @@ def alternate(
     start = minimize(term, relaxed, settings, state)
     solver = _Alternation(term, strengths, damping, start, settings.seed)
     return run(solver, settings, trace=True)
-
-
-@dataclass(frozen=True, eq=False)
-class _Around(Penalty):
-    """A penalty on the distance from `origin`. Its conjugate must be finite at any slope."""
-
-    penalty: Penalty
-    origin: Array
-
-    def _terms(self, parts: Array) -> dict[str, float]:
-        return self.penalty._terms(parts - self.origin)
-
-    def _prox(self, parts: Array, step: float) -> Array:
-        return self.origin + self.penalty._prox(parts - self.origin, step)
-
-    def _conjugate(self, slope: Array) -> tuple[float, float]:
-        return 1.0, self.penalty._conjugate(slope)[1] + float(np.vdot(slope, self.origin))
 
 
 class _Alternation:
@@ -111,10 +93,10 @@ class _Alternation:
         penalty = self._strengths.nonconvex_value_at(Spectrum(solution.coef).values)
         return Checkpoint(solution, {"loss": loss, "penalty": penalty})
 
-    def _convex_penalty(self, coef: Array) -> Penalty:
+    def _convex_penalty(self, coef: Array) -> PenaltyFunction:
         """At least the true penalty everywhere, and equal to it at `coef`."""
         alpha, beta, h = self._strengths.alpha, self._strengths.beta, self._strengths.n_components
         basis = Spectrum(coef).row_space(h)
         penalty = FixedSubspace(basis, np.full(h, beta or self._damping), alpha + beta)
         # A free subspace has no finite dual bound, so charge for moving within it.
-        return penalty if beta else _Around(penalty, coef @ basis.T @ basis)
+        return penalty if beta else Around(penalty, coef @ basis.T @ basis)

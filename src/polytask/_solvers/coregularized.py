@@ -17,7 +17,7 @@ from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._solvers.loop import Checkpoint, Solution
 from polytask._solvers.quadratic import GramQuadratic, Quadratic
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
+from polytask.penalties._function import PenaltyFunction
 
 Columns = Array | slice
 
@@ -98,24 +98,24 @@ class RidgeSolve:
 
 
 @dataclass(frozen=True, eq=False)
-class ByView(Penalty):
+class ByView(PenaltyFunction):
     """The sum of one penalty over the views. Its conjugate must be finite at any slope."""
 
-    penalty: Penalty
+    penalty: PenaltyFunction
     views: list[Columns]
 
-    def _terms(self, parts: Array) -> dict[str, float]:
-        terms = [self.penalty._terms(parts[:, columns]) for columns in self.views]
+    def terms(self, parts: Array) -> dict[str, float]:
+        terms = [self.penalty.terms(parts[:, columns]) for columns in self.views]
         return {name: sum(view[name] for view in terms) for name in terms[0]}
 
-    def _prox(self, parts: Array, step: float) -> Array:
+    def prox(self, parts: Array, step: float) -> Array:
         result = np.empty(parts.shape)
         for columns in self.views:
-            result[:, columns] = self.penalty._prox(parts[:, columns], step)
+            result[:, columns] = self.penalty.prox(parts[:, columns], step)
         return result
 
-    def _conjugate(self, slope: Array) -> tuple[float, float]:
-        return 1.0, sum(self.penalty._conjugate(slope[:, columns])[1] for columns in self.views)
+    def conjugate(self, slope: Array) -> tuple[float, float]:
+        return 1.0, sum(self.penalty.conjugate(slope[:, columns])[1] for columns in self.views)
 
 
 class _ViewRows:

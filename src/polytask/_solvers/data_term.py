@@ -7,7 +7,7 @@ from typing import Any
 
 from polytask._solvers.loop import Checkpoint, Solution
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
+from polytask.penalties._function import PenaltyFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +17,8 @@ class DualPoint:
     slope: Array  # Z, T x d
     value: Callable[[float], float]
 
-    def lower_bound(self, penalty: Penalty) -> float:
-        scale, conjugate = penalty._conjugate(self.slope)
+    def lower_bound(self, penalty: PenaltyFunction) -> float:
+        scale, conjugate = penalty.conjugate(self.slope)
         return max(self.value(scale) - conjugate, 0.0)  # No loss or penalty is negative.
 
 
@@ -76,10 +76,10 @@ class DataTerm(ABC):
         """`state` is a step's `state()`, perhaps on other data, or None."""
 
 
-def checkpoint(parts: Array, fit: Fit, dual: DualPoint, penalty: Penalty) -> Checkpoint:
+def checkpoint(parts: Array, fit: Fit, dual: DualPoint, penalty: PenaltyFunction) -> Checkpoint:
     solution = Solution(total(parts), fit.intercept, {"parts": parts} if parts.ndim == 3 else {})
     return Checkpoint(
-        solution, {"loss": fit.loss, **penalty._terms(parts)}, dual.lower_bound(penalty)
+        solution, {"loss": fit.loss, **penalty.terms(parts)}, dual.lower_bound(penalty)
     )
 
 

@@ -19,7 +19,7 @@ from polytask._solvers.loop import Checkpoint, Result, Settings, run
 from polytask._solvers.quadratic import GramQuadratic
 from polytask._solvers.row_loss import RowLoss
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
+from polytask.penalties._function import PenaltyFunction
 
 
 def data_term(problem: Problem, loss: str) -> DataTerm:
@@ -29,7 +29,9 @@ def data_term(problem: Problem, loss: str) -> DataTerm:
     return RowLoss(problem.labeled, LOSSES[loss])
 
 
-def minimize(term: DataTerm, penalty: Penalty, settings: Settings, state: Any = None) -> Result:
+def minimize(
+    term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
+) -> Result:
     # BLAS's idle threads spin, and would take the cores from the kernel's.
     kernel_has_threads = isinstance(term, RowLoss) and term.rows.design.threads > 1
     with blas_threads(1 if kernel_has_threads else None):
@@ -37,16 +39,16 @@ def minimize(term: DataTerm, penalty: Penalty, settings: Settings, state: Any = 
         return run(solver, settings, start=null_checkpoint(term, penalty))
 
 
-def null_checkpoint(term: DataTerm, penalty: Penalty) -> Checkpoint:
+def null_checkpoint(term: DataTerm, penalty: PenaltyFunction) -> Checkpoint:
     """Trying the zero model first gives exact zeros wherever it is optimal."""
     fit, dual = term.null
-    return checkpoint(penalty._zeros(dual.slope.shape), fit, dual, penalty)
+    return checkpoint(penalty.zeros(dual.slope.shape), fit, dual, penalty)
 
 
-def _first_rho(term: DataTerm, penalty: Penalty) -> float:
+def _first_rho(term: DataTerm, penalty: PenaltyFunction) -> float:
     """The loss's guess, drawn towards the penalty's curvature where that is known."""
     slope = term.null[1].slope
-    conjugate = penalty._conjugate(slope)[1] if penalty._is_smooth else 0.0
+    conjugate = penalty.conjugate(slope)[1] if penalty.is_smooth else 0.0
     if not conjugate:
         return term.first_rho
     curvature = float(np.vdot(slope, slope)) / (2 * conjugate)
@@ -62,9 +64,9 @@ class _State:
 
 
 class Splitting:
-    def __init__(self, term: DataTerm, penalty: Penalty, state: Any, seed: int) -> None:
+    def __init__(self, term: DataTerm, penalty: PenaltyFunction, state: Any, seed: int) -> None:
         self.penalty = penalty
-        zeros = penalty._zeros(term.null[1].slope.shape)
+        zeros = penalty.zeros(term.null[1].slope.shape)
         if not (
             isinstance(state, _State) and state.parts.shape == zeros.shape and state.parts.any()
         ):
@@ -76,10 +78,10 @@ class Splitting:
         self._iteration, self._next_review = 0, 2
         self._reviewed = self._parts, self._rho * (self._point - self._parts)
 
-    def change_penalty(self, penalty: Penalty) -> None:
+    def change_penalty(self, penalty: PenaltyFunction) -> None:
         """Go on from here with a nearby problem."""
         self.penalty = penalty
-        self._parts = penalty._prox(self._point, 1 / self._rho)
+        self._parts = penalty.prox(self._point, 1 / self._rho)
         if self._anderson:
             self._anderson.reset()
 
@@ -87,7 +89,7 @@ class Splitting:
         if self._iteration == self._next_review:
             self._review_rho()
         self._iteration += 1
-        n_parts = self.penalty._n_parts
+        n_parts = self.penalty.n_parts
         np.subtract(self._parts, self._point, out=self._center)
         self._center += self._parts
         self._pull = pull = self._loss.pull(total(self._center), n_parts / self._rho)
@@ -95,12 +97,12 @@ class Splitting:
         self._point = (
             self._anderson.next_point(image, image - self._point) if self._anderson else image
         )
-        self._parts = self.penalty._prox(self._point, 1 / self._rho)
+        self._parts = self.penalty.prox(self._point, 1 / self._rho)
 
     def check(self) -> Checkpoint:
         # A hinge feels any step away from the loss's own iterate at first order, and a smooth
         # penalty only at second. Other penalties need their own iterate, for its exact zeros.
-        on_loss_side = self.penalty._is_smooth and self._loss.has_kinks
+        on_loss_side = self.penalty.is_smooth and self._loss.has_kinks
         parts = self._center + self._pull if on_loss_side else self._parts
         return checkpoint(parts, self._loss.fit(total(parts)), self._loss.dual(), self.penalty)
 

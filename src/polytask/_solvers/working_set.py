@@ -18,8 +18,8 @@ from polytask._solvers.loop import Checkpoint, Result, Settings, Solution, run
 from polytask._solvers.row_loss import RowLoss
 from polytask._solvers.splitting import null_checkpoint
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
 from polytask.penalties._elastic import ElasticNorm
+from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import ENTRIES, FEATURES, feature_lengths
 
 _FIRST_SIZE = 200
@@ -27,14 +27,16 @@ _FIRST_SIZE = 200
 _ROUNDING = 1e-14
 
 
-def suits(term: DataTerm, penalty: Penalty) -> bool:
+def suits(term: DataTerm, penalty: PenaltyFunction) -> bool:
     smooth = isinstance(term, RowLoss) and term.loss.code != HINGE
     if not (smooth and isinstance(penalty, ElasticNorm)):
         return False
     return penalty.weight > 0 and penalty.norm in (FEATURES, ENTRIES)
 
 
-def minimize(term: DataTerm, penalty: Penalty, settings: Settings, state: Any = None) -> Result:
+def minimize(
+    term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
+) -> Result:
     assert isinstance(term, RowLoss)
     assert isinstance(penalty, ElasticNorm)
     solver = _WorkingSet(term, penalty, settings.tol, state)
@@ -98,7 +100,7 @@ class _WorkingSet:
 
     def _move_if_better(self, coef: Array, scores: Array, intercept: Array) -> bool:
         fit = self._term.fit(scores, intercept)
-        objective = fit.loss + sum(self._penalty._terms(coef).values())
+        objective = fit.loss + sum(self._penalty.terms(coef).values())
         if not objective <= self._point.objective * (1 + _ROUNDING):
             return False
         self._scores, self._residuals = scores, self._residuals_at(scores, fit.intercept)

@@ -3,8 +3,10 @@
 In their formulas U is d x T: a row is a feature, and the column u_t is a task.
 """
 
+from polytask.penalties._base import Penalty
 from polytask.penalties._dirty import Dirty
 from polytask.penalties._elastic_net import ElasticNet
+from polytask.penalties._feature_groups import FeatureGroups
 from polytask.penalties._fused import Fused
 from polytask.penalties._graph import Graph
 from polytask.penalties._l21 import L21
@@ -18,8 +20,10 @@ __all__ = [
     "L21",
     "Dirty",
     "ElasticNet",
+    "FeatureGroups",
     "Fused",
     "Graph",
+    "Penalty",
     "Ridge",
     "RobustFeatures",
     "RobustLowRank",

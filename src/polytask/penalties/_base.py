@@ -1,34 +1,122 @@
-"""What a solver asks of a penalty."""
+"""The public base of every penalty, and what the built-in ones add to it."""
 
-from abc import ABC, abstractmethod
-from typing import ClassVar
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from polytask._parameters import check_number
 from polytask._typing import Array
 
+Grid: TypeAlias = Mapping[str, Sequence[float]]
+Values: TypeAlias = Mapping[str, float]  # By the name of a strength.
 
-class Penalty(ABC):
-    """A convex function Ω of the coefficients (T x d), with Ω(0) = 0.
+# A norm's default strength, as a share of the least at which the model is zero.
+NORM_SHARE = 0.02
+NORM_GRID = (30.0, 15.0, 8.0, 4.0, 2.0, 1.0, 0.4, 0.15, 0.05, 0.015)
+RIDGE_GRID = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02, 0.003)
 
-    A penalty of U = P + Q has `_n_parts = 2`, and its `parts` are the stack of P and Q.
-    No method changes its arguments.
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What a penalty may know of the training data."""
+
+    slope: Array  # The loss's negative gradient at the zero model, shaped as the coefficients.
+    ridge: Callable[[], float]  # The default α of ½α‖U‖², which takes a pass over the data.
+    tasks: Array  # All ids.
+    solved: Array  # Which of them are in the problem: those with one class are not.
+    # From a parameter's name and its value, written like `views`, to positions in the coefficients.
+    feature_groups: Callable[[str, Any], dict[Any, Array]]
+
+
+class Penalty(BaseEstimator, metaclass=ABCMeta):
+    """The base of every penalty: a convex function Ω of the coefficients, never below Ω(0) = 0.
+
+    A subclass defines `value`, `prox` and `conjugate`, and then works with every loss, layout and
+    search. Their arrays are T x d, like `coef_`, without any covariates' columns. As in
+    scikit-learn, `__init__` only stores its parameters.
+
+    If Ω is proportional to a parameter named `alpha`, users may leave that at None. It is then set
+    from the data, and tuned by `MultiTaskSearchCV`.
     """
 
-    _n_parts: ClassVar[int] = 1
-    _is_smooth: ClassVar[bool] = False  # Differentiable everywhere.
+    @abstractmethod
+    def value(self, coef: Array) -> float:
+        """Ω(coef)."""
 
     @abstractmethod
-    def _terms(self, parts: Array) -> dict[str, float]:
-        """The value, as named terms that sum to it."""
+    def prox(self, coef: Array, step: float) -> Array:
+        """The V that minimises step · Ω(V) + ½‖V − coef‖²."""
 
     @abstractmethod
-    def _prox(self, parts: Array, step: float) -> Array:
-        """argmin_V step · Ω(V) + ½‖V − parts‖², C-ordered."""
+    def conjugate(self, slope: Array) -> tuple[float, float]:
+        """A factor in [0, 1] that makes the slope feasible, and the conjugate's value there.
 
-    @abstractmethod
-    def _conjugate(self, slope: Array) -> tuple[float, float]:
-        """A scale in [0, 1], and a finite upper bound on Ω*(scale · slope); `slope` is T x d."""
+        The conjugate is Ω*(Z) = max_U ⟨Z, U⟩ − Ω(U), and Z is feasible where that is finite. For α
+        times a norm, the factor brings the slope's dual norm down to α, and the value is 0.
+        """
 
-    def _zeros(self, shape: tuple[int, ...]) -> Array:
-        return np.zeros(shape if self._n_parts == 1 else (self._n_parts, *shape))
+    def check(self) -> None:
+        """Raise ValueError for parameters that are wrong whatever the data."""
+
+    def grid(self) -> Grid:
+        """For each strength, the multiples of its default that a search tries, largest first."""
+        return {"alpha": NORM_GRID} if "alpha" in self.get_params(deep=False) else {}
+
+    def strengths(self, context: Context, multiples: Values) -> Values:
+        """Each strength's value: the user's, or else its default times any of the `multiples`."""
+        given = {name: getattr(self, name) for name in self.grid()}
+        if given.get("alpha", 0) is not None:
+            return given
+        # At any large slope, a norm's factor is the inverse of its dual norm.
+        large = 1e30 / (float(np.abs(context.slope).max()) or 1.0)
+        factor = copy(self).set_params(alpha=1.0).bind(context).conjugate(large * context.slope)[0]
+        default = NORM_SHARE / (factor * large) if 0 < factor < 1 else context.ridge()
+        return given | {"alpha": default * multiples.get("alpha", 1.0)}
+
+    def bind(self, context: Context) -> "Penalty":
+        """The penalty that a fit evaluates, with any names of tasks or features looked up."""
+        return self
+
+
+class BuiltIn(Penalty):
+    """Parameters alone: `bind` makes the function, with whatever it precomputes."""
+
+    _GRID: ClassVar[Grid]
+
+    def value(self, coef: Array) -> float:
+        return self._on(coef).value(coef)
+
+    def prox(self, coef: Array, step: float) -> Array:
+        return self._on(coef).prox(coef, step)
+
+    def conjugate(self, slope: Array) -> tuple[float, float]:
+        return self._on(slope).conjugate(slope)
+
+    def check(self) -> None:
+        for name in self._GRID:
+            check_number(name, getattr(self, name), optional=True)
+
+    def grid(self) -> Grid:
+        return self._GRID
+
+    def _strength(self, name: str, default: float, multiples: Values) -> float:
+        given: Any = getattr(self, name)
+        return float(default * multiples.get(name, 1.0) if given is None else given)
+
+    def _given(self) -> Values:
+        missing = [name for name in self._GRID if getattr(self, name) is None]
+        if missing:
+            raise ValueError(f"Outside a fit, {type(self).__name__} needs a value of {missing[0]}.")
+        return {name: float(getattr(self, name)) for name in self._GRID}
+
+    def _on(self, coef: Array) -> Penalty:
+        """Bound outside a fit, where the tasks' ids are their positions."""
+        self.check()
+        tasks = np.arange(coef.shape[-2])
+        slope = np.zeros(coef.shape[-2:])
+        return self.bind(Context(slope, lambda: 1.0, tasks, tasks >= 0, lambda *_: {}))

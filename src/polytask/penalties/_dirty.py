@@ -4,14 +4,14 @@ from typing import ClassVar
 import numpy as np
 
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
+from polytask.penalties._base import Context, Grid
+from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import ENTRIES, FEATURE_PEAKS, shrink_peaks_and_entries
-from polytask.penalties._recipe import Context, Grid, Values
-from polytask.penalties._two_parts import TwoNorms, TwoPartRecipe
+from polytask.penalties._two_parts import TwoNorms, TwoParts
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Dirty(TwoPartRecipe):
+class Dirty(TwoParts):
     """U = P + Q; α Σ_j ‖row j of P‖_∞ + γ‖Q‖₁: shared features, and a few for each task.
 
     This is the dirty model. Both parts can be in use only for γ between α / T and α.
@@ -25,10 +25,10 @@ class Dirty(TwoPartRecipe):
 
     _SHARED = FEATURE_PEAKS
     _OUTLIER = ENTRIES
-    _GRID: ClassVar[Grid] = {**TwoPartRecipe._GRID, "gamma": (1.8, 0.9, 0.6, 0.35)}
+    _GRID: ClassVar[Grid] = {**TwoParts._GRID, "gamma": (1.8, 0.9, 0.6, 0.35)}
 
-    def _build(self, context: Context, strengths: Values) -> Penalty:
-        return _BestSplit(self._SHARED, self._OUTLIER, **strengths)
+    def bind(self, context: Context) -> PenaltyFunction:
+        return _BestSplit(self._SHARED, self._OUTLIER, **self._given())
 
 
 class _BestSplit(TwoNorms):
@@ -37,9 +37,9 @@ class _BestSplit(TwoNorms):
     A solver then spends no iterations on trading between P and Q.
     """
 
-    _n_parts: ClassVar[int] = 1
+    n_parts: ClassVar[int] = 1
 
-    def _split(self, parts: Array) -> Array:
+    def split(self, parts: Array) -> Array:
         # Raising a feature's peak costs α, and saves γ for each entry that is above it.
         n_tasks = len(parts)
         n_above = np.count_nonzero(self.gamma * np.arange(1, n_tasks + 1) <= self.alpha)
@@ -47,5 +47,5 @@ class _BestSplit(TwoNorms):
         shared = np.clip(parts, -peaks, peaks)
         return np.stack([shared, parts - shared])
 
-    def _prox(self, parts: Array, step: float) -> Array:
+    def prox(self, parts: Array, step: float) -> Array:
         return shrink_peaks_and_entries(parts, step * self.alpha, step * self.gamma)

@@ -1,11 +1,11 @@
 from dataclasses import dataclass
 
-from polytask.penalties._elastic import ElasticRecipe
+from polytask.penalties._elastic import Elastic
 from polytask.penalties._norms import ENTRIES
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ElasticNet(ElasticRecipe):
+class ElasticNet(Elastic):
     """αr‖U‖₁ + ½α(1 − r)‖U‖²: each task selects features of its own.
 
     With the squared loss it is scikit-learn's `ElasticNet`, task by task.

@@ -7,13 +7,13 @@ import numpy as np
 from polytask._data.table import task_positions
 from polytask._parameters import check_number, listed
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
+from polytask.penalties._base import NORM_SHARE, BuiltIn, Context, Grid, Values
+from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import ENTRIES, FEATURES, feature_lengths
-from polytask.penalties._recipe import NORM_SHARE, Context, Grid, PenaltyRecipe, Values
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Fused(PenaltyRecipe):
+class Fused(BuiltIn):
     """α‖U‖₁ + β Σ_t ‖u_{t+1} − u_t‖₁ + γ Σ_j ‖row j of U‖₂: tasks in a sequence, such as visits.
 
     Few features are used, and each coefficient changes at only a few steps of the sequence.
@@ -37,7 +37,7 @@ class Fused(PenaltyRecipe):
         "gamma": (25.0, 8.0, 3.0, 1.0, 0.2, 0.03),
     }
 
-    def _check(self) -> None:
+    def check(self) -> None:
         for name in self._GRID:
             check_number(name, getattr(self, name), zero=True, optional=True)
         if self.alpha == 0 and self.gamma == 0:
@@ -46,7 +46,7 @@ class Fused(PenaltyRecipe):
         if self.order is not None and (unordered or not isinstance(self.order, Collection)):
             raise ValueError(f"order must be a list of task ids; got {self.order!r}.")
 
-    def _strengths(self, context: Context, multiples: Values) -> Values:
+    def strengths(self, context: Context, multiples: Values) -> Values:
         gamma_max = FEATURES.largest_useful(context.slope)
         gamma = self._strength("gamma", NORM_SHARE / 2 * gamma_max, multiples)
         # Gamma sets the overall level, and the others follow it.
@@ -57,12 +57,12 @@ class Fused(PenaltyRecipe):
             "gamma": gamma,
         }
 
-    def _build(self, context: Context, strengths: Values) -> Penalty:
+    def bind(self, context: Context) -> PenaltyFunction:
         sequence = self._sequence(context.tasks)
         if not context.solved.any():  # One task stands in.
-            return _FusedChain(np.arange(1), **strengths)
+            return _FusedChain(np.arange(1), **self._given())
         sequence = sequence[context.solved[sequence]]
-        return _FusedChain((context.solved.cumsum() - 1)[sequence], **strengths)
+        return _FusedChain((context.solved.cumsum() - 1)[sequence], **self._given())
 
     def _sequence(self, tasks: Array) -> Array:
         if self.order is None:
@@ -83,20 +83,20 @@ class Fused(PenaltyRecipe):
 
 
 @dataclass(frozen=True, eq=False)
-class _FusedChain(Penalty):
+class _FusedChain(PenaltyFunction):
     sequence: Array  # The tasks' positions, in order.
     alpha: float
     beta: float
     gamma: float
 
-    def _terms(self, parts: Array) -> dict[str, float]:
+    def terms(self, parts: Array) -> dict[str, float]:
         return {
             "entries": float(self.alpha * ENTRIES.value(parts)),
             "changes": float(self.beta * ENTRIES.value(np.diff(parts[self.sequence], axis=0))),
             "features": float(self.gamma * FEATURES.value(parts)),
         }
 
-    def _prox(self, parts: Array, step: float) -> Array:
+    def prox(self, parts: Array, step: float) -> Array:
         from polytask._numerics.total_variation import smooth_chains
 
         # The three proxes compose in this order: none undoes a tie or a zero of the one before.
@@ -110,10 +110,10 @@ class _FusedChain(Penalty):
     def _sparsify(self, parts: Array, step: float) -> Array:
         return FEATURES.prox(ENTRIES.prox(parts, step * self.alpha), step * self.gamma)
 
-    def _conjugate(self, slope: Array) -> tuple[float, float]:
+    def conjugate(self, slope: Array) -> tuple[float, float]:
         # The slope less its prox lies in the dual ball, feature by feature. The α and γ terms
         # alone bound the dual norm of the rest.
-        excess = self._prox(slope, 1.0)
+        excess = self.prox(slope, 1.0)
         lengths = feature_lengths(excess)
         outside = lengths > 0
         if not outside.any():

@@ -12,12 +12,12 @@ from scipy.sparse.linalg import splu
 from polytask._data.table import task_positions
 from polytask._parameters import check_number
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
-from polytask.penalties._recipe import RIDGE_GRID, Context, Grid, PenaltyRecipe, Values
+from polytask.penalties._base import RIDGE_GRID, BuiltIn, Context, Grid, Values
+from polytask.penalties._function import PenaltyFunction
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Graph(PenaltyRecipe):
+class Graph(BuiltIn):
     """½α Σ_edges ω‖u_s − u_t‖² + ½β‖U‖²: linked tasks have similar coefficients.
 
     With `edges=None` it is ½α Σ_t ‖u_t − ū‖² + ½β‖U‖², which pulls all tasks to their mean.
@@ -41,11 +41,11 @@ class Graph(PenaltyRecipe):
         "beta": (30.0, 8.0, 2.0, 0.3, 0.02),
     }
 
-    def _grid(self) -> Grid:
-        grid = super()._grid()
-        return dict.fromkeys(grid, RIDGE_GRID) if len(grid) == 1 else grid
+    def grid(self) -> Grid:
+        tunes_both = self.alpha is None and self.beta is None
+        return self._GRID if tunes_both else dict.fromkeys(self._GRID, RIDGE_GRID)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         check_number("alpha", self.alpha, zero=True, infinite=True, optional=True)
         check_number("beta", self.beta, optional=True)
         if self.edges is None:
@@ -58,7 +58,7 @@ class Graph(PenaltyRecipe):
             if len(edge) == 3:
                 check_number(f"The weight of the edge {edge!r}", edge[2], zero=True)
 
-    def _strengths(self, context: Context, multiples: Values) -> Values:
+    def strengths(self, context: Context, multiples: Values) -> Values:
         n_tasks = len(context.slope)
         degree, n_groups = 1.0, 1
         if self.edges is not None:
@@ -72,9 +72,9 @@ class Graph(PenaltyRecipe):
             "beta": self._strength("beta", beta, multiples),
         }
 
-    def _build(self, context: Context, strengths: Values) -> Penalty:
+    def bind(self, context: Context) -> PenaltyFunction:
         links = None if self.edges is None else self._links(context)
-        return _Coupling(links, context.slope.shape, **strengths)
+        return _Coupling(links, context.slope.shape, **self._given())
 
     def _links(self, context: Context) -> sparse.csr_array:
         """The symmetric matrix of weights between the tasks in the problem."""
@@ -93,7 +93,7 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, Collection) and not (isinstance(value, str | Mapping) or is_frame)
 
 
-class _Coupling(Penalty):
+class _Coupling(PenaltyFunction):
     """½⟨U, (αL + βI) U⟩, where L is the graph's Laplacian or, without links, removes the mean."""
 
     def __init__(
@@ -109,18 +109,20 @@ class _Coupling(Penalty):
         # One factorisation for the conjugate, and one for the prox at its present step.
         self._inverse = lru_cache(maxsize=2)(self._factorize)
 
-    def _terms(self, parts: Array) -> dict[str, float]:
+    def terms(self, parts: Array) -> dict[str, float]:
         if self._alpha == math.inf:
-            coupling = 0.0  # The prox leaves connected tasks exactly equal.
+            # The prox leaves connected tasks exactly equal.
+            firsts = np.unique(self._group, return_index=True)[1]
+            coupling = 0.0 if (parts == parts[firsts[self._group]]).all() else math.inf
         else:
             rest = parts - self._group_means(parts)
             coupling = self._alpha * float(np.vdot(rest, self._laplacian_times(rest))) / 2
         return {"coupling": coupling, "ridge": self._beta * float(np.vdot(parts, parts)) / 2}
 
-    def _prox(self, parts: Array, step: float) -> Array:
+    def prox(self, parts: Array, step: float) -> Array:
         return self._solve(parts / step, self._beta + 1 / step)
 
-    def _conjugate(self, slope: Array) -> tuple[float, float]:
+    def conjugate(self, slope: Array) -> tuple[float, float]:
         return 1.0, float(np.vdot(slope, self._solve(slope, self._beta))) / 2
 
     def _group_means(self, values: Array) -> Array:

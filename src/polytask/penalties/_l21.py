@@ -1,11 +1,11 @@
 from dataclasses import dataclass
 
-from polytask.penalties._elastic import ElasticRecipe
+from polytask.penalties._elastic import Elastic
 from polytask.penalties._norms import FEATURES
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class L21(ElasticRecipe):
+class L21(Elastic):
     """αr Σ_j ‖row j of U‖₂ + ½α(1 − r)‖U‖²: all tasks use the same few features.
 
     With the squared loss and shared rows it is scikit-learn's `MultiTaskLasso`, or its

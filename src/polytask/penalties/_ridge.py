@@ -1,14 +1,14 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from polytask.penalties._base import Penalty
+from polytask.penalties._base import RIDGE_GRID, BuiltIn, Context, Grid, Values
 from polytask.penalties._elastic import ElasticNorm
+from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import ENTRIES
-from polytask.penalties._recipe import RIDGE_GRID, Context, Grid, PenaltyRecipe, Values
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Ridge(PenaltyRecipe):
+class Ridge(BuiltIn):
     """½α‖U‖²: independent SVM, ridge or logistic fits. The tasks share nothing.
 
     Parameters
@@ -21,8 +21,8 @@ class Ridge(PenaltyRecipe):
 
     _GRID: ClassVar[Grid] = {"alpha": RIDGE_GRID}
 
-    def _strengths(self, context: Context, multiples: Values) -> Values:
+    def strengths(self, context: Context, multiples: Values) -> Values:
         return {"alpha": self._strength("alpha", context.ridge(), multiples)}
 
-    def _build(self, context: Context, strengths: Values) -> Penalty:
-        return ElasticNorm(ENTRIES, weight=0.0, ridge=strengths["alpha"])
+    def bind(self, context: Context) -> PenaltyFunction:
+        return ElasticNorm(ENTRIES, weight=0.0, ridge=self._given()["alpha"])

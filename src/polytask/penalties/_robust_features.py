@@ -1,11 +1,11 @@
 from dataclasses import dataclass
 
 from polytask.penalties._norms import FEATURES, TASKS
-from polytask.penalties._two_parts import TwoPartRecipe
+from polytask.penalties._two_parts import TwoParts
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RobustFeatures(TwoPartRecipe):
+class RobustFeatures(TwoParts):
     """U = P + Q; α Σ_j ‖row j of P‖₂ + γ Σ_t ‖q_t‖₂: shared features, and outlying tasks.
 
     This is rMTFL (Gong, Ye and Zhang, 2012).

@@ -1,11 +1,11 @@
 from dataclasses import dataclass
 
 from polytask.penalties._norms import TASKS, TRACE
-from polytask.penalties._two_parts import TwoPartRecipe
+from polytask.penalties._two_parts import TwoParts
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RobustLowRank(TwoPartRecipe):
+class RobustLowRank(TwoParts):
     """U = P + Q; α‖P‖_* + γ Σ_t ‖q_t‖₂: a few common directions, and outlying tasks.
 
     This is MALSAR's RMTL.

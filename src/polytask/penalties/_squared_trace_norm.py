@@ -6,13 +6,13 @@ import numpy as np
 
 from polytask._numerics.spectrum import Spectrum, shrinkage
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
+from polytask.penalties._base import RIDGE_GRID, BuiltIn, Context, Grid, Values
+from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import TRACE
-from polytask.penalties._recipe import RIDGE_GRID, Context, Grid, PenaltyRecipe, Values
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SquaredTraceNorm(PenaltyRecipe):
+class SquaredTraceNorm(BuiltIn):
     """α‖U‖_*²: convex multi-task feature learning (Argyriou, Evgeniou and Pontil, 2008).
 
     It gives the models of `TraceNorm` at other strengths, and is never exactly zero.
@@ -27,23 +27,23 @@ class SquaredTraceNorm(PenaltyRecipe):
 
     _GRID: ClassVar[Grid] = {"alpha": RIDGE_GRID}
 
-    def _strengths(self, context: Context, multiples: Values) -> Values:
+    def strengths(self, context: Context, multiples: Values) -> Values:
         # At rank r with equal singular values, the penalty is r times α‖U‖².
         default = context.ridge() / (2 * math.sqrt(min(context.slope.shape)))
         return {"alpha": self._strength("alpha", default, multiples)}
 
-    def _build(self, context: Context, strengths: Values) -> Penalty:
-        return _SquaredTrace(strengths["alpha"])
+    def bind(self, context: Context) -> PenaltyFunction:
+        return _SquaredTrace(self._given()["alpha"])
 
 
 @dataclass(frozen=True, eq=False)
-class _SquaredTrace(Penalty):
+class _SquaredTrace(PenaltyFunction):
     alpha: float
 
-    def _terms(self, parts: Array) -> dict[str, float]:
+    def terms(self, parts: Array) -> dict[str, float]:
         return {"penalty": float(self.alpha * TRACE.value(parts) ** 2)}
 
-    def _prox(self, parts: Array, step: float) -> Array:
+    def prox(self, parts: Array, step: float) -> Array:
         # All singular values drop by 2 · step · α times the sum of what is left of them.
         # Supposing that k are left gives too small a drop, except for the true k.
         spectrum = Spectrum(parts)
@@ -51,5 +51,5 @@ class _SquaredTrace(Penalty):
         drop = (spectrum.values.cumsum() / (counts + 1 / (2 * step * self.alpha))).max()
         return spectrum.rescaled(shrinkage(spectrum.values, drop))
 
-    def _conjugate(self, slope: Array) -> tuple[float, float]:
+    def conjugate(self, slope: Array) -> tuple[float, float]:
         return 1.0, float(TRACE.dual(slope) ** 2 / (4 * self.alpha))

@@ -7,7 +7,7 @@ import numpy as np
 from polytask._numerics.batched import row_dots
 from polytask._numerics.spectrum import Spectrum
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
+from polytask.penalties._function import PenaltyFunction
 
 
 def direction_costs(alpha: float, beta: float, weights: Array) -> Array:
@@ -16,7 +16,7 @@ def direction_costs(alpha: float, beta: float, weights: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class SharedSubspace(Penalty):
+class SharedSubspace(PenaltyFunction):
     """cASO's c · min { tr Uᵀ(ηI + M)⁻¹U : 0 ⪯ M ⪯ I, tr M = h }, η = β/α, c = β(1 + η).
 
     The best M shares U's singular vectors, so the penalty depends on the singular values alone.
@@ -25,7 +25,7 @@ class SharedSubspace(Penalty):
     alpha: float
     beta: float
     n_components: int
-    _is_smooth = True
+    is_smooth = True
 
     def structure_weights(self, values: Array, step: float = 0.0) -> Array:
         """M's eigenvalues clip(τσ − η, 0, 1), which sum to h. A prox's step raises η."""
@@ -55,39 +55,39 @@ class SharedSubspace(Penalty):
             return True
         return bool(values[h - 1] >= (1 + self.alpha / self.beta) * values[h])
 
-    def _terms(self, parts: Array) -> dict[str, float]:
+    def terms(self, parts: Array) -> dict[str, float]:
         return {"penalty": self.value_at(Spectrum(parts).values)}
 
-    def _prox(self, parts: Array, step: float) -> Array:
+    def prox(self, parts: Array, step: float) -> Array:
         spectrum = Spectrum(parts)
         costs = direction_costs(
             self.alpha, self.beta, self.structure_weights(spectrum.values, step)
         )
         return spectrum.rescaled(1 / (1 + 2 * step * costs))
 
-    def _conjugate(self, slope: Array) -> tuple[float, float]:
+    def conjugate(self, slope: Array) -> tuple[float, float]:
         squares = Spectrum(slope).values ** 2
         shared, own = squares[: self.n_components].sum(), squares[self.n_components :].sum()
         return 1.0, float(shared / self.beta + own / (self.alpha + self.beta)) / 4
 
 
 @dataclass(frozen=True, eq=False)
-class FixedSubspace(Penalty):
+class FixedSubspace(PenaltyFunction):
     """Each direction of an orthonormal `basis` has its own cost per squared length."""
 
     basis: Array  # q x d
     costs: Array  # q
     other_cost: float  # Of every direction outside the basis.
-    _is_smooth = True
+    is_smooth = True
 
-    def _terms(self, parts: Array) -> dict[str, float]:
+    def terms(self, parts: Array) -> dict[str, float]:
         return {"penalty": self._weighted_square(parts, self.costs, self.other_cost)}
 
-    def _prox(self, parts: Array, step: float) -> Array:
+    def prox(self, parts: Array, step: float) -> Array:
         inside, outside = 1 / (1 + 2 * step * self.costs), 1 / (1 + 2 * step * self.other_cost)
         return outside * parts + (parts @ self.basis.T * (inside - outside)) @ self.basis
 
-    def _conjugate(self, slope: Array) -> tuple[float, float]:
+    def conjugate(self, slope: Array) -> tuple[float, float]:
         return 1.0, self._weighted_square(slope, 1 / self.costs, 1 / self.other_cost) / 4
 
     def _weighted_square(self, coef: Array, inside: Array, outside: float) -> float:

@@ -1,14 +1,14 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from polytask.penalties._base import Penalty
+from polytask.penalties._base import NORM_GRID, NORM_SHARE, BuiltIn, Context, Grid, Values
 from polytask.penalties._elastic import ElasticNorm
+from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import TRACE
-from polytask.penalties._recipe import NORM_GRID, NORM_SHARE, Context, Grid, PenaltyRecipe, Values
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TraceNorm(PenaltyRecipe):
+class TraceNorm(BuiltIn):
     """α‖U‖_*, the sum of the singular values: the tasks mix a few common directions.
 
     Parameters
@@ -21,9 +21,9 @@ class TraceNorm(PenaltyRecipe):
 
     _GRID: ClassVar[Grid] = {"alpha": NORM_GRID}
 
-    def _strengths(self, context: Context, multiples: Values) -> Values:
+    def strengths(self, context: Context, multiples: Values) -> Values:
         default = NORM_SHARE * TRACE.largest_useful(context.slope)
         return {"alpha": self._strength("alpha", default, multiples)}
 
-    def _build(self, context: Context, strengths: Values) -> Penalty:
-        return ElasticNorm(TRACE, strengths["alpha"])
+    def bind(self, context: Context) -> PenaltyFunction:
+        return ElasticNorm(TRACE, self._given()["alpha"])

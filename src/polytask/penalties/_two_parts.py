@@ -8,13 +8,13 @@ import numpy as np
 
 from polytask._parameters import check_number
 from polytask._typing import Array
-from polytask.penalties._base import Penalty
+from polytask.penalties._base import NORM_SHARE, BuiltIn, Context, Grid, Values
+from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import Norm
-from polytask.penalties._recipe import NORM_SHARE, Context, Grid, PenaltyRecipe, Values
 
 
 @dataclass(frozen=True, eq=False)
-class TwoNorms(Penalty):
+class TwoNorms(PenaltyFunction):
     """α · shared(P) + γ · outlier(Q). An infinite strength keeps its part at zero."""
 
     shared: Norm
@@ -22,31 +22,34 @@ class TwoNorms(Penalty):
     alpha: float
     gamma: float
 
-    _n_parts: ClassVar[int] = 2
+    n_parts: ClassVar[int] = 2
 
-    def _split(self, parts: Array) -> Array:
+    def split(self, parts: Array) -> Array:
         """The stack of P and Q, from what the penalty acts on."""
+        if parts.ndim != 3:
+            raise ValueError("This penalty acts on its two parts, as an array of shape (2, T, d).")
         return parts
 
-    def _terms(self, parts: Array) -> dict[str, float]:
-        parts = self._split(parts)
+    def terms(self, parts: Array) -> dict[str, float]:
+        parts = self.split(parts)
         shared, outlier = self.shared.value(parts[0]), self.outlier.value(parts[1])
         return {
             "shared": float(shared and self.alpha * shared),
             "outlier": float(outlier and self.gamma * outlier),
         }
 
-    def _prox(self, parts: Array, step: float) -> Array:
+    def prox(self, parts: Array, step: float) -> Array:
+        parts = self.split(parts)
         shared = self.shared.prox(parts[0], step * self.alpha)
         return np.stack([shared, self.outlier.prox(parts[1], step * self.gamma)])
 
-    def _conjugate(self, slope: Array) -> tuple[float, float]:
+    def conjugate(self, slope: Array) -> tuple[float, float]:
         shared = self.shared.feasible_scale(slope, self.alpha)
         return min(shared, self.outlier.feasible_scale(slope, self.gamma)), 0.0
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TwoPartRecipe(PenaltyRecipe):
+class TwoParts(BuiltIn):
     alpha: float | None = None
     gamma: float | None = None
 
@@ -57,11 +60,11 @@ class TwoPartRecipe(PenaltyRecipe):
         "alpha": (20.0, 10.0, 4.5, 2.0, 0.6, 0.15, 0.025),
     }
 
-    def _check(self) -> None:
+    def check(self) -> None:
         check_number("alpha", self.alpha, infinite=True, optional=True)
         check_number("gamma", self.gamma, infinite=True, optional=True)
 
-    def _strengths(self, context: Context, multiples: Values) -> Values:
+    def strengths(self, context: Context, multiples: Values) -> Values:
         alpha_max = self._SHARED.largest_useful(context.slope)
         alpha = self._strength("alpha", NORM_SHARE * alpha_max, multiples)
         # Both parts are in use only in a narrow range of γ/α, so γ follows α.
@@ -69,5 +72,5 @@ class TwoPartRecipe(PenaltyRecipe):
         gamma = share * self._OUTLIER.largest_useful(context.slope)
         return {"alpha": alpha, "gamma": self._strength("gamma", gamma, multiples)}
 
-    def _build(self, context: Context, strengths: Values) -> Penalty:
-        return TwoNorms(self._SHARED, self._OUTLIER, **strengths)
+    def bind(self, context: Context) -> PenaltyFunction:
+        return TwoNorms(self._SHARED, self._OUTLIER, **self._given())

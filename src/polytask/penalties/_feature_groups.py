@@ -1,0 +1,55 @@
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from polytask._parameters import check_number
+from polytask._typing import Array
+from polytask.penalties._base import Context, Penalty
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FeatureGroups(Penalty):
+    """α Σ_g √(size of g) ‖U's rows in g‖_F: groups of features enter whole, for all tasks.
+
+    Parameters
+    ----------
+    alpha : float > 0, optional
+        Larger values keep fewer groups. None sets it from the data.
+    features : list of widths, dict from group name to columns, or "prefix"
+        The groups, written like `views`: every feature is in exactly one. Covariates are taken out
+        of their groups, and need not be in any.
+    """
+
+    alpha: Any = None
+    features: Any
+
+    def check(self) -> None:
+        check_number("alpha", self.alpha, optional=True)
+
+    def bind(self, context: Context) -> Penalty:
+        return replace(self, features=context.feature_groups("features", self.features))
+
+    def value(self, coef: Array) -> float:
+        lengths, weights, _ = self._groups(coef)
+        return float(weights @ lengths)
+
+    def prox(self, coef: Array, step: float) -> Array:
+        lengths, weights, group_of = self._groups(coef)
+        kept = np.maximum(lengths - step * weights, 0.0)
+        return coef * (kept / np.where(lengths > 0, lengths, 1.0))[group_of]
+
+    def conjugate(self, slope: Array) -> tuple[float, float]:
+        lengths, weights, _ = self._groups(slope)
+        return 1 / max(float((lengths / weights).max()), 1.0), 0.0
+
+    def _groups(self, coef: Array) -> tuple[Array, Array, Array]:
+        """Each group's length and weight, and each feature's group."""
+        by_name = isinstance(self.features, Mapping)
+        sizes = list(map(len, self.features.values())) if by_name else self.features
+        group_of = np.repeat(np.arange(len(sizes)), sizes)
+        if by_name:
+            group_of[np.concatenate(list(self.features.values()))] = group_of.copy()
+        lengths = np.sqrt(np.bincount(group_of, np.einsum("tj,tj->j", coef, coef)))
+        return lengths, self.alpha * np.sqrt(sizes), group_of
