@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from polytask._dask import is_dask
-from polytask._data.table import Columns, _columns
+from polytask._data.table import Columns, describe_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +67,9 @@ def read_columns(X: Any, task_column: str | int | None) -> Columns:
     """Without computing anything."""
     require_table(X)
     if isinstance(X, da.Array):
-        return _columns(X.shape[1], None, task_column)
+        return describe_columns(X.shape[1], None, task_column)
     named = all(isinstance(name, str) for name in X.columns)
-    return _columns(len(X.columns), tuple(X.columns) if named else None, task_column)
+    return describe_columns(len(X.columns), tuple(X.columns) if named else None, task_column)
 
 
 def map_partitions(

@@ -51,10 +51,11 @@ def _apply(function: Any, empty: Array, X: Any) -> Array:
 
 def _any_row(model: Any) -> Any:
     """One row that the model accepts, to learn the shape and type of its output."""
-    columns = model._columns
+    schema = model.__polytask_steps__().schema()
+    columns = schema.columns
     row = np.zeros((1, columns.count), dtype=object)
     if columns.task_position is not None:
-        row[0, columns.task_position] = model.tasks_.tolist()[0]
+        row[0, columns.task_position] = schema.tasks.tolist()[0]
     return (
         row if columns.names is None else pd.DataFrame(row, columns=columns.names).infer_objects()
     )

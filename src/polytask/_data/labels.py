@@ -47,6 +47,11 @@ class Coding:
     classes: Array | None = None  # Multi-class: one task each.
 
     @property
+    def labels(self) -> Array | None:
+        """One row for each column of y: its pair, or all its classes."""
+        return self.pairs if self.classes is None else self.classes[None]
+
+    @property
     def unsorted(self) -> Array:
         """For each pair, whether `pos_label` has put the earlier label last."""
         pairs = [] if self.pairs is None else self.pairs.tolist()

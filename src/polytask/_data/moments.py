@@ -1,15 +1,22 @@
 """Mergeable sums over rows: all that the squared loss needs to know of them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
-from polytask._numerics.batched import row_dots
+from polytask._data.scaling import shift_features
+from polytask._numerics.batched import apply, row_dots
+from polytask._numerics.design import Design
 from polytask._state import record
-from polytask._typing import Array
+from polytask._typing import Array, Matrix
+
+# Dense rows are centred and multiplied this many at a time, so that they stay in the cache.
+_BUFFER_ROWS = 1024
 
 
-@record("Moments", "weight", "x_mean", "xx", "y_mean", "xy", "yy")
+@record("Moments", "weight", "x_mean", "xx", "y_mean", "xy", "yy", "x_rest", "y_rest")
 @dataclass(frozen=True, eq=False)
 class Moments:
     """Weighted means, and products about them, of T tasks.
@@ -23,21 +30,26 @@ class Moments:
     y_mean: Array  # T
     xy: Array  # T x d
     yy: Array  # T
+    # What rounding took from the means. Without it, merging would blur a small spread around a
+    # large mean.
+    x_rest: Array | float = 0.0
+    y_rest: Array | float = 0.0
 
     def __add__(self, other: "Moments") -> "Moments":
         # Products about each part's own mean, plus the spread of the means: nothing cancels.
         weight = self.weight + other.weight
         share = np.divide(other.weight, weight, out=np.zeros_like(weight), where=weight > 0)
         between = self.weight * share
-        dx, dy = other.x_mean - self.x_mean, other.y_mean - self.y_mean
-        return Moments(
-            weight,
-            self.x_mean + share[:, None] * dx,
-            self.xx + other.xx + between[:, None, None] * dx[:, :, None] * dx[:, None, :],
-            self.y_mean + share * dy,
-            self.xy + other.xy + (between * dy)[:, None] * dx,
-            self.yy + other.yy + between * dy**2,
+        dx, x_mean, x_rest = _merge_means(
+            self.x_mean, self.x_rest, other.x_mean, other.x_rest, share[:, None]
         )
+        dy, y_mean, y_rest = _merge_means(
+            self.y_mean, self.y_rest, other.y_mean, other.y_rest, share
+        )
+        xx = self.xx + other.xx + between[:, None, None] * dx[:, :, None] * dx[:, None, :]
+        xy = self.xy + other.xy + (between * dy)[:, None] * dx
+        yy = self.yy + other.yy + between * dy**2
+        return Moments(weight, x_mean, xx, y_mean, xy, yy, x_rest, y_rest)
 
     def about_zero(self) -> "Moments":
         """Raw products and zero means, for a model without intercepts."""
@@ -51,6 +63,140 @@ class Moments:
             self.yy + self.weight * self.y_mean**2,
         )
 
+    def select(self, tasks: Array | slice, blocks: Array | slice = slice(None)) -> "Moments":
+        x_rest = np.broadcast_to(self.x_rest, self.x_mean.shape)[blocks]
+        y_rest = np.broadcast_to(self.y_rest, self.y_mean.shape)[tasks]
+        of_x = self.weight[blocks], self.x_mean[blocks], self.xx[blocks]
+        return Moments(*of_x, self.y_mean[tasks], self.xy[tasks], self.yy[tasks], x_rest, y_rest)
+
     def intercept(self, coef: Array) -> Array:
         """The best intercepts for these coefficients."""
         return self.y_mean - row_dots(self.x_mean, coef)
+
+    @property
+    def task_weight(self) -> Array:
+        return np.broadcast_to(self.weight, len(self.yy)).copy()
+
+    @property
+    def column_squares(self) -> Array:
+        """The diagonal of each task's Gram matrix, T x d."""
+        return np.broadcast_to(np.einsum("bii->bi", self.xx), self.xy.shape)
+
+    @property
+    def variances(self) -> Array:
+        """Of each feature within a task, averaged over the tasks."""
+        return np.mean(np.einsum("bii->bi", self.xx) / self.weight[:, None], axis=0)
+
+    def gram_dot(self, coef: Array) -> Array:
+        return apply(coef, self.xx)
+
+
+def moments_of(
+    matrix: Matrix, rows: Array, starts: Array, weight: Array, y: Array, skipped: int | None = None
+) -> Moments:
+    """Of the groups `rows[starts[g]:starts[g + 1]]` of a matrix, each with y's columns as tasks.
+
+    `weight`, which is positive, and y have an entry for each of `rows`. No other row is read. A
+    dense matrix may have any numeric type, and a `skipped` column that is no feature.
+    """
+    groups = Design(y, starts, y.shape[1])
+    totals = groups.group_sums(weight)
+    shares = weight[:, None] / groups.by_row(totals)
+    # The second pass corrects the first one's rounding, so that a constant y becomes exactly 0.
+    y_mean = groups.task_sums(shares * y)
+    y_mean += groups.task_sums(shares * (y - groups.by_row(y_mean)))
+    y = y - groups.by_row(y_mean)
+    y_rest = groups.task_sums(shares * y)
+    roots = np.sqrt(weight)
+    targets = roots[:, None] * (y - groups.by_row(y_rest))
+
+    n_groups, d = groups.n_groups, matrix.shape[1] - (skipped is not None)
+    origins, means = np.zeros((2, n_groups, d))
+    xx, xy = np.zeros((n_groups, d, d)), np.zeros((n_groups, y.shape[1], d))
+    products = _Dense(matrix, skipped, len(rows)) if isinstance(matrix, np.ndarray) else None
+    for g, (start, stop) in enumerate(pairwise(starts.tolist())):
+        own = rows[start:stop], roots[start:stop], targets[start:stop], xx[g], xy[g]
+        if start < stop:
+            origins[g], means[g] = products(*own) if products else _sparse_products(matrix, *own)
+    x_mean, x_rest = _exact_sum(origins, means)
+    yy = groups.task_sums(targets**2)
+    return Moments(totals, x_mean, xx, y_mean, xy.reshape(-1, d), yy, x_rest, y_rest)
+
+
+class _Dense:
+    def __init__(self, matrix: Array, skipped: int | None, n_rows: int) -> None:
+        from polytask._data.centering_kernel import center_rows
+
+        self._matrix, self._center = matrix, center_rows
+        self._skipped = matrix.shape[1] if skipped is None else skipped
+        self._features = np.flatnonzero(np.arange(matrix.shape[1]) != self._skipped)
+        self._buffer = np.empty((min(_BUFFER_ROWS, n_rows), len(self._features)))
+
+    def __call__(
+        self, rows: Array, roots: Array, targets: Array, xx: Array, xy: Array
+    ) -> tuple[Array, Array]:
+        """Add one group's products to xx and xy; return an origin, and the mean about that.
+
+        The origin is the heaviest row, so that a constant feature becomes exactly zero.
+        """
+        origin = self._matrix[rows[roots.argmax()]][self._features].astype(np.float64, copy=False)
+        starts = range(0, len(rows), _BUFFER_ROWS)
+        means = np.zeros((len(starts), len(origin)))
+        for start, mean in zip(starts, means, strict=True):
+            part = slice(start, start + _BUFFER_ROWS)
+            matrix, picked = self._for_kernel(rows[part])
+            centered = self._buffer[: len(picked)]
+            self._center(matrix, picked, self._skipped, origin, roots[part], centered, mean)
+            xx += centered.T @ centered
+            xy += targets[part].T @ centered
+        if len(means) == 1:
+            return origin, means[0]
+        # Each part was centred on its own mean, which leaves the spread of those means to add.
+        weights = np.add.reduceat(roots**2, starts)
+        mean = weights @ means / weights.sum()
+        between = np.sqrt(weights)[:, None] * (means - mean)
+        xx += between.T @ between
+        xy += np.add.reduceat(roots[:, None] * targets, starts).T @ (means - mean)
+        return origin, mean
+
+    def _for_kernel(self, rows: Array) -> tuple[Array, Array]:
+        """Always the same types, read-only flag included, so that the kernel compiles once."""
+        matrix = self._matrix.view()
+        if matrix.dtype != np.float64 or not matrix.flags.c_contiguous:
+            matrix, rows = np.ascontiguousarray(matrix[rows], np.float64), np.arange(len(rows))
+        matrix.flags.writeable = False
+        return matrix, rows
+
+
+def _sparse_products(
+    matrix: Matrix, rows: Array, roots: Array, targets: Array, xx: Array, xy: Array
+) -> tuple[Array, Array]:
+    """As for dense rows. Once shifted, no feature has a mean above its spread: little cancels."""
+    design, origin = shift_features(Design(matrix[rows], np.array([0, len(rows)]), 1), roots**2)
+    own: sparse.csr_array = design.matrix
+    weighted = sparse.csr_array(
+        (own.data * np.repeat(roots, np.diff(own.indptr)), own.indices, own.indptr), own.shape
+    ).T
+    total = roots @ roots
+    mean = weighted @ roots / total
+    xx += (weighted @ weighted.T).toarray() - np.outer(total * mean, mean)
+    xy += (weighted @ targets).T
+    return origin[0], mean
+
+
+def _merge_means(
+    first: Array, first_rest: Array | float, second: Array, second_rest: Array | float, share: Array
+) -> tuple[Array, Array, Array]:
+    """Their difference; then the mean in which the second has this share, and its rest."""
+    difference = (second - first) + (second_rest - first_rest)
+    # A step from the heavier one is the shorter, and so rounds less.
+    later = share > 0.5
+    step = np.where(later, second_rest - (1 - share) * difference, first_rest + share * difference)
+    return difference, *_exact_sum(np.where(later, second, first), step)
+
+
+def _exact_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and what rounding took from it (Knuth's two-sum)."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)

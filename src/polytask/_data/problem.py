@@ -1,10 +1,11 @@
 """What a solver is given: tasks as numbers, with nothing left of names, codings or units."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
@@ -17,48 +18,74 @@ AGREEMENT_ROWS = ("all", "unlabeled")
 MAX_GRAM_ENTRIES = 2**25
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Problem(ABC):
     """The part that a squared loss needs, which sums over rows can supply."""
 
     fit_intercept: bool
+    is_long: bool = False
+    covariates: Array = field(default_factory=lambda: np.arange(0))  # Positions of features.
+    rows_count_alike: bool = False
+    extra: Rows | None = None  # Rows that are not data, and count in the loss alone.
+
+    @property
+    def rows(self) -> "RowProblem | None":
+        """The problem itself, if its rows are in memory."""
+        return None
+
+    def require_rows(self) -> "RowProblem":
+        assert self.rows is not None, "A model that needs rows refuses sums before it reads them."
+        return self.rows
 
     @property
     @abstractmethod
+    def observed(self) -> Rows | Moments:
+        """The labelled rows without the extra ones; about zero if there are no intercepts."""
+
+    @property
+    @abstractmethod
+    def observed_moments(self) -> Moments: ...
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Of all rows in the loss."""
+        moments = self.observed_moments
+        return moments if self.extra is None else moments + self.extra.moments
+
+    @abstractmethod
+    def agreement_moments(self, which: str) -> Moments:
+        """Of the rows on which views should agree. Only `weight` and `xx` have meaning."""
+
+    @property
     def shape(self) -> tuple[int, int]:
         """Of the coefficients: T x d."""
+        return self.observed.xy.shape
 
     @property
-    @abstractmethod
     def task_weight(self) -> Array:
         """n_t: each task's total weight of labelled rows."""
+        return self.observed.task_weight
 
     @property
     def divisors(self) -> Array:
         """T: what a model that takes means divides each task's summed loss by."""
-        return self.task_weight
+        weight = self.task_weight
+        return np.full(len(weight), weight.mean()) if self.rows_count_alike else weight
 
-    @property
-    @abstractmethod
+    @cached_property
     def spread(self) -> float:
         """A labelled row's mean squared norm, about its task's mean if there are intercepts."""
+        return float(self.observed.variances.sum())
 
     @property
-    @abstractmethod
     def is_tall(self) -> bool:
         """Whether moments serve a solver better than the rows would."""
-
-    @property
-    @abstractmethod
-    def moments(self) -> Moments:
-        """Of the labelled rows; about zero if there are no intercepts."""
-
-    @abstractmethod
-    def agreement_moments(self, which: str) -> Moments:
-        """Of the rows on which views should agree. Only the parts about x have meaning."""
+        return True
 
     def blank_features(self) -> Array:
         """Those that are zero in every row, once any intercept has taken their constant part."""
-        return ~np.einsum("bii->bi", self.agreement_moments("all").xx).any(axis=0)
+        parts = self.agreement_moments("all"), self.moments
+        return ~np.any([np.einsum("bii->bi", part.xx).any(axis=0) for part in parts], axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +96,23 @@ class RowProblem(Problem):
     y: Array  # n x k; NaN where unknown
     loss_weights: Array  # n x k; sample weight times class weight, 0 where unknown
     row_weight: Array  # n; the sample weight alone
-    fit_intercept: bool
+
+    @property
+    def rows(self) -> "RowProblem":
+        return self
+
+    @cached_property
+    def observed(self) -> Rows:
+        y = np.where(np.isnan(self.y), 0.0, self.y)
+        return Rows.keeping_weighted(self.design, self.loss_weights, y, self.fit_intercept)
 
     @cached_property
     def labeled(self) -> Rows:
-        y = np.where(np.isnan(self.y), 0.0, self.y)
-        return Rows.keeping_weighted(self.design, self.loss_weights, y, self.fit_intercept)
+        """All rows in the loss."""
+        if self.extra is None and not self.rows_count_alike:
+            return self.observed
+        rows = self.observed if self.extra is None else _joined(self.observed, self.extra)
+        return replace(rows, given_divisors=self.divisors)
 
     def agreement(self, which: str) -> Rows:
         return self._unlabeled_rows if which == "unlabeled" else self._all_rows
@@ -89,7 +127,7 @@ class RowProblem(Problem):
     @cached_property
     def _all_rows(self) -> Rows:
         if (self.loss_weights == self.row_weight[:, None]).all():
-            return self.labeled
+            return self.observed
         return Rows(
             self.design, self.row_weight[:, None], np.zeros_like(self.y), self.fit_intercept
         )
@@ -99,30 +137,34 @@ class RowProblem(Problem):
         return self.design.n_tasks, self.design.n_features
 
     @property
-    def task_weight(self) -> Array:
-        return self.labeled.task_weight
-
-    @cached_property
-    def spread(self) -> float:
-        rows = self.labeled
-        squares = rows.task_means(rows.design.squared_norms[:, None]).sum()
-        about_mean = np.vdot(rows.x_mean, rows.x_mean) if self.fit_intercept else 0.0
-        return max(float(squares - about_mean), 0.0) / self.design.n_tasks
-
-    @property
     def is_tall(self) -> bool:
-        rows, d = self.labeled, self.design.n_features
+        rows, d = self.observed, self.design.n_features
         narrow = d <= max(64, min(2 * rows.design.sizes.mean(), 1000))
         return bool(
             narrow and rows.n_blocks * d * d <= max(MAX_GRAM_ENTRIES, rows.design.matrix.size)
         )
 
     @property
-    def moments(self) -> Moments:
-        return self.labeled.moments
+    def observed_moments(self) -> Moments:
+        return self.observed.moments
 
     def agreement_moments(self, which: str) -> Moments:
         return self.agreement(which).moments
 
     def blank_features(self) -> Array:
-        return (self.design.matrix != 0).sum(axis=0) == 0
+        parts = [self.design] if self.extra is None else [self.design, self.extra.design]
+        return ~np.any([(part.matrix != 0).sum(axis=0) for part in parts], axis=0)
+
+
+def _joined(first: Rows, second: Rows) -> Rows:
+    """In the long layout, each task's rows of both."""
+    a, b = first.design, second.design
+    groups = np.repeat(np.tile(np.arange(a.n_groups), 2), np.r_[a.sizes, b.sizes])
+    order = np.argsort(groups, kind="stable")
+    if isinstance(a.matrix, np.ndarray):
+        matrix = np.vstack([a.matrix, b.matrix])
+    else:
+        matrix = sparse.vstack([a.matrix, sparse.csr_array(b.matrix)], format="csr")
+    design = replace(a, matrix=matrix[order], starts=a.starts + b.starts)
+    weights, y = np.vstack([first.weights, second.weights]), np.vstack([first.y, second.y])
+    return Rows(design, weights[order], y[order], first.centered)

@@ -4,14 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from polytask._data.moments import Moments
+from polytask._data.moments import Moments, moments_of
+from polytask._data.scaling import shift_features
 from polytask._numerics.design import Design
-from polytask._typing import Array, Matrix
-
-# Weighted copies of dense rows are made this many at a time, to bound memory.
-_CHUNK_ROWS = 8192
+from polytask._typing import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,44 +97,61 @@ class Rows:
         return self.design.combine(self.shares)
 
     @cached_property
+    def y_mean(self) -> Array:
+        return self.task_means(self.y) if self.centered else np.zeros(self.design.n_tasks)
+
+    @cached_property
+    def xy(self) -> Array:
+        return self.transposed_dot(self.target)
+
+    @cached_property
+    def yy(self) -> Array:
+        return self.design.task_sums(self.target**2)
+
+    def gram_dot(self, coef: Array) -> Array:
+        return self.transposed_dot(self.dot(coef))
+
+    @cached_property
     def column_squares(self) -> Array:
         """The diagonal of each task's Gram matrix, T x d."""
-        squared = replace(self.design, matrix=self.design.matrix**2)
-        variances = squared.combine(self.shares) - self.x_mean**2
-        return np.maximum(variances, 0.0) * self.task_weight[:, None]
+        squares = self.design.column_squares(self.shares[:, : self.weights.shape[1]])
+        variances = np.maximum(squares - self.x_mean**2, 0.0)
+        # Tasks that label different rows may lie far from the shift that they share.
+        lost = np.flatnonzero((variances < 1e-6 * squares).any(axis=0))
+        if len(lost) and self.weights.shape[1] > 1:
+            part = self.design.select_columns(lost)
+            for t, weight in enumerate(self.weights.T):
+                own = shift_features(part, weight)[0].matrix
+                shares = self.shares[:, t]
+                variances[t, lost] = np.maximum(shares @ own**2 - (shares @ own) ** 2, 0.0)
+        return variances * self.task_weight[:, None]
+
+    @cached_property
+    def variances(self) -> Array:
+        """Of each feature within a task, averaged over the tasks."""
+        design, x_mean = self.design, self.x_mean
+        # Without a T x d pass over the rows, unless the means take most of the digits.
+        pooled = replace(design, starts=design.starts[[0, -1]])
+        squares = pooled.column_squares(self.shares.sum(axis=1, keepdims=True))[0]
+        variances = squares - np.einsum("tj,tj->j", x_mean, x_mean)
+        if (variances < 1e-6 * squares).any():
+            variances = (self.column_squares / self.task_weight[:, None]).sum(axis=0)
+        return variances / design.n_tasks
 
     @cached_property
     def moments(self) -> Moments:
-        """About the means if centred, else about zero.
-
-        Exact only for features whose mean is no larger than their spread; see `shift_features`.
-        """
-        design, blocks = self.design, self.n_blocks
-        weight, x_mean = self.task_weight[:blocks], self.x_mean[:blocks]
-        xx = np.zeros((blocks, design.n_features, design.n_features))
-        pieces = ((rows, roots[rows]) for rows in design.groups() for roots in self.roots.T)
-        for block, (rows, roots) in enumerate(pieces):
-            _add_gram(xx[block], design.matrix[rows], roots)
-            if self.centered:
-                xx[block] -= np.outer(weight[block] * x_mean[block], x_mean[block])
-        y_mean = self.task_means(self.y) if self.centered else np.zeros(design.n_tasks)
-        xy, yy = self.transposed_dot(self.target), design.task_sums(self.target**2)
-        return Moments(weight, x_mean, xx, y_mean, xy, yy)
+        """About the means if centred, else about zero. A task reads only the rows it weighs."""
+        columns, rows = np.nonzero(self.weights.T)
+        if self.weights.shape[1] == 1:
+            starts, y = np.searchsorted(rows, self.design.starts), self.y[rows]
+        else:
+            starts = np.searchsorted(columns, np.arange(self.n_blocks + 1))
+            y = self.y[rows, columns][:, None]
+        weight, rows = self.weights[rows, columns], np.ascontiguousarray(rows)
+        moments = moments_of(self.design.matrix, rows, starts, weight, y)
+        return moments if self.centered else moments.about_zero()
 
     def select_columns(self, columns: Array | slice) -> "Rows":
         if isinstance(columns, slice) and columns == slice(None):
             return self
         return replace(self, design=self.design.select_columns(columns))
-
-
-def _add_gram(total: Array, matrix: Matrix, roots: Array) -> None:
-    if sparse.issparse(matrix):
-        weighted = sparse.diags_array(roots) @ matrix
-        total += (weighted.T @ weighted).toarray()
-        return
-    for start in range(0, len(roots), _CHUNK_ROWS):
-        chunk = slice(start, start + _CHUNK_ROWS)
-        weighted = (
-            matrix[chunk] if (roots[chunk] == 1).all() else roots[chunk, None] * matrix[chunk]
-        )
-        total += weighted.T @ weighted

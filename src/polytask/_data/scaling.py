@@ -13,22 +13,26 @@ def shift_features(design: Design, row_weight: Array) -> tuple[Design, Array]:
     """Centre, within each group, the features that are mostly non-zero; also give the shifts.
 
     Intercepts absorb any shift, and without large means no later sum cancels. The other features
-    have a mean below their spread already, and leaving them keeps sparse data sparse.
+    have a mean below their spread already, and leaving them keeps sparse data sparse. Rows of
+    weight 0 are shifted too, but have no say.
     """
     matrix = design.matrix
-    shares = row_weight[:, None] / design.by_row(design.group_sums(row_weight))
-    one_task = replace(design, group_tasks=1)
-    if isinstance(matrix, np.ndarray):
-        nonzero = matrix != 0
-        counts = np.array([nonzero[rows].sum(axis=0, dtype=np.uint32) for rows in design.groups()])
+    shares = row_weight / np.repeat(design.group_sums(row_weight), design.sizes)
+    nonzero = matrix != 0
+    if not isinstance(nonzero, np.ndarray):
+        by_group = sparse.csr_array((shares, np.arange(len(shares)), design.starts))
+        filled, means = (by_group @ nonzero).toarray(), (by_group @ matrix).toarray()
     else:
-        counts = design.group_sums(matrix != 0).toarray()  # type: ignore[union-attr]
-    chosen = 2 * counts > design.sizes[:, None]
-    if not chosen.any():
-        return design, np.zeros(chosen.shape)
-    shifts = np.where(chosen, one_task.combine(shares), 0.0)
+        means = replace(design, group_tasks=1).combine(shares[:, None])
+        filled = np.ones_like(means)
+        if not nonzero.all():
+            filled = np.array([np.einsum("i,ij", shares[g], nonzero[g]) for g in design.groups()])
+    shifts = np.where(filled > 0.5 + 1e-9, means, 0.0)
+    if not shifts.any():
+        return design, shifts
     # A mean within rounding of a value is that value, so that a constant becomes exactly zero.
-    first = matrix[design.starts[:-1]]
+    weighted = np.flatnonzero(row_weight)
+    first = matrix[weighted[np.searchsorted(weighted, design.starts[:-1])]]
     first = first if isinstance(first, np.ndarray) else first.toarray()
     shifts = np.where(np.abs(shifts - first) <= 1e-10 * np.abs(shifts), first, shifts)
     if isinstance(matrix, np.ndarray):
@@ -49,6 +53,8 @@ def standard_deviations(design: Design, row_weight: Array) -> Array:
 
 
 def scale_features(design: Design, scale: Array) -> Design:
+    if (scale == 1).all():
+        return design
     if isinstance(design.matrix, np.ndarray):
         return replace(design, matrix=design.matrix / scale)
     matrix = design.matrix.copy()

@@ -9,6 +9,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -107,29 +108,42 @@ def task_positions(ids: Any, tasks: Array, where: str | None) -> Array:
     return np.array([position_of.get(task, -1) for task in ids], dtype=np.intp)
 
 
+def group_rows(ids: Array | None, row_weight: Array) -> tuple[Array, Array, Array | None]:
+    """The rows of positive weight in order of task, where each task starts, and the sorted ids."""
+    rows = np.flatnonzero(row_weight)
+    if ids is None:
+        return rows, np.array([0, len(rows)]), None
+    # Hashing sorts only the distinct ids, and NumPy sorts small whole numbers by radix.
+    positions, tasks = pd.factorize(ids if len(rows) == len(ids) else ids[rows], sort=True)
+    order = np.argsort(positions.astype(np.min_scalar_type(len(tasks))), kind="stable")
+    return rows[order], np.append(0, np.cumsum(np.bincount(positions))), tasks
+
+
 def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array | None]:
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         named = all(isinstance(name, str) for name in frame.columns)
-        columns = _columns(frame.shape[1], tuple(frame.columns) if named else None, task_column)
+        columns = describe_columns(
+            frame.shape[1], tuple(frame.columns) if named else None, task_column
+        )
         if columns.task_position is None:
             return columns, frame, None
         ids = frame[:, columns.task_position].to_numpy()
-        return columns, frame[:, columns.feature_positions.tolist()], _as_task_ids(ids)
+        return columns, frame[:, columns.feature_positions.tolist()], as_task_ids(ids)
     if isinstance(X, list | tuple) and task_column is not None:
         X = np.array(X, dtype=object)  # Else NumPy turns numbers beside text ids into text.
     X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
-    columns = _columns(X.shape[1], None, task_column)
+    columns = describe_columns(X.shape[1], None, task_column)
     if columns.task_position is None:
         return columns, X, None
     ids = X[:, [columns.task_position]]
     if sparse.issparse(X):
-        return columns, X[:, columns.feature_positions], _as_task_ids(ids.toarray().ravel())
+        return columns, X[:, columns.feature_positions], as_task_ids(ids.toarray().ravel())
     # Indexing would give a copy in column order, which would then be copied again.
-    return columns, np.delete(X, columns.task_position, axis=1), _as_task_ids(ids.ravel())
+    return columns, np.delete(X, columns.task_position, axis=1), as_task_ids(ids.ravel())
 
 
-def _columns(count: int, names: tuple[str, ...] | None, task_column: Any) -> Columns:
+def describe_columns(count: int, names: tuple[str, ...] | None, task_column: Any) -> Columns:
     if task_column is None:
         return Columns(count, names, None)
     if count < 2:
@@ -152,7 +166,7 @@ def _columns(count: int, names: tuple[str, ...] | None, task_column: Any) -> Col
     return Columns(count, names, int(task_column) % count)
 
 
-def _as_task_ids(ids: Array) -> Array:
+def as_task_ids(ids: Array) -> Array:
     if ids.dtype.kind in "OUT":
         values = ids.tolist()
         if all(isinstance(value, str) for value in values):

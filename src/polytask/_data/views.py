@@ -7,48 +7,51 @@ from typing import Any
 import numpy as np
 
 from polytask._data.table import Columns
-from polytask._parameters import listed, named
+from polytask._parameters import counted, listed, named
 from polytask._typing import Array
 
 
-def resolve_views(views: Any, columns: Columns) -> dict[Any, Array]:
-    """Each view's positions among the features. Views without names are numbered from 0."""
+def resolve_views(
+    views: Any, columns: Columns, parameter: str = "views", optional: Array | None = None
+) -> dict[Any, Array]:
+    """Each view's positions among the features. Views without names are numbered from 0.
+
+    `parameter` is the name for messages. A dict may leave out the `optional` features.
+    """
     n_features = len(columns.feature_positions)
     if views is None:
         return {0: np.arange(n_features)}
     if isinstance(views, str) and views == "prefix":
-        return _by_prefix(columns)
+        return _by_prefix(columns, parameter)
     if isinstance(views, Mapping):
         resolved = {
-            name: feature_positions(f"views[{name!r}]", chosen, columns)
+            name: feature_positions(f"{parameter}[{name!r}]", chosen, columns)
             for name, chosen in views.items()
         }
-        for name, positions in resolved.items():
-            if not len(positions):
-                raise ValueError(f"views: {name!r} has no feature.")
-        _require_partition(resolved, columns)
+        _require_partition(resolved, columns, parameter, optional)
         return resolved
     if not isinstance(views, Sequence | np.ndarray) or not all(
         isinstance(width, Integral) and int(width) > 0 for width in views
     ):
         raise ValueError(
-            "views must be None, a list of positive widths, a dict from view name to columns, "
+            f"{parameter} must be None, a list of positive widths, a dict from name to columns, "
             f"or 'prefix'; got {views!r}."
         )
     if sum(views) != n_features:
         raise ValueError(
-            f"The widths in views sum to {sum(views)}, but X has {n_features} features."
+            f"The widths in {parameter} sum to {sum(views)}, but X has "
+            f"{counted(n_features, 'feature')}."
         )
     return dict(enumerate(np.split(np.arange(n_features), np.cumsum(views)[:-1])))
 
 
-def _by_prefix(columns: Columns) -> dict[Any, Array]:
+def _by_prefix(columns: Columns, parameter: str) -> dict[Any, Array]:
     names = columns.feature_names
     plain = [name for name in names if "__" not in name]
     if plain:
         raise ValueError(
-            f"views='prefix' needs a frame with names like 'view__feature'; got {listed(plain)}. "
-            "In a Pipeline, call set_output(transform='pandas')."
+            f"{parameter}='prefix' needs a frame with names like 'view__feature'; got "
+            f"{listed(plain)}. In a Pipeline, call set_output(transform='pandas')."
         )
     prefixes = np.array([name.split("__")[0] for name in names])
     return {view: np.flatnonzero(prefixes == view) for view in dict.fromkeys(prefixes.tolist())}
@@ -90,13 +93,22 @@ def _position(column: Any, count: int) -> list[int]:
     return [int(column) % count] if is_whole and -count <= column < count else []
 
 
-def _require_partition(views: dict[Any, Array], columns: Columns) -> None:
+def _require_partition(
+    views: dict[Any, Array], columns: Columns, parameter: str, optional: Array | None
+) -> None:
     uses = np.zeros(len(columns.feature_positions), dtype=int)
-    for positions in views.values():
+    for name, positions in views.items():
+        if not len(positions):
+            raise ValueError(f"{parameter}: {name!r} has no feature.")
         np.add.at(uses, positions, 1)
-    for faulty, fault in ((uses == 0, "in no view"), (uses > 1, "listed more than once")):
+    if optional is not None:
+        uses[optional] = np.maximum(uses[optional], 1)
+    for faulty, fault in (
+        (uses == 0, "in no view" if parameter == "views" else "in no group"),
+        (uses > 1, "listed more than once"),
+    ):
         if faulty.any():
             raise ValueError(
-                "Every feature must be in exactly one of the views; "
+                f"Every feature must be listed exactly once in {parameter}; "
                 f"{fault}: {listed(columns.feature_names[faulty])}."
             )

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.utils import check_array
 
 from polytask._data.labels import Coding
-from polytask._numerics.design import Design
 from polytask._parameters import check_number, listed
 from polytask._typing import Array
 
@@ -29,32 +28,20 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def class_factors(
-    class_weight: Any, coding: Coding, design: Design, y: Array, weights: Array
-) -> Array:
-    """The weight of each row's class, n x k, or n x 1 for one multi-class target."""
+def class_factors(class_weight: Any, coding: Coding, totals: Array) -> Array:
+    """The weight of each class, from the sample weights' totals by owner and class."""
     if isinstance(class_weight, Mapping):
-        by_class = _given_weights(class_weight, coding)
-        if coding.classes is not None:
-            return ((y > 0) @ by_class)[:, None]
-        return np.where(y > 0, by_class[:, 1], by_class[:, 0])
+        return np.broadcast_to(_given_weights(class_weight, coding), totals.shape)
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
         raise ValueError(
             f"class_weight must be None, 'balanced' or a dict by label; got {class_weight!r}."
         )
-    negative, positive = (
-        design.by_row(design.task_sums(weights * side)) for side in (y < 0, y > 0)
-    )
-    if coding.classes is not None:
-        own, n_classes = (y > 0) @ positive.T, len(coding.classes)
-        total = positive.sum()
-    else:
-        own, n_classes, total = np.where(y > 0, positive, negative), 2, negative + positive
-    return np.divide(total, n_classes * own, out=np.zeros_like(own), where=own > 0)
+    even = totals.mean(axis=1, keepdims=True)
+    return np.divide(even, totals, out=np.zeros_like(totals), where=totals > 0)
 
 
 def _given_weights(class_weight: Mapping[Any, float], coding: Coding) -> Array:
-    labels = coding.pairs if coding.classes is None else coding.classes
+    labels = coding.labels
     assert labels is not None
     present = labels.ravel().tolist()
     strange = [label for label in class_weight if label not in present]

@@ -22,9 +22,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polytask._dask import is_dask
 from polytask._data.schema import Schema
+from polytask._data.source import RowSource
 from polytask._data.table import Table, read_table, task_positions
-from polytask._data.training import TrainingData, read_training_data
+from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_views
+from polytask._estimators import notices
 from polytask._estimators.protocol import (
     Fitter,
     Multiples,
@@ -36,14 +38,20 @@ from polytask._estimators.protocol import (
 )
 from polytask._numerics.batched import row_dots
 from polytask._numerics.threads import blas_threads
-from polytask._parameters import check_count, check_flag, check_number, named, plural
+from polytask._parameters import check_count, check_flag, check_number
 from polytask._solvers.loop import Result, Settings
 from polytask._state import stored
+from polytask._summary.errors import error_measure, sums_to_score
 from polytask._summary.reading import Recipe
+from polytask._summary.source import SumsSource
 from polytask._summary.summary import Summary, read_sums
 from polytask._summary.sums import Sums
-from polytask._summary.training import summarized_training_data
 from polytask._typing import Array, Matrix
+
+_DATA_OPTIONS = (
+    *("feature_names", "views", "covariates", "fit_intercept", "standardize"),
+    *("class_weight", "pos_label", "task_weight", "pool_intercepts"),
+)
 
 
 @stored(
@@ -105,10 +113,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         if not isinstance(summary, Summary):
             raise TypeError(f"fit_summary needs a polytask.Summary; got {type(summary).__name__}.")
         self._check_parameters()
-        self._require_sums_suffice()
-        summary._sums.require_task_column(self.task_column)
         with blas_threads(self._threads):
-            return self._fit_data(self._read_sums(summary._sums))
+            return self._fit_data(self._read_sums(summary.__polytask_sums__()))
 
     @property
     def feature_importances_(self) -> Array:
@@ -139,6 +145,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
             schema=lambda: self._schema,
             read=self._read_new,
             new_rows=self._new_rows,
+            squared_error=self._squared_error,
             scale=lambda: getattr(self, "_scale", None),
         )
 
@@ -172,12 +179,9 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
         """n x T scores or, given each row's task position (−1 if unseen), n x 1."""
-        coef, intercept = self.coef_, self.intercept_
         if tasks is None:
-            return features @ coef.T + intercept
-        if (tasks < 0).any():
-            mean_coef, mean_intercept = self._mean_model()
-            coef, intercept = np.vstack([coef, mean_coef]), np.append(intercept, mean_intercept)
+            return features @ self.coef_.T + self.intercept_
+        coef, intercept = self._linear_models(tasks)
         return (own_task_products(features, coef, tasks) + intercept[tasks])[:, None]
 
     def _accepts_unseen(self) -> bool:
@@ -189,14 +193,16 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _notices(self, data: TrainingData) -> list[Warning]:
         """What the user should know of the fit that has just been stored."""
-        constant = data.tasks[~data.solved]
-        if not len(constant):
-            return []
-        has, gets = plural(len(constant), "has", "have"), plural(len(constant), "gets", "get")
-        message = (
-            f"{named('Task', constant)} {has} one class only, and {gets} a constant predictor."
-        )
-        return [UserWarning(message)]
+        found, problem = notices.one_class_tasks(data), data.problem
+        if not (hasattr(self, "coef_") and data.solved.any()):
+            return found
+        # Only a model that draws the intercepts together can keep a task of one class.
+        is_pooled = data.pooling or self._data_options().get("keep_one_class")
+        if problem.is_long and problem.fit_intercept and not is_pooled:
+            found += notices.confounded_features(data)
+        if self.get_params(deep=False).get("standardize") is False:
+            found += notices.unequal_scales(data, self.coef_)
+        return found
 
     def _grid(self) -> dict[str, Sequence[float]]:
         """The multiples to try for each strength that is left at None."""
@@ -209,22 +215,16 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         if is_dask(X, y, sample_weight):
             sums = read_sums(self._summary_recipe(X), X, y, sample_weight)
             return self._read_sums(sums, **options)
-        return read_training_data(
-            X,
-            y,
-            sample_weight,
-            task_column=self.task_column,
-            threads=self._threads or 1,
-            **self._data_options() | options,
-        )
+        source = RowSource(X, y, sample_weight, self.task_column, self._threads or 1)
+        return training_data(source, **self._data_options() | options)
 
     def _read_sums(self, sums: Sums, **options: Any) -> TrainingData:
-        return summarized_training_data(sums, **self._data_options() | options)
+        self._require_sums_suffice()
+        sums.require_task_column(self.task_column)
+        return training_data(SumsSource(sums), **self._data_options() | options)
 
     def _data_options(self) -> dict[str, Any]:
-        names = ("fit_intercept", "standardize", "views", "covariates", "class_weight", "pos_label")
-        names += ("feature_names",)
-        options = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        options = {name: getattr(self, name) for name in _DATA_OPTIONS if hasattr(self, name)}
         return options | {"classify": is_classifier(self)}
 
     def _summary_recipe(self, X: Any) -> Recipe:
@@ -256,7 +256,6 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
                     f"{type(self).__name__} has a fit of its own, which needs rows, but a search "
                     "on Dask input has only sums over them. Search on rows in memory."
                 )
-            X.require_task_column(self.task_column)
             prepared = self._prepare(self._read_sums(X))
         elif not has_own_fit:
             prepared = self._prepare(self._read(X, y, sample_weight))
@@ -266,14 +265,14 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         rows = (X, y) if has_own_fit else ()
 
         def serve(request: Request) -> None:
-            vars(self)["_request"] = request
+            self.__dict__["_request"] = request
             try:
                 if prepared is None:
                     self.fit(*rows, **weights)
                 else:
                     self._serve(request, prepared)
             finally:
-                del vars(self)["_request"]
+                del self.__dict__["_request"]
 
         return Fitter(serve, self._strengths, self._notices, prepared)
 
@@ -292,7 +291,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         return self
 
     def _prepare(self, data: TrainingData) -> Prepared:
-        return Prepared(data, self._precompute(data))
+        return Prepared(data, self._precompute(data), self._precompute)
 
     def _fit_prepared(self, prepared: Prepared, multiples: Multiples, state: Any) -> Result:
         """Solve and set every fitted attribute. It warns of nothing: see `_warn`."""
@@ -336,7 +335,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
             message = (
                 f"{type(self).__name__} stopped after {result.n_iter} iterations with a relative "
                 f"{measure} of {result.relative_error:.3g}, above tol={self.tol:.3g}. "
-                + self._advice()
+                + (result.obstacle.value if result.obstacle else self._advice())
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
@@ -385,17 +384,30 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
     def _scores(self, X: Any) -> tuple[Array, Array | None]:
         """n x k scores and, in the long layout, each row's position in `tasks_`."""
         table = self._read_new(X)
-        tasks = self._task_positions(table)
+        tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
         return self._task_scores(table.features, tasks), tasks
 
-    def _task_positions(self, table: Table) -> Array | None:
-        if table.task_ids is None:
-            return None
-        return task_positions(table.task_ids, self.tasks_, None if self._accepts_unseen() else "X")
+    def _task_positions(self, ids: Array) -> Array:
+        return task_positions(ids, self.tasks_, None if self._accepts_unseen() else "X")
+
+    def _linear_models(self, tasks: Array) -> tuple[Array, Array]:
+        """Coefficients and intercepts that these positions index, −1 included."""
+        if not (tasks < 0).any():
+            return self.coef_, self.intercept_
+        coef, intercept = self._mean_model()
+        return np.vstack([self.coef_, coef]), np.append(self.intercept_, intercept)
+
+    def _squared_error(self, X: Any, y: Any, sample_weight: Any) -> float:
+        schema, tasks = self._schema, np.arange(len(self.tasks_))
+        sums = sums_to_score(schema, X, y, sample_weight)
+        if schema.is_long:
+            tasks, schema = self._task_positions(sums.owners), replace(schema, tasks=sums.owners)
+        coef, intercept = self._linear_models(tasks)
+        return error_measure(sums, schema)(coef[tasks], intercept[tasks])
 
     def _new_rows(self, X: Any) -> NewRows:
         table = self._read_new(X)
-        tasks = self._task_positions(table)
+        tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
         scores = self._overridden_scores(X) or partial(self._task_scores, table.features, tasks)
         return NewRows(table, tasks, scores, partial(self._row_thresholds, tasks))
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from polytask._data.problem import RowProblem
 from polytask._data.scaling import scale_features
 from polytask._data.training import TrainingData
 from polytask._estimators.base import Multiples, Prepared, Strengths, own_task_products
@@ -83,8 +82,7 @@ class IteM2Classifier(TaskClassifier):
         check_number("label_weight", self.label_weight, optional=True)
 
     def _precompute(self, data: TrainingData) -> Graphs:
-        assert isinstance(data.problem, RowProblem)
-        return Graphs(data.problem, list(data.views.values()))
+        return Graphs(data.problem.require_rows(), list(data.views.values()))
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         # The graphs are normalised, so neither default depends on the data's scale.

@@ -114,7 +114,7 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
             self.classes_ = data.tasks
         else:
             self.classes_ = pairs[0, :1] if pairs[0, 0] == pairs[0, 1] else pairs[0]
-        vars(self).pop("_flipped", None)
+        self.__dict__.pop("_flipped", None)
         if self.sort_classes and data.schema.coding.unsorted.any():
             self._flipped = data.schema.coding.unsorted
             self.classes_ = np.sort(self.classes_)

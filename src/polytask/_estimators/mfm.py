@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import is_classifier
 
-from polytask._data.problem import RowProblem
 from polytask._data.training import TrainingData
 from polytask._estimators.base import (
     Multiples,
@@ -61,9 +60,8 @@ class _MFM(TaskEstimator):
         )
 
     def _precompute(self, data: TrainingData) -> Features:
-        assert isinstance(data.problem, RowProblem)
         views, loss = list(data.views.values()), LOSSES[self.loss]
-        rows = data.problem.labeled
+        rows = data.problem.require_rows().labeled
         return Features(rows, data.shifts, views, self.rank, loss, self.penalty == "l21")
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:

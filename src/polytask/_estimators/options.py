@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from polytask._data.training import TrainingData
 from polytask._estimators.base import TaskEstimator
 from polytask._parameters import check_choice, check_number
+from polytask._state import stored
 
 
+@stored(optional=("pool_intercepts_", "pooling"), pooling="_pooling")
 @dataclass(kw_only=True, eq=False, repr=False)
 class StudyOptions(TaskEstimator):
     """For AGILE, whose rows all count alike. The data layer applies all but `covariates`."""
@@ -22,6 +25,11 @@ class StudyOptions(TaskEstimator):
         if not isinstance(self.pool_intercepts, bool | np.bool_):
             check_number("pool_intercepts", self.pool_intercepts, zero=True)
         check_choice("unseen", self.unseen, ("error", "mean"))
+
+    def _describe_data(self, data: TrainingData) -> None:
+        super()._describe_data(data)
+        self._pooling = data.pooling
+        self.pool_intercepts_ = data.pooling.weight if data.pooling else 0.0
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

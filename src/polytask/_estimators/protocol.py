@@ -6,6 +6,7 @@ reuses work without knowing the model.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -28,6 +29,13 @@ class Prepared:
 
     data: TrainingData
     work: Any
+    precompute: Callable[[TrainingData], Any]
+
+    @cached_property
+    def unpooled(self) -> "Prepared":
+        """Without the extra rows of `pool_intercepts`, for defaults that come from `work`."""
+        data = self.data.unpooled
+        return self if data is None else Prepared(data, self.precompute(data), self.precompute)
 
 
 @dataclass(eq=False)
@@ -117,6 +125,8 @@ class Steps:
     schema: Callable[[], Schema]
     read: Callable[[Any], Table]  # X, checked against the training columns.
     new_rows: Callable[[Any], NewRows]
+    # (X, y, sample_weight), in memory or Dask's: what a search on sums minimises.
+    squared_error: Callable[[Any, Any, Any], float]
     scale: Callable[[], Array | None]  # What the features of `components_` were divided by.
 
 

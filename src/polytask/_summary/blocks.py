@@ -26,14 +26,15 @@ class Block:
     def select(self, keys: Iterable[Key]) -> "Block":
         """With these targets. A label that these rows never had is 0 in all of them."""
         keys = tuple(keys)
-        if keys == self.keys:
-            return self
+        return self if keys == self.keys else Block(keys, self.moments_for(keys))
+
+    def moments_for(self, keys: Sequence[Key]) -> Moments:
         position_of = {key: position for position, key in enumerate(self.keys)}
         positions = np.array([position_of.get(key, -1) for key in keys], dtype=np.intp)
-        old = self.moments
-        y_mean, xy, yy = old.y_mean[positions], old.xy[positions], old.yy[positions]
-        y_mean[positions < 0] = xy[positions < 0] = yy[positions < 0] = 0.0
-        return Block(keys, replace(old, y_mean=y_mean, xy=xy, yy=yy))
+        moments = self.moments.select(positions)
+        for values in (moments.y_mean, moments.y_rest, moments.xy, moments.yy):
+            values[positions < 0] = 0.0  # type: ignore[index]
+        return moments
 
 
 # No owner is in two of the blocks.
@@ -85,7 +86,7 @@ def stack(blocks: Blocks, keys: Sequence[Key], n_features: int) -> Moments:
     chosen = [block_of.get(owner, nothing) for owner, _ in keys]
     if len(set(chosen)) == 1:
         return chosen[0].select(keys).moments
-    parts = [vars(block.select([key]).moments) for block, key in zip(chosen, keys, strict=True)]
+    parts = [vars(block.moments_for([key])) for block, key in zip(chosen, keys, strict=True)]
     return Moments(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 

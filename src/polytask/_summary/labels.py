@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from pandas import factorize
 
 from polytask._data.labels import Coding, Targets, learn_coding
 from polytask._data.training import task_ids
@@ -28,11 +29,15 @@ class Labels:
         return any(isinstance(label, str) for column in self.seen or () for label in column)
 
     def __add__(self, other: "Labels") -> "Labels":
-        if self.names != other.names and len(self.names + other.names) > 2:
+        # A single column without a name may be anything.
+        names = self.names if self.names != (0,) else other.names
+        if len(self.names) != len(other.names) or other.names not in (names, (0,)):
+            remedy = "Give a task without labels as a column of NaN."
+            if len(self.names + other.names) == 2:
+                remedy = "If both are one target, give it one name."
             raise ValueError(
                 "Summaries need the same columns of y, in the same order; got "
-                f"{listed(self.names)} against {listed(other.names)}. "
-                "Give a task without labels as a column of NaN."
+                f"{listed(self.names)} against {listed(other.names)}. {remedy}"
             )
         dtypes = [labels.dtype for labels in (self, other) if labels.dtype]
         if len(dtypes) == 2 and self.is_text != other.is_text and len(self.names) == 1:
@@ -44,7 +49,7 @@ class Labels:
         elif self.is_text or other.is_text:
             raise ValueError("y is text in some rows and numbers in others.")
         dtype = np.result_type(*dtypes).name if dtypes else None
-        return Labels(self.names, seen, dtype, self.declared or other.declared).within_limits()
+        return Labels(names, seen, dtype, self.declared or other.declared).within_limits()
 
     def within_limits(self) -> "Labels":
         most = max(map(len, self.seen or [()]))
@@ -92,8 +97,6 @@ def read_labels(
         dtype = values.dtype.name if values.dtype.kind in "biuf" else "object"
     if classify is False:
         return Labels(names, None, dtype, declared=False), None
-
-    from pandas import factorize  # Slow to import.
 
     codes, seen = np.full(targets.values.shape, -1, dtype=np.int32), []
     for j, known in enumerate(targets.known.T):

@@ -1,21 +1,18 @@
 """Rows in memory, turned into sums: the work that is done once for each partition."""
 
-import operator
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from polytask._data.labels import Coding, read_targets
-from polytask._data.moments import Moments
-from polytask._data.table import Table, _as_task_ids, read_table
-from polytask._data.training import group_rows, require_matching
+from polytask._data.moments import Moments, moments_of
+from polytask._data.source import require_matching
+from polytask._data.table import Table, as_task_ids, group_rows, read_table
 from polytask._data.weights import read_sample_weight
 from polytask._summary.blocks import Block, Blocks, merge
 from polytask._summary.labels import read_labels
-from polytask._summary.picked_rows import RowPicker
 from polytask._summary.sums import MAX_BYTES, Sums, require_room
 from polytask._typing import Array, Matrix
 
@@ -44,9 +41,8 @@ class Partition:
         self._weight = read_sample_weight(sample_weight, len(targets.values))
         if not self._weight.all():  # No sum will show a fault in these rows.
             self._require_finite(self._table.features[self._weight == 0])
-        self.order, starts, ids = _group_rows(self._table.task_ids, self._weight)
+        self.order, starts, ids = group_rows(self._table.task_ids, self._weight)
         self._ids = None if ids is None else ids.tolist()
-        self._picker = RowPicker(self._table.features, self._table.columns)
         # From here on, a row is a position in `order`.
         self.group = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         targets = targets.select(self.order)
@@ -103,47 +99,40 @@ class Partition:
         seen = self._labels.seen if with_labels else None
         classes = [(j, code) for j in js for code in range(len(seen[j]))] if seen else []
         keys = [(j, None) for j in js] + [(j, seen[j][code]) for j, code in classes if seen]
-        blocks = []
-        for own in np.split(rows, np.flatnonzero(np.diff(self.group[rows])) + 1):
-            if not len(own):
-                continue
-            stretches = (own[i : i + _STRETCH_ROWS] for i in range(0, len(own), _STRETCH_ROWS))
-            moments = reduce(operator.add, (self._moments(s, js, classes) for s in stretches))
-            if self._ids is not None:
-                keys = [(self._ids[self.group[own[0]]], label) for _, label in keys]
-            blocks.append(Block(tuple(keys), moments))
-        return tuple(blocks)
+        by_group: dict[int, Moments] = {}
+        for start in range(0, len(rows), _STRETCH_ROWS):
+            stretch = rows[start : start + _STRETCH_ROWS]
+            starts = np.flatnonzero(np.diff(self.group[stretch], prepend=-1, append=-1))
+            moments, k = self._moments(stretch, starts, js, classes), len(keys)
+            for i, group in enumerate(self.group[stretch[starts[:-1]]].tolist()):
+                own = moments.select(slice(i * k, (i + 1) * k), slice(i, i + 1))
+                by_group[group] = by_group[group] + own if group in by_group else own
+        if self._ids is None:
+            return tuple(Block(tuple(keys), moments) for moments in by_group.values())
+        return tuple(
+            Block(tuple((self._ids[group], label) for _, label in keys), moments)
+            for group, moments in by_group.items()
+        )
 
-    def _moments(self, rows: Array, js: list[int], classes: list[tuple[int, int]]) -> Moments:
+    def _moments(
+        self, rows: Array, starts: Array, js: list[int], classes: list[tuple[int, int]]
+    ) -> Moments:
         y = self._numbers[rows][:, js]
         if classes and self.codes is not None:
             columns, codes = np.transpose(classes)
             y = np.hstack([y, self.codes[rows][:, columns] == codes])
-        in_x = self.order[rows]
+        in_x, matrix = self.order[rows], self._table.features
+        skipped = self._table.columns.task_position if _is_plain(self._X) else None
         with np.errstate(invalid="ignore", over="ignore"):
-            moments = self._picker.moments(in_x, self._weight[in_x], y)
-        if not np.isfinite(moments.xx[0].diagonal()).all():
-            self._require_finite(self._table.features[in_x])
+            moments = moments_of(matrix, in_x, starts, self._weight[in_x], y, skipped)
+        if not np.isfinite(moments.variances).all():
+            self._require_finite(matrix[in_x])
             raise ValueError("The squares of X overflowed. Rescale X.")
         return moments
 
     def _require_finite(self, rows: Matrix) -> None:
         if _is_plain(self._X):  # Any other X has been checked.
             read_table(rows, self._recipe.task_column)
-
-
-def _group_rows(ids: Array | None, weight: Array) -> tuple[Array, Array, Array | None]:
-    """As `group_rows`, by a radix sort where the ids are whole numbers close together."""
-    if ids is None or ids.dtype != np.int64 or not weight.all():
-        return group_rows(ids, weight)
-    lowest = int(ids.min())
-    if int(ids.max()) - lowest >= 2**16:
-        return group_rows(ids, weight)
-    offsets = ids - lowest
-    sizes = np.bincount(offsets)
-    present = np.flatnonzero(sizes)
-    starts = np.append(0, np.cumsum(sizes[present]))
-    return np.argsort(offsets.astype(np.uint16), kind="stable"), starts, present + lowest
 
 
 def _is_plain(X: Any) -> bool:
@@ -159,4 +148,4 @@ def _read_in_place(X: Any, task_column: str | int | None) -> Table:
         return read_table(X, task_column)
     columns = read_table(X[:1], task_column).columns
     at = columns.task_position
-    return Table(columns, X, None if at is None else _as_task_ids(X[:, at].copy()))
+    return Table(columns, X, None if at is None else as_task_ids(X[:, at].copy()))

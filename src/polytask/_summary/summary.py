@@ -62,6 +62,9 @@ class Summary:
         require_room(len(sums.blocks), sums.n_features, MAX_BYTES)
         return Summary(sums)
 
+    def __polytask_sums__(self) -> Sums:
+        return self._sums
+
     def __radd__(self, other: int) -> "Summary":
         """`sum` starts from 0."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
@@ -90,6 +93,6 @@ class Summary:
 def read_sums(recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> Sums:
     if not is_dask(X, y, sample_weight):
         return Partition(recipe, X, y, sample_weight).sums()
-    from polytask._dask.sums import summarize
+    from polytask._summary.partitioned import summarize
 
     return summarize(recipe, X, y, sample_weight)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polytask._data.table import Columns
-from polytask._parameters import listed
+from polytask._parameters import counted, listed
 from polytask._state import record
 from polytask._summary.blocks import Blocks, keep_keys, merge
 from polytask._summary.labels import Labels
@@ -76,7 +76,7 @@ class Sums:
         self._require_alike(other)
         labels, by_class = self.labels + other.labels, self.by_class and other.by_class
         left, right = (
-            side.labeled if by_class else {None: side._for(labels).all_classes()}
+            side.labeled if by_class else {None: _for_labels(side, labels)}
             for side in (self, other)
         )
         labeled = {key: merge(left.get(key, ()), right.get(key, ())) for key in left | right}
@@ -86,12 +86,6 @@ class Sums:
     def __sizeof__(self) -> int:
         """Dask places and spills results by their size."""
         return sum(block.moments.xx.nbytes + block.moments.xy.nbytes for block in self.blocks)
-
-    def _for(self, labels: Labels) -> "Sums":
-        """Without the targets of classes, once y has proved to be none."""
-        if labels.seen is not None or self.labels.seen is None:
-            return self
-        return replace(self, labeled={None: keep_keys(self.all_classes(), lambda k: k[1] is None)})
 
     def _require_alike(self, other: "Sums") -> None:
         mine, theirs = self.columns, other.columns
@@ -107,9 +101,16 @@ class Sums:
             )
 
 
+def _for_labels(sums: Sums, labels: Labels) -> Blocks:
+    """The labelled rows; without the targets of classes, once y has proved to be none."""
+    if labels.seen is not None or sums.labels.seen is None:
+        return sums.all_classes()
+    return keep_keys(sums.all_classes(), lambda key: key[1] is None)
+
+
 def column_difference(first: Columns, second: Columns) -> str:
     if first.count != second.count:
-        return f"one has {first.count} columns and the other {second.count}"
+        return f"one has {counted(first.count, 'column')} and the other {second.count}"
     if first.names == second.names:
         return f"the task column is at {first.task_position} and at {second.task_position}"
     if first.names is None or second.names is None:

@@ -1,4 +1,4 @@
-"""One pass over Dask partitions that leaves only their sums."""
+"""One pass over Dask partitions that leaves only their sums. Importing it imports Dask."""
 
 from collections.abc import Callable
 from dataclasses import replace
