@@ -4,15 +4,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 from scipy.io import savemat
-from sklearn.feature_extraction.text import TfidfTransformer
 from support.files import cell
 
 import polytask
-from polytask.cli._models import NAMES
+from polytask.cli._options import MODEL_NAMES
 from polytask.io import read
-from polytask.io._filler import Filler
 from polytask.model_selection import _search
 from polytask.model_selection._candidates import plan_search
 
@@ -74,7 +71,7 @@ def test_empty_cells_get_the_training_mean(run, table):
     assert "'u' (1)" in empty.err
     assert empty.table.y[0] == pytest.approx(run("predict m mean.csv").table.y[0])
     table[:1].assign(sex="x").to_csv("new.csv", index=False)
-    assert "new categories" in run("predict m new.csv").err
+    assert "the new category 'x'" in run("predict m new.csv").err
 
 
 def test_a_held_out_row_does_not_move_its_folds_means(run, table):
@@ -129,15 +126,6 @@ def test_libsvm_with_fewer_or_more_features_at_predict(run):
         assert json.loads(run("evaluate m b.svm --json").out)["overall"]["f1_micro"] == 0.8
 
 
-def test_tfidf_is_scikit_learns_within_each_view():
-    counts = sparse.csr_array(np.random.default_rng(0).poisson(0.7, (12, 7)).astype(float))
-    filler = Filler(tfidf_views=np.repeat([0, 1], [3, 4])).fit(counts[:8])
-    expected = [TfidfTransformer().fit(v[:8]).transform(v) for v in (counts[:, :3], counts[:, 3:])]
-    np.testing.assert_allclose(
-        filler.transform(counts).toarray(), sparse.hstack(expected).toarray()
-    )
-
-
 @pytest.mark.parametrize("sites", ["{a,b}", "numeric"])
 def test_sparse_rows_with_tasks_and_categories(run, sites):
     header = f"@relation r\n@attribute x real\n@attribute c {{p,q}}\n@attribute t {sites}\n"
@@ -181,7 +169,7 @@ def test_a_model_saved_from_python(run, table):
     assert "Overall" in run("evaluate m a.csv --target y").out
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", MODEL_NAMES)
 def test_every_model_name(run, table, name, monkeypatch):
     # Tuning has tests of its own, and takes long for eighteen models.
     monkeypatch.setattr(_search, "plan_search", lambda model, _: plan_search(model, {}))

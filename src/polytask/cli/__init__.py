@@ -6,25 +6,10 @@ __all__ = ["main"]
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command, and exit with its status: 2 for a user's mistake."""
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):  # A name that the terminal cannot show is no failure.
-            stream.reconfigure(errors="backslashreplace")
+    """Run the command, and exit with its status: 2 for a user's mistake, and 1 for a bug."""
     try:
-        from polytask.cli._app import app  # Slow enough to be interrupted.
+        from polytask.cli._app import run
 
-        app(arguments, prog_name="polytask")
+        sys.exit(run(arguments))
     except KeyboardInterrupt:
         sys.exit(130)
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        _fail(f"{place}{error.strerror}." if error.strerror else str(error))
-    except MemoryError:
-        _fail("There is not enough memory for these data.")
-    except (ValueError, ImportError) as error:
-        _fail(str(error))
-
-
-def _fail(message: str) -> None:
-    print(f"Error: {message}", file=sys.stderr)
-    sys.exit(2)

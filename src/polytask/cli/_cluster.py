@@ -1,24 +1,24 @@
 """Work on a Dask cluster. Parquet data stay there; other files are read here."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import pandas as pd
 
+from polytask import InputError, io
+from polytask._estimators.protocol import schema_of
+from polytask._files import import_extra, is_parquet
 from polytask._parameters import check_count, listed
+from polytask.cli._messages import tell, working
 from polytask.cli._options import Cluster, FileOptions, Roles
-from polytask.cli._training import MAX_CLASSES, Training, prepare, reading_options, require_target
-from polytask.io._bytes import import_extra, library_errors
-from polytask.io._formats import is_parquet
-from polytask.io._names import tidy
-from polytask.io._parquet import frame_source
-from polytask.io._read import read_sources
-from polytask.io._source import Source
+from polytask.cli._targets import MAX_CLASSES
+from polytask.cli._training import Training, prepare, read_labelled
 
 _SAMPLE_ROWS = 1000
 _CONNECT_SECONDS = 10
@@ -30,7 +30,7 @@ def connected(cluster: Cluster) -> Iterator[None]:
         yield
         return
     if cluster.workers is not None and cluster.scheduler is not None:
-        raise ValueError("Give --workers or --scheduler, not both.")
+        raise InputError("Give --workers or --scheduler, not both.")
     distributed = import_extra("distributed", "dask")
     with ExitStack() as stack:
         address = cluster.scheduler
@@ -45,53 +45,44 @@ def connected(cluster: Cluster) -> Iterator[None]:
                 silence_logs=logging.CRITICAL,
             )
             address = stack.enter_context(local)
-        stack.enter_context(distributed.Client(address, timeout=_CONNECT_SECONDS))
+        try:
+            stack.enter_context(distributed.Client(address, timeout=_CONNECT_SECONDS))
+        except ValueError as error:
+            raise InputError(f"--scheduler: {error}") from error
         stack.enter_context(joblib.parallel_config(backend="dask"))
         yield
 
 
-def stays_on_cluster(paths: list[Path], files: FileOptions, cluster: Cluster) -> bool:
-    return cluster.wanted and all(map(is_parquet, paths)) and (len(paths) == 1 or files.stack)
+def stays_on_cluster(paths: Sequence[Path], files: FileOptions, cluster: Cluster) -> bool:
+    as_they_are = not files.transpose and (len(paths) == 1 or files.stack)
+    return cluster.wanted and all(map(is_parquet, paths)) and as_they_are
 
 
-def _lazy_frame(paths: list[Path]) -> Any:
+def _lazy_frame(paths: Sequence[Path]) -> Any:
     frames = import_extra("dask.dataframe", "dask")
-    for path in paths:
-        path.stat()
-    try:
-        with library_errors("Parquet"):
-            frame = frames.concat([frames.read_parquet(str(path.resolve())) for path in paths])
-    except ValueError as error:
-        raise ValueError(f"{paths[0]}: {error}") from error
-    if not len(frame.columns):
-        raise ValueError(f"{paths[0]} holds no Parquet file.")
-    frame = frame if frame.index.name is None else frame.reset_index()
-    untidy = {name: tidy(name) for name in frame.columns if tidy(name) != name}
-    return frame.rename(columns=untidy) if untidy else frame
+    frame = frames.concat([frames.read_parquet(str(path.resolve())) for path in paths])
+    return frame if frame.index.name is None else frame.reset_index()
 
 
-def _source(part: pd.DataFrame, name: str) -> Source:
-    return replace(frame_source(part), file=name)
-
-
-def lazy_training(paths: list[Path], roles: Roles, files: FileOptions) -> Training:
+def lazy_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Training:
     """The first rows give the columns their roles, and one look at the targets gives the kind."""
     frame = _lazy_frame(paths)
     parts = (part.head(_SAMPLE_ROWS, compute=False).compute() for part in frame.partitions)
     sample = next((part for part in parts if len(part)), None)
     if sample is None:
-        raise ValueError(f"{paths[0]}: There are no rows of data.")
-    read = read_sources([_source(sample, str(paths[0]))], reading_options(roles, files))
-    require_target(read)
-    layout = read._layout
+        raise InputError(f"{paths[0]}: There are no rows of data.")
+    read = read_labelled({str(paths[0]): sample}, roles, files)
+    layout = read.layout
     text = [name for name in layout.features if name in layout.categorical]
     if text or roles.tfidf:
-        raise ValueError(
+        raise InputError(
             f"{listed(text) or '--tfidf'}: rows that stay on a cluster are not encoded or weighed. "
             "Give numeric features, or leave out --workers and --scheduler."
         )
+    tell(read.notices)
     y = frame[list(layout.targets)]
-    labels = y.map_partitions(_distinct_values, meta=y._meta.astype(object)).compute()
+    with working("Reading the targets"):
+        labels = y.map_partitions(_distinct_values, meta=dict.fromkeys(y.columns, object)).compute()
     training = prepare(read, labels, paths, roles)
     data = replace(
         training.data,
@@ -100,7 +91,7 @@ def lazy_training(paths: list[Path], roles: Roles, files: FileOptions) -> Traini
         groups=frame[layout.group] if layout.group else None,
     )
     n_tasks = max(training.n_tasks, 2 if layout.task else 1)  # The sample may show only one.
-    return replace(training, data=data, filler=None, n_tasks=n_tasks, notices=list(read.notices))
+    return replace(training, data=data, on_cluster=True, n_tasks=n_tasks)
 
 
 def _distinct_values(part: pd.DataFrame) -> pd.DataFrame:
@@ -111,7 +102,16 @@ def _distinct_values(part: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(values, dtype=object) for name, values in shown.items()})
 
 
-def over_partitions(paths: list[Path], work: Callable[[list[Source]], Any]) -> Iterator[Any]:
+def encoder_for(layout: io.Layout, model: Any) -> io.FileEncoder:
+    """One that knows all of the model's tasks, which the first rows need not have shown."""
+    tasks = schema_of(model).tasks
+    frame = pd.DataFrame(np.zeros((len(tasks), len(layout.features))), columns=layout.features)
+    return io.FileEncoder(layout).fit(
+        frame.assign(**{layout.task: tasks}) if layout.task else frame
+    )
+
+
+def over_partitions(paths: Sequence[Path], work: Callable[[Any], Any]) -> Iterator[Any]:
     """The result for each partition that has rows, in order. Few are held at a time."""
     client = import_extra("distributed", "dask").get_client()
     delayed = import_extra("dask", "dask").delayed
@@ -126,5 +126,5 @@ def over_partitions(paths: list[Path], work: Callable[[list[Source]], Any]) -> I
         yield from (result for result in results if result is not None)
 
 
-def _on_partition(work: Callable[[list[Source]], Any], part: pd.DataFrame, name: str) -> Any:
-    return work([_source(part, name)]) if len(part) else None
+def _on_partition(work: Callable[[Any], Any], part: pd.DataFrame, name: str) -> Any:
+    return work({name: part}) if len(part) else None

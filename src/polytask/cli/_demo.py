@@ -1,7 +1,6 @@
 """`polytask demo`."""
 
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 
@@ -9,19 +8,14 @@ import polytask
 from polytask import metrics
 from polytask.cli import _output
 from polytask.cli._fit import certificate, selection
-from polytask.cli._options import option
+from polytask.cli._messages import working
 from polytask.datasets import load_multiview_digits
 
 _HIDDEN = 0.9
 _FOLDS = 3
 
 
-def demo(
-    out: Annotated[
-        Path, option("--out", "DIR", "Where to write; polytask-demo if not given.")
-    ] = Path("polytask-demo"),
-) -> None:
-    """Fit AGILE and cASO to handwritten digits with few labels, and write a report."""
+def demo(out: Path) -> None:
     from polytask.report import fit_report, verdict  # Loads the plotting library.
 
     out.mkdir(parents=True, exist_ok=True)
@@ -38,29 +32,27 @@ def demo(
         "AGILE": polytask.AGILEClassifier(views=data.views, standardize=True),
         "cASO": polytask.CASOClassifier(standardize=True),
     }
-    verbose = int(_output.on_terminal())
     searches = {
-        name: polytask.MultiTaskSearchCV(estimator, cv=_FOLDS, n_jobs=-1, verbose=verbose)
+        name: polytask.MultiTaskSearchCV(estimator, cv=_FOLDS, n_jobs=-1, verbose=1)
         for name, estimator in estimators.items()
     }
-    with _output.warnings_as_notices():
-        for name, search in searches.items():
-            model = search.fit(data.X, data.y).best_estimator_
-            overall = metrics.evaluate(model, data.X[hidden], truth[hidden]).attrs["overall"]
-            scores = _output.scores_line({key: overall[key] for key in ("accuracy", "auc")})
-            print(f"\n{name}")
-            _output.print_facts({"Held-out": scores, "Fit": certificate(model)} | selection(model))
-            polytask.save(search, out / f"{name.lower()}.polytask")
-        comparison = polytask.compare(
-            {"AGILE": searches["AGILE"]}, {"digits": data}, n_repeats=3, n_jobs=-1, verbose=verbose
+    for name, search in searches.items():
+        model = search.fit(data.X, data.y).best_estimator_
+        overall = metrics.evaluate(model, data.X[hidden], truth[hidden]).attrs["overall"]
+        scores = _output.scores_line({key: overall[key] for key in ("accuracy", "auc")})
+        print(f"\n{name}")
+        _output.print_facts({"Held-out": scores, "Fit": certificate(model)} | selection(model))
+        polytask.save(search, out / f"{name.lower()}.polytask")
+    comparison = polytask.compare(
+        {"AGILE": searches["AGILE"]}, {"digits": data}, n_repeats=3, n_jobs=-1, verbose=1
+    )
+    with working("Drawing the report"):
+        page = fit_report(
+            searches["AGILE"],
+            data,
+            comparison=comparison,
+            name="AGILE",
+            title="Handwritten digits with few labels",
         )
-        with _output.working("Drawing the report"):
-            page = fit_report(
-                searches["AGILE"],
-                data,
-                comparison=comparison,
-                name="AGILE",
-                title="Handwritten digits with few labels",
-            )
-    _output.write_page(out / "report.html", page)
+    _output.write(out / "report.html", [page.encode()])
     print(f"\n{verdict(comparison)}\n\nReport: {(out / 'report.html').resolve()}")

@@ -1,41 +1,36 @@
 """`polytask evaluate`."""
 
 import json
-from copy import copy
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from polytask import metrics
-from polytask.cli import _options, _output
-from polytask.cli._options import Cluster, FileOptions, option
-from polytask.cli._saved import Saved, open_model
-from polytask.io._assemble import FileDataset
-from polytask.io._encoder import respelt
+from polytask import InputError, metrics
+from polytask._estimators.protocol import schema_of, steps_of
+from polytask._spelling import respelt
+from polytask.cli import _output
+from polytask.cli._options import Cluster, FileOptions
+from polytask.cli._saved import Batch, Saved, open_model
 
 
 def evaluate(
-    model: _options.Model,
-    data: _options.Data,
+    model: Path,
+    data: tuple[Path, ...],
     files: FileOptions,
     cluster: Cluster,
-    as_json: Annotated[bool, option("--json", None, "Print one JSON object.")] = False,
-    target: Annotated[
-        str | None, option("--target", "COL", "The target, if not named as in training.")
-    ] = None,
+    as_json: bool,
+    target: str | None,
 ) -> None:
-    """Score a model on data whose targets are known, by task and overall."""
-    saved = open_model(model, target)
-    parts = list(saved.apply(_scored, data, files, cluster, with_targets=True))
+    saved = open_model(model)
+    parts = list(saved.apply(_scored, data, files, cluster, with_targets=True, target=target))
     if not parts:
-        raise ValueError(f"{data[0]}: There are no rows of data.")
-    labels, scores, tasks = zip(*parts, strict=True)
-    # Only scores come back from a cluster, so the metrics get a model that already has them.
-    scored = copy(saved.estimator)
-    gathered = np.concatenate(scores), None if tasks[0] is None else np.concatenate(tasks)
-    scored._scores = lambda _: gathered
-    table = metrics.evaluate(scored, None, pd.concat(labels))
+        raise InputError(f"{data[0]}: There are no rows of data.")
+    labels, scores, _ = zip(*parts, strict=True)
+    stack = sparse.vstack if sparse.issparse(scores[0]) else pd.concat
+    table = metrics.evaluate(saved.estimator, stack(scores), pd.concat(labels))
     overall, skipped = table.attrs["overall"], table.attrs["skipped"]
     if as_json:
         result = {
@@ -51,10 +46,12 @@ def evaluate(
         print(f"Tasks left out, since the metric is undefined there: {', '.join(left_out)}")
 
 
-def _scored(saved: Saved, read: FileDataset) -> tuple[Any, ...]:
-    coding, labels = saved.estimator._coding, pd.DataFrame(read.y)
+def _scored(saved: Saved, batch: Batch) -> tuple[Any, ...]:
+    """Labels, scores and task ids: all that need come back from a cluster."""
+    estimator, labels = saved.estimator, pd.DataFrame(batch.read.y)
+    coding = schema_of(estimator).coding
     classes = coding.pairs if coding.classes is None else coding.classes
     if classes is not None:
         known = list(dict.fromkeys(classes.ravel().tolist()))
-        labels = pd.DataFrame({name: respelt(column, known) for name, column in labels.items()})
-    return labels, *saved.estimator._scores(saved.features(read))
+        labels = pd.DataFrame({name: respelt(own, known).tolist() for name, own in labels.items()})
+    return labels, batch.X, steps_of(estimator).read(batch.X).task_ids

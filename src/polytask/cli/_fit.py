@@ -1,95 +1,110 @@
 """`polytask fit`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import numpy as np
 from sklearn.pipeline import Pipeline
 
 import polytask
-from polytask._parameters import listed
-from polytask.cli import _options, _output
-from polytask.cli._cluster import connected, lazy_training, stays_on_cluster
-from polytask.cli._models import NAMES, model_name
-from polytask.cli._options import Cluster, FileOptions, Roles, option
+from polytask import InputError
+from polytask._estimators.protocol import final_estimator, schema_of
+from polytask._parameters import counted, listed
+from polytask._text import as_text
+from polytask.cli import _output
+from polytask.cli._cluster import connected, encoder_for, lazy_training, stays_on_cluster
+from polytask.cli._messages import tell, told, working
+from polytask.cli._models import (
+    Settings,
+    default_scoring,
+    model_name,
+    new_models,
+    read_settings,
+    rivals,
+    suggestions,
+    with_default_model,
+)
+from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._training import Training, read_training
-from polytask.io._model_file import final_estimator
-from polytask.io._source import as_text
 
 
 def fit(
-    data: _options.Data,
+    data: tuple[Path, ...],
     roles: Roles,
     files: FileOptions,
     cluster: Cluster,
-    out: Annotated[Path, option("--out", "MODEL", "Where to save the model.")],
-    model: Annotated[str | None, option("--model", "NAME", f"One of {', '.join(NAMES)}.")] = None,
-    settings: _options.Settings = None,
-    scoring: _options.Scoring = None,
-    report: _options.Report = None,
-    jobs: _options.Jobs = -1,
+    out: Path,
+    model: str | None,
+    settings: tuple[str, ...],
+    scoring: str | None,
+    report: Path | None,
+    jobs: int,
 ) -> None:
-    """Tune and fit a model, save it, and print its cross-validated scores."""
     _output.check_outputs([out, report], data)
-    name = None if model is None else model_name(model)
+    name, given = None if model is None else model_name(model), read_settings(settings)
     lazy = stays_on_cluster(data, files, cluster)
     if lazy and report is not None:
-        raise ValueError("--report needs the rows in memory. Leave out --workers and --scheduler.")
-    with connected(cluster), _output.warnings_as_notices() as warned:
-        with _output.working("Reading"):
-            training = (lazy_training if lazy else read_training)(data, roles, files)
-        _output.tell(training.notices)
-        name, reason = (name, "") if name else training.default_model()
-        if reason:
-            _output.tell([f"Fitting {name}, since {reason}. Choose another with --model."])
-        search = polytask.MultiTaskSearchCV(
-            training.models([name], settings)[name],
-            scoring=scoring and scoring.lower(),
-            n_jobs=jobs,
-            verbose=int(_output.on_terminal()),
-        )
-        search.fit(training.data.X, training.data.y, groups=training.data.groups)
-        estimator = final_estimator(search)
-        # Sparse matrices carry no names, and rows on a cluster were not searched for tasks.
-        estimator.feature_names_ = np.array(training.feature_names, dtype=object)
-        if training.data.task_column is not None:
-            training.encoder.tasks = estimator.tasks_.tolist()
-        polytask.save(Pipeline([("encode", training.encoder), ("search", search)]), out)
+        raise InputError("--report needs the rows in memory. Leave out --workers and --scheduler.")
+    with connected(cluster):
+        training = (lazy_training if lazy else read_training)(data, roles, files)
+
+        def tuned(name: str, reason: str = "") -> tuple[str, Any]:
+            if reason:
+                tell([f"Fitting {name}, since {reason}. Choose another with --model."])
+            return name, _search(name, training, given, scoring, jobs)
+
+        name, search = tuned(name) if name else with_default_model(tuned, training, given)
+        encoder = encoder_for(training.encoder.layout, search) if lazy else training.encoder
+        polytask.save(Pipeline([("encode", encoder), ("search", search)]), out)
         _output.print_facts(_summary(name, training, search) | {"Saved": str(out)})
-        _output.tell(_threshold_advice(search))
+        tell([*_threshold_advice(search), *suggestions(search, training, given)])
         if report is not None:
-            _report(report, name, training, search, warned)
+            _report(report, name, training, search)
+
+
+def _search(name: str, training: Training, given: Settings, scoring: str | None, jobs: int) -> Any:
+    model, data = new_models([name], training, given)[name], training.data
+    if scoring is None and not training.on_cluster:
+        scoring = default_scoring(model)
+    search = polytask.MultiTaskSearchCV(
+        model, scoring=scoring and scoring.lower(), n_jobs=jobs, verbose=1
+    )
+    return search.fit(data.X, data.y, groups=data.groups)
 
 
 def _summary(name: str, training: Training, search: Any) -> dict[str, str]:
-    estimator = final_estimator(search)
-    n_features = len(estimator.feature_names_)
-    rows = f"{training.data.X.shape[0]:,} rows, " if training.filler else ""
-    views = f" in {len(training.data.views)} views" if training.data.views else ""
-    tasks = f"{len(estimator.tasks_):,} task" + "s" * (len(estimator.tasks_) > 1)
-    facts = {"Data": f"{rows}{n_features:,} features{views}, {tasks}"}
-    facts["Target"] = f"{training.facts['Target']}: {_kind(estimator)}"
+    estimator, data = final_estimator(search), training.data
+    sizes = [
+        *([] if training.on_cluster else [counted(data.X.shape[0], "row")]),
+        counted(len(estimator.feature_names_), "feature")
+        + (f" in {counted(len(data.views), 'view')}" if data.views else ""),
+        counted(len(estimator.tasks_), "task"),
+    ]
+    facts = {"Data": ", ".join(sizes), "Target": f"{training.facts['Target']}: {_kind(estimator)}"}
     tuned = {key.rpartition("__")[2]: value for key, value in search.best_params_.items()}
     facts["Model"] = name + (f", tuned to {_output.scores_line(tuned)}" if tuned else "")
     facts["Fit"] = certificate(estimator)
-    facts |= selection(estimator)
+    if name not in ("hierarchical", "view_ridge"):  # They select nothing.
+        facts |= selection(estimator)
+    if data.views and hasattr(estimator, "view_importance_"):
+        shares = sorted(estimator.view_importance_.items(), key=lambda item: -item[1])
+        facts["Views' shares"] = ", ".join(f"{view} {share:.0%}" for view, share in shares)
     scores = getattr(search, "cv_metrics_", None) or {"mse": -search.best_score_}
-    facts["Cross-validated"] = (
-        f"{_output.scores_line(scores)} (the {search.n_splits_} folds that tuned it)"
-    )
-    return facts
+    folds = f"the {search.n_splits_} folds that tuned it" if tuned else f"{search.n_splits_} folds"
+    return facts | {"Cross-validated": f"{_output.scores_line(scores)} ({folds})"}
 
 
 def _threshold_advice(search: Any) -> list[str]:
-    """AUC ignores thresholds, so a model that ranks well may still miss most rare labels."""
+    """A model that ranks well may still miss most rare labels."""
     scores = getattr(search, "cv_metrics_", {})
-    if search.scoring_ != "auc" or not scores["f1_macro"] < scores["average_precision"] / 2:
-        return []
-    return ["Few positives pass the threshold of 0. To predict labels, use --scoring f1_macro."]
+    if search.scoring_ in ("auc", "log_loss") and (
+        scores["f1_macro"] < scores["average_precision"] / 2
+    ):
+        return ["Few positives pass the threshold of 0. To predict labels, use --scoring f1_macro."]
+    return []
 
 
 def _kind(estimator: Any) -> str:
-    coding = estimator._coding
+    coding = schema_of(estimator).coding
     if coding.classes is not None:
         return f"classification, {len(coding.classes)} classes, each positive in its own task"
     if coding.pairs is None:
@@ -100,40 +115,40 @@ def _kind(estimator: Any) -> str:
 
 def certificate(estimator: Any) -> str:
     state = "converged" if estimator.converged_ else "stopped short"
-    text = f"{state} after {estimator.n_iter_:,} iterations"
+    text = f"{state} after {counted(estimator.n_iter_, 'iteration')}"
     if hasattr(estimator, "dual_gap_") and estimator.objective_ > 0:
         text += f", duality gap {estimator.dual_gap_ / estimator.objective_:.1e} of the objective"
     return text
 
 
 def selection(estimator: Any) -> dict[str, str]:
-    facts = {}
-    if hasattr(estimator, "selected_features_"):
-        used = estimator.selected_features_
-        facts["Selected"] = f"{used.sum():,} of {len(used):,} features"
+    if not hasattr(estimator, "selected_features_"):
+        return {}
+    used = estimator.selected_features_
+    text = f"{used.sum():,} of {counted(len(used), 'feature')}"
     if hasattr(estimator, "outliers_"):
-        facts["Selected"] += (
+        pairs = counted(estimator.outliers_.size, "task-view pair")
+        text += (
             f", {estimator.shared_features_.sum():,} shared by all tasks; "
-            f"{estimator.outliers_.sum():,} of {estimator.outliers_.size:,} "
-            "task-view pairs outlying"
+            f"{estimator.outliers_.sum():,} of {pairs} outlying"
         )
     if hasattr(estimator, "components_"):
-        facts["Selected"] += f", in a shared subspace of dimension {len(estimator.components_)}"
-    return facts
+        text += f", in a shared subspace of dimension {len(estimator.components_)}"
+    return {"Selected": text}
 
 
-def _report(path: Path, name: str, training: Training, search: Any, warned: list[str]) -> None:
+def _report(path: Path, name: str, training: Training, search: Any) -> None:
     from polytask.report import fit_report, verdict  # Loads the plotting library.
 
-    notices = [*training.notices, *warned]
+    notices = told()
     comparison = polytask.compare(
-        {name: search},
+        {name: search} | new_models(rivals(name), training, {}),
         {"data": training.data},
         scoring=search.scoring_,
         n_jobs=search.n_jobs,
-        verbose=search.verbose,
+        verbose=1,
     )
-    with _output.working("Drawing the report"):
+    with working("Drawing the report"):
         page = fit_report(
             search,
             training.data,
@@ -142,5 +157,5 @@ def _report(path: Path, name: str, training: Training, search: Any, warned: list
             facts=training.facts,
             notices=notices,
         )
-    _output.write_page(path, page)
+    _output.write(path, [page.encode()])
     print(f"\n{verdict(comparison, name)}\nReport: {path}")

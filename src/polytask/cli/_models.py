@@ -1,75 +1,195 @@
-"""From a model's name and `--set` to an estimator."""
+"""From a model's name, the data and `--set` to a pipeline; and which model is the default."""
 
 import ast
-import re
+from collections.abc import Callable
 from typing import Any
 
-import polytask
-from polytask import penalties
-from polytask._parameters import listed
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 
-_FAMILIES = {
-    "agile": "AGILE",
-    "caso": "CASO",
-    "aso": "ASO",
-    "iaso": "ASO",
-    "comvl": "CoMVL",
-    "cslmvmt": "CSLMVMT",
-    "mfm": "MFM",
-    "item2": "IteM2",
-}
-_PENALTIES = {re.sub(r"(?<=.)([A-Z])", r"_\1", name).lower(): name for name in penalties.__all__}
-NAMES = (*_FAMILIES, *_PENALTIES)
+import polytask
+from polytask import InputError, penalties, preprocessing
+from polytask._estimators.protocol import final_estimator
+from polytask._parameters import listed
+from polytask.cli._options import FAMILIES, MODEL_NAMES, PENALTIES, assignments
+from polytask.cli._training import Training
+
+Settings = dict[str, str]  # As typed.
+
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 _FROM_THE_DATA = {"task_column": "--task", "views": "--view", "pos_label": "--positive"}
+_NOT_FOR_USERS = ("feature_names", "sort_classes")
+_FOR_SITES = {
+    "pool_intercepts": "true",
+    "task_weight": "rows",
+    "shared_mean": "true",
+    "unseen": "mean",
+}
 
 
 def model_name(typed: str) -> str:
     name = typed.strip().lower().replace("-", "_")
-    if name not in NAMES:
-        raise ValueError(f"There is no model {typed!r}. The models are {', '.join(NAMES)}.")
+    if name not in MODEL_NAMES:
+        raise InputError(f"There is no model {typed!r}. The models are {', '.join(MODEL_NAMES)}.")
     return name
 
 
-def new_estimator(name: str, classify: bool) -> Any:
-    kind = "Classifier" if classify else "Regressor"
-    if name in _PENALTIES:
-        return getattr(polytask, "MultiTask" + kind)(penalty=getattr(penalties, _PENALTIES[name])())
-    if name == "item2" and not classify:
-        raise ValueError("item2 is for classification only.")
-    estimator = getattr(polytask, _FAMILIES[name] + kind)()
-    return estimator.set_params(beta=None) if name == "iaso" else estimator
+def read_settings(entries: tuple[str, ...]) -> Settings:
+    settings = {
+        key.replace("-", "_").removeprefix("penalty__"): text
+        for key, text in assignments(entries, "--set").items()
+    }
+    for key in settings.keys() & _FROM_THE_DATA.keys():
+        raise InputError(f"--set {key}: use {_FROM_THE_DATA[key]}.")
+    return settings
 
 
-def settable(estimator: Any) -> dict[str, str]:
+def convex_default(training: Training) -> str:
+    """The default among the models with a penalty, which serve where the others cannot."""
+    if training.data.views:
+        return "agile"
+    if training.n_tasks == 1:
+        return "elastic_net"
+    return "caso" if training.data.task_column is None else "graph"
+
+
+def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
+    """A model's name, and the reason for it."""
+    convex = convex_default(training)
+    if training.data.task_column is not None and training.n_tasks > 1:
+        name, reason = convex, "each task has rows of its own"
+    elif training.data.views:
+        name, reason = convex, "the features come in views"
+    else:
+        return (
+            convex,
+            "there is one task" if training.n_tasks == 1 else "the tasks share their rows",
+        )
+    if lacking := takes(convex, training, settings) - takes(name, training, settings):
+        return convex, f"{name} has no parameter {listed(sorted(lacking))}"
+    return name, reason
+
+
+def with_default_model(
+    work: Callable[[str, str], Any], training: Training, settings: Settings
+) -> Any:
+    """`work(name, reason)`, and again with another model if the data are too large."""
+    return work(*_default_model(training, settings))
+
+
+def rivals(name: str) -> list[str]:
+    """The models that a comparison sets beside this one. AGILE wins where few features matter."""
+    return ["agile"] if name == "view_ridge" else []
+
+
+def takes(name: str, training: Training, settings: Settings) -> set[str]:
+    """Those of the settings that a model has."""
+    return settings.keys() & _settable(_new_estimator(name, training)).keys()
+
+
+def new_models(names: list[str], training: Training, settings: Settings) -> dict[str, Any]:
+    """Each setting goes to the models that have it; at least one must."""
+    estimators = {name: _new_estimator(name, training) for name in names}
+    known = {key for estimator in estimators.values() for key in _settable(estimator)}
+    if training.roles.covariates and names and "covariates" not in known:
+        raise InputError(f"--covariates: {' and '.join(names)} cannot leave features unshrunk.")
+    if unknown := [key for key in settings if key not in known]:
+        raise InputError(
+            f"--set: there is no parameter {unknown[0]!r}. There are {listed(sorted(known), 40)}."
+        )
+    values = {key: _value(key, text, training) for key, text in settings.items()}
+    if training.roles.covariates:
+        if "covariates" in values:
+            raise InputError("Give --covariates or --set covariates, not both.")
+        values["covariates"] = _columns(training.roles.covariates, "--covariates", training)
+    for estimator in estimators.values():
+        own = _settable(estimator)
+        if "covariates" in values.keys() & own and getattr(estimator, "loss", None) == "hinge":
+            estimator.set_params(loss="logistic")  # The hinge loss takes no covariates.
+        estimator.set_params(**{own[key]: value for key, value in values.items() if key in own})
+    if training.on_cluster:
+        return estimators
+    return {n: Pipeline([*_earlier_steps(training), ("model", e)]) for n, e in estimators.items()}
+
+
+def default_scoring(model: Any) -> str:
+    estimator = final_estimator(model)
+    if not is_classifier(estimator):
+        return "mse"
+    return "auc"
+
+
+def suggestions(model: Any, training: Training, settings: Settings) -> list[str]:
+    """The options that suit a study of many sites, unless the user has begun to set them."""
+    own = _settable(final_estimator(model))
+    suited = [f"--set {key}={value}" for key, value in _FOR_SITES.items() if key in own]
+    long = training.data.task_column is not None and training.n_tasks > 1
+    if not long or not suited or settings.keys() & _FOR_SITES.keys():
+        return []
+    return [f"Where tasks have few rows, or new ones will come, try {' '.join(suited)}."]
+
+
+def _new_estimator(name: str, training: Training) -> Any:
+    kind = "Classifier" if training.classify else "Regressor"
+    if name == "item2" and not training.classify:
+        raise InputError("item2 is for classification only.")
+    estimator = getattr(polytask, FAMILIES.get(name, "MultiTask") + kind)()
+    wanted = {
+        "task_column": training.data.task_column,
+        "views": training.data.views,
+        "pos_label": training.positive,
+        "sort_classes": False,
+        # IteM² reads features as the weights of links.
+        "standardize": not training.encoder.sparse_ and name != "item2",
+    }
+    if sparse.issparse(training.data.X):
+        wanted["feature_names"] = training.feature_names
+    if training.on_cluster:
+        wanted["loss"] = "squared"
+    if name == "iaso":
+        wanted["beta"] = None
+    if name == "feature_groups":
+        if not training.data.views:
+            raise InputError("feature_groups keeps or drops whole views. Name them with --view.")
+        wanted["penalty"] = penalties.FeatureGroups(features=training.data.views)
+    elif name in PENALTIES:
+        wanted["penalty"] = getattr(penalties, PENALTIES[name])()
+    own = estimator.get_params(deep=False)
+    return estimator.set_params(**{key: value for key, value in wanted.items() if key in own})
+
+
+def _earlier_steps(training: Training) -> list[tuple[str, Any]]:
+    """What is learnt from the features of each fold's training rows."""
+    task, views = training.data.task_column, training.data.views
+    tfidf = [("tfidf", preprocessing.ViewTfidf(views=views, task_column=task))]
+    tfidf = tfidf if training.roles.tfidf else []
+    return [("fill", preprocessing.TableEncoder(task_column=task)), *tfidf]
+
+
+def _settable(estimator: Any) -> dict[str, str]:
     """`set_params`' name for each name that `--set` takes. A penalty's need no prefix."""
-    names = [
-        name for name, value in estimator.get_params().items() if not hasattr(value, "get_params")
-    ]
-    return {name.rpartition("__")[2]: name for name in names if name not in _FROM_THE_DATA}
+    return {
+        name.rpartition("__")[2]: name
+        for name, value in estimator.get_params().items()
+        if not hasattr(value, "get_params") and name not in (*_FROM_THE_DATA, *_NOT_FOR_USERS)
+    }
 
 
-def apply_settings(estimators: list[Any], settings: dict[str, str]) -> None:
-    """Give each setting to the estimators that have it; at least one must."""
-    for key, text in settings.items():
-        key = key.replace("-", "_").removeprefix("penalty__")
-        if key in _FROM_THE_DATA:
-            raise ValueError(f"--set {key}: use {_FROM_THE_DATA[key]}.")
-        takers = [estimator for estimator in estimators if key in settable(estimator)]
-        if not takers:
-            known = sorted({name for estimator in estimators for name in settable(estimator)})
-            raise ValueError(
-                f"--set: there is no parameter {key!r}. There are {listed(known, 40)}."
-            )
-        for estimator in takers:
-            estimator.set_params(**{settable(estimator)[key]: _value(text)})
-
-
-def _value(text: str) -> Any:
+def _value(key: str, text: str, training: Training) -> Any:
     """A number, a word such as true, a Python list or dict, words with commas between, or text."""
+    if key in ("covariates", "varying"):
+        return _columns((text,), f"--set {key}", training)
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         return [part.strip() for part in text.split(",")] if "," in text else text
+
+
+def _columns(patterns: tuple[str, ...], option: str, training: Training) -> Any:
+    word = patterns[0].lower() if len(patterns) == 1 else None
+    if word in ("none", "[]"):
+        return []
+    return "all" if word == "all" else training.columns(patterns, option)

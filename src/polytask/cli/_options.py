@@ -1,169 +1,163 @@
-"""Options that several commands share."""
+"""Options that several commands share. Nothing here may be slow to import."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, is_dataclass
-from functools import wraps
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-_COLUMNS, _FILES, _WORK = "Columns", "Files", "Computing"
+from polytask._errors import InputError
+
+# The start of each model's class name, and each penalty's name, by their names in the command.
+FAMILIES = {
+    "agile": "AGILE",
+    "caso": "CASO",
+    "aso": "ASO",
+    "iaso": "ASO",
+    "comvl": "CoMVL",
+    "cslmvmt": "CSLMVMT",
+    "mfm": "MFM",
+    "item2": "IteM2",
+}
+PENALTIES = {
+    "dirty": "Dirty",
+    "elastic_net": "ElasticNet",
+    "feature_groups": "FeatureGroups",
+    "fused": "Fused",
+    "graph": "Graph",
+    "l21": "L21",
+    "ridge": "Ridge",
+    "robust_features": "RobustFeatures",
+    "robust_low_rank": "RobustLowRank",
+    "squared_trace_norm": "SquaredTraceNorm",
+    "trace_norm": "TraceNorm",
+}
+MODEL_NAMES = (*FAMILIES, *PENALTIES)
+PATH = click.Path(path_type=Path, readable=False)
 
 
-def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+class Option(click.Option):
+    """An option that `--help` lists under a heading. Without a metavar it is a flag."""
+
+    def __init__(
+        self, flag: str, metavar: str | None, text: str, heading: str = "Options", **details: Any
+    ) -> None:
+        names = [flag, *filter(None, [details.pop("name", None)])]
+        kind: dict[str, Any] = {"metavar": metavar} if metavar else {"is_flag": True}
+        super().__init__(names, help=text, **kind, **details)
+        self.heading = heading
 
 
-Data = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="DATA...",
-        help="CSV, TSV, xlsx, Parquet, ARFF, LIBSVM or .mat files. Several are views.",
-    ),
-]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `polytask fit` wrote.")]
-Report = Annotated[Path | None, option("--report", "FILE.html", "Also write a page to read.")]
-Scoring = Annotated[
-    str | None, option("--scoring", "NAME", "The metric to tune by; auc or mse if not given.")
-]
-Settings = Annotated[
-    list[str] | None, option("--set", "NAME=VALUE", "Fix a parameter, such as alpha=0.1.")
-]
+def _option(metavar: str | None, text: str, heading: str, **details: Any) -> Any:
+    """A field that is an option of the same name."""
+    return field(metadata={"metavar": metavar, "text": text, "heading": heading, **details})
 
 
-@dataclass(frozen=True, kw_only=True)
-class FileOptions:
-    """How to read files, whether to fit a model or to use one."""
+def options_of(group: Any) -> list[Option]:
+    return [Option(**{"flag": f"--{own.name}", **own.metadata}) for own in fields(group)]
 
-    stack: Annotated[
-        bool, option("--stack", None, "The files hold further rows, not views.", _FILES)
-    ] = False
-    sheet: Annotated[str | None, option("--sheet", "NAME", "The sheet of a workbook.", _FILES)] = (
-        None
-    )
-    part: Annotated[
-        str | None, option("--part", "NAME", "The part of a .mat file: train or test.", _FILES)
-    ] = None
-    features: Annotated[
-        list[str] | None, option("--features", "VARS", "The features in a .mat file.", _FILES)
-    ] = None
-    cells: Annotated[
-        str | None, option("--cells", "views|tasks", "What a .mat file's cells are.", _FILES)
-    ] = None
-    decimal: Annotated[
-        str | None, option("--decimal", "MARK", "The decimal mark: . or ,", _FILES)
-    ] = None
-    encoding: Annotated[
-        str | None, option("--encoding", "NAME", "If not UTF-8, UTF-16 or Windows-1252.", _FILES)
-    ] = None
 
-    def given(self) -> dict[str, Any]:
-        return asdict(self) | {"features": tuple(self.features or ())}
+def _columns(text: str) -> Any:
+    return _option("COLS", text, "Columns", multiple=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
     """What the columns of training data mean."""
 
-    target: Annotated[
-        list[str] | None,
-        option(
-            "--target", "COLS", "What to predict: names or globs, with commas between.", _COLUMNS
-        ),
-    ] = None
-    task: Annotated[
-        str | None, option("--task", "COL", "The column that gives each row's task.", _COLUMNS)
-    ] = None
-    view: Annotated[
-        list[str] | None,
-        option("--view", "NAME=COLS", "The features of one view; repeat it.", _COLUMNS),
-    ] = None
-    drop: Annotated[
-        list[str] | None, option("--drop", "COLS", "Columns to leave out.", _COLUMNS)
-    ] = None
-    id: Annotated[
-        list[str] | None,
-        option("--id", "COLS", "Columns that identify a row, and join files.", _COLUMNS),
-    ] = None
-    group: Annotated[
-        str | None, option("--group", "COL", "Rows with one value stay in one fold.", _COLUMNS)
-    ] = None
-    categorical: Annotated[
-        list[str] | None,
-        option("--categorical", "COLS", "Columns of categories, exactly as spelt.", _COLUMNS),
-    ] = None
-    kind: Annotated[
-        str | None,
-        option(
-            "--kind",
-            "KIND",
-            "classification or regression, where the targets do not tell.",
-            _COLUMNS,
-        ),
-    ] = None
-    positive: Annotated[
-        str | None, option("--positive", "LABEL", "The positive one of two classes.", _COLUMNS)
-    ] = None
-    tfidf: Annotated[
-        bool,
-        option("--tfidf", None, "The features are term counts: weigh them by TF-IDF.", _COLUMNS),
-    ] = False
-    prefix: Annotated[
-        bool, option("--prefix", None, "Put each file's name before its features.", _FILES)
-    ] = False
-    labels: Annotated[
-        str | None,
-        option("--labels", "FILE.xml", "Mulan's labels, if not beside the ARFF file.", _FILES),
-    ] = None
+    target: tuple[str, ...] = _columns("What to predict: names or globs, with commas between.")
+    task: str | None = _option(
+        "COL", "The column that says which task (site, patient, ...) a row belongs to.", "Columns"
+    )
+    view: tuple[str, ...] = _option(
+        "NAME=COLS",
+        "The features of one view (source of data); repeat it.",
+        "Columns",
+        multiple=True,
+    )
+    covariates: tuple[str, ...] = _columns(
+        "Features whose effect is not shrunk, such as a treatment; or all."
+    )
+    drop: tuple[str, ...] = _columns("Columns to leave out.")
+    id: tuple[str, ...] = _columns("Columns that identify a row, and join files.")
+    group: str | None = _option("COL", "Rows with one value stay in one fold.", "Columns")
+    categorical: tuple[str, ...] = _columns("Columns of categories, exactly as spelt.")
+    kind: str | None = _option(
+        "KIND", "classification or regression, where the targets do not tell.", "Columns"
+    )
+    positive: str | None = _option("LABEL", "The positive one of two classes.", "Columns")
+    tfidf: bool = _option(None, "The features are term counts: weigh them by TF-IDF.", "Columns")
+    prefix: bool = _option(None, "Put each file's name before its features.", "Files")
+    labels: str | None = _option(
+        "FILE.xml", "Mulan's labels, if not beside the ARFF file.", "Files"
+    )
+
+    def for_reading(self) -> dict[str, Any]:
+        """As arguments of `read`."""
+        own = ("target", "task", "drop", "id", "group", "categorical", "prefix", "labels")
+        return {name: getattr(self, name) for name in own} | {
+            "views": assignments(self.view, "--view")
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How to read files, whether to fit a model or to use one."""
+
+    stack: bool = _option(None, "The files hold further rows, not views.", "Files")
+    transpose: tuple[str, ...] = _option(
+        "FILES", "Those of the files that have samples in columns.", "Files", multiple=True
+    )
+    header: bool | None = _option(
+        None,
+        "Whether the first row names the columns; if not, they are 1, 2, 3 and so on.",
+        "Files",
+        flag="--header/--no-header",
+        default=None,
+    )
+    sheet: str | None = _option("NAME", "The sheet of a workbook.", "Files")
+    part: str | None = _option("NAME", "The part of a .mat file: train or test.", "Files")
+    features: tuple[str, ...] = _option(
+        "COLS", "Use only these columns, or .mat variables, as features.", "Files", multiple=True
+    )
+    cells: str | None = _option("views|tasks", "What a .mat file's cells are.", "Files")
+    decimal: str | None = _option("MARK", "The decimal mark: . or ,", "Files")
+    encoding: str | None = _option("NAME", "If not UTF-8, UTF-16 or Windows-1252.", "Files")
+
+    def for_reading(self) -> dict[str, Any]:
+        """Those that are given, as arguments of `read` and `read_like`."""
+        given = {name: value for name, value in asdict(self).items() if value}
+        if self.header is not None:
+            given["header"] = self.header
+        if self.transpose:
+            lists = ([text] if Path(text).exists() else text.split(",") for text in self.transpose)
+            given["transpose"] = [name.strip() for names in lists for name in names]
+        return given
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
-    workers: Annotated[
-        int | None, option("--workers", "N", "Start a local Dask cluster of N processes.", _WORK)
-    ] = None
-    scheduler: Annotated[
-        str | None, option("--scheduler", "ADDRESS", "Use a running Dask cluster.", _WORK)
-    ] = None
+    workers: int | None = _option(
+        "N", "Start a local Dask cluster of N processes.", "Computing", type=int
+    )
+    scheduler: str | None = _option("ADDRESS", "Use a running Dask cluster.", "Computing")
 
     @property
     def wanted(self) -> bool:
         return self.workers is not None or self.scheduler is not None
 
 
-Jobs = Annotated[int, option("--jobs", "N", "Threads for tuning; all cores if not given.", _WORK)]
-
-
-def assignments(entries: list[str] | None, name: str) -> dict[str, str]:
+def assignments(entries: tuple[str, ...], name: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    for entry in entries or ():
+    for entry in entries:
         key, _, value = (part.strip() for part in entry.partition("="))
         if not key or not value:
-            raise ValueError(f"{name} takes NAME=VALUE; got {entry!r}.")
+            raise InputError(f"{name} takes NAME=VALUE; got {entry!r}.")
         if pairs.setdefault(key, value) != value:
-            raise ValueError(f"{name} gives {key!r} twice.")
+            raise InputError(f"{name} gives {key!r} twice.")
     return pairs
 
 
-def spread(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass parameter as options of their own."""
-    own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
-
-    @wraps(command)
-    def gathering(**given: Any) -> None:
-        for name, group in groups.items():
-            given[name] = group(**{field: given.pop(field) for field in fields[name]})
-        command(**given)
-
-    flat = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY)
-        for name in own
-        for parameter in (fields[name].values() if name in groups else [own[name]])
-    ]
-    gathering.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return gathering
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"--interval takes a level between 0 and 1, such as 0.9; got {level:g}.")

@@ -3,50 +3,18 @@
 import csv
 import io
 import sys
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from rich.console import Console
 
-from polytask.io._bytes import replacing
-from polytask.io._names import NUMBER
-
-
-def on_terminal() -> bool:
-    return sys.stderr.isatty()
-
-
-def tell(notices: Iterable[str]) -> None:
-    for notice in notices:
-        print(f"Note: {notice}", file=sys.stderr)
-
-
-@contextmanager
-def working(title: str) -> Iterator[None]:
-    """A spinner, for work that has no steps to count."""
-    with Console(stderr=True, quiet=not on_terminal()).status(title):
-        yield
-
-
-@contextmanager
-def warnings_as_notices() -> Iterator[list[str]]:
-    """Prints each warning once, as a plain sentence, and gives the list of them."""
-    notices: list[str] = []
-
-    def show(message: Any, *_: Any) -> None:
-        if str(message) not in notices:
-            notices.append(str(message))
-            tell(notices[-1:])
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = show  # type: ignore[assignment]
-        yield notices
+from polytask._errors import InputError
+from polytask._files import replacing
+from polytask._text import NUMBER, as_text
 
 
 def print_facts(facts: Mapping[str, str]) -> None:
@@ -68,9 +36,9 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
     taken = [path.resolve() for path in inputs]
     for path in filter(None, outputs):
         if path.resolve() in taken:
-            raise ValueError(f"{path} is given twice, and would be overwritten. Name another file.")
+            raise InputError(f"{path} is given twice, and would be overwritten. Name another file.")
         if path.is_dir():
-            raise ValueError(f"{path} is a folder. Name a file to write.")
+            raise InputError(f"{path} is a folder. Name a file to write.")
         taken.append(path.resolve())
         if not (path.is_char_device() or path.is_fifo()):
             try:
@@ -79,18 +47,39 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
                 raise OSError(error.errno, error.strerror, str(path.parent)) from None
 
 
-def write_page(path: Path, html: str) -> None:
-    with replacing(path) as stream:
-        stream.write(html.encode())
+def write(path: Path | None, parts: Iterable[bytes]) -> None:
+    """To a file, whole or not at all, or else to standard output."""
+    sys.stdout.flush()
+    with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as stream:
+        stream.writelines(parts)
+        stream.flush()
 
 
-def csv_bytes(rows: Iterable[Iterable[str]]) -> bytes:
+def write_table(path: Path | None, table: pd.DataFrame) -> None:
+    """As CSV or, for a reader at a terminal, in aligned columns."""
+    if path is None and sys.stdout.isatty():
+        print_table(table)
+    else:
+        write(path, [csv_header(table.columns), csv_lines([c for _, c in table.items()])])
+
+
+def csv_header(names: Iterable[str]) -> bytes:
+    return csv_lines([[name] for name in names])
+
+
+def csv_lines(columns: Sequence[Any]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(zip(*map(_cells, columns), strict=True))
     return text.getvalue().encode()
 
 
-def _as_text(cell: str) -> str:
+def _cells(column: Any) -> list[str]:
+    values = np.asarray(column)
+    cells = as_text(values).tolist()
+    return cells if values.dtype.kind in "biuf" else [*map(_not_a_formula, cells)]
+
+
+def _not_a_formula(cell: str) -> str:
     """A spreadsheet would run =1+1 as a formula; after an apostrophe it stays text."""
     is_formula = len(cell) > 1 and cell[0] in "=+-@\t\r" and not NUMBER.fullmatch(cell)
     return "'" + cell if is_formula else cell

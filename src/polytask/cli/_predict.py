@@ -1,46 +1,81 @@
 """`polytask predict`."""
 
-import sys
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from polytask.cli import _options, _output
-from polytask.cli._options import Cluster, FileOptions, option
-from polytask.cli._saved import Saved, open_model
-from polytask.io._assemble import FileDataset
-from polytask.io._bytes import replacing
-from polytask.io._source import as_text
+from polytask import InputError
+from polytask._estimators.protocol import schema_of, steps_of
+from polytask._text import as_text
+from polytask._typing import Array
+from polytask.cli import _output
+from polytask.cli._options import Cluster, FileOptions, check_level
+from polytask.cli._saved import Batch, Saved, open_model
+
+Column = tuple[str, Any]
 
 
 def predict(
-    model: _options.Model,
-    data: _options.Data,
+    model: Path,
+    data: tuple[Path, ...],
     files: FileOptions,
     cluster: Cluster,
-    scores: Annotated[bool, option("--scores", None, "Add each task's score.")] = False,
-    out: Annotated[Path | None, option("--out", "FILE.csv", "Instead of standard output.")] = None,
+    out: Path | None,
+    probabilities: bool,
+    interval: float | None,
+    scores: bool,
 ) -> None:
-    """Write a model's predictions as CSV, one line for each row of the data."""
     _output.check_outputs([out], [model, *data])
-    work = partial(_as_csv, scores=scores)
-    parts = open_model(model).apply(work, data, files, cluster, with_targets=False)
-    with nullcontext(sys.stdout.buffer) if out is None else replacing(out) as stream:
-        for number, (header, lines) in enumerate(parts):
-            stream.writelines([lines] if number else [header, lines])
-        stream.flush()
+    saved = open_model(model)
+    if probabilities and not hasattr(saved.model, "predict_proba"):
+        raise InputError(
+            f"--probabilities: {model} has none. They are for a classifier, and need a logistic "
+            "loss if it was fitted on a cluster or by an earlier release."
+        )
+    if interval is not None:
+        check_level(interval)
+        if not hasattr(saved.estimator, "predict_interval"):
+            raise InputError(f"--interval: {model} has none. Fit with --model hierarchical.")
+    work = partial(_as_csv, scores=scores, probabilities=probabilities, level=interval)
+    parts = enumerate(saved.apply(work, data, files, cluster))
+    _output.write(out, (lines if number else header + lines for number, (header, lines) in parts))
 
 
-def _as_csv(saved: Saved, read: FileDataset, scores: bool) -> tuple[bytes, bytes]:
-    estimator, X = saved.estimator, saved.features(read)
-    predictions = estimator.predict(X)
-    names = [*read._as_typed, *saved.layout.targets]
-    columns = [*read._as_typed.values(), *predictions.reshape(len(predictions), -1).T]
+def _as_csv(
+    saved: Saved, batch: Batch, scores: bool, probabilities: bool, level: float | None
+) -> tuple[bytes, bytes]:
+    estimator, X = saved.estimator, batch.X
+    predictions = estimator.predict(X).reshape(X.shape[0], -1)
+    columns = [*batch.read.keys.items(), *zip(saved.layout.targets, predictions.T, strict=True)]
     if scores:
-        values, row_task = estimator._scores(X)
-        tasks = as_text(estimator.tasks_) if values.shape[1] > 1 else saved.layout.targets
-        names += [f"score_{task}" for task in tasks] if row_task is None else ["score"]
-        columns += list(values.T)
-    rows = zip(*map(as_text, columns), strict=True)
-    return _output.csv_bytes([names]), _output.csv_bytes(rows)
+        values = steps_of(estimator).new_rows(X).scores()
+        lone = "score" if saved.layout.task else f"score_{saved.layout.targets[0]}"
+        columns += (
+            _by_task("score", values, estimator) if values.shape[1] > 1 else [(lone, values[:, 0])]
+        )
+    if probabilities:
+        columns += _by_task("probability", _probabilities(saved, batch), estimator)
+    if level is not None:
+        ends = estimator.predict_interval(X, level).reshape(X.shape[0], -1, 2)
+        lower, upper = (
+            _by_task(n, ends[:, :, i], estimator) for i, n in enumerate(("lower", "upper"))
+        )
+        columns += [column for pair in zip(lower, upper, strict=True) for column in pair]
+    names, values = zip(*columns, strict=True)
+    return _output.csv_header(names), _output.csv_lines(values)
+
+
+def _by_task(name: str, values: Array, estimator: Any) -> list[Column]:
+    if values.shape[1] == 1:
+        return [(name, values[:, 0])]
+    return [
+        (f"{name}_{t}", own) for t, own in zip(as_text(estimator.tasks_), values.T, strict=True)
+    ]
+
+
+def _probabilities(saved: Saved, batch: Batch) -> Array:
+    """Of the positive class, or of each label or class. A search may have calibrated them."""
+    values, coding = saved.model.predict_proba(batch.given), schema_of(saved.model).coding
+    if coding.wide or coding.pairs is None:
+        return values
+    return values[:, [saved.estimator.classes_.tolist().index(coding.pairs[0, 1])]]

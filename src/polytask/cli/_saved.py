@@ -1,7 +1,7 @@
 """A saved model applied to new files: what `predict` and `evaluate` share."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,103 +9,132 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 import polytask
-from polytask._parameters import listed
-from polytask.cli import _output
+from polytask import InputError, io
+from polytask._estimators.protocol import final_estimator, final_input, layers, schema_of, steps_of
+from polytask._parameters import named, plural
+from polytask._spelling import respelt
+from polytask.cli._blanks import blank_notices
 from polytask.cli._cluster import connected, over_partitions, stays_on_cluster
+from polytask.cli._messages import tell, working
 from polytask.cli._options import Cluster, FileOptions
-from polytask.cli._training import filling_notices
-from polytask.io._assemble import FileDataset
-from polytask.io._encoder import Encoder, respelt
-from polytask.io._layout import Layout
-from polytask.io._model_file import final_estimator
-from polytask.io._read import open_sources, options_for, read_sources_as
-from polytask.io._source import Options, Source
+from polytask.preprocessing import TableEncoder
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The rows of some files, or of one partition."""
+
+    read: io.FileDataset
+    given: Any  # As the whole model takes it.
+    X: Any  # As the final estimator takes it.
 
 
 @dataclass(frozen=True, eq=False)
 class Saved:
     model: Any
-    layout: Layout
-    encoder: Encoder | None  # None for a model saved from Python.
+    layout: io.Layout
 
     @property
     def estimator(self) -> Any:
         return final_estimator(self.model)
 
-    def features(self, read: FileDataset) -> Any:
-        """X as the final estimator takes it."""
-        if self.encoder is None:
-            return read.X[list(self.model.feature_names_in_)]
-        X, inner = self.encoder.transform(read.X), self.model[-1].best_estimator_
-        return inner[:-1].transform(X) if isinstance(inner, Pipeline) else X
-
     def apply(
         self,
-        work: Callable[["Saved", FileDataset], Any],
-        paths: list[Path],
+        work: Callable[["Saved", Batch], Any],
+        paths: Sequence[Path],
         files: FileOptions,
         cluster: Cluster,
-        *,
-        with_targets: bool,
+        **reading: Any,
     ) -> Iterator[Any]:
         """The result of `work` for the files, or for each partition that a cluster holds."""
-        options = options_for(self.layout, **files.given())
-        job = partial(self._on_sources, work, options, with_targets)
+        job = partial(self._on_batch, work, files.for_reading() | reading)
         if not stays_on_cluster(paths, files, cluster):
-            result, notices = job(open_sources(paths, options))
-            _output.tell(notices)
+            with working("Predicting"):
+                result, notices = job(paths)
+            tell(notices)
             yield result
             return
-        with connected(cluster):
+        with connected(cluster), working("Predicting"):
             for result, notices in over_partitions(paths, job):
-                _output.tell(notices)
+                tell(notices)
                 yield result
 
-    def _on_sources(
-        self, work: Callable[..., Any], options: Options, with_targets: bool, sources: list[Source]
+    def _on_batch(
+        self, work: Callable[..., Any], reading: dict[str, Any], paths: Any
     ) -> tuple[Any, list[str]]:
-        read = read_sources_as(sources, self.layout, options, with_targets=with_targets)
-        notices = [*read.notices, *filling_notices(read)]
-        for name, levels in self.encoder.levels.items() if self.encoder else ():
+        read = io.read_like(paths, self.layout, **reading)
+        from_files = _step(self.model, io.FileEncoder) is not None
+        given = read if from_files else _as_fitted(self.model, read)
+        X = final_input(self.model, given)
+        result = work(self, Batch(read, given, X))
+        filled = blank_notices(read)
+        return result, [*read.notices, *filled, *self._new_categories(read), *self._new_tasks(X)]
+
+    def _new_categories(self, read: io.FileDataset) -> Iterator[str]:
+        for name, levels in _categories(self.model).items():
             if new := set(respelt(read.X[name], levels)).difference(levels, [None]):
-                notices.append(
-                    f"{name!r} has new categories, which add nothing: {listed(sorted(new))}."
-                )
-        return work(self, read), notices
+                found = named("category", sorted(new), "categories")
+                verb = plural(len(new), "adds", "add")
+                yield f"{name!r} has the new {found}, which {verb} nothing to a prediction."
+
+    def _new_tasks(self, X: Any) -> list[str]:
+        ids = steps_of(self.estimator).read(X).task_ids if self.layout.task else None
+        known = set(self.estimator.tasks_.tolist())
+        if ids is None or not (new := [t for t in dict.fromkeys(ids.tolist()) if t not in known]):
+            return []
+        were, get = plural(len(new), "was", "were"), plural(len(new), "gets", "get")
+        return [f"{named('Task', new)} {were} not in training, and {get} the typical task's model."]
 
 
-def open_model(path: Path, target: str | None = None) -> Saved:
-    """`target` renames a single target, for files that call it otherwise."""
+def load_model(path: Path) -> Any:
     model = polytask.load(path)
-    if isinstance(model, Pipeline) and isinstance(model[0], Encoder):
-        saved = Saved(model, model[0].layout, model[0])
-    else:
-        saved = Saved(model, _layout_of(model, path), None)
-    if target is None:
-        return saved
-    layout = saved.layout
-    if len(layout.targets) > 1:
-        raise ValueError("--target is for a model with one target.")
-    text = (*layout.categorical, *[target] * (layout.targets[0] in layout.categorical))
-    return replace(saved, layout=replace(layout, targets=(target,), categorical=text))
+    if isinstance(model, polytask.Summary) or not hasattr(model, "predict"):
+        raise InputError(f"{path} holds a {type(model).__name__}, not a model that predicts.")
+    return model
 
 
-def _layout_of(model: Any, path: Path) -> Layout:
+def open_model(path: Path) -> Saved:
+    model = load_model(path)
+    encoder = _step(model, io.FileEncoder)
+    return Saved(model, _layout_of(model, path) if encoder is None else encoder.layout)
+
+
+def _step(model: Any, kind: type) -> Any:
+    """The first of the model's steps that is of this kind, or None."""
+    steps = (step for layer in layers(model) if isinstance(layer, Pipeline) for step in layer)
+    return next((step for step in steps if isinstance(step, kind)), None)
+
+
+def _categories(model: Any) -> dict[str, list[str]]:
+    encoder = getattr(_step(model, io.FileEncoder), "encoder_", None) or _step(model, TableEncoder)
+    return getattr(encoder, "categories_", {})
+
+
+def _as_fitted(model: Any, read: io.FileDataset) -> Any:
+    """The frame that a model from Python was fitted to."""
+    if not hasattr(read.X, "columns"):
+        raise InputError("This model was fitted to a frame in Python, and reads no sparse file.")
+    return read.X[list(model.feature_names_in_)]
+
+
+def _layout_of(model: Any, path: Path) -> io.Layout:
     """A model fitted to a frame in Python knows its columns too."""
     if not hasattr(model, "feature_names_in_"):
-        raise ValueError(
+        raise InputError(
             f"{path} is not a model that knows its columns by name. Use it from Python, with "
             "polytask.load."
         )
-    estimator = final_estimator(model)
-    coding, position = estimator._coding, estimator._columns.task_position
-    named = position is None and coding.classes is None and isinstance(estimator.tasks_[0], str)
-    targets = tuple(map(str, estimator.tasks_)) if named or coding.wide else ("target",)
+    schema, columns = schema_of(model), list(model.feature_names_in_)
+    coding, position, names = schema.coding, schema.columns.task_position, schema.columns.names
+    task = None if position is None else (names or columns)[position]
+    by_name = task is None and coding.classes is None and isinstance(schema.tasks[0], str)
+    targets = tuple(map(str, schema.tasks)) if by_name or coding.wide else ("target",)
     labels = coding.pairs if coding.classes is None else coding.classes
     is_text = labels is not None and isinstance(labels.flat[0], str)
-    return Layout(
-        features=tuple(estimator.feature_names_),
+    text_ids = [task] if task and isinstance(schema.tasks[0], str) else []
+    return io.Layout(
+        features=tuple(name for name in columns if name != task),
         targets=targets,
-        task=None if position is None else model.feature_names_in_[position],
-        categorical=targets if is_text else (),
+        task=task,
+        categorical=(*_categories(model), *targets * is_text, *text_ids),
     )

@@ -1,5 +1,6 @@
-"""Training files made ready for a model: what `fit` and `compare` share."""
+"""Training files made ready for a model: what `fit`, `compare` and `select` share."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,194 +8,104 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.pipeline import Pipeline
 
-from polytask._dataset import Dataset
-from polytask._parameters import check_choice, listed
-from polytask.cli._models import apply_settings, new_estimator
-from polytask.cli._options import FileOptions, Roles, assignments
-from polytask.io._assemble import FileDataset
-from polytask.io._encoder import Encoder, respelt
-from polytask.io._filler import Filler
-from polytask.io._read import open_sources, patterns, read_sources
-from polytask.io._source import Options
-
-MAX_CLASSES = 20  # A target with more whole values than this is a quantity.
+from polytask import Dataset, InputError, io
+from polytask._parameters import listed
+from polytask._text import Names
+from polytask.cli._blanks import blank_notices, first_columns
+from polytask.cli._messages import tell, working
+from polytask.cli._options import FileOptions, Roles
+from polytask.cli._targets import are_classes, count_class_tasks, positive_class
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    encoder: Encoder
-    data: Dataset  # Encoded. Its views are positions.
-    filler: Filler | None  # None for rows that stay on a cluster.
+    encoder: io.FileEncoder  # Fitted.
+    data: Dataset  # Encoded, with its blanks.
+    roles: Roles
     classify: bool
     positive: Any
     n_tasks: int
-    facts: dict[str, str]
-    notices: list[str]
+    facts: dict[str, str]  # For a report.
+    on_cluster: bool = False  # Whether the data are Dask frames.
 
     @property
     def feature_names(self) -> list[str]:
-        return [name for names in self.encoder.columns.values() for name in names]
+        names = self.encoder.get_feature_names_out().tolist()
+        return names if self.data.task_column is None else names[:-1]
 
-    def default_model(self) -> tuple[str, str]:
-        """A model's name, and the reason for it."""
-        if self.data.views:
-            return "agile", "the features come in views"
-        if self.n_tasks == 1:
-            return "elastic_net", "there is one task"
-        if self.data.task_column is not None:
-            return "graph", "each task has rows of its own"
-        return "caso", "the tasks share their rows"
-
-    def models(self, names: list[str], settings: list[str] | None) -> dict[str, Any]:
-        estimators = {name: new_estimator(name, self.classify) for name in names}
-        wanted = {
-            "task_column": self.data.task_column,
-            "views": self.data.views,
-            "pos_label": self.positive,
-            "standardize": not self.encoder.keeps_sparse,
-        } | ({"loss": "squared"} if self.filler is None else {})
-        for name, estimator in estimators.items():
-            own = estimator.get_params(deep=False)
-            estimator.set_params(**{key: value for key, value in wanted.items() if key in own})
-            if name == "item2":  # It reads features as the weights of links.
-                estimator.set_params(standardize=False)
-        apply_settings(list(estimators.values()), assignments(settings, "--set"))
-        if self.filler is None:
-            return estimators
-        return {n: Pipeline([("fill", self.filler), ("model", e)]) for n, e in estimators.items()}
+    def columns(self, patterns: Iterable[str], option: str) -> Any:
+        """The features that the user names, as an estimator's parameters list them."""
+        chosen = Names(self.encoder.layout.features).select(patterns, option, "feature")
+        return _encoded_columns(self.encoder, chosen, self.data.X)
 
 
-def reading_options(roles: Roles, files: FileOptions) -> Options:
-    if roles.kind is not None:
-        check_choice("--kind", roles.kind.lower(), ("classification", "regression"))
-    views = assignments(roles.view, "--view")
-    named = ("target", "task", "id", "group", "drop", "categorical")
-    given: dict[str, Any] = {name: patterns(getattr(roles, name)) for name in named}
-    return Options(
-        **given,
-        **files.given(),
-        views={name: (columns,) for name, columns in views.items()} or None,
-        prefix=roles.prefix,
-        labels=roles.labels,
-    )
+def read_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Training:
+    with working("Reading"):
+        read = read_labelled(paths, roles, files)
+        training = prepare(read, pd.DataFrame(read.y), paths, roles)
+    tell([*read.notices, *blank_notices(read)])
+    if categories := training.encoder.encoder_.categories_:
+        coded = [f"{name!r} ({len(levels)})" for name, levels in categories.items()]
+        tell([f"Text is read as categories, and one-hot coded: {first_columns(coded)}."])
+    if unknown := int(pd.DataFrame(read.y).isna().to_numpy().sum()):
+        tell([f"Targets that are empty count as unlabelled: {unknown:,} of {read.y.size:,}."])
+    return training
 
 
-def read_training(paths: list[Path], roles: Roles, files: FileOptions) -> Training:
-    options = reading_options(roles, files)
-    read = read_sources(open_sources(paths, options), options)
-    require_target(read)
-    return prepare(read, pd.DataFrame(read.y), paths, roles)
-
-
-def require_target(read: FileDataset) -> None:
+def read_labelled(paths: Any, roles: Roles, files: FileOptions) -> io.FileDataset:
+    read = io.read(paths, **roles.for_reading(), **files.for_reading())
     if read.y is None:
-        raise ValueError(
+        tell(read.notices)
+        raise InputError(
             "Name what to predict with --target (or, for ARFF, the labels' XML file with "
             f"--labels). The columns are {listed(read.feature_names, 25)}."
         )
+    return read
 
 
-def prepare(read: FileDataset, labels: pd.DataFrame, paths: list[Path], roles: Roles) -> Training:
+def prepare(
+    read: io.FileDataset, labels: pd.DataFrame, paths: Sequence[Path], roles: Roles
+) -> Training:
     """`labels` shows the values that each target takes."""
-    layout = read._layout
-    is_sparse = sparse.issparse(read.X) or any(isinstance(d, pd.SparseDtype) for d in read.X.dtypes)
-    encoder = Encoder.for_data(read, keeps_sparse=is_sparse or roles.tfidf)
-    X = encoder.transform(read.X)
-    widths = [len(columns) for columns in encoder.columns.values()]
-    view_of = np.zeros(len(widths), dtype=np.intp)
-    position = {name: j for j, name in enumerate(layout.features)}
-    for number, members in enumerate((read.views or {}).values()):
-        view_of[[position.get(member, member) for member in members]] = number
-    view_of = np.repeat(view_of, widths)
-    views = {view: np.flatnonzero(view_of == v) for v, view in enumerate(read.views or ())}
-    task_column = layout.task and (len(view_of) if sparse.issparse(X) else layout.task)
-    classify = _classifies(labels, roles.kind)
-    n_classes = labels.iloc[:, 0].nunique() if classify and labels.shape[1] == 1 else 0
-    if layout.task is not None and n_classes > 2:
-        raise ValueError(
-            f"With --task, the target has two classes or is a quantity, but {layout.targets[0]!r} "
-            f"has {n_classes} classes. Leave out --task, or give --kind regression."
-        )
+    layout, classify = read.layout, are_classes(labels, roles.kind)
+    n_targets = count_class_tasks(labels, layout.task is not None) if classify else labels.shape[1]
+    encoder = io.FileEncoder(layout, sparse=roles.tfidf)
+    X = encoder.fit_transform(read)
+    views = {
+        view: _encoded_columns(encoder, _names(members, layout), X)
+        for view, members in (read.views or {}).items()
+    }
+    task_column = layout.task and (X.shape[1] - 1 if sparse.issparse(X) else layout.task)
     facts = {"Files": ", ".join(map(str, paths)), "Target": listed(layout.targets, 5)}
     if dropped := [name for name in layout.unused if name not in layout.non_features]:
         facts["Left out"] = listed(dropped, 5)
     if roles.tfidf:
         facts["Weighting"] = "TF-IDF, with rows of length 1" + " in each view" * bool(views)
-    notices = [*read.notices, *filling_notices(read)]
-    if encoder.levels:
-        coded = [f"{name!r} ({len(levels)})" for name, levels in encoder.levels.items()]
-        notices.append(f"Text is read as categories, and one-hot coded: {_first(coded)}.")
-    if unknown := int(pd.DataFrame(read.y).isna().to_numpy().sum()):
-        notices.append(
-            f"Targets that are empty count as unlabelled: {unknown:,} of {read.y.size:,}."
-        )
     return Training(
         encoder=encoder,
         data=Dataset(X, read.y, views or None, task_column, read.groups),
-        filler=Filler(task=layout.task, tfidf_views=view_of if roles.tfidf else None),
+        roles=roles,
         classify=classify,
-        positive=_positive(labels, roles.positive, classify),
-        n_tasks=len(encoder.tasks) or (n_classes if n_classes > 2 else labels.shape[1]),
+        positive=positive_class(labels, roles.positive, classify),
+        n_tasks=n_targets if (tasks := encoder.encoder_.tasks_) is None else len(tasks),
         facts=facts,
-        notices=notices,
     )
 
 
-def filling_notices(read: FileDataset) -> list[str]:
-    if sparse.issparse(read.X):
-        counts = np.bincount(read.X.indices[np.isnan(read.X.data)], minlength=read.X.shape[1])
-    else:
-        counts = np.array([column.isna().to_numpy().sum() for _, column in read.X.items()])
-    empty = [f"{read.feature_names[j]!r} ({counts[j]:,})" for j in np.flatnonzero(counts)]
-    return [f"Empty cells are filled with the training mean: {_first(empty)}."] if empty else []
+def _names(members: list[Any], layout: io.Layout) -> list[str]:
+    return [name if isinstance(name, str) else layout.features[name] for name in members]
 
 
-def _first(entries: list[str], limit: int = 30) -> str:
-    rest = f" and {len(entries) - limit:,} more columns" if len(entries) > limit else ""
-    return ", ".join(entries[:limit]) + rest
+def _encoded_columns(encoder: io.FileEncoder, chosen: list[str], X: Any) -> Any:
+    """Names, if a text feature must stand for its 0/1 columns in a frame; else positions."""
+    if encoder.encoder_.categories_ and not sparse.issparse(X):
+        return chosen
+    wanted = set(chosen)
+    return np.flatnonzero([name in wanted for name in source_features(encoder)])
 
 
-def _classifies(labels: pd.DataFrame, kind: str | None) -> bool:
-    values = {name: column.dropna().unique().tolist() for name, column in labels.items()}
-    if empty := [name for name, own in values.items() if not own]:
-        raise ValueError(f"The target {listed(empty)} has no value in any row.")
-    text = [name for name, own in values.items() if isinstance(own[0], str)]
-    fractions = [n for n, own in values.items() if n not in text and any(v % 1 for v in own)]
-    classes = {*text, *(name for name, own in values.items() if len(own) <= 2)}
-    quantities = {*fractions, *(n for n, own in values.items() if len(own) > MAX_CLASSES)} - classes
-    for name in text:
-        if len(values[name]) > max(MAX_CLASSES, labels[name].count() / 2) and kind is None:
-            raise ValueError(
-                f"The target {name!r} is text with {len(values[name]):,} distinct values, such as "
-                f"{listed(values[name][:3])}. If these are classes, give --kind classification."
-            )
-    if kind is None and (len(classes) == len(values) or (quantities and not classes)):
-        return not quantities
-    if kind is None:
-        name = next(name for name in values if name not in classes)
-        fault = (
-            "The targets mix classes and quantities"
-            if quantities
-            else (f"{name!r} has {len(values[name])} whole values: classes or a quantity")
-        )
-        raise ValueError(f"{fault}. Give --kind classification or --kind regression.")
-    classify = kind.lower() == "classification"
-    if unfit := [n for n in fractions if n in quantities] if classify else text:
-        raise ValueError(
-            f"--kind {kind}, but {listed(unfit)} holds {'fractions' if classify else 'text'}."
-        )
-    return classify
-
-
-def _positive(labels: pd.DataFrame, typed: str | None, classify: bool) -> Any:
-    if typed is None:
-        return None
-    known = list(dict.fromkeys(v for _, column in labels.items() for v in column.dropna().tolist()))
-    if not classify or (labels.shape[1] == 1 and len(known) > 2):
-        raise ValueError("--positive is for targets with two classes.")
-    (label,) = respelt(np.array([typed], dtype=object), known)
-    if label not in known:
-        raise ValueError(f"--positive {typed!r} is not among the labels {listed(known)}.")
-    return label
+def source_features(encoder: io.FileEncoder) -> list[str]:
+    """For each encoded feature, the column that it came from."""
+    categories = encoder.encoder_.categories_
+    return [name for name in encoder.layout.features for _ in categories.get(name, [name])]

@@ -1,8 +1,9 @@
 """Read data files, and save and load models."""
 
 from polytask.io._assemble import FileDataset
+from polytask.io._encoder import FileEncoder
 from polytask.io._layout import Layout
 from polytask.io._model_file import load, save
 from polytask.io._read import read, read_like
 
-__all__ = ["FileDataset", "Layout", "load", "read", "read_like", "save"]
+__all__ = ["FileDataset", "FileEncoder", "Layout", "load", "read", "read_like", "save"]

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator
 
 from polytask._state import RECORDS, State, state_of
+from polytask.io._encoder import FileEncoder
 
 Values = dict[str, Any]
 Migration = Callable[[str, Values, Values], Any]
@@ -56,8 +57,8 @@ def name_of(cls: type) -> str | None:
 def _find(name: str) -> type | None:
     if name in _FOREIGN:
         return getattr(import_module(_FOREIGN[name]), name)
-    if name in ("Encoder", "Filler"):  # The command's own steps.
-        return getattr(import_module(f"polytask.io._{name.lower()}"), name)
+    if name == "FileEncoder":
+        return FileEncoder
     if name in RECORDS:
         return RECORDS[name]
     for package in map(import_module, _PACKAGES):

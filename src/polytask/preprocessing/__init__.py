@@ -1,4 +1,4 @@
-"""Filters for features, tasks and rows that carry too little to learn from."""
+"""Transformers that make tables ready for a model, and filters of features, tasks and rows."""
 
 from polytask.preprocessing._features import (
     ConstantFeatureFilter,
@@ -11,10 +11,14 @@ from polytask.preprocessing._labels import (
     drop_rows_without_positive,
     drop_unlabeled_rows,
 )
+from polytask.preprocessing._table_encoder import TableEncoder
+from polytask.preprocessing._view_tfidf import ViewTfidf
 
 __all__ = [
     "ConstantFeatureFilter",
     "RareTermFilter",
+    "TableEncoder",
+    "ViewTfidf",
     "drop_constant_features",
     "drop_rare_tasks",
     "drop_rare_terms",

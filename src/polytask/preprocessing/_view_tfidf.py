@@ -1,0 +1,102 @@
+"""TF-IDF weights for term counts that come in views."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from polytask._data.table import Columns
+from polytask._data.views import resolve_views
+from polytask._state import stored
+from polytask.preprocessing._columns import find_task, learn_columns
+from polytask.preprocessing._frames import as_matrix, as_table, is_sparse, joined, like, split_task
+
+
+@stored("idf_", "views_", "n_features_in_", optional=("feature_names_in_",))
+@dataclass(kw_only=True, eq=False, repr=False)
+class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Weigh term counts by TF-IDF, and scale each view of a row to length 1.
+
+    Each view gets what scikit-learn's `TfidfTransformer` gives it, so that a long text does not
+    drown a short one. NaN stays NaN. The result is a frame, or a sparse matrix if X is one.
+
+    Parameters
+    ----------
+    views : list, dict or "prefix", optional
+        As the estimators'. By default all features are one view.
+    task_column : str or int, optional
+        The column that says which task a row belongs to. It passes through.
+
+    Attributes
+    ----------
+    idf_ : array
+        Each feature's weight: 1 + log((1 + rows) / (1 + rows in which it occurs)).
+    views_ : dict
+        From each view's name to its positions among the features.
+    n_features_in_, feature_names_in_
+        The number of columns of X and, for a frame, their names.
+    """
+
+    views: Any = None
+    task_column: str | int | None = None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the weights.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix of counts
+        y : ignored
+        """
+        table = as_table(X)
+        learn_columns(self, table)
+        position, names = find_task(self), tuple(getattr(self, "feature_names_in_", ())) or None
+        self.views_ = resolve_views(self.views, Columns(table.shape[1], names, position))
+        counts = _counts(split_task(table, position)[0])
+        n_documents = np.bincount(counts.indices[counts.data > 0], minlength=counts.shape[1])
+        self.idf_ = np.log((1 + counts.shape[0]) / (1 + n_documents)) + 1
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Weigh counts.
+
+        Parameters
+        ----------
+        X : frame, array or sparse matrix, with the columns that `fit` had
+        """
+        check_is_fitted(self)
+        table, position = as_table(X), find_task(self)
+        validate_data(self, table, reset=False, skip_check_array=True)
+        features, ids = split_task(table, position)
+        matrix = _counts(features)
+        matrix.data *= self.idf_[matrix.indices]
+        view_of = np.zeros(len(self.idf_), dtype=np.intp)
+        for number, members in enumerate(self.views_.values()):
+            view_of[members] = number
+        rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+        parts = rows * len(self.views_) + view_of[matrix.indices]
+        lengths = np.sqrt(np.bincount(parts, np.nan_to_num(matrix.data) ** 2))
+        matrix.data /= np.where(lengths > 0, lengths, 1.0)[parts]
+        if sparse.issparse(X):
+            return like(X, joined(matrix, ids, position, None))
+        weighed = matrix if is_sparse(features) else matrix.toarray()
+        return like(X, joined(weighed, ids, position, self.get_feature_names_out()))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def _counts(features: Any) -> Any:
+    counts = sparse.csr_array(as_matrix(features), copy=True)
+    if (counts.data < 0).any():
+        raise ValueError(
+            "Negative values in data: TF-IDF is for counts, but a feature is negative."
+        )
+    return counts
