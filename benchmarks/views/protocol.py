@@ -54,3 +54,10 @@ def splits(folder: Path, name: str, seeds: Iterable[int] = SEEDS) -> Iterator[Sp
 def tuned_agile(split: Split) -> MultiTaskSearchCV:
     """The default search, by accuracy on three folds."""
     return MultiTaskSearchCV(AGILEClassifier(views=split.views), scoring="accuracy", cv=3)
+
+
+def without_views(X: Matrix, views: list[int], absent: np.ndarray) -> np.ndarray:
+    """A dense copy in which row i lacks the view numbered absent[i], or none for −1."""
+    X = X.toarray() if sparse.issparse(X) else X.copy()
+    X[np.repeat(np.arange(len(views)), views) == absent[:, None]] = np.nan
+    return X

@@ -12,12 +12,14 @@ from polytask.preprocessing._labels import (
     drop_unlabeled_rows,
 )
 from polytask.preprocessing._table_encoder import TableEncoder
+from polytask.preprocessing._view_imputer import ViewImputer
 from polytask.preprocessing._view_tfidf import ViewTfidf
 
 __all__ = [
     "ConstantFeatureFilter",
     "RareTermFilter",
     "TableEncoder",
+    "ViewImputer",
     "ViewTfidf",
     "drop_constant_features",
     "drop_rare_tasks",

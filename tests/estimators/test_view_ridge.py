@@ -1,0 +1,309 @@
+"""ViewRidge against a plain dense computation, and what its users rely on."""
+
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import log_loss
+from support.cases import make_case
+from support.view_ridge import Gaussian, prior_covariance
+
+import polytask
+from polytask import ViewRidgeClassifier, ViewRidgeRegressor
+from polytask._solvers.view_ridge import blocks, likelihood
+from polytask._solvers.view_ridge.posterior import RidgeSolver
+
+
+def learnt_weights(model):
+    return np.r_[list(model.view_weights_.values()), model.covariance_weights_]
+
+
+def gaussians(model, X, y, weights=None, covariates=()):
+    """One for the long layout, else one a task; with the rows of X that each holds."""
+    is_long = model.task_column is not None
+    features = X[:, is_long:]
+    weights = learnt_weights(model) if weights is None else weights
+    prior = prior_covariance(features, None, model.views_.values(), covariates, weights)
+    if is_long:
+        rows = [np.flatnonzero((X[:, 0] == task) & ~np.isnan(y)) for task in model.tasks_]
+        pools = [([(features[own], y[own]) for own in rows], np.concatenate(rows))]
+    else:
+        rows = [np.flatnonzero(~np.isnan(column)) for column in y.T]
+        pools = [([(X[own], y[own, t])], own) for t, own in enumerate(rows)]
+    return [(Gaussian(tasks, prior, covariates, model.fit_intercept), own) for tasks, own in pools]
+
+
+def dense_model(model, X, y, covariates=()):
+    models = [one.model() for one, _ in gaussians(model, X, y, covariates=covariates)]
+    return map(np.concatenate, zip(*models, strict=True))
+
+
+def two_views(seed, n, n_labeled, *, width=60, noise=2.0):
+    """Three classes, whose centres show in both views."""
+    rng = np.random.default_rng(seed)
+    classes = np.arange(n) % 3
+    X = rng.normal(size=(3, 2 * width))[classes] / 2 + noise * rng.normal(size=(n, 2 * width))
+    return X, np.where(np.arange(n) < n_labeled, classes, np.nan), classes
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("d", [6, 14, 40], ids=["tall", "mixed", "wide"])
+@pytest.mark.parametrize("layout", ["wide", "long"])
+@settings(max_examples=8)
+@given(seed=st.integers(0, 999), flags=st.tuples(*[st.booleans()] * 4))
+def test_it_matches_the_dense_computation(layout, d, container, seed, flags):
+    intercept, awkward, has_covariates, use_unlabeled = flags
+    case = make_case(layout, intercept, awkward, n=18, d=d, n_tasks=3, seed=seed)
+    covariates, is_long = [0, 3] if has_covariates else [], layout == "long"
+    model = ViewRidgeRegressor(
+        views=[2, d - 2],
+        covariates=[j + is_long for j in covariates],
+        use_unlabeled=use_unlabeled,
+        **case.parameters,
+    ).fit(container(case.X), case.y)
+
+    judges = gaussians(model, case.X, case.y, covariates=covariates)
+    assert model.history_["deviance"][-1] == pytest.approx(sum(j.deviance() for j, _ in judges))
+    coef, intercepts = dense_model(model, case.X, case.y, covariates)
+    assert model.coef_ == pytest.approx(coef, abs=1e-8)
+    assert model.intercept_ == pytest.approx(intercepts, abs=1e-8)
+    assert np.array_equal(np.isnan(model.loo_scores_), np.isnan(case.y))
+    for scores, (judge, rows) in zip(np.atleast_2d(model.loo_scores_.T), judges, strict=True):
+        assert scores[rows] == pytest.approx(judge.left_out(), abs=1e-6)
+    assert use_unlabeled == model.covariance_weights_.all()
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+@pytest.mark.parametrize("d", [6, 30])
+def test_the_weights_maximise_the_likelihood_but_for_its_prior(layout, d, monkeypatch):
+    monkeypatch.setattr(likelihood, "SPREAD", 30.0)
+    monkeypatch.setattr(likelihood, "LEVEL_SPREAD", 30.0)
+    case = make_case(layout, awkward=True, n=40, d=d)
+    options = {"views": [3, d - 3], "covariates": [-1], "tol": 1e-8, **case.parameters}
+    model = ViewRidgeRegressor(**options).fit(case.X, case.y)
+
+    def deviance(weights):
+        return sum(j.deviance() for j, _ in gaussians(model, case.X, case.y, weights, [d - 1]))
+
+    best = learnt_weights(model)
+    for step in 1e-3 * np.eye(4):
+        assert abs(deviance(best * np.exp(step)) - deviance(best / np.exp(step))) / 2e-3 < 0.02
+    assert all(deviance(best * factor) > deviance(best) for factor in (0.7, 1.4))
+
+
+@pytest.fixture
+def small_limit(monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_ORDER", 40)
+
+
+@pytest.mark.usefixtures("small_limit")
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(("layout", "d"), [("wide", 50), ("wide", 200), ("long", 90)])
+def test_the_iterative_form_gives_the_dense_coefficients(layout, d, container):
+    case = make_case(layout, awkward=True, n=100, d=d)
+    options = {"views": [20, d - 20], "covariates": [-1], "tol": 1e-9, **case.parameters}
+    model = ViewRidgeRegressor(**options).fit(container(case.X), case.y)
+    coef, intercepts = dense_model(model, case.X, case.y, [d - 1])
+    assert model.coef_ == pytest.approx(coef, abs=1e-6)
+    assert model.intercept_ == pytest.approx(intercepts, abs=1e-6)
+    assert np.array_equal(np.isnan(model.loo_scores_), np.isnan(case.y))
+
+
+@pytest.mark.usefixtures("small_limit")
+def test_the_iterative_form_estimates_its_error_and_says_when_it_stops_short():
+    X, _, classes = two_views(0, 1300, 1300, width=150)
+    y = X[:, 0] + 3.0 * classes
+    model = ViewRidgeRegressor(views=[150, 150]).fit(X[:300], y[:300])
+    held_out, new = (
+        np.mean(errors**2)
+        for errors in (model.loo_scores_ - y[:300], model.predict(X[300:]) - y[300:])
+    )
+    assert np.mean((model.predict(X[:300]) - y[:300]) ** 2) < 0.8 * new < held_out < 1.4 * new
+    with pytest.warns(ConvergenceWarning):  # The weights are done, but not the linear system.
+        model.set_params(max_iter=2, warm_start=True).fit(X[:300], y[:300])
+
+
+@pytest.mark.parametrize("kind", [ViewRidgeClassifier, ViewRidgeRegressor])
+@pytest.mark.parametrize("width", [4, 20, 60])
+def test_a_weight_is_a_count_also_of_unlabelled_rows(kind, width):
+    X, y, _ = two_views(0, 50, 30, width=width)
+    counts = np.random.default_rng(0).integers(0, 4, 50)
+    weighted = kind(views=[width] * 2, tol=1e-9).fit(X, y, counts)
+    repeated = kind(views=[width] * 2, tol=1e-9).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert weighted.coef_ == pytest.approx(repeated.coef_, rel=1e-3, abs=1e-5)
+    assert weighted.loo_scores_.repeat(counts, axis=0) == pytest.approx(
+        repeated.loo_scores_, abs=1e-3, nan_ok=True
+    )
+
+
+def test_weights_that_sum_to_one_are_not_taken_for_one_row():
+    X, y, _ = two_views(0, 50, 30)
+    plain, shares = (ViewRidgeClassifier().fit(X, y, w) for w in (None, np.full(50, 0.02)))
+    assert shares.coef_ == pytest.approx(plain.coef_, abs=1e-6)
+
+
+def test_it_finds_the_useful_view_whatever_its_units():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(80, 45)))
+    X.columns = [f"{'useful' if j < 5 else 'noise'}__{j}" for j in range(45)]
+    y = X.iloc[:, :5].sum(axis=1) + rng.normal(size=80)
+    model = ViewRidgeRegressor(views="prefix").fit(X, y)
+    assert model.view_importance_["useful"] > 0.95
+    assert sum(model.view_importance_.values()) == pytest.approx(1)
+    parts = [X.values[:, view] @ model.coef_[0, view] for view in model.views_.values()]
+    assert model.view_importance_["noise"] == pytest.approx(parts[1].var() / np.var(parts, 1).sum())
+    other = X * np.where(np.arange(45) < 5, 1e-6, 1e5) + np.where(np.arange(45) < 5, 0, 1e9)
+    rescaled = ViewRidgeRegressor(views="prefix").fit(other, y)
+    assert rescaled.predict(other) == pytest.approx(model.predict(X), abs=1e-6)
+
+
+def test_unlabelled_rows_help_where_the_views_share_the_classes():
+    X, y, classes = two_views(0, 1500, 24)
+    accuracy = [
+        ViewRidgeClassifier(views=[60, 60], use_unlabeled=flag)
+        .fit(X[:600], y[:600])
+        .score(X[600:], classes[600:])
+        for flag in (False, True)
+    ]
+    assert accuracy[1] > accuracy[0] + 0.05
+
+
+def test_a_perfect_fit_and_no_signal_both_have_an_answer():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 8))
+    y = np.c_[X @ np.arange(8) + 3, np.full(500, 0.1)]
+    exact = ViewRidgeRegressor().fit(X, y)
+    assert exact.predict(X) == pytest.approx(y, abs=1e-4)
+    assert ViewRidgeRegressor().fit(X, rng.normal(size=500)).predict(X).std() < 0.1
+
+
+def test_covariates_are_not_shrunk_and_may_depend_on_each_other():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.eye(3)[rng.integers(3, size=40)], rng.normal(size=40)]
+    y = X @ [0.0, 0.1, 0.2, 0.1] + rng.normal(size=40)
+    model = ViewRidgeRegressor(covariates="all").fit(X, y)
+    assert model.predict(X) == pytest.approx(LinearRegression().fit(X, y).predict(X))
+
+
+def test_a_row_that_alone_fixes_a_coefficient_has_no_left_out_score():
+    rng = np.random.default_rng(0)
+    X, y = np.c_[np.arange(21) == 0, rng.normal(size=(21, 3))], rng.normal(size=21)
+    for options in ({"task_column": 0}, {"covariates": [0]}):
+        scores = ViewRidgeRegressor(**options).fit(X, y).loo_scores_
+        assert np.flatnonzero(np.isnan(scores)).tolist() == [0]
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_the_classifier_is_the_regressor_with_a_rising_line_for_each_task(layout):
+    case = make_case(layout, awkward=True, classify=True, n=40)
+    ridge, model = (case.fit(kind()) for kind in (ViewRidgeRegressor, ViewRidgeClassifier))
+    slope = model.coef_[:, 0] / ridge.coef_[:, 0]
+    offset = model.intercept_ - slope * ridge.intercept_
+    assert (slope > 0).all()
+    assert model.coef_ == pytest.approx(slope[:, None] * ridge.coef_)
+    task = case.X[:, 0].astype(int) if layout == "long" else ...
+    assert model.loo_scores_ == pytest.approx(
+        ridge.loo_scores_ * slope[task] + offset[task], nan_ok=True
+    )
+
+
+@pytest.mark.parametrize("layout", ["one", "wide", "long"])
+def test_probabilities_come_near_the_true_ones(layout):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 6))
+    truth = expit(X[:, :3] * [2.0, 0.7, 0.0] + [-2.5, 0.0, 1.0])
+    y, options = rng.random(truth.shape) < truth, {}
+    if layout != "wide":
+        task = np.arange(4000) % 3 * (layout == "long")
+        X, options = np.c_[task, X], {"task_column": 0} if layout == "long" else {}
+        y, truth = (values[np.arange(4000), task] for values in (y, truth))
+    model = ViewRidgeClassifier(**options).fit(X[:1500], y[:1500])
+    found = model.predict_proba(X[1500:])[:, ... if layout == "wide" else 1]
+    assert np.abs(found - truth[1500:]).mean() < 0.04
+    assert np.array_equal(model.predict(X[1500:]), found > 0.5)
+
+
+def test_probabilities_on_wide_rows_are_as_sure_as_they_are_right():
+    """Rows that are part of C score higher than new ones, which the calibration must allow for."""
+    sure, right = [], []
+    for seed in range(6):
+        X, y, classes = two_views(seed, 700, 60, width=600, noise=4.0)
+        model = ViewRidgeClassifier(views=[600, 600]).fit(X[:150], y[:150])
+        found = model.predict_proba(X[150:])
+        assert np.array_equal(found.argmax(axis=1), model.predict(X[150:]))
+        assert log_loss(classes[150:], found) < np.log(3)
+        sure.append(found.max(axis=1).mean())
+        right.append(model.score(X[150:], classes[150:]))
+    assert np.mean(sure) == pytest.approx(np.mean(right), abs=0.05)
+
+
+@pytest.mark.parametrize("width", [60, 300])
+def test_the_part_of_a_score_that_is_due_to_being_in_c(width):
+    X, _, classes = two_views(0, 40, 40, width=width)
+    y = np.where(classes[:, None] == 0, 1.0, -1.0)
+    prior = blocks.Prior(X, np.ones(40), [np.arange(2 * width)], np.zeros(0, int), 2)
+    pools = blocks.make_pools(X, np.array([0, 40]), y, np.ones((40, 1)), True, prior)
+    weights, none = np.array([1.0, 30.0, 300.0]), np.zeros(0, int)
+    fit = RidgeSolver(prior, weights, 1e-4, 100).solve(pools, none, y.shape)
+    exact = []
+    for i in range(40):
+        rest = np.arange(40) != i
+        covariance = prior_covariance(X[rest], None, [np.arange(2 * width)], [], weights)
+        coef, intercept = Gaussian([(X[rest], y[rest, 0])], covariance, [], True).model()
+        exact.append(X[i] @ coef[0] + intercept[0])
+    corrected, plain = (np.std(scores[:, 0] - exact) for scores in (fit.as_new, fit.left_out))
+    assert corrected < plain / 3
+
+
+def test_class_weights_move_the_odds():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3))
+    y = rng.random(2000) < expit(X[:, 0] - 2)
+    plain, weighted = (ViewRidgeClassifier(class_weight=w).fit(X, y) for w in (None, {True: 5}))
+    assert weighted.intercept_ - plain.intercept_ == pytest.approx(np.log(5), abs=0.1)
+
+
+def test_left_out_scores_follow_the_rows_and_the_order_of_the_classes():
+    X, y, _ = two_views(0, 60, 45)
+    wide = np.c_[y == 0, np.zeros(60), y == 1].astype(float)
+    weight = np.arange(60) != 7
+    with pytest.warns(UserWarning, match="one class"):
+        scores = ViewRidgeClassifier().fit(X, wide, weight).loo_scores_
+    assert np.array_equal(np.isnan(scores), ~weight[:, None] | [False, True, False])
+    plain = ViewRidgeClassifier().fit(X, y == 0)
+    flipped = ViewRidgeClassifier(pos_label=False, sort_classes=True).fit(X, y == 0)
+    assert flipped.loo_scores_ == pytest.approx(plain.loo_scores_, abs=1e-4)
+
+
+def test_many_unlabelled_sparse_rows_stay_sparse():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((20_000, 20_000), density=2e-4, rng=rng, format="csr")
+    y = np.where(np.arange(20_000) < 60, np.arange(20_000) % 2, np.nan)
+    model = ViewRidgeClassifier(views=[10_000] * 2).fit(X[:100], y[:100])
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6  # A matrix of all rows by all rows, or by all features, takes 3,200 MB.
+
+
+def test_a_saved_model_is_whole_and_predicts_without_numba(tmp_path):
+    X, y, _ = two_views(0, 60, 30)
+    model = ViewRidgeClassifier(views={"a": slice(60), "b": slice(60, None)}).fit(X, y)
+    polytask.save(model, tmp_path / "model")
+    loaded = polytask.load(tmp_path / "model")
+    assert loaded.view_importance_ == model.view_importance_
+    assert np.array_equal(loaded.loo_scores_, model.loo_scores_, equal_nan=True)
+    assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    code = "import sys, polytask; polytask.load(sys.argv[1]).predict([[0] * 120]); "
+    code += "assert 'numba' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, tmp_path / "model"], check=True)
