@@ -71,7 +71,7 @@ def test_bad_input_names_its_cause_and_loses_nothing(parameters, X, y, message):
         ({}, np.c_[SIGN, np.arange(30) % 3 - 1], "must be binary"),
         ({}, Y[:, 0], "continuous"),
         ({"pos_label": "yes"}, SIGN, "not among the labels"),
-        ({"threshold": {7: 0.5}}, Y > 0, "threshold has task ids unseen"),
+        ({"threshold": {7: 0.5}}, Y > 0, "threshold has a task id unseen"),
         ({"class_weight": {"yes": 2}}, SIGN, "not in y: 'yes'"),
     ],
 )

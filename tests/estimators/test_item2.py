@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from support.cases import make_case
 from support.judge import assert_certified, minimum
 
@@ -21,12 +22,17 @@ def graph_case(layout="wide", awkward=True, seed=0):
     return case
 
 
+def coded(task):
+    _, y, weight = task.labeled
+    return np.nan_to_num(task.y - np.average(y, weights=weight))
+
+
 def objective(case, f, g, coupling, label_weight):
     """As a sum over edges, in which CVXPY can see that it is convex."""
     lowest = np.vstack([task.X[task.weight > 0] for task in case.tasks]).min(axis=0)
     total = coupling * sum(cp.sum_squares(f[s] - f[t]) for s, t in combinations(range(4), 2))
     for t, task in enumerate(case.tasks):
-        total += label_weight * task.weight @ cp.square(g[t] - np.nan_to_num(task.y))
+        total += label_weight * task.weight @ cp.square(g[t] - coded(task))
         for view in VIEWS:
             edges = task.weight[:, None] * (task.X - np.minimum(lowest, 0))[:, view]
             rows, columns = edges.sum(axis=1), edges.sum(axis=0)
@@ -38,7 +44,7 @@ def objective(case, f, g, coupling, label_weight):
     return total
 
 
-def row_scores(case, model):
+def row_scores(case, model, pulled=True):
     """g: a training row's score without the cut, plus the pull of its label."""
     pull = model.label_weight_ / (len(VIEWS) + model.label_weight_)
     for t, task in enumerate(case.tasks):
@@ -46,7 +52,7 @@ def row_scores(case, model):
             scores = model.decision_function(task.X)[:, t]
         else:
             scores = model.decision_function(np.c_[np.full(len(task.X), t), task.X])
-        yield scores - model.intercept_[t] + pull * np.nan_to_num(task.y)
+        yield scores - model.intercept_[t] + pulled * pull * coded(task)
 
 
 @pytest.mark.parametrize("strengths", [(0.01, 1.0), (1.0, 0.01), (0.0, 0.3)], ids=str)
@@ -70,11 +76,18 @@ def test_the_cut_leaves_the_labelled_share_of_negatives_below_it(seed, layout):
     case = graph_case(layout, seed=seed)
     model = case.fit(IteM2Classifier(views=[2, 4]))
     for task, g, intercept in zip(
-        case.tasks, row_scores(case, model), model.intercept_, strict=True
+        case.tasks, row_scores(case, model, pulled=False), model.intercept_, strict=True
     ):
         _, y, weight = task.labeled
         below = (np.average(g + intercept < edge, weights=task.weight) for edge in (-1e-9, 1e-9))
         assert next(below) - 1e-9 <= np.average(y < 0, weights=weight) <= next(below) + 1e-9
+
+
+@pytest.mark.parametrize("n_labeled", [100, 600])
+def test_it_tells_ten_classes_apart_on_dense_rows(n_labeled):
+    X, y = load_digits(return_X_y=True)
+    model = IteM2Classifier().fit(X[:600], np.where(np.arange(600) < n_labeled, y[:600], np.nan))
+    assert model.score(X[600:], y[600:]) > 0.7
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])

@@ -45,7 +45,7 @@ def test_fits_handwritten(kind, data_folder):
     data = loadmat(data_folder / "multi-view" / "Handwritten.mat")
     auc = held_out_auc(kind(standardize=True), list(data["X"].ravel()), data["y"].ravel())
     # IteM² converges here too, but dense measurements make a graph that says almost nothing.
-    assert auc > 0.99 or kind is IteM2Classifier
+    assert auc > (0.95 if kind is IteM2Classifier else 0.99)
 
 
 @pytest.fixture(scope="module")

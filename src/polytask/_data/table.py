@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from polytask._parameters import counted, listed, named
+from polytask._parameters import counted, listed, named, plural
 from polytask._state import record
 from polytask._typing import Array, Matrix
 
@@ -80,8 +80,12 @@ class Table:
     task_ids: Array | None
 
 
-def read_table(X: Any, task_column: str | int | None, *, allow_nan: bool = False) -> Table:
+def read_table(
+    X: Any, task_column: str | int | None, *, allow_nan: bool = False, mixed_ids: bool = False
+) -> Table:
+    """`mixed_ids` admits text beside numbers, as when a new task has a name and the old do not."""
     columns, features, task_ids = _split(X, task_column)
+    task_ids = None if task_ids is None else as_task_ids(task_ids, mixed_ids)
     features = _as_numbers(features, columns)
     _require_finite(features, columns, allow_nan)
     return Table(columns, features, task_ids)
@@ -89,10 +93,11 @@ def read_table(X: Any, task_column: str | int | None, *, allow_nan: bool = False
 
 def read_task_ids(X: Any, task_column: str | int | None) -> Array | None:
     """Each row's task id, without reading the features."""
-    return _split(X, task_column)[2]
+    ids = _split(X, task_column)[2]
+    return None if ids is None else as_task_ids(ids)
 
 
-def task_positions(ids: Any, tasks: Array, where: str | None) -> Array:
+def task_positions(ids: Any, tasks: Array, where: str | None, remedy: str = "") -> Array:
     """The position of each id in `tasks`.
 
     An unseen id is an error that names `where` the ids are from or, for None, gets −1.
@@ -102,8 +107,9 @@ def task_positions(ids: Any, tasks: Array, where: str | None) -> Array:
     unseen = [task for task in dict.fromkeys(ids) if task not in position_of]
     if unseen and where:
         raise ValueError(
-            f"{where} has task ids unseen in the training data: {listed(unseen)}. "
-            f"The known tasks are {listed(tasks)}."
+            f"{where} has {plural(len(unseen), 'a task id', 'task ids')} unseen in the training "
+            f"data: {listed(unseen)}. The known {plural(len(tasks), 'task is', 'tasks are')} "
+            f"{listed(tasks)}.{remedy}"
         )
     return np.array([position_of.get(task, -1) for task in ids], dtype=np.intp)
 
@@ -129,7 +135,7 @@ def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array |
         if columns.task_position is None:
             return columns, frame, None
         ids = frame[:, columns.task_position].to_numpy()
-        return columns, frame[:, columns.feature_positions.tolist()], as_task_ids(ids)
+        return columns, frame[:, columns.feature_positions.tolist()], ids
     if isinstance(X, list | tuple) and task_column is not None:
         X = np.array(X, dtype=object)  # Else NumPy turns numbers beside text ids into text.
     X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
@@ -138,9 +144,9 @@ def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array |
         return columns, X, None
     ids = X[:, [columns.task_position]]
     if sparse.issparse(X):
-        return columns, X[:, columns.feature_positions], as_task_ids(ids.toarray().ravel())
+        return columns, X[:, columns.feature_positions], ids.toarray().ravel()
     # Indexing would give a copy in column order, which would then be copied again.
-    return columns, np.delete(X, columns.task_position, axis=1), as_task_ids(ids.ravel())
+    return columns, np.delete(X, columns.task_position, axis=1), ids.ravel()
 
 
 def describe_columns(count: int, names: tuple[str, ...] | None, task_column: Any) -> Columns:
@@ -166,13 +172,15 @@ def describe_columns(count: int, names: tuple[str, ...] | None, task_column: Any
     return Columns(count, names, int(task_column) % count)
 
 
-def as_task_ids(ids: Array) -> Array:
+def as_task_ids(ids: Array, mixed: bool = False) -> Array:
     if ids.dtype.kind in "OUT":
         values = ids.tolist()
         if all(isinstance(value, str) for value in values):
             return ids.astype(object)
         if all(isinstance(value, Real) for value in values):
             ids = np.array(values)
+        elif mixed and all(isinstance(value, str | Integral) for value in values):
+            return ids
     if ids.dtype.kind not in "biuf" or not np.isfinite(ids).all():
         raise ValueError("Task ids must be all strings or all whole numbers, with none missing.")
     if ids.dtype.kind != "f":

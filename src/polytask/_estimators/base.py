@@ -376,8 +376,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
             raise ValueError("This needs the rows in memory: pass X.compute(), or a part of it.")
         if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
             validate_data(self, X, reset=False, skip_check_array=True)
-            return read_table(X, self._columns.task_position)
-        table = read_table(X, self._columns.task_position)
+            return read_table(X, self._columns.task_position, mixed_ids=True)
+        table = read_table(X, self._columns.task_position, mixed_ids=True)
         validate_data(self, X, reset=False, skip_check_array=True)
         return table
 
@@ -388,7 +388,9 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         return self._task_scores(table.features, tasks), tasks
 
     def _task_positions(self, ids: Array) -> Array:
-        return task_positions(ids, self.tasks_, None if self._accepts_unseen() else "X")
+        remedy = " With unseen='mean', a new task is scored by the tasks' mean model."
+        where = None if self._accepts_unseen() else "X"
+        return task_positions(ids, self.tasks_, where, remedy if hasattr(self, "unseen") else "")
 
     def _linear_models(self, tasks: Array) -> tuple[Array, Array]:
         """Coefficients and intercepts that these positions index, −1 included."""

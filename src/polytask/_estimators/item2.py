@@ -31,13 +31,14 @@ from polytask._typing import Array, Matrix
 class IteM2Classifier(TaskClassifier):
     """Labels spread between rows and features, in every view and across tasks.
 
-    Minimises, over row scores g and feature scores f, with y = 0 on unlabelled rows::
+    Minimises, over row scores g and feature scores f, with y the classes ±1 less their
+    task's mean, and 0 on unlabelled rows::
 
         Σ_t Σ_v (‖g_t‖² + ‖f_tv‖² − 2 g_tᵀ S_tv f_tv)
         + coupling Σ_v Σ_{s<t} ‖f_sv − f_tv‖²  +  label_weight Σ_t ‖g_t − y_t‖²
 
     where S_tv = D_row^(−½) X_t^v D_col^(−½), and columns with negative values are first shifted
-    by their minimum. It suits counts and TF-IDF. A row is scored as an unlabelled one with f held
+    by their minimum. A row is scored as an unlabelled one with f held
     fixed; that is not linear in the row, so there is no `coef_`.
 
     Parameters
@@ -53,8 +54,8 @@ class IteM2Classifier(TaskClassifier):
     feature_scores_ : array of shape (T, d)
         f.
     intercept_ : array of shape (T,)
-        Minus the quantile of g_t at the task's share of negative labels, so that scores change
-        class at 0.
+        Minus the quantile of the training rows' scores at the task's share of negative labels,
+        so that scores change class at 0.
 
     Notes
     -----

@@ -54,9 +54,11 @@ class Graphs:
     """Every task's S, as an operator. A row's weight counts in degrees and in sums over rows."""
 
     def __init__(self, problem: RowProblem, views: list[Array]) -> None:
-        design, self.views = problem.design, views
+        design, labeled, self.views = problem.design, problem.labeled, views
         self.weights = problem.row_weight[:, None]
-        self.y = np.nan_to_num(problem.y)
+        # Classes that did not sum to zero would spread their imbalance to every row, in proportion
+        # to the root of its degree. On dense rows that swamps the signal.
+        self.y = np.nan_to_num(problem.y - design.by_row(labeled.task_means(labeled.y)))
         lowest = design.matrix.min(axis=0)
         lowest = lowest if isinstance(lowest, np.ndarray) else lowest.toarray().ravel()
         self.shift = np.maximum(-lowest, 0.0)
@@ -91,7 +93,7 @@ class Graphs:
 
 
 class Propagation:
-    """The solution's `coef` is f, and its intercepts are left at zero."""
+    """The solution has f as `coef`, zero intercepts, and row scores without their labels' pull."""
 
     def __init__(self, graphs: Graphs, coupling: float, label_weight: float, state: Any) -> None:
         design = graphs.design
@@ -126,7 +128,7 @@ class Propagation:
         }
         residual = self._descent(f, g)
         gap = np.vdot(residual, self._solve_coupled(residual, self._label_weight / self._total))
-        solution = Solution(f, np.zeros(len(f)), {"row_scores": g})
+        solution = Solution(f, np.zeros(len(f)), {"row_scores": from_features / self._total})
         return Checkpoint(solution, terms, sum(terms.values()) - float(gap))
 
     def state(self) -> Array:
