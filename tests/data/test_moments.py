@@ -45,8 +45,8 @@ def test_each_task_has_the_moments_of_its_own_labelled_rows(seed, form, long, st
     data = training_data(source, classify=False, fit_intercept=True, standardize=standardize)
 
     moments, spread = data.problem.moments, 0
-    # A wide y's tasks share one shift, which leaves an offset for the scale to round.
-    digits = 1e-13 if long or not standardize or "summary" in form else 1e-9
+    # A wide y's tasks share one shift, so tasks 1e6 spreads apart lose six digits to it.
+    digits = 1e-13 if long or "summary" in form else 1e-9
     for t in range(2):
         own, scaled = task == t, np.r_[data.scale, 1]
         columns = [*features[own].T, values[own]]

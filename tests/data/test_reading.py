@@ -128,7 +128,9 @@ def test_each_column_may_have_its_own_pair_of_labels():
 
 def test_pos_label_turns_the_scores_round():
     y = np.where(SIGN, "well", "ill")
-    plain, turned = (AGILEClassifier(pos_label=label).fit(X, y) for label in (None, "ill"))
+    plain, turned = (
+        AGILEClassifier(pos_label=label, sort_classes=False).fit(X, y) for label in (None, "ill")
+    )
     assert turned.decision_function(X) == pytest.approx(-plain.decision_function(X))
     assert np.array_equal(turned.predict(X), plain.predict(X))
     assert list(turned.classes_) == ["well", "ill"]

@@ -201,7 +201,7 @@ def test_a_weight_is_a_count_of_rows(model, layout):
         )
 
 
-@pytest.mark.filterwarnings("ignore:Task .* has one class")
+@pytest.mark.filterwarnings("ignore:Task.* one class only")
 @every(MODELS)
 def test_tasks_of_very_different_sizes_in_any_order(model):
     rng = np.random.default_rng(0)

@@ -13,8 +13,8 @@ from support.estimators import CLASSIFIERS, every
 import polytask
 from polytask import CASOClassifier, metrics
 
-CASE = make_case(classify=True, n=90)
-X, IS_LATER = CASE.X, (CASE.y > 0).astype(int)
+X = make_case(n=90).X
+IS_LATER = (X[:, :2] + np.random.default_rng(1).normal(size=(90, 2)) / 3 > 0.2).astype(int)
 PAIRS = [(0, 1), (-1, 1), (False, True), ("ill", "well")]
 
 

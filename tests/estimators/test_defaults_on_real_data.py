@@ -48,7 +48,7 @@ def test_parkinsons(model, data_folder):
     assert held_out_score(model(), data, 3000, "r2") > 0.5
 
 
-@pytest.mark.filterwarnings("ignore:Task .* has one class")
+@pytest.mark.filterwarnings("ignore:Task.* one class only")
 @pytest.mark.parametrize(
     ("model", "kind"), [(CASORegressor, "regression"), (CASOClassifier, "classification")]
 )

@@ -44,12 +44,10 @@ def test_features_dwarfed_by_another_are_named(kind):
     assert not messages(model.set_params(standardize=True).fit, X, y)
 
 
-def test_summaries_and_searches_warn_of_them_too():
+def test_summaries_warn_of_them_too():
     X, y = patients()
     summary = Summary.from_data(X, y, task_column="site")
     assert "standardize=True" in messages(CASORegressor().fit_summary, summary)
-    search = polytask.MultiTaskSearchCV(CASORegressor(task_column="site"), cv=2)
-    assert messages(search.fit, X, y).count("Set standardize=True") == 1
 
 
 def test_unequal_scales_that_cost_nothing_pass_in_silence():

@@ -18,7 +18,7 @@ from support.estimators import MODELS, NAMES, every
 import polytask
 
 
-@pytest.mark.filterwarnings("ignore:Task .* has one class")
+@pytest.mark.filterwarnings("ignore:Task.* one class only")
 @pytest.mark.parametrize("name", NAMES)
 def test_estimator_checks(name):
     model = getattr(polytask, name)()
@@ -30,7 +30,7 @@ def test_estimator_checks(name):
     check_dataframe_column_names_consistency(name, model)
 
 
-@pytest.mark.filterwarnings("ignore:Task .* has one class")
+@pytest.mark.filterwarnings("ignore:Task.* one class only")
 @pytest.mark.parametrize("layout", ["wide", "long"])
 @every(MODELS)
 def test_pipeline_search_and_cross_validation(model, layout):

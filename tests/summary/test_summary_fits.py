@@ -123,7 +123,7 @@ def test_a_declared_class_without_rows_is_never_predicted():
 def test_codings_and_pos_label(pair, first_is_positive):
     case = make_case(classify=True)
     y = np.array(pair)[(case.y > 0).astype(int)]
-    estimator = classifier(pos_label=pair[0] if first_is_positive else None)
+    estimator = classifier(pos_label=pair[0] if first_is_positive else None, sort_classes=True)
     model, expected = check(estimator, case.X, y)
     assert_array_equal(model.predict(case.X), expected.predict(case.X))
 
@@ -144,7 +144,7 @@ def test_frames_with_text_ids_and_a_coding_for_each_column():
     assert_same_model(CASORegressor(**TIGHT).fit_summary(summary), expected, X)
 
 
-@pytest.mark.filterwarnings("ignore:Task .* has one class only")
+@pytest.mark.filterwarnings("ignore:Task.* one class only")
 @pytest.mark.parametrize("layout", ["wide", "long"])
 @pytest.mark.parametrize("constant", [[1], [0, 1, 2, 3]])
 def test_tasks_with_one_class(layout, constant):
