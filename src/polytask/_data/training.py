@@ -92,6 +92,7 @@ def training_data(
     covariates: Any = None,
     class_weight: Any = None,
     pos_label: Any = None,
+    sort_classes: bool | None = None,
     task_weight: str = "equal",
     pool_intercepts: bool | float = False,
     keep_one_class: bool = False,
@@ -114,7 +115,7 @@ def training_data(
     if source.is_empty:
         raise ValueError("Every sample weight is zero, which leaves no row to fit.")
     _require_labels(source.targets.names, source.has_label)
-    coding = coding or source.coding(classify, pos_label)
+    coding = coding or _coding(source, classify, pos_label, sort_classes)
     schema = Schema(columns, coding, task_ids(source.ids, source.targets, coding), views)
 
     totals = source.totals(coding)
@@ -151,6 +152,16 @@ def task_ids(long_tasks: Array | None, targets: Targets, coding: Coding) -> Arra
             f"{listed(coding.classes)}. Mark an unknown label with NaN or None."
         )
     return long_tasks
+
+
+def _coding(source: Source, classify: bool, pos_label: Any, sort_classes: bool | None) -> Coding:
+    if sort_classes and pos_label not in (None, 0, 1):
+        # scikit-learn's cross_val_predict renumbers the labels behind pos_label's back. It asks
+        # only for scores or probabilities, and in sorted order those do not depend on pos_label.
+        plain = source.coding(classify, None)
+        if plain.pairs is not None and plain.pairs.dtype == int and (plain.pairs == [0, 1]).all():
+            return plain
+    return source.coding(classify, pos_label)
 
 
 def _one_class(schema: Schema, totals: Array) -> Array:

@@ -50,7 +50,7 @@ from polytask._typing import Array, Matrix
 
 _DATA_OPTIONS = (
     *("feature_names", "views", "covariates", "fit_intercept", "standardize"),
-    *("class_weight", "pos_label", "task_weight", "pool_intercepts"),
+    *("class_weight", "pos_label", "sort_classes", "task_weight", "pool_intercepts"),
 )
 
 
