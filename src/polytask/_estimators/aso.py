@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from polytask._data.training import TrainingData
-from polytask._estimators.base import Multiples, Prepared, Strengths
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
-from polytask._estimators.subspace import SubspaceEstimator, component_count, ridge_anchor
+from polytask._estimators.penalized import ridge_anchor
+from polytask._estimators.protocol import Multiples, Prepared, Strengths
+from polytask._estimators.subspace import SubspaceEstimator, component_count
 from polytask._numerics.spectrum import Spectrum
 from polytask._parameters import check_number
 from polytask._solvers.alternation import alternate
 from polytask._solvers.loop import Result
-from polytask._solvers.quadratic import Quadratic
 from polytask.penalties._subspace import SharedSubspace
 
 
@@ -43,7 +43,7 @@ class _ASO(SubspaceEstimator):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         damping = min(strengths["alpha"], ridge_anchor(prepared.data.problem))
-        if isinstance(prepared.work, Quadratic):  # Exact loss steps can afford long strides.
+        if prepared.work.is_exact:  # Exact loss steps can afford long strides.
             damping /= 100
         return alternate(
             prepared.work, SharedSubspace(**strengths), damping, self._settings(), state

@@ -2,28 +2,48 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
 from polytask._data.training import TrainingData
-from polytask._estimators.base import Multiples, Prepared, Strengths
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
-from polytask._estimators.subspace import SubspaceEstimator, component_count, ridge_anchor
+from polytask._estimators.options import MeanLossOptions
+from polytask._estimators.penalized import covariates_of, penalized_anchor
+from polytask._estimators.protocol import Multiples, Prepared, Strengths
+from polytask._estimators.subspace import SubspaceEstimator, component_count
+from polytask._losses import LOSSES
 from polytask._numerics.spectrum import Spectrum
 from polytask._numerics.threads import blas_threads
-from polytask._parameters import check_number
+from polytask._parameters import check_flag, check_number
+from polytask._solvers.choice import data_term, minimize
 from polytask._solvers.loop import Result
-from polytask._solvers.splitting import minimize
 from polytask._state import stored
-from polytask.penalties._subspace import FixedSubspace, SharedSubspace, direction_costs
+from polytask._typing import Array
+from polytask.penalties._function import Around, PenaltyFunction
+from polytask.penalties._subspace import AboutMean, FixedSubspace, SharedSubspace, direction_costs
+
+# What `adapt` holds fixed, and so hands on.
+_STRUCTURE = ("components_", "singular_values_", "structure_weights_", "tight_", "_basis")
+_STRUCTURE += ("_mean", "_covariate_coef")
 
 
-@stored("singular_values_", "structure_weights_", "tight_", "nonconvex_objective_", basis="_basis")
+@stored(
+    *("singular_values_", "structure_weights_", "tight_", "nonconvex_objective_"),
+    optional=("mean", "covariate_coef"),
+    basis="_basis",
+    mean="_mean",
+    covariate_coef="_covariate_coef",
+)
 @dataclass(kw_only=True, eq=False, repr=False)
-class _CASO(SubspaceEstimator):
+class _CASO(MeanLossOptions, SubspaceEstimator):
+    shared_mean: bool = False
+
+    # In the problem's units: with `shared_mean`, and with covariates in the long layout.
+    _mean = _covariate_coef = cast(Array | None, None)
+
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "n_components": (0.1, 0.45, 1.0),
         "alpha": (10.0, 0.3),
@@ -34,52 +54,77 @@ class _CASO(SubspaceEstimator):
         """A new model of only the tasks in X and y, learnt with this model's structure.
 
         It minimises L + c · tr Uᵀ(ηI + M)⁻¹U with M and any standardisation held fixed, so a few
-        rows a task can be enough. X has the columns that `fit` saw. This model is not changed.
+        rows a task can be enough. Also held fixed are the tasks' mean under `shared_mean`, the
+        overall level under `pool_intercepts`, and the coefficients of covariates that are common
+        to all tasks. This model is not changed.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            With the columns that `fit` saw.
+        y : array or frame of shape (n,) or (n, T)
+        sample_weight : array of shape (n,), optional
         """
         self._read_new(X)
         self._check_parameters()
-        child = clone(self)
+        child: Self = clone(self)
         if is_classifier(self) and isinstance(child.threshold, Mapping):
             child.threshold = 0.0  # Those thresholds are the old tasks'.
-        strengths = {name: getattr(self, f"{name}_") for name in self._GRID}
-        weights = self.structure_weights_[: len(self._basis)]
-        costs = direction_costs(self.alpha_, self.beta_, weights)
-        penalty = FixedSubspace(self._basis, costs, self.alpha_ + self.beta_)
-        with blas_threads(self._threads):
-            data = child._read(X, y, sample_weight, scale=self._scale)
-            result = minimize(child._prepare(data).work, penalty, child._settings())
-        child._store(data, strengths, result)  # Its own spectrum then gives way to the parent's.
-
-        for name in ("components_", "singular_values_", "structure_weights_", "tight_", "_basis"):
-            setattr(child, name, getattr(self, name))
-        costs = np.full(len(self.components_), self.beta_)
-        nonconvex = FixedSubspace(self.components_, costs, self.alpha_ + self.beta_)
-        child.nonconvex_objective_ = (
-            _loss(result) + nonconvex.terms(result.solution.coef)["penalty"]
-        )
-        child._warn(data, result)
+        child._fit_within(self, X, y, sample_weight)
         return child
+
+    def _fit_within(self, parent: "_CASO", X: Any, y: Any, sample_weight: Any) -> None:
+        pooling = getattr(parent, "_pooling", None)
+        fixed = {"pooling": pooling, "coding": parent._coding} if pooling else {}
+        costs = direction_costs(parent.alpha_, parent.beta_, parent.structure_weights_)
+        penalty = parent._fixed_penalty(parent._basis, costs[: len(parent._basis)])
+        with blas_threads(self._threads):
+            data = self._read(X, y, sample_weight, scale=parent._scale, **fixed)
+            covariates = covariates_of(data)
+            if covariates.common:
+                covariates = replace(covariates, fixed=parent._covariate_coef)
+            if not data.solved.any():  # The stand-in has no covariates, and needs no structure.
+                penalty = SharedSubspace(parent.alpha_, parent.beta_, 1)
+            term = data_term(data, LOSSES[self.loss], covariates)
+            result = minimize(term, penalty, self._settings())
+        self._store(data, {name: getattr(parent, f"{name}_") for name in self._GRID}, result)
+        for name in _STRUCTURE:
+            setattr(self, name, getattr(parent, name))
+        if data.solved.any():
+            shared = self._basis[: len(self.components_)]
+            nonconvex = self._fixed_penalty(shared, np.full(len(shared), self.beta_))
+            self.nonconvex_objective_ = _loss(result) + nonconvex.value(result.solution.coef)
+        self._warn(data, result)
+
+    def _fixed_penalty(self, basis: Array, costs: Array) -> PenaltyFunction:
+        penalty = FixedSubspace(basis, costs, self.alpha_ + self.beta_)
+        return penalty if self._mean is None else Around(penalty, self._mean)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number("beta", self.beta, optional=True)
+        check_flag("shared_mean", self.shared_mean)
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
-        problem = prepared.data.problem
-        n_components = component_count(self.n_components, problem.shape, multiples)
-        beta = self._strength("beta", ridge_anchor(problem), multiples)
+        n_tasks, _ = shape = prepared.work.null[1].slope.shape
+        n_components = component_count(self.n_components, shape, multiples)
+        anchor = penalized_anchor(prepared) if self.beta is None else math.nan
+        beta = self._strength("beta", anchor, multiples)
         # The more tasks share a direction, the more the subspace can be trusted.
-        alpha = self._strength(
-            "alpha", beta * math.sqrt(problem.shape[0] / n_components), multiples
-        )
+        alpha = self._strength("alpha", beta * math.sqrt(n_tasks / n_components), multiples)
         return {"alpha": alpha, "beta": beta, "n_components": n_components}
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        return minimize(prepared.work, SharedSubspace(**strengths), self._settings(), state)
+        subspace = SharedSubspace(**strengths)
+        penalty = AboutMean(subspace) if self.shared_mean else subspace
+        return minimize(prepared.work, penalty, self._settings(), state)
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
-        spectrum = Spectrum(result.solution.coef)
+        coef, extras = result.solution.coef, result.solution.extras
+        self._mean = mean = coef.mean(axis=0) if self.shared_mean else None
+        self._covariate_coef = extras.get("covariates") if data.problem.is_long else None
+        spectrum = Spectrum(coef if mean is None else coef - mean)
         # `adapt` may have fewer tasks than components.
         n_components = min(strengths["n_components"], len(spectrum.values))
         penalty = SharedSubspace(strengths["alpha"], strengths["beta"], n_components)
@@ -87,6 +132,8 @@ class _CASO(SubspaceEstimator):
         self.structure_weights_ = penalty.structure_weights(values)
         self.tight_ = penalty.is_tight(values)
         self.nonconvex_objective_ = _loss(result) + penalty.nonconvex_value_at(values)
+        if mean is not None:
+            self.nonconvex_objective_ += penalty.beta * float(mean @ mean)
         # M's eigenvectors, of which the components are the first.
         self._basis = spectrum.row_space(
             max(int(np.count_nonzero(self.structure_weights_)), n_components)

@@ -5,19 +5,19 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from sklearn.base import is_classifier
+import numpy as np
 
 from polytask import penalties
 from polytask._data.training import TrainingData
 from polytask._data.views import resolve_views
-from polytask._estimators.base import Multiples, Prepared, Strengths, TaskEstimator
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
-from polytask._estimators.subspace import ridge_anchor
-from polytask._losses import LOSSES
-from polytask._parameters import check_choice
-from polytask._solvers import splitting, working_set
+from polytask._estimators.options import MeanLossOptions
+from polytask._estimators.penalized import PenalizedEstimator, covariates_of, penalized_anchor
+from polytask._estimators.protocol import Multiples, Prepared, Strengths
+from polytask._solvers.choice import minimize
 from polytask._solvers.loop import Result
 from polytask._state import stored
+from polytask._typing import Array
 from polytask.penalties._base import Context, Penalty
 from polytask.penalties._function import as_function
 from polytask.penalties._two_parts import TwoNorms
@@ -28,10 +28,8 @@ _PARTS = ("shared_coef_", "outlier_coef_", "shared_features_", "outliers_")
 
 @stored(optional=("alpha_", "beta_", "gamma_", *_PARTS))
 @dataclass(kw_only=True, eq=False, repr=False)
-class _MultiTask(TaskEstimator):
+class _MultiTask(MeanLossOptions, PenalizedEstimator):
     penalty: Penalty | None = None
-    loss: str = "squared"
-    random_state: Any = 0
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Those of the penalty, such as `penalty__alpha`, work with None too."""
@@ -46,13 +44,12 @@ class _MultiTask(TaskEstimator):
         if not isinstance(self.penalty, Penalty):
             raise ValueError(
                 "penalty must be None or an object from polytask.penalties, such as L21() or "
-                f"TraceNorm(alpha=0.1); got {self.penalty!r}."
+                f"TraceNorm(alpha=0.1), or of a subclass of Penalty; got {self.penalty!r}."
             )
         return self.penalty
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("loss", self.loss, LOSSES if is_classifier(self) else ["squared"])
         self._penalty.check()
 
     def _grid(self) -> dict[str, Sequence[float]]:
@@ -60,23 +57,22 @@ class _MultiTask(TaskEstimator):
         grid = penalty.grid()
         return {_PREFIX + name: grid[name] for name in grid if getattr(penalty, name) is None}
 
-    def _precompute(self, data: TrainingData) -> Any:
-        return splitting.data_term(data.problem, self.loss)
-
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
-        strengths = self._penalty.strengths(_context(prepared), _unprefixed(multiples))
+        context = _context(prepared, for_defaults=bool(self._grid()))
+        strengths = self._penalty.strengths(context, _unprefixed(multiples))
         return {_PREFIX + name: value for name, value in strengths.items()}
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         given = copy(self._penalty).set_params(**_unprefixed(strengths))
         penalty = as_function(given.bind(_context(prepared)))
-        solver = working_set if working_set.suits(prepared.work, penalty) else splitting
-        result = solver.minimize(prepared.work, penalty, self._settings(), state)
+        result = minimize(prepared.work, penalty, self._settings(), state)
         if not isinstance(penalty, TwoNorms):
             return result
         solution = result.solution
         parts = penalty.split(solution.extras.get("parts", solution.coef))
-        return replace(result, solution=replace(solution, extras={"parts": parts}))
+        return replace(
+            result, solution=replace(solution, extras=solution.extras | {"parts": parts})
+        )
 
     def _store(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         for name in ("beta_", "gamma_", *_PARTS):  # An earlier fit may have had another penalty.
@@ -86,22 +82,29 @@ class _MultiTask(TaskEstimator):
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
         if "parts" in result.solution.extras:
-            self.shared_coef_, self.outlier_coef_ = map(
-                data.user_coef, result.solution.extras["parts"]
-            )
+            extras, covariates = result.solution.extras, covariates_of(data)
+            shared, outlier = extras["parts"]
+            self.shared_coef_ = data.user_coef(covariates.join(shared, extras.get("covariates", 0)))
+            self.outlier_coef_ = data.user_coef(covariates.join(outlier))
             self.shared_features_ = self.shared_coef_.any(axis=0)
             self.outliers_ = self.outlier_coef_.any(axis=1, keepdims=True)
 
 
-def _context(prepared: Prepared) -> Context:
-    data = prepared.data
-    slope = prepared.work.null[1].slope
+def _context(prepared: Prepared, for_defaults: bool = False) -> Context:
+    source = prepared.unpooled if for_defaults else prepared
+    data = source.data
+    others = covariates_of(data).others
+
+    def feature_groups(parameter: str, groups: Any) -> dict[Any, Array]:
+        found = resolve_views(groups, data.schema.columns, parameter, optional=data.covariates)
+        position = np.full(len(data.scale), -1)
+        position[others] = np.arange(len(others))
+        kept = {name: position[at][position[at] >= 0] for name, at in found.items()}
+        return {name: at for name, at in kept.items() if len(at)} or {0: np.arange(1)}
+
+    slope = source.work.null[1].slope
     return Context(
-        slope,
-        lambda: 2 * ridge_anchor(data.problem),
-        data.tasks,
-        data.solved,
-        lambda name, groups: resolve_views(groups, data.schema.columns),
+        slope, lambda: 2 * penalized_anchor(prepared), data.tasks, data.solved, feature_groups
     )
 
 

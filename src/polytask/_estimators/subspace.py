@@ -4,23 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, is_classifier
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from polytask._dask import lazy_on_dask
-from polytask._data.problem import Problem
 from polytask._data.training import TrainingData
-from polytask._estimators.base import Multiples, TaskEstimator
-from polytask._losses import LOSSES
-from polytask._parameters import check_choice, check_count, check_number
-from polytask._solvers.data_term import DataTerm
-from polytask._solvers.splitting import data_term
+from polytask._estimators.penalized import PenalizedEstimator, covariates_of
+from polytask._estimators.penalized import ridge_anchor as ridge_anchor
+from polytask._estimators.protocol import Multiples
+from polytask._parameters import check_count, check_number
 from polytask._state import stored
 from polytask._typing import Array
-
-
-def ridge_anchor(problem: Problem) -> float:
-    """The default β of a penalty β‖U‖². On rows of unit length it is an SVM's C = 5."""
-    return (problem.spread or 1.0) / (10 * float(problem.task_weight.mean()))
 
 
 def component_count(given: int | None, shape: tuple[int, int], multiples: Multiples) -> int:
@@ -32,12 +25,10 @@ def component_count(given: int | None, shape: tuple[int, int], multiples: Multip
 
 @stored("alpha_", "beta_", "n_components_", "components_", scale="_scale")
 @dataclass(kw_only=True, eq=False, repr=False)
-class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskEstimator):
+class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PenalizedEstimator):
     alpha: float | None = None
     beta: float | None = None
     n_components: int | None = None
-    loss: str = "squared"
-    random_state: Any = 0
 
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
@@ -53,10 +44,6 @@ class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TaskE
         super()._check_parameters()
         check_number("alpha", self.alpha, zero=True, optional=True)
         check_count("n_components", self.n_components, optional=True)
-        check_choice("loss", self.loss, LOSSES if is_classifier(self) else ["squared"])
-
-    def _precompute(self, data: TrainingData) -> DataTerm:
-        return data_term(data.problem, self.loss)
 
     def _describe_subspace(self, data: TrainingData, components: Array) -> None:
-        self.components_, self._scale = components, data.scale
+        self.components_, self._scale = covariates_of(data).join(components), data.scale

@@ -114,6 +114,19 @@ class Design:
         positions = np.arange(self.n_features)[columns]
         return replace(self, matrix=np.take(self.matrix, positions, axis=1))
 
+    def scale_columns(self, factors: Array | None) -> "Design":
+        if factors is None:
+            return self
+        if isinstance(self.matrix, np.ndarray):
+            return replace(self, matrix=self.matrix * factors)
+        matrix = self.matrix.copy()
+        matrix.data *= factors[matrix.indices]
+        return replace(self, matrix=matrix)
+
+    @cached_property
+    def on_one_thread(self) -> "Design":
+        return replace(self, threads=1)
+
     def run(self, kernel: Callable[..., None], *args: Any) -> None:
         """Run a kernel `(first, last, panel, rows, starts, *args)` over all panels."""
         width = panel_width(self.group_tasks)

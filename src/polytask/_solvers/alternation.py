@@ -53,7 +53,7 @@ class _Alternation:
         for _ in range(_ROUND):
             self._splitting.step()
         self._rounds += 1
-        coef, loss = self._splitting._parts, self._splitting._loss
+        coef, loss = self._splitting.parts, self._splitting.loss
         fit = loss.fit(coef)
         candidate = self._judge(Solution(coef, fit.intercept), fit.loss)
         if candidate.objective >= self._model.objective:
@@ -74,7 +74,7 @@ class _Alternation:
     def check(self) -> Checkpoint:
         """The error is the model's duality gap in the convex problem at its own Θ."""
         model = self._model
-        gap = model.objective - self._splitting._loss.dual().lower_bound(self._own_penalty)
+        gap = model.objective - self._splitting.loss.dual().lower_bound(self._own_penalty)
         size = model.objective
         if not self._strengths.beta:
             # On separable data the objective creeps towards an infimum, perhaps 0, that no model

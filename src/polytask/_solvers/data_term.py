@@ -1,11 +1,12 @@
-"""What the splitting solver asks of a loss on data, L(U) with the intercepts minimised out."""
+"""What solvers ask of a loss on data: L(U), with intercepts and covariates minimised out."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from polytask._solvers.loop import Checkpoint, Solution
+from polytask._solvers.scales import Scales
 from polytask._typing import Array
 from polytask.penalties._function import PenaltyFunction
 
@@ -16,6 +17,7 @@ class DualPoint:
 
     slope: Array  # Z, T x d
     value: Callable[[float], float]
+    rounding: float = 0.0  # Of a bound that is taken from it.
 
     def lower_bound(self, penalty: PenaltyFunction) -> float:
         scale, conjugate = penalty.conjugate(self.slope)
@@ -26,14 +28,13 @@ class DualPoint:
 class Fit:
     loss: float
     intercept: Array
+    rounding: float = 0.0  # Of the loss.
+    negligible: float = 0.0  # See `Checkpoint`.
+    covariate_coef: Array | None = None
 
 
 class LossStep(ABC):
     """The changing side of a data term, during one fit."""
-
-    # An exact step is a fixed map of its centre, and so can be extrapolated.
-    exact: bool
-    has_kinks = False
 
     @abstractmethod
     def pull(self, center: Array, step: float) -> Array:
@@ -61,6 +62,12 @@ class LossStep(ABC):
 class DataTerm(ABC):
     """The fixed side, which fits with other strengths share."""
 
+    # An exact step is a fixed map of its centre, and so can be extrapolated.
+    is_exact: ClassVar[bool] = True
+    is_smooth = True
+    threads = 1  # Of its own kernels.
+    scales: Scales | None = None
+
     @property
     @abstractmethod
     def null(self) -> tuple[Fit, DualPoint]:
@@ -75,12 +82,28 @@ class DataTerm(ABC):
     def start(self, state: Any, seed: int) -> LossStep:
         """`state` is a step's `state()`, perhaps on other data, or None."""
 
+    def more_precise(self) -> "DataTerm | None":
+        """The same loss in a slower form that keeps more digits, if there is one."""
+        return None
+
 
 def checkpoint(parts: Array, fit: Fit, dual: DualPoint, penalty: PenaltyFunction) -> Checkpoint:
-    solution = Solution(total(parts), fit.intercept, {"parts": parts} if parts.ndim == 3 else {})
+    extras = {"parts": parts} if parts.ndim == 3 else {}
+    if fit.covariate_coef is not None:
+        extras["covariates"] = fit.covariate_coef
     return Checkpoint(
-        solution, {"loss": fit.loss, **penalty.terms(parts)}, dual.lower_bound(penalty)
+        Solution(total(parts), fit.intercept, extras),
+        {"loss": fit.loss, **penalty.terms(parts)},
+        dual.lower_bound(penalty),
+        rounding=max(fit.rounding, dual.rounding),
+        negligible=fit.negligible,
     )
+
+
+def null_checkpoint(term: DataTerm, penalty: PenaltyFunction) -> Checkpoint:
+    """Trying the zero model first gives exact zeros wherever it is optimal."""
+    fit, dual = term.null
+    return checkpoint(penalty.zeros(dual.slope.shape), fit, dual, penalty)
 
 
 def total(parts: Array) -> Array:

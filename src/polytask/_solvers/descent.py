@@ -19,11 +19,12 @@ _MAX_PASSES = 150
 class QuadraticModel:
     """Σ_it ½ h_it δ_it² − g_it δ_it, where δ is the change of a score, intercept included.
 
-    `weights` is h, n x k or n x 1; `design` has the chosen features alone.
+    `weights` is h, n x k or n x 1; `design` has the chosen features alone, of which the first
+    `n_free` are covariates.
     """
 
-    def __init__(self, design: Design, weights: Array, centered: bool) -> None:
-        self.design, self._centered = design, centered
+    def __init__(self, design: Design, weights: Array, centered: bool, n_free: int) -> None:
+        self.design, self._centered, self._n_free = design, centered, n_free
         width = panel_width(design.group_tasks)
         self._n_lanes = -(-design.n_tasks // width) * width
         # Equal weights are divided out, which saves the kernel a multiplication.
@@ -33,7 +34,7 @@ class QuadraticModel:
 
         weighing = replace(design, group_tasks=weights.shape[1])
         totals = design.task_sums(weights)[: weighing.n_tasks, None]
-        squares = replace(weighing, matrix=design.matrix**2).combine(weights)
+        squares = design.column_squares(weights)
         means = weighing.combine(weights) / totals if centered else np.zeros_like(squares)
         # The floors stand for rounding, where a feature is constant or absent in a task.
         curvatures = np.maximum(squares - totals * means**2, 1e-14 * squares + 1e-300)
@@ -66,7 +67,9 @@ class QuadraticModel:
         gradient = gradient / self._unit
         weight, ridge = penalty.weight / self._unit, penalty.ridge / self._unit
         curvatures, block = self._curvatures + ridge, np.empty(self._n_lanes)
-        fixed = (*self._fixed, curvatures, weight, ridge, penalty.norm is FEATURES, block)
+        curvatures[: self._n_free] = self._curvatures[: self._n_free]
+        grouped = penalty.norm is FEATURES
+        fixed = (*self._fixed, curvatures, weight, ridge, grouped, self._n_free, block)
         # Residuals and their sums are affine in the coefficients, so one vector holds all three.
         sums = self._by_feature(self.design.task_sums(gradient)[:, None])
         point = np.concatenate([self._by_feature(coef), self._by_row(gradient), sums], axis=None)

@@ -146,6 +146,15 @@ def _solve_block(pulls: Array, curvatures: Array, j: int, weight: float, length:
         pulls[t] *= length / (curvatures[j, t] * length + weight)
 
 
+@helper
+def _solve_free(pulls: Array, curvatures: Array, j: int, in_panels: bool) -> None:
+    pull, curvature = 0.0, 0.0
+    for t in range(len(pulls)):
+        pull, curvature = pull + pulls[t], curvature + curvatures[j, t]
+    for t in range(len(pulls)):
+        pulls[t] = pulls[t] / curvatures[j, t] if in_panels else pull / curvature
+
+
 @kernel
 def descend(
     columns: Compressed,
@@ -158,6 +167,7 @@ def descend(
     weight: float,
     ridge: float,
     grouped: bool,
+    n_free: int,
     block: Array,
     passes: int,
     coef: Array,
@@ -169,7 +179,8 @@ def descend(
     `owners` has each row's group; `totals` and `means` are the tasks' sums of weights and the
     features' weighted means. The penalty is `weight` times each block's ℓ2 norm if `grouped`, else
     its ℓ1 norm, plus a ridge that `curvatures` include. In panels, `weights` may have one entry a
-    row, or none if all are 1.
+    row, or none if all are 1. The first `n_free` features have no penalty, and one coefficient for
+    all groups.
 
     Returns the largest change that the last pass made to a block's own gradient.
     """
@@ -185,9 +196,13 @@ def descend(
                 _gather_groups(columns, j, residuals, starts, owners, block)
             square = 0.0
             for t in range(len(block)):
-                block[t] += (curvatures[j, t] - ridge) * coef[j, t] - means[j, t] * sums[t]
+                block[t] += (curvatures[j, t] - ridge * (j >= n_free)) * coef[j, t] - means[
+                    j, t
+                ] * sums[t]
                 square += coef[j, t] * coef[j, t]
-            if grouped:
+            if j < n_free:
+                _solve_free(block, curvatures, j, in_panels)
+            elif grouped:
                 _solve_block(block, curvatures, j, weight, math.sqrt(square))
             else:
                 for t in range(len(block)):

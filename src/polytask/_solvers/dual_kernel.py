@@ -2,8 +2,8 @@
 
 With a residual r_it for each row and task, the minimiser is U = center + pull, where
 pull_t = step · Σ_i share_it r_it x_i. A visit to a row sets its residuals, for a whole panel of
-tasks, to their best values with the others held fixed. An intercept is one more coordinate, whose
-feature is a constant and whose centre the caller moves.
+tasks, to their best values with the others held fixed. Intercepts, and the slopes of covariates,
+are further coordinates, each with a step of its own, its pace. The caller moves their centres.
 """
 
 import math
@@ -11,7 +11,6 @@ import math
 import numpy as np
 from numba import uint64
 
-from polytask._losses import HINGE, SQUARED, SQUARED_HINGE
 from polytask._numerics.jit import helper, kernel
 from polytask._numerics.layout import LANES, Compressed
 from polytask._numerics.panels import (
@@ -24,17 +23,19 @@ from polytask._numerics.panels import (
 )
 from polytask._typing import Array
 
+# A loss's `has_entropy`, the inverse of its `max_curvature`, and the two ends of its `domain`.
+Dual = tuple[bool, float, float, float]
+
 
 @helper
-def _best_residual(loss: int, old: float, y: float, score: float, stiffness: float) -> float:
+def _best_residual(loss: Dual, old: float, y: float, score: float, stiffness: float) -> float:
     """The r with r = −ℓ′(score + stiffness · (r − old)): the score follows the residual."""
-    if loss == SQUARED:
-        return (y - score + stiffness * old) / (1.0 + stiffness)
+    has_entropy, softness, low, high = loss
+    if not has_entropy:
+        sign = -1.0 if y < 0.0 else 1.0
+        best = (y - score + stiffness * old) / (softness + stiffness + 1e-300)
+        return sign * min(max(sign * best, low), high)
     margin = y * (score - stiffness * old)  # Without this row's own contribution.
-    if loss == HINGE:
-        return y * (0.0 if margin >= 1.0 else min((1.0 - margin) / stiffness, 1.0))
-    if loss == SQUARED_HINGE:
-        return y * max((1.0 - margin) / (0.5 + stiffness), 0.0)
     # Logistic: solve z + margin + stiffness · sigmoid(z) = 0. Mirror it so that the root is
     # negative, where the function is convex and Newton's method cannot fail.
     mirrored = margin + stiffness / 2 < 0.0
@@ -65,15 +66,18 @@ def ascend(
     residuals: Array,
     center: Array,
     pull: Array,
-    intercept: Array,
     step: float,
-    constant_square: float,
-    loss: int,
+    intercept: Array,
+    intercept_pace: float,
+    basis: Array,
+    slopes: Array,
+    slope_pace: float,
+    loss: Dual,
     effort: float,
     seed: int,
     order: Array,
 ) -> None:
-    """Update `residuals`, `pull` and `intercept` in place.
+    """Update `residuals`, `pull`, `intercept` and `slopes` in place.
 
     After one pass in random order, the rows that moved most are visited again, up to `effort`
     passes' worth of visits. `order` is scratch space for each panel's rows.
@@ -101,18 +105,24 @@ def ascend(
                 i = queue[position]
                 prefetch_row(rows, queue[min(position + 1, active - 1)])
                 gather(rows, i, panel, width, lanes)
-                square = squared_norms[i] + constant_square
+                square = step * squared_norms[i] + intercept_pace
+                for c in range(basis.shape[1]):
+                    square += slope_pace * basis[i, c] ** 2
                 move = 0.0
                 for lane in range(count):
                     t = lane0 + lane
-                    reach, old = step * shares[i, t], residuals[i, t]
+                    share, old = shares[i, t], residuals[i, t]
                     score = lanes[lane] + intercept[task0 + lane]
+                    for c in range(basis.shape[1]):
+                        score += basis[i, c] * slopes[t, c]
                     new = (
-                        _best_residual(loss, old, y[i, t], score, reach * square) if reach else old
+                        _best_residual(loss, old, y[i, t], score, share * square) if share else old
                     )
-                    residuals[i, t] = new
-                    lanes[lane] = reach * (new - old)
-                    intercept[task0 + lane] += constant_square * lanes[lane]
+                    residuals[i, t], change = new, share * (new - old)
+                    lanes[lane] = step * change
+                    intercept[task0 + lane] += intercept_pace * change
+                    for c in range(basis.shape[1]):
+                        slopes[t, c] += slope_pace * change * basis[i, c]
                     move += abs(new - old)
                 moves += move
                 if move:

@@ -51,6 +51,7 @@ class Checkpoint:
     stationarity: float = math.inf  # Otherwise: a relative measure, zero at a stationary point.
     final: bool = False  # The algorithm's own rule says stop.
     rounding: float = 0.0  # How far the objective and the bound may each be from their true values.
+    negligible: float = 0.0  # An objective below this is zero to the digits of the data.
 
     @property
     def objective(self) -> float:
@@ -168,7 +169,7 @@ class _Progress:
         error = point.stationarity
         if point.lower_bound is not None:
             row["dual_gap"] = gap = self._gap(iteration, point, point.lower_bound)
-            error = _relative(gap, objective)
+            error = 0.0 if abs(objective) + gap <= point.negligible else _relative(gap, objective)
             if self._settings.rough:
                 # Where the signal is weak the zero model is almost optimal, yet predicts nothing.
                 # So the gap must also be small beside what the fit has gained over its start.

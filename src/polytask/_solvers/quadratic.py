@@ -1,6 +1,8 @@
 """Squared losses as quadratics in the coefficients, and their exact step."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +11,8 @@ import numpy as np
 from polytask._data.moments import Moments
 from polytask._numerics.batched import apply
 from polytask._solvers.data_term import DataTerm, DualPoint, Fit, LossStep
+from polytask._solvers.rounding import Rounding
+from polytask._solvers.scales import Scales
 from polytask._typing import Array
 
 
@@ -43,6 +47,8 @@ class SumOfSquares(ABC):
 class Quadratic(SumOfSquares, DataTerm):
     """A sum of squares whose prox is a linear solve."""
 
+    rounding: Rounding | None = None
+
     @abstractmethod
     def pull(self, center: Array, step: float, guess: Array) -> Array:
         """(H + I/step)⁻¹(linear − H center). An iterative solve may start from `guess`."""
@@ -50,7 +56,13 @@ class Quadratic(SumOfSquares, DataTerm):
     @cached_property
     def null(self) -> tuple[Fit, DualPoint]:
         zeros = np.zeros_like(self.linear)
-        return Fit(self.constant, self.intercept(zeros)), self.dual(zeros)
+        return self.fit(zeros, self.constant), self.dual(zeros)
+
+    def fit(self, coef: Array, loss: float) -> Fit:
+        intercept, rounding = self.intercept(coef), self.rounding
+        if rounding is None:
+            return Fit(loss, intercept)
+        return Fit(loss, intercept, rounding.from_gram(coef, intercept, loss), rounding.negligible)
 
     def start(self, state: Any, seed: int) -> LossStep:
         return _ExactStep(self)
@@ -59,11 +71,24 @@ class Quadratic(SumOfSquares, DataTerm):
 class GramQuadratic(Quadratic):
     """Σ_t ‖y_t − b_t − X_t u_t‖² / 2n_t, from moments, so that no step touches a row."""
 
-    def __init__(self, moments: Moments) -> None:
-        self._moments = moments
-        self.hessian = moments.xx / moments.weight[:, None, None]
-        self.linear = moments.xy / moments.weight[:, None]
-        self.constant = float((moments.yy / moments.weight).sum()) / 2
+    def __init__(
+        self,
+        moments: Moments,
+        divisors: Array | None = None,
+        shifts: Array | None = None,
+        more_precise: Callable[[], DataTerm | None] = lambda: None,
+    ) -> None:
+        self._moments, self._more_precise = moments, more_precise
+        divisors = moments.weight if divisors is None else divisors
+        self.hessian = moments.xx / divisors[: len(moments.xx), None, None]
+        self.linear = moments.xy / divisors[:, None]
+        self.constant = float((moments.yy / divisors).sum()) / 2
+        shifts = np.zeros((1, 1)) if shifts is None else shifts
+        self.rounding = Rounding.of_moments(moments, shifts, moments.weight / divisors)
+        self.scales: Scales = Scales(np.einsum("bii->bi", self.hessian).mean(axis=0), reach=100.0)
+
+    def more_precise(self) -> DataTerm | None:
+        return self._more_precise()
 
     def product(self, coef: Array) -> Array:
         return apply(coef, self.hessian)
@@ -87,8 +112,6 @@ class GramQuadratic(Quadratic):
 
 
 class _ExactStep(LossStep):
-    exact = True
-
     def __init__(self, quadratic: Quadratic) -> None:
         self._quadratic = quadratic
         self._center = self._pull = np.zeros_like(quadratic.linear)
@@ -98,7 +121,12 @@ class _ExactStep(LossStep):
         return self._pull
 
     def fit(self, coef: Array) -> Fit:
-        return Fit(self._quadratic.value(coef), self._quadratic.intercept(coef))
+        return self._quadratic.fit(coef, self._quadratic.value(coef))
 
     def dual(self) -> DualPoint:
-        return self._quadratic.dual(self._center + self._pull)
+        quadratic, coef = self._quadratic, self._center + self._pull
+        dual = quadratic.dual(coef)
+        if quadratic.rounding is None:
+            return dual
+        slope = quadratic.rounding.widened(dual.slope, coef)
+        return replace(dual, slope=slope, rounding=quadratic.fit(coef, quadratic.constant).rounding)

@@ -9,6 +9,7 @@ The constants are several times the errors that occur, and not the worst case of
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -46,6 +47,11 @@ class Rounding:
         y_sizes = np.sqrt(rows.task_means(rows.y**2))
         unit = _unit(float(rows.design.sizes.max()))
         return cls(x_sizes, y_sizes, x_sizes, y_sizes, shifts, scale, unit)
+
+    @cached_property
+    def negligible(self) -> float:
+        """The squared loss of a fit that is exact to thirteen digits of y."""
+        return 1e-26 * (self._norm(self.y_sizes) ** 2 or 1.0)
 
     def in_scores(self, coef: Array) -> float:
         """The error of the residuals, as the root of Σ_t scale_t · their mean square."""

@@ -1,65 +1,154 @@
 """Any loss on the rows themselves, with a warm-started pass of dual ascent as its step."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from polytask._data.rows import Rows
-from polytask._losses import HINGE, SQUARED, Loss
+from polytask._losses import Loss
 from polytask._numerics.batched import row_dots
 from polytask._numerics.layout import LANES
+from polytask._solvers.covariates import Covariates, RowCovariates
 from polytask._solvers.data_term import DataTerm, DualPoint, Fit, LossStep
+from polytask._solvers.rounding import EPS, Rounding
+from polytask._solvers.scales import Scales
 from polytask._typing import Array
 
 
+@dataclass(frozen=True, eq=False)
+class Unpenalized:
+    """The variables beside the coefficients."""
+
+    intercept: Array  # T
+    slopes: Array  # Of the covariates' basis, k x q.
+
+
 class RowLoss(DataTerm):
-    """Σ_t (1/n_t) Σ_i s_i ℓ(x_iᵀu_t + b_t, y_it)"""
+    """Σ_t Σ_i share_it ℓ(x_iᵀu_t + b_t, y_it). `rows` has the penalised columns alone."""
 
-    def __init__(self, rows: Rows, loss: Loss) -> None:
-        self.rows, self.loss = rows, loss
-        self.mean_square = float(rows.design.squared_norms.mean()) or 1.0
+    is_exact = False
 
-    def fit(self, scores: Array, intercept: Array) -> Fit:
-        """The squared loss has best intercepts in closed form, and ignores those given."""
+    def __init__(
+        self,
+        rows: Rows,
+        loss: Loss,
+        shifts: Array | None = None,
+        covariates: Covariates | None = None,
+    ) -> None:
+        self.loss, self.is_smooth, self.threads = loss, loss.is_smooth, rows.design.threads
+        d = rows.design.n_features
+        self._columns = columns = covariates or Covariates(np.arange(0), np.arange(d))
+        shifts = np.zeros((1, d)) if shifts is None else shifts
+        self._rounding = Rounding.of_rows(rows, shifts, rows.task_weight / rows.divisors)
+        self.covariates = RowCovariates(rows, loss, columns) if len(columns) else None
+        self.basis = (
+            np.empty((len(rows.y), 0)) if self.covariates is None else self.covariates.basis
+        )
+        if not len(columns.others):
+            rows = replace(rows, design=replace(rows.design, matrix=np.zeros((len(rows.y), 1))))
+        elif len(columns):
+            rows = rows.select_columns(columns.others)
+        self.rows = rows
+        sizes = self._rounding.x_sizes
+        squares = columns.penalized(np.einsum("bj,bj->j", sizes, sizes) / len(sizes))
+        self.scales: Scales = Scales(squares, reach=float(rows.design.sizes.mean()))
+
+    @property
+    def spread(self) -> float:
+        """A row's mean squared norm, less what intercepts and covariates explain."""
         rows = self.rows
-        if self.loss.code == SQUARED and rows.centered:
-            intercept = rows.task_means(rows.y - scores)
-        values = self.loss.value(scores + rows.design.by_row(intercept), rows.y)
-        return Fit(float(np.vdot(rows.shares, values)), intercept)
+        total = np.sum(rows.column_squares / rows.divisors[:, None])
+        explained = 0.0 if self.covariates is None else self.covariates.explained(rows)
+        return max(float(total) - explained, 0.0) / rows.design.n_tasks
+
+    def whole_scores(self, scores: Array, free: Unpenalized) -> Array:
+        """From those of the penalised columns."""
+        scores = scores + self.rows.design.by_row(free.intercept)
+        return scores + self.basis @ free.slopes.T if self.basis.size else scores
+
+    def settled(self, scores: Array, free: Unpenalized) -> Unpenalized:
+        """With the best intercepts, if they have a closed form."""
+        rows = self.rows
+        if not (self.loss.is_squared and rows.centered):
+            return free
+        shift = rows.task_means(rows.y - self.whole_scores(scores, free))
+        return Unpenalized(free.intercept + shift, free.slopes)
+
+    def fit(self, coef: Array, scores: Array, free: Unpenalized) -> Fit:
+        """`scores` are those of `coef`, and `free` is settled."""
+        scores = self.whole_scores(scores, free)
+        loss = float(np.sum(self.rows.loss_shares * self.loss.value(scores, self.rows.y)))
+        own = None if self.covariates is None else self.covariates.coef(free.slopes)
+        whole = coef if own is None else self._columns.join(coef, own)
+        error = self._error(whole, free.intercept, scores, loss)
+        # The losses for classes have no unit.
+        negligible = self._rounding.negligible if self.loss.is_squared else 1e-12
+        return Fit(loss, free.intercept, error, negligible, own)
 
     def dual(self, residuals: Array) -> DualPoint:
-        rows = self.rows
+        rows, covariates = self.rows, self.covariates
         residuals = self._balanced(residuals) if rows.centered else residuals.copy()
-        return DualPoint(
-            rows.design.combine(rows.shares * residuals),
-            lambda scale: float(
-                np.vdot(rows.shares, self.loss.dual_value(scale * residuals, rows.y))
-            ),
-        )
+        if covariates is not None and covariates.are_free:
+            residuals = covariates.orthogonal(residuals)
+        weighted = rows.loss_shares * residuals
+        offset = 0.0 if covariates is None or covariates.are_free else np.sum(weighted * self.basis)
+
+        def value(scale: float) -> float:
+            values = self.loss.dual_value(scale * residuals, rows.y)
+            return float(np.sum(rows.loss_shares * values) - scale * offset)
+
+        return DualPoint(rows.design.combine(weighted), value)
 
     @cached_property
-    def null(self) -> tuple[Fit, DualPoint]:
+    def null_variables(self) -> Unpenalized:
         rows = self.rows
         intercept = np.zeros(rows.design.n_tasks)
         if rows.centered:
-            intercept = self.loss.best_constant(rows.task_means(rows.y))
-        residuals = self.loss.residual(rows.design.by_row(intercept), rows.y)
-        return self.fit(np.zeros_like(rows.y), intercept), self.dual(residuals)
+            intercept = self.loss.link(rows.task_means(rows.y))
+        if self.covariates is None:
+            return Unpenalized(intercept, np.empty((rows.y.shape[1], 0)))
+        return Unpenalized(*self.covariates.best(intercept))
+
+    @cached_property
+    def null(self) -> tuple[Fit, DualPoint]:
+        scores, free = np.zeros_like(self.rows.y), self.null_variables
+        dual = self.dual(self.loss.residual(self.whole_scores(scores, free), self.rows.y))
+        return self.fit(np.zeros(dual.slope.shape), scores, free), dual
 
     @cached_property
     def first_rho(self) -> float:
-        return self.mean_square / float(self.rows.design.sizes.mean())
+        design = self.rows.design
+        return (float(design.squared_norms.mean()) or 1.0) / float(design.sizes.mean())
 
     def start(self, state: Any, seed: int) -> LossStep:
         return _DualPass(self, state, seed)
 
+    def _error(self, coef: Array, intercept: Array, scores: Array, loss: float) -> float:
+        rows, rounding = self.rows, self._rounding
+        summing = EPS * rows.design.sizes.max() / 4 * loss  # Equal terms' errors do not cancel.
+        if self.loss.is_squared:
+            return summing + rounding.from_residuals(coef, intercept, loss)
+        scale = rows.task_weight / rows.divisors
+        in_scores = self.loss.largest_change(loss, rounding.in_scores(coef), scale.sum())
+        drift = rounding.in_intercepts(coef, intercept)
+        in_intercepts = self.loss.largest_change(loss, math.sqrt(scale @ drift**2), scale.sum())
+        if in_intercepts > 1e-9 * loss:
+            # Near its best intercept a loss is much flatter than that. It is convex, so it can
+            # fall on one side by no more than it rises on the other.
+            here, below, above = (
+                rows.task_means(self.loss.value(scores + rows.design.by_row(move), rows.y))
+                for move in (0 * drift, -drift, drift)
+            )
+            in_intercepts = float(scale @ np.abs(np.maximum(below, above) - here))
+        return summing + in_scores + in_intercepts
+
     def _balanced(self, residuals: Array) -> Array:
         """With a free intercept, only residuals of weighted mean zero give a bound."""
         rows = self.rows
-        if self.loss.code == SQUARED:
+        if self.loss.is_squared:
             return rows.center(residuals)
         up, down = np.maximum(residuals, 0.0), np.minimum(residuals, 0.0)
         ups, downs = rows.task_means(up), -rows.task_means(down)
@@ -74,83 +163,122 @@ class RowLoss(DataTerm):
 @dataclass(frozen=True, eq=False)
 class _State:
     residuals: Array
-    intercept: Array
+    free: Unpenalized
     constant_share: float
+    last: Array | float
 
 
 class _DualPass(LossStep):
-    exact = False
+    """Intercepts, covariates and very large columns are too stiff for the step's own centre.
+
+    Each is held near where the last step left it instead, so that it can travel at its own pace.
+    """
 
     def __init__(self, term: RowLoss, state: Any, seed: int) -> None:
         self._term, self._seed, self._passes = term, seed, 0
-        self.has_kinks = term.loss.code == HINGE
         rows, design = term.rows, term.rows.design
-        self._residuals = np.zeros_like(rows.y)
-        self._intercept = term.null[0].intercept
-        self._pull, self._step = np.zeros((design.n_tasks, design.n_features)), 1.0
+        self._residuals, self._free = np.zeros_like(rows.y), term.null_variables
+        self._pull, self._step = np.zeros((design.n_tasks, design.n_features)), math.nan
         # The square of the intercept's constant feature, over a row's mean square.
         self._constant_share = 0.1
+        self._last: Array | float = 0.0  # The last step's result, if some columns are large.
+        self._are_free = term.covariates is None or term.covariates.are_free
         if isinstance(state, _State) and state.residuals.shape == rows.y.shape:
-            self._residuals = state.residuals.copy()
-            if term.loss.code != SQUARED:  # The labels or the loss may have changed.
-                self._residuals = rows.y * np.clip(state.residuals * rows.y, 0.0, term.loss.limit)
-            self._pull = design.combine(rows.shares * self._residuals)
-            self._intercept = state.intercept if rows.centered else self._intercept
-            self._constant_share = state.constant_share
+            # The labels or the loss may have changed.
+            self._residuals = term.loss.into_domain(state.residuals, rows.y)
+            self._residuals *= rows.loss_shares > 0
+            if rows.centered and state.free.slopes.shape == self._free.slopes.shape:
+                self._free = state.free if self._are_free else self._free
+            self._constant_share, self._last = state.constant_share, state.last
         # The hinge gains from more passes, the more so where the features, on which the rest of an
         # iteration works, outnumber the rows.
         width = design.n_features / float(design.sizes.mean())
-        self._usual_effort = min(1.6 + width / 12, 3.0) if self.has_kinks else 1.0
-        self._reviewed = self._residuals.copy(), self._intercept
+        self._usual_effort = 1.0 if term.is_smooth else min(1.6 + width / 12, 3.0)
+        self._reviewed = self._residuals.copy(), self._free.intercept
         self._order = np.empty((-(-design.group_tasks // LANES), design.n_rows), dtype=np.intp)
+        self._design, self._shrinkage = design, term.scales.shrinkage(math.inf)
 
     def pull(self, center: Array, step: float) -> Array:
-        from polytask._solvers.dual_kernel import ascend
-
-        rows = self._term.rows
-        # The intercept has no penalty, so its centre is simply where the last step left it.
-        constant_square = self._constant_share * self._term.mean_square if rows.centered else 0.0
-        intercept = self._intercept + step * constant_square * rows.task_means(self._residuals)
-        # Rough steps do at first. A fit that drags on gets ever more exact ones, for which the
-        # splitting is sure to converge.
-        effort = min(1.0 + self._passes / 3, self._usual_effort + self._passes / 50, 10.0)
-        self._passes += 1
         if step != self._step:
-            self._pull *= step / self._step
-        rows.design.run(
-            ascend,
-            rows.design.squared_norms,
-            rows.y,
-            rows.shares,
-            self._residuals,
-            np.ascontiguousarray(center),
-            self._pull,
-            intercept,
-            step,
-            constant_square,
-            self._term.loss.code,
-            effort,
-            self._seed + self._passes,
-            self._order,
-        )
-        self._step, self._intercept = step, intercept
-        return self._pull
+            self._change_step(step)
+        shrinkage = self._shrinkage
+        if shrinkage is None:
+            self._ascend(np.ascontiguousarray(center))
+            if self._term.scales.are_uneven:
+                self._last = center + self._pull
+            return self._pull
+        origin = shrinkage * center + (1 / shrinkage - shrinkage) * self._last
+        self._ascend(origin)
+        self._last = shrinkage * (origin + self._pull)
+        return self._last - center
 
     def fit(self, coef: Array) -> Fit:
-        return self._term.fit(self._term.rows.design.scores(coef), self._intercept)
+        scores = self._term.rows.design.scores(coef)
+        return self._term.fit(coef, scores, self._term.settled(scores, self._free))
 
     def dual(self) -> DualPoint:
         return self._term.dual(self._residuals)
 
     def review(self, coef_move: float) -> float:
         rows, (residuals, intercept) = self._term.rows, self._reviewed
-        self._reviewed = self._residuals.copy(), self._intercept
+        self._reviewed = self._residuals.copy(), self._free.intercept
         # A larger constant lets the intercept travel faster, and every row's update less far.
-        travel = np.linalg.norm(self._intercept - intercept) / coef_move
-        best_share = np.clip(travel / math.sqrt(self._term.mean_square), 1e-3, 3.0)
+        travel = np.linalg.norm(self._free.intercept - intercept) / coef_move
+        best_share = np.clip(travel / math.sqrt(self._mean_square), 1e-3, 3.0)
         self._constant_share = math.sqrt(self._constant_share * best_share)
-        changes = rows.shares * (self._residuals - residuals)
-        return 0.8 * float(rows.design.squared_norms @ row_dots(changes, changes))
+        changes = rows.loss_shares * (self._residuals - residuals)
+        return 0.8 * float(self._design.squared_norms @ row_dots(changes, changes))
 
     def state(self) -> _State:
-        return _State(self._residuals, self._intercept, self._constant_share)
+        return _State(self._residuals, self._free, self._constant_share, self._last)
+
+    @property
+    def _mean_square(self) -> float:
+        return float(self._design.squared_norms.mean()) or 1.0
+
+    def _change_step(self, step: float) -> None:
+        rows, old = self._term.rows, self._shrinkage
+        self._shrinkage = self._term.scales.shrinkage(1 / step)
+        if np.array_equal(old, self._shrinkage) and self._passes:  # type: ignore[arg-type]
+            self._pull *= step / self._step
+        else:
+            self._design = rows.design.scale_columns(self._shrinkage)
+            if self._residuals.any():
+                self._pull = self._design.combine(step * rows.loss_shares * self._residuals)
+        self._step = step
+
+    def _ascend(self, center: Array) -> None:
+        from polytask._solvers.dual_kernel import ascend
+
+        term, rows, design = self._term, self._term.rows, self._design
+        weighted, pace = rows.loss_shares * self._residuals, self._step * self._mean_square
+        intercept_pace = rows.centered * self._constant_share * pace
+        intercept = self._free.intercept + intercept_pace * design.task_sums(weighted)
+        slope_pace = self._are_free * max(0.3 * pace, 2.0) / design.n_groups
+        slopes = self._free.slopes + slope_pace * (weighted.T @ term.basis)
+        if slopes.size and design.n_groups > 1:
+            design = design.on_one_thread  # The groups share the slopes.
+        # Rough steps do at first. A fit that drags on gets ever more exact ones, for which the
+        # splitting is sure to converge.
+        effort = min(1.0 + self._passes / 3, self._usual_effort + self._passes / 50, 10.0)
+        self._passes += 1
+        design.run(
+            ascend,
+            design.squared_norms,
+            rows.y,
+            rows.loss_shares,
+            self._residuals,
+            center,
+            self._pull,
+            self._step,
+            intercept,
+            intercept_pace,
+            term.basis,
+            slopes,
+            slope_pace,
+            (term.loss.has_entropy, 1 / term.loss.max_curvature, *term.loss.domain),
+            effort,
+            self._seed + self._passes,
+            self._order,
+        )
+        self._free = Unpenalized(intercept, slopes)

@@ -10,49 +10,46 @@ from typing import Any
 
 import numpy as np
 
-from polytask._data.problem import Problem, RowProblem
-from polytask._losses import LOSSES
 from polytask._numerics.anderson import Anderson
 from polytask._numerics.threads import blas_threads
-from polytask._solvers.data_term import DataTerm, checkpoint, total
+from polytask._solvers.data_term import DataTerm, checkpoint, null_checkpoint, total
 from polytask._solvers.loop import Checkpoint, Result, Settings, run
-from polytask._solvers.quadratic import GramQuadratic
-from polytask._solvers.row_loss import RowLoss
 from polytask._typing import Array
 from polytask.penalties._function import PenaltyFunction
-
-
-def data_term(problem: Problem, loss: str) -> DataTerm:
-    if loss == "squared" and problem.is_tall:
-        return GramQuadratic(problem.moments)
-    assert isinstance(problem, RowProblem)
-    return RowLoss(problem.labeled, LOSSES[loss])
 
 
 def minimize(
     term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
 ) -> Result:
     # BLAS's idle threads spin, and would take the cores from the kernel's.
-    kernel_has_threads = isinstance(term, RowLoss) and term.rows.design.threads > 1
-    with blas_threads(1 if kernel_has_threads else None):
+    with blas_threads(1 if term.threads > 1 else None):
         solver = Splitting(term, penalty, state, settings.seed)
-        return run(solver, settings, start=null_checkpoint(term, penalty))
-
-
-def null_checkpoint(term: DataTerm, penalty: PenaltyFunction) -> Checkpoint:
-    """Trying the zero model first gives exact zeros wherever it is optimal."""
-    fit, dual = term.null
-    return checkpoint(penalty.zeros(dual.slope.shape), fit, dual, penalty)
+        result = run(solver, settings, start=null_checkpoint(term, penalty))
+    if result.obstacle is None or (precise := term.more_precise()) is None:
+        return result
+    return minimize(precise, penalty, settings)
 
 
 def _first_rho(term: DataTerm, penalty: PenaltyFunction) -> float:
     """The loss's guess, drawn towards the penalty's curvature where that is known."""
-    slope = term.null[1].slope
-    conjugate = penalty.conjugate(slope)[1] if penalty.is_smooth else 0.0
-    if not conjugate:
+    slope, scales = term.null[1].slope, term.scales
+    if not slope.any():
         return term.first_rho
-    curvature = float(np.vdot(slope, slope)) / (2 * conjugate)
-    return max(math.sqrt(term.first_rho * curvature), 1.5 * curvature)
+    curvature = penalty.curvature(slope)
+    if scales is None or not scales.are_uneven:
+        return max(math.sqrt(term.first_rho * curvature), 1.5 * curvature) or term.first_rho
+    if curvature:
+        return 1.5 * curvature
+    # The largest columns say little, so find the ridge that weighs as much as the penalty does
+    # on the model that it would give if the features were uncorrelated.
+    rho = float(scales.squares[scales.squares > 0].min())
+    for _ in range(8):
+        guess = penalty.zeros(slope.shape) + slope / (scales.squares + rho)
+        guess = penalty.prox(guess, 1e-3 / (scales.squares.max() + rho))
+        if not (value := penalty.value(guess)):
+            break
+        rho = value / float(np.vdot(guess, guess))
+    return rho
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,23 +62,23 @@ class _State:
 
 class Splitting:
     def __init__(self, term: DataTerm, penalty: PenaltyFunction, state: Any, seed: int) -> None:
-        self.penalty = penalty
-        zeros = penalty.zeros(term.null[1].slope.shape)
+        self._term, self.penalty = term, penalty
+        least = penalty.minimizer(term.null[1].slope.shape)
         if not (
-            isinstance(state, _State) and state.parts.shape == zeros.shape and state.parts.any()
+            isinstance(state, _State) and state.parts.shape == least.shape and state.parts.any()
         ):
-            state = _State(zeros, zeros, _first_rho(term, penalty), None)
-        self._point, self._parts, self._rho = state.point, state.parts, state.rho
-        self._loss = term.start(state.loss, seed)
-        self._anderson = Anderson() if self._loss.exact else None
-        self._center, self._pull = np.zeros(zeros.shape), zeros
+            state = _State(least, least, _first_rho(term, penalty), None)
+        self._point, self.parts, self._rho = state.point, state.parts, state.rho
+        self.loss = term.start(state.loss, seed)
+        self._anderson = Anderson() if term.is_exact else None
+        self._center, self._pull = np.zeros(least.shape), np.zeros(least.shape[-2:])
         self._iteration, self._next_review = 0, 2
-        self._reviewed = self._parts, self._rho * (self._point - self._parts)
+        self._reviewed = self.parts, self._rho * (self._point - self.parts)
 
     def change_penalty(self, penalty: PenaltyFunction) -> None:
         """Go on from here with a nearby problem."""
         self.penalty = penalty
-        self._parts = penalty.prox(self._point, 1 / self._rho)
+        self.parts = penalty.prox(self._point, 1 / self._rho)
         if self._anderson:
             self._anderson.reset()
 
@@ -90,34 +87,52 @@ class Splitting:
             self._review_rho()
         self._iteration += 1
         n_parts = self.penalty.n_parts
-        np.subtract(self._parts, self._point, out=self._center)
-        self._center += self._parts
-        self._pull = pull = self._loss.pull(total(self._center), n_parts / self._rho)
-        image = self._parts + (pull if n_parts == 1 else pull / n_parts)
+        np.subtract(self.parts, self._point, out=self._center)
+        self._center += self.parts
+        self._pull = pull = self.loss.pull(total(self._center), n_parts / self._rho)
+        image = self.parts + (pull if n_parts == 1 else pull / n_parts)
         self._point = (
             self._anderson.next_point(image, image - self._point) if self._anderson else image
         )
-        self._parts = self.penalty.prox(self._point, 1 / self._rho)
+        self.parts = self.penalty.prox(self._point, 1 / self._rho)
 
     def check(self) -> Checkpoint:
         # A hinge feels any step away from the loss's own iterate at first order, and a smooth
         # penalty only at second. Other penalties need their own iterate, for its exact zeros.
-        on_loss_side = self.penalty.is_smooth and self._loss.has_kinks
-        parts = self._center + self._pull if on_loss_side else self._parts
-        return checkpoint(parts, self._loss.fit(total(parts)), self._loss.dual(), self.penalty)
+        on_loss_side = self.penalty.is_smooth and not self._term.is_smooth
+        parts = self._center + self._pull if on_loss_side else self.parts
+        dual = self.loss.dual()
+        point = checkpoint(parts, self.loss.fit(total(parts)), dual, self.penalty)
+        parts = None if on_loss_side else self._with_large_columns()
+        if parts is None:
+            return point
+        other = checkpoint(parts, self.loss.fit(total(parts)), dual, self.penalty)
+        assert point.lower_bound is not None
+        return other if 2 * other.objective < point.objective + point.lower_bound else point
+
+    def _with_large_columns(self) -> Array | None:
+        """The penalty's iterate, but for the coefficients that only the loss's gets precisely."""
+        scales = self._term.scales
+        shrinkage = None if scales is None else scales.shrinkage(self._rho)
+        if shrinkage is None or not (self.penalty.is_smooth or self._iteration > 20):
+            return None
+        parts = self.parts.copy()
+        first = parts if parts.ndim == 2 else parts[0]
+        first += (total(self._center) + self._pull - total(parts)) * (shrinkage < 1)
+        return parts
 
     def state(self) -> _State:
-        return _State(self._point, self._parts, self._rho, self._loss.state())
+        return _State(self._point, self.parts, self._rho, self.loss.state())
 
     def _review_rho(self) -> None:
         """Move ρ towards the ratio of the dual's movement to the primal's, ever more rarely."""
         self._next_review = min(2 * self._iteration, 20 + 3 * self._iteration // 2)
-        multiplier = self._point - self._parts
-        (parts, slope), self._reviewed = self._reviewed, (self._parts, self._rho * multiplier)
-        primal, factor = float(np.linalg.norm(self._parts - parts)), 1.0
+        multiplier = self._point - self.parts
+        (parts, slope), self._reviewed = self._reviewed, (self.parts, self._rho * multiplier)
+        primal, factor = float(np.linalg.norm(self.parts - parts)), 1.0
         if primal > 1e-12 * np.linalg.norm(parts):
             dual = math.sqrt(
-                np.linalg.norm(self._reviewed[1] - slope) ** 2 + self._loss.review(primal)
+                np.linalg.norm(self._reviewed[1] - slope) ** 2 + self.loss.review(primal)
             )
             factor = min(max(math.sqrt(0.7 * dual / primal / self._rho), 0.1), 10.0)
         elif not parts.any() and self._iteration < 100:
@@ -125,6 +140,6 @@ class Splitting:
         if 1 / 1.3 < factor < 1.3:
             return
         self._rho *= factor
-        self._point = self._parts + multiplier / factor
+        self._point = self.parts + multiplier / factor
         if self._anderson:
             self._anderson.reset()

@@ -6,17 +6,17 @@ gradient, which also gives the gap, visits all features.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from polytask._losses import HINGE, LOGISTIC, SQUARED
-from polytask._solvers.data_term import DataTerm, checkpoint
+from polytask._numerics.design import Design
+from polytask._solvers.data_term import DataTerm, checkpoint, null_checkpoint
 from polytask._solvers.descent import QuadraticModel
-from polytask._solvers.loop import Checkpoint, Result, Settings, Solution, run
-from polytask._solvers.row_loss import RowLoss
-from polytask._solvers.splitting import null_checkpoint
+from polytask._solvers.loop import Checkpoint, Result, Settings, run
+from polytask._solvers.row_loss import RowLoss, Unpenalized
 from polytask._typing import Array
 from polytask.penalties._elastic import ElasticNorm
 from polytask.penalties._function import PenaltyFunction
@@ -28,7 +28,7 @@ _ROUNDING = 1e-14
 
 
 def suits(term: DataTerm, penalty: PenaltyFunction) -> bool:
-    smooth = isinstance(term, RowLoss) and term.loss.code != HINGE
+    smooth = isinstance(term, RowLoss) and term.is_smooth
     if not (smooth and isinstance(penalty, ElasticNorm)):
         return False
     return penalty.weight > 0 and penalty.norm in (FEATURES, ENTRIES)
@@ -44,43 +44,51 @@ def minimize(
     return run(solver, settings, start=solver.check(), trace=True)
 
 
+@dataclass(frozen=True, eq=False)
+class _State:
+    coef: Array
+    free: Unpenalized
+
+
 class _WorkingSet:
     def __init__(self, term: RowLoss, penalty: ElasticNorm, tol: float, state: Any) -> None:
         self._term, self._penalty, self._tol = term, penalty, tol
         self._point, self._slope = null_checkpoint(term, penalty), term.null[1].slope
-        self._scores = np.zeros_like(term.rows.y)
-        self._residuals = self._residuals_at(self._scores, self._point.solution.intercept)
+        self._scores, self._free = np.zeros_like(term.rows.y), term.null_variables
+        self._residuals = self._residuals_at(self._scores, self._free)
         self._features = np.empty(0, dtype=np.intp)
         self._cautious = False
-        warm = isinstance(state, Solution) and state.coef.shape == self._slope.shape
-        if warm and self._gap() > tol:
-            scores = term.rows.design.scores(state.coef)
-            self._move_if_better(state.coef, scores, state.intercept * term.rows.centered)
+        warm = isinstance(state, _State) and state.coef.shape == self._slope.shape
+        if warm and state.free.slopes.shape == self._free.slopes.shape and self._gap() > tol:
+            free = replace(state.free, intercept=state.free.intercept * term.rows.centered)
+            self._move_if_better(state.coef, term.rows.design.scores(state.coef), free)
 
     def step(self) -> None:
-        rows, old = self._term.rows, self._point.solution
+        rows, old, free = self._term.rows, self._point.solution.coef, self._free
         features, settled = self._choose_features()
-        same = np.array_equal(features, self._features)
-        if not same or self._term.loss.code != SQUARED:
-            design: Any = self._model.design if same else rows.design.select_columns(features)
-            self._model: QuadraticModel = QuadraticModel(design, self._weights(), rows.centered)
+        n_free, same = free.slopes.shape[1], np.array_equal(features, self._features)
+        if not (same and self._term.loss.is_squared):
+            design: Design = self._model.design if same else self._design_of(features)
+            self._model: QuadraticModel = QuadraticModel(
+                design, self._weights(), rows.centered, n_free
+            )
             self._features = features
 
-        start = old.coef[:, features]
+        start = np.hstack([np.broadcast_to(free.slopes, (len(old), n_free)), old[:, features]])
         target, shift = self._model.minimize(
-            rows.shares * self._residuals,
+            rows.loss_shares * self._residuals,
             start,
             self._penalty,
             self._stopping_rule(settled),
             not self._cautious,
         )
         move = target - start
-        score_move = self._model.design.scores(move)
+        score_move = self._model.design.scores(move * (np.arange(move.shape[1]) >= n_free))
         for length in 0.5 ** np.arange(40):
-            coef = np.zeros_like(old.coef)
-            coef[:, features] = start + length * move
-            scores = self._scores + length * score_move
-            if self._move_if_better(coef, scores, old.intercept + length * shift):
+            coef, point = np.zeros_like(old), start + length * move
+            coef[:, features] = point[:, n_free:]
+            moved = Unpenalized(free.intercept + length * shift, point[: len(free.slopes), :n_free])
+            if self._move_if_better(coef, self._scores + length * score_move, moved):
                 break
         stuck = length < 1e-9 or not (move.any() or shift.any())
         if stuck and self._cautious:
@@ -90,27 +98,37 @@ class _WorkingSet:
     def check(self) -> Checkpoint:
         return self._point
 
-    def state(self) -> Solution:
-        return self._point.solution
+    def state(self) -> _State:
+        return _State(self._point.solution.coef, self._free)
+
+    def _design_of(self, features: Array) -> Design:
+        """The covariates, then these features."""
+        design, basis = self._term.rows.design.select_columns(features), self._term.basis
+        if not basis.size:
+            return design
+        if isinstance(design.matrix, np.ndarray):
+            return replace(design, matrix=np.hstack([basis, design.matrix]))
+        return replace(
+            design, matrix=sparse.hstack([sparse.csr_array(basis), design.matrix], "csr")
+        )
 
     def _gap(self) -> float:
         objective, bound = self._point.objective, self._point.lower_bound
         assert bound is not None
         return 1 - bound / objective if objective > 0 else 0.0
 
-    def _move_if_better(self, coef: Array, scores: Array, intercept: Array) -> bool:
-        fit = self._term.fit(scores, intercept)
-        objective = fit.loss + sum(self._penalty.terms(coef).values())
-        if not objective <= self._point.objective * (1 + _ROUNDING):
+    def _move_if_better(self, coef: Array, scores: Array, free: Unpenalized) -> bool:
+        free = self._term.settled(scores, free)
+        fit = self._term.fit(coef, scores, free)
+        if not fit.loss + self._penalty.value(coef) <= self._point.objective * (1 + _ROUNDING):
             return False
-        self._scores, self._residuals = scores, self._residuals_at(scores, fit.intercept)
+        self._scores, self._free, self._residuals = scores, free, self._residuals_at(scores, free)
         dual = self._term.dual(self._residuals)
         self._point, self._slope = checkpoint(coef, fit, dual, self._penalty), dual.slope
         return True
 
-    def _residuals_at(self, scores: Array, intercept: Array) -> Array:
-        rows = self._term.rows
-        return self._term.loss.residual(scores + rows.design.by_row(intercept), rows.y)
+    def _residuals_at(self, scores: Array, free: Unpenalized) -> Array:
+        return self._term.loss.residual(self._term.whole_scores(scores, free), self._term.rows.y)
 
     def _choose_features(self) -> tuple[Array, bool]:
         """The next working set, and whether few features are still waiting to enter the model."""
@@ -134,14 +152,13 @@ class _WorkingSet:
 
     def _weights(self) -> Array:
         """ℓ″ times the row's share, kept off zero so that the model has a minimum."""
-        shares, code = self._term.rows.shares, self._term.loss.code
-        if code == SQUARED:
-            return shares
-        sizes = np.abs(self._residuals)
-        if code == LOGISTIC:
+        rows, loss = self._term.rows, self._term.loss
+        if loss.is_squared:
+            return rows.loss_shares[:, : rows.weights.shape[1]]
+        curvatures = loss.curvature(self._residuals)
+        if loss.domain[1] < np.inf:
             # A badly misclassified row has almost no curvature, and would ask for a huge step.
             # The limit on that step fades with the gap, so that the last ones are Newton's.
-            curvatures = sizes * np.maximum(1 - sizes, 0.25 * max(self._gap(), 0.0) ** 0.5)
-        else:
-            curvatures = 2.0 * (sizes > 0)
-        return shares * np.maximum(curvatures, 1e-9)
+            least = 0.25 * max(self._gap(), 0.0) ** 0.5 * np.abs(self._residuals)
+            curvatures = np.maximum(curvatures, least)
+        return rows.loss_shares * np.maximum(curvatures, 1e-9)

@@ -26,8 +26,16 @@ class PenaltyFunction(Penalty):
     def value(self, parts: Array) -> float:
         return sum(self.terms(parts).values())
 
+    def curvature(self, slope: Array) -> float:
+        """Of a smooth penalty, where its gradient is `slope`; 0 if it is not known."""
+        conjugate = self.conjugate(slope)[1] if self.is_smooth else 0.0
+        return float(np.vdot(slope, slope)) / (2 * conjugate) if conjugate else 0.0
+
     def zeros(self, shape: tuple[int, ...]) -> Array:
         return np.zeros(shape if self.n_parts == 1 else (self.n_parts, *shape))
+
+    def minimizer(self, shape: tuple[int, ...]) -> Array:
+        return self.zeros(shape)
 
 
 def as_function(penalty: Penalty) -> PenaltyFunction:
@@ -81,3 +89,9 @@ class Around(PenaltyFunction):
 
     def conjugate(self, slope: Array) -> tuple[float, float]:
         return 1.0, self.penalty.conjugate(slope)[1] + float(np.sum(slope * self.origin))
+
+    def curvature(self, slope: Array) -> float:
+        return self.penalty.curvature(slope)
+
+    def minimizer(self, shape: tuple[int, ...]) -> Array:
+        return self.zeros(shape) + self.origin

@@ -56,7 +56,10 @@ class SharedSubspace(PenaltyFunction):
         return bool(values[h - 1] >= (1 + self.alpha / self.beta) * values[h])
 
     def terms(self, parts: Array) -> dict[str, float]:
-        return {"penalty": self.value_at(Spectrum(parts).values)}
+        spectrum = Spectrum(parts)
+        # A large α would multiply the errors of the small singular values.
+        values = spectrum.precise_values() if self.alpha > 10 * self.beta else spectrum.values
+        return {"penalty": self.value_at(values)}
 
     def prox(self, parts: Array, step: float) -> Array:
         spectrum = Spectrum(parts)
@@ -69,6 +72,29 @@ class SharedSubspace(PenaltyFunction):
         squares = Spectrum(slope).values ** 2
         shared, own = squares[: self.n_components].sum(), squares[self.n_components :].sum()
         return 1.0, float(shared / self.beta + own / (self.alpha + self.beta)) / 4
+
+
+@dataclass(frozen=True, eq=False)
+class AboutMean(PenaltyFunction):
+    """Ω(U − ū1ᵀ) + β‖ū‖², for the tasks' mean ū. Ω's prox keeps departures summing to zero."""
+
+    departures: SharedSubspace
+    is_smooth = True
+
+    def terms(self, parts: Array) -> dict[str, float]:
+        mean = parts.mean(axis=0)
+        ridge = self.departures.beta * float(mean @ mean)
+        return {**self.departures.terms(parts - mean), "mean": ridge}
+
+    def prox(self, parts: Array, step: float) -> Array:
+        mean = parts.mean(axis=0)
+        shrunk = mean / (1 + 2 * step * self.departures.beta / len(parts))
+        return shrunk + self.departures.prox(parts - mean, step)
+
+    def conjugate(self, slope: Array) -> tuple[float, float]:
+        total = slope.sum(axis=0)
+        ridge = float(total @ total) / (4 * self.departures.beta)
+        return 1.0, ridge + self.departures.conjugate(slope - total / len(slope))[1]
 
 
 @dataclass(frozen=True, eq=False)

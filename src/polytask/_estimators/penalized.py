@@ -1,0 +1,57 @@
+"""What cASO, ASO and `MultiTask*` share: a mean loss for each task, to which a penalty is added."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from polytask._data.problem import Problem
+from polytask._data.training import TrainingData
+from polytask._estimators.base import TaskEstimator
+from polytask._estimators.protocol import Prepared, Strengths
+from polytask._losses import LOSSES
+from polytask._parameters import check_choice
+from polytask._solvers.choice import data_term
+from polytask._solvers.covariates import Covariates
+from polytask._solvers.data_term import DataTerm
+from polytask._solvers.loop import Result
+
+
+def ridge_anchor(problem: Problem, spread: float | None = None) -> float:
+    """The default β of a penalty β‖U‖². On rows of unit length it is an SVM's C = 5."""
+    spread = problem.spread if spread is None else spread
+    return (spread or 1.0) / (10 * float(problem.task_weight.mean()))
+
+
+def penalized_anchor(prepared: Prepared) -> float:
+    """`ridge_anchor` of what the covariates leave unexplained."""
+    problem = prepared.data.problem
+    return ridge_anchor(problem, prepared.unpooled.work.spread if len(problem.covariates) else None)
+
+
+def covariates_of(data: TrainingData) -> Covariates:
+    return Covariates(data.covariates, data.schema.columns.feature_names, data.problem.is_long)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class PenalizedEstimator(TaskEstimator):
+    """Its solutions' `coef` lacks the covariates' columns."""
+
+    loss: str = "squared"
+    random_state: Any = 0
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("loss", self.loss, LOSSES if is_classifier(self) else ["squared"])
+
+    def _precompute(self, data: TrainingData) -> DataTerm:
+        if len(data.covariates) and self.loss not in ("logistic", "squared"):
+            raise ValueError(
+                f"covariates need loss='logistic' or loss='squared'; got {self.loss!r}."
+            )
+        return data_term(data, LOSSES[self.loss], covariates_of(data))
+
+    def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
+        solution = result.solution
+        coef = covariates_of(data).join(solution.coef, solution.extras.get("covariates", 0.0))
+        super()._describe(data, strengths, replace(result, solution=replace(solution, coef=coef)))

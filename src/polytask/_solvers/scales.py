@@ -1,0 +1,37 @@
+"""Features of very different sizes, such as a price or a time stamp among ordinary columns.
+
+The splitting has one step size. A column that is far too large for it needs its coefficient to
+many more digits than the others, and drowns them in every row.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from polytask._typing import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    squares: Array  # Each feature's mean square.
+    reach: float  # The mean square that a step can bear, over the splitting's ρ.
+
+    @cached_property
+    def are_uneven(self) -> bool:
+        return self._shrunk_to(self._ordinary) is not None
+
+    def shrinkage(self, rho: float) -> Array | None:
+        """Factors that bring the large columns down to size, or None if little would be gained."""
+        return self._shrunk_to(max(self._ordinary, rho * self.reach)) if self.are_uneven else None
+
+    @cached_property
+    def _ordinary(self) -> float:
+        """The squared length of a row, if no column were larger than the smallest quarter."""
+        present = np.sort(self.squares[self.squares > 0])
+        return float(np.minimum(present, present[len(present) // 4]).sum()) if len(present) else 1.0
+
+    def _shrunk_to(self, limit: float) -> Array | None:
+        if self.squares.sum() <= 10 * np.minimum(self.squares, limit).sum():
+            return None
+        return np.sqrt(limit / np.maximum(self.squares, limit))
