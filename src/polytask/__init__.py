@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from polytask._estimators.item2 import IteM2Classifier
     from polytask._estimators.mfm import MFMClassifier, MFMRegressor
     from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
+    from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegressor
     from polytask._summary import Summary
     from polytask.io import load, save
     from polytask.model_selection import MultiTaskSearchCV, compare
@@ -39,6 +40,8 @@ __all__ = [
     "MultiTaskRegressor",
     "MultiTaskSearchCV",
     "Summary",
+    "ViewRidgeClassifier",
+    "ViewRidgeRegressor",
     "compare",
     "datasets",
     "io",
@@ -57,6 +60,8 @@ _HOMES = {
     "InputError": "_errors",
     "MultiTaskSearchCV": "model_selection",
     "Summary": "_summary",
+    "ViewRidgeClassifier": "_estimators.view_ridge",
+    "ViewRidgeRegressor": "_estimators.view_ridge",
     "compare": "model_selection",
     "load": "io",
     "save": "io",
