@@ -57,6 +57,14 @@ def test_unequal_scales_that_cost_nothing_pass_in_silence():
     assert not messages(model.set_params(alpha=1e-4, beta=1e-4).fit, X, y)
 
 
+def test_many_small_copies_of_a_weak_feature_do_not_add_up():
+    X, _ = patients()
+    noise = np.random.default_rng(1).normal(size=(len(X), 301))
+    copies = X[["creatinine"]].to_numpy() + noise[:, 1:] / 100
+    y = X.income / 1e4 + X.creatinine + noise[:, 0]
+    assert not messages(CASORegressor().fit, np.c_[X.income, copies], y)
+
+
 @pytest.mark.parametrize("form", ["dense", "sparse", "summary"])
 def test_a_feature_that_is_constant_within_each_task_is_named(form):
     X, y = patients()

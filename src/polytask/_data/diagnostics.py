@@ -39,13 +39,18 @@ def dwarfed_features(problem: Problem, coef: Array) -> Array:
     slope = (observed.xy - multiple[:, None] * with_scores)[:, small]
     squares = observed.column_squares[:, small]
     noise = np.maximum(observed.yy - multiple * with_y, 0.0) / observed.task_weight
-    # What each feature would explain of them, beyond what it would by chance.
-    chance = noise[:, None] * (squares > 0)
-    gains = (_ratio(slope**2, squares) - chance).sum(axis=0)
-    if gains.sum() <= max(_MISSED_SHARE * observed.yy.sum(), 5 * np.sqrt(2 * np.sum(chance**2))):
+    # One step along each feature's own slope, against what such a step explains by chance.
+    step = np.zeros_like(coef)
+    step[:, small] = _ratio(slope, squares)
+    gains = slope * step[:, small]
+    gain = _ratio(gains.sum(axis=1) ** 2, row_dots(observed.gram_dot(step), step))
+    freedom = 1 / (1 / np.maximum((squares > 0).sum(axis=1), 1) + 1 / observed.task_weight)
+    deviation = np.sqrt(2 * freedom @ noise**2)
+    if gain.sum() - freedom @ noise <= max(_MISSED_SHARE * observed.yy.sum(), 5 * deviation):
         return nothing
+    gains = (gains - noise[:, None]).sum(axis=0)
     order = np.argsort(-gains)
-    return small[order[gains[order] > gains.max() / 10]]
+    return small[order[gains[order] >= gains.max() - 0.9 * abs(gains.max())]]
 
 
 def _ratio(a: Array, b: Array) -> Array:

@@ -14,6 +14,8 @@ from polytask._typing import Array, Matrix
 
 # Dense rows are centred and multiplied this many at a time, so that they stay in the cache.
 _BUFFER_ROWS = 1024
+# So are sparse rows that are fuller than this, or that need fewer multiplications than that.
+_DENSE_SHARE, _SMALL_PRODUCT = 0.1, 10**7
 
 
 @record("Moments", "weight", "x_mean", "xx", "y_mean", "xy", "yy", "x_rest", "y_rest")
@@ -113,18 +115,23 @@ def moments_of(
     n_groups, d = groups.n_groups, matrix.shape[1] - (skipped is not None)
     origins, means = np.zeros((2, n_groups, d))
     xx, xy = np.zeros((n_groups, d, d)), np.zeros((n_groups, y.shape[1], d))
-    products = _Dense(matrix, skipped, len(rows)) if isinstance(matrix, np.ndarray) else None
+    dense = _DenseProducts(matrix, skipped, len(rows))
+    is_dense = isinstance(matrix, np.ndarray) or matrix.nnz > _DENSE_SHARE * matrix.shape[0] * d
     for g, (start, stop) in enumerate(pairwise(starts.tolist())):
         own = rows[start:stop], roots[start:stop], targets[start:stop], xx[g], xy[g]
-        if start < stop:
-            origins[g], means[g] = products(*own) if products else _sparse_products(matrix, *own)
+        if start == stop:
+            continue
+        if is_dense or (stop - start) * d * d < _SMALL_PRODUCT:
+            origins[g], means[g] = dense(*own)
+        else:
+            origins[g], means[g] = _sparse_products(matrix, *own)
     x_mean, x_rest = _exact_sum(origins, means)
     yy = groups.task_sums(targets**2)
     return Moments(totals, x_mean, xx, y_mean, xy.reshape(-1, d), yy, x_rest, y_rest)
 
 
-class _Dense:
-    def __init__(self, matrix: Array, skipped: int | None, n_rows: int) -> None:
+class _DenseProducts:
+    def __init__(self, matrix: Matrix, skipped: int | None, n_rows: int) -> None:
         from polytask._data.centering_kernel import center_rows
 
         self._matrix, self._center = matrix, center_rows
@@ -139,12 +146,14 @@ class _Dense:
 
         The origin is the heaviest row, so that a constant feature becomes exactly zero.
         """
-        origin = self._matrix[rows[roots.argmax()]][self._features].astype(np.float64, copy=False)
-        starts = range(0, len(rows), _BUFFER_ROWS)
-        means = np.zeros((len(starts), len(origin)))
+        starts, heaviest = range(0, len(rows), _BUFFER_ROWS), roots.argmax()
+        matrix, picked = self._for_kernel(rows if len(starts) == 1 else rows[[heaviest]])
+        origin = matrix[picked[heaviest if len(starts) == 1 else 0]][self._features]
+        means = np.zeros((len(starts), len(xx)))
         for start, mean in zip(starts, means, strict=True):
             part = slice(start, start + _BUFFER_ROWS)
-            matrix, picked = self._for_kernel(rows[part])
+            if len(starts) > 1:
+                matrix, picked = self._for_kernel(rows[part])
             centered = self._buffer[: len(picked)]
             self._center(matrix, picked, self._skipped, origin, roots[part], centered, mean)
             xx += centered.T @ centered
@@ -161,9 +170,12 @@ class _Dense:
 
     def _for_kernel(self, rows: Array) -> tuple[Array, Array]:
         """Always the same types, read-only flag included, so that the kernel compiles once."""
-        matrix = self._matrix.view()
-        if matrix.dtype != np.float64 or not matrix.flags.c_contiguous:
+        matrix = self._matrix
+        if not isinstance(matrix, np.ndarray):
+            matrix, rows = matrix[rows].toarray(), np.arange(len(rows))
+        elif matrix.dtype != np.float64 or not matrix.flags.c_contiguous:
             matrix, rows = np.ascontiguousarray(matrix[rows], np.float64), np.arange(len(rows))
+        matrix = matrix.view()
         matrix.flags.writeable = False
         return matrix, rows
 

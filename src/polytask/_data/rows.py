@@ -129,6 +129,8 @@ class Rows:
     @cached_property
     def variances(self) -> Array:
         """Of each feature within a task, averaged over the tasks."""
+        if "moments" in self.__dict__:
+            return self.moments.variances
         design, x_mean = self.design, self.x_mean
         # Without a T x d pass over the rows, unless the means take most of the digits.
         pooled = replace(design, starts=design.starts[[0, -1]])

@@ -18,18 +18,20 @@ def shift_features(design: Design, row_weight: Array) -> tuple[Design, Array]:
     """
     matrix = design.matrix
     shares = row_weight / np.repeat(design.group_sums(row_weight), design.sizes)
-    nonzero = matrix != 0
-    if not isinstance(nonzero, np.ndarray):
-        by_group = sparse.csr_array((shares, np.arange(len(shares)), design.starts))
-        filled, means = (by_group @ nonzero).toarray(), (by_group @ matrix).toarray()
-    else:
-        means = replace(design, group_tasks=1).combine(shares[:, None])
-        filled = np.ones_like(means)
+    one_task = replace(design, group_tasks=1)
+    if isinstance(matrix, np.ndarray):
+        nonzero = matrix != 0
+        filled = np.ones((design.n_groups, design.n_features))
         if not nonzero.all():
             filled = np.array([np.einsum("i,ij", shares[g], nonzero[g]) for g in design.groups()])
-    shifts = np.where(filled > 0.5 + 1e-9, means, 0.0)
-    if not shifts.any():
-        return design, shifts
+    else:
+        pattern = ((matrix.data != 0).astype(float), matrix.indices, matrix.indptr)
+        ones = replace(one_task, matrix=sparse.csr_array(pattern, matrix.shape))
+        filled = ones.combine(shares[:, None])
+    chosen = filled > 0.5 + 1e-9  # Rounding must not decide a tie.
+    if not chosen.any():
+        return design, np.zeros(chosen.shape)
+    shifts = np.where(chosen, one_task.combine(shares[:, None]), 0.0)
     # A mean within rounding of a value is that value, so that a constant becomes exactly zero.
     weighted = np.flatnonzero(row_weight)
     first = matrix[weighted[np.searchsorted(weighted, design.starts[:-1])]]

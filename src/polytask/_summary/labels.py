@@ -95,7 +95,7 @@ def read_labels(
     if targets.known.any() or classes is not None:
         values = targets.values if targets.known.any() else np.asarray(classes)
         dtype = values.dtype.name if values.dtype.kind in "biuf" else "object"
-    if classify is False:
+    if classify is False or (classify is None and _starts_with_many_numbers(targets)):
         return Labels(names, None, dtype, declared=False), None
 
     codes, seen = np.full(targets.values.shape, -1, dtype=np.int32), []
@@ -108,6 +108,12 @@ def read_labels(
     if max(map(len, seen)) > 2:  # Refuse what no classifier takes now, not after the pass.
         task_ids(np.zeros(1) if long else None, targets, _coding_so_far(labels))
     return labels, codes
+
+
+def _starts_with_many_numbers(targets: Targets) -> bool:
+    """A look that saves listing every value of a continuous y."""
+    first = targets.values[:100, 0][targets.known[:100, 0]]
+    return first.dtype.kind in "iuf" and len(np.unique(first)) > 2
 
 
 def _coding_so_far(labels: Labels) -> Coding:
