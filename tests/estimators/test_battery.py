@@ -15,6 +15,7 @@ from support.cases import make_case
 from support.estimators import CLASSIFIERS, MODELS, REGRESSORS, every, having, scores
 
 from polytask import AGILERegressor, MultiTaskRegressor, penalties
+from polytask._estimators.protocol import steps_of
 
 TRANSLATION_INVARIANT = [m for m in MODELS if not type(m).__name__.startswith(("MFM", "IteM2"))]
 
@@ -171,7 +172,8 @@ def test_a_label_with_no_positive_row_or_one(model):
     assert np.array_equal(scores(fitted, case.X)[:, :-1], scores(fit(model, case.X, y), case.X))
 
 
-@every(MODELS)
+# Models that learn their noise have one variance a task in the wide layout, and one in the long.
+@every([model for model in MODELS if steps_of(model).grid()])
 def test_unknown_labels_in_both_layouts(model):
     case = case_for(model)
     y = case.y.copy()
@@ -225,8 +227,8 @@ def test_one_row_to_predict(model, layout, shape, container):
 def test_a_warm_start_gives_the_cold_result(model):
     case, other = case_for(model), case_for(model, seed=1)
     warm = fit(model, case.X, case.y, warm_start=True)
-    name = next(iter(model._grid()), "coupling").replace("n_components", "alpha")
-    warm.set_params(**{name: 0.3})
+    for name in list(steps_of(model).grid())[:1]:
+        warm.set_params(**{name.replace("n_components", "alpha"): 0.3})
     for X, y in ((case.X, case.y), (other.X * 30, other.y), (case.X[:15], case.y[:15, :3])):
         assert_same(warm.fit(X, y), fit(warm, X, y), X)
 

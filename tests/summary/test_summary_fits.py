@@ -13,6 +13,7 @@ from support.summaries import TIGHT, assert_same_model, sorted_case, summary_in_
 
 import polytask
 from polytask import CASOClassifier, CASORegressor, Summary
+from polytask._estimators.protocol import steps_of
 
 VIEWS = {"views": [2, 4]}
 MODELS = [
@@ -61,8 +62,8 @@ def test_any_pieces_give_the_moments_of_the_whole(seed, layout, cuts, mean, is_s
     X = sparse.csr_array(X) if is_sparse else X
     estimator = CASORegressor(standardize=True, **case.parameters)
     summary = summary_in_pieces(X, y, case.weight, sorted(cuts), task_column=estimator.task_column)
-    ours = estimator._read_sums(summary._sums).problem
-    theirs = estimator._read(X, y, case.weight).problem
+    ours = steps_of(estimator).prepare(summary.__polytask_sums__()).data.problem
+    theirs = steps_of(estimator).prepare(X, y, case.weight).data.problem
     pairs = [(ours.moments, theirs.moments, ["weight", "xx", "xy", "yy"])] + [
         (ours.agreement_moments(rows), theirs.agreement_moments(rows), ["weight", "xx"])
         for rows in ("all", "unlabeled")

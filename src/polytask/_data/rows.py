@@ -120,8 +120,8 @@ class Rows:
         lost = np.flatnonzero((variances < 1e-6 * squares).any(axis=0))
         if len(lost) and self.weights.shape[1] > 1:
             part = self.design.select_columns(lost)
-            for t, weight in enumerate(self.weights.T):
-                own = shift_features(part, weight)[0].matrix
+            for t in np.flatnonzero(self.task_weight):
+                own = shift_features(part, self.weights[:, t])[0].matrix
                 shares = self.shares[:, t]
                 variances[t, lost] = np.maximum(shares @ own**2 - (shares @ own) ** 2, 0.0)
         return variances * self.task_weight[:, None]

@@ -16,7 +16,7 @@ from polytask._estimators.base import (
     own_task_products,
 )
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
-from polytask._estimators.subspace import ridge_anchor
+from polytask._estimators.penalized import ridge_anchor
 from polytask._losses import LOSSES
 from polytask._parameters import check_choice, check_count, check_number
 from polytask._solvers.factorization import Features, factorize

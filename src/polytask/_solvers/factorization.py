@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from polytask._data.rows import Rows
-from polytask._losses import SQUARED, Loss
+from polytask._losses import Loss
 from polytask._numerics.batched import row_dots
 from polytask._numerics.coordinates import Coordinates, uncorrelated
 from polytask._numerics.design import Design
@@ -51,7 +51,7 @@ class Features:
     @cached_property
     def score_square(self) -> float:
         """The mean square of the scores that there are to fit; 1 for log odds."""
-        if self.loss.code != SQUARED:
+        if not self.loss.is_squared:
             return 1.0
         return 2 * self.null[0].loss / self.rows.design.n_tasks or 1.0
 
@@ -113,7 +113,7 @@ class Factorization:
 
         residuals = features.loss.residual(scores, rows.y)
         slopes, bends = -rows.shares * residuals, np.broadcast_to(rows.shares, scores.shape)
-        if features.loss.code != SQUARED:  # The logistic p(1 − p), kept off zero.
+        if not features.loss.is_squared:  # The logistic p(1 − p), kept off zero.
             bends = bends * np.maximum(np.abs(residuals) * (1 - np.abs(residuals)), 1e-6)
         task_bends = rows.design.task_sums(bends)[:, None]
 
