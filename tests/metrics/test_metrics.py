@@ -4,11 +4,13 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn import config_context
 from sklearn import metrics as reference
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_validate
 from support.cases import make_case
 
 from polytask import CASOClassifier, CASORegressor, metrics
@@ -27,6 +29,8 @@ REFERENCES = {
     "accuracy": (reference.accuracy_score, "labels", False),
     "f1_macro": (reference.f1_score, "labels", False),
     "f1_micro": (reference.f1_score, "labels", True),
+    "log_loss": (reference.log_loss, "probabilities", True),
+    "brier": (reference.brier_score_loss, "probabilities", True),
     "mse": (reference.mean_squared_error, "values", False),
     "nmse": (nmse, "values", False),
     "r2": (reference.r2_score, "values", False),
@@ -46,6 +50,8 @@ def test_matches_scikit_learn_in_both_layouts(name, seed):
         y = (y > 0).astype(float)
     if reads == "labels":
         predicted = (predicted > 0).astype(int)
+    if reads == "probabilities":
+        predicted = expit(predicted)
     y[2:][rng.random((10, 2)) < 0.3] = np.nan
     weight = np.repeat(rng.uniform(0.5, 2, (12, 1)), 2, axis=1)
     known = ~np.isnan(y)
@@ -67,6 +73,19 @@ def test_multi_class():
     assert metrics.f1_macro(y, predicted) == pytest.approx(expected)
     expected = reference.roc_auc_score(y, scores, multi_class="ovr")
     assert metrics.auc(y, scores) == pytest.approx(expected)
+    weight, truth = rng.uniform(0.5, 2, 50), y[:, None] == ["a", "b", "c"]
+    expected = reference.log_loss(y, scores, sample_weight=weight)
+    assert metrics.log_loss(y, scores, sample_weight=weight) == pytest.approx(expected)
+    assert metrics.brier(y, scores) == pytest.approx(((truth - scores) ** 2).sum(axis=1).mean())
+
+
+def test_probabilities_of_two_classes_in_one_column_or_two():
+    y, ill = ["ill", "ill", "well", None], np.array([0.9, 0.6, 0.2, 0.5])
+    expected = -np.log([0.9, 0.6, 0.8]).mean()
+    assert metrics.log_loss(y, ill, pos_label="ill") == pytest.approx(expected)
+    assert metrics.log_loss(y, np.c_[ill, 1 - ill]) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="order of the two columns"):
+        metrics.log_loss(y, np.c_[ill, 1 - ill], pos_label="ill")
 
 
 def test_undefined_tasks_are_skipped_and_counted():
@@ -94,6 +113,8 @@ def test_positive_label_and_named_columns():
         (lambda: metrics.mse([np.nan], [1]), "no known label"),
         (lambda: metrics.mse([1, 2], [1, 2], tasks=[1]), "one task id"),
         (lambda: metrics.accuracy([0, 1], [0.2, 0.9]), "continuous"),
+        (lambda: metrics.brier([0, 1], [-1.2, 0.9]), "must hold probabilities"),
+        (lambda: metrics.log_loss([0, 1, 2], np.ones((3, 3))), "must sum to 1"),
         (lambda: metrics.get_scorer("roc"), "must be one of"),
     ],
 )
@@ -138,8 +159,66 @@ def test_scores_other_libraries_models(model):
     case = make_case(classify=True, n=60)
     X, y = case.X, case.y[:, 0]
     model.fit(X[:30], y[:30])
-    expected = reference.get_scorer("roc_auc")(model, X, y)
-    assert metrics.get_scorer("auc")(model, X, y) == pytest.approx(expected)
+    for name in ("roc_auc", "f1", "neg_log_loss", "neg_brier_score"):
+        expected = reference.get_scorer(name)(model, X, y)
+        assert metrics.get_scorer(name)(model, X, y) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("columns", [0, slice(2)])
+@pytest.mark.parametrize("sort_classes", [False, True])
+def test_the_order_of_the_classes_changes_no_metric(columns, sort_classes):
+    case = make_case(classify=True, n=60)
+    ill = case.y[:, columns] > 0
+    plain = CASOClassifier(loss="logistic", threshold=0.4).fit(case.X, ill)
+    y = np.where(ill, "ill", "well")
+    model = CASOClassifier(loss="logistic", threshold=0.4, pos_label="ill")
+    model.set_params(sort_classes=sort_classes).fit(case.X, y)
+    expected = metrics.evaluate(plain, case.X, ill).attrs["overall"]
+    assert metrics.evaluate(model, case.X, y).attrs["overall"] == pytest.approx(expected)
+    assert expected["log_loss"] == pytest.approx(metrics.log_loss(ill, plain.predict_proba(case.X)))
+
+
+def test_predictions_made_elsewhere_give_the_same_table():
+    case = make_case("long", classify=True)
+    model = case.fit(CASOClassifier(loss="logistic"))
+    table = metrics.evaluate_predictions(
+        model,
+        case.y,
+        model.predict(case.X),
+        scores=model.decision_function(case.X),
+        probabilities=model.predict_proba(case.X),
+        tasks=case.X[:, 0],
+    )
+    expected = metrics.evaluate(model, case.X, case.y)
+    assert table.equals(expected)
+    assert table.attrs == expected.attrs
+
+
+def test_a_metric_of_probabilities_says_how_to_get_them():
+    case = make_case(classify=True)
+    with pytest.raises(ValueError, match="log_loss needs probabilities"):
+        metrics.get_scorer("log_loss")(case.fit(CASOClassifier()), case.X, case.y)
+
+
+def test_scorers_get_weights_by_metadata_routing():
+    case, weight = make_case(), np.arange(1.0, 25)
+
+    def scores(scorer):
+        model, params = (
+            CASORegressor().set_fit_request(sample_weight=True),
+            {"sample_weight": weight},
+        )
+        return cross_validate(model, case.X, case.y, cv=2, scoring=scorer, params=params)[
+            "test_score"
+        ]
+
+    name = "neg_mean_squared_error"
+    with config_context(enable_metadata_routing=True):
+        for wanted in (False, True):
+            expected = scores(reference.get_scorer(name).set_score_request(sample_weight=wanted))
+            ours = metrics.get_scorer(name).set_score_request(sample_weight=wanted)
+            assert scores(ours) == pytest.approx(expected)
+        assert scores(metrics.get_scorer(name)) == pytest.approx(expected)
 
 
 def test_scorer_serves_grid_search_with_unknown_labels():

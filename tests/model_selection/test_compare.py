@@ -1,16 +1,20 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
-from scipy import stats
+from scipy import sparse, stats
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder
 from support.cases import make_case
 
-from polytask import CASOClassifier, CASORegressor, Dataset, compare
+from polytask import CASOClassifier, CASORegressor, Dataset, MultiTaskSearchCV, compare
 from polytask.model_selection import Comparison, _compare
-from polytask.model_selection._study import TEST, UNLABELED, VALIDATION, Protocol, Study
+from polytask.model_selection._holdout import TEST, UNLABELED, VALIDATION, Holdout, Study
+from polytask.preprocessing import TableEncoder
 
 SHARES = (0.3, 0.3, 0.2, 0.2)
 QUICK = {"cv": 2, "n_repeats": 2}
@@ -18,6 +22,17 @@ QUICK = {"cv": 2, "n_repeats": 2}
 
 def caso(kind=CASORegressor, **parameters):
     return kind(alpha=0.1, n_components=1, loss="squared", **parameters)
+
+
+def study_of(X, y, shares=None, train_size=0.8, task_column=None, groups=None, by_task=False):
+    return Study(Dataset(X, y, groups=groups), task_column, Holdout(shares, train_size, by_task))
+
+
+def sites(n_tasks=6, n=120):
+    """Text ids, and levels that do not rise with them."""
+    rng, task = np.random.default_rng(0), np.arange(n) % n_tasks
+    X = pd.DataFrame({"a": rng.normal(size=n), "site": task, "b": rng.normal(size=n)})
+    return X, X.a + 5 * (task % 2) + rng.normal(size=n) / 10
 
 
 def test_baselines_tell_whether_tasks_are_alike():
@@ -33,7 +48,16 @@ def test_baselines_tell_whether_tasks_are_alike():
     }
     result = compare({"caso": caso(), "ridge": Ridge()}, datasets, **QUICK)
     means = result.means
-    assert list(means.columns) == ["caso", "ridge", "independent", "pooled"]
+    assert list(means.columns) == [
+        "caso",
+        "ridge",
+        "independent",
+        "pooled",
+        "constant",
+        "ignore_task",
+    ]
+    assert set(result.ranks.index) == {"caso", "ridge", "independent", "pooled"}
+    assert means.loc["alike", "ignore_task"] < means.loc["alike", "constant"] / 5
     assert means.loc["alike", "pooled"] < means.loc["alike", "independent"]
     assert means.loc["unlike", "pooled"] > means.loc["unlike", "independent"]
     by_task = result.task_scores.groupby(["dataset", "model", "repeat"], sort=False)["score"]
@@ -68,33 +92,111 @@ def test_baselines_get_the_earlier_steps_and_jobs_change_nothing():
 
 def test_splits_have_the_sizes_asked_for():
     task = np.repeat(np.arange(30), 20)
-    study = Study(Dataset(np.c_[task, task], np.arange(600) / 7, task_column=0))
-    first, second = study.draw(Protocol(None, 0.4), [0, 1])
+    X, y = np.c_[task, task], np.arange(600) / 7
+    first, second = map(study_of(X, y, None, 0.4, task_column=0).draw, [0, 1])
     assert (np.bincount(task[first != TEST]) == 8).all()
     assert (first != second).any()
-    (use,) = study.draw(Protocol(SHARES, 0.8), [0])
-    assert np.bincount(use).tolist() == [180, 180, 120, 120]
+    assert np.bincount(study_of(X, y, SHARES, task_column=0).draw(0)).tolist() == [
+        180,
+        180,
+        120,
+        120,
+    ]
     labels = np.random.default_rng(0).random((600, 5)) < 0.1
-    (use,) = Study(Dataset(labels, labels)).draw(Protocol(None, 77), [0])
-    assert (use != TEST).sum() == 77
-    (use,) = Study(Dataset(labels, labels, groups=task)).draw(Protocol(SHARES, 0.8), [0])
+    assert (study_of(labels, labels, None, 77).draw(0) != TEST).sum() == 77
+    use = study_of(labels, labels, SHARES, groups=task).draw(0)
     assert (use.reshape(30, 20) == use[::20, None]).all()
+    use = study_of(X, y, task_column=0, groups=task // 2, by_task=True).draw(0).reshape(15, 40)
+    assert (use == TEST).all(axis=1).sum() == (use == TEST).any(axis=1).sum() == 3
 
 
 def test_hidden_labels_and_test_rows_never_reach_the_model():
-    case, search = make_case(n=60), _compare._tuned(caso(), {})
-    (use,) = Study(Dataset(case.X, case.y)).draw(Protocol(SHARES, 0.8), [0])
+    case, search = make_case(n=60), MultiTaskSearchCV(caso())
+    use = study_of(case.X, case.y, SHARES).draw(0)
     X, y = case.X.copy(), case.y.copy()
     X[use == TEST] = y[use == TEST] = y[use == UNLABELED] = 1e6
-    clean, spoiled = (Study(Dataset(*a)).fit(search, use)[0] for a in ((case.X, case.y), (X, y)))
+    clean, spoiled = (study_of(*a).fit(search, use)[0] for a in ((case.X, case.y), (X, y)))
     np.testing.assert_array_equal(clean.best_estimator_.coef_, spoiled.best_estimator_.coef_)
     labeled = ~np.isin(use, [TEST, UNLABELED, VALIDATION])
     alone = caso(**clean.best_params_).fit(X[labeled], y[labeled])
     np.testing.assert_allclose(clean.best_estimator_.coef_, alone.coef_, atol=1e-6)
 
 
+@pytest.mark.parametrize("container", ["pandas", "polars", "array", "sparse"])
+def test_other_models_get_indicators_of_the_task(container):
+    X, y = sites()
+    column = "site" if container in ("pandas", "polars") else 1
+    X = {"pandas": X, "polars": pl.from_pandas(X), "array": X.to_numpy()}.get(
+        container, sparse.csr_array(X.to_numpy())
+    )
+    own_use = make_column_transformer((OneHotEncoder(), [column]), remainder="passthrough")
+    models = {
+        "plain": Ridge(0.01),
+        "pipeline": make_pipeline(MaxAbsScaler(), Ridge(0.01)),
+        "by position": make_pipeline(
+            make_column_transformer(("drop", [2]), remainder="passthrough"), Ridge(0.01)
+        ),
+        "wrapped": TransformedTargetRegressor(caso(beta=1e-3)),
+    }
+    if container != "sparse":
+        models["own use"] = make_pipeline(own_use, Ridge(0.01))
+    if container == "pandas":
+        models["encoded"] = make_pipeline(TableEncoder(), Ridge(0.01))
+    data = {"d": Dataset(X, y, task_column=column)}
+    assert (compare(models, data, n_repeats=1, baselines=False).means < 0.05).all(axis=None)
+
+
+def test_the_best_view_is_chosen_without_the_test_rows_and_yields_to_a_model_of_its_name():
+    X, y = sites()
+    X["colour"] = np.where(X.b > 0, "red", "green")
+    data = {"d": Dataset(X, y, {"noise": ["b", "colour"], "signal": ["a"]}, "site")}
+    models = {"caso": make_pipeline(TableEncoder(), caso()), "constant": caso(task_column="site")}
+    models["constant"] = make_pipeline(TableEncoder(), models["constant"])
+    result = compare(models, data, **QUICK)
+    assert result.baselines == ["independent", "pooled", "ignore_task", "best_view"]
+    assert "constant" in result.ranks
+    chosen = result.fits.query("model == 'best_view'")["params"]
+    assert [params["view"] for params in chosen] == ["signal"] * 2
+    assert result.means.loc["d", "best_view"] < 0.05 < 4 < result.means.loc["d", "ignore_task"]
+    assert result.task_scores.groupby("model")["task"].nunique().eq(6).all()
+
+
+def test_one_slope_for_all_classes_is_left_out_of_what_is_read():
+    case = make_case(classify=True, n=60)
+    datasets = {
+        "classes": Dataset(case.X, case.X[:, :3].argmax(axis=1)),
+        "labels": Dataset(case.X, case.y),
+    }
+    result = compare({"caso": caso(CASOClassifier)}, datasets, scoring="neg_log_loss", **QUICK)
+    assert result.meaningless == {("classes", "pooled")}
+    assert result.means.notna().all(axis=None)
+    assert result.relevant.means["pooled"].isna().tolist() == [True, False]
+    assert set(result.relevant.ranks.index) == {"caso", "independent"}
+    entropy = stats.entropy(np.bincount(datasets["classes"].y))
+    assert result.means.loc["classes", "constant"] == pytest.approx(entropy, abs=0.05)
+    assert (result.means["caso"] < result.means["constant"] - 0.1).all()
+
+
+def test_whole_tasks_can_be_held_out():
+    X, y = sites(n_tasks=10)
+    data = {"d": Dataset(X, y, task_column="site")}
+    result = compare({"caso": caso(), "ridge": Ridge()}, data, holdout="tasks", **QUICK)
+    assert (result.fits["n_test"] == 24).all()
+    assert (result.task_scores.dropna().groupby(["model", "repeat"]).size() == 2).all()
+    assert (result.means > 4).all(axis=None)  # A new site's level cannot be known.
+    assert "independent" not in repr(result)
+
+
+def test_a_notice_comes_once_for_all_splits_and_baselines():
+    case = make_case(classify=True, n=40)
+    data = {"d": Dataset(case.X, np.where(case.y > 0, "ill", "well"))}
+    with pytest.warns(UserWarning, match="d: With pos_label") as caught:
+        compare({"caso": caso(CASOClassifier, pos_label="ill")}, data, **QUICK)
+    assert len(caught) == 1
+
+
 def test_an_interrupted_study_resumes(tmp_path, monkeypatch):
-    case, calls, real = make_case(n=40), [], _compare.try_model
+    case, calls, real = make_case(n=40), [], _compare.fit_and_test
 
     def run(y=case.y, **options):
         data = {"d": Dataset(case.X.copy(), y.copy())}
@@ -107,13 +209,13 @@ def test_an_interrupted_study_resumes(tmp_path, monkeypatch):
         return real(*job)
 
     expected = run()
-    monkeypatch.setattr(_compare, "try_model", interrupted_once)
+    monkeypatch.setattr(_compare, "fit_and_test", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         run(checkpoint=tmp_path)
     assert run(checkpoint=tmp_path).equals(expected)
-    assert len(calls) == 3 + 4
+    assert len(calls) == 3 + 6
     run(case.y + 1, checkpoint=tmp_path, n_repeats=1)
-    assert len(calls) == 3 + 4 + 3
+    assert len(calls) == 3 + 6 + 4
 
 
 def test_ranks_and_tests():
@@ -138,6 +240,7 @@ def test_ranks_and_tests():
         ({"models": {"a": Ridge(), "b": LogisticRegression()}}, "all classifiers or all"),
         ({"datasets": {"d": (1, 2)}}, "must be a polytask.Dataset"),
         ({"cv": (0.5, 0.5, 0.5, 0.5)}, "sum to 1"),
+        ({"holdout": "tasks"}, "needs the long layout"),
         ({"train_size": 100}, "leaves none"),
     ],
 )

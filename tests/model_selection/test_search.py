@@ -1,5 +1,10 @@
 import pickle
+import threading
+import time
+import warnings
+from concurrent.futures import CancelledError
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +15,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
+from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -23,7 +29,9 @@ from polytask import (
     metrics,
     penalties,
 )
-from polytask.model_selection import TaskKFold
+from polytask._solvers.loop import raise_if_cancelled
+from polytask.model_selection import TaskKFold, _jobs
+from polytask.preprocessing import TableEncoder
 
 GRID = {"beta": [0.01, 1.0, 0.1]}
 
@@ -217,9 +225,150 @@ def test_screening_saves_iterations_and_keeps_the_choice(signal):
         assert rough.cv_results_["mean_n_iter"].sum() < full.cv_results_["mean_n_iter"].sum()
 
 
-def test_progress_goes_to_standard_error(capsys):
+@pytest.mark.parametrize("selection", ["best", "one_se"])
+def test_a_default_search_climbs_to_the_choice_of_the_full_grid(selection):
+    case = make_case(n=40)
+    quick, full = (
+        search_of(CASORegressor(), None, screening=s, selection=selection).fit(case.X, case.y)
+        for s in (True, False)
+    )
+    tried, every = by_params(quick.cv_results_), by_params(full.cv_results_)
+    assert len(quick.cv_results_["params"]) < 20 < len(full.cv_results_["params"]) == 36
+    assert tried == pytest.approx({name: every[name] for name in tried}, rel=0.05)
+    assert quick.best_score_ == pytest.approx(full.best_score_, rel=0.02)
+    assert quick.cv_results_["params"][quick.best_index_] == quick.best_params_
+    assert not quick.cv_results_["screened"][quick.best_index_]
+
+
+def test_a_search_crosses_flat_scores():
     case = make_case()
-    search_of(CASORegressor(), verbose=1).fit(case.X, case.y)
+    model = CASORegressor(tol=1e-2)
+    weakest = search_of(model, None, screening=False).fit(case.X, case.y).cv_results_["param_beta"]
+
+    def weak_is_good(model, X, y):
+        return float(model.beta_ < 2 * weakest.min())
+
+    assert search_of(model, None, scoring=weak_is_good).fit(case.X, case.y).best_score_ == 1
+
+
+def test_a_given_grid_is_tried_in_full():
+    case, grid = make_case(), {"alpha": [0.1, 1, 10, 100], "beta": [0.01, 0.1, 1, 10]}
+    assert len(search_of(CASORegressor(), grid).fit(case.X, case.y).cv_results_["params"]) == 16
+
+
+def test_callable_scorers_get_the_weights_or_a_warning():
+    case, weight = make_case(), np.arange(1.0, 25)
+
+    def best(scoring):
+        return search_of(CASORegressor(), scoring=scoring).fit(case.X, case.y, weight).best_score_
+
+    def unweighted(y, predicted):
+        return -np.mean((y - predicted) ** 2)
+
+    name = "neg_mean_squared_error"
+    for scoring in (name, metrics.get_scorer(name), get_scorer(name)):
+        assert best(scoring) == pytest.approx(best("mse"))
+    for scoring in (make_scorer(unweighted), lambda model, X, y: unweighted(y, model.predict(X))):
+        with pytest.warns(UserWarning, match="takes no sample_weight"):
+            assert best(scoring) != pytest.approx(best("mse"))
+
+
+def test_a_subclass_is_fitted_by_its_own_fit():
+    class Shifted(CASORegressor):
+        def fit(self, X, y):
+            return super().fit(X, y - 100)
+
+        def predict(self, X):
+            return super().predict(X) + 100
+
+    case = make_case(n=40)
+    own, plain = (search_of(m, None).fit(case.X, case.y) for m in (Shifted(), CASORegressor()))
+    assert own.best_score_ == pytest.approx(plain.best_score_)
+    np.testing.assert_allclose(own.predict(case.X), plain.predict(case.X))
+
+
+@pytest.mark.parametrize("scoring", ["auc", "f1_macro", "log_loss"])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_the_order_of_the_classes_changes_nothing_and_is_warned_of_once(loss, scoring):
+    case = make_case(classify=True, n=60)
+    ill = case.y[:, 0] > 0
+    y, model = np.where(ill, "ill", "well"), CASOClassifier(loss=loss, pos_label="ill")
+    plain = search_of(CASOClassifier(loss=loss), scoring=scoring).fit(case.X, ill)
+    with pytest.warns(UserWarning, match="sort_classes") as caught:
+        searches = [
+            search_of(clone(model).set_params(sort_classes=value), scoring=scoring).fit(case.X, y)
+            for value in (None, False, True)
+        ]
+    assert len(caught) == 1
+    for search in searches:
+        assert search.cv_metrics_ == pytest.approx(plain.cv_metrics_)
+        assert search.score(case.X, y) == pytest.approx(plain.score(case.X, ill))
+        np.testing.assert_array_equal(search.predict(case.X) == "ill", plain.predict(case.X))
+        column = search.predict_proba(case.X)[:, list(search.classes_).index("ill")]
+        np.testing.assert_allclose(column, plain.predict_proba(case.X)[:, 1])
+
+
+def test_unstandardised_features_are_warned_of_once():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3)) * [1e4, 15, 0.2]
+    y = X[:, 1] / 15 + 5 * X[:, 2] + rng.normal(size=100) / 2
+    with pytest.warns(UserWarning, match="standardize") as caught:
+        search_of(CASORegressor(), None).fit(X, y)
+    assert len(caught) == 1
+
+
+def test_a_raw_frame_through_the_encoder():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=90), "site": list("abc") * 30})
+    X["colour"] = rng.choice(["red", "green"], 90)
+    y = X.x + (X.colour == "red") + rng.normal(size=90) / 10
+    X.loc[0, "colour"], X.loc[1, "x"] = "seen once", np.nan
+    model = make_pipeline(TableEncoder(task_column="site"), CASORegressor(task_column="site"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        search = search_of(model, None).fit(X, y)
+    assert search.cv_metrics_["r2_pooled"] > 0.9
+    assert metrics.evaluate(search, X[["colour", "site", "x"]], y).index.tolist() == list("abc")
+
+
+def test_pandas_output_and_the_multiprocessing_backend():
+    case = make_case()
+    model = make_pipeline(StandardScaler(), search_of(CASORegressor(), n_jobs=2))
+    with joblib.parallel_config(backend="multiprocessing"):
+        model.set_output(transform="pandas").fit(case.X, case.y)
+    assert list(model.transform(case.X)) == list(model.get_feature_names_out())
+    assert model[-1].best_score_ == clone(model).fit(case.X, case.y)[-1].best_score_
+
+
+def test_an_interrupt_stops_the_threads():
+    started, stopped = threading.Event(), threading.Event()
+
+    def job(interrupts):
+        if interrupts:
+            started.wait(30)
+            raise KeyboardInterrupt
+        started.set()
+        try:
+            for _ in range(3000):
+                raise_if_cancelled()
+                time.sleep(0.01)
+        except CancelledError:
+            stopped.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        list(_jobs.run_jobs(job, [(False,), (True,)], 2))
+    assert stopped.wait(20)
+
+
+def test_progress_is_a_bar_on_a_terminal_and_else_occasional_lines(capsys, monkeypatch):
+    case, search = make_case(), search_of(CASORegressor(), verbose=1)
+    search.fit(case.X, case.y)
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setattr(_jobs, "_SECONDS_BETWEEN_LINES", 0.001)
+    search.fit(case.X, case.y)
+    assert "planned fits done after 0 s.\n" in capsys.readouterr().err
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    search.fit(case.X, case.y)
     printed = capsys.readouterr()
     assert "100%" in printed.err
     assert not printed.out

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.comparisons import comparison_of
@@ -40,10 +42,54 @@ def test_choosing_the_best_of_many_widens_the_interval():
     assert verdict(comparison_of(scores)).startswith("There is no clear evidence")
 
 
-def test_a_winning_pooled_baseline_is_in_the_headline():
-    scores = {"m": BASE + 0.05 + WOBBLE, "independent": BASE, "pooled": BASE + 0.1 - WOBBLE}
-    assert "pooling the tasks did better still" in verdict(comparison_of(scores))
-    assert verdict(comparison_of(scores | {"m": BASE + WOBBLE})).startswith("Pooling the tasks")
+@pytest.mark.parametrize(
+    ("baseline", "words"),
+    [
+        ("pooled", "giving all tasks the same coefficients"),
+        ("ignore_task", "ignoring the task"),
+        ("constant", "predicting the same for every row"),
+    ],
+)
+def test_sharing_must_beat_every_baseline_or_one_is_named(baseline, words):
+    scores = {"m": BASE + 0.05 + WOBBLE, "independent": BASE}
+    text = verdict(comparison_of(scores | {baseline: BASE + 0.1}))
+    assert text.startswith(f"Sharing did not help: {words} did better.")
+    assert f"Use the baseline {baseline!r}" in text
+    text = verdict(comparison_of(scores | {baseline: BASE + 0.045}))
+    assert text.startswith("There is no clear evidence that sharing helped.")
+    assert repr(baseline) in text
+    assert verdict(comparison_of(scores | {baseline: BASE + 0.01})).startswith("Sharing helped.")
+
+
+def test_a_meaningless_baseline_has_no_say():
+    comparison = comparison_of({"m": BASE + 0.05 + WOBBLE, "independent": BASE, "pooled": BASE + 1})
+    text = verdict(replace(comparison, meaningless=frozenset({("set 0", "pooled")})))
+    assert text.startswith("Sharing helped.")
+    assert "same coefficients" not in text
+
+
+def test_another_librarys_lead_is_not_put_down_to_sharing():
+    scores = {"m": BASE + WOBBLE, "forest": BASE + 0.1 + WOBBLE, "independent": BASE}
+    comparison = replace(comparison_of(scores), model_types={"m": "Graph", "forest": None})
+    assert verdict(comparison).startswith("There is no clear evidence")
+
+
+def test_views_are_set_against_the_best_single_one():
+    scores = {"m": BASE + 0.05 + WOBBLE, "independent": BASE - 0.1, "best_view": BASE}
+    assert verdict(comparison_of(scores, n_tasks=1)).startswith("Combining the views helped.")
+    text = verdict(comparison_of(scores | {"best_view": BASE + 0.1}))
+    assert "Combining the views did not help: using the best view alone did better." in text
+    text = verdict(comparison_of(scores | {"ignore_task": BASE}))
+    assert "the gain may come from sharing between tasks" in text
+
+
+@pytest.mark.parametrize(
+    ("lead", "words"),
+    [(0.05, "AGILE did better than"), (-0.05, "ViewRidge did better"), (0, "no clear difference")],
+)
+def test_agile_is_set_against_view_ridge(lead, words):
+    comparison = comparison_of({"a": BASE + lead + WOBBLE, "v": BASE, "independent": BASE})
+    assert words in verdict(replace(comparison, model_types={"a": "AGILE", "v": "ViewRidge"}), "v")
 
 
 def test_no_claim_without_the_means_to_test_it():

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from polytask._parameters import check_choice, listed
+from polytask._parameters import listed
 from polytask._typing import Array
 from polytask.metrics._truth import Ranking, Truth, ratio
 
@@ -35,6 +35,27 @@ def _f1(truth: Truth, called: Array) -> Array:
     return ratio(2 * hits, truth.sums(called) + truth.sums(truth.positive))
 
 
+def _log_loss(truth: Truth, probabilities: Array) -> Array:
+    return truth.means(_surprise(np.where(truth.positive, probabilities, 1 - probabilities)))
+
+
+def _log_loss_by_row(truth: Truth, probabilities: Array) -> Array:
+    return ratio(truth.sums(truth.positive * _surprise(probabilities)), truth.sums(truth.positive))
+
+
+def _surprise(probabilities: Array) -> Array:
+    """Finite even for a sure prediction that is wrong."""
+    return -np.log(np.maximum(probabilities, np.finfo(float).eps))
+
+
+def _brier(truth: Truth, probabilities: Array) -> Array:
+    return truth.means((truth.positive - probabilities) ** 2)
+
+
+def _brier_by_row(truth: Truth, probabilities: Array) -> Array:
+    return truth.known.shape[1] * _brier(truth, probabilities)
+
+
 def _mse(truth: Truth, predicted: Array) -> Array:
     return truth.means((truth.y - predicted) ** 2)
 
@@ -51,27 +72,33 @@ def _r2(truth: Truth, predicted: Array) -> Array:
     return 1 - _nmse(truth, predicted)
 
 
+Formula = Callable[[Truth, Array], Array]
+
+
 @dataclass(frozen=True)
 class Metric:
     name: str
-    formula: Callable[[Truth, Array], Array]
-    reads: Literal["scores", "labels", "values"]
+    formula: Formula
+    reads: Literal["scores", "labels", "probabilities", "values"]
     pools: bool = False
     sign: int = 1  # Times the metric, higher is better.
+    by_row: Formula | None = None  # For a multi-class target, if not the usual overall value.
 
     @property
     def classifies(self) -> bool:
         return self.reads != "values"
 
     def by_task(self, truth: Truth, output: Array) -> Array:
-        """`output` is n x k: scores, or for a metric of labels, scores less their thresholds."""
-        entries = truth.decide(output) if self.reads == "labels" else output[truth.known]
-        return self.formula(truth, entries)
+        """`output` is n x k; for a metric of labels, it is the scores less their thresholds."""
+        return self.formula(truth, self._entries(truth, output))
 
     def overall(self, truth: Truth, output: Array) -> float:
-        if self.name == "accuracy" and truth.exclusive:
-            return METRICS["f1_micro"].overall(truth, output)  # With one class a row, the same.
+        if truth.exclusive and self.by_row is not None:
+            return defined_mean(self.by_row(truth.pooled(), self._entries(truth, output)))
         return defined_mean(self.by_task(truth.pooled() if self.pools else truth, output))
+
+    def _entries(self, truth: Truth, output: Array) -> Array:
+        return truth.decide(output) if self.reads == "labels" else output[truth.known]
 
 
 METRICS = {
@@ -79,16 +106,36 @@ METRICS = {
     for metric in (
         Metric("auc", _auc, "scores"),
         Metric("average_precision", _average_precision, "scores"),
-        Metric("accuracy", _accuracy, "labels"),
+        # With one class a row, the share of right rows equals the pooled F1.
+        Metric("accuracy", _accuracy, "labels", by_row=_f1),
         Metric("f1_macro", _f1, "labels"),
         Metric("f1_micro", _f1, "labels", pools=True),
         Metric("auc_pooled", _auc, "scores", pools=True),
+        Metric("log_loss", _log_loss, "probabilities", True, -1, _log_loss_by_row),
+        Metric("brier", _brier, "probabilities", True, -1, _brier_by_row),
         Metric("mse", _mse, "values", sign=-1),
         Metric("nmse", _nmse, "values", sign=-1),
         Metric("r2", _r2, "values"),
         Metric("r2_pooled", _r2, "values", pools=True),
     )
 }
+_SCIKIT_LEARN_NAMES = {
+    "roc_auc": "auc",
+    "roc_auc_ovr": "auc",
+    "f1": "f1_macro",
+    "neg_log_loss": "log_loss",
+    "neg_brier_score": "brier",
+    "neg_mean_squared_error": "mse",
+}
+
+
+def metric_named(name: Any, parameter: str = "scoring") -> Metric:
+    """By our name or by scikit-learn's."""
+    name = _SCIKIT_LEARN_NAMES.get(name, name) if isinstance(name, str) else name
+    if not isinstance(name, str) or name not in METRICS:
+        known = listed(METRICS, len(METRICS))
+        raise ValueError(f"{parameter} must be one of {known}; got {name!r}.")
+    return METRICS[name]
 
 
 def metrics_for(classify: bool) -> list[Metric]:
@@ -99,13 +146,13 @@ def choose_metric(name: str | None, classify: bool) -> Metric:
     """The named metric, or the default, for a classifier or a regressor."""
     if name is None:
         return METRICS["auc" if classify else "mse"]
-    check_choice("scoring", name, METRICS)
-    if METRICS[name].classifies != classify:
+    metric = metric_named(name)
+    if metric.classifies != classify:
         raise ValueError(
             f"scoring={name!r} does not suit a {'classifier' if classify else 'regressor'}. "
             f"Choose from {listed([metric.name for metric in metrics_for(classify)])}."
         )
-    return METRICS[name]
+    return metric
 
 
 def defined_mean(values: Array) -> float:

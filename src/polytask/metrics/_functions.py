@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from polytask._parameters import listed
+from polytask._parameters import counted, listed
 from polytask.metrics._formulas import METRICS
 from polytask.metrics._outcome import from_arrays
 
@@ -22,8 +22,13 @@ y_pred : array or frame
 tasks : array of shape (n,), optional
     In the long layout, each row's task id.
 sample_weight : array of shape (n,), optional
+    A weight of 2 equals a repeated row.
 pos_label : optional
     The positive class; by default the later of the two in sorted order.
+
+Returns
+-------
+float
 
 Warns
 -----
@@ -32,7 +37,11 @@ UndefinedMetricWarning
 """
 
 _PREDICTIONS = {
-    "scores": "Scores, as from `decision_function`: one column a task, or a class in sorted order.",
+    "scores": "Scores for the positive class: one column a task, or a class in sorted order.",
+    "probabilities": (
+        "Probabilities of the positive class, one column a task; or one column a class, in\n"
+        "    sorted order."
+    ),
     "labels": "Predicted labels, as from `predict`.",
     "values": "Predicted values, as from `predict`.",
 }
@@ -54,7 +63,7 @@ def _function(name: str, summary: str) -> Callable[..., float]:
         undefined = np.full(len(ids), np.isnan(value))
         skipped = ids[undefined if metric.pools else np.isnan(outcome.by_task(metric))]
         if len(skipped):
-            message = f"{name} is undefined for {len(skipped)} of {len(ids)} tasks"
+            message = f"{name} is undefined for {len(skipped)} of {counted(len(ids), 'task')}"
             warnings.warn(f"{message}: {listed(skipped)}.", UndefinedMetricWarning, stacklevel=2)
         return value
 
@@ -72,6 +81,14 @@ average_precision = _function(
 accuracy = _function("accuracy", "The tasks' mean accuracy; for a multi-class target, by row.")
 f1_macro = _function("f1_macro", "The mean F1 of the tasks with a true or a predicted positive.")
 f1_micro = _function("f1_micro", "The F1 of all tasks' rows together.")
+log_loss = _function(
+    "log_loss", "The mean of −log(the probability given to the true label), over all tasks' rows."
+)
+brier = _function(
+    "brier",
+    "The mean squared error of the probabilities, over all tasks' rows.\n\n"
+    "For a multi-class target, each row's errors are summed over the classes.",
+)
 mse = _function("mse", "The tasks' mean squared error, each task counting equally.")
 nmse = _function("nmse", "The mean over tasks of the squared error divided by the variance.")
 r2 = _function("r2", "The mean R² of the tasks whose target varies.")

@@ -4,27 +4,30 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
 from polytask._dask import is_dask
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
-from polytask._data.table import read_task_ids
+from polytask._data.table import read_task_ids, task_positions
 from polytask._data.training import task_ids
 from polytask._data.weights import read_sample_weight
-from polytask._estimators.base import TaskEstimator
-from polytask._parameters import listed
+from polytask._estimators.protocol import final_estimator, final_input, is_ours, schema_of
+from polytask._parameters import counted, listed
 from polytask._typing import Array
-from polytask.metrics._formulas import Metric
+from polytask.metrics._formulas import Metric, metrics_for
 from polytask.metrics._truth import Truth, read_truth
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """Known labels, and n x k predictions for the positive class of each task."""
+
     truth: Truth
-    scores: Array  # n x k
-    margins: Array  # n x k; the scores less their thresholds
+    scores: Array
+    margins: Array  # Above 0, or with several classes the largest, where the label is predicted.
+    probabilities: Array | None = None
 
     def overall(self, metric: Metric) -> float:
         return metric.overall(self.truth, self._output(metric))
@@ -32,8 +35,21 @@ class Outcome:
     def by_task(self, metric: Metric) -> Array:
         return metric.by_task(self.truth, self._output(metric))
 
+    def metrics(self, classify: bool) -> list[Metric]:
+        """All that these predictions allow."""
+        lacking = "probabilities" if self.probabilities is None else None
+        return [metric for metric in metrics_for(classify) if metric.reads != lacking]
+
     def _output(self, metric: Metric) -> Array:
-        return self.margins if metric.reads == "labels" else self.scores
+        if metric.reads != "probabilities":
+            return self.margins if metric.reads == "labels" else self.scores
+        if self.probabilities is None:
+            raise ValueError(
+                f"{metric.name} needs probabilities, but the model has no predict_proba. Use "
+                f"loss='logistic', or a MultiTaskSearchCV with scoring={metric.name!r}, which "
+                "calibrates it."
+            )
+        return self.probabilities
 
 
 def require_in_memory(what: str, *data: Any) -> None:
@@ -46,48 +62,87 @@ def from_arrays(
 ) -> Outcome:
     require_in_memory("A metric", y, predicted, tasks, sample_weight)
     targets = read_targets(y)
+    given = read_targets(predicted).in_order_of(targets.names)
     if reads == "labels":
-        labels = _in_order_of(read_targets(predicted), targets.names)
-        _require_shape(labels.values, targets.values.shape)
-        if not labels.known[targets.known].all():
+        _require_shape(given.values, targets.values.shape)
+        if not given.known[targets.known].all():
             raise ValueError("The predicted labels contain NaN or None.")
-        coding = _coding_of_both(targets, labels, pos_label)
-        output = coding.encode(labels)
+        coding = _coding_of_both(targets, given, pos_label)
+        output = coding.encode(given)
     else:
-        coding = learn_coding(targets, classify=reads == "scores", pos_label=pos_label)
-        output = _in_order_of(read_targets(predicted), targets.names).values
-        output = check_array(output, dtype=np.float64, input_name="y_pred")
-    return _outcome(targets, coding, output, output, _numbered(tasks), sample_weight)
+        coding = learn_coding(targets, classify=reads != "values", pos_label=pos_label)
+        output = check_array(given.values, dtype=np.float64, input_name="y_pred")
+    if reads == "probabilities":
+        output = _checked_probabilities(output, coding)
+    _require_shape(output, (len(targets.values), len(task_ids(None, targets, coding))))
+    return Outcome(_truth(targets, coding, tasks, None, sample_weight), output, output, output)
 
 
 def from_model(model: Any, X: Any, y: Any, sample_weight: Any, task_column: Any = None) -> Outcome:
-    """`task_column` tells the tasks apart for a model that is not polytask's."""
+    """`task_column` tells the tasks apart for a model that does not know them."""
     require_in_memory("A metric", X, y, sample_weight)
-    estimator, features = _last_step(model, X)
-    targets = read_targets(y)
-    if not isinstance(estimator, TaskEstimator):
-        tasks = read_task_ids(X, task_column) if task_column is not None else None
-        return _from_foreign(model, X, targets, tasks, sample_weight)
-    scores, row_task = estimator._scores(features)
-    own = estimator._coding
-    if own.wide:
-        targets = _in_order_of(targets, estimator.tasks_)
-    _require_shape(targets.values, (len(scores), scores.shape[1] if own.wide else 1), "y")
-    if row_task is None and own.classes is None:
-        targets = replace(targets, names=estimator.tasks_)
-    coding = _widened(own, targets, getattr(estimator, "pos_label", None))
-    margins = scores - thresholds_by_row(estimator, row_task)
-    tasks = None if row_task is None else estimator.tasks_
-    scores, margins = recode(scores, own, coding), recode(margins, own, coding)
-    return _outcome(targets, coding, scores, margins, (tasks, row_task), sample_weight)
+    predicted, scores, probabilities = (
+        getattr(model, method)(X) if hasattr(model, method) else None
+        for method in ("predict", "decision_function", "predict_proba")
+    )
+    if is_ours(final_estimator(model)) and schema_of(model).is_long:
+        X, task_column = final_input(model, X), schema_of(model).columns.task_position
+    tasks = None if task_column is None else read_task_ids(X, task_column)
+    return from_predictions(model, y, predicted, scores, probabilities, tasks, sample_weight)
 
 
-def thresholds_by_row(estimator: Any, row_task: Array | None) -> Array | float:
-    """A fitted estimator's thresholds, laid out to broadcast against its scores."""
-    if not is_classifier(estimator):
-        return 0.0
-    thresholds = estimator._thresholds(estimator.tasks_)
-    return thresholds if row_task is None else thresholds[row_task, None]
+def from_predictions(
+    model: Any, y: Any, predicted: Any, scores: Any, probabilities: Any, tasks: Any, weight: Any
+) -> Outcome:
+    """From what the model's `predict`, `decision_function` and `predict_proba` gave."""
+    targets, labels, estimator = read_targets(y), read_targets(predicted), final_estimator(model)
+    _require_shape(targets.values, labels.values.shape, "y")
+    known_tasks = None
+    if is_ours(estimator):
+        schema = schema_of(model)
+        own = schema.coding
+        if schema.is_long:
+            known_tasks = schema.tasks
+        elif own.classes is None:
+            targets = replace(targets.in_order_of(schema.tasks), names=schema.tasks)
+        coding = _widened(own, targets, getattr(estimator, "pos_label", None))
+    elif not is_classifier(model):
+        own = coding = learn_coding(targets, classify=False)
+    elif targets.values.shape[1] > 1:
+        own = coding = _coding_of_both(targets, labels, None)
+    else:
+        own = learn_coding(read_targets(model.classes_), classify=True)
+        coding = _widened(own, targets, None)
+
+    truth, margins = _truth(targets, coding, tasks, known_tasks, weight), coding.encode(labels)
+    if probabilities is not None:
+        probabilities = read_probabilities(model, probabilities, own, coding)
+    if scores is None:
+        scores = margins if probabilities is None else probabilities
+    else:
+        scores = np.reshape(np.asarray(scores), (len(scores), -1))
+        scores = recode(np.where(reports_negative(model, own), -scores, scores), own, coding)
+    _require_shape(scores, margins.shape)
+    return Outcome(truth, scores, margins, probabilities)
+
+
+def reports_negative(model: Any, coding: Coding) -> Array | bool:
+    """For each task, whether a classifier's `decision_function` speaks for the negative class."""
+    if coding.wide:
+        return coding.unsorted & bool(getattr(final_estimator(model), "sort_classes", False))
+    return coding.pairs is not None and model.classes_[-1] != coding.pairs[0, 1]
+
+
+def read_probabilities(model: Any, given: Any, own: Coding, wanted: Coding) -> Array:
+    """What `predict_proba` gave, as probabilities for the tasks of `wanted`."""
+    if isinstance(given, list):  # scikit-learn's form for a wide y: for each task, by class.
+        assert own.pairs is not None
+        tasks = zip(given, model.classes_, own.pairs[:, 1], strict=True)
+        given = np.column_stack([p @ (classes == positive) for p, classes, positive in tasks])
+    elif own.classes is None:
+        given = np.asarray(given) if own.wide else np.asarray(given)[:, -1:]
+        given = np.where(reports_negative(model, own), 1 - given, given)
+    return expit(recode(logit(np.clip(given, 0, 1, dtype=float)), own, wanted))
 
 
 def recode(scores: Array, own: Coding, wanted: Coding) -> Array:
@@ -105,74 +160,45 @@ def recode(scores: Array, own: Coding, wanted: Coding) -> Array:
     return complete
 
 
-def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
-    """The estimator inside any searches and pipelines, and X as it reaches it."""
-    if hasattr(model, "best_estimator_"):
-        return _last_step(model.best_estimator_, X)
-    if isinstance(model, Pipeline):
-        return _last_step(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
-    return model, X
+def _checked_probabilities(given: Array, coding: Coding) -> Array:
+    if given.min() < 0 or given.max() > 1:
+        raise ValueError("y_pred must hold probabilities, between 0 and 1.")
+    if coding.wide or given.shape[1] == 1:
+        return given
+    if not np.allclose(given.sum(axis=1), 1, atol=1e-2):
+        raise ValueError("With one column a class, each row of y_pred must sum to 1.")
+    if coding.pairs is None or given.shape[1] != 2:
+        return given
+    if coding.unsorted.any():  # Whether they are sorted then depends on the model's sort_classes.
+        raise ValueError(
+            "With this pos_label, the order of the two columns of y_pred is ambiguous. Pass only "
+            "the column of that class."
+        )
+    return given[:, 1:]
 
 
-def _from_foreign(model: Any, X: Any, targets: Targets, tasks: Any, sample_weight: Any) -> Outcome:
-    predicted = read_targets(model.predict(X))
-    _require_shape(predicted.values, targets.values.shape)
-    if not is_classifier(model):
-        values = predicted.values.astype(float)
-        coding = learn_coding(targets, classify=False)
-        return _outcome(targets, coding, values, values, _numbered(tasks), sample_weight)
-    if targets.values.shape[1] > 1:
-        own = coding = _coding_of_both(targets, predicted, None)
-    else:
-        classes = read_targets(model.classes_)
-        own = learn_coding(classes, classify=True)
-        coding = _widened(own, targets, None)
-    scores = foreign_scores(model, X)
-    margins = coding.encode(predicted)
-    scores = margins if scores is None else recode(scores, own, coding)
-    return _outcome(targets, coding, scores, margins, _numbered(tasks), sample_weight)
-
-
-def foreign_scores(model: Any, X: Any) -> Array | None:
-    """n x k scores from a classifier with scikit-learn's conventions, if it gives any."""
-    if hasattr(model, "decision_function"):
-        scores = np.asarray(model.decision_function(X))
-        return scores.reshape(len(scores), -1)
-    if not hasattr(model, "predict_proba"):
-        return None
-    chances = model.predict_proba(X)
-    if isinstance(chances, list):
-        return np.column_stack([by_class[:, -1] for by_class in chances])
-    binary = chances.shape[1] == 2 and np.ndim(model.predict(X)) == 1
-    return chances[:, 1:] if binary else chances
-
-
-def _outcome(
-    targets: Targets,
-    coding: Coding,
-    scores: Array,
-    margins: Array,
-    long: tuple[Array | None, Array | None],
-    sample_weight: Any,
-) -> Outcome:
-    n_rows, (tasks, row_task) = len(targets.values), long
-    if row_task is not None and (coding.wide or row_task.shape != (n_rows,)):
-        raise ValueError("With tasks, y needs one column, and each of its rows one task id.")
-    _require_shape(scores, (n_rows, len(task_ids(None, targets, coding))))
-    truth = read_truth(targets, coding, read_sample_weight(sample_weight, n_rows), tasks, row_task)
+def _truth(
+    targets: Targets, coding: Coding, tasks: Any, known_tasks: Array | None, sample_weight: Any
+) -> Truth:
+    """A model's `known_tasks` all get a place, before any that are new."""
+    n_rows, distinct, row_task = len(targets.values), None, None
+    if tasks is not None:
+        given = read_targets(tasks)
+        if coding.wide or given.values.shape != (n_rows, 1) or not given.known.all():
+            raise ValueError("With tasks, y needs one column, and each of its rows one task id.")
+        ids = given.values[:, 0]
+        if known_tasks is None:
+            distinct, row_task = np.unique(ids, return_inverse=True)
+        else:
+            row_task = task_positions(ids, known_tasks, None)
+            new, positions = np.unique(ids[row_task < 0], return_inverse=True)
+            row_task[row_task < 0] = len(known_tasks) + positions
+            distinct = np.array([*known_tasks, *new], dtype=object) if len(new) else known_tasks
+    weight = read_sample_weight(sample_weight, n_rows)
+    truth = read_truth(targets, coding, weight, distinct, row_task)
     if not len(truth.y):
         raise ValueError("y has no known label to score.")
-    return Outcome(truth, scores, margins)
-
-
-def _numbered(tasks: Any) -> tuple[Array | None, Array | None]:
-    if tasks is None:
-        return None, None
-    ids = read_targets(tasks)
-    if ids.values.shape[1] != 1 or not ids.known.all():
-        raise ValueError("tasks must hold one task id a row, with none missing.")
-    distinct, positions = np.unique(ids.values[:, 0], return_inverse=True)
-    return distinct, positions
+    return truth
 
 
 def _labels(coding: Coding) -> Array:
@@ -206,21 +232,9 @@ def _coding_of_both(first: Targets, second: Targets, pos_label: Any) -> Coding:
     return learn_coding(both, classify=True, pos_label=pos_label)
 
 
-def _in_order_of(targets: Targets, names: Array) -> Targets:
-    """Named columns are matched by name, and others by position."""
-    given, wanted = targets.names.tolist(), names.tolist()
-    named = all(isinstance(name, str) for name in given + wanted)
-    if given == wanted or not named or len(given) != len(wanted) or len(given) == 1:
-        return targets
-    if set(given) != set(wanted):
-        raise ValueError(f"The columns {listed(given)} are not the tasks {listed(wanted)}.")
-    order = [given.index(name) for name in wanted]
-    return Targets(targets.values[:, order], targets.known[:, order], names)
-
-
 def _require_shape(values: Array, shape: tuple[int, ...], what: str = "the predictions") -> None:
     if values.shape != shape:
         raise ValueError(
-            f"Expected {shape[0]} rows and {shape[1]} columns in {what}; "
+            f"Expected {counted(shape[0], 'row')} and {counted(shape[1], 'column')} in {what}; "
             f"got {values.shape[0]} and {values.shape[1]}."
         )

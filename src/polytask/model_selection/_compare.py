@@ -14,16 +14,16 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-import polytask
 from polytask._dataset import Dataset
-from polytask._estimators.base import TaskEstimator
-from polytask._parameters import check_count, check_flag, check_number, listed
+from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
+from polytask._estimators.protocol import final_estimator, is_ours
+from polytask._parameters import check_choice, check_count, check_flag, check_number, named
 from polytask.metrics._formulas import choose_metric
-from polytask.model_selection._comparison import Comparison
-from polytask.model_selection._jobs import run_jobs
+from polytask.model_selection._baselines import baselines_for
+from polytask.model_selection._comparison import INDEPENDENT, POOLED, Comparison
+from polytask.model_selection._holdout import Holdout, Study, fit_and_test
+from polytask.model_selection._jobs import run_jobs, shown_progress
 from polytask.model_selection._search import MultiTaskSearchCV
-from polytask.model_selection._steps import last_step, with_last_step
-from polytask.model_selection._study import Protocol, Study, try_model
 
 Key = tuple[Any, Any, int]  # Data set, model and repeat.
 
@@ -39,6 +39,7 @@ def compare(
     n_jobs: int | None = None,
     random_state: Any = 0,
     train_size: float = 0.8,
+    holdout: str = "rows",
     checkpoint: str | PathLike[str] | None = None,
     verbose: int = 0,
 ) -> Comparison:
@@ -59,45 +60,66 @@ def compare(
     n_repeats : int, default=5
         The number of splits.
     baselines : bool, default=True
-        Add "independent" (`Ridge`) and "pooled" (`Graph(alpha=inf)`), with the loss, settings and
-        earlier steps of the first polytask model.
+        Add tuned ridge models, with the loss, settings and earlier steps of the first polytask
+        model: "independent" for each task alone, "pooled" with the same coefficients for all
+        tasks, "ignore_task" (long layout) that never sees the task, and "best_view" (with views)
+        on the one view that cross-validates best. "constant" predicts the mean or the prevalence.
     n_jobs : int, optional
         Threads, or the workers of the active joblib backend. It changes no result.
     random_state : int, RandomState or None, default=0
+        Draws the splits.
     train_size : float or int, default=0.8
         With folds, the share or the number of labelled rows to train on. The rest are tested.
+    holdout : {"rows", "tasks"}, default="rows"
+        "tasks" tests on tasks that are left out whole, in the long layout, and tunes in the same
+        way. The shares are then shares of the tasks, and models get `unseen="mean"`.
     checkpoint : folder, optional
-        Each finished trial is kept there, and not run again for the same model, data and split.
+        Each finished fit is kept there, and not run again for the same model, data and split.
     verbose : int, default=0
-        Above 0, show a progress bar on standard error.
+        Above 0, show progress on standard error: a bar on a terminal, else a line every 10 s.
+
+    Returns
+    -------
+    Comparison
     """
     classify = _check_inputs(models, datasets)
     check_count("n_repeats", n_repeats)
     check_flag("baselines", baselines)
     names = list(scoring) if isinstance(scoring, list | tuple) and scoring else [scoring]
     metrics = [choose_metric(name, classify) for name in names]  # type: ignore[arg-type]
-    protocol = _protocol(cv, train_size)
+    splits = _holdout(cv, train_size, holdout)
     seeds = check_random_state(random_state).randint(2**31, size=n_repeats)
-    defaults = {"cv": 5 if protocol.shares else cv, "scoring": metrics[0].name}
+    defaults: dict[str, Any] = {"cv": 5 if splits.shares else cv, "scoring": metrics[0].name}
     searches = {name: _tuned(model, defaults) for name, model in models.items()}
-    if baselines:
-        added = _baselines(list(searches.values()), classify, defaults)
-        searches |= {name: model for name, model in added.items() if name not in searches}
+    kind = MultiTaskClassifier if classify else MultiTaskRegressor
+    first = next(
+        (model for model in searches.values() if isinstance(model, MultiTaskSearchCV)),
+        MultiTaskSearchCV(kind(standardize=True), **defaults),
+    )
 
-    jobs, files = {}, {}
+    jobs, files, meaningless = {}, {}, set()
     for data_name, data in datasets.items():
-        study = Study(data)
+        study = Study(data, _task_column(data, first), splits)
+        uses = [study.draw(seed) for seed in seeds]
+        entries = {name: _filled_in(model, data, holdout) for name, model in searches.items()}
+        if baselines:
+            added = baselines_for(_filled_in(first, data, holdout), study, data.views)
+            entries |= {name: model for name, model in added.items() if name not in entries}
+            unfit = set() if study.has_like_tasks else {POOLED}
+            unfit |= {INDEPENDENT} if holdout == "tasks" else set()
+            meaningless |= {(data_name, name) for name in unfit if name not in models}
         fingerprint = joblib.hash(study) if checkpoint is not None else None
-        for repeat, use in enumerate(study.draw(protocol, seeds)):
-            for model_name, model in searches.items():
+        for repeat, use in enumerate(uses):
+            for model_name, model in entries.items():
                 key = data_name, model_name, repeat
-                jobs[key] = study, _filled_in(model, data), use, metrics
+                jobs[key] = study, model, use, metrics
                 if checkpoint is not None:
-                    identity = joblib.hash((fingerprint, _describe(jobs[key][1]), use, names))
+                    identity = joblib.hash((fingerprint, _describe(model), use, names))
                     files[key] = Path(checkpoint, f"{identity}.json")
     records = _run(jobs, files, n_jobs, verbose)
-    _warn(records)
-    return _tabulate(records, metrics[0].name)
+    _warn(records, models, meaningless)
+    types = {name: _family(model) for name, model in models.items()}
+    return Comparison(*_tables(records), metrics[0].name, types, frozenset(meaningless), holdout)
 
 
 def _check_inputs(models: Any, datasets: Any) -> bool:
@@ -114,12 +136,13 @@ def _check_inputs(models: Any, datasets: Any) -> bool:
     return kinds.pop()
 
 
-def _protocol(cv: Any, train_size: Any) -> Protocol:
+def _holdout(cv: Any, train_size: Any, holdout: str) -> Holdout:
+    check_choice("holdout", holdout, ("rows", "tasks"))
     check_number(
         "train_size", train_size, at_most=math.inf if isinstance(train_size, Integral) else 0.999
     )
     if isinstance(cv, Integral):
-        return Protocol(None, train_size)
+        return Holdout(None, train_size, holdout == "tasks")
     if not isinstance(cv, list | tuple) or len(cv) != 4:
         raise ValueError(
             "cv must be a number of folds, or the shares of labelled, unlabelled, validation and "
@@ -129,45 +152,43 @@ def _protocol(cv: Any, train_size: Any) -> Protocol:
         check_number(f"The {name} share in cv", share, zero=name == "unlabelled")
     if not math.isclose(sum(cv), 1):
         raise ValueError(f"The shares in cv must sum to 1; got {cv!r}.")
-    return Protocol(tuple(cv), train_size)
+    return Holdout(tuple(cv), train_size, holdout == "tasks")
 
 
 def _tuned(model: Any, defaults: dict[str, Any]) -> Any:
     if isinstance(model, MultiTaskSearchCV):
         return clone(model).set_params(scoring=model.scoring or defaults["scoring"], verbose=0)
-    ours = isinstance(last_step(model), TaskEstimator)
-    return MultiTaskSearchCV(clone(model), **defaults) if ours else clone(model)
+    model = clone(model)
+    return MultiTaskSearchCV(model, **defaults) if is_ours(final_estimator(model)) else model
 
 
-def _baselines(models: list[Any], classify: bool, defaults: dict[str, Any]) -> dict[str, Any]:
-    from polytask.penalties import Graph, Ridge
-
-    kind = polytask.MultiTaskClassifier if classify else polytask.MultiTaskRegressor
-    first = next((model for model in models if isinstance(model, MultiTaskSearchCV)), None)
-    if first is None:
-        first = MultiTaskSearchCV(kind(standardize=True), **defaults)
-    own = last_step(first.estimator).get_params(deep=False)
-    shared = ("task_column", "fit_intercept", "standardize", "tol", "class_weight", "pos_label")
-    settings = {name: own[name] for name in shared if name in own}
-    return {
-        name: clone(first).set_params(
-            estimator=with_last_step(
-                first.estimator, kind(penalty=penalty, loss=own.get("loss", "squared"), **settings)
-            ),
-            param_grid=None,
-        )
-        for name, penalty in (("independent", Ridge()), ("pooled", Graph(alpha=math.inf)))
-    }
+def _task_column(data: Dataset, first: MultiTaskSearchCV) -> str | int | None:
+    """The data set's or else, where it can be found in X itself, the first model's."""
+    own = final_estimator(first.estimator).task_column
+    is_in_x = is_ours(first.estimator) or own in list(getattr(data.X, "columns", ()))
+    return own if data.task_column is None and is_in_x else data.task_column
 
 
-def _filled_in(model: Any, data: Dataset) -> Any:
-    layout = {"views": data.views, "task_column": data.task_column}
-    unset = {
-        name: layout[own]
-        for name, value in model.get_params().items()
-        if (own := name.rpartition("__")[2]) in layout and value is None
-    }
-    return clone(model).set_params(**unset)
+def _filled_in(model: Any, data: Dataset, holdout: str) -> Any:
+    changes, layout = {}, {"views": data.views, "task_column": data.task_column}
+    for name, value in model.get_params().items():
+        own = name.rpartition("__")[2]
+        if own in layout and value is None:
+            changes[name] = layout[own]
+        elif own == "unseen" and holdout == "tasks":
+            changes[name] = "mean"
+    return clone(model).set_params(**changes)
+
+
+def _family(model: Any) -> str | None:
+    estimator = final_estimator(clone(model))
+    if isinstance(estimator, MultiTaskSearchCV):
+        estimator = final_estimator(estimator.estimator)
+    if not is_ours(estimator):
+        return None
+    if hasattr(estimator, "penalty"):
+        return "L21" if estimator.penalty is None else type(estimator.penalty).__name__
+    return type(estimator).__name__.removesuffix("Classifier").removesuffix("Regressor")
 
 
 def _describe(model: Any) -> Any:
@@ -187,27 +208,32 @@ def _run(
     for folder in {file.parent for file in files.values()}:
         folder.mkdir(parents=True, exist_ok=True)
     due = [key for key in jobs if key not in records]
-    title = "Comparing" if verbose else None
-    for i, record in run_jobs(try_model, [jobs[key] for key in due], n_jobs, title):
-        records[due[i]] = record
-        if files:
-            partial = files[due[i]].with_suffix(".partial")
-            partial.write_text(json.dumps(record))
-            partial.replace(files[due[i]])
+    with shown_progress("Comparing", verbose) as progress:
+        progress.planned = len(due)
+        for i, record in run_jobs(fit_and_test, [jobs[key] for key in due], n_jobs):
+            records[due[i]] = record
+            progress.done += 1
+            if files:
+                partial = files[due[i]].with_suffix(".partial")
+                partial.write_text(json.dumps(record))
+                partial.replace(files[due[i]])
     return {key: records[key] for key in jobs}
 
 
-def _warn(records: dict[Key, Any]) -> None:
-    by_data = {key[0]: notice for key, record in records.items() for notice in record["notices"]}
-    for name, notice in by_data.items():
-        warnings.warn(f"{name}: {notice}", UserWarning, stacklevel=3)
-    short = dict.fromkeys(key[1] for key, record in records.items() if not record["converged"])
+def _warn(records: dict[Key, Any], models: Mapping[str, Any], meaningless: set[Any]) -> None:
+    """Splits give the same notices in slightly different words, so one split speaks for a model."""
+    notices = {key[:2]: r["notices"] for key, r in records.items() if r["notices"]}
+    texts = [f"{key[0]}: {text}" for key in notices if key[1] in models for text in notices[key]]
+    for text in dict.fromkeys(texts):
+        warnings.warn(text, UserWarning, stacklevel=3)
+    short = [key for key, r in records.items() if not r["converged"] and key[:2] not in meaningless]
     if short:
-        message = f"Some fits of {listed(short)} stopped short of tol; see the result's `fits`."
+        who = named("model", dict.fromkeys(key[1] for key in short))
+        message = f"Some fits of {who} stopped short of tol; see the result's `fits`."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def _tabulate(records: dict[Key, Any], metric: str) -> Comparison:
+def _tables(records: dict[Key, Any]) -> tuple[Any, Any, Any]:
     import pandas as pd  # Slow to import, and a search does not need it.
 
     index = ["dataset", "model", "repeat"]
@@ -220,9 +246,8 @@ def _tabulate(records: dict[Key, Any], metric: str) -> Comparison:
         for task, score in zip(record["tasks"], values, strict=True)
     ]
     fits = [(*key, *(record[name] for name in facts)) for key, record in records.items()]
-    return Comparison(
+    return (
         pd.DataFrame(scores, columns=[*index, "metric", "score"]),
         pd.DataFrame(by_task, columns=[*index, "task", "metric", "score"]),
         pd.DataFrame(fits, columns=[*index, *facts]),
-        metric,
     )

@@ -1,17 +1,22 @@
 """The result of `compare`: tables, ranks and tests."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from polytask._parameters import check_choice
-from polytask.metrics._formulas import METRICS
+from polytask.metrics._formulas import METRICS, metric_named
 
 if TYPE_CHECKING:
     import pandas as pd
+
+INDEPENDENT, POOLED = "independent", "pooled"
+CONSTANT, IGNORE_TASK, BEST_VIEW = "constant", "ignore_task", "best_view"
+_UNRANKED = (IGNORE_TASK, BEST_VIEW, CONSTANT)
 
 
 class Friedman(NamedTuple):
@@ -33,12 +38,39 @@ class Comparison:
         Columns dataset, model, repeat, n_train, n_test, params (as tuned), converged and seconds.
     metric : str
         The metric that ranks and tests use.
+    model_types : dict
+        For each model that was given, its family, such as "AGILE" or "Graph". It is None for
+        another library's model.
+    meaningless : set of (data set, baseline)
+        The baselines that mean nothing for a data set. The tables above hold their scores, and
+        `relevant` leaves them out.
+    holdout : {"rows", "tasks"}
+        What the splits held out.
     """
 
     scores: "pd.DataFrame"
     task_scores: "pd.DataFrame"
     fits: "pd.DataFrame"
     metric: str
+    model_types: Mapping[Any, str | None] = field(default_factory=dict)
+    meaningless: frozenset[tuple[Any, str]] = frozenset()
+    holdout: str = "rows"
+
+    @property
+    def baselines(self) -> list[str]:
+        """The names of the baselines among the models."""
+        names = [INDEPENDENT, POOLED, *(n for n in _UNRANKED if n not in self.model_types)]
+        return [name for name in names if (self.scores["model"] == name).any()]
+
+    @property
+    def relevant(self) -> "Comparison":
+        """The same comparison without the baselines that mean nothing for their data set."""
+        tables = {}
+        for name in ("scores", "task_scores", "fits"):
+            table = getattr(self, name)
+            pairs = table.set_index(["dataset", "model"]).index
+            tables[name] = table[~pairs.isin(list(self.meaningless))].reset_index(drop=True)
+        return replace(self, meaningless=frozenset(), **tables)
 
     @property
     def summary(self) -> "pd.DataFrame":
@@ -55,7 +87,10 @@ class Comparison:
 
     @property
     def ranks(self) -> "pd.Series":
-        """Each model's mean rank over the data sets, best (1) first."""
+        """Each model's mean rank over the data sets, best (1) first.
+
+        Of the baselines, only "independent" and "pooled" are ranked.
+        """
         return self._ranks.mean().sort_values(kind="stable").rename("rank")
 
     @property
@@ -86,17 +121,24 @@ class Comparison:
 
     def by(self, metric: str) -> "Comparison":
         """The same comparison, ranked and tested by another of its metrics."""
-        check_choice("metric", metric, self.scores["metric"].unique().tolist())
-        return replace(self, metric=metric)
+        name = metric_named(metric, "metric").name
+        check_choice("metric", name, self.scores["metric"].unique().tolist())
+        return replace(self, metric=name)
 
     def __repr__(self) -> str:
-        table = self.means.T.loc[self.ranks.index].assign(rank=self.ranks)
-        return f"Mean held-out {self.metric}\n{table.to_string(float_format='{:.4g}'.format)}"
+        means, ranks = self.relevant.means.T, self.relevant.ranks
+        order = [*ranks.index, *means.index.difference(ranks.index, sort=False)]
+        table = means.loc[order].assign(rank=ranks)
+        text = table.to_string(float_format="{:.4g}".format, na_rep="–")
+        return f"Mean held-out {self.metric}\n{text}"
 
     @property
     def _ranks(self) -> "pd.DataFrame":
         """Repeats share rows, so only data sets count as independent trials."""
-        return self.means.dropna().rank(axis=1, ascending=METRICS[self.metric].sign < 0)
+        means, counts = self.means, self.scores.groupby("model", sort=False)["dataset"].nunique()
+        unranked = set(self.baselines).intersection(_UNRANKED)
+        ranked = [name for name in means if name not in unranked and counts[name] == len(means)]
+        return means[ranked].dropna().rank(axis=1, ascending=METRICS[self.metric].sign < 0)
 
     @property
     def _rank_scale(self) -> float:

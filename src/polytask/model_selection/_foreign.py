@@ -2,28 +2,29 @@
 
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.compose import make_column_transformer
-from sklearn.dummy import DummyClassifier
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 
 from polytask._data.labels import read_targets
+from polytask._data.table import read_task_ids, task_positions
 from polytask._typing import Array
-from polytask.metrics._outcome import foreign_scores
-from polytask.model_selection._row_folds import take_rows
+from polytask.model_selection._folds import take_rows
 
 
 def fit_foreign(model: Any, X: Any, y: Any, task_column: str | int | None) -> Any:
     """Fit a copy to the labelled rows, task by task if it cannot take y as it is."""
     model, targets = clone(model), read_targets(y)
-    has_steps = any(name.endswith("steps") for name in model.get_params())
-    if task_column is not None and not has_steps and not sparse.issparse(X):
-        encoder = (OneHotEncoder(handle_unknown="ignore", sparse_output=False), [task_column])
-        model = make_pipeline(make_column_transformer(encoder, remainder="passthrough"), model)
+    if task_column is not None and not _handles(model, task_column):
+        # The column will be gone, so an encoder must not look for it.
+        model.set_params(**{n: None for n in model.get_params() if n.endswith("__task_column")})
+        model = make_pipeline(_TaskIndicators(task_column), model)
     rows = np.flatnonzero(targets.known.any(axis=1))
     X, targets = take_rows(X, rows), targets.select(rows)
     if targets.values.shape[1] == 1:
@@ -32,6 +33,50 @@ def fit_foreign(model: Any, X: Any, y: Any, task_column: str | int | None) -> An
     if whole and (not is_classifier(model) or set(targets.values.ravel().tolist()) <= {0, 1}):
         return model.fit(X, _plain(targets.values))
     return _TaskByTask(model).fit(X, targets.values)
+
+
+def _handles(model: Any, task_column: str | int) -> bool:
+    """Whether the model needs no indicators: it has its own use for the ids, or reads no column."""
+    for part in (model, *model.get_params().values()):
+        if hasattr(part, "predict") and getattr(part, "task_column", None) is not None:
+            return True
+        for _, _, columns in part.transformers if isinstance(part, ColumnTransformer) else ():
+            if task_column in np.array(columns, dtype=object, ndmin=1).tolist():
+                return True
+    return isinstance(model, DummyClassifier | DummyRegressor)
+
+
+class _TaskIndicators(TransformerMixin, BaseEstimator):
+    """A 0/1 column for each task, in place of the ids. The other columns keep name and position."""
+
+    def __init__(self, task_column: str | int) -> None:
+        self.task_column = task_column
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.tasks_ = np.unique(np.asarray(read_task_ids(X, self.task_column)))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        import pandas as pd
+
+        task = task_positions(read_task_ids(X, self.task_column), self.tasks_, None)
+        rows, shape = np.flatnonzero(task >= 0), (len(task), len(self.tasks_))
+        ones = sparse.csr_array((np.ones(len(rows)), (rows, task[rows])), shape)
+        count, at = np.shape(X)[1], self.task_column
+        at = list(X.columns).index(at) if isinstance(at, str) else at % count
+        order = np.r_[:at, count, at + 1 : count, count + 1 : count + len(self.tasks_)]
+        if sparse.issparse(X):
+            # A csr_matrix narrows its indices to 32 bits, which scikit-learn's solvers need.
+            joined = sparse.hstack([X, ones], format="csr")[:, order]
+            return sparse.csr_matrix((joined.data, joined.indices, joined.indptr), joined.shape)
+        if not nw.dependencies.is_into_dataframe(X):
+            X = np.asarray(X, dtype=getattr(X, "dtype", object))
+            return np.hstack([X, ones.toarray()])[:, order]
+        if not isinstance(X, pd.DataFrame):
+            X = pd.DataFrame(nw.from_native(X).to_dict(as_series=False))
+        names = [f"{X.columns[at]}={task}" for task in self.tasks_.tolist()]
+        joined = pd.concat([X, pd.DataFrame(ones.toarray(), X.index, names)], axis=1)
+        return joined.iloc[:, order].rename(columns=str)
 
 
 class _TaskByTask(BaseEstimator):
@@ -51,12 +96,23 @@ class _TaskByTask(BaseEstimator):
     def predict(self, X: Any) -> Array:
         return np.column_stack([model.predict(X).astype(object) for model in self.models_])
 
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> Array:
-        columns = []
-        for model in self.models_:
-            scores = foreign_scores(model, X)
-            columns.append(model.predict(X) == model.classes_[-1] if scores is None else scores)
-        return np.column_stack(columns).astype(float)
+        """A task that showed one class scores 0 throughout."""
+        return np.column_stack(
+            [
+                model.decision_function(X) if len(model.classes_) > 1 else np.zeros(np.shape(X)[0])
+                for model in self.models_
+            ]
+        )
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> list[Array]:
+        return [model.predict_proba(X) for model in self.models_]
+
+    @property
+    def classes_(self) -> list[Array]:
+        return [model.classes_ for model in self.models_]
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)

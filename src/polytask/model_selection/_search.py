@@ -5,31 +5,55 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from polytask._dask import is_dask
 from polytask._dask.sending import sent_once
-from polytask._estimators.base import Prepared, TaskEstimator
+from polytask._estimators.protocol import (
+    Fitter,
+    final_estimator,
+    final_input,
+    is_ours,
+    schema_of,
+    steps_of,
+)
 from polytask._numerics.threads import blas_threads
-from polytask._parameters import check_choice, check_flag
+from polytask._parameters import check_choice, check_flag, counted, named, plural
+from polytask._solvers.loop import Result
 from polytask._state import stored
 from polytask._typing import Array
-from polytask.metrics._formulas import METRICS, Metric, choose_metric
+from polytask.metrics._formulas import choose_metric
 from polytask.metrics._models import get_scorer
-from polytask.model_selection._candidates import Candidate, configured, plan_search
-from polytask.model_selection._contest import Contest
-from polytask.model_selection._folds import Folds, Trial
-from polytask.model_selection._results import notices, tabulate
-from polytask.model_selection._row_folds import RowFolds
-from polytask.model_selection._steps import last_step, prefix
-from polytask.model_selection._summary_folds import SummaryFolds, squared_error
+from polytask.model_selection._calibration import calibrated
+from polytask.model_selection._cross_validation import CrossValidation, FoldFit
+from polytask.model_selection._folds import Folds, RowFolds, SummaryFolds
+from polytask.model_selection._grid import Grid, configured
+from polytask.model_selection._jobs import shown_progress
+from polytask.model_selection._steps import prefix, with_last_step
+
+# What a search has only if it saw the held-out rows, and not just sums over them.
+_FROM_ROWS = ("calibration_", "cv_metrics_", "oof_scores_")
 
 
 def _offers(method: str) -> Callable[[Any], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
+
+
+def _last_step_offers(method: str) -> Callable[[Any], bool]:
+    return lambda search: hasattr(
+        final_estimator(getattr(search, "best_estimator_", search.estimator)), method
+    )
+
+
+def _offers_probabilities(search: Any) -> bool:
+    if not hasattr(search, "best_estimator_"):
+        return is_classifier(search.estimator)
+    return hasattr(search, "calibration_") or hasattr(search.best_estimator_, "predict_proba")
 
 
 @stored(
@@ -40,22 +64,23 @@ def _offers(method: str) -> Callable[[Any], bool]:
     "cv_results_",
     "n_splits_",
     "scoring_",
-    optional=("cv_metrics_", "oof_scores_"),
+    optional=_FROM_ROWS,
 )
 class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
-    """Choose a model's strengths by cross-validation, then fit it to all rows.
+    """Choose a model's penalty strengths by cross-validation, then fit it to all rows.
 
     Parameters
     ----------
     estimator : polytask estimator, or a Pipeline that ends in one
-        Earlier steps are fitted inside each fold.
+        Earlier steps are fitted inside each fold. A model with nothing to tune is only scored.
     param_grid : dict or list of dicts, optional
-        As for `GridSearchCV`. Without it, each strength left at None is tuned over multiples of
-        its default, which each training fold sets from its own rows.
+        As for `GridSearchCV`; every candidate is tried. Without it, each penalty strength left at
+        None is tuned over multiples of its default, which each training fold sets from its rows.
     cv : int, splitter or list of splits, default=5
         A number means `TaskKFold`.
     scoring : str or callable, optional
-        A name from `polytask.metrics`, by default "auc" or "mse", or `scorer(model, X, y)`.
+        A name from `polytask.metrics` or scikit-learn's name for it, by default "auc" or "mse".
+        Or `scorer(model, X, y)`, which also gets `sample_weight` if it takes it.
     n_jobs : int, optional
         Threads, or the workers of the active joblib backend. It changes no result.
     random_state : int, RandomState or None, default=0
@@ -65,25 +90,34 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
     tune_thresholds : bool, default=True
         With "f1_macro" or "f1_micro", set each task's `threshold` from out-of-fold scores.
     screening : bool, default=True
-        Rank the candidates at a gap of 100 times `tol` (at most 0.01), and take only the leaders
-        to `tol`. False takes every candidate there.
+        Rank the candidates at a duality gap of 100 times `tol` (at most 0.01), and take only the
+        leaders to `tol`. On a default grid of over 12 candidates, start in the middle and move to
+        better neighbours until there are none. False takes every candidate to `tol`.
     verbose : int, default=0
-        Above 0, show a progress bar on standard error.
+        Above 0, show progress on standard error: a bar on a terminal, else a line every 10 s.
 
     Attributes
     ----------
     best_estimator_, best_params_, best_index_
-        The chosen candidate, fitted to all rows.
+        The chosen candidate, fitted to all rows; its parameters; and its row in `cv_results_`.
     best_score_ : float
         Its mean held-out score. Higher is better, so errors are negated.
     cv_results_ : dict of columns
-        One row a candidate; docs/tuning.md lists the columns.
+        One row for each candidate that was tried, with the parameters and test scores named as in
+        `GridSearchCV`. It also has `multiple_<name>` (of the default strength), `sem_test_score`
+        (the standard error), `converged`, `screened` (stopped on purpose) and `mean_n_iter`.
     cv_metrics_ : dict
         The chosen candidate's mean held-out value of every metric.
     oof_scores_ : array of shape (n,) or (n, T)
-        Its score or prediction for each row when held out; NaN for a row that never was.
+        Its prediction, or its score for the positive class, for each row when held out. NaN for a
+        row that never was.
+    calibration_ : array of shape (2, 1) or (2, T)
+        For a classifier without probabilities of its own, the slopes and intercepts that turn
+        `decision_function` into the log odds of `predict_proba`.
     scoring_ : str or callable
+        The metric that was used.
     n_splits_ : int
+        The number of folds.
     """
 
     def __init__(
@@ -112,11 +146,18 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search and refit. Weights count in fits and scores; a group's rows share a fold."""
-        folds = self._folds(X, y, sample_weight, groups)
-        with sent_once(folds, self.n_jobs):
-            found = self._search(folds)
-        for notice in found:
+        """Search, then fit the chosen candidate to all rows.
+
+        Parameters
+        ----------
+        X, y
+            As for the estimator's `fit`.
+        sample_weight : array of shape (n,), optional
+            The weights count in the fits and in the scores.
+        groups : array of shape (n,), optional
+            Rows with the same value stay in one fold.
+        """
+        for notice in fit_search(self, X, y, sample_weight, groups):
             warnings.warn(notice, stacklevel=2)
         return self
 
@@ -129,10 +170,42 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         """As `best_estimator_.decision_function`."""
         return self._best().decision_function(X)
 
-    @available_if(_offers("predict_proba"))
+    @available_if(_offers_probabilities)
     def predict_proba(self, X: Any) -> Array:
-        """As `best_estimator_.predict_proba`."""
-        return self._best().predict_proba(X)
+        """The model's own probabilities or, if it has none, ones calibrated on out-of-fold scores.
+
+        The columns follow `classes_` or, for a wide target, `decision_function`.
+        """
+        model = self._best()
+        if not hasattr(self, "calibration_"):
+            return model.predict_proba(X)
+        scores = model.decision_function(X)
+        if scores.ndim == 2:
+            return calibrated(scores, self.calibration_, not schema_of(model).coding.wide)
+        if len(self.classes_) == 1:
+            return np.ones_like(scores[:, None])
+        return calibrated(scores[:, None], self.calibration_[:, :1] * [-1, 1], False)
+
+    @available_if(_last_step_offers("predict_interval"))
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """As the last step's `predict_interval`, after any earlier steps."""
+        return final_estimator(self._best()).predict_interval(final_input(self, X), level)
+
+    @available_if(_last_step_offers("effects"))
+    def effects(self, level: float = 0.95) -> Any:
+        """As the last step's `effects`."""
+        return final_estimator(self._best()).effects(level)
+
+    @available_if(_last_step_offers("task_effects"))
+    def task_effects(self, level: float = 0.95) -> Any:
+        """As the last step's `task_effects`."""
+        return final_estimator(self._best()).task_effects(level)
+
+    @available_if(_last_step_offers("update"))
+    def update(self, X: Any, y: Any, **options: Any) -> Any:
+        """A model like `best_estimator_`, whose last step has been updated with these rows."""
+        updated = final_estimator(self._best()).update(final_input(self, X), y, **options)
+        return with_last_step(self.best_estimator_, updated)
 
     @available_if(_offers("transform"))
     def transform(self, X: Any) -> Array:
@@ -144,14 +217,27 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         """`fit`, then `transform`."""
         return self.fit(X, y, **fit_params).transform(X)
 
+    @available_if(_offers("get_feature_names_out"))
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """As `best_estimator_.get_feature_names_out`."""
+        return self._best().get_feature_names_out(input_features)
+
+    @available_if(_offers("transform"))
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the container that `transform` returns, as in scikit-learn."""
+        for model in (self.estimator, getattr(self, "best_estimator_", self.estimator)):
+            model.set_output(transform=transform)
+        return self
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """By the search's own scoring; higher is better."""
         model = self._best()
         if self.scoring_ == "mse" and (is_dask(X, y) or is_classifier(model)):
-            return -squared_error(model, X, y, sample_weight)
-        scorer = self.scoring_ if callable(self.scoring_) else get_scorer(self.scoring_)
+            return -steps_of(model).squared_error(X, y, sample_weight)
+        if not callable(self.scoring_):  # The search itself may have the probabilities.
+            return get_scorer(self.scoring_)(self, X, y, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return scorer(model, X, y, **weights)
+        return self.scoring_(model, X, y, **weights)
 
     @property
     def classes_(self) -> Array:
@@ -172,80 +258,116 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
 
-    def _folds(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Folds:
-        if is_dask(X, y, sample_weight, groups):
-            self._scoring(summed=True)
-            candidates = plan_search(self.estimator, self.param_grid).candidates
-            return SummaryFolds.read(self, candidates, X, y, sample_weight, groups)
-        scoring = self._scoring()
-        folds = RowFolds(self.estimator, X, y, sample_weight, scoring)
-        folds.split(self.cv, groups, self.random_state)
-        return folds
 
-    def _scoring(self, summed: bool = False) -> Metric | Any:
-        """The metric or callable, once all parameters are checked."""
-        estimator = last_step(self.estimator)
-        if not isinstance(estimator, TaskEstimator):
-            raise ValueError(
-                "estimator must be a polytask estimator, or a Pipeline that ends in one; got "
-                f"{estimator!r}. For others, use GridSearchCV with polytask.metrics.get_scorer."
-            )
-        if self.param_grid is None:
-            estimator._check_parameters()
-        check_choice("selection", self.selection, ("best", "one_se"))
-        check_flag("tune_thresholds", self.tune_thresholds)
-        check_flag("screening", self.screening)
-        if summed:  # Sums over rows give only the squared error; for classes, on ±1.
-            return METRICS["mse"]
-        if callable(self.scoring):
-            return self.scoring
-        return choose_metric(self.scoring, is_classifier(estimator))
+def fit_search(
+    search: Any, X: Any, y: Any, sample_weight: Any, groups: Any, final_rows: Array | None = None
+) -> list[Warning]:
+    """Fit the search, and return its warnings, which a thread could not catch.
 
-    def _search(self, folds: Folds) -> list[Warning]:
-        """Set every fitted attribute, and return the warnings that are due."""
-        plan = plan_search(self.estimator, self.param_grid)
-        scoring = self._scoring(summed=isinstance(folds, SummaryFolds))
-        name = scoring.name if isinstance(scoring, Metric) else scoring
-        threshold = prefix(self.estimator) + "threshold"
-        tunes = self.tune_thresholds and name in ("f1_macro", "f1_micro")
-        tunes = tunes and not any(threshold in c.setting for c in plan.candidates)
-        contest = Contest(self.estimator, plan, folds, self.n_jobs, tunes)
-        index = contest.winner(self.selection, self.screening, "Tuning" if self.verbose else None)
+    The final fit takes only `final_rows`, if they are given.
+    """
+    model = clone(search.estimator)
+    if not is_ours(final_estimator(model)):
+        raise ValueError(
+            "estimator must be a polytask estimator, or a Pipeline that ends in one; got "
+            f"{final_estimator(model)!r}. For others, use GridSearchCV with "
+            "polytask.metrics.get_scorer."
+        )
+    check_choice("selection", search.selection, ("best", "one_se"))
+    check_flag("tune_thresholds", search.tune_thresholds)
+    check_flag("screening", search.screening)
+    grid, start = Grid(model, search.param_grid), prefix(model)
+    folds: Folds
+    if is_dask(X, y, sample_weight, groups):
+        folds = SummaryFolds(search, grid, X, y, sample_weight, groups)
+        scoring = "mse"  # Sums over rows give only the squared error; for classes, on ±1.
+    else:
+        folds, scoring = _row_folds(search, grid, X, y, sample_weight, groups, final_rows)
 
-        params = [self._explicit(candidate) for candidate in plan.candidates]
-        model = configured(self.estimator, params[index])
+    with shown_progress("Tuning", search.verbose) as progress, sent_once(folds, search.n_jobs):
+        progress.planned += 1  # The final fit.
+        validation = CrossValidation(model, grid, folds, search.n_jobs, progress)
+        chosen = validation.select(search.selection, search.screening)
+        tried = [grid.candidates[i] for i in validation.fits]
+        index = list(validation.fits).index(chosen)
+        params = [c.setting | {start + name: v for name, v in c.given.items()} for c in tried]
+        model = configured(model, params[index])
         with blas_threads(1):
-            prepared = last_step(model)._prepare(folds.training(model, None))
-            if self.param_grid is None:
-                params = [self._absolute(model, prepared, c) for c in plan.candidates]
-                model.set_params(**params[index])
-            if tunes:
-                found = contest.thresholds[index]
-                model.set_params(**{threshold: {t: found[t] for t in prepared.data.tasks.tolist()}})
-            final = _refit(last_step(model), prepared)
+            fitter = folds.prepare(model, None)
+            for own, candidate in zip(params, tried, strict=True):
+                strengths = fitter.strengths(candidate.multiples) if candidate.multiples else {}
+                own |= {start + name: strengths[name] for name in candidate.multiples}
+            model.set_params(**{start + n: params[index][start + n] for n in tried[0].multiples})
+            result = fitter.solve()
+        found = folds.finish(model, [fit.outcome for fit in validation.fits[chosen]])
+        progress.done += 1
 
-        if isinstance(folds, RowFolds):
-            outputs = [trial.output for trial in contest.trials[index]]
-            self.oof_scores_ = folds.out_of_fold(outputs)
-            self.cv_metrics_ = folds.every_metric(outputs)
-        elif hasattr(self, "oof_scores_"):
-            del self.oof_scores_, self.cv_metrics_
-        self.cv_results_ = tabulate(plan.candidates, params, contest.table)
-        self.best_estimator_, self.best_params_, self.best_index_ = model, params[index], index
-        self.best_score_ = float(self.cv_results_["mean_test_score"][index])
-        self.scoring_, self.n_splits_ = name, folds.n_splits
-        return notices(contest.table, final, last_step(model))
-
-    def _explicit(self, candidate: Candidate) -> dict[str, Any]:
-        start = prefix(self.estimator)
-        return candidate.setting | {start + name: v for name, v in candidate.given.items()}
-
-    def _absolute(self, model: Any, prepared: Prepared, candidate: Candidate) -> dict[str, Any]:
-        strengths = last_step(model)._strengths(prepared, candidate.multiples)
-        return {prefix(model) + name: strengths[name] for name in candidate.multiples}
+    for name in _FROM_ROWS:
+        vars(search).pop(name, None)
+    vars(search).update(found)
+    search.cv_results_ = validation.results(params)
+    search.best_estimator_, search.best_params_, search.best_index_ = model, params[index], index
+    search.best_score_ = float(search.cv_results_["mean_test_score"][index])
+    search.scoring_, search.n_splits_ = scoring, folds.n_splits
+    fits = list(validation.fits.values())
+    return [
+        *folds.notices,
+        *fitter.notices(),
+        *_one_class_notice(fits, fitter),
+        *_convergence_notice(fits, result, final_estimator(model)),
+    ]
 
 
-def _refit(estimator: TaskEstimator, prepared: Prepared) -> Trial:
-    result, data = estimator._fit_prepared(prepared, {}, None), prepared.data
-    progress = result.converged, result.relative_error, result.n_iter, 0.0
-    return Trial(0.0, None, *progress, data.tasks[~data.solved])
+def _row_folds(
+    search: Any, grid: Grid, X: Any, y: Any, weight: Any, groups: Any, final_rows: Array | None
+) -> tuple[Folds, Any]:
+    """The folds, and the scoring as `scoring_` shows it."""
+    shown = scoring = search.scoring
+    if not callable(scoring):
+        scoring = choose_metric(scoring, is_classifier(search.estimator))
+        shown = scoring.name
+    threshold = prefix(search.estimator) + "threshold"
+    tunes = search.tune_thresholds and shown in ("f1_macro", "f1_micro")
+    folds = RowFolds(
+        search.estimator,
+        X,
+        y,
+        weight,
+        groups,
+        cv=search.cv,
+        random_state=search.random_state,
+        scoring=scoring,
+        tunes_thresholds=tunes and not any(threshold in c.setting for c in grid.candidates),
+    )
+    folds.final_rows = final_rows
+    return folds, shown
+
+
+def _one_class_notice(fits: list[list[FoldFit]], final: Fitter) -> list[Warning]:
+    """For the tasks that the final fit does not speak of itself."""
+    in_folds = {task for row in fits for fit in row for task in fit.one_class_tasks.tolist()}
+    tasks = [task for task in final.data.tasks[final.data.solved].tolist() if task in in_folds]
+    if not tasks:
+        return []
+    has, gets = plural(len(tasks), "has", "have"), plural(len(tasks), "gets", "get")
+    message = f"{named('Task', tasks)} {has} one class only in some training folds"
+    return [UserWarning(f"{message}, and {gets} a constant predictor there.")]
+
+
+def _convergence_notice(fits: list[list[FoldFit]], final: Result, estimator: Any) -> list[Warning]:
+    """One for the whole search."""
+    every: list[FoldFit | Result] = [final, *(fit for row in fits for fit in row)]
+    short = [fit for fit in every if not fit.converged]
+    if not short:
+        return []
+    count = sum(not all(fit.converged for fit in row) for row in fits)
+    who = f"{count} of {counted(len(fits), 'candidate')}" if count else "The final fit"
+    also = " and the final fit" if count and not final.converged else ""
+    measure = "stationarity error" if final.gap is None else "duality gap"
+    worst = max(short, key=lambda fit: fit.relative_error)
+    advice = worst.obstacle.value if worst.obstacle else steps_of(estimator).advice()
+    message = (
+        f"{who}{also} stopped with a relative {measure} of up to {worst.relative_error:.3g}, above "
+        f"tol={estimator.tol:.3g}; see cv_results_['converged']. {advice}"
+    )
+    return [ConvergenceWarning(message)]

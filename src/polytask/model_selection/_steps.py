@@ -1,4 +1,4 @@
-"""A model is an estimator, or a pipeline that ends in one."""
+"""Changing and fitting a model in parts: its last step, and any steps of a pipeline before it."""
 
 from typing import Any
 
@@ -31,9 +31,3 @@ def fit_earlier_steps(model: Any, X: Any, y: Any) -> Any:
         X = earlier.fit_transform(X, y)
         model.steps[:-1] = earlier.steps  # A pipeline with a cache fits copies.
     return fit_earlier_steps(model[-1], X, y)
-
-
-def apply_earlier_steps(model: Any, X: Any) -> Any:
-    if not isinstance(model, Pipeline):
-        return X
-    return apply_earlier_steps(model[-1], model[:-1].transform(X) if len(model) > 1 else X)

@@ -1,18 +1,36 @@
-"""Whether sharing helped: an interval for each difference of scores, and the words for it."""
+"""Whether sharing and combining views helped: an interval for each gain, and the words for it."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from scipy import stats
 
+from polytask._parameters import plural
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
+from polytask.model_selection._comparison import (
+    BEST_VIEW,
+    CONSTANT,
+    IGNORE_TASK,
+    INDEPENDENT,
+    POOLED,
+)
 from polytask.plot._comparison import one_of
-from polytask.plot._style import metric_label
+from polytask.plot._style import metric_label, view_name
 from polytask.report._blocks import Verdict, column_format, number
 
-INDEPENDENT, POOLED = "independent", "pooled"
+SHARING, VIEWS = "Did sharing help?", "Did combining the views help?"
+AGILE_OR_VIEW_RIDGE = "AGILE or ViewRidge?"
+
+BASELINE_WORDS = {
+    INDEPENDENT: "fitting each task alone",
+    POOLED: "giving all tasks the same coefficients",
+    IGNORE_TASK: "ignoring the task",
+    BEST_VIEW: "using the best view alone",
+    CONSTANT: "predicting the same for every row",
+}
 
 # A difference within this share of the baseline's score is as good as none, however steady.
 _NEGLIGIBLE = 1e-3
@@ -37,12 +55,6 @@ class Gain:
             return "unclear"
         return "better" if self.mean > 0 else "worse"
 
-    @property
-    def interval(self) -> str:
-        if math.isnan(self.margin):
-            return "–"
-        return f"{number(self.mean - self.margin, 2)} to {number(self.mean + self.margin, 2)}"
-
 
 def gain(comparison: Comparison, dataset: Any, model: Any, baseline: Any, tried: int = 1) -> Gain:
     """Nadeau and Bengio's corrected t interval at 95%, widened for `tried` models (Bonferroni).
@@ -66,99 +78,208 @@ def gain(comparison: Comparison, dataset: Any, model: Any, baseline: Any, tried:
 
 
 def verdict(comparison: Comparison, name: str | None = None, dataset: str | None = None) -> str:
-    """A few plain sentences on whether sharing helped on one data set.
+    """A few plain sentences on whether sharing between tasks helped on one data set.
+
+    Sharing helped only if the model beats every baseline; otherwise the text names the baseline to
+    use. Further paragraphs say whether combining the views helped, and whether AGILE or ViewRidge
+    did better, where the comparison can tell.
 
     Parameters
     ----------
     comparison : the result of `compare`, with its baselines
+        The held-out scores.
     name : str, optional
         The model to judge. By default the best, with the interval widened for that choice.
     dataset : str, optional
         By default the first.
+
+    Returns
+    -------
+    str
     """
-    found = judge(comparison, dataset, name)
-    return f"{found.headline} {found.detail}"
+    found = verdicts(comparison, dataset, name).values()
+    return "\n\n".join(f"{own.headline} {own.detail}" for own in found)
+
+
+def verdicts(comparison: Comparison, dataset: Any, name: Any = None) -> dict[str, Verdict]:
+    """The answers to the questions that apply, by question."""
+    scores = _Scores(comparison.relevant, dataset)
+    names = (
+        list(scores.means.index) if name is None else [one_of(name, scores.means.index, "model")]
+    )
+    models = [name for name in names if name not in scores.baselines]
+    # What another library's model shares is unknown, so it is judged only if there is no other.
+    models = [name for name in models if scores.family(name)] or models
+    found = {SHARING: _on_sharing(scores, models)}
+    if BEST_VIEW in scores.baselines and scores.defined(models) and scores.defined([BEST_VIEW]):
+        found = (found if scores.n_tasks > 1 else {}) | {VIEWS: _on_views(scores, models)}
+    agile, ridge = (
+        scores.defined([name for name in scores.means.index if scores.family(name) == family])
+        for family in ("agile", "viewridge")
+    )
+    if agile and ridge:
+        found[AGILE_OR_VIEW_RIDGE] = _on_agile(scores, agile, ridge)
+    return found
 
 
 def judge(comparison: Comparison, dataset: Any, name: Any = None) -> Verdict:
-    dataset = one_of(dataset, comparison.means.index, "dataset")
-    means, fits = comparison.means.loc[dataset], comparison.fits
-    if INDEPENDENT not in means:
-        return _not_tested("The comparison has no independent baseline.")
-    tasks = comparison.task_scores.loc[comparison.task_scores["dataset"] == dataset, "task"]
-    if tasks.nunique() < 2:
+    return next(iter(verdicts(comparison, dataset, name).values()))
+
+
+class _Scores:
+    """One data set of a comparison."""
+
+    def __init__(self, comparison: Comparison, dataset: Any) -> None:
+        self._comparison = comparison
+        self._dataset = one_of(dataset, comparison.means.index, "dataset")
+        self._fits, tasks = (
+            table[table["dataset"] == self._dataset]
+            for table in (comparison.fits, comparison.task_scores)
+        )
+        self.means = comparison.means.loc[self._dataset, self._fits["model"].unique()]
+        self.baselines = [name for name in comparison.baselines if name in self.means]
+        self.n_tasks, self.holdout = tasks["task"].nunique(), comparison.holdout
+        self.metric, self.sign = metric_label(comparison.metric), METRICS[comparison.metric].sign
+        self._format = column_format(self.means.to_numpy())
+
+    def family(self, name: Any) -> str:
+        """In lower case, and empty for another library's model. Without a record, its name."""
+        family = self._comparison.model_types.get(name, name) or ""
+        return "".join(filter(str.isalpha, str(family))).lower()
+
+    def defined(self, names: list[Any]) -> list[Any]:
+        """Those that have a score, best first."""
+        means = self.sign * self.means[names].dropna()
+        return means.sort_values(ascending=False, kind="stable").index.tolist()
+
+    def gain(self, model: Any, other: Any, tried: int = 1) -> Gain:
+        return gain(self._comparison, self._dataset, model, other, tried)
+
+    def show(self, name: Any) -> str:
+        return self._format(self.means[name])
+
+    def opening(self, name: Any, tried: int = 1) -> str:
+        who = name if tried == 1 else f"{name}, the best of {tried} models,"
+        where = "tasks" if self.holdout == "tasks" else "rows"
+        direction = "higher" if self.sign > 0 else "lower"
+        return (
+            f"On {where} that were kept out of training, {who} scored {self.show(name)} in "
+            f"{self.metric} ({direction} is better)"
+        )
+
+    def best_view(self) -> str:
+        """A remark on which view was chosen."""
+        fits = self._fits[self._fits["model"] == BEST_VIEW]
+        views = Counter(params["view"] for params in fits.get("params", ()))
+        if not views:
+            return ""
+        view = views.most_common(1)[0][0]
+        return f" ({'' if len(views) == 1 else 'most often '}{view_name(view)})"
+
+    def caution(self, names: list[Any]) -> str:
+        if self._fits.loc[self._fits["model"].isin(names), "converged"].all():
+            return ""
+        return " Some of these fits stopped short of their tolerance, which may bias the scores."
+
+
+def _on_sharing(scores: _Scores, models: list[Any]) -> Verdict:
+    if not {INDEPENDENT, POOLED, IGNORE_TASK}.intersection(scores.baselines):
+        return _not_tested("The comparison has no baseline to set the models against.")
+    if scores.n_tasks < 2:
         return _not_tested("There is only one task, so there is nothing to share between tasks.")
-    names = means.index if name is None else [one_of(name, means.index, "model")]
-    sharing = [n for n in names if n not in (INDEPENDENT, POOLED) and not _shares_nothing(n)]
+    # These two penalties treat each task alone.
+    sharing = [name for name in models if scores.family(name) not in ("ridge", "elasticnet")]
     if not sharing:
         return _not_tested("No model here shares part of what it learns between tasks.")
-    metric, sign = metric_label(comparison.metric), METRICS[comparison.metric].sign
-    if means[sharing].isna().all() or math.isnan(means[INDEPENDENT]):
-        return _not_tested(f"The {metric} is undefined on the held-out rows, which are too few.")
-
-    name = (sign * means[sharing]).idxmax()
-    alone = gain(comparison, dataset, name, INDEPENDENT, len(sharing))
-    show = column_format([alone.score, alone.baseline_score])
-    who = name if len(sharing) == 1 else f"{name}, the best of {len(sharing)} models,"
-    detail = (
-        f"On held-out rows {who} scored {show(alone.score)} in {metric} "
-        f"({'higher' if sign > 0 else 'lower'} is better), against {show(alone.baseline_score)} "
-        f"for fitting each task alone. {_explain(alone)}"
-    )
-    headline, tone = _HEADLINES[alone.finding]
-    if POOLED in means and not math.isnan(means[POOLED]):
-        pooled = gain(comparison, dataset, name, POOLED, len(sharing))
-        detail += (
-            f" One set of coefficients for all tasks scored {show(pooled.baseline_score)}, "
-            f"{_POOLED_ENDINGS[pooled.finding].format(name)}."
+    if not scores.defined(sharing) or not scores.defined(scores.baselines):
+        return _not_tested(
+            f"The {scores.metric} is undefined on the held-out rows, which are too few."
         )
-        if pooled.finding == "worse" and alone.finding == "better":
-            headline = "Sharing helped, but simply pooling the tasks did better still."
-        elif (
-            alone.finding != "better"
-            and gain(comparison, dataset, POOLED, INDEPENDENT).finding == "better"
-        ):
-            headline, tone = (
-                f"Pooling the tasks helped, but {name} showed no clear gain.",
-                "unclear",
-            )
-    if not fits.loc[
-        (fits["dataset"] == dataset) & fits["model"].isin([name, INDEPENDENT, POOLED]), "converged"
-    ].all():
-        detail += " Some of these fits stopped short of their tolerance, which may bias the scores."
-    return Verdict(headline, detail, tone)
+
+    name, (rival, *others) = scores.defined(sharing)[0], scores.defined(scores.baselines)
+    found, words = scores.gain(name, rival, len(sharing)), BASELINE_WORDS[rival]
+    best = "the best of the simpler approaches, " if others else ""
+    detail = (
+        f"{scores.opening(name, len(sharing))}, against {scores.show(rival)} for {best}{words}. "
+        f"{_explain(found)}"
+    )
+    if found.finding != "better":
+        advice = "Use" if found.mean <= 0 else "On this evidence you can as well use"
+        detail += f" {advice} the baseline {rival!r}, which is simpler."
+    if others:
+        rest = [f"{scores.show(other)} for {BASELINE_WORDS[other]}" for other in others]
+        listing = " and ".join(filter(None, [", ".join(rest[:-1]), rest[-1]]))
+        detail += f" The other {plural(len(rest), 'score was', 'scores were')} {listing}."
+    headline = _headline(found, "sharing", words)
+    return Verdict(headline, detail + scores.caution([name, rival]), _tone(found))
 
 
-_HEADLINES = {
-    "better": ("Sharing helped.", "good"),
-    "worse": ("Sharing did not help: fitting each task alone was better.", "bad"),
-    "same": ("Sharing made next to no difference.", "unclear"),
-    "unclear": ("There is no clear evidence that sharing helped.", "unclear"),
-    "unknown": ("These splits cannot tell whether sharing helped.", "unclear"),
-}
-_POOLED_ENDINGS = {
-    "better": "clearly worse than {}",
-    "worse": "clearly better than {}",
-    "same": "practically the same as {}",
-    "unclear": "which these rows cannot tell apart from {}",
-    "unknown": "which these splits cannot tell apart from {}",
-}
+def _on_views(scores: _Scores, models: list[Any]) -> Verdict:
+    name = scores.defined(models)[0]
+    found = scores.gain(name, BEST_VIEW, len(models))
+    detail = (
+        f"{scores.opening(name, len(models))}, against {scores.show(BEST_VIEW)} for a ridge model "
+        f"on the best single view{scores.best_view()}. {_explain(found)}"
+    )
+    headline = _headline(found, "combining the views", BASELINE_WORDS[BEST_VIEW])
+    tone = _tone(found)
+    # A model may owe its lead to sharing between sites. Two ridge models differ only in the views.
+    is_long = IGNORE_TASK in scores.baselines and scores.n_tasks > 1
+    may_owe = found.finding == "better" and is_long and INDEPENDENT in scores.baselines
+    if may_owe and scores.gain(INDEPENDENT, BEST_VIEW).mean <= 0:
+        headline, tone = "There is no clear evidence that combining the views helped.", "unclear"
+        detail += (
+            " But the gain may come from sharing between tasks, since the same ridge model did no "
+            f"better on all views ({scores.show(INDEPENDENT)})."
+        )
+    return Verdict(headline, detail + scores.caution([name, BEST_VIEW]), tone)
+
+
+def _on_agile(scores: _Scores, agile: list[Any], ridge: list[Any]) -> Verdict:
+    found = scores.gain(agile[0], ridge[0], len(agile) * len(ridge))
+    headline, advice = {
+        "better": ("AGILE did better than ViewRidge.", "Use AGILE for these data."),
+        "worse": ("ViewRidge did better than AGILE.", "Use AGILE only to select features."),
+    }.get(
+        found.finding,
+        (
+            "There is no clear difference between AGILE and ViewRidge.",
+            "ViewRidge is quicker, and AGILE selects features.",
+        ),
+    )
+    detail = (
+        f"{scores.opening(agile[0])}, against {scores.show(ridge[0])} for {ridge[0]}. "
+        f"{_explain(found)} {advice}{scores.caution([agile[0], ridge[0]])}"
+    )
+    return Verdict(headline, detail, "good" if found.finding in ("better", "worse") else "unclear")
+
+
+def _headline(found: Gain, what: str, rival: str) -> str:
+    behind = f": {rival} did better on these splits" if found.mean < 0 else ""
+    return {
+        "better": f"{what.capitalize()} helped.",
+        "worse": f"{what.capitalize()} did not help: {rival} did better.",
+        "same": f"{what.capitalize()} made next to no difference.",
+        "unclear": f"There is no clear evidence that {what} helped{behind}.",
+        "unknown": f"These splits cannot tell whether {what} helped.",
+    }[found.finding]
+
+
+def _tone(found: Gain) -> str:
+    return {"better": "good", "worse": "bad"}.get(found.finding, "unclear")
 
 
 def _explain(found: Gain) -> str:
     if found.mean == 0 and found.finding == "same":
         return "The scores are equal."
-    size = f"That is {'a gain' if found.mean > 0 else 'a loss'} of {number(abs(found.mean), 2)}"
-    if found.finding == "unknown":
-        return f"{size}, but there are too few distinct splits to set it against chance."
+    kind, size = "gain" if found.mean > 0 else "loss", abs(found.mean)
+    start = f"That is a {kind} of {number(size, 2)}"
+    if math.isnan(found.margin):
+        return f"{start}, but there are too few distinct splits to set it against chance."
     chance = ", which chance could explain" if found.finding == "unclear" else ""
-    return f"{size}{chance} (95% interval for the gain: {found.interval})."
+    low, high = (number(size + side * found.margin, 2) for side in (-1, 1))
+    return f"{start}{chance} (95% interval: {low} to {high})."
 
 
 def _not_tested(reason: str) -> Verdict:
     return Verdict("Sharing was not tested.", reason)
-
-
-def _shares_nothing(name: Any) -> bool:
-    """A comparison keeps names, not models; these two penalties treat each task alone."""
-    return "".join(filter(str.isalpha, str(name))).lower() in ("ridge", "elasticnet")

@@ -1,0 +1,223 @@
+"""Fitting candidates to every fold, in rounds, until one is chosen."""
+
+import threading
+import time
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from polytask._estimators.protocol import Fitter, final_estimator, steps_of
+from polytask._solvers.loop import Obstacle
+from polytask._typing import Array
+from polytask.model_selection._folds import Folds, FoldScorer
+from polytask.model_selection._grid import Candidate, Grid, configured
+from polytask.model_selection._jobs import Progress, run_jobs
+
+# A default grid of at most this size is tried in full: climbing it would save little.
+_SMALL_GRID = 12
+# How many leaders are fitted to `tol` after screening.
+_FINALISTS = 2
+# While a search climbs, all folds stay prepared if they hold at most this many numbers (2 GB).
+_MOST_KEPT_VALUES = 250_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class FoldFit:
+    """One candidate on one fold."""
+
+    score: float
+    converged: bool
+    screened: bool  # Stopped on purpose before `tol`.
+    relative_error: float
+    obstacle: Obstacle | None
+    n_iter: int
+    seconds: float
+    one_class_tasks: Array
+    # These two are large, and kept only on need.
+    outcome: Any  # The held-out predictions.
+    state: Any  # The solver's, for a warm start.
+
+
+@dataclass(frozen=True)
+class _Round:
+    rough: bool
+    keeps_outcomes: bool
+    keeps_states: bool
+    keeps_folds: bool
+
+
+@dataclass(eq=False)
+class _PreparedFold:
+    fold: int
+    setting: dict[str, Any]
+    model: Any
+    fitter: Fitter
+    scorer: FoldScorer | None = None
+
+
+class CrossValidation:
+    def __init__(
+        self, model: Any, grid: Grid, folds: Folds, n_jobs: int | None, progress: Progress
+    ) -> None:
+        self._model, self._grid, self._folds = model, grid, folds
+        self._n_jobs, self._progress = n_jobs, progress
+        self.fits: dict[int, list[FoldFit]] = {}  # By candidate, in the grid's order, and by fold.
+
+    def select(self, selection: str, screening: bool) -> int:
+        """The chosen candidate. Its fits are finished, and hold the held-out predictions."""
+        grid, size = self._grid, len(self._grid.candidates)
+        climbs = screening and bool(grid.shape) and size > _SMALL_GRID
+        screen = _Round(
+            rough=screening and size > 1,
+            keeps_outcomes=climbs or size == 1 or self._folds.rescores,
+            keeps_states=climbs,
+            keeps_folds=climbs and self._folds.n_values <= _MOST_KEPT_VALUES,
+        )
+        self._run([([grid.middle], None)] if climbs else [(c, None) for c in grid.chains], screen)
+        complete, finalists = set(self.fits if screen.keeps_outcomes else ()), _FINALISTS
+        while True:
+            ranked, chosen = self._standings(selection)
+            for i in complete - {chosen, *ranked[:_FINALISTS]}:
+                self.fits[i] = [replace(fit, outcome=None, state=None) for fit in self.fits[i]]
+                complete.remove(i)
+            due, kind = self._next_steps(ranked[0], chosen) if climbs else {}, screen
+            if not due:
+                due = {i: i for i in (chosen, *ranked[:finalists]) if self._is_screened(i)}
+                due |= {} if chosen in complete else {chosen: chosen}
+                kind, finalists = replace(screen, rough=False, keeps_outcomes=True), 0
+            if not due:
+                self._folds.prepared.clear()
+                return chosen
+            self._run([([i], start) for i, start in due.items()], kind)
+            complete |= due.keys()
+
+    def results(self, params: list[dict[str, Any]]) -> dict[str, Any]:
+        """`cv_results_`, given the parameters of the candidates that were tried."""
+        results: dict[str, Any] = {"params": params}
+        for name in dict.fromkeys(name for chosen in params for name in chosen):
+            values = [chosen.get(name) for chosen in params]
+            numeric = all(isinstance(value, Real) for value in values)
+            results[f"param_{name}"] = np.array(values) if numeric else values
+        candidates = [self._grid.candidates[i] for i in self.fits]
+        for name in candidates[0].multiples:
+            results[f"multiple_{name}"] = np.array([c.multiples[name] for c in candidates])
+        for fold, column in enumerate(self._gather("score").T.copy()):
+            results[f"split{fold}_test_score"] = column
+        mean, spread, error = self._statistics()
+        return results | {
+            "mean_test_score": mean,
+            "std_test_score": spread,
+            "sem_test_score": error,
+            "rank_test_score": rankdata(-np.nan_to_num(mean, nan=-np.inf), "min").astype(np.int32),
+            "converged": self._gather("converged").all(axis=1),
+            "screened": self._gather("screened").any(axis=1),
+            "mean_n_iter": self._gather("n_iter").mean(axis=1),
+            "mean_fit_time": self._gather("seconds").mean(axis=1),
+        }
+
+    def _standings(self, selection: str) -> tuple[list[int], int]:
+        """The candidates tried so far, best first, and the one that would now be chosen."""
+        means, _, errors = self._statistics()
+        mean = dict(zip(self.fits, np.nan_to_num(means, nan=-np.inf).tolist(), strict=True))
+        place = {i: np.array(self._grid.candidates[i].place) for i in mean}
+        # A perfect AUC is often tied all over the grid, whose ends make the poorest predictors.
+        ranked = sorted(mean, key=lambda i: (-mean[i], ((place[i] - 0.5) ** 2).sum()))
+        if selection == "best":
+            return ranked, ranked[0]
+        least = mean[ranked[0]] - errors[list(mean).index(ranked[0])]
+        close = [i for i in ranked if mean[i] >= least]
+        return ranked, min(close, key=lambda i: round(place[i].sum(), 9))
+
+    def _next_steps(self, best: int, chosen: int) -> dict[int, int]:
+        """The candidates to try next, each with the one from whose solution it starts."""
+        steps = {j: i for i in (chosen, best) for j in self._grid.neighbours(i)}
+        if steps.keys() <= self.fits.keys() and len(set(self._statistics()[0])) == 1:
+            # Equal scores point nowhere, as when every model so far predicts the majority class.
+            steps = {j: i for i in self.fits for j in self._grid.neighbours(i)}
+        return {j: i for j, i in steps.items() if j not in self.fits}
+
+    def _statistics(self) -> tuple[Array, Array, Array]:
+        """Each candidate's mean score over the folds, their deviation, and its standard error."""
+        scores = np.ma.masked_invalid(self._gather("score"))
+        if not scores.count():
+            raise ValueError(
+                "The score is undefined in every fold: no task's held-out rows show both classes, "
+                "or vary. Use fewer folds, or a scoring such as 'auc_pooled', 'accuracy' or 'mse'."
+            )
+        n_folds, spread = np.count_nonzero(scores.count(axis=0)), scores.std(axis=1).filled(np.nan)
+        return scores.mean(axis=1).filled(np.nan), spread, spread / np.sqrt(max(n_folds - 1, 1))
+
+    def _is_screened(self, candidate: int) -> bool:
+        return any(fit.screened for fit in self.fits[candidate])
+
+    def _gather(self, name: str) -> Array:
+        return np.array([[getattr(fit, name) for fit in fits] for fits in self.fits.values()])
+
+    def _run(self, chains: list[tuple[list[int], int | None]], kind: _Round) -> None:
+        """Each chain comes with the candidate, if any, from whose solution it starts."""
+        folds, candidates = self._folds, self._grid.candidates
+        work = [(fold, *chain) for chain in chains for fold in range(folds.n_splits)]
+        if not kind.keeps_folds:  # A worker then prepares each fold at most once a round.
+            work.sort(key=lambda job: job[0])
+        jobs = [
+            (folds, self._model, [candidates[i] for i in chain], fold, kind, state)
+            for fold, chain, start in work
+            for state in [None if start is None else self.fits[start][fold].state]
+        ]
+        fresh: dict[int, list[Any]] = {i: [None] * folds.n_splits for c, _ in chains for i in c}
+        self._progress.planned += len(fresh) * folds.n_splits
+        for job, fits in run_jobs(_fit_chain, jobs, self._n_jobs):
+            fold, chain, _ = work[job]
+            self._progress.done += len(chain)
+            for i, fit in zip(chain, fits, strict=True):
+                fresh[i][fold] = fit
+        if folds.rescores:
+            rows = list(fresh.values())
+            for job, fits in run_jobs(_rescore, [(folds, row) for row in rows], self._n_jobs):
+                rows[job][:] = fits
+        self.fits = dict(sorted((self.fits | fresh).items()))
+
+
+def _fit_chain(
+    folds: Folds, model: Any, chain: list[Candidate], fold: int, kind: _Round, state: Any
+) -> list[FoldFit]:
+    """Fit each candidate from the solution of the one before it, and score it."""
+    # A prepared fold is taken out while in use, so that no two threads share one.
+    key, setting = fold if kind.keeps_folds else threading.get_ident(), chain[0].setting
+    own = folds.prepared.pop(key, None)
+    if own is None or own.fold != fold or not (kind.keeps_folds or own.setting is setting):
+        del own  # Free its memory first.
+        model = configured(model, setting)
+        own = _PreparedFold(fold, setting, model, folds.prepare(model, fold))
+    estimator, fits = final_estimator(own.model), []
+    for candidate in chain:
+        start = time.perf_counter()
+        if candidate.given:
+            steps_of(estimator.set_params(**candidate.given)).check()
+        result = own.fitter.solve(candidate.multiples, state, rough=kind.rough)
+        state, seconds, data = result.state, time.perf_counter() - start, own.fitter.data
+        own.scorer = own.scorer or folds.scorer(own.model, fold)
+        score, outcome = own.scorer(kind.keeps_outcomes)
+        fit = FoldFit(
+            score=score,
+            converged=result.converged,
+            screened=kind.rough and result.converged and result.relative_error > estimator.tol,
+            relative_error=result.relative_error,
+            obstacle=result.obstacle,
+            n_iter=result.n_iter,
+            seconds=seconds,
+            one_class_tasks=data.tasks[~data.solved],
+            outcome=outcome,
+            state=state if kind.keeps_states else None,
+        )
+        fits.append(fit)
+    folds.prepared[key] = own
+    return fits
+
+
+def _rescore(folds: Folds, fits: list[FoldFit]) -> list[FoldFit]:
+    found = folds.rescore([fit.outcome for fit in fits])
+    return [replace(fit, score=s, outcome=o) for fit, (s, o) in zip(fits, found, strict=True)]

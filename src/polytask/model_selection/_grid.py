@@ -1,0 +1,103 @@
+"""The candidates of a search, and the order in which each starts from another's solution."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+from polytask._estimators.protocol import final_estimator, steps_of
+from polytask.model_selection._steps import prefix
+
+# Longer chains waste fewer cold starts; shorter ones keep more workers busy.
+_CHAIN_LENGTH = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    setting: dict[str, Any]  # Parameters of the model that a fold is prepared for.
+    given: dict[str, Any]  # Strengths of the last step, by value...
+    multiples: dict[str, float]  # ...or as multiples of their defaults.
+    place: tuple[float, ...]  # For each strength, from 0 (most regularised) to 1.
+
+
+class Grid:
+    """It depends on the parameters alone, so that the number of workers changes no result."""
+
+    def __init__(self, model: Any, param_grid: Any) -> None:
+        self.candidates: list[Candidate] = []
+        # A chain's candidates share one setting, and each neighbours the one before it.
+        self.chains: list[list[int]] = []
+        self.shape: tuple[int, ...] = ()  # Of a default grid.
+        if param_grid is None:
+            steps_of(final_estimator(model)).check()
+            axes = steps_of(final_estimator(model)).grid()
+            self.shape = tuple(map(len, axes.values()))
+            self._add({}, axes, relative=True)
+            return
+        for grid in ParameterGrid(param_grid).param_grid:
+            # Which parameters are strengths can depend on the others, such as the penalty.
+            numeric = {n for n in grid if n.startswith(prefix(model)) and _are_numbers(grid[n])}
+            for choice in ParameterGrid({name: grid[name] for name in grid.keys() - numeric}):
+                chosen = configured(model, choice)
+                axes = {
+                    name: _strongest_first(chosen, name, grid[name]) for name in sorted(numeric)
+                }
+                strengths = {name.removeprefix(prefix(model)): a for name, a in axes.items() if a}
+                for rest in ParameterGrid({name: grid[name] for name in axes if not axes[name]}):
+                    self._add(choice | rest, strengths, relative=False)
+        if not self.candidates:
+            raise ValueError("param_grid holds no candidate.")
+
+    @property
+    def middle(self) -> int:
+        """Of a default grid; between two values, the more regularised, which is quicker to fit."""
+        return int(np.ravel_multi_index([(size - 1) // 2 for size in self.shape], self.shape))
+
+    def neighbours(self, candidate: int) -> list[int]:
+        """The candidates of a default grid that differ by one step in one strength."""
+        positions = np.array(list(np.ndindex(self.shape)))
+        return np.flatnonzero(np.abs(positions - positions[candidate]).sum(axis=1) == 1).tolist()
+
+    def _add(
+        self, setting: dict[str, Any], axes: Mapping[str, Sequence[Any]], relative: bool
+    ) -> None:
+        first, sizes = len(self.candidates), [len(values) for values in axes.values()]
+        for index in product(*map(range, sizes)):
+            values = {name: axes[name][i] for name, i in zip(axes, index, strict=True)}
+            place = tuple(i / max(size - 1, 1) for i, size in zip(index, sizes, strict=True))
+            given, multiples = ({}, values) if relative else (values, {})
+            self.candidates.append(Candidate(setting, given, multiples, place))
+        path = first + np.array(_snake(sizes))
+        n_chains = 1 if len(path) < 8 else max(round(len(path) / _CHAIN_LENGTH), 2)
+        # Weakly regularised fits take longest, so they go first and short jobs fill the end.
+        for chain in reversed(np.array_split(path, n_chains)):
+            ends = [sum(self.candidates[i].place) for i in (chain[0], chain[-1])]
+            self.chains.append((chain if ends[0] <= ends[1] else chain[::-1]).tolist())
+
+
+def configured(model: Any, parameters: Mapping[str, Any]) -> Any:
+    return clone(model).set_params(**clone(dict(parameters), safe=False))
+
+
+def _are_numbers(values: Sequence[Any]) -> bool:
+    return all(isinstance(value, Real) for value in values)
+
+
+def _strongest_first(model: Any, name: str, values: Sequence[Any]) -> list[Any]:
+    """The values with the most regularised first, or none if the parameter is not a strength."""
+    defaults = steps_of(final_estimator(configured(model, {name: None}))).grid()
+    default = defaults.get(name.removeprefix(prefix(model)))
+    return [] if default is None else sorted(values, reverse=default[0] >= default[-1])
+
+
+def _snake(sizes: Sequence[int]) -> list[int]:
+    """The flat positions of a grid, in an order that changes one index by one at each step."""
+    if not sizes:
+        return [0]
+    inner = _snake(sizes[1:])
+    return [i * len(inner) + j for i in range(sizes[0]) for j in (inner[::-1] if i % 2 else inner)]
