@@ -1,0 +1,190 @@
+"""Ways to write Σ in free parameters, each with its penalty: −2 log of its prior density."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import expit
+
+from polytask._typing import Array
+
+# A penalty, and the gradient and rough curvature of the deviance plus that penalty.
+Chained = tuple[float, Array, Array]
+
+
+class Form(Protocol):
+    start: Array
+
+    def covariance(self, point: Array) -> Array: ...
+
+    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+        """Given the deviance's derivative by Σ, and Σ_t P_t."""
+
+
+@dataclass(frozen=True, eq=False)
+class HalfT:
+    """A prior for standard deviations, as a density of their logs, so that its mode is never 0."""
+
+    centres: Array  # The logs of its scales.
+    freedom: Array | float = 1.0
+
+    def chain(self, log_scales: Array) -> Chained:
+        excess, weight = log_scales - self.centres, self.freedom + 1
+        odds = 2 * excess - np.log(self.freedom)
+        penalty = np.sum(weight * np.logaddexp(0, odds) - 2 * excess)
+        return float(penalty), 2 * weight * expit(odds) - 2, 4 * weight * expit(odds) * expit(-odds)
+
+
+@dataclass(eq=False)
+class GroupScales:
+    """A diagonal Σ with one standard deviation for each group of columns, given by its log."""
+
+    groups: Array  # k, numbered from 0
+    prior: HalfT
+    n_tasks: int
+    task_size: float
+    start: Array
+
+    def covariance(self, point: Array) -> Array:
+        return np.exp(2 * point)[self.groups]
+
+    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+        variances = self.covariance(point)
+        gradient = np.bincount(self.groups, 2 * variances * by_covariance)
+        learnt = np.bincount(self.groups, variances * information)
+        directions = self.n_tasks * np.minimum(np.bincount(self.groups), max(self.task_size, 1.0))
+        penalty, slope, bend = self.prior.chain(point)
+        return penalty, gradient + slope, 4 * learnt**2 / directions + bend
+
+
+@dataclass(eq=False)
+class ColumnScales:
+    """A diagonal Σ whose log standard deviations are Gaussian about the mean of their group's."""
+
+    common: GroupScales
+    strength: float  # The prior counts about as much as this many tasks that are known exactly.
+    start: Array
+
+    def covariance(self, point: Array) -> Array:
+        return np.exp(2 * point)
+
+    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+        groups, variances = self.common.groups, self.covariance(point)
+        shares = 1 / np.bincount(groups)
+        means = np.bincount(groups, point) * shares
+        penalty, slope, bend = self.common.prior.chain(means)
+        excess, pull = point - means[groups], 4 * self.strength
+        prior_bend = (pull * (1 - shares) + bend * shares**2)[groups]
+        return (
+            penalty + pull / 2 * float(excess @ excess),
+            2 * variances * by_covariance + (slope * shares)[groups] + pull * excess,
+            4 * self._fisher(point, information) + prior_bend,
+        )
+
+    def complexity(self, point: Array, information: Array) -> float:
+        """What integrating over the parameters adds to the penalised deviance, after Laplace."""
+        groups = self.common.groups
+        free = 1 - 1 / np.bincount(groups)[groups]
+        return float(free @ np.log1p(self._fisher(point, information) / self.strength))
+
+    def _fisher(self, point: Array, information: Array) -> Array:
+        return (self.covariance(point) * information) ** 2 / self.common.n_tasks
+
+
+@dataclass(eq=False)
+class Correlated:
+    """Σ = D exp(E) D, where D² is a diagonal form, and E is symmetric with a zero diagonal.
+
+    The point holds that form's parameters, and then E's upper entries, which are Gaussian about 0.
+    """
+
+    scales: Form
+    n_tasks: int
+    strength: float
+    start: Array
+
+    def covariance(self, point: Array) -> Array:
+        deviations, values, vectors = self._parts(point)
+        root = deviations[:, None] * vectors * np.exp(values / 2)
+        return root @ root.T
+
+    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+        own, entries = np.split(point, [len(self.scales.start)])
+        deviations, values, vectors = self._parts(point)
+        axes = deviations[:, None] * vectors
+        covariance = axes * np.exp(values) @ axes.T
+        # The slope and the information that a diagonal Σ with the same effect of D would have.
+        slope = np.sum(by_covariance * covariance, axis=1)
+        learnt = covariance @ information
+        squares = learnt.diagonal() ** 2 + information.diagonal() * np.sum(learnt * covariance, 1)
+        penalty, by_own, own_curvature = self.scales.chain(
+            own, slope / deviations**2, np.sqrt(np.abs(squares) / 2) / deviations**2
+        )
+        # The derivative of the matrix exponential: divided differences of exp, in its eigenbasis.
+        gaps = np.maximum(np.abs(values[:, None] - values), 1e-300)
+        differences = np.exp(np.maximum.outer(values, values)) * -np.expm1(-gaps) / gaps
+        by_entries = vectors @ (differences * (axes.T @ by_covariance @ axes)) @ vectors.T
+        known = self._whitened(deviations, values, vectors, information)
+        fisher = (np.outer(known.diagonal(), known.diagonal()) + known**2) / self.n_tasks
+        upper = self._upper(len(values))
+        return (
+            penalty + self.strength * float(entries @ entries),
+            np.append(by_own, 2 * (by_entries[upper] + self.strength * entries)),
+            np.append(own_curvature, 2 * (fisher[upper] + self.strength)),
+        )
+
+    def complexity(self, point: Array, information: Array) -> float:
+        """As for `ColumnScales`: that of a whole symmetric matrix, less its diagonal's."""
+        known = self._whitened(*self._parts(point), information)
+        known /= np.sqrt(self.n_tasks * self.strength)
+        learnt = np.maximum(np.linalg.eigvalsh(known), 0.0)
+        whole = np.triu(np.log1p(np.outer(learnt, learnt))).sum()
+        return float(whole - np.linalg.slogdet(np.eye(len(known)) + known**2)[1])
+
+    def _parts(self, point: Array) -> tuple[Array, Array, Array]:
+        """D's diagonal, and the eigenvalues and eigenvectors of E."""
+        own, entries = np.split(point, [len(self.scales.start)])
+        deviations = np.sqrt(self.scales.covariance(own))
+        matrix = np.zeros((len(deviations), len(deviations)))
+        matrix[self._upper(len(matrix))] = entries
+        values, vectors = np.linalg.eigh(matrix, UPLO="U")
+        return deviations, values, vectors
+
+    @staticmethod
+    def _upper(k: int) -> Array:
+        return ~np.tri(k, dtype=bool)
+
+    @staticmethod
+    def _whitened(deviations: Array, values: Array, vectors: Array, information: Array) -> Array:
+        root = deviations[:, None] * (vectors * np.exp(values / 2) @ vectors.T)
+        return root.T @ information @ root
+
+
+@dataclass(eq=False)
+class Factor:
+    """Σ = B L Lᵀ Bᵀ with no penalty, where the point holds the `free` entries of L."""
+
+    basis: Array  # B
+    free: Array  # k x k: the lower triangle, or the diagonal
+    n_tasks: int
+
+    def __post_init__(self) -> None:
+        self.start = np.eye(len(self.free))[self.free]
+
+    def covariance(self, point: Array) -> Array:
+        root = self.basis @ self._factor(point)
+        return root @ root.T
+
+    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+        factor = self._factor(point)
+        slope, known = (self.basis.T @ m @ self.basis for m in (by_covariance, information))
+        pulled = known @ factor
+        fisher = np.outer(known.diagonal(), np.einsum("ij,ij->j", factor, pulled)) + pulled**2
+        # Where a column of L vanishes, the curvature is all in the slope by Σ.
+        curvature = 2 * fisher / self.n_tasks + 2 * np.abs(slope.diagonal())[:, None]
+        return 0.0, (2 * slope @ factor)[self.free], curvature[self.free]
+
+    def _factor(self, point: Array) -> Array:
+        factor = np.zeros(self.free.shape)
+        factor[self.free] = point
+        return factor

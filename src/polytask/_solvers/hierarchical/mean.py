@@ -1,0 +1,64 @@
+"""The posterior covariance of the shared mean: the inverse of S = YᵀY + diag(λ)."""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from polytask._numerics.batched import add_diagonal
+from polytask._typing import Array
+
+
+class MeanCovariance(Protocol):
+    log_det: float  # Of S.
+    diagonal: Array
+
+    def times(self, rows: Array) -> Array:
+        """rows S⁻¹"""
+
+
+def mean_covariance(rows: Array, repeats: int, precision: Array, flat: Array) -> MeanCovariance:
+    """For Y made of `rows`, that many times over. Only `flat` columns may have a λ of zero."""
+    if 2 * len(rows) < rows.shape[1]:
+        return _Wide(rows * np.sqrt(repeats), precision, flat)
+    return _Tall(add_diagonal((repeats * (rows.T @ rows))[None], precision)[0])
+
+
+class _Tall:
+    def __init__(self, matrix: Array) -> None:
+        half, self.log_det = _inverse_root(matrix)
+        self._inverse = half.T @ half
+        self.diagonal = self._inverse.diagonal()
+
+    def times(self, rows: Array) -> Array:
+        return rows @ self._inverse
+
+
+class _Wide:
+    """By Woodbury's identity, with no p x p matrix: S⁻¹ = diag(1/λ) − AᵀA + BᵀB."""
+
+    def __init__(self, rows: Array, precision: Array, flat: Array) -> None:
+        self._variance = np.divide(1.0, precision, out=np.zeros(len(flat)), where=~flat)
+        scaled = rows * np.sqrt(self._variance)
+        half, log_kernel = _inverse_root(add_diagonal((scaled @ scaled.T)[None], 1.0)[0])
+        self._a, free = half @ (rows * self._variance), half @ rows[:, flat]
+        # The flat columns enter through their Schur complement.
+        half, log_schur = _inverse_root(free.T @ free + np.diag(precision[flat]))
+        leak = -free.T @ self._a
+        leak[np.arange(len(leak)), np.flatnonzero(flat)] = 1.0
+        self._b = half @ leak
+        self.log_det = log_kernel + log_schur + float(np.log(precision[~flat]).sum())
+        self.diagonal = self._variance - (self._a**2).sum(axis=0) + (self._b**2).sum(axis=0)
+
+    def times(self, rows: Array) -> Array:
+        return rows * self._variance - rows @ self._a.T @ self._a + rows @ self._b.T @ self._b
+
+
+def _inverse_root(matrix: Array) -> tuple[Array, float]:
+    """C⁻¹ for the Cholesky factor C of a definite matrix, and that matrix's log determinant."""
+    if not len(matrix):
+        return matrix, 0.0
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:  # Definite in exact arithmetic only.
+        factor = np.linalg.cholesky(matrix + np.diag(1e-10 * matrix.diagonal()))
+    return lapack.dtrtri(factor, lower=True)[0], 2 * float(np.log(factor.diagonal()).sum())
