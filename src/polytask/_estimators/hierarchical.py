@@ -137,7 +137,7 @@ class _Hierarchical(TaskEstimator):
         """
         uncertainties, table = self._uncertainties(level), self._read_new(X)
         tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
-        scores = TaskEstimator._task_scores(self, table.features, tasks)  # noqa: SLF001
+        scores = super()._task_scores(table.features, tasks)  # Linear, whatever the loss.
         widths = []
         for model, uncertainty in uncertainties:
             errors, freedom = uncertainty.scores(table.features, tasks, model.loss == "squared")

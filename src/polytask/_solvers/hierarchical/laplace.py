@@ -14,7 +14,7 @@ from polytask._solvers.hierarchical.posterior import Posterior
 from polytask._solvers.hierarchical.prior import PINNED, Prior
 from polytask._typing import Array
 
-# From scores and targets: each row's loss, minus its slope, its curvature, and its third derivative.
+# From scores and targets: each row's loss, minus its slope, and its next two derivatives.
 Derivatives = tuple[Array, Array, Array, Array]
 Family = Callable[[Array, Array], Derivatives]
 

@@ -10,31 +10,31 @@ from polytask._typing import Array
 _UNBOUNDED = 1e3
 
 
-def covariate_notices(model: Model, names: Array) -> list[str]:
+def covariate_notices(model: Model, feature_names: Array) -> list[str]:
+    names = feature_names[model.units.features]
+    return _redundant(model, names) + ([] if model.loss == "squared" else _unbounded(model, names))
+
+
+def _redundant(model: Model, names: Array) -> list[str]:
+    """A 0/1 column is taken to be the reference level of a text feature, which needs no notice."""
+    centre, scale = model.units.centre, model.units.scale
+    names = names[model.aliased[1:] & ~np.isclose(scale**2, centre * (1 - centre))]
+    follows, its = plural(len(names), "follows", "follow"), plural(len(names), "its", "their")
+    message = f"{follows} from the earlier ones, so {its} mean effect is set to 0."
+    return [f"{named('Covariate', names)} {message}"] if len(names) else []
+
+
+def _unbounded(model: Model, names: Array) -> list[str]:
     from polytask._solvers.hierarchical.posterior import Posterior
 
-    names, messages = names[model.units.features], []
-    units = model.units
-    is_indicator = np.isclose(units.scale**2, units.centre * (1 - units.centre))
-    redundant = names[model.aliased[1:] & ~is_indicator]
-    if len(redundant):
-        messages.append(
-            f"{named('Covariate', redundant)} {plural(len(redundant), 'follows', 'follow')} from "
-            f"the earlier ones, so {plural(len(redundant), 'its', 'their')} mean effect is set to 0."
-        )
-    if model.loss == "squared":
-        return messages
-    variances = Posterior(model.roots, model.prior).mean.diagonal
-    unbounded = model.prior.flat & (variances > _UNBOUNDED)
-    separating = names[unbounded[1:]]
-    if len(separating):
-        what = "the classes" if model.loss == "logistic" else "rows whose counts are all zero"
-        messages.append(
-            f"{named('Covariate', separating)} {plural(len(separating), 'separates', 'separate')} "
-            f"{what}, so the estimates have no bound. Leave {plural(len(separating), 'it', 'them')} "
-            "out of covariates to get finite ones."
-        )
-    elif unbounded[0]:
-        what = "one class only" if model.loss == "logistic" else "no count above zero"
-        messages.append(f"y has {what}, so the model predicts the same for every row.")
-    return messages
+    unbounded = model.prior.flat & (Posterior(model.roots, model.prior).mean.diagonal > _UNBOUNDED)
+    names, has_classes = names[unbounded[1:]], model.loss == "logistic"
+    if len(names):
+        what = "the classes" if has_classes else "rows whose counts are all zero"
+        return [
+            f"{named('Covariate', names)} {plural(len(names), 'separates', 'separate')} {what}, "
+            f"so the estimates have no bound. Leave {plural(len(names), 'it', 'them')} out of "
+            "covariates to get finite ones."
+        ]
+    what = "one class only" if has_classes else "no count above zero"
+    return [f"y has {what}, so the model predicts the same for every row."] if unbounded[0] else []
