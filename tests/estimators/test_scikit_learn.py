@@ -24,10 +24,19 @@ def test_estimator_checks(name):
     model = getattr(polytask, name)()
     for estimator, check in estimator_checks_generator(model):
         label = getattr(check, "func", check).__name__
-        # These ask for more digits than `tol` gives; the battery compares within the gaps.
+        # These ask for more digits than `tol` gives; see the next test.
         if not label.startswith(("check_sample_weight_equivalence", "check_array_api")):
             check(estimator)
     check_dataframe_column_names_consistency(name, model)
+
+
+@pytest.mark.filterwarnings("ignore:Task.* one class only")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith("ASO")])
+def test_a_weight_equals_repeated_rows_at_a_tight_tolerance(name):
+    for estimator, check in estimator_checks_generator(getattr(polytask, name)(tol=1e-13)):
+        if getattr(check, "func", check).__name__.startswith("check_sample_weight_equivalence"):
+            check(estimator)
 
 
 @pytest.mark.filterwarnings("ignore:Task.* one class only")

@@ -108,7 +108,10 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
     def fit_summary(self, summary: Summary) -> Self:
         """Fit the model that the summarised rows would give. The loss must be the squared one.
 
-        The summary knows its own task column, so `task_column` may be left at None.
+        Parameters
+        ----------
+        summary : Summary
+            It knows its own task column, so `task_column` may be left at None.
         """
         if not isinstance(summary, Summary):
             raise TypeError(f"fit_summary needs a polytask.Summary; got {type(summary).__name__}.")

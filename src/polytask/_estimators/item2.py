@@ -8,8 +8,10 @@ import numpy as np
 
 from polytask._data.scaling import scale_features
 from polytask._data.training import TrainingData
-from polytask._estimators.base import Multiples, Prepared, Strengths, own_task_products
+from polytask._estimators.base import own_task_products
+from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier
+from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._numerics.design import Design
 from polytask._parameters import check_number
 from polytask._solvers.loop import Result, Solution, run
@@ -18,6 +20,7 @@ from polytask._state import stored
 from polytask._typing import Array, Matrix
 
 
+@documented()
 @stored(
     "coupling_",
     "label_weight_",
@@ -47,7 +50,6 @@ class IteM2Classifier(TaskClassifier):
         How closely the tasks' feature scores are tied; None is 0.01.
     label_weight : float > 0, optional
         How closely row scores keep to the labels; None is 1.
-    views : list of widths, dict from name to columns, or "prefix", optional
 
     Attributes
     ----------
@@ -56,11 +58,6 @@ class IteM2Classifier(TaskClassifier):
     intercept_ : array of shape (T,)
         Minus the quantile of the training rows' scores at the task's share of negative labels,
         so that scores change class at 0.
-
-    Notes
-    -----
-    docs/estimators.md lists the parameters and attributes that all models share. This model has
-    neither `fit_intercept` nor `class_weight`.
     """
 
     coupling: float | None = None

@@ -8,15 +8,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from polytask._data.training import TrainingData
-from polytask._estimators.base import (
-    Multiples,
-    Prepared,
-    Strengths,
-    TaskEstimator,
-    own_task_products,
-)
+from polytask._estimators.base import TaskEstimator, own_task_products
+from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.penalized import ridge_anchor
+from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._losses import LOSSES
 from polytask._parameters import check_choice, check_count, check_number
 from polytask._solvers.factorization import Features, factorize
@@ -103,6 +99,7 @@ class _MFM(TaskEstimator):
         return (linear + own_task_products(products, self.task_factors_, tasks))[:, None]
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class MFMClassifier(TaskClassifier, _MFM):
     """Linear classifiers plus low-rank products of the views, which the tasks share.
@@ -122,23 +119,18 @@ class MFMClassifier(TaskClassifier, _MFM):
     penalty : {"l2", "l21"}, default="l2"
         Ω₂: the sum of squares, or the sum over features of their norm across tasks.
     loss : {"logistic", "squared"}, default="logistic"
-    views : list of widths, dict from name to columns, or "prefix", optional
+        The loss of each row.
     random_state : int, RandomState or None, default=0
         Draws the starting factors, and so chooses among stationary points.
 
     Attributes
     ----------
-    linear_coef_ : array of shape (T, d)
-        Uᵀ.
+    linear_coef_, intercept_ : arrays of shape (T, d) and (T,)
+        Uᵀ and b, for T tasks and d features.
     task_factors_ : array of shape (T, rank)
         Φ.
     view_factors_ : list of arrays of shape (1 + d_v, rank)
         Each Θ^v, in the order of `views_`. The first row multiplies the constant.
-
-    Notes
-    -----
-    docs/estimators.md lists the parameters and attributes that all models share. This model has
-    no `warm_start`.
     """
 
     loss: str = "logistic"
@@ -148,11 +140,21 @@ class MFMClassifier(TaskClassifier, _MFM):
     warm_start: ClassVar[bool] = False  # type: ignore[misc]
 
 
+@documented(like=MFMClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class MFMRegressor(TaskRegressor, _MFM):
     """Linear regressions plus low-rank products of the views, which the tasks share.
 
-    The objective, parameters and attributes are those of `MFMClassifier`, with `loss="squared"`.
+    With z^v = [1; x^v], the score is f_t(x) = b_t + xᵀu_t + Σ_r Φ_tr Π_v z^vᵀΘ^v_r. Minimises::
+
+        Σ_t mean_i ½(y_it − f_t(x_i))² + alpha (‖Φ‖² + Σ_v ‖Θ^v‖²) + gamma Ω₂(U)
+
+    The problem is not convex and the model is not linear: there is no `dual_gap_` and no `coef_`.
+
+    Parameters
+    ----------
+    loss : {"squared"}, default="squared"
+        The loss of each row.
     """
 
     warm_start: ClassVar[bool] = False  # type: ignore[misc]
