@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from polytask._estimators.caso import CASOClassifier, CASORegressor
     from polytask._estimators.comvl import CoMVLClassifier, CoMVLRegressor
     from polytask._estimators.cslmvmt import CSLMVMTClassifier, CSLMVMTRegressor
+    from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
     from polytask._estimators.item2 import IteM2Classifier
     from polytask._estimators.mfm import MFMClassifier, MFMRegressor
     from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
@@ -32,6 +33,8 @@ __all__ = [
     "CoMVLClassifier",
     "CoMVLRegressor",
     "Dataset",
+    "HierarchicalClassifier",
+    "HierarchicalRegressor",
     "InputError",
     "IteM2Classifier",
     "MFMClassifier",
