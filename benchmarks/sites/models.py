@@ -14,6 +14,8 @@ from polytask.penalties import Graph
 
 # A fit with random slopes that takes longer counts as not finished.
 LME4_SECONDS = 20
+# What the manual recommends for the convex models on sites.
+SITE_OPTIONS = {"pool_intercepts": True, "task_weight": "rows"}
 
 
 def hierarchical(split: Split) -> np.ndarray:
@@ -71,6 +73,8 @@ MODELS: dict[str, Callable[[Split], np.ndarray | None]] = {
     "lightgbm": lightgbm,
     "graph": lambda split: tuned("MultiTask", split, penalty=Graph()),
     "caso": lambda split: tuned("CASO", split),
+    "graph-options": lambda split: tuned("MultiTask", split, penalty=Graph(), **SITE_OPTIONS),
+    "caso-options": lambda split: tuned("CASO", split, shared_mean=True, **SITE_OPTIONS),
 }
 
 
