@@ -5,21 +5,21 @@ The solver's modules import Numba, so they are imported where they are used.
 
 import copy
 from dataclasses import dataclass
-from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_expit, logit, ndtri, stdtrit
+from scipy.special import expit, log_expit, logit, ndtri
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from polytask._data.labels import read_targets
 from polytask._data.source import RowSource
 from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_columns
-from polytask._estimators.base import Prepared, Strengths, TaskEstimator
+from polytask._estimators.base import Prepared, Strengths
+from polytask._estimators.docstrings import documented
+from polytask._estimators.hierarchical_intervals import WithIntervals
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, counted, listed
@@ -30,13 +30,10 @@ from polytask._solvers.loop import Result
 from polytask._state import stored
 from polytask._typing import Array, Matrix
 
-if TYPE_CHECKING:
-    from polytask._solvers.hierarchical.uncertainty import Uncertainty
-
 
 @stored("mean_coef_", "mean_intercept_", "noise_variance_", models="_models", varying="_varying")
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Hierarchical(TaskEstimator):
+class _Hierarchical(WithIntervals):
     views: Any = None
     covariates: Any = None
     varying: Any = None
@@ -53,97 +50,6 @@ class _Hierarchical(TaskEstimator):
     def task_covariance_(self) -> Array:
         """Over tasks, of the intercept and then the varying features, in the user's units."""
         return self._models[0].user_covariance(self._varying)
-
-    def effects(self, level: float = 0.95) -> pd.DataFrame:
-        """The typical task's coefficients, with their errors and how much tasks differ.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            Of the intervals.
-
-        Returns
-        -------
-        DataFrame
-            One row for the intercept and one for each feature, with the columns `estimate`,
-            `std_error`, `lower`, `upper` and `task_std`, the standard deviation over tasks. A
-            constant feature and a covariate's reference level have an estimate of 0 and no error.
-            For a multi-class target the index also has the class.
-        """
-        tables = []
-        for model, uncertainty in self._uncertainties(level):
-            table = _intervals(model.user_mean(), *uncertainty.mean_effects(), level)
-            tables.append(table.assign(task_std=model.user_deviations()).set_axis(self._terms))
-        if len(tables) == 1:
-            return tables[0]
-        return pd.concat(tables, keys=self.tasks_.tolist(), names=["task"])
-
-    def task_effects(self, level: float = 0.95) -> pd.DataFrame:
-        """Each task's own coefficients, with their errors.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            Of the intervals.
-
-        Returns
-        -------
-        DataFrame
-            Indexed by task and feature, with the columns of `effects`.
-        """
-        tables = []
-        for model, uncertainty in self._uncertainties(level):
-            coef, errors = model.user_coef(), uncertainty.task_effects()
-            table = _intervals(coef.ravel(), errors.ravel(), uncertainty.residual_freedom, level)
-            tables.append(table.assign(task_std=np.tile(model.user_deviations(), len(coef))))
-        index = pd.MultiIndex.from_product([self.tasks_, self._terms], names=["task", "feature"])
-        return pd.concat(tables).set_axis(index)
-
-    def task_differences(self, level: float = 0.95) -> pd.DataFrame:
-        """How far each task's score is above the typical task's, at the training mean of X.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            Of the intervals.
-
-        Returns
-        -------
-        DataFrame
-            Indexed by task, with the columns `estimate`, `std_error`, `lower` and `upper`. The
-            units are those of y, or log odds for classes, or log rates for counts.
-        """
-        tables = []
-        for model, uncertainty in self._uncertainties(level):
-            estimates = model.units.y_scale * model.departures[:, :1].sum(axis=1)
-            errors = uncertainty.task_differences()
-            tables.append(_intervals(estimates, errors, uncertainty.residual_freedom, level))
-        return pd.concat(tables).set_axis(pd.Index(self.tasks_, name="task"))
-
-    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
-        """Intervals for a new observation or, from a classifier, for the probability.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame
-            Laid out as in `fit`. A task that the model has not seen gets a wider interval.
-        level : float, default=0.9
-            The share of cases that the intervals should cover.
-
-        Returns
-        -------
-        array of shape (n, 2), or (n, T, 2) for a wide or multi-class target
-            The lower and upper ends. With two classes they are for `classes_[1]`.
-        """
-        uncertainties, table = self._uncertainties(level), self._read_new(X)
-        tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
-        scores = super()._task_scores(table.features, tasks)  # Linear, whatever the loss.
-        widths = []
-        for model, uncertainty in uncertainties:
-            errors, freedom = uncertainty.scores(table.features, tasks, model.loss == "squared")
-            widths.append(errors * stdtrit(freedom, (1 + level) / 2))
-        bounds = self._bounds(scores, np.broadcast_to(np.hstack(widths), scores.shape), level)
-        return bounds[:, 0] if scores.shape[1] == 1 else bounds
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A new model that also knows these rows. This one stays as it is.
@@ -211,7 +117,6 @@ class _Hierarchical(TaskEstimator):
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         self._varying = self._precompute(data)
-        self._models: list[Model]
         self.mean_coef_: Array
         self.mean_intercept_: float
         vars(self).update(_attributes(result.state))
@@ -230,25 +135,6 @@ class _Hierarchical(TaskEstimator):
     def _mean_model(self) -> tuple[Array, float]:
         return self.mean_coef_, self.mean_intercept_
 
-    def _bounds(self, scores: Array, widths: Array, level: float) -> Array:
-        """n x k x 2, from scores and the half widths of their intervals."""
-        return np.stack([scores - widths, scores + widths], axis=-1)
-
-    def _uncertainties(self, level: float) -> list[tuple[Model, "Uncertainty"]]:
-        from polytask._solvers.hierarchical.uncertainty import Uncertainty
-
-        check_is_fitted(self)
-        if not (isinstance(level, Real) and 0 < level < 1):
-            raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
-        return [(model, Uncertainty(model)) for model in self._models]
-
-    @property
-    def _terms(self) -> pd.Index:
-        names = self.feature_names_.tolist()
-        return pd.Index(
-            ["(intercept)" if "intercept" in names else "intercept", *names], name="feature"
-        )
-
 
 def _attributes(models: list[Model]) -> dict[str, Any]:
     """The fitted attributes that follow from the models."""
@@ -265,12 +151,6 @@ def _attributes(models: list[Model]) -> dict[str, Any]:
     }
 
 
-def _intervals(estimate: Array, error: Array, freedom: Array | float, level: float) -> pd.DataFrame:
-    width = error * stdtrit(freedom, (1 + level) / 2)
-    ends = {"lower": estimate - width, "upper": estimate + width}
-    return pd.DataFrame({"estimate": estimate, "std_error": error} | ends)
-
-
 def _merge_tasks(old: Array, new: Array) -> tuple[Array, Array, Array]:
     """All ids in order, and the positions there of the old and of the new ones."""
     if isinstance(old[0], str) != isinstance(new[0], str):
@@ -282,58 +162,57 @@ def _merge_tasks(old: Array, new: Array) -> tuple[Array, Array, Array]:
     return tasks, places[: len(old)], places[len(old) :]
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class HierarchicalRegressor(_Hierarchical, TaskRegressor):
-    """Linear regressions around a shared mean, with intervals and nothing to tune.
+    """Linear mixed model for many related tasks, with intervals and nothing to tune.
 
     With z = (1, x), on features that are standardised inside the model::
 
         score of a row in task t = zᵀ(μ + δ_t),   δ_t ~ N(0, σ²Σ),   μ_j ~ N(0, σ²/λ)
 
-    μ is the typical task, and δ_t a task's departure from it. The variances Σ, λ and σ² maximise
-    the marginal likelihood. lme4's ``y ~ a + b + (a | site)`` is ``task_column="site",
-    covariates="all", varying=["a"], covariance="full"``.
+    μ holds the typical task's coefficients (the fixed effects), and δ_t a task's departure from
+    them (its random effects). σ² is the variance of the noise, and λ is 0 for the intercept and
+    the covariates. Σ, λ and σ² are estimated from the marginal likelihood. lme4's
+    ``y ~ a + b + (a | site)`` is ``task_column="site", covariates="all", varying=["a"],
+    covariance="full"``.
 
     Parameters
     ----------
-    task_column : str or int, optional
-        The column of X that names each row's task. Without it, each column of y is a task.
-    feature_names : list of str, optional
-        Names for the features of an X that has none.
-    views : list of widths, dict from name to columns, or "prefix", optional
-        Groups of features. Each view has variances of its own.
-    covariates : list of columns or "all", optional
-        Features whose mean effect is not shrunk towards zero.
-    varying : list of columns, optional
+    views : list of widths, dict from view name to columns, or "prefix", optional
+        Groups of features, each with its own λ and its own amount of variation between tasks.
+        "prefix" groups columns by the part of their names before `__`. None is one view.
+    covariates : list of column names or positions, or "all", optional
+        Features whose mean effect is not shrunk towards zero. Name here every feature whose
+        estimate and interval you will report, such as a treatment.
+    varying : list of column names or positions, optional
         Features whose effect may differ by task. None is all; `[]` leaves only the intercept.
     covariance : {"auto", "diagonal", "full"}, default="auto"
         "auto" learns Σ under priors whose strengths the data choose. The others are lme4's plain
         estimates, for independent and for correlated effects.
     loss : {"squared", "poisson"}, default="squared"
-        With "poisson", y holds counts, and the score is the log of their mean.
+        With "poisson", y holds counts, and the score is the log of their mean. For rows with
+        different exposures, give the rate as y and the exposure as `sample_weight`.
     tol : float, default=1e-7
-        The fit stops when one more step promises to lower the deviance by less than this.
+        The fit stops when one more step promises to lower `objective_` by less than this.
     max_iter : int, default=1000
         The most steps for each form of Σ that is tried.
     n_jobs : int, optional
         The most threads for linear algebra. None leaves the present limit.
-    verbose : int, default=0
-        If above 0, each step is printed to standard error.
 
     Attributes
     ----------
-    coef_, intercept_ : arrays of shape (T, d) and (T,)
-        Each task's model, in the order of `tasks_`.
     mean_coef_, mean_intercept_ : array of shape (d,), and float
-        The typical task, which `predict` uses for a task that it has not seen.
+        The typical task, which `predict` uses for a task that it has not seen. For a multi-class
+        target they equal `coef_` and `intercept_`.
     task_covariance_ : array
-        The covariance over tasks of the intercept and then the varying features.
+        The covariance over tasks of the intercept and then the varying features, in the units of
+        X and y.
     noise_variance_ : float
-        σ². It is 1 for the Poisson loss.
-    selected_features_ : boolean array of shape (d,)
-        The features with a coefficient other than 0: as a rule, all that are not constant.
-    objective_, converged_, n_iter_, history_
-        The deviance plus the priors' penalties, and how its minimum was reached.
+        σ², in the units of y. It is 1 for the Poisson and logistic losses.
+    objective_ : float
+        −2 times the log of the marginal likelihood and of the variances' priors, up to a constant.
+        The problem is not convex, so this is a local minimum.
 
     See Also
     --------
@@ -360,65 +239,29 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
         return np.stack(ends, axis=-1).reshape(*scores.shape, 2)
 
 
+@documented(like=HierarchicalRegressor)
 @dataclass(kw_only=True, eq=False, repr=False)
 class HierarchicalClassifier(_Hierarchical, TaskClassifier):
-    """Logistic regressions around a shared mean, with intervals and nothing to tune.
+    """Logistic mixed model for many related tasks, with intervals and nothing to tune.
 
     With z = (1, x), on features that are standardised inside the model::
 
         log odds of a row in task t = zᵀ(μ + δ_t),   δ_t ~ N(0, Σ),   μ_j ~ N(0, 1/λ)
 
-    μ is the typical task, and δ_t a task's departure from it. The variances Σ and λ maximise
-    Laplace's approximation of the marginal likelihood. A task may have one row, or one class. A
-    multi-class target gets one model for each class, and takes no task column.
+    μ holds the typical task's coefficients (the fixed effects), and δ_t a task's departure from
+    them (its random effects). λ is 0 for the intercept and the covariates. Σ and λ are estimated
+    from Laplace's approximation of the marginal likelihood. A task may have one row, or one class.
+    A multi-class target gets one model for each class, and takes no task column.
 
     Parameters
     ----------
-    task_column : str or int, optional
-        The column of X that names each row's task. Without it, each column of y is a task.
-    feature_names : list of str, optional
-        Names for the features of an X that has none.
-    views : list of widths, dict from name to columns, or "prefix", optional
-        Groups of features. Each view has variances of its own.
-    covariates : list of columns or "all", optional
-        Features whose mean effect is not shrunk towards zero.
-    varying : list of columns, optional
-        Features whose effect may differ by task. None is all; `[]` leaves only the intercept.
-    covariance : {"auto", "diagonal", "full"}, default="auto"
-        "auto" learns Σ under priors whose strengths the data choose. The others are lme4's plain
-        estimates, for independent and for correlated effects.
-    class_weight : dict by label or "balanced", optional
+    class_weight : dict from label to weight, or "balanced", optional
         Multiplies the rows' weights. Probabilities and intervals then describe the weighted data.
-    pos_label : label, optional
-        The positive class, whose log odds `coef_` and `effects` give. None is the later one.
-    sort_classes : bool, optional
-        True keeps `classes_` sorted whatever `pos_label` is, as scikit-learn's tools assume.
-    threshold : float or dict by task, default=0.0
-        The log odds above which `predict` gives the positive class.
-    tol : float, default=1e-7
-        The fit stops when one more step promises to lower the deviance by less than this.
-    max_iter : int, default=1000
-        The most steps for each form of Σ that is tried.
-    n_jobs : int, optional
-        The most threads for linear algebra. None leaves the present limit.
-    verbose : int, default=0
-        If above 0, each step is printed to standard error.
 
     Attributes
     ----------
-    coef_, intercept_ : arrays of shape (T, d) and (T,)
-        Each task's model, in the order of `tasks_`.
-    mean_coef_, mean_intercept_ : array of shape (d,), and float
-        The typical task, which `predict` uses for a task that it has not seen. For a multi-class
-        target they equal `coef_` and `intercept_`.
     task_covariance_ : array
-        The covariance over tasks of the intercept and then the varying features.
-    noise_variance_ : float
-        Always 1.
-    selected_features_ : boolean array of shape (d,)
-        The features with a coefficient other than 0: as a rule, all that are not constant.
-    objective_, converged_, n_iter_, history_
-        The deviance plus the priors' penalties, and how its minimum was reached.
+        The covariance over tasks of the intercept and then the varying features, in log odds.
 
     See Also
     --------
