@@ -56,7 +56,7 @@ def test_sharing_helps_many_small_related_tasks():
     search = MultiTaskSearchCV(CASORegressor(task_column=0, n_components=1), cv=2)
     page = Page(fit_report(search.fit(data.X, data.y), data, facts={"File": "a.csv"}))
     assert "Sharing helped." in page.pieces
-    assert page.after("Task", 4) == ["cASO", "independent", "pooled", "Gain"]
+    assert page.after("Task", 3) == ["cASO", "independent", "pooled"]
     assert "Show the next 127 rows" in page.pieces
     assert page.after("File", 3) == ["a.csv", "Rows", "1,668"]
     assert sum("cross-validated" in figure for figure in page.figures) == 2

@@ -14,6 +14,7 @@ INK, GREY = "#222222", "#8A8F98"
 _METRIC_LABELS = {
     "auc": "AUC",
     "auc_pooled": "AUC over all rows",
+    "brier": "Brier score",
     "f1_macro": "macro F1",
     "f1_micro": "micro F1",
     "mse": "mean squared error",

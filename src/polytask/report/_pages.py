@@ -18,7 +18,7 @@ from polytask.plot._weights import layers
 from polytask.report import _fitting, _scores
 from polytask.report._blocks import Block, Notice, Section, counted, render
 from polytask.report._structure import sharing_cautions, structure
-from polytask.report._verdict import INDEPENDENT, POOLED, judge
+from polytask.report._verdict import SHARING, verdicts
 
 _MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}
 
@@ -85,14 +85,16 @@ def fit_report(
         if not isinstance(model, MultiTaskSearchCV):
             opening.append(Notice(_UNTUNED))
     by_task: list[Block] = []
+    question, others = SHARING, []
     if comparison is False:
         opening.append(
             "No rows were held out, so this page does not say how well the model predicts."
         )
     else:
-        dataset = comparison.means.index[0]
+        comparison, dataset = comparison.relevant, comparison.means.index[0]
+        (question, answer), *others = verdicts(comparison, dataset, name).items()
         opening = [
-            judge(comparison, dataset, name),
+            answer,
             *sharing_cautions(model, data.X),
             *opening,
             _scores.overall_table(comparison, dataset),
@@ -108,7 +110,8 @@ def fit_report(
         title or f"Results for {sizes[0]}",
         f"{kind} by {name}: {read['Rows']} rows, {', '.join(sizes)}",
         [
-            Section("Did sharing help?", opening),
+            Section(question, opening),
+            *(Section(question, [answer]) for question, answer in others),
             Section("Scores by task", by_task),
             *learnt,
             Section("Tuning", _fitting.tuning(model)),
@@ -150,19 +153,21 @@ def comparison_report(
     """
     if not isinstance(comparison, Comparison):
         raise ValueError("comparison must be the result of polytask.compare.")
+    comparison = comparison.relevant
     means, sections = comparison.means, [_scores.ranking(comparison)]
     for dataset, scores in means.iterrows():
-        rivals = scores.drop([INDEPENDENT, POOLED], errors="ignore").dropna()
+        rivals = scores.drop(comparison.baselines).dropna()
         best = (
             (METRICS[comparison.metric].sign * rivals).idxmax() if len(rivals) else scores.index[0]
         )
+        found = verdicts(comparison, dataset)
         opening: list[Block] = [
-            judge(comparison, dataset),
+            *found.values(),
             _scores.overall_table(comparison, dataset),
         ]
         by_task = _scores.by_task(comparison, dataset, best)
         if len(means) == 1:
-            sections += [Section("Did sharing help?", opening), Section("Scores by task", by_task)]
+            sections += [Section(next(iter(found)), opening), Section("Scores by task", by_task)]
         else:
             sections.append(Section(str(dataset), [*opening, *by_task]))
     sizes = {str(name): _size(data) for name, data in (datasets or {}).items()}

@@ -8,6 +8,7 @@ import pandas as pd
 from polytask import plot
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
+from polytask.model_selection._comparison import INDEPENDENT, POOLED
 from polytask.plot._comparison import task_means
 from polytask.plot._style import metric_label, plain
 from polytask.report._blocks import (
@@ -22,7 +23,6 @@ from polytask.report._blocks import (
     picture,
     some_of,
 )
-from polytask.report._verdict import INDEPENDENT, POOLED
 
 _MEANINGS = {
     "auc": (
@@ -130,14 +130,14 @@ def method(comparison: Comparison) -> list[Block]:
 
 def ranking(comparison: Comparison) -> Section:
     """Across data sets. With one, ranks say nothing that its scores do not."""
-    means, sign = comparison.means, METRICS[comparison.metric].sign
+    ranks, sign = comparison.ranks, METRICS[comparison.metric].sign
+    means = comparison.means[ranks.index]
     if min(means.dropna().shape) < 2:
         return Section("", [])
-    ranks, pvalue, count = comparison.ranks, comparison.friedman.pvalue, len(means.dropna())
+    pvalue, count = comparison.friedman.pvalue, len(means.dropna())
     finding = "differ by more than chance" if pvalue < 0.05 else "could differ this much by chance"
     weak = " So few data sets can show only very large differences." if count < 10 else ""
     leaders = " and ".join(map(str, ranks.index[ranks == ranks.iloc[0]]))
-    means = means[ranks.index]
     rows = [
         [str(name), *_marked(row.to_numpy(), sign, column_format(row))]
         for name, row in means.iterrows()
