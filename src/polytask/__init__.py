@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from polytask._estimators.mfm import MFMClassifier, MFMRegressor
     from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
     from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegressor
+    from polytask._stability import StabilitySelection
     from polytask._summary import Summary
     from polytask.io import load, save
     from polytask.model_selection import MultiTaskSearchCV, compare
@@ -42,6 +43,7 @@ __all__ = [
     "MultiTaskClassifier",
     "MultiTaskRegressor",
     "MultiTaskSearchCV",
+    "StabilitySelection",
     "Summary",
     "ViewRidgeClassifier",
     "ViewRidgeRegressor",
@@ -62,6 +64,7 @@ _HOMES = {
     "Dataset": "_dataset",
     "InputError": "_errors",
     "MultiTaskSearchCV": "model_selection",
+    "StabilitySelection": "_stability",
     "Summary": "_summary",
     "ViewRidgeClassifier": "_estimators.view_ridge",
     "ViewRidgeRegressor": "_estimators.view_ridge",

@@ -307,3 +307,13 @@ def test_a_saved_model_is_whole_and_predicts_without_numba(tmp_path):
     code = "import sys, polytask; polytask.load(sys.argv[1]).predict([[0] * 120]); "
     code += "assert 'numba' not in sys.modules"
     subprocess.run([sys.executable, "-c", code, tmp_path / "model"], check=True)
+
+
+def test_a_feature_that_is_constant_within_each_task_goes_into_the_intercepts():
+    case = make_case("long", n=40)
+    X = np.c_[case.X, 0.1 + 0.7 * case.X[:, 0]]
+    with pytest.warns(UserWarning, match="constant within each task"):
+        model = ViewRidgeRegressor(task_column=0).fit(X, case.y)
+    assert not model.selected_features_[-1]
+    (coef, intercepts), task = dense_model(model, X, case.y), X[:, 0].astype(int)
+    assert model.predict(X) == pytest.approx((X[:, 1:] * coef[task]).sum(1) + intercepts[task])

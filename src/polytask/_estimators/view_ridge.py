@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import softmax
 
+from polytask._data.diagnostics import task_level_features
 from polytask._data.scaling import shift_features
 from polytask._data.training import TrainingData
 from polytask._estimators.base import TaskEstimator, own_task_products
@@ -59,11 +60,18 @@ class _ViewRidge(TaskEstimator):
         fit = self._calibrated(solver.solve(pools, data.covariates, weights.shape), data, weights)
 
         extras = {"weights": learnt, "left_out": fit.left_out}
-        intercept = fit.intercept - self.fit_intercept * fit.coef @ shift
+        coef, intercept = fit.coef, fit.intercept
+        if self.fit_intercept:
+            intercept = intercept - coef @ shift
+        if self.fit_intercept and problem.is_long:
+            # The prior ties these to other features, but they only add to a task's intercept.
+            idle = task_level_features(problem, data.shifts)
+            intercept += (coef[:, idle] * problem.observed.x_mean[:, idle]).sum(axis=1)
+            coef[:, idle] = 0.0
         error = max(result.relative_error, fit.error)
         return replace(
             result,
-            solution=Solution(fit.coef, intercept, extras),
+            solution=Solution(coef, intercept, extras),
             relative_error=error,
             converged=error <= settings.tol,
         )
