@@ -31,7 +31,7 @@ def test_local_links_lead_to_files(page):
 
 
 def test_importing_loads_no_plotting_command_line_or_cluster_library():
-    heavy = "{'matplotlib', 'typer', 'rich', 'jinja2', 'dask'}"
+    heavy = "{'matplotlib', 'click', 'rich', 'jinja2', 'dask'}"
     code = (
         # scikit-learn loads Rich itself, wherever that is installed.
         "import sys, sklearn.model_selection; before = set(sys.modules); import polytask; "

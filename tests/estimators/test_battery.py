@@ -25,6 +25,8 @@ def case_for(model, *args, **options):
 
 
 def fit(model, X, y, sample_weight=None, **parameters):
+    if "standardize" not in model.get_params():  # It always standardises.
+        parameters.pop("standardize", None)
     return clone(model).set_params(**parameters).fit(X, y, sample_weight)
 
 
@@ -162,7 +164,8 @@ def test_any_coding_gives_one_model(model):
     assert_same(reference, fit(model, case.X, sparse.csr_array(case.y > 0)), case.X)
 
 
-@every(CLASSIFIERS)
+# The hierarchical model draws such a label towards the others instead.
+@every([model for model in CLASSIFIERS if not hasattr(model, "varying")])
 def test_a_label_with_no_positive_row_or_one(model):
     case = case_for(model)
     y = pd.DataFrame(case.y > 0, columns=list("abcd")).assign(rare=np.arange(24) == 3)

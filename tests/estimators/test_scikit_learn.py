@@ -55,7 +55,7 @@ def test_pipeline_search_and_cross_validation(model, layout):
     columns = ColumnTransformer(scalers, remainder="passthrough").set_output(transform="pandas")
     pipeline, folds = make_pipeline(columns, model), KFold(3)
 
-    grid = {f"{pipeline.steps[-1][0]}__standardize": [False, True]}
+    grid = {f"{pipeline.steps[-1][0]}__tol": [1e-2, 1e-3]}
     search = GridSearchCV(pipeline, grid, cv=folds, error_score="raise").fit(X, case.y)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
     predicted = cross_val_predict(pipeline, X, case.y, cv=folds)
