@@ -1,3 +1,4 @@
+import copy
 import errno
 import io
 import json
@@ -19,6 +20,7 @@ from support.saved import FEATURES, fitted_models, make_table, predictions
 
 import polytask
 from polytask import penalties
+from polytask.io._classes import declared_state
 from polytask.io._tree import from_tree, to_tree
 
 TABLE = make_table()
@@ -101,6 +103,35 @@ def test_what_cannot_be_saved_is_refused(tmp_path):
     with pytest.raises(TypeError, match="cannot hold a MinMaxScaler"):
         polytask.save(scaled, tmp_path / "m")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_penalty_of_the_users_own_is_refused_by_name(tmp_path):
+    class Mine(penalties.L21):
+        pass
+
+    model = polytask.MultiTaskRegressor(penalty=Mine()).fit(TABLE[FEATURES], TABLE.y)
+    with pytest.raises(TypeError, match=r"cannot hold a Mine.*pickle or joblib"):
+        polytask.save(model, tmp_path / "m")
+
+
+@pytest.mark.parametrize("name", ["CASOClassifier", "HierarchicalRegressor", "search"])
+def test_a_file_that_lacks_any_required_key_is_refused(folder, tmp_path, name):
+    with zipfile.ZipFile(folder / name) as archive:
+        index = json.loads(archive.read("model.json"))
+    state = declared_state(index["model"]["class"])
+    for key in state.attributes.keys() - state.optional:
+        edited = copy.deepcopy(index)
+        del edited["model"]["fitted"][key]
+        members = {"model.json": json.dumps(edited)}
+        with pytest.raises(ValueError, match=f"lacks '{key}'"):
+            polytask.load(rewritten(folder / name, tmp_path / "m", members.get))
+
+
+def test_what_a_user_adds_to_a_model_is_kept(models, tmp_path):
+    model = copy.copy(models["L21"])
+    model.study = {"year": 2020}
+    polytask.save(model, tmp_path / "m")
+    assert polytask.load(tmp_path / "m").study == {"year": 2020}
 
 
 def test_a_search_is_saved_without_its_own_scoring_function(tmp_path):

@@ -15,11 +15,14 @@ import numpy as np
 import pandas as pd
 from sklearn import model_selection
 from sklearn.base import is_classifier
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import polytask
-from polytask import metrics, penalties
+from polytask import metrics, penalties, preprocessing
 from polytask.model_selection import TaskKFold
-from support.uses import COMMANDS, FEATURES, run_command, summaries, uses, with_blanks
+from support.uses import COMMANDS, FEATURES, METHODS, run_command, summaries, uses, with_blanks
 
 PENALTIES = [name for name in penalties.__all__ if name != "Penalty"]
 VIEWS = {"first": ["a", "b"], "second": slice(2, 4)}
@@ -80,14 +83,67 @@ def fitted_models(table):
     models["arrays"] = polytask.CASOClassifier(loss="logistic").fit(wide.to_numpy(), table.site)
     frames = polytask.ASORegressor(n_components=1).set_output(transform="pandas")
     models["set_output"] = frames.fit(wide, table[["y", "z"]])
-    return models | summaries(table)
+    return models | _for_sites(table) | _for_views(table) | _pipelines(table) | summaries(table)
+
+
+def _for_sites(table):
+    long, site = table[[*FEATURES, "site"]], {"task_column": "site", "covariates": ["a"]}
+    options = site | {"pool_intercepts": True, "unseen": "mean", "standardize": True}
+    hinge = polytask.MultiTaskClassifier(
+        penalty=penalties.Ridge(), task_column="site", pos_label="no", sort_classes=True, tol=1e-2
+    )
+    logistic = polytask.HierarchicalClassifier(task_column="site")
+    counts = polytask.HierarchicalRegressor(**site, varying=[], loss="poisson")
+    return {
+        "HierarchicalRegressor": polytask.HierarchicalRegressor(**site).fit(long, table.y),
+        "HierarchicalClassifier": logistic.fit(long, table.sick),
+        "poisson": counts.fit(long, np.round(4 * table.b)),
+        "caso-options": polytask.CASORegressor(**options, shared_mean=True).fit(long, table.y),
+        "calibrated": polytask.MultiTaskSearchCV(hinge, cv=2).fit(long, table.sick),
+    }
+
+
+def _for_views(table):
+    wide, targets = table[FEATURES], table[["y", "z"]]
+    selection = polytask.StabilitySelection(
+        make_pipeline(StandardScaler(), polytask.MultiTaskRegressor(tol=1e-2)),
+        n_features=2,
+        n_subsamples=4,
+    )
+    return {
+        "ViewRidgeRegressor": polytask.ViewRidgeRegressor(views=VIEWS).fit(wide, targets),
+        "ViewRidgeClassifier": polytask.ViewRidgeClassifier(views=VIEWS).fit(wide, table.site),
+        "StabilitySelection": selection.fit(wide, targets),
+    }
+
+
+def _pipelines(table):
+    steps = {
+        "table": [
+            preprocessing.TableEncoder(fill=False),
+            preprocessing.ViewImputer(views=[2, 4]),
+            StandardScaler(),
+        ],
+        "text": [
+            preprocessing.ViewTfidf(views=VIEWS),
+            preprocessing.RareTermFilter(),
+            preprocessing.ConstantFeatureFilter(),
+            TfidfTransformer(),
+        ],
+    }
+    rows = {"table": with_blanks(table)[[*FEATURES, "colour"]], "text": table[FEATURES]}
+    return {
+        f"pipeline-{name}": make_pipeline(
+            *steps[name], polytask.MultiTaskRegressor(penalty=penalties.Ridge())
+        ).fit(rows[name], table[["y", "z"]])
+        for name in steps
+    }
 
 
 def predictions(model, table):
     X = table[list(getattr(model, "feature_names_in_", FEATURES))]
     X = X if hasattr(model, "feature_names_in_") else X.to_numpy()
-    methods = ("predict", "decision_function", "predict_proba", "transform")
-    return {m: np.asarray(getattr(model, m)(X)).tolist() for m in methods if hasattr(model, m)}
+    return {m: np.asarray(getattr(model, m)(X)).tolist() for m in METHODS if hasattr(model, m)}
 
 
 def write_samples(folder):

@@ -17,6 +17,7 @@ from polytask.cli import main
 from polytask.io import read
 
 FEATURES = ["a", "b", "c", "d"]
+METHODS = ("predict", "decision_function", "predict_proba", "predict_interval", "transform")
 # By sample: the options of `polytask fit`, for the table with blanks.
 COMMANDS = {
     "command-views": "--target y,z --view one=a,b,colour --view two=c,d --drop site,sick,old "
@@ -63,6 +64,8 @@ def uses(path):
             results = _summary_uses(model, summaries(table[:24])[path.stem], path.stem)
         elif path.stem.startswith("command"):
             results = _command_uses(model, path, table)
+        elif hasattr(model, "frequencies_"):
+            results = {"transform": model.transform(table[FEATURES]), "of": model.frequencies_}
         else:
             results = _model_uses(model, table)
     return {name: np.asarray(value).tolist() for name, value in results.items()}
@@ -108,14 +111,19 @@ def _model_uses(model, table):
     else:
         y = table.sick if is_classifier(model) else table.y
     results = {"score": model.score(X, y), "evaluate": metrics.evaluate(model, X, y).fillna(-1)}
-    for method in ("predict", "decision_function", "predict_proba", "transform"):
+    for method in METHODS:
         if hasattr(model, method):
             results[method] = getattr(model, method)(X[:4])
-    if hasattr(model, "get_feature_names_out"):
+    if hasattr(estimator, "get_feature_names_out") and hasattr(model, "get_feature_names_out"):
         results["get_feature_names_out"] = model.get_feature_names_out()
     if hasattr(model, "adapt"):
         child = model.set_params(tol=1e-13).adapt(X[:18], y[:18])
         results["adapt"] = child.objective_
+    if hasattr(model, "update"):
+        results["effects"] = model.effects().fillna(-1)
+        results["task_effects"] = model.task_effects().fillna(-1)
+        labels = y if model.loss != "poisson" else y.abs().round()
+        results["update"] = model.update(X[:6].assign(site="Basel"), labels[:6]).coef_
     if isinstance(getattr(model, "penalty", None), penalties.Ridge):
         results["fit"] = clone(model).set_params(penalty__alpha=1, tol=1e-13).fit(X, y).objective_
     return results
