@@ -40,6 +40,8 @@ def folded(name: str) -> str:
 
 def number_key(text: str) -> str:
     """One spelling for 7, 007 and 7.0, exact for ids too long for a float."""
+    if text.isdecimal():
+        return text.lstrip("0") or "0"
     number = Decimal(text)
     return str(int(number)) if number == int(number) else format(number, "f").rstrip("0")
 
@@ -83,17 +85,19 @@ class Names:
         loose = re.compile(glob.pattern, re.IGNORECASE)
         return [*filter(glob.match, self.names)] or [*filter(loose.match, self.names)]
 
-    def select(self, patterns: Iterable[str], option: str, noun: str = "column") -> list[str]:
+    def select(
+        self, patterns: Iterable[str], option: str, noun: str = "column", hint: str = ""
+    ) -> list[str]:
         chosen: list[str] = []
         for pattern in patterns:
             matches = self.match(pattern)
             if not matches:
                 part = next((part for part in pattern.split(",") if not self.match(part)), pattern)
                 close = get_close_matches(part, list(self.names)[:10_000], n=1)
-                hint = f" Did you mean {close[0]!r}?" if close else ""
+                guess = f" Did you mean {close[0]!r}?" if close else ""
                 raise InputError(
-                    f"{option}: no {noun} matches {part!r}.{hint} "
-                    f"The {noun}s are {listed(self.names, 25)}."
+                    f"{option}: no {noun} matches {part!r}.{guess} "
+                    f"The {noun}s are {listed(self.names, 25)}. {hint}".rstrip()
                 )
             chosen += matches
         return list(dict.fromkeys(chosen))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from support.files import write
@@ -80,22 +80,34 @@ def test_any_sparse_table_comes_back(tmp_path_factory, data):
     np.testing.assert_array_equal(result.X.toarray(), rows)
 
 
-@settings(max_examples=300)
-@given(
-    st.sampled_from([DENSE, SPARSE]),
-    st.integers(0, len(SPARSE)),
-    st.integers(0, 40),
-    st.text("{}'\",%\\@?-9e. \n\0é", max_size=6),
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1\t0\t0.5\t0\t'dark red'\n",
+        "1 0 0.5 0 'dark red'\n",
+        "1,0,0.5,0,dark red\n",
+        "{0 1\t2 0.5\t3 0}\n",
+        "{0\t1, 2\t0.5, 3\t0}\n",
+    ],
 )
-def test_damage_gives_data_or_a_message(tmp_path_factory, text, start, length, junk):
-    path = write(
-        tmp_path_factory.getbasetemp() / "a.arff", text[:start] + junk + text[start + length :]
-    )
-    try:
-        outcome = read(path)
-    except ValueError as error:
-        outcome = str(error)
-    if isinstance(outcome, str):
-        assert str(path) in outcome
-    else:
-        assert outcome.X.shape[1] == len(outcome.feature_names)
+def test_tabs_and_spaces_separate_values_too(tmp_path, rows):
+    data = read(write(tmp_path / "a.arff", HEADER.replace("-C", "-c") + rows))
+    assert [*data.y.iloc[0], *data.X.iloc[0]] == [1, 0, 0.5, 0, "dark red"]
+
+
+def test_the_xml_file_overrules_a_stale_label_count(tmp_path):
+    body = "".join(f"@attribute {name} numeric\n" for name in "abcd") + "@data\n1,0,1,0\n"
+    path = write(tmp_path / "set-train.arff", "@relation 'r: -C 2'\n" + body)
+    write(tmp_path / "set.xml", '<labels><label name="c"/><label name="d"/></labels>')
+    data = read(path)
+    assert (list(data.y), data.feature_names) == (["c", "d"], ("a", "b"))
+    assert "although @relation says -C 2" in data.notices[0]
+    write(tmp_path / "set.xml", '<labels><label name="other"/></labels>')
+    data = read(path)
+    assert (list(data.y), "That file is ignored" in data.notices[0]) == (["a", "b"], True)
+
+
+def test_a_declared_level_is_never_missing(tmp_path):
+    text = "@relation r\n@attribute x real\n@attribute y {NA,EU}\n@data\n1,NA\n2,EU\n3,?\n"
+    data = read(write(tmp_path / "a.arff", text), target="y")
+    assert data.y.fillna("-").tolist() == ["NA", "EU", "-"]

@@ -16,6 +16,8 @@ X = [[0.5, 0, 2], [0, 1, 0], [3, 0, 0]]
     [
         ("a.svm", ROWS),
         ("a.txt", "# A comment\n" + ROWS.replace("\n", "\r\n").replace("0,2", "0, 2")),
+        ("a.txt", ROWS.replace("\n", " # a note\n")),
+        ("a.txt", "0,2 qid:1 1:0.5 3:2\n 2:1\n2 qid:2 1:3\n"),
         ("a.svm.gz", gzip.compress(ROWS.encode(), mtime=0)),
     ],
 )
@@ -48,6 +50,7 @@ def test_stacked_files_may_differ_in_width_and_labels(tmp_path):
     ("text", "message"),
     [
         (ROWS + "1 2:x\n" + ROWS, "Line 4 is not like"),
+        ("0,\n2 1:3\n", "Line 1 is not like"),
         ("5 3 3\n" + ROWS, "promises 5 rows"),
         ("1 2:inf\n", "line 1: a value is infinite"),
         ("\n", "no rows"),

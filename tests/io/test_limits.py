@@ -44,8 +44,8 @@ def test_gzip_that_inflates_past_the_limit(tmp_path, monkeypatch):
 
 def test_mat_that_claims_a_huge_size(tmp_path):
     path = tmp_path / "a.mat"
-    savemat(path, {"X": cell([np.ones((3, 5))])})
-    huge = path.read_bytes().replace(struct.pack("<ii", 3, 5), struct.pack("<ii", 10**6, 10**6))
+    savemat(path, {"X": cell([np.ones((3, 5))] * 2)})
+    huge = path.read_bytes().replace(struct.pack("<ii", 1, 2), struct.pack("<ii", 10**4, 5 * 10**4))
     assert_refused_in_little_memory(write(path, huge))
     with h5py.File(write_mat73(path, {}), "a") as file:
         file.create_dataset("X", (10**6, 10**6), dtype=float, chunks=True)
@@ -57,6 +57,24 @@ def test_a_workbook_with_a_cell_far_away(tmp_path):
     book.active["A1"] = book.active["XFD1048576"] = 1
     book.save(tmp_path / "a.xlsx")
     assert_refused_in_little_memory(tmp_path / "a.xlsx")
+
+
+def test_short_rows_below_a_wide_header_are_not_filled_up(tmp_path):
+    path = write(tmp_path / "a.csv", [[f"x{j}" for j in range(200)], *[[0.5] * 200] * 60])
+    write(path, path.read_text() + "1\n" * 10**5)
+
+    def attempt():
+        with pytest.raises(ValueError, match="Line 62 has 1 cell,"):
+            read(path)
+
+    attempt()
+    assert peak_memory(attempt) < 1e7  # Filled up, they would take 160 MB.
+
+
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_a_table_past_the_limit(tmp_path, monkeypatch, gap):
+    monkeypatch.setattr(_limits, "MAX_CELLS", 100)
+    assert_refused_in_little_memory(write(tmp_path / "a.csv", "a,b\n" + f"1,2\n{gap}" * 51))
 
 
 @pytest.mark.parametrize(

@@ -23,13 +23,12 @@ def test_views_are_joined_by_id(files):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        ("id,y\na,1\n", r"b.csv lacks the ids 'b'"),
-        ("id,y\na,1\nb,1\nc,1\n", r"a.csv lacks the ids 'c'"),
+        ("id,y\nc,1\nd,1\n", r"a.csv shares none of its ids"),
         ("id,y\na,1\nb,1\nb,0\n", r"b.csv repeats the ids 'b'"),
         ("key,y\na,1\nb,1\n", r"b.csv lacks the id column"),
     ],
 )
-def test_missing_and_repeated_ids_are_named(files, other, message):
+def test_ids_that_cannot_join_are_named(files, other, message):
     with pytest.raises(ValueError, match=message):
         read(files(a="id,x\na,1\nb,2\n", b=other), target="y", id="id")
 
@@ -54,7 +53,7 @@ def test_a_value_that_equals_a_name_is_not_the_header(files):
 
 def test_a_name_in_two_files_needs_stack_or_prefix(files):
     paths = files(a="x,y\n1.5,1\n2,0\n", b="Y;X\n1;3,5\n0;4\n".replace("X", "x"))
-    with pytest.raises(ValueError, match=r"'x'.*--stack.*--prefix"):
+    with pytest.raises(ValueError, match=r"'x'.*`stack.*`prefix"):
         read(paths, target="y")
     assert read(paths, target="y", prefix=True).views == {"a": ["a__x"], "b": ["b__x"]}
     data = read(paths, target="y", stack=True)
@@ -77,5 +76,75 @@ def test_a_sparse_view_keeps_all_sparse(tmp_path, files):
     data = read([*files(meta="size\n5\n6\n"), words])
     assert sparse.issparse(data.X)
     np.testing.assert_array_equal(data.X.toarray(), [[5, 2, 0], [6, 0, 3]])
+    assert data.X.indices.dtype == data.X.indptr.dtype == np.int32
     assert data.views == {"meta": [0], "words": [1, 2]}
     assert data.feature_names == ("size", "x1", "x2")
+
+
+def test_a_view_may_lack_samples(files):
+    paths = files(a="id,x,y\np,1,u\nq,2,\nr,3,v\n", b="id,z,c,y\ns,40,k,u\nq,20,l,v\n")
+    data = read(paths, target="y", id="id")
+    assert data.ids["id"].tolist() == ["p", "q", "r", "s"]
+    np.testing.assert_array_equal(data.X["x"], [1, 2, 3, np.nan])
+    np.testing.assert_array_equal(data.X["z"], [np.nan, 20, np.nan, 40])
+    assert data.X["c"].fillna("-").tolist() == ["-", "l", "-", "k"]
+    assert data.y.tolist() == ["u", "v", "v", "u"]
+    assert "a.csv lacks 1 of the 4 samples ('s')" in data.notices[0]
+    assert "b.csv lacks 2 of the 4 samples" in data.notices[1]
+
+
+def test_a_sparse_view_may_lack_samples(tmp_path, files):
+    header = "@relation r\n@attribute id real\n@attribute u real\n@attribute v real\n@data\n"
+    words = write(tmp_path / "words.arff", header + "{0 3,2 5}\n{0 1,1 7}\n")
+    data = read([*files(a="id,x\n1,.1\n2,.2\n3,.3\n"), words], id="id")
+    expected = [[0.1, 7, 0], [0.2, np.nan, np.nan], [0.3, 0, 5]]
+    np.testing.assert_array_equal(data.X.toarray(), expected)
+
+
+def test_two_spellings_of_an_id_in_one_file_stay_apart(files):
+    data = read(files(a="id,x\n1.1,1\n1.10,2\n", b="id,y\n1.10,20\n1.1,10\n"), id="id")
+    assert data.X.to_dict("list") == {"x": [1, 2], "y": [10, 20]}
+    paths = files(a="t,x\n007,1\n8,2\n", b="t,x\n7.0,3\n")
+    assert read(paths, task="t", stack=True).X["t"].tolist() == [7, 8, 7]
+
+
+def test_pairing_by_position_is_told_and_so_are_likely_ids(files):
+    paths = files(a="sample,y\n101,.1\n102,.2\n105,.3\n", b="Sample_No\n105\n102\n101\n")
+    position, first, second = read(paths, target="y").notices
+    assert "paired by position" in position
+    assert "'sample' looks like ids" in first
+    assert "'Sample_No' looks like ids" in second
+
+
+def test_row_names_join_files_but_row_numbers_do_not(files):
+    data = read(files(a=",x\np,1\nq,2\n", b=",y\nq,20\np,10\n"), target="y")
+    assert (data.y.tolist(), data.ids.iloc[:, 0].tolist()) == ([10, 20], ["p", "q"])
+    assert read(files(a=",x\np,1\nq,2\n", b="n,y\nq,9\np,8\n"), id="n").X["y"].tolist() == [8, 9]
+    paths = files(a=",x\n0,1\n1,2\n", b=",y\n1,10\n2,20\n")
+    with pytest.raises(ValueError, match=r"'unnamed column 1' is '0'.*`id`.*`drop`"):
+        read(paths, target="y")
+    assert read(paths, target="y", drop="unnamed*").y.tolist() == [10, 20]
+
+
+@pytest.mark.parametrize("corner", ["gene,", ",", ""])
+def test_samples_in_columns(files, corner):
+    paths = files(expr=f"{corner}S1,S2,S3\ng,1,2,3\nh,.4,NA,.6\n", pheno="id,y\nS3,c\nS1,a\nS2,b\n")
+    with pytest.raises(ValueError, match="`transpose`"):
+        read(paths, target="y", id="id")
+    data = read(paths, target="y", id="id", transpose=paths[:1])
+    np.testing.assert_array_equal(data.X, [[1, 0.4], [2, np.nan], [3, 0.6]])
+    assert (data.feature_names, data.y.tolist()) == (("g", "h"), ["a", "b", "c"])
+
+
+def test_a_transposed_file_may_hold_text_and_roles(files):
+    (path,) = files(a="name;7;8;9\nsite;1.1;1.10;1.1\nx;0,5;1,5;2,25\ny;ill;well;ill\n")
+    data = read(path, target="y", task="site", transpose=path)
+    assert data.X.to_dict("list") == {"x": [0.5, 1.5, 2.25], "site": ["1.1", "1.10", "1.1"]}
+    assert data.y.tolist() == ["ill", "well", "ill"]
+    with pytest.raises(ValueError, match="not among the files"):
+        read(path, transpose="b.csv")
+
+
+def test_files_without_headers_are_numbered_side_by_side(files):
+    data = read(files(a="1.5,2\n2.5,3\n", b="u\nv\n"), header=False, target="3")
+    assert (data.feature_names, data.y.tolist()) == (("1", "2"), ["u", "v"])

@@ -1,17 +1,20 @@
 import csv
 import datetime
 import gzip
+import io
+import os
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.files import TABLE, delimited, write, write_workbook
 
-from polytask import Dataset
+from polytask import Dataset, InputError
 from polytask.io import read
-from polytask.io._bytes import decode
+from polytask.io._bytes import open_text
 
 CLEAN = delimited(TABLE)
 COMMAS = [[cell.replace(".", ",") for cell in row] for row in TABLE]
@@ -39,6 +42,14 @@ SAME = {
     "separator hint": "sep=;\n" + delimited(TABLE, ";"),
     "padded": CLEAN.replace(",", " , "),
     "all quoted": delimited(TABLE, quoting=csv.QUOTE_ALL),
+    "R's write.table": '"site" "age" "dose" "sex" "score"\n'
+    + delimited([[i, *row] for i, row in enumerate(TABLE)][1:], " ", quoting=csv.QUOTE_ALL),
+    "R's write.table with tabs": delimited(
+        [TABLE[0]] + [[f"p{i}", *row] for i, row in enumerate(TABLE[1:])], "\t"
+    ),
+    "row numbers": delimited([[i or "", *row] for i, row in enumerate(TABLE)]),
+    "a few trailing separators": CLEAN.replace("0.125", "0.125,,,"),
+    "padding with NUL": CLEAN.replace("61", "61\0"),
     "trailing separator": delimited(TABLE, newline=",\n"),
 }
 
@@ -99,18 +110,34 @@ def test_another_encoding_can_be_named(tmp_path):
 @given(st.lists(st.text("−–ℓ€µüÉ°½Ж語1.", min_size=1, max_size=9), min_size=1, max_size=30))
 def test_utf8_is_never_taken_for_windows_1252(lines):
     text = "\n".join(lines)
-    assert decode(text.encode(), None) == text
+    assert open_text(io.BytesIO(text.encode()), None).read() == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_an_accent_far_down_a_file(encoding):
+    text = "a,b\n" * 500_000 + "°C,É\n"
+    assert open_text(io.BytesIO(text.encode(encoding)), None).read().endswith("b\n°C,É\n")
+
+
+def test_a_guessed_encoding_is_told_and_a_wrong_one_refused(tmp_path):
+    path = write(tmp_path / "a.csv", CLEAN.encode("cp1252"))
+    assert "read as cp1252" in read(path, target="score").notices[0]
+    with pytest.raises(InputError, match="`encoding`"):
+        read(path, encoding="utf-8")
+    for name in ("utf-8-sig", "UTF8"):
+        path = write(path, CLEAN.encode("utf-8-sig"))
+        assert_is_table(read(path, target="score", task="site", encoding=name))
 
 
 def test_a_doubtful_mark_is_not_guessed(tmp_path):
     path = write(tmp_path / "a.csv", "x;y\n1.234;1\n7;2\n")
-    with pytest.raises(ValueError, match=r"line 2.*'1.234'.*--decimal"):
+    with pytest.raises(InputError, match=r"line 2.*'1.234'.*`decimal"):
         read(path, target="y")
     assert read(path, target="y", decimal=",").X["x"].tolist() == [1234, 7]
     assert read(path, target="y", decimal=".").X["x"].tolist() == [1.234, 7]
 
 
-@pytest.mark.parametrize("blank", ["", "NA", "?", "n/a"])
+@pytest.mark.parametrize("blank", ["", "NA", "?", "n/a", "#DIV/0!"])
 def test_missing_values_stay_missing(tmp_path, blank):
     for column in ("score", "age", "sex"):
         path = write(tmp_path / "a.csv", changed(2, column, blank))
@@ -122,14 +149,13 @@ def test_missing_values_stay_missing(tmp_path, blank):
     ("content", "message"),
     [
         (changed(3, "age", "old"), r"line 4: 'age' is a column of numbers, but has 'old'"),
-        (changed(3, "score", "#DIV/0!"), r"line 4: 'score'.*#DIV/0!"),
         (changed(3, "age", "1_0"), r"line 4.*'1_0'"),
         (changed(3, "age", "inf"), r"line 4: 'age' is infinite"),
         (changed(3, "age", "5,5"), r"line 4: 'age'.*'5,5'"),
-        (changed(3, "sex", "F"), r"'F'.*--categorical"),
+        (changed(3, "sex", "F"), r"'F'.*`categorical`"),
         (changed(3, "site", ""), r"line 4: the task column 'site' has no value"),
         (changed(0, "dose", "age"), r"More than one column is named 'age'"),
-        (changed(0, "score", "scores"), r"--target: no column matches 'score'.*mean 'scores'"),
+        (changed(0, "score", "scores"), r"`target`: no column matches 'score'.*mean 'scores'"),
         ([*TABLE, ["Total", "233", "1236", "", "8"]], r"line 6.*totals"),
         (CLEAN[:-6], r"Line 5 has 3 cells"),
         (CLEAN + "a,1,2,f,3,4\n", r"Line 6 has 6 cells"),
@@ -139,7 +165,7 @@ def test_missing_values_stay_missing(tmp_path, blank):
     ],
 )
 def test_a_faulty_table_is_refused_with_the_place(tmp_path, content, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         read(write(tmp_path / "a.csv", content), target="score", task="site")
 
 
@@ -148,7 +174,7 @@ def test_a_faulty_table_is_refused_with_the_place(tmp_path, content, message):
     [
         ("patient", lambda i: f"P{i:03}"),
         ("patient_id", lambda i: 100 + 3 * i),
-        ("", lambda i: i),
+        ("Unnamed: 0", lambda i: i),
         ("visit", lambda i: f"0{1 + i % 2}/03/2024"),
         ("visit", lambda i: datetime.date(2024, 3, 1 + i % 2)),
     ],
@@ -156,9 +182,11 @@ def test_a_faulty_table_is_refused_with_the_place(tmp_path, content, message):
 def test_ids_and_dates_are_not_features(tmp_path, name, value):
     rows = [[name, "x", "y"]] + [[value(i), i / 7, i % 2] for i in range(12)]
     for path in (write(tmp_path / "a.csv", rows), write_workbook(tmp_path / "a.xlsx", S=rows)):
-        with pytest.raises(ValueError, match="--id or --drop"):
+        with pytest.raises(InputError, match="`id` or `drop`"):
             read(path, target="y")
-        assert read(path, target="y", id=name or "unnamed*").feature_names == ("x",)
+        assert read(path, target="y", id=name).feature_names == ("x",)
+        overrule = {"features": "*"} if isinstance(value(0), int) else {"categorical": name}
+        assert read(path, target="y", **overrule).feature_names == (name, "x")
 
 
 def test_categorical_keeps_spellings_and_codes(tmp_path):
@@ -170,9 +198,11 @@ def test_categorical_keeps_spellings_and_codes(tmp_path):
 @pytest.mark.parametrize(
     ("typed", "ids"),
     [
-        (["007", "7.0", "1"], [7, 7, 1]),
+        (["007", "8.0", "1"], [7, 8, 1]),
+        (["007", "7", "1"], ["007", "7", "1"]),
         (["007", "NA", "Zürich"], ["007", "NA", "Zürich"]),
-        (["1.50", "1.5", "2.0"], ["1.5", "1.5", "2"]),
+        (["1.10", "1.1", "1.2"], ["1.10", "1.1", "1.2"]),
+        (["1.10", "1.2", "2.0"], ["1.10", "1.2", "2"]),
         (["9007199254740993", "9007199254740992", "1"], [2**53 + 1, 2**53, 1]),
     ],
 )
@@ -190,7 +220,7 @@ def test_roles_views_and_patterns(tmp_path):
     assert data.views == {"genes": ["g1", "g2"], "body": ["w, kg"]}
     assert data.y.to_dict("list") == {"ya": [True, False], "yb": [0, 1]}
     assert data.groups.tolist() == ["b", "b"]
-    with pytest.raises(ValueError, match=r"In no view: 'n\[1\]'"):
+    with pytest.raises(InputError, match=r"In no view: 'n\[1\]'"):
         read(path, target="y?", group="who", views=views)
 
 
@@ -206,3 +236,67 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, locale, encoding):
     path = tmp_path_factory.mktemp("t") / "a.csv"
     data = read(write(path, delimited(rows, separator).encode(encoding)), target="y")
     np.testing.assert_array_equal(np.column_stack([data.X["größe"], data.y]), values)
+
+
+LONG = [["site", "x", "note", "y"]] + [["ab"[i % 2], i / 8, "uv"[i % 2], i / 4] for i in range(80)]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("a,1,u", "Line 72 has 3 cells"),
+        ('a,1,"u,v"', "Line 72 has 3 cells"),
+        ("a,1,u,2,3", "Line 72 has 5 cells"),
+        ("a,1,u\na,1,u,2,3", "Line 72 has 3 cells"),
+        ('a,1,"u,2\nb,1,"v",3', "Line 72 .* quote"),
+        ("a,one,u,2", "line 72: 'x' is a column of numbers"),
+        ("a,1\x002,u,2", "line 72: 'x' is a column of numbers"),
+        ('\na,1,"u\nv",2\na,TRUE,u,2', "line 75: 'x' is a column of numbers"),
+    ],
+)
+def test_a_fault_below_the_first_rows_is_found(tmp_path, row, message):
+    text = delimited(LONG[:71]) + row + "\n" + delimited(LONG[71:])
+    with pytest.raises(InputError, match=message):
+        read(write(tmp_path / "a.csv", text), target="y", task="site", drop="note")
+
+
+def test_what_the_first_rows_do_not_show(tmp_path):
+    rows = "x;z;y\n" + "1;2;3\n" * 60 + "1.234;n/a;0,5\n"
+    data = read(write(tmp_path / "a.csv", rows), target="y")
+    np.testing.assert_array_equal([*data.X.iloc[-1], data.y.iloc[-1]], [1234, np.nan, 0.5])
+
+
+def test_a_quoted_cell_may_hold_lines_that_look_like_rows(tmp_path):
+    path = write(tmp_path / "a.csv", 'a,note,y\n1,"first\nthen, this, that",3\n2,b,4\n')
+    data = read(path, target="y", id="note")
+    assert data.ids["note"].tolist() == ["first\nthen, this, that", "b"]
+    assert "lines 2 to 3 one row" in data.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [("x\n1,5\n2,25\n3,5\n", [1.5, 2.25, 3.5]), ("x\nfish oil\nsun flower\n", None)],
+)
+def test_one_column_is_not_split(tmp_path, text, values):
+    for options in ({}, {"features": "x"}):
+        data = read(write(tmp_path / "a.csv", text), **options)
+        assert data.X.to_dict("list") == {"x": values or text.splitlines()[1:]}
+
+
+def test_a_pipe_is_read():
+    reading, writing = os.pipe()
+    os.write(writing, CLEAN.encode())
+    os.close(writing)
+    try:
+        assert_is_table(read(f"/dev/fd/{reading}", target="score", task="site"))
+    finally:
+        os.close(reading)
+
+
+def test_a_hidden_sheet_is_read_only_if_named(tmp_path):
+    path = write_workbook(tmp_path / "a.xlsx", Old=TABLE[:3], New=TABLE)
+    book = openpyxl.load_workbook(path)
+    book["Old"].sheet_state, book.active = "veryHidden", 1
+    book.save(path)
+    assert_is_table(read(path, target="score", task="site"))
+    assert len(read(path, sheet="Old").X) == 2

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,20 +13,21 @@ from scipy import sparse
 
 from polytask._errors import InputError
 from polytask._parameters import listed
+from polytask._text import NUMBER, TEXT, Names, tidy
 from polytask._typing import Array
-from polytask.io._bytes import library_errors, read_bytes
-from polytask.io._delimited import text_lines
+from polytask.io._bytes import library_errors, open_bytes
+from polytask.io._cells import text_of
 from polytask.io._limits import check_shape
-from polytask.io._names import NUMBER, Names, tidy
-from polytask.io._source import TEXT, Options, Source, require_distinct
+from polytask.io._source import Options, Source, require_distinct
 
 Lines = Iterator[tuple[int, str]]
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^'"%]++)*+""")
 _FIELD = re.compile(rf"""((?:{_QUOTED}|[^'",]++)*+),""")
+_WORD = re.compile(rf"""{_QUOTED}|[^\s,]++""")  # Weka also takes tabs and spaces for commas.
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
-_LABEL_COUNT = re.compile(r"[\s:]-C\s+(-?[0-9]{1,9})\b")
+_LABEL_COUNT = re.compile(r"[\s:]-[Cc]\s+(-?[0-9]{1,9})\b")
 _CHUNK_VALUES = 100_000
 
 
@@ -41,19 +43,19 @@ class _Attribute:
         return self.levels[0] if self.levels else "0" if self.numeric else ""
 
 
-def read_arff(text: str, path: Path, options: Options) -> Source:
+def read_arff(text: IO[str], path: Path, options: Options) -> Source:
     lines = _content_lines(text)
     relation, attributes = _header(lines)
     names = [attribute.name for attribute in attributes]
     require_distinct(names)
     source = _data(lines, attributes)
     if not options.expected:  # A model knows its labels, and new data need not have them.
-        source.targets = _labels(relation, names, path, options)
+        source.targets = _labels(relation, names, path, options, source.notices)
     return source
 
 
-def _content_lines(text: str) -> Lines:
-    for number, line in enumerate(text_lines(text), start=1):
+def _content_lines(text: IO[str]) -> Lines:
+    for number, line in enumerate(text, start=1):
         if "%" in line and (before := _BEFORE_COMMENT.match(line)):
             line = before.group() if line.startswith("%", before.end()) else line
         if line := line.strip():
@@ -119,6 +121,7 @@ def _entries(lines: Lines, width: int) -> tuple[Array, Array, Array, Array, bool
             columns.extend(positions)
         else:
             values = _fields(line, number)
+            values = values if len(values) == width else _WORD.findall(line)
             if len(values) != width:
                 raise InputError(
                     f"Line {number} has {len(values)} values, but there are {width} attributes."
@@ -137,6 +140,8 @@ def _entries(lines: Lines, width: int) -> tuple[Array, Array, Array, Array, bool
 
 def _sparse_row(text: str, width: int, line: int) -> tuple[list[int], list[str]]:
     pairs = [field.split(None, 1) for field in _fields(text, line)] if text.strip() else []
+    if "\t" in text and len(words := _WORD.findall(text)) % 2 == 0:
+        pairs = [words[j : j + 2] for j in range(0, len(words), 2)]
     try:
         positions, values = [int(position) for position, _ in pairs], [value for _, value in pairs]
     except ValueError:
@@ -168,7 +173,7 @@ def _data(lines: Lines, attributes: list[_Attribute]) -> Source:
             continue
         column = np.full(len(numbers), attribute.omitted, dtype=TEXT).astype(given.dtype)
         column[rows] = given
-        source.columns[attribute.name] = column
+        source.columns[attribute.name] = column if attribute.numeric else text_of(column.tolist())
         if attribute.levels and not attribute.numeric:
             source.categorical.add(attribute.name)
     if source.matrix_names:
@@ -210,18 +215,31 @@ def _is_level(cell: str, attribute: _Attribute, levels: set[str]) -> bool:
     return not attribute.numeric and tidy(cell) in levels
 
 
-def _labels(relation: str, names: list[str], path: Path, options: Options) -> list[str]:
-    if not options.labels and (match := _LABEL_COUNT.search(relation)):
-        count = int(match[1])
-        if not 0 < abs(count) < len(names):
-            raise InputError(f"@relation says -C {count}, but there are {len(names)} attributes.")
-        return names[:count] if count > 0 else names[count:]
-    xml = Path(options.labels) if options.labels else _xml_beside(path)
-    if xml is None:
-        return []
-    content = read_bytes(xml)
-    with library_errors(f"ARFF with the labels in {xml}"):
-        nodes = ElementTree.fromstring(content).iterfind(".//{*}label")
+def _labels(
+    relation: str, names: list[str], path: Path, options: Options, notices: list[str]
+) -> list[str]:
+    """The XML file comes first, since Weka's filters move attributes and leave -C as it was."""
+    count = int(match[1]) if (match := _LABEL_COUNT.search(relation)) else 0
+    counted = (names[:count] if count > 0 else names[count:]) if 0 < abs(count) < len(names) else []
+    if xml := Path(options.labels) if options.labels else _xml_beside(path):
+        try:
+            labels = _labels_in(xml, names)
+        except InputError as error:
+            if options.labels or not (counted or options.target):
+                raise
+            notices.append(f"{error} That file is ignored.")
+            labels = []
+        if labels and match and labels != counted:
+            notices.append(f"The labels are those of {xml}, although @relation says -C {count}.")
+        counted = labels or counted
+    if match and not counted and not options.target:
+        raise InputError(f"@relation says -C {count}, but there are {len(names)} attributes.")
+    return counted
+
+
+def _labels_in(xml: Path, names: list[str]) -> list[str]:
+    with open_bytes(xml) as stream, library_errors(f"ARFF with the labels in {xml}"):
+        nodes = ElementTree.parse(stream).iterfind(".//{*}label")
     index = Names(names)
     found = {name: index.find(name) for name in (node.get("name", "") for node in nodes)}
     if absent := [name for name, match in found.items() if match is None]:

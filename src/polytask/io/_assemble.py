@@ -1,5 +1,6 @@
 """From files whose columns have roles to a `Dataset`."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,14 +9,15 @@ import pandas as pd
 from scipy import sparse
 
 from polytask._dataset import Dataset
-from polytask._errors import InputError
 from polytask._typing import Array
-from polytask.io import _values
-from polytask.io._combine import aligned, comparable, filled_rows, stacked
+from polytask.io import _guesses, _values
+from polytask.io._cells import MISSING_WORDS, Text, text_of
 from polytask.io._layout import Layout
 from polytask.io._limits import check_shape
-from polytask.io._locale import respell_numbers
-from polytask.io._source import Options, Source, as_text
+from polytask.io._source import ROW_NAMES, Source
+from polytask.preprocessing._frames import sparse_frame
+
+_ADVICE = " Correct or empty the cell, or name the column with `categorical` or `drop`."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,98 +41,92 @@ class FileDataset(Dataset):
     layout: Layout
     keys: pd.DataFrame
 
-    @property
-    def _layout(self) -> Layout:
-        return self.layout
-
-    @property
-    def _as_typed(self) -> dict[str, Array]:
-        return {name: column.to_numpy() for name, column in self.keys.items()}
-
-
-def combine(
-    sources: list[Source], layout: Layout, options: Options, unused: set[str]
-) -> list[Source]:
-    """Sources that all have the same rows, in one order, with numbers spelt plainly."""
-    verbatim = {layout.task, layout.group, *layout.ids, *layout.categorical, *unused}
-    for source in sources:
-        _values.refuse_totals(source)
-        source.make_dense({*layout.non_features, *layout.categorical})
-        measured = [n for n in source.columns if n not in verbatim and n not in source.categorical]
-        respell_numbers(source, measured, options.decimal)
-    if options.stack and len(sources) > 1:
-        return [stacked([source.take(filled_rows(source)) for source in sources], unused)]
-    sources = aligned(sources, list(layout.ids))
-    if not len(sources[0].lines):
-        raise InputError(f"{sources[0].file}: There are no rows of data.")
-    for name in set(layout.non_features).difference(layout.ids) if len(sources) > 1 else ():
-        _require_agreement([s for s in sources if name in s.columns], name)
-    return sources
-
-
-def _require_agreement(holders: list[Source], name: str) -> None:
-    columns = comparable(holders, name) if len(holders) > 1 else []
-    for source, values in zip(holders[1:], columns[1:], strict=True):
-        if values != columns[0]:
-            row = int(np.argmax(np.array(values) != np.array(columns[0])))
-            raise InputError(
-                f"{name!r} is {columns[0][row]!r} in {holders[0].where(row)}, but {values[row]!r} "
-                f"in {source.where(row)}. Views must be of the same rows; see --id and --stack."
-            )
-
 
 def assemble(
-    sources: list[Source], layout: Layout, notices: list[str], *, fitted: bool
+    sources: list[Source],
+    layout: Layout,
+    notices: list[str],
+    *,
+    fitted: bool,
+    vouched: Collection[str] = (),
+    empty: Collection[str] = (),
 ) -> FileDataset:
-    """If `fitted`, the layout is a model's and says which columns are text; else the cells do."""
-    home = {name: source for source in reversed(sources) for name in source.names}
-    text = set(layout.categorical)
-    dense = {}
-    for name in layout.features:
-        if name in text:
-            dense[name] = _values.categories(home[name], name)
-        elif name in home and name in home[name].columns:
-            source = home[name]
-            dense[name] = (
-                _values.numbers(source, name) if fitted else _values.feature(source, name, notices)
-            )
-    if layout.task is not None:
-        dense[layout.task] = _values.identifiers(home[layout.task], layout.task, "task")
-        if not fitted and layout.task not in text:
-            _values.require_one_spelling(dense[layout.task], home[layout.task], layout.task)
-    names = [*layout.features, *filter(None, [layout.task])]
-    X = _features(sources, names, dense)
-    check_shape(X.shape[0], len(layout.targets), dense=True)
-    targets = {
-        name: _values.target(home[name], name, name in text)
-        if name in home
-        else np.zeros(X.shape[0], int)
+    """If `fitted`, the layout is a model's and says which columns are text; else the cells do.
+
+    The user has `vouched` for some features. The `empty` ones are those of a view with no file.
+    """
+    home = {name: source for source in reversed(sources) for name in source.columns}
+    n_rows, text, literal = len(sources[0].lines), {*layout.categorical}, {*layout.literal}
+    check_shape(n_rows, max(len(layout.targets), len(empty)), dense=True)
+    found_text, found_literal = [], []
+
+    def column(name: str, *, is_target: bool) -> Array:
+        source = home[name]
+        guess = not fitted and name not in text
+        if name in text or (
+            guess and _values.holds_words(source.columns[name], is_target=is_target)
+        ):
+            cells = _values.categories(source, name, name in literal, notices)
+            if guess:
+                _guesses.check_spelling(cells, source, name)
+            if guess and not is_target:
+                _guesses.check_categories(cells, source, name, notices)
+            found_text.append(name)
+            found_literal.extend([name] * (not MISSING_WORDS.isdisjoint(cells.values)))
+            return cells.map(lambda value: value or None)
+        if is_target:
+            return _values.numeric_target(source, name, _ADVICE * guess)
+        values = _values.numbers(source, name, _ADVICE * guess)
+        if guess and name not in vouched:
+            _guesses.check_numeric_ids(values, source, name, notices)
+        return values
+
+    def ids(name: str, role: str) -> Array:
+        source = home[name]
+        cells = _values.require_ids(source, name, role, name in text)
+        if not fitted and name not in text and role == "task":
+            _guesses.check_spelling(cells, source, name)
+        values = _values.identifiers(cells, name, None if fitted else notices)
+        if name in text and (fitted or text_of(values).values != cells.values):
+            values = cells.map()
+        found_text.extend([name] * (role == "task" and values.dtype == object))
+        return values
+
+    keys = {name: _as_typed(home[name], name) for name in (*layout.ids, layout.task) if name}
+    targets = {  # A LIBSVM file need not mention every label.
+        name: column(name, is_target=True) if name in home else np.zeros(n_rows, int)
         for name in layout.targets
     }
-    y = pd.DataFrame(targets)
-    is_text = [
-        name for name, values in (dense | targets).items() if name in text or _holds_text(values)
-    ]
-    as_typed = {n: as_text(home[n].column(n)) for n in (*layout.ids, layout.task) if n is not None}
+    dense = {name: column(name, is_target=False) for name in layout.features if name in home}
+    dense |= {name: np.full(n_rows, None if name in text else np.nan) for name in empty}
+    if layout.task is not None:
+        dense[layout.task] = ids(layout.task, "task")
+    groups = ids(layout.group, "group") if layout.group else None
+    names = [*layout.features, *filter(None, [layout.task])]
+    for source in sources:
+        source.columns.clear()  # Frees the cells before the frame copies their values.
+    X, y = _features(sources, names, dense), pd.DataFrame(targets)
+    if not fitted:
+        layout = replace(layout, categorical=tuple(found_text), literal=tuple(found_literal))
     return FileDataset(
         X=X,
         y=y if len(targets) > 1 else y.iloc[:, 0] if targets else None,
         task_column=layout.task and (len(names) - 1 if sparse.issparse(X) else layout.task),
-        groups=_values.identifiers(home[layout.group], layout.group, "group")
-        if layout.group
-        else None,
-        ids=pd.DataFrame({n: as_typed[n].astype(object) for n in layout.ids})
-        if layout.ids
-        else None,
+        groups=groups,
+        ids=pd.DataFrame({name: keys[name] for name in layout.ids}) if layout.ids else None,
         feature_names=layout.features,
         notices=tuple(notices),
-        layout=replace(layout, categorical=tuple(n for n in is_text if n != layout.task)),
-        keys=pd.DataFrame({name: cells.astype(object) for name, cells in as_typed.items()}),
+        layout=layout,
+        keys=pd.DataFrame(keys, index=range(n_rows), copy=False),
     )
 
 
-def _holds_text(values: Array) -> bool:
-    return values.dtype == object and any(isinstance(value, str) for value in values)
+def _as_typed(source: Source, name: str) -> Any:
+    cells = source.columns[name]
+    if name == ROW_NAMES and not isinstance(cells, Text):
+        return cells  # Row numbers, which would take much memory as text.
+    cells = text_of(cells)
+    return pd.Series(cells.values).array.take(cells.codes)
 
 
 def _features(sources: list[Source], names: list[str], dense: dict[str, Array]) -> Any:
@@ -139,11 +135,10 @@ def _features(sources: list[Source], names: list[str], dense: dict[str, Array]) 
         return pd.DataFrame({name: dense[name] for name in names})
     left = dict.fromkeys(name for name in names if name not in dense)
     blocks, order = [], []
-    for source in sources:
+    for source in (source for source in sources if source.matrix is not None):
         own = [name for name in source.matrix_names if name in left]
-        if source.matrix is not None:
-            blocks.append(source.sparse_columns(own))
-            order += own
+        blocks.append(source.sparse_columns(own))
+        order += own
     absent = left.keys() - set(order)
     blocks.append(sparse.csr_array((len(sources[0].lines), len(absent))))
     order += absent
@@ -154,15 +149,6 @@ def _features(sources: list[Source], names: list[str], dense: dict[str, Array]) 
     position = {name: j for j, name in enumerate([*order, *dense])}
     matrix = sparse.hstack(blocks, format="csr", dtype=float)[:, [position[name] for name in names]]
     matrix.sort_indices()
+    # scikit-learn's solvers take only 32-bit indices, and the limits keep ours within them.
+    matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix, np.int32)
     return matrix
-
-
-def sparse_frame(matrix: Any, names: list[str]) -> pd.DataFrame:
-    """Columns whose fill value is 0; pandas' conversion of a whole matrix may make it NaN."""
-    by_column = sparse.csc_array(matrix)
-    return pd.DataFrame(
-        {
-            name: pd.arrays.SparseArray.from_spmatrix(by_column[:, j : j + 1])
-            for j, name in enumerate(names)
-        }
-    )

@@ -1,49 +1,68 @@
-"""From a path to bytes and text, and from bytes to a path."""
+"""From a path to bytes, and from bytes to text."""
 
 import gzip
-import math
+import io
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-
-from charset_normalizer import from_bytes
+from tempfile import TemporaryFile
+from typing import IO, TypeVar
 
 from polytask._errors import InputError
-from polytask._files import import_extra as import_extra
-from polytask._files import replacing as replacing
-from polytask.io import _limits
+from polytask.io._limits import LimitError, check_bytes
+
+BLOCK = 2**20
+_USUAL = ["utf-8", "cp1252"]  # Tried in this order, where there is no byte-order mark.
+Stream = TypeVar("Stream", bound=IO[str])
+
+# It prints that it has replaced characters, but only its name for the encoding is used.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
-def read_bytes(path: Path) -> bytes:
-    if path.suffix.lower() != ".gz":
-        _limits.check_bytes(path.stat().st_size)
-        return path.read_bytes()
-    with gzip.open(path) as stream, library_errors("gzip"):
-        size = stream.seek(_limits.MAX_BYTES + 1)  # Decompresses, but keeps nothing.
-        stream.seek(0)
-        content = stream.read() if size <= _limits.MAX_BYTES else b""
-    _limits.check_bytes(size)
-    return content
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The content, in a stream that can be read more than once."""
+    compressed = path.suffix.lower() == ".gz"
+    with path.open("rb") as stream:
+        if stream.seekable() and not compressed:
+            check_bytes(path.stat().st_size)
+            yield stream
+            return
+        with TemporaryFile() as copy:
+            content = gzip.GzipFile(fileobj=stream) if compressed else stream
+            with library_errors("gzip"):
+                while block := content.read(BLOCK):
+                    copy.write(block)
+                    check_bytes(copy.tell())
+            copy.seek(0)
+            yield copy
 
 
-def decode(content: bytes, encoding: str | None) -> str:
-    """By the first encoding that fits. The library's own ranking is for prose, not for tables."""
-    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    fits = from_bytes(
-        content, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
-    )
-    if not fits:
-        expected = encoding or "UTF-8, UTF-16 or Windows-1252"
-        raise InputError(f"This is not text in {expected}. Name its encoding with --encoding.")
-    return str(min(fits, key=lambda fit: fit.encoding == "cp1252"))
+def open_text(stream: IO[bytes], encoding: str | None) -> io.TextIOWrapper:
+    from bs4 import UnicodeDammit
+
+    encoding = encoding or UnicodeDammit(stream.read(), user_encodings=_USUAL).original_encoding
+    return rewound(io.TextIOWrapper(stream, encoding))
+
+
+def rewound(text: Stream, n_lines: int = 0) -> Stream:
+    """At its start, but past any byte-order mark and this many lines."""
+    text.seek(0)
+    if text.read(1) != "\ufeff":
+        text.seek(0)
+    for _ in islice(text, n_lines):
+        pass
+    return text
 
 
 @contextmanager
 def library_errors(form: str) -> Iterator[None]:
-    """Parsers report damage with exceptions of any class; users get a ValueError."""
+    """Parsers report damage with exceptions of any class; users get an InputError."""
     try:
         yield
-    except _limits.LimitError:
+    except LimitError:
         raise
     except Exception as error:
         raise InputError(f"Cannot be read as {form}; it may be damaged ({error}).") from error

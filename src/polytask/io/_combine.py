@@ -2,70 +2,53 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from polytask._errors import InputError
-from polytask._parameters import listed
-from polytask._typing import Array
+from polytask._parameters import counted, listed
+from polytask._text import Names, number_key, tidy
+from polytask.io._cells import MISSING, Text, concatenate, take, text_of
+from polytask.io._guesses import check_totals
+from polytask.io._layout import Layout
 from polytask.io._libsvm import SINGLE_TARGET
 from polytask.io._limits import check_shape
-from polytask.io._names import NUMBER, Names, number_key, tidy
-from polytask.io._source import Source, as_text, is_text
-from polytask.io._values import identifiers
+from polytask.io._locale import respell_numbers
+from polytask.io._source import ROW_NAMES, Source
+from polytask.io._values import is_numeric, require_ids
+
+_ADVICE = (
+    "Give `stack=True` if the files hold further rows, or `transpose` for a file that has its "
+    "samples in columns."
+)
 
 
-def filled_rows(source: Source) -> Array:
-    """Only a table of one column still has empty rows."""
-    if len(source.names) > 1 or not is_text(cells := source.column(source.names[0])):
-        return np.arange(len(source.lines))
-    return np.flatnonzero(cells != "")
-
-
-def stacked(sources: list[Source], unused: set[str]) -> Source:
-    first = sources[0]
-    for source in sources[1:]:
-        _require_same_columns(first, source, unused)
-    n_rows = [len(source.lines) for source in sources]
-    in_matrix = Counter(name for source in sources for name in source.matrix_names)
-    in_columns = dict.fromkeys(name for source in sources for name in source.columns)
-    matrix_names = [name for name in in_matrix if name not in in_columns and name not in unused]
-    check_shape(sum(n_rows), len(in_columns), dense=True)
-    held = [set(source.names) for source in sources]
-    columns = {}
-    for name in (name for name in in_columns if name not in unused):
-        parts = [
-            source.column(name) if name in names else np.zeros(len(source.lines))
-            for source, names in zip(sources, held, strict=True)
-        ]
-        columns[name] = np.concatenate(
-            [*map(as_text, parts)] if any(map(is_text, parts)) else parts
-        )
-    blocks = [source.sparse_columns(matrix_names) for source in sources if matrix_names]
-    return replace(
-        first,
-        columns=columns,
-        matrix=sparse.vstack(blocks, format="csr") if blocks else None,
-        matrix_names=matrix_names,
-        lines=np.concatenate([source.lines for source in sources]),
-        files=np.repeat(np.array([source.file for source in sources], dtype=object), n_rows),
-        categorical={name for source in sources for name in source.categorical},
-    )
-
-
-def _require_same_columns(first: Source, other: Source, unused: set[str]) -> None:
-    if first.absent_is_zero and other.absent_is_zero:
-        if (SINGLE_TARGET in first.columns) == (SINGLE_TARGET in other.columns):
-            return
-        raise InputError(f"Of {first.file} and {other.file}, only one has one label in every row.")
-    for one, two in ((first, other), (other, first)):
-        held = unused.union(two.names)
-        if absent := [name for name in one.names if name not in held]:
-            raise InputError(
-                f"--stack needs the same columns in every file, but {two.file} lacks "
-                f"{listed(absent)} of {one.file}."
-            )
+def combine(sources: list[Source], layout: Layout, stack: bool, notices: list[str]) -> list[Source]:
+    """Sources that have the layout's columns alone, and the same rows in one order."""
+    keys = [*layout.ids, *filter(None, (layout.task, layout.group))]
+    spelt, wanted = {*keys, *layout.categorical}, {*layout.features, *layout.non_features}
+    for source in sources:
+        check_totals(source, layout.categorical, notices)
+        source.make_dense({*layout.non_features, *layout.categorical})
+        source.columns = {name: cells for name, cells in source.columns.items() if name in wanted}
+        spelt |= source.categorical
+        respell_numbers(source, [name for name in source.columns if name not in spelt])
+    if len(sources) == 1:
+        return sources
+    if stack:
+        return [_stacked(sources, wanted, keys)]
+    # Row numbers are no proof that two rows belong together; names are.
+    by_name = all(isinstance(source.columns.get(ROW_NAMES), Text) for source in sources)
+    if layout.ids and (by_name or layout.ids != (ROW_NAMES,)):
+        sources = _by_id(sources, layout.ids, notices)
+    else:
+        sources = _by_position(sources)
+        notices.append("The files' rows are paired by position, since no `id` joins them.")
+    for name in layout.non_features:
+        _merge([source for source in sources if name in source.columns], name)
+    return sources
 
 
 def spell_alike(sources: list[Source], names: list[str]) -> None:
@@ -77,61 +60,120 @@ def spell_alike(sources: list[Source], names: list[str]) -> None:
         source.rename({old: new for old, new in found.items() if old and old not in exact})
 
 
-def aligned(sources: list[Source], ids: list[str]) -> list[Source]:
-    """The files with their rows in the order of the first."""
-    if ids and len(sources) > 1:
-        return _joined(sources, ids)
-    filled = [filled_rows(source) for source in sources]
-    n_rows = max(map(len, filled))
-    for position, (source, rows) in enumerate(zip(sources, filled, strict=True)):
-        if len(rows) < n_rows <= len(source.lines) and rows.max(initial=0) < n_rows:
-            filled[position] = np.arange(n_rows)  # Its empty rows are values left out.
-    if any(len(rows) != n_rows for rows in filled):
-        sizes = ", ".join(
-            f"{s.file} has {len(rows)}" for s, rows in zip(sources, filled, strict=True)
-        )
-        raise InputError(
-            f"The files are read as views of the same rows, but their row counts differ: {sizes}. "
-            "Join them with --id, or give --stack if they hold further rows."
-        )
-    return [source.take(rows) for source, rows in zip(sources, filled, strict=True)]
+def _alike(columns: list[Text]) -> list[Text]:
+    """One spelling for each value in all files: 007 is 7, unless one file has both."""
+    if all(is_numeric(cells.values) for cells in columns):
+        first: dict[str, str] = {}
+
+        def spell(value: str) -> str:
+            return "" if value in MISSING else first.setdefault(number_key(value), value)
+
+        known = [[value for value in cells.values if value not in MISSING] for cells in columns]
+        if all(len({*map(spell, values)}) == len(values) for values in known):
+            return [cells.respelt(spell) for cells in columns]
+    return [cells.respelt(tidy) for cells in columns]
 
 
-def _joined(sources: list[Source], ids: list[str]) -> list[Source]:
+def _stacked(sources: list[Source], wanted: set[str], keys: list[str]) -> Source:
+    held = [wanted.intersection(source.names) for source in sources]
+    everything = set().union(*held)
+    if not all(source.absent_is_zero for source in sources):
+        for source, own in zip(sources, held, strict=True):
+            if absent := sorted(everything - own):
+                raise InputError(
+                    f"Stacked files must be alike, but {source.file} lacks {listed(absent)}."
+                )
+    elif len({SINGLE_TARGET in source.targets for source in sources}) > 1:
+        raise InputError("Only some of the stacked files have one label in every row.")
+    n_rows = [len(source.lines) for source in sources]
+    dense = dict.fromkeys(name for source in sources for name in source.columns)
+    check_shape(sum(n_rows), len(dense), dense=True)
     for source in sources:
-        if absent := [name for name in ids if name not in source.names]:
-            raise InputError(f"{source.file} lacks the id column {listed(absent)}.")
-    by_column = [comparable(sources, name, "id") for name in ids]
+        source.make_dense(dense)
+    columns = {}
+    for name in dense:
+        parts: list[Any] = [s.columns.get(name, np.zeros(len(s.lines))) for s in sources]
+        columns[name] = concatenate([*_alike([*map(text_of, parts)])] if name in keys else parts)
+    matrix_names = [*dict.fromkeys(n for s in sources for n in s.matrix_names if n in wanted)]
+    blocks = [source.sparse_columns(matrix_names) for source in sources if matrix_names]
+    return replace(
+        sources[0],
+        columns=columns,
+        matrix=sparse.vstack(blocks, format="csr") if blocks else None,
+        matrix_names=matrix_names,
+        lines=np.concatenate([source.lines for source in sources]),
+        files=np.repeat(np.array([source.file for source in sources], dtype=object), n_rows),
+        categorical={name for source in sources for name in source.categorical},
+    )
+
+
+def _by_position(sources: list[Source]) -> list[Source]:
+    n_rows, paired = max(len(source.lines) for source in sources), []
+    for source in sources:
+        rows = np.arange(len(source.lines))
+        if len(rows) < n_rows and source.blank_lines is not None:
+            lines = np.union1d(source.lines, source.blank_lines)[:n_rows]
+            if source.lines[-1] <= lines[-1]:
+                rows = np.full(len(lines), -1)
+                rows[np.searchsorted(lines, source.lines)] = np.arange(len(source.lines))
+        if len(rows) < n_rows:
+            sizes = ", ".join(f"{s.file} has {len(s.lines):,}" for s in sources)
+            raise InputError(
+                f"The files are read as views of the same rows, but their row counts differ: "
+                f"{sizes}. Join them with `id`. {_ADVICE}"
+            )
+        paired.append(source.take(rows))
+    return paired
+
+
+def _by_id(sources: list[Source], ids: tuple[str, ...], notices: list[str]) -> list[Source]:
+    """Every id that any file has, in the order of the files."""
+    for source in sources:
+        if absent := [name for name in ids if name not in source.columns]:
+            raise InputError(
+                f"{source.file} lacks the id column {listed(absent)}. If it has its samples in "
+                "columns, name it with `transpose`."
+            )
+    by_column = [_alike([require_ids(source, name, "id") for source in sources]) for name in ids]
     keys = [
-        by_column[0][s] if len(ids) == 1 else list(zip(*(c[s] for c in by_column), strict=True))
-        for s in range(len(sources))
+        list(parts[0].map() if len(ids) == 1 else zip(*(p.map() for p in parts), strict=True))
+        for parts in zip(*by_column, strict=True)
     ]
-    rows = [{key: row for row, key in enumerate(own)} for own in keys]
+    n_files = Counter(key for own in keys for key in dict.fromkeys(own))
+    joined = []
     for source, own in zip(sources, keys, strict=True):
         if repeated := [key for key, count in Counter(own).items() if count > 1]:
             raise InputError(
                 f"{source.file} repeats the ids {listed(repeated)}. Views are joined on ids that "
-                "differ in every row; files that hold further rows need --stack."
+                "differ in every row. Give `stack=True` if the files hold further rows."
             )
-    everyone = dict.fromkeys(key for own in keys for key in own)
-    for source, row_of in zip(sources, rows, strict=True):
-        if lacking := [key for key in everyone if key not in row_of]:
-            raise InputError(
-                f"{source.file} lacks the ids {listed(lacking)}, which another file has. Views "
-                "need the same ids; files that hold further rows need --stack."
+        if all(n_files[key] == 1 for key in own):
+            raise InputError(f"{source.file} shares none of its ids ({listed(own, 3)}). {_ADVICE}")
+        row_of = {key: row for row, key in enumerate(own)}
+        if lacking := [key for key in n_files if key not in row_of]:
+            notices.append(
+                f"{source.file} lacks {len(lacking):,} of the {counted(len(n_files), 'sample')} "
+                f"({listed(lacking, 5)}). Its columns are empty there."
             )
-    return [
-        source.take(np.array([row_of[key] for key in everyone]))
-        for source, row_of in zip(sources, rows, strict=True)
-    ]
+        joined.append(source.take(np.array([row_of.get(key, -1) for key in n_files])))
+    return joined
 
 
-def comparable(sources: list[Source], name: str, role: str | None = None) -> list[list[str]]:
-    """Each file's values of a column, spelt alike if all are numbers. A `role` needs them all."""
-    for source in sources if role else []:
-        identifiers(source, name, str(role))
-    columns = [as_text(source.column(name)).tolist() for source in sources]
-    distinct = set().union(*columns) - {""}
-    key = number_key if all(map(NUMBER.fullmatch, distinct)) else tidy
-    spelt = {cell: key(cell) for cell in distinct}
-    return [[spelt.get(cell, "") for cell in cells] for cells in columns]
+def _merge(holders: list[Source], name: str) -> None:
+    """Files that share a column must agree on it. The first gets the values that it lacks."""
+    if len(holders) < 2:
+        return
+    columns = [source.columns[name] for source in holders]
+    alike = _alike([*map(text_of, columns)])
+    values = np.array([cells.map() for cells in alike])
+    known = values != ""
+    giver, rows = known.argmax(axis=0), np.arange(values.shape[1])
+    for other, row in np.argwhere(known & (values != values[giver, rows]))[:1]:
+        raise InputError(
+            f"{name!r} is {values[giver[row], row]!r} in {holders[giver[row]].where(row)}, but "
+            f"{values[other, row]!r} in {holders[other].where(row)}. Views must be of the same "
+            f"rows: join them with `id`, or leave the column out with `drop`. {_ADVICE}"
+        )
+    if giver.any():
+        merged = concatenate([*alike] if isinstance(columns[0], Text) else columns)
+        holders[0].columns[name] = take(merged, giver * len(rows) + rows)

@@ -1,69 +1,124 @@
-"""CSV, TSV and their kin."""
+"""CSV, TSV and their kin: the separator, and the rows that it gives."""
 
 import csv
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice, tee
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
 
 from polytask._errors import InputError
-from polytask.io._grid import HEADER_ROWS, Row, find_header, grid_source, has_content, is_number
-from polytask.io._names import folded
+from polytask.io._bytes import BLOCK, rewound
+from polytask.io._cells import Text, is_empty
+from polytask.io._header import Header, Row, find_header, first_rows, is_number
+from polytask.io._limits import check_shape
+from polytask.io._locale import mark_in_sample
 from polytask.io._source import Options, Source
+from polytask.io._table import Table
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SEPARATORS = "\t;|, "  # In a tie the first wins: a comma may well be inside a name or a number.
 
 
-def text_lines(text: str) -> Iterator[str]:
-    return (match.group() for match in _LINE.finditer(text))
-
-
-def read_delimited(text: str, options: Options) -> Source:
-    named = {folded(name) for name in options.named}
-    guesses = [guess for mark in _SEPARATORS if (guess := _try(text, mark, named))]
+def read_delimited(text: IO[str], options: Options) -> Source:
+    guesses = [guess for mark in _SEPARATORS if (guess := _try(text, mark, options))]
     if not guesses:
         raise InputError("There is no table in the file.")
     _, separator, header = max(guesses, key=lambda guess: guess[0])
-    source = grid_source(header, _rows(text, separator), "line")
-    source.separator = separator
+    table = Table(header, options, options.decimal or mark_in_sample(header, separator, options))
+    notices: list[str] = []
+    source = _plain(text, separator, table) or table.from_rows(_rows(text, separator, notices))
+    source.separator, source.unit = separator, "line"
+    source.notices += notices[:1]
     return source
 
 
-def _try(text: str, separator: str, named: set[str]) -> tuple[tuple[int, ...], str, Row] | None:
+def _try(text: IO[str], separator: str, options: Options) -> tuple[Any, str, Header] | None:
     """How well the separator fits the first rows, and the header that it gives."""
-    sample: list[Row] = []
-    with suppress(ValueError):  # The wrong separator trips over quotes; the right one reports it.
-        for row in _rows(text, separator):
-            sample += [row] if has_content(row[1]) else []
-            if len(sample) == HEADER_ROWS:
-                break
-    if not sample:
+
+    def readable() -> Iterator[Row]:
+        with suppress(InputError):  # A wrong separator trips over quotes; the right one reports it.
+            yield from _rows(text, separator, [])
+
+    if not (sample := first_rows(readable())):
         return None
-    position, n_named = find_header(sample, named)
-    header = sample[position][1]
-    if separator == " " and not n_named:
+    # One column of phrases splits at spaces, and one of numbers at its decimal commas.
+    line, cells = sample[-1]
+    has_quotes = rewound(text, line - 1).readline().lstrip().startswith('"')
+    is_table = separator != " " or has_quotes or 2 * sum(map(is_number, cells)) > len(cells)
+    may_be_short = is_table and (separator != "," or has_quotes or not all(map(is_number, cells)))
+    header = find_header(sample, options, may_be_short=may_be_short)
+    if not (is_table or (header.n_named and not header.numbered)):
         return None
-    # Split at its decimal commas, one column would look like two below a title.
-    splits = len(header) > 1 and not (position and all(map(is_number, header)))
-    even = sum(len(cells) == len(header) for _, cells in sample[position:])
-    return (n_named, splits, even), separator, sample[position]
+    rows = [
+        cells for _, cells in sample[len(sample) - len(header.sample) - (not header.numbered) :]
+    ]
+    below_title = len(rows) < len(sample) and all(map(is_number, rows[0]))
+    splits = len(header.names) > 1 and not (
+        separator == "," and below_title and options.header is not False
+    )
+    even = sum(len(cells) == len(rows[-1]) for cells in rows)
+    return (header.n_named, splits, even), separator, header
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    lines = text_lines(text)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = 1
+def _rows(text: IO[str], separator: str, notices: list[str]) -> Iterator[Row]:
+    def split(lines: Iterable[str], *, strict: bool) -> Any:
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+    lines, again = tee(line.replace("\0", " ") for line in rewound(text))
+    reader, line = split(lines, strict=False), 1
     try:
         for cells in reader:
-            # A quote left open takes the lines below it into one cell.
-            if reader.line_num > line and _swallows_rows(cells, separator):
-                raise csv.Error("a quote is not closed")
+            own = [*islice(again, reader.line_num + 1 - line)]
+            # A stray quote takes the rows below it into one cell, and seldom ends as a cell must.
+            if any(more.count(separator) >= len(cells) - 1 for more in own[1:]):
+                next(split(own, strict=True))
+                notices.append(f"Quotes make lines {line} to {reader.line_num} one row.")
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"Line {line} cannot be split into cells: {error}.") from error
+        raise InputError(
+            f"Line {line} cannot be split into cells; a quote may not be closed ({error})."
+        ) from error
 
 
-def _swallows_rows(cells: list[str], separator: str) -> bool:
-    last_lines = (cell.splitlines()[1:] for cell in cells)
-    return any(line.count(separator) >= len(cells) - 1 for lines in last_lines for line in lines)
+def _plain(text: IO[str], separator: str, table: Table) -> Source | None:
+    """A file whose every line is one whole row goes straight to pandas. None for any other.
+
+    pandas fills up a short row in silence, so the separators are counted beforehand.
+    """
+    header = table.header
+    if separator == " " or not header.sample or header.sample[0][0] != header.line + 1:
+        return None
+    n_breaks = n_separators = n_final_breaks = 0
+    rewound(text, header.line)
+    while block := text.read(BLOCK):
+        if "\0" in block:
+            return None
+        codes = np.frombuffer(block.encode(), dtype=np.uint8)
+        n_breaks += int(np.count_nonzero(codes == ord("\n")))
+        n_separators += int(np.count_nonzero(codes == ord(separator)))
+        filled = len(block.rstrip("\n"))
+        n_final_breaks = len(block) - filled + (0 if filled else n_final_breaks)
+    n_rows, width = n_breaks - n_final_breaks + 1, len(header.names)
+    n_cells = len(header.sample[0][1])  # Rows may end with empty cells.
+    if n_cells < width or n_separators < n_rows * (n_cells - 1):
+        return None
+    check_shape(n_rows, width, dense=True)
+    try:
+        columns = table.parse(text, header.line, separator, (n_rows, n_cells))
+    except pd.errors.ParserError:
+        return None
+    blank = np.ones(len(columns[0]), dtype=bool)
+    for cells in columns:
+        if isinstance(cells, Text) and separator in "".join(cells.values):
+            n_separators -= cells.map(lambda cell: cell.count(separator), int).sum()
+        if blank.any():
+            blank &= is_empty(cells)
+    if len(blank) != n_rows or n_separators != n_rows * (n_cells - 1) or blank.any():
+        return None
+    if not all(is_empty(cells).all() for cells in columns[width:]):
+        return None
+    lines = header.line + 1 + np.arange(max(n_rows, n_breaks), dtype=np.uint32)
+    return table.source(columns[:width], lines[:n_rows], lines[n_rows:])

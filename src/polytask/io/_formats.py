@@ -1,73 +1,127 @@
-"""Which reader a file needs."""
+"""Opening each file with the reader of its format."""
 
 import errno
 import os
 import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
 from polytask._errors import InputError
-from polytask._files import file_title as file_title
-from polytask._files import is_parquet as is_parquet
-from polytask._files import uncompressed
+from polytask._files import is_parquet, uncompressed
 from polytask.io._arff import read_arff
-from polytask.io._bytes import decode, read_bytes
-from polytask.io._delimited import read_delimited, text_lines
+from polytask.io._bytes import open_bytes, open_text, rewound
+from polytask.io._delimited import read_delimited
 from polytask.io._excel import read_excel
 from polytask.io._libsvm import read_libsvm
 from polytask.io._mat import read_mat
-from polytask.io._parquet import read_parquet
-from polytask.io._source import Options, Source
+from polytask.io._parquet import frame_source, read_parquet
+from polytask.io._source import ROW_NAMES, Options, Source
+from polytask.io._table import transposed
 
-_LIBSVM_ROW = re.compile(r"[-+.0-9]*+(?:, ?[0-9]++)*+(?:\s*+[0-9]++:[-+.0-9eE]++)++")
+Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Paths = Files | Mapping[str, Any]
+
+_LIBSVM_ROW = re.compile(
+    r"[-+.0-9]*+(?:, ?[0-9]++)*+(?:\s++qid:[0-9]++)?(?:\s*+[0-9]++:[-+.0-9eE]++)++\s*+(?:#.*)?"
+)
 
 
-def read_source(path: Path, options: Options) -> Source:
-    if not path.exists():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+def open_sources(paths: Paths, options: Options, transpose: Files | None) -> list[Source]:
+    if not (files := [*paths] if isinstance(paths, Mapping) else as_paths(paths)):
+        raise InputError("There is no file to read.")
+    turned = {path.resolve(): path for path in as_paths(transpose or [])}
+    for stray in turned.keys() - {Path(file).resolve() for file in files}:
+        raise InputError(f"`transpose` names {turned[stray]}, which is not among the files.")
+    sources = []
+    for file in files:
+        with named_errors(file):
+            if isinstance(paths, Mapping):
+                source = frame_source(paths[str(file)])
+            elif turned and Path(file).resolve() in turned:
+                source = _read_transposed(Path(file), options)
+            else:
+                source = _read(Path(file), options)
+            if not len(source.lines) or not source.names:
+                raise InputError("There are no rows of data.")
+        source.file = str(file)
+        source.notices = [f"{file}: {notice}" for notice in source.notices]
+        if source.matrix is not None and np.isinf(source.matrix.data).any():
+            entry = np.isinf(source.matrix.data).argmax()
+            row = np.searchsorted(source.matrix.indptr, entry, side="right") - 1
+            raise InputError(f"{source.where(int(row))}: a value is infinite.")
+        if source.numbered and not (options.stack or options.id or options.prefix):
+            options = replace(options, numbers=options.numbers[len(source.names) :])
+        sources.append(source)
+    return sources
+
+
+def as_paths(files: Files) -> list[Path]:
+    return [Path(files)] if isinstance(files, str | os.PathLike) else [*map(Path, files)]
+
+
+@contextmanager
+def named_errors(file: Path | str) -> Iterator[None]:
     try:
-        source = _read(path, options)
-        if not len(source.lines) or not source.names:
-            raise InputError("There are no rows of data.")
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
-    source.file = str(path)
-    source.notices = [f"{path}: {notice}" for notice in source.notices]
-    if source.matrix is not None and np.isinf(source.matrix.data).any():
-        entry = np.isinf(source.matrix.data).argmax()
-        row = np.searchsorted(source.matrix.indptr, entry, side="right") - 1
-        raise InputError(f"{source.where(int(row))}: a value is infinite.")
-    return source
+        yield
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{file}: The text cannot be decoded ({error}). Name its encoding with `encoding`."
+        ) from error
 
 
 def _read(path: Path, options: Options) -> Source:
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     if is_parquet(path):
         return read_parquet(path)
-    content, suffix = read_bytes(path), uncompressed(path).suffix.lower()
-    if suffix == ".mat":
-        return read_mat(content, options)
-    if suffix in (".xlsx", ".xlsm"):
-        return read_excel(content, options)
-    if suffix in (".xls", ".ods") or b"\0\0\0" in content[:1024]:
-        raise InputError("This format is not read. Save the data as .xlsx or .csv.")
-    text = decode(content, options.encoding)
-    del content
-    if suffix not in (".csv", ".tsv", ".arff", ".svm", ".libsvm"):
-        suffix = _suffix_by_content(text)
-    if suffix == ".arff":
-        return read_arff(text, path, options)
-    if suffix in (".svm", ".libsvm"):
-        return read_libsvm(text, options)
-    return read_delimited(text, options)
+    suffix = uncompressed(path).suffix.lower()
+    with open_bytes(path) as stream:
+        if suffix == ".mat":
+            return read_mat(stream, options)
+        if suffix in (".xlsx", ".xlsm"):
+            return read_excel(stream, options)
+        text = open_text(stream, options.encoding)
+        if suffix in (".xls", ".ods") or "\0\0\0" in text.read(1024):
+            raise InputError("This format is not read. Save the data as .xlsx or .csv.")
+        if suffix not in (".csv", ".tsv", ".arff", ".svm", ".libsvm"):
+            suffix = _suffix_by_content(rewound(text))
+        if suffix == ".arff":
+            source = read_arff(rewound(text), path, options)
+        elif suffix in (".svm", ".libsvm"):
+            source = read_libsvm(rewound(text), options)
+        else:
+            source = read_delimited(text, options)
+        if not options.encoding and not text.encoding.startswith("utf"):
+            source.notices.append(f"It is read as {text.encoding}. If it is not, give `encoding`.")
+        return source
 
 
-def _suffix_by_content(text: str) -> str:
+def _read_transposed(path: Path, options: Options) -> Source:
+    """The user's names are those of its rows, and say nothing until it is turned."""
+    plain = Options(
+        header=options.header is not False,
+        sheet=options.sheet,
+        decimal=options.decimal,
+        encoding=options.encoding,
+    )
+    source = transposed(_read(path, plain))
+    if options.spelt_columns([name for name in source.names if name != ROW_NAMES]):
+        return transposed(_read(path, replace(plain, all_text=True)))
+    return source
+
+
+def _suffix_by_content(text: IO[str]) -> str:
     """For names such as .txt and .data, which say nothing."""
-    lines = (line.strip() for line in text_lines(text))
-    first = list(islice((line for line in lines if line and line[0] not in "%#"), 2))
+    first = list(islice((line for line in map(str.strip, text) if line and line[0] not in "%#"), 2))
     if first and first[0].lower().startswith("@relation"):
         return ".arff"
-    has_header = first and re.search("[A-DF-Za-df-z]", first[0])
+    has_header = first and re.search("[A-DF-Za-df-z]", re.sub("qid:|#.*", "", first[0]))
     return ".svm" if not has_header and any(map(_LIBSVM_ROW.fullmatch, first)) else ".csv"

@@ -3,25 +3,26 @@
 import io
 import re
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
 
 from polytask._errors import InputError
+from polytask._parameters import counted
+from polytask._text import as_text
 from polytask._typing import Array
-from polytask.io._delimited import text_lines
+from polytask.io._cells import Cells
 from polytask.io._limits import check_shape
-from polytask.io._source import Options, Source, as_text
+from polytask.io._source import Options, Source
 
 SINGLE_TARGET = "label"
 _COUNTS = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})\s+([0-9]{1,18})")  # Rows, features, labels.
-_LABEL_GAP = re.compile(r",\s+(?=[^\s:]+(?:\s|$))")
+_LABEL_GAP = re.compile(r",[ \t]+(?=[^\s:]+(?:\s|$))")
 
 
-def read_libsvm(text: str, options: Options) -> Source:
-    stripped = enumerate((line.strip() for line in text_lines(text)), start=1)
+def read_libsvm(text: IO[str], options: Options) -> Source:
+    stripped = enumerate(map(str.strip, text), start=1)
     rows = {number: line for number, line in stripped if not line.startswith("#")}
     first = next((number for number, line in rows.items() if line), None)
     if first is None:
@@ -47,13 +48,15 @@ def read_libsvm(text: str, options: Options) -> Source:
         absent_is_zero=True,
     )
     source.targets = list(source.columns)
+    if " qid:" in next(iter(filled.values()), ""):
+        source.notices.append("Its query ids (qid) are not used.")
     if counts and n_rows != len(filled):
         if not len(filled) < n_rows <= len(rows):
             raise InputError(f"Line {first} promises {n_rows} rows, but there are {len(filled)}.")
         return _with_empty_rows(source, np.array(list(rows)[:n_rows]))
     last = max(filled, default=0)
     if skipped := sum(not line for number, line in rows.items() if first < number < last):
-        source.notices.append(f"skipped {skipped} blank lines between the rows.")
+        source.notices.append(f"Skipped {counted(skipped, 'blank line')} between the rows.")
     return source
 
 
@@ -79,6 +82,8 @@ def _parse(rows: dict[int, str]) -> tuple[Any, list[tuple[float, ...]]]:
 
 
 def _load(text: str) -> tuple[Any, list[tuple[float, ...]]]:
+    from sklearn.datasets import load_svmlight_file  # Slow to import.
+
     stream = io.BytesIO(_LABEL_GAP.sub(",", text).encode())
     matrix, labels = load_svmlight_file(stream, multilabel=True, zero_based=True)
     return sparse.csr_array(matrix), labels
@@ -86,7 +91,7 @@ def _load(text: str) -> tuple[Any, list[tuple[float, ...]]]:
 
 def _label_columns(
     labels: list[tuple[float, ...]], n_declared: int, options: Options
-) -> dict[str, Array]:
+) -> dict[str, Cells]:
     """One target where every row has one label, else one 0/1 column a label."""
     values = np.fromiter(chain.from_iterable(labels), dtype=float)
     sizes = np.array([len(row) for row in labels], dtype=np.intp)

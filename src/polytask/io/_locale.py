@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-
-import numpy as np
+from collections.abc import Iterable
+from functools import partial
 
 from polytask._errors import InputError
-from polytask._typing import Array
-from polytask.io._names import NUMBER
-from polytask.io._source import TEXT, Source, is_text
+from polytask._text import NUMBER
+from polytask.io._cells import Text
+from polytask.io._header import Header
+from polytask.io._source import Options, Source
 
 
 def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -19,51 +20,61 @@ def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
-_CLEAR_LEAD = 100
 _RESPELL = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+_CLEAR_LEAD = 100
 
 
-def respell_numbers(source: Source, names: list[str], decimal: str | None) -> None:
-    """Respell these columns of `source`. One decimal mark holds for a whole file."""
-    columns = {name: source.columns[name] for name in names if is_text(source.columns[name])}
-    # Most files have plain numbers throughout, and need no look at single cells.
-    unusual = {name: cells for name, cells in columns.items() if not _is_plain(cells)}
-    has_commas = any(
-        "," in cell and any(spelling.fullmatch(cell) for spelling in _SPELLINGS.values())
-        for cells in unusual.values()
-        for cell in map(_ascii, set(cells.tolist()))
+def mark_in_sample(header: Header, separator: str, options: Options) -> str | None:
+    """The decimal mark that a table's first rows show, if they show one."""
+    measured = options.measured_columns(header.names)
+    rows = (zip(header.names, cells, strict=False) for _, cells in header.sample)
+    return _vote(
+        (cell.strip() for row in rows for name, cell in row if name in measured), separator
+    )[0]
+
+
+def respell_numbers(source: Source, names: list[str]) -> None:
+    """Respell those of these columns that are still text. One decimal mark holds for a file."""
+    columns = {n: cells for n in names if isinstance(cells := source.columns[n], Text)}
+    # Typed cells have a point, and other spellings of text among them are not guessed.
+    decimal = source.separator and (source.decimal or _mark_in(source, columns))
+    for name, cells in columns.items():
+        for value in cells.values if decimal == "," else ():
+            if "." in value and NUMBER.fullmatch(value) and not _SPELLINGS[","].fullmatch(value):
+                raise InputError(
+                    f"{source.where(cells.first_row(value))}: {name!r} has {value!r}, with a "
+                    "decimal point, but other numbers have a decimal comma. Use one mark."
+                )
+        source.columns[name] = cells.respelt(partial(_respelt, decimal=decimal))
+
+
+def _mark_in(source: Source, columns: dict[str, Text]) -> str:
+    mark, doubtful = _vote(
+        (v for cells in columns.values() for v in cells.values), source.separator
     )
-    if source.separator is None:
-        decimal = None  # Typed cells have a point, and other spellings of text are not guessed.
-    elif decimal is None:
-        decimal = _decimal_mark(source, columns) if has_commas or source.separator == ";" else "."
-    for name, cells in (columns if decimal == "," else unusual).items():
-        spelt = {cell: _respelt(cell, decimal) for cell in set(cells.tolist())}
-        if decimal == "," and (
-            strays := [c for c in spelt if "." in c and spelt[c] == c and NUMBER.fullmatch(c)]
-        ):
-            row = int(np.argmax(cells == strays[0]))
-            raise InputError(
-                f"{source.where(row)}: {name!r} has {strays[0]!r}, with a decimal point, but other "
-                "numbers have a decimal comma. Use one mark throughout."
-            )
-        source.columns[name] = np.array([spelt[cell] for cell in cells.tolist()], dtype=TEXT)
+    if mark is None and doubtful:
+        name = next(name for name, cells in columns.items() if doubtful in cells.values)
+        raise InputError(
+            f"{source.where(columns[name].first_row(doubtful))}: {name!r} has {doubtful!r}, whose "
+            'mark could be for decimals or for thousands. Give `decimal="."` or `decimal=","`.'
+        )
+    return mark or "."
 
 
-def plain_numbers(cells: Array) -> Array | None:
-    """The cells as floats, empty ones as NaN, if all are plainly spelt."""
-    if (np.strings.find(cells, "_") >= 0).any():  # Python would read 2024_01 as a number.
-        return None
-    empty = cells == ""
-    try:
-        with np.errstate(over="ignore"):
-            return (np.where(empty, "nan", cells) if empty.any() else cells).astype(float)
-    except ValueError:
-        return None
-
-
-def _is_plain(cells: Array) -> bool:
-    return plain_numbers(cells) is not None
+def _vote(cells: Iterable[str], separator: str | None) -> tuple[str | None, str]:
+    """The usual mark of the numbers that can be read in one way only, and one that cannot."""
+    lead, doubtful = 0, ""
+    for cell in (cell for cell in cells if "," in cell or "." in cell):
+        point, comma = (bool(_SPELLINGS[mark].fullmatch(_ascii(cell))) for mark in ".,")
+        lead += point - comma
+        if abs(lead) == _CLEAR_LEAD:
+            break
+        if point and comma and (not doubtful or ("," in cell and "," not in doubtful)):
+            doubtful = cell
+    if lead:
+        return "." if lead > 0 else ",", doubtful
+    # Only with semicolons is 1.234 likely to be a thousand.
+    return "." if "." in doubtful and separator != ";" else None, doubtful
 
 
 def _ascii(cell: str) -> str:
@@ -77,25 +88,3 @@ def _respelt(cell: str, decimal: str | None) -> str:
     if decimal is None:
         return plain if NUMBER.fullmatch(plain) else cell
     return plain.translate(_RESPELL[decimal]) if _SPELLINGS[decimal].fullmatch(plain) else cell
-
-
-def _decimal_mark(source: Source, columns: dict[str, Array]) -> str:
-    """The usual mark among numbers that can be read in one way only, such as 0,5 or 12.25."""
-    doubtful, lead = None, 0
-    for name, cells in columns.items():
-        for row, cell in enumerate(map(_ascii, cells.tolist())):
-            if "," in cell or "." in cell:
-                point, comma = (bool(_SPELLINGS[mark].fullmatch(cell)) for mark in ".,")
-                lead += point - comma
-                if abs(lead) == _CLEAR_LEAD:
-                    return "." if lead > 0 else ","
-                if point and comma and doubtful is None:
-                    doubtful = f"{source.where(row)}: {name!r} has {cell!r}"
-    if lead:
-        return "." if lead > 0 else ","
-    if doubtful is not None:
-        raise InputError(
-            f"{doubtful}, whose mark could be for decimals or for thousands. "
-            "Name the decimal mark with --decimal . or --decimal ,"
-        )
-    return "."

@@ -1,17 +1,18 @@
 """MATLAB files: which variables are the features and the labels, and the table that they make."""
 
 import re
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
 
 from polytask._errors import InputError
 from polytask._parameters import listed
+from polytask._text import Names
+from polytask.io._cells import text_of
 from polytask.io._limits import check_shape
 from polytask.io._mat_cells import Arrangement, arrange, is_cell, is_matrix
 from polytask.io._mat_file import load_variables
-from polytask.io._names import Names
 from polytask.io._source import Options, Source
 
 TASK_COLUMN = "task"
@@ -27,10 +28,10 @@ _SHORT_PARTS = {"tr": "train", "te": "test", "ts": "test"}
 _MAX_GUESSED = 50  # Among more variables, only conventional names are tried.
 
 
-def read_mat(content: bytes, options: Options) -> Source:
+def read_mat(stream: IO[bytes], options: Options) -> Source:
     stored = {
         name: value
-        for name, value in load_variables(content).items()
+        for name, value in load_variables(stream.read()).items()
         if is_matrix(value) or is_cell(value)
     }
     shapes = [
@@ -41,10 +42,10 @@ def read_mat(content: bytes, options: Options) -> Source:
     try:
         variables, features, named_target = _of_one_part(stored, options)
         features, target, arrangement = _choose(variables, features, named_target, options)
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{error} {inventory}") from None
     source = _source(arrangement, features, target)
-    source.inventory = inventory
+    source.hint = inventory
     source.variables = {
         "features": tuple(features),
         "target": (target,) if target else (),
@@ -76,7 +77,7 @@ def _of_one_part(
         raise InputError(f"The options mix the parts {listed(sorted(map(str, chosen)))}.")
     unmarked = named[0] and all(name in marks and not marks[name][0] for name in named[0])
     if not chosen and len(parts) > 1 and not unmarked:
-        raise InputError(f"There are several parts: choose one of {listed(parts)} with --part.")
+        raise InputError(f"There are several parts: choose one of {listed(parts)} with `part`.")
     if not chosen <= set(parts):
         raise InputError(f"There is no part {options.part!r}.")
     variables = {name: stored[name] for name, (part, _) in marks.items() if part is None}
@@ -92,11 +93,11 @@ def _choose(
 ) -> tuple[list[str], str | None, Arrangement]:
     """The one pair of features and labels whose shapes agree; conventional names come first."""
     index = Names(variables)
-    features = index.select(features, "--features", "variable")
+    features = index.select(features, "`features`", "variable")
     # The target may be in another file, or absent from the data given for prediction.
     target = [name for pattern in target for name in index.match(pattern)]
     if len(target) > 1:
-        raise InputError("--target must name one variable.")
+        raise InputError("`target` must name one variable.")
     everything = list(variables) if len(variables) <= _MAX_GUESSED else []
     usual_x = [name for name in variables if _FEATURE_NAMES.fullmatch(name)]
     usual_y = [name for name in variables if _TARGET_NAMES.fullmatch(name)]
@@ -115,10 +116,10 @@ def _choose(
     if not found and len(x_choices) == len(y_choices) == 1:
         raise InputError(
             f"The shapes in {listed([*x_choices[0], *filter(None, y_choices)])} do not agree on "
-            "the rows. Name other variables with --features and --target."
+            "the rows. Name other variables with `features` and `target`."
         )
     raise InputError(
-        "It is not plain which variables to use: name them with --features and --target."
+        "It is not plain which variables to use: name them with `features` and `target`."
     )
 
 
@@ -163,5 +164,6 @@ def _source(arrangement: Arrangement, features: list[str], target: str | None) -
         check_shape(sum(sizes), width, dense=True)
         parts = [y.toarray() if sparse.issparse(y) else y for y in arrangement.labels]
         source.targets = [target] if width == 1 else [f"{target}_{t + 1}" for t in range(width)]
-        source.columns |= zip(source.targets, np.concatenate(parts).T, strict=True)
+        columns = [text_of(y) if y.dtype == object else y for y in np.concatenate(parts).T]
+        source.columns |= zip(source.targets, columns, strict=True)
     return source

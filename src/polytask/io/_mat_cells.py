@@ -8,7 +8,6 @@ from scipy import sparse
 
 from polytask._errors import InputError
 from polytask._typing import Array
-from polytask.io._source import TEXT
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,7 @@ def _label_list(target: Any) -> list[Any] | None:
     if all(map(is_matrix, entries)):
         return entries
     if all(isinstance(e, np.ndarray) and e.dtype.kind == "U" and e.size <= 1 for e in entries):
-        return [np.array([["".join(entry.flat).strip()] for entry in entries], dtype=TEXT)]
+        return [np.array([["".join(entry.flat).strip()] for entry in entries], dtype=object)]
     return None
 
 
@@ -80,7 +79,7 @@ def _holds_tasks(matrices: list[Any], labels: list[Any] | None, cells: str | Non
         return False  # Views, each with a copy of the labels.
     raise InputError(
         "The cells all have one shape, so they could be views or tasks. "
-        "Say which with --cells views or --cells tasks."
+        'Give `cells="views"` or `cells="tasks"`.'
     )
 
 

@@ -13,8 +13,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from polytask._files import replacing
 from polytask._typing import Array
-from polytask.io._bytes import replacing
 from polytask.io._classes import name_of
 from polytask.io._tree import ARRAY_KINDS, from_tree, to_tree
 

@@ -1,33 +1,21 @@
-"""Files to a `Dataset`: for the first time, or again as a model's training files were."""
+"""Training files as a `Dataset`, or as a Dask frame."""
 
-import codecs
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from scipy import sparse
 
 from polytask._errors import InputError
-from polytask._parameters import check_choice, listed
-from polytask.io._assemble import FileDataset, assemble, combine
-from polytask.io._combine import spell_alike
-from polytask.io._formats import read_source
-from polytask.io._layout import (
-    Layout,
-    add_prefixes,
-    assign_roles,
-    find_views,
-    require_one_home,
-    titles_of,
-)
-from polytask.io._names import Names
-from polytask.io._parquet import frame_source
-from polytask.io._source import Options, Source
-
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, Any]
-Columns = str | Sequence[str] | None
+from polytask._files import import_extra
+from polytask._text import Names
+from polytask.io._assemble import FileDataset, assemble
+from polytask.io._combine import combine, spell_alike
+from polytask.io._formats import Files, Paths, as_paths, named_errors, open_sources
+from polytask.io._layout import assign_roles, name_row_names
+from polytask.io._parquet import lazy_frame
+from polytask.io._source import Columns, Options, patterns
 
 
 def read(
@@ -49,6 +37,8 @@ def read(
     labels: str | os.PathLike[str] | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    transpose: Files | None = None,
+    header: bool | None = None,
 ) -> FileDataset:
     """Read CSV, TSV, xlsx, Parquet, ARFF, LIBSVM or MATLAB files, gzipped or not.
 
@@ -57,8 +47,9 @@ def read(
 
     Parameters
     ----------
-    paths : path or list of paths
-        Several files are views of the same rows, joined on `id` or else by position.
+    paths : path, list of paths, or dict from name to frame
+        Several files are views of the same rows, joined on `id` or else by position. A pandas
+        frame is read as a Parquet file of that name would be.
     target : columns, optional
         What to predict; in a .mat file, a variable. By default what the format marks as labels.
     task : str, optional
@@ -70,13 +61,15 @@ def read(
     group : str, optional
         The column whose equal values keep rows on one side of every split.
     categorical : columns, optional
-        Columns to take as text exactly as spelt, even if they look like numbers.
+        Columns to take as text exactly as spelt, even if they look like numbers, ids or dates.
+        In them, NA is a category.
     stack : bool
         The files hold further rows, not further columns.
     prefix : bool
         Name each feature `file__column`.
-    features : str or list of str, optional
-        The variables of a .mat file that hold the features.
+    features : columns, optional
+        The features; in a .mat file, the variables that hold them. By default every column that
+        has no other role.
     cells : {"views", "tasks"}, optional
         What the cells of a .mat file are, where their shapes do not tell.
     part : str, optional
@@ -89,15 +82,25 @@ def read(
         The decimal mark of delimited text, where its numbers do not tell.
     encoding : str, optional
         Of text that is not UTF-8, UTF-16 or Windows-1252.
+    transpose : path or list of paths, optional
+        Those of the files that have their samples in columns and their features in rows.
+    header : bool, optional
+        Whether a table's first row holds names. If not, the columns are named "1", "2" and so on.
+        By default it does, unless it looks like the rows below it.
 
     Returns
     -------
-    Dataset
+    FileDataset
         `X` is a pandas frame, or a CSR array for sparse files; `y` is a series, a frame or None.
-        It also has `feature_names` and `notices`.
+        `notices` says what was assumed.
+
+    Raises
+    ------
+    InputError
+        If a file is faulty, or allows two readings of which neither is likely enough.
     """
     if views is not None and not isinstance(views, Mapping):
-        raise InputError(f"views must be a dict from view name to columns; got {views!r}.")
+        raise InputError(f"`views` must be a dict from view name to columns; got {views!r}.")
     options = Options(
         target=patterns(target),
         task=patterns(task),
@@ -115,166 +118,40 @@ def read(
         labels=None if labels is None else os.fspath(labels),
         decimal=decimal,
         encoding=encoding,
+        header=header,
     )
-    return read_sources(open_sources(paths, options), options)
-
-
-def read_like(
-    paths: Paths,
-    layout: Layout,
-    *,
-    with_targets: bool = False,
-    target: str | None = None,
-    stack: bool = False,
-    features: Columns = None,
-    cells: str | None = None,
-    part: str | None = None,
-    sheet: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-) -> FileDataset:
-    """Read new files as the training files were read."""
-    if target is not None:
-        if len(layout.targets) > 1:
-            raise InputError("`target` is for a model with one target.")
-        text = (*layout.categorical, *[target] * (layout.targets[0] in layout.categorical))
-        layout = replace(layout, targets=(target,), categorical=text)
-    options = options_for(
-        layout,
-        stack=stack,
-        features=patterns(features),
-        cells=cells,
-        part=part,
-        sheet=sheet,
-        decimal=decimal,
-        encoding=encoding,
-    )
-    return read_sources_as(open_sources(paths, options), layout, options, with_targets=with_targets)
-
-
-def patterns(columns: Columns) -> tuple[str, ...]:
-    if columns is None:
-        return ()
-    return (columns,) if isinstance(columns, str) else tuple(map(str, columns))
-
-
-def open_sources(paths: Paths, options: Options) -> list[Source]:
-    if options.cells is not None:
-        check_choice("cells", options.cells, ("views", "tasks"))
-    if options.decimal is not None:
-        check_choice("decimal", options.decimal, (".", ","))
-    try:
-        codecs.lookup(options.encoding or "utf-8")
-    except LookupError:
-        raise InputError(f"There is no encoding named {options.encoding!r}.") from None
-    if isinstance(paths, Mapping):
-        return [replace(frame_source(frame), file=name) for name, frame in paths.items()]
-    files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
-    if not files:
-        raise InputError("There is no file to read.")
-    return [read_source(file, options) for file in files]
-
-
-def read_sources(sources: list[Source], options: Options) -> FileDataset:
+    sources = open_sources(paths, options, transpose)
     notices = [notice for source in sources for notice in source.notices]
-    if options.stack:
-        spell_alike(sources[1:], sources[0].names)
-    elif len(sources) > 1:
-        roles = (*options.target, *options.task, *options.id, *options.group, *options.drop)
-        for position, source in enumerate(sources):
-            index = Names(source.names)
-            spell_alike(sources[position + 1 :], [n for p in roles for n in index.match(p)])
-    layout, unused = assign_roles(sources, options)
-    others = unused.union(layout.non_features)
-    for source in sources:
+    name_row_names(sources, options.id, notices)
+    roles = (*options.target, *options.task, *options.id, *options.group, *options.drop)
+    for position, source in enumerate(sources[: 1 if stack else -1]):
         index = Names(source.names)
-        source.categorical.update(n for p in options.categorical for n in index.match(p))
-    prefixes = titles_of(sources) if options.prefix and not options.stack else []
-    everything = Names(name for source in sources for name in source.names)
-    text = everything.select(options.categorical, "--categorical")
-    if prefixes:
-        add_prefixes(sources, prefixes, others)
-    features = [*dict.fromkeys(n for s in sources for n in s.names if n not in others)]
-    if not features:
-        raise InputError("No column is left as a feature.")
-    if not options.stack:
-        require_one_home(sources, set(features))
-    text = [name for name in text if not prefixes or name in others]
-    choices = {"decimal": options.decimal} | next((s.variables for s in sources if s.variables), {})
-    layout = replace(
-        layout,
-        features=tuple(features),
-        categorical=(*text, *(name for source in sources for name in source.categorical)),
-        unused=tuple(sorted(others.difference(layout.targets))),
-        prefixes=tuple(prefixes),
-        open_ended=all(source.absent_is_zero for source in sources),
-        choices=choices,
-    )
-    sources = combine(sources, layout, options, unused)
-    views: Any = find_views(sources, features, options)
-    data = assemble(sources, layout, notices, fitted=False)
-    if views is not None and sparse.issparse(data.X):
-        place = {name: j for j, name in enumerate(features)}
-        views = {view: [place[name] for name in names] for view, names in views.items()}
-    return replace(data, views=views)
+        shared = source.names if stack else [name for p in roles for name in index.match(p)]
+        spell_alike(sources[position + 1 :], shared)
+    layout = assign_roles(sources, options, notices)
+    sources = combine(sources, layout, stack, notices)
+    vouched = set(layout.features if options.features else ())
+    data = assemble(sources, layout, notices, fitted=False, vouched=vouched)
+    place = {n: j if sparse.issparse(data.X) else n for j, n in enumerate(layout.features)}
+    by_view = {view: [place[name] for name in names] for view, names in layout.views.items()}
+    return replace(data, views=by_view or None)
 
 
-def options_for(layout: Layout, **given: Any) -> Options:
-    """The options that read new files for a model, with any that the user gives on top."""
-    features = (
-        [name.partition("__")[2] for name in layout.features]
-        if layout.prefixes
-        else layout.features
-    )
-    choices: dict[str, Any] = {"target": layout.targets, **layout.choices}
-    choices |= {name: value for name, value in given.items() if value}
-    return Options(**choices, expected=(*features, *layout.non_features))
+def read_lazily(paths: Files) -> Any:
+    """Open Parquet data as a Dask frame, with the columns and the rows that `read` would find.
 
+    Parameters
+    ----------
+    paths : path or list of paths
+        Parquet files or folders, each of which holds further rows.
 
-def read_sources_as(
-    sources: list[Source], layout: Layout, options: Options, *, with_targets: bool
-) -> FileDataset:
-    """The model's columns, found by name. Other columns are not looked at."""
-    layout = replace(layout, group=None, targets=layout.targets if with_targets else ())
-    spell_alike(sources, [*layout.non_features])
-    if layout.prefixes and set(layout.features).isdisjoint(sources[0].names):
-        add_prefixes(sources, _prefixes(sources, layout), set(layout.non_features))
-    spell_alike(sources, [*layout.features, *layout.non_features])
-    held = {name for source in sources for name in source.names}
-    if (len(sources) == 1 or options.stack) and not held.issuperset(layout.ids):
-        layout = replace(layout, ids=tuple(name for name in layout.ids if name in held))
-    wanted = {*layout.features, *layout.non_features}
-    if not (layout.open_ended and all(source.absent_is_zero for source in sources)):
-        _require_columns(sources, layout, held)
-    if not options.stack:
-        require_one_home(sources, set(layout.features))
-    notices = [notice for source in sources for notice in source.notices]
-    sources = combine(sources, layout, options, held - wanted)
-    return assemble(sources, layout, notices, fitted=True)
-
-
-def _prefixes(sources: list[Source], layout: Layout) -> list[str]:
-    """Files named as in training may come in any order, and others in the training order."""
-    titles = titles_of(sources)
-    if set(titles) <= set(layout.prefixes):
-        return titles
-    if len(titles) > len(layout.prefixes):
-        raise InputError(f"The model reads one file for each of {listed(layout.prefixes)}.")
-    free = iter(prefix for prefix in layout.prefixes if prefix not in titles)
-    return [title if title in layout.prefixes else next(free) for title in titles]
-
-
-def _require_columns(sources: list[Source], layout: Layout, held: set[str]) -> None:
-    files = ", ".join(source.file for source in sources)
-    for role, names in (
-        ("feature", layout.features),
-        ("task column", [layout.task] if layout.task else []),
-        ("target", layout.targets),
-    ):
-        if absent := [name for name in names if name not in held]:
-            raise InputError(f"{files}: the model's {role} {listed(absent)} is missing.")
-    known = {*layout.features, *layout.unused, layout.task}
-    for source in sources:
-        # A matrix has no names of its own, so further columns mean that it is another matrix.
-        if source.variables and not known.union(source.targets).issuperset(source.names):
-            raise InputError(f"{source.file} has more features than the training data had.")
+    Returns
+    -------
+    dask.dataframe.DataFrame
+    """
+    dask_frames = import_extra("dask.dataframe", "dask")
+    frames = []
+    for path in as_paths(paths):
+        with named_errors(path):
+            frames.append(lazy_frame(path))
+    return dask_frames.concat(frames)

@@ -1,163 +1,112 @@
 """A column's cells, read as numbers, categories, labels or ids."""
 
 import re
-from collections import Counter
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 
 from polytask._errors import InputError
 from polytask._parameters import listed
+from polytask._text import NUMBER, number_key, tidy
 from polytask._typing import Array
-from polytask.io._grid import UNNAMED
-from polytask.io._locale import plain_numbers
-from polytask.io._names import NUMBER, folded, number_key, tidy
-from polytask.io._source import TEXT, Source, as_text, is_text
+from polytask.io._cells import BLANKS, MISSING, MISSING_WORDS, Cells, Text, text_of
+from polytask.io._source import Source
 
-MAX_CATEGORIES = 1000
-MISSING = frozenset(
-    ["", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
-)
+_FLOAT = re.compile(rf"{NUMBER.pattern}|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _BOOLEANS = {"false": False, "true": True}
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}(?:[ T].*)?|\d{{1,2}}:\d\d(?::\d\d)?"
-    rf"|\d{{1,2}}[-. ]+{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d{{1,2}},? \d{{4}}",
-    re.IGNORECASE,
-)
-_DECORATED_NUMBER = re.compile(r"[($€£<>]? ?-?\d[\d.,]*(?: ?[%)€-]| \D{1,12})?")
-_ID_NAME = re.compile(rf"(?i:(?:.*[ _.-])?id|index|{UNNAMED}\d+|unnamed: \d+)|.*[a-z]I[dD]")
-_TOTALS = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
 
 
-def feature(source: Source, name: str, notices: list[str]) -> Array:
-    """Floats with NaN, or text with None, whichever the cells are."""
-    values = _typed(source, name, "--categorical or --drop")
-    if values.dtype.kind == "f":
-        _check_numeric_id(values, source, name, notices)
-    elif isinstance(next(value for value in values if value is not None), bool):
-        return np.array(values, dtype=float)
-    else:
-        _check_categories(values, source, name)
-    return values
+def holds_words(cells: Cells, *, is_target: bool) -> bool:
+    """Whether it is a column of categories, and not one of numbers with a slip in it."""
+    if not isinstance(cells, Text) or _is_boolean(cells):
+        return False
+    known = {value: count for value, count in cells.counts.items() if value not in MISSING}
+    words = [count for value, count in known.items() if not NUMBER.fullmatch(value)]
+    if not words or len(known) - len(words) > 10:
+        return False
+    # Among codes such as 0, 1, 2 and 3+, the word recurs. In a target it may mean "unknown".
+    return 2 * sum(words) > sum(known.values()) or (min(words) >= 3 and not is_target)
 
 
-def target(source: Source, name: str, categorical: bool) -> Array:
-    values = categories(source, name) if categorical else _typed(source, name, "--categorical")
-    if values.dtype.kind == "f":
-        whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
-        return values.astype(np.int64) if whole else values
-    return values.astype(bool) if all(isinstance(value, bool) for value in values) else values
+def _is_boolean(cells: Cells) -> bool:
+    if not isinstance(cells, Text) or len(cells.values) > 50:
+        return False
+    known = {value.lower() for value in cells.values if value not in MISSING}
+    return bool(known) and known <= _BOOLEANS.keys()
 
 
-def numbers(source: Source, name: str) -> Array:
-    """A column that a model knows to be numeric."""
-    values = _typed(source, name, None)
-    return np.array(values, dtype=float)
-
-
-def categories(source: Source, name: str) -> Array:
-    cells = as_text(source.column(name)).tolist()
-    spelt = {cell: None if cell in MISSING else tidy(cell) for cell in set(cells)}
-    return np.array([spelt[cell] for cell in cells], dtype=object)
-
-
-def identifiers(source: Source, name: str, role: str) -> Array:
-    """Whole numbers if all are, and otherwise text. Numeric ids compare as numbers."""
-    cells = as_text(source.column(name)).tolist()
-    distinct = set(cells)
-    numeric = all(NUMBER.fullmatch(cell) for cell in distinct - MISSING)
-    # Among words, NA may well be a region.
-    if absent := distinct & (MISSING if numeric else {"", "?"}):
-        row = next(row for row, cell in enumerate(cells) if cell in absent)
-        raise InputError(f"{source.where(row)}: the {role} column {name!r} has no value.")
-    spelt: dict[str, Any] = {cell: (number_key if numeric else tidy)(cell) for cell in distinct}
-    if numeric and all("." not in key and len(key) < 19 for key in spelt.values()):
-        return np.array([int(spelt[cell]) for cell in cells], dtype=np.int64)
-    return np.array([spelt[cell] for cell in cells], dtype=object)
-
-
-def require_one_spelling(values: Array, source: Source, name: str) -> None:
-    """'Male' and 'male' are a slip, but 'Aa' and 'aa' are genotypes: the user must say."""
-    if values.dtype != object:
-        return
-    counts = Counter(value for value in values.tolist() if isinstance(value, str))
-    usual: dict[str, str] = {}
-    for value, _ in counts.most_common():
-        if usual.setdefault(key := folded(value).rstrip("."), value) != value:
+def numbers(source: Source, name: str, advice: str = "") -> Array:
+    """Floats, with NaN for what is missing."""
+    cells = source.columns[name]
+    if isinstance(cells, Text) and _is_boolean(cells):
+        return cells.map(lambda value: _BOOLEANS.get(value.lower(), np.nan), float)
+    if isinstance(cells, Text):
+        for word in (v for v in cells.values if v not in MISSING and not _FLOAT.fullmatch(v)):
             raise InputError(
-                f"{source.where(int(np.argmax(values == value)))}: {name!r} has {value!r}, and "
-                f"elsewhere {usual[key]!r}. Spell them alike or, if they differ in meaning, name "
-                "the column with --categorical."
+                f"{source.where(cells.first_row(word))}: {name!r} is a column of numbers, but has "
+                f"{word[:60]!r}.{advice}"
             )
+        cells = cells.map(lambda value: np.nan if value in MISSING else float(value), float)
+    if np.isinf(cells).any():
+        raise InputError(f"{source.where(int(np.isinf(cells).argmax()))}: {name!r} is infinite.")
+    return cells.astype(float, copy=False)
 
 
-def refuse_totals(source: Source) -> None:
-    for cells in filter(is_text, source.columns.values()):
-        if len(cells) > 3 and _TOTALS.fullmatch(cells[-1]) and (cells == cells[-1]).sum() == 1:
-            raise InputError(
-                f"{source.where(-1)}: {cells[-1]!r} marks a row of totals, not of data. Delete it."
-            )
+def numeric_target(source: Source, name: str, advice: str) -> Array:
+    """Booleans and whole numbers keep their kind."""
+    values = numbers(source, name, advice)
+    known = ~np.isnan(values)
+    if _is_boolean(source.columns[name]):
+        return values == 1 if known.all() else np.where(known, values == 1, None)
+    whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
+    return values.astype(np.int64) if whole else values
 
 
-def _typed(source: Source, name: str, remedy: str | None) -> Array:
-    """Floats, or objects: booleans or text. Without a `remedy`, text is an error."""
-    cells = source.column(name)
-    values = plain_numbers(cells) if is_text(cells) else cells.astype(float)
-    if values is None:
-        listing = cells.tolist()
-        known = Counter(cell for cell in listing if cell not in MISSING)
-        if known and all(cell.lower() in _BOOLEANS for cell in known):
-            return np.array([_BOOLEANS.get(cell.lower()) for cell in listing], dtype=object)
-        words = {cell for cell in known if not NUMBER.fullmatch(cell)}
-        n_words = sum(known[word] for word in words)
-        if words and remedy and 2 * n_words > known.total() and len(known) - len(words) <= 10:
-            values = categories(source, name)
-            require_one_spelling(values, source, name)
-            return values
-        if words:
-            row = next(row for row, cell in enumerate(listing) if cell in words)
-            advice = (
-                f" Correct or empty the cell, or name the column with {remedy}." if remedy else ""
-            )
-            raise InputError(
-                f"{source.where(row)}: {name!r} is a column of numbers, but has "
-                f"{listing[row][:60]!r}.{advice}"
-            )
-        values = plain_numbers(np.array(["" if c in MISSING else c for c in listing], dtype=TEXT))
-        assert values is not None
-    if np.isinf(values).any():
-        raise InputError(f"{source.where(int(np.isinf(values).argmax()))}: {name!r} is infinite.")
-    return values
-
-
-def _check_categories(values: Array, source: Source, name: str) -> None:
-    counts = Counter(value for value in values.tolist() if value is not None)
-    about = f"{source.file}: {name!r} ({listed(counts, 3)})"
-    if 2 * sum(_DATE.fullmatch(value) is not None for value in counts) > len(counts):
-        raise InputError(f"{about} holds dates or times. Name it with --id or --drop.")
-    if len(counts) > 5 and all(map(_DECORATED_NUMBER.fullmatch, counts)):
-        raise InputError(
-            f"{about} holds numbers written as text, with units, signs or separators. Leave plain "
-            "numbers in it, or name it with --categorical or --drop."
-        )
-    all_differ = len(counts) == counts.total() >= (3 if _ID_NAME.fullmatch(name) else 6)
-    if all_differ or len(counts) > min(max(20, counts.total() / 2), MAX_CATEGORIES):
-        raise InputError(
-            f"{about} has too many distinct values for categories, and looks like ids. "
-            "Name it with --id or --drop."
-        )
-
-
-def _check_numeric_id(values: Array, source: Source, name: str, notices: list[str]) -> None:
-    if not _ID_NAME.fullmatch(name) or not (values == np.round(values)).all():
-        return
-    if len(np.unique(values)) == len(values) > 2:
-        raise InputError(
-            f"{source.file}: {name!r} looks like ids. Name it with --id or --drop or, if it is "
-            "a feature, rename it."
-        )
-    if len(np.unique(values)) > 2:
+def categories(source: Source, name: str, literal: bool, notices: list[str]) -> Text:
+    """With "" for what is missing. NA is a category if `literal`, or if the format declares it."""
+    cells = text_of(source.columns[name])
+    if name in source.categorical:
+        return cells.respelt(tidy)
+    if words := [value for value in cells.values if value in MISSING_WORDS]:
         notices.append(
-            f"{name!r} is used as a number; if it is an id, see --group, --id and --drop."
+            f"In {name!r}, {listed(words)} is read as a category. To mark a missing value, leave "
+            "the cell empty."
+            if literal
+            else f"In {name!r}, {listed(words)} is read as a missing value. If it is a category, "
+            "name the column with `categorical`."
         )
+    missing = BLANKS if literal else MISSING
+    return cells.respelt(lambda value: "" if value in missing else tidy(value))
+
+
+def is_numeric(values: Collection[str]) -> bool:
+    return all(NUMBER.fullmatch(value) or value in MISSING for value in values)
+
+
+def require_ids(source: Source, name: str, role: str, literal: bool = False) -> Text:
+    cells = text_of(source.columns[name])
+    # Among words, NA may well be a region.
+    missing = MISSING if is_numeric(cells.values) and not literal else {"", "?"}
+    for value in (value for value in cells.values if value in missing):
+        raise InputError(
+            f"{source.where(cells.first_row(value))}: the {role} column {name!r} has no value."
+        )
+    return cells.respelt(tidy)
+
+
+def identifiers(cells: Text, name: str, notices: list[str] | None) -> Array:
+    """Whole numbers if all are, and otherwise text.
+
+    Two spellings of a number, such as 1.1 and 1.10, stay apart if there are `notices` to say so.
+    """
+    if not all(map(NUMBER.fullmatch, cells.values)):
+        return cells.map()
+    keys = {value: number_key(value) for value in cells.values}
+    first: dict[str, str] = {}
+    for value, key in keys.items():
+        if notices is not None and first.setdefault(key, value) != value:
+            notices.append(f"In {name!r}, {first[key]!r} and {value!r} are read as different ids.")
+            return cells.map()
+    if all("." not in key and len(key) < 19 for key in keys.values()):
+        return cells.map(lambda value: int(keys[value]), np.int64)
+    return cells.map(lambda value: value if "." in keys[value] else keys[value])

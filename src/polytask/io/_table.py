@@ -1,0 +1,128 @@
+"""The cells below a header, parsed by pandas, and tables that have their samples in columns."""
+
+import csv
+import warnings
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from polytask._errors import InputError
+from polytask._parameters import counted
+from polytask._text import tidy
+from polytask._typing import Array
+from polytask.io._bytes import rewound
+from polytask.io._cells import MISSING, Cells, Text, is_empty, text_of
+from polytask.io._header import Header, Row, has_content, is_number
+from polytask.io._limits import check_shape
+from polytask.io._source import ROW_NAMES, UNNAMED, Options, Source, require_distinct
+
+_NO_MARK = "\x01"  # With this decimal mark, a number that has a point or a comma stays text.
+# Older versions round the last digits unless told not to, and newer ones warn if told.
+_EXACT = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    header: Header
+    options: Options
+    decimal: str | None  # None if the first rows do not show the mark.
+
+    def from_rows(self, rows: Iterable[Row], unit: str = "Line") -> Source:
+        """Check each row, and copy it to a plain file for pandas."""
+        width, lines, blank_lines = len(self.header.names), array("I"), array("I")
+        with TemporaryFile("w+", encoding="utf-8", newline="") as copy:
+            writer = csv.writer(copy, delimiter="\t")
+            for line, cells in (row for row in rows if row[0] > self.header.line):
+                if not has_content(cells):
+                    blank_lines.append(line)
+                    continue
+                if len(cells) < width or has_content(cells[width:]):
+                    raise InputError(
+                        f"{unit} {line} has {counted(len(cells), 'cell')}, but the table has "
+                        f"{counted(width, 'column')}. Look for a missing name or cell, a stray "
+                        "separator, or a note below the table."
+                    )
+                lines.append(line)
+                check_shape(len(lines), width, dense=True)
+                writer.writerow(cells[:width])
+            if not lines:
+                raise InputError("There are no rows of data.")
+            columns = self.parse(copy, 0, "\t", (len(lines), width))
+        return self.source(columns, np.asarray(lines), np.asarray(blank_lines))
+
+    def parse(
+        self, text: IO[str], skip: int, separator: str, shape: tuple[int, int]
+    ) -> list[Cells]:
+        """Numbers where a column holds nothing else, and otherwise the cells as they are spelt."""
+        (n_rows, width), names = shape, self.header.names
+
+        def parse(**choices: Any) -> dict[int, Array]:
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                frame = pd.read_csv(
+                    rewound(text, skip),
+                    sep=separator,
+                    decimal=_NO_MARK if self.decimal in (None, separator) else self.decimal,
+                    names=range(width),
+                    nrows=n_rows,
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                    keep_default_na=False,
+                    **_EXACT,
+                    **choices,
+                )
+            return {j: column.to_numpy() for j, column in frame.items()}
+
+        spelt = self.options.spelt_columns(names)
+        is_text = {j for j, name in enumerate(names) if self.options.all_text or name in spelt}
+        blanks = {"", "NA"}
+        for _, cells in self.header.sample:
+            for j, cell in enumerate(map(str.strip, cells[:width])):
+                if cell in MISSING:
+                    blanks.add(cell)
+                elif not is_number(cell):
+                    is_text.add(j)
+        # Text keeps its NA, which may be a category.
+        missing = {j: blanks for j in range(width) if j not in is_text} if is_text else blanks
+        columns = parse(dtype=dict.fromkeys(is_text, object) or None, na_values=missing)
+        if mixed := [j for j in columns if j not in is_text and columns[j].dtype.kind not in "iuf"]:
+            columns |= parse(dtype=object, na_filter=False, usecols=mixed)
+        return [text_of(c) if (c := columns.pop(j)).dtype == object else c for j in range(width)]
+
+    def source(self, columns: list[Cells], lines: Array, blank_lines: Array) -> Source:
+        require_distinct(self.header.names)
+        return Source(
+            columns={
+                name: cells.respelt(str.strip) if isinstance(cells, Text) else cells
+                for name, cells in zip(self.header.names, columns, strict=True)
+                if not (name.startswith(UNNAMED) and is_empty(cells).all())
+            },
+            lines=lines,
+            blank_lines=blank_lines if len(columns) == 1 else None,
+            decimal=self.decimal,
+            numbered=self.header.numbered,
+            notices=[*self.header.notices],
+            hint=" ".join(self.header.notices),
+        )
+
+
+def transposed(source: Source) -> Source:
+    """The first column names the features, and the header becomes the row names."""
+    if source.matrix is not None or source.targets or len(source.columns) < 2:
+        raise InputError("`transpose` is for a table whose first column names its rows.")
+    (_, first), *samples = source.columns.items()
+    names = [tidy(name) or f"{UNNAMED}{j + 2}" for j, name in enumerate(text_of(first).map())]
+    require_distinct(names)
+    check_shape(len(samples), len(names), dense=True)
+    columns: dict[str, Cells] = {} if source.numbered else {ROW_NAMES: text_of(dict(samples))}
+    if any(isinstance(cells, Text) for _, cells in samples):
+        grid = np.column_stack([text_of(cells).map() for _, cells in samples])
+        columns |= zip(names, map(text_of, grid), strict=True)
+    else:
+        columns |= zip(names, np.column_stack([cells for _, cells in samples]), strict=True)
+    lines = np.arange(2, len(samples) + 2)
+    return replace(source, columns=columns, lines=lines, unit="column", blank_lines=None)

@@ -1,0 +1,99 @@
+"""Files that allow two readings: which is taken, that it is told, and how the user overrules it."""
+
+import numpy as np
+import pytest
+from support.files import delimited, write
+
+from polytask import InputError
+from polytask.io import read
+
+VALUES = np.random.default_rng(0).uniform(1, 9, (12, 3)).round(2)
+
+
+@pytest.fixture
+def table(tmp_path):
+    return lambda content: write(tmp_path / "a.csv", content)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "  "])
+def test_a_first_row_like_the_others_is_data(table, separator):
+    rows = [[1 + i % 3, *row] for i, row in enumerate(VALUES.tolist())]
+    path = table(delimited(rows).replace(",", separator))
+    for header in (None, False):
+        data = read(path, target="4", task="1", header=header)
+        assert data.feature_names == ("2", "3")
+        np.testing.assert_array_equal(data.y, VALUES[:, 2])
+        assert any("`header=True`" in notice for notice in data.notices) == (header is None)
+    assert len(read(path, header=True).X) == 11
+
+
+def test_classes_in_words_and_blanks_without_a_header(table):
+    rows = [[*row, "uv"[i % 2]] for i, row in enumerate(VALUES.tolist())]
+    rows[0][1] = ""
+    assert read(table(rows), target="4").y.tolist() == ["u", "v"] * 6
+
+
+@pytest.mark.parametrize("names", [["0", "1", "2"], ["1", "2", "3"], ["400.5", "402.1", "950"]])
+def test_numbers_unlike_the_values_are_a_header(table, names):
+    data = read(table([names, *VALUES.tolist()]))
+    assert data.feature_names == tuple(names)
+    assert "`header=False`" in data.notices[0]
+
+
+def test_a_name_that_is_not_found_points_to_the_header(table):
+    rows = [[f"p{i}", *row] for i, row in enumerate(VALUES.tolist())]
+    with pytest.raises(InputError, match="`header=False`"):
+        read(table(rows), target="4")
+
+
+def test_a_skipped_title_is_told(table):
+    data = read(table([["Trial 7"], [], ["a", "b", "y"], *VALUES.tolist()]))
+    assert "above line 3" in data.notices[0]
+
+
+def test_na_is_a_category_only_in_a_column_named_so(table):
+    path = table("region,y\nEU,1\nNA,2\n,3\nEU,4\n")
+    guessed, told = read(path, target="y"), read(path, target="y", categorical="region")
+    assert guessed.X["region"].fillna("-").tolist() == ["EU", "-", "-", "EU"]
+    assert "'NA' is read as a missing value" in guessed.notices[0]
+    assert told.X["region"].fillna("-").tolist() == ["EU", "NA", "-", "EU"]
+
+
+def test_two_spellings_of_a_task_are_told(table):
+    data = read(table("t,x\n1.1,1\n1.10,2\n"), task="t")
+    assert data.notices == ("In 't', '1.1' and '1.10' are read as different ids.",)
+
+
+@pytest.mark.parametrize("numbers", [range(1, 13), range(40, 28, -1), [*range(6, 12), *range(6)]])
+def test_row_numbers_under_any_name_are_told(table, numbers):
+    path = table([["n", "x", "y"], *zip(numbers, VALUES[:, 0], VALUES[:, 1], strict=True)])
+    assert "'n' looks like ids or row numbers" in read(path, target="y").notices[0]
+    assert read(path, target="y", features="n").notices == ()
+    assert read(path, target="y", features="n").feature_names == ("n",)
+
+
+def test_row_names_are_ids_unless_given_another_role(table):
+    path = table([["", "x", "y"], *zip(range(1, 13), VALUES[:, 0], VALUES[:, 1], strict=True)])
+    data = read(path, target="y")
+    assert (data.feature_names, data.ids.iloc[:, 0].tolist()) == (("x",), [*range(1, 13)])
+    assert read(path, target="unnamed column 1").y.tolist() == [*range(1, 13)]
+
+
+@pytest.mark.parametrize(("word", "total"), [("Total", np.sum), ("Average", np.mean)])
+def test_a_last_row_is_refused_as_totals_only_if_it_adds_up(table, word, total):
+    rows = [["health", "a", "b", "y"]] + [["Good", *row] for row in VALUES.tolist()]
+    data = read(table([*rows, [word, 1, 2, 3]]), target="y")
+    assert (len(data.y), "is read as data" in data.notices[0]) == (13, True)
+    path = table([*rows, [word, *total(VALUES, axis=0).round(1)]])
+    with pytest.raises(InputError, match=r"line 14.*totals.*`categorical`"):
+        read(path, target="y")
+    assert len(read(path, target="y", categorical="health").y) == 13
+
+
+def test_a_few_codes_with_a_recurring_word_are_categories_but_not_in_a_target(table):
+    path = table([["children", "x"], *zip(["0", "1", "2", "3+"] * 3, VALUES[:, 0], strict=True)])
+    data = read(path)
+    assert data.X["children"].tolist() == ["0", "1", "2", "3+"] * 3
+    assert "'3+' among numbers" in data.notices[0]
+    with pytest.raises(InputError, match=r"has '3\+'.*`categorical`"):
+        read(path, target="children")
