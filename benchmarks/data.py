@@ -73,6 +73,14 @@ def nutrimouse(folder: Path) -> Dataset:
     return read(*paths, target="diet")
 
 
+def breast_tcga(folder: Path) -> Dataset:
+    """The training set, which has all three views."""
+    names = ("mrna", "mirna", "protein", "subtype")
+    return read(
+        *(folder / "multi-view/breast-tcga/train" / f"{n}.csv" for n in names), target="subtype"
+    )
+
+
 def fox(folder: Path) -> Dataset:
     """With the AGILE supplement's filter: terms in at least 1% of the rows."""
     return frequent_terms(read(folder / "fox" / "fox_text.mat"))

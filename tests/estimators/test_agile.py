@@ -1,4 +1,5 @@
 import warnings
+from functools import cache
 
 import cvxpy as cp
 import numpy as np
@@ -10,55 +11,166 @@ from sklearn.exceptions import ConvergenceWarning
 from support.cases import SETTINGS, make_case
 from support.judge import agreement_matrix, assert_certified, minimum, variables
 
-from polytask import AGILEClassifier, AGILERegressor
+from polytask import AGILEClassifier, AGILERegressor, Summary
 from polytask.datasets import make_multiview_multitask
 
 WIDTHS = [2, 3, 1]
 VIEWS = [slice(0, 2), slice(2, 5), slice(5, 6)]
 STRENGTHS = {"alpha": 2.0, "beta": 0.4, "gamma": 1.8, "views": WIDTHS}
 
-# The costs of the Gram and the kernel form that lead to each form.
-FORMS = {"gram": (1, 2), "kernel": (2, 1), "rows": (np.inf, np.inf)}
+
+@pytest.fixture(params=["moments", "rows", "iterative"])
+def form(request, monkeypatch):
+    """Each of the solver's ways to hold the data, whatever their size."""
+    name = request.param
+    monkeypatch.setattr(
+        "polytask._solvers.agile.data._prefers_moments", lambda *_: name == "moments"
+    )
+    monkeypatch.setattr(
+        "polytask._solvers.agile.splitting._fits_directly", lambda *_: name != "iterative"
+    )
+
+
+def layout(case, model):
+    """The covariates' positions among the features, and the views without them."""
+    free = [j - (model.task_column is not None) for j in model.covariates or []]
+    views = np.split(np.arange(sum(model.views)), np.cumsum(model.views)[:-1])
+    return free, [own for view in views if len(own := np.setdiff1d(view, free))]
 
 
 def objective(case, model, W, H, intercept):
-    total = 0 if np.isinf(model.alpha) else model.alpha * cp.sum(cp.norm(W, 2, axis=0))
+    """The covariates' columns of W hold V times their coefficients."""
+    views = layout(case, model)[1]
+    total = 0
+    if np.isfinite(model.alpha):
+        total = model.alpha * cp.sum(cp.norm(W[:, np.concatenate(views)], 2, axis=0))
+    all_X, all_y, all_weight = map(
+        np.concatenate, zip(*(t.labeled for t in case.tasks), strict=True)
+    )
     for t, task in enumerate(case.tasks):
         X, y, weight = task.labeled
-        total += weight @ cp.square(y - intercept[t] - X @ (W[t] + H[t]) / len(VIEWS)) / 2
-        # A triangular factor has the same trace norm, and keeps the cone small.
-        U = np.linalg.qr(agreement_matrix(task, model.agreement_rows, case.intercept), mode="r")
-        total += model.beta * cp.normNuc(cp.vstack([U[:, view] @ W[t, view] for view in VIEWS]))
+        X = np.vstack([X, np.average(all_X, axis=0, weights=all_weight)])
+        y, weight = (
+            np.r_[y, np.average(all_y, weights=all_weight)],
+            np.r_[weight, model.pool_intercepts],
+        )
+        total += weight @ cp.square(y - intercept[t] - X @ (W[t] + H[t]) / len(model.views)) / 2
+        U = agreement_matrix(task, model.agreement_rows, case.intercept)
+        # Coordinates in the span of the columns keep the trace norm, and make the cone small.
+        U = np.linalg.qr(U, mode="r")
+        total += model.beta * cp.normNuc(cp.vstack([U[:, view] @ W[t, view] for view in views]))
         if np.isfinite(model.gamma):
-            total += model.gamma * sum(cp.norm(H[t, view]) for view in VIEWS)
+            total += model.gamma * sum(cp.norm(H[t, view]) for view in views)
     return total
 
 
 def best_value(case, model):
+    model.set_params(**case.parameters)
     (W, intercept), (H, _) = variables(case), variables(case)
-    removed = [part == 0 for part, cost in ((W, model.alpha), (H, model.gamma)) if np.isinf(cost)]
-    return minimum(objective(case, model, W, H, intercept), removed)
+    rules = [part == 0 for part, cost in ((W, model.alpha), (H, model.gamma)) if np.isinf(cost)]
+    for j in layout(case, model)[0]:
+        rules += [H[:, j] == 0] + [W[1:, j] == W[0, j]] * (model.task_column is not None)
+    return minimum(objective(case, model, W, H, intercept), rules)
 
 
 def value_of(case, model):
-    W, H = (len(VIEWS) * part for part in (model.shared_coef_, model.outlier_coef_))
+    W, H = (len(model.views) * part for part in (model.shared_coef_, model.outlier_coef_))
     assert model.shared_coef_ + model.outlier_coef_ == pytest.approx(model.coef_)
     return objective(case, model, W, H, model.intercept_).value
 
 
-def judge(case, model):
-    assert_certified(case, model, best_value(case, model), lambda fitted: value_of(case, fitted))
+def judge(case, model, best=None):
+    best = best or best_value(case, model)
+    assert_certified(case, model, best, lambda fitted: value_of(case, fitted))
 
 
+@cache
+def best_for(setting, **options):
+    return best_value(make_case(*setting), AGILERegressor(**STRENGTHS, **options))
+
+
+@pytest.mark.usefixtures("form")
 @pytest.mark.parametrize("which", ["all", "unlabeled"])
 @pytest.mark.parametrize("setting", SETTINGS, ids=str)
-@pytest.mark.parametrize("form", FORMS)
-def test_every_form_matches_cvxpy(form, setting, which, monkeypatch):
-    monkeypatch.setattr("polytask._solvers.agile.choice._costs", lambda *_: FORMS[form])
+def test_every_form_matches_cvxpy(setting, which):
     case = make_case(*setting)
     if which == "unlabeled":
         case.X = sparse.csr_array(case.X)
-    judge(case, AGILERegressor(**STRENGTHS, agreement_rows=which))
+    model = AGILERegressor(**STRENGTHS, agreement_rows=which)
+    judge(case, model, best_for(setting, agreement_rows=which))
+
+
+# In the long layout, column 6 is a whole view.
+STUDIES = {
+    "wide": (("wide", True, False), {"covariates": (0, 3)}),
+    "wide with gaps": (("wide", False, True), {"covariates": (0, 3)}),
+    "long": (("long", True, True), {"covariates": (1, 6)}),
+    "long, pooled": (("long", True, True), {"pool_intercepts": 2.5}),
+    "long, all": (
+        ("long", True, True),
+        {"covariates": (1, 4), "pool_intercepts": 2.5, "unseen": "mean"},
+    ),
+}
+
+
+@pytest.mark.usefixtures("form")
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_options_for_studies_match_cvxpy(study, is_sparse):
+    setting, options = STUDIES[study]
+    case = make_case(*setting)
+    case.X = sparse.csr_array(case.X) if is_sparse else case.X
+    judge(case, AGILERegressor(**STRENGTHS, **options), best_for(setting, **options))
+
+
+@pytest.mark.parametrize("solver", ["auto", "paper"])
+@pytest.mark.parametrize("covariates", [[1, 2, 3], "all"], ids=str)
+def test_under_huge_strengths_covariates_get_their_least_squares_values(covariates, solver):
+    case = make_case("long")
+    case.X[:, 3] = 1 - case.X[:, 2]  # Like the two levels of a category.
+    model = AGILERegressor(alpha=1e9, gamma=1e9, views=WIDTHS, covariates=covariates, solver=solver)
+    columns = case.X[:, 1 : 7 if covariates == "all" else 4]
+    design = np.c_[columns, np.eye(4)[case.X[:, 0].astype(int)]]
+    expected = design @ np.linalg.lstsq(design, case.y)[0]
+    assert case.fit(model).predict(case.X) == pytest.approx(expected)
+    assert model.converged_
+    assert not model.outliers_.any()
+
+
+def test_default_strengths_come_from_what_the_covariates_leave():
+    case, model = make_case(), AGILERegressor(views=WIDTHS, covariates=[0])
+    before = case.fit(model).alpha_, model.beta_, model.gamma_
+    case.y += 100 * case.X[:, [0]]
+    assert (case.fit(model).alpha_, model.beta_, model.gamma_) == pytest.approx(before)
+
+
+def test_nearly_equal_covariates_are_fitted_from_rows_and_refused_from_sums():
+    rng = np.random.default_rng(0)
+    start, wait, z = rng.uniform(0, 3e8, 200), rng.normal(5, 1, 200), rng.normal(size=200)
+    X, y = np.c_[start, start + wait, z], wait + z
+    model = AGILERegressor(covariates=[0, 1])
+    assert model.fit(X, y).coef_[0] == pytest.approx([-1, 1, 1], abs=0.05)
+    with pytest.raises(ValueError, match="'x0', 'x1' are too nearly dependent"):
+        model.fit_summary(Summary.from_data(X, y))
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_a_working_set_among_many_features_matches_cvxpy(layout, is_sparse):
+    case = make_case(layout, awkward=layout == "long", n=10, d=240, n_tasks=2)
+    model = AGILERegressor(alpha=5.0, beta=0.3, gamma=25.0, views=[30, 210])
+    case.X = sparse.csr_array(case.X) if is_sparse else case.X
+    judge(case, model)
+    assert 0 < case.fit(model).shared_features_.sum() < 30
+    assert model.outliers_.any()
+
+
+@pytest.mark.usefixtures("form")
+def test_a_warm_start_from_other_strengths_or_data_changes_no_result():
+    case, other = make_case(awkward=True), make_case(seed=1)
+    best = case.fit(AGILERegressor(**STRENGTHS, tol=1e-8)).objective_
+    model = other.fit(AGILERegressor(views=WIDTHS, beta=0.0, warm_start=True, tol=1e-8))
+    assert case.fit(model, **STRENGTHS).objective_ == pytest.approx(best)
 
 
 @pytest.mark.parametrize("setting", SETTINGS, ids=str)
@@ -111,7 +223,7 @@ def agreement_term(U, w):
 
     model = AGILERegressor(views=WIDTHS, fit_intercept=False)
     data = model._prepare(model._read(U, np.ones(len(U)), None)).work
-    terms = Objective(data, 1, 1, 1).checkpoint(w[None], 0 * w[None], 0).terms
+    terms = Objective(data, 1, 1, 1).terms(w[None], 0 * w[None], 0, data.predictions(w[None]))
     return terms["agreement"], np.array([U[:, view] @ w[view] for view in VIEWS])
 
 

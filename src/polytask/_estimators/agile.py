@@ -9,12 +9,15 @@ import numpy as np
 
 from polytask._data.problem import AGREEMENT_ROWS
 from polytask._data.training import TrainingData
-from polytask._estimators.base import Multiples, Prepared, Strengths, TaskEstimator
+from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
-from polytask._parameters import check_choice, check_number
-from polytask._solvers.agile.objective import AgileData, Objective
+from polytask._estimators.options import StudyOptions
+from polytask._estimators.protocol import Multiples, Prepared, Strengths
+from polytask._parameters import check_choice, check_number, listed
+from polytask._solvers.agile.data import AgileData
+from polytask._solvers.agile.objective import Objective
 from polytask._solvers.agile.paper import PaperAlgorithm
-from polytask._solvers.agile.splitting import AgileSplitting
+from polytask._solvers.agile.working_set import minimize
 from polytask._solvers.loop import Result, run
 from polytask._state import stored
 
@@ -23,7 +26,7 @@ from polytask._state import stored
     "alpha_", "beta_", "gamma_", "shared_coef_", "outlier_coef_", "shared_features_", "outliers_"
 )
 @dataclass(kw_only=True, eq=False, repr=False)
-class _AGILE(TaskEstimator):
+class _AGILE(StudyOptions):
     alpha: float | None = None
     beta: float | None = None
     gamma: float | None = None
@@ -48,18 +51,27 @@ class _AGILE(TaskEstimator):
         check_choice("solver", self.solver, ("auto", "paper"))
 
     def _precompute(self, data: TrainingData) -> AgileData:
-        views = list(data.views.values())
-        return AgileData(data.problem, views, self.agreement_rows, on_rows=self.solver == "paper")
+        views, on_rows = list(data.views.values()), self.solver == "paper"
+        work = AgileData(data.problem, views, self.agreement_rows, data.shifts, on_rows=on_rows)
+        if not work.covariates.are_blurred:
+            return work
+        if work.more_precise is None:
+            names = data.schema.columns.feature_names[data.covariates]
+            raise ValueError(
+                f"The covariates {listed(names)} are too nearly dependent to be fitted from sums "
+                "over the rows. Replace those that are nearly equal by one and their differences."
+            )
+        return work.more_precise
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
-        work: AgileData = prepared.work
-        n_tasks, n_views = len(work.linear), len(work.widths)
+        work: AgileData = prepared.unpooled.work
+        n_tasks, n_views = work.shape[0], len(work.views)
         alpha = self._strength("alpha", 0.01 * work.alpha_max or 1.0, multiples)
         # β and γ follow α towards their own maxima: γ further, so that H takes only what W
         # explains badly, and β less far, since it weighs on W beside α.
         reach = alpha / work.alpha_max if math.isfinite(alpha) and work.alpha_max else 0.005
         gamma = 2 * reach * work.gamma_max or 1.0
-        beta_max = math.sqrt(2 * work.constant / (n_tasks * n_views * (work.row_ratio or 1.0)))
+        beta_max = math.sqrt(2 * work.null_loss / (n_tasks * n_views * (work.row_ratio or 1.0)))
         beta = 0.3 * reach * beta_max
         return {
             "alpha": alpha,
@@ -68,14 +80,16 @@ class _AGILE(TaskEstimator):
         }
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        objective, settings = Objective(prepared.work, **strengths), self._settings()
+        scaled = {name: value * len(prepared.data.views) for name, value in strengths.items()}
+        objective, settings = Objective(prepared.work, **scaled), self._settings()
         if self.solver == "paper":
             return run(PaperAlgorithm(objective, self.rho, self.max_iter), settings, trace=True)
-        return run(AgileSplitting(objective, state), settings, start=objective.null_checkpoint())
+        return minimize(objective, settings, state)
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
         self.shared_coef_, self.outlier_coef_ = map(data.user_coef, result.solution.extras["parts"])
+        self.shared_coef_[:, data.covariates] = self.coef_[:, data.covariates]
         self.shared_features_ = self.shared_coef_.any(axis=0)
         self.outliers_ = np.column_stack(
             [self.outlier_coef_[:, view].any(axis=1) for view in data.views.values()]
@@ -87,51 +101,63 @@ class _AGILE(TaskEstimator):
         return super()._advice()
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class AGILEClassifier(TaskClassifier, _AGILE):
-    """Classifiers that share features across tasks and views, and tolerate outliers of both.
-
-    Minimises `AGILERegressor`'s objective with the classes coded as −1 and +1, and has its
-    parameters and attributes, with `class_weight`, `pos_label` and `threshold`.
-    """
-
-
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class AGILERegressor(TaskRegressor, _AGILE):
     """Regressions that share features across tasks and views, and tolerate outliers of both.
 
-    Minimises, over W and H (d x T) and the intercepts b, for V views::
+    With V views, task t has the coefficients (w_t + h_t) / V: a shared part, from a matrix W with
+    few non-zero rows, and an outlying part, from a matrix H with few non-zero blocks. It minimises,
+    over W and H (d x T) and the intercepts b::
 
         ½ Σ_t ‖y_t − b_t − X_t (w_t + h_t) / V‖²
           + alpha Σ_j ‖row j of W‖₂
           + beta  Σ_t ‖[U_t¹w_t¹ … U_tⱽw_tⱽ]‖_*
           + gamma Σ_t Σ_v ‖h_tᵛ‖₂
 
+    X_t holds the task's labelled rows, and U_t its `agreement_rows`. A superscript picks one
+    view's features, and ‖·‖_* is the sum of a matrix's singular values.
+
     Parameters
     ----------
     alpha : float > 0, optional
-        Selects the features that all tasks share; `inf` removes W.
+        The larger it is, the fewer features the tasks share; `inf` removes W. By default it is a
+        hundredth of the value at which none is left.
     beta : float >= 0, optional
-        Makes the views' predictions agree on the rows U_t.
+        The larger it is, the more the views' predictions must agree. The default follows `alpha`.
     gamma : float > 0, optional
-        Selects outlying task-view blocks; `inf` removes H. Strengths left at None are set from
-        the data.
-    views : list of widths, dict from view name to columns, "prefix" or None
+        The larger it is, the fewer pairs of a task and a view are outliers; `inf` removes H. The
+        default follows `alpha`.
     agreement_rows : {"all", "unlabeled"}, default="all"
-        Which of a task's rows make U_t. The paper uses the unlabelled ones.
+        The rows of a task on which the views should agree. The paper uses the unlabelled ones.
     solver : {"auto", "paper"}, default="auto"
-        "auto" certifies its optimum. "paper" is the paper's Algorithm 1, which may stop short.
+        "auto" proves its optimum. "paper" is the published algorithm, which may stop short.
     rho : float, default=0.5
-        The coupling of the paper's algorithm; "auto" ignores it.
+        The coupling constant of the published algorithm; "auto" ignores it.
 
     Attributes
     ----------
+    alpha_, beta_, gamma_ : float
+        The values used.
     shared_coef_, outlier_coef_ : arrays of shape (T, d)
-        Wᵀ / V and Hᵀ / V, which sum to `coef_`.
+        Wᵀ / V and Hᵀ / V, which sum to `coef_`. Covariates count as shared.
     shared_features_ : boolean array of shape (d,)
+        The features that are not zero in `shared_coef_`.
     outliers_ : boolean array of shape (T, V)
+        The pairs of a task and a view that are not zero in `outlier_coef_`.
 
-    Notes
-    -----
-    docs/estimators.md lists the parameters and attributes that all models share.
+    References
+    ----------
+    Sun, Nguyen and Mamitsuka (2019). Fast and robust multi-view multi-task learning via group
+    sparsity. IJCAI.
+    """
+
+
+@documented(like=AGILERegressor)
+@dataclass(kw_only=True, eq=False, repr=False)
+class AGILEClassifier(TaskClassifier, _AGILE):
+    """Classifiers that share features across tasks and views, and tolerate outliers of both.
+
+    It minimises `AGILERegressor`'s objective, with the classes coded as −1 and +1. Its scores are
+    not probabilities; a `MultiTaskSearchCV` over it has calibrated ones.
     """

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from polytask._estimators.base import Prepared, Strengths
 from polytask._estimators.coregularized import CoregularizedEstimator
+from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
-from polytask._solvers.coregularized import RidgeSolve
-from polytask._solvers.loop import Result, run
+from polytask._estimators.protocol import Prepared, Strengths
+from polytask._solvers.coregularized import minimize_with_ridge
+from polytask._solvers.loop import Result
 from polytask._state import stored
 
 
@@ -21,10 +22,11 @@ class _CoMVL(CoregularizedEstimator):
     }
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        solver = RidgeSolve(prepared.work.quadratic(strengths["gamma"]), strengths["beta"], state)
-        return run(solver, self._settings(), trace=True)  # A step costs far more than a check.
+        term = prepared.work.term(strengths["gamma"])
+        return minimize_with_ridge(term, strengths["beta"], self._settings(), state)
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class CoMVLClassifier(TaskClassifier, _CoMVL):
     """One least-squares classifier a view, asked to agree; the model is their mean.
@@ -34,27 +36,29 @@ class CoMVLClassifier(TaskClassifier, _CoMVL):
         Σ_t Σ_v ‖y_t − b_t^v − X_t^v w_t^v‖² / 2n_t
         + gamma Σ_t Σ_{v<v'} ‖U_t^v w_t^v − U_t^v' w_t^v'‖² / 2m_t  +  beta ‖W‖²
 
-    `coef_` is Wᵀ / V. Tasks share nothing.
+    Task t has n_t labelled rows X_t and m_t `agreement_rows` U_t, and a superscript picks one of
+    the V views' features. `coef_` is Wᵀ / V. Tasks share nothing.
 
     Parameters
     ----------
     beta : float > 0, optional
-        The ridge on all weights.
+        The ridge penalty on all weights. By default it is set from the data.
     gamma : float >= 0, optional
-        The cost of disagreement. Strengths left at None are set from the data.
-    views : list of widths, dict from name to columns, or "prefix", optional
+        The cost of disagreement between views; by default 0.1 / V.
     agreement_rows : {"all", "unlabeled"}, default="all"
-        Which of a task's rows are the m_t rows of U_t.
+        The rows of a task on which the views should agree.
 
-    Notes
-    -----
-    docs/estimators.md lists the parameters and attributes that all models share.
+    Attributes
+    ----------
+    beta_, gamma_ : float
+        The values used.
     """
 
 
+@documented(like=CoMVLClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class CoMVLRegressor(TaskRegressor, _CoMVL):
     """One ridge regression a view, asked to agree; the model is their mean.
 
-    The objective and parameters are those of `CoMVLClassifier`, with numbers for labels.
+    The objective is that of `CoMVLClassifier`, with numbers for labels.
     """

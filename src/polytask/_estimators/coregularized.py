@@ -5,8 +5,9 @@ from typing import Any
 
 from polytask._data.problem import AGREEMENT_ROWS
 from polytask._data.training import TrainingData
-from polytask._estimators.base import Multiples, Prepared, Strengths, TaskEstimator
-from polytask._estimators.subspace import ridge_anchor
+from polytask._estimators.base import TaskEstimator
+from polytask._estimators.penalized import ridge_anchor
+from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._parameters import check_choice, check_number
 from polytask._solvers.coregularized import Coregularized
 from polytask._solvers.loop import Result
@@ -26,7 +27,7 @@ class CoregularizedEstimator(TaskEstimator):
         check_choice("agreement_rows", self.agreement_rows, AGREEMENT_ROWS)
 
     def _precompute(self, data: TrainingData) -> Coregularized:
-        return Coregularized(data.problem, list(data.views.values()), self.agreement_rows)
+        return Coregularized(data, self.agreement_rows)
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         n_views = len(prepared.data.views)

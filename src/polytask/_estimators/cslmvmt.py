@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from polytask._estimators.base import Multiples, Prepared, Strengths
 from polytask._estimators.coregularized import CoregularizedEstimator
+from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
+from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._estimators.subspace import component_count
 from polytask._parameters import check_count, check_number
 from polytask._solvers.coregularized import ByView
@@ -44,10 +45,11 @@ class _CSLMVMT(CoregularizedEstimator):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         subspace = SharedSubspace(strengths["alpha"], strengths["beta"], strengths["n_components"])
-        quadratic = prepared.work.quadratic(strengths["gamma"])
-        return minimize(quadratic, ByView(subspace, prepared.work.views), self._settings(), state)
+        term = prepared.work.term(strengths["gamma"])
+        return minimize(term, ByView(subspace, prepared.work.views), self._settings(), state)
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class CSLMVMTClassifier(TaskClassifier, _CSLMVMT):
     """coMVL's agreeing views, with cASO's shared subspace in each view.
@@ -57,31 +59,34 @@ class CSLMVMTClassifier(TaskClassifier, _CSLMVMT):
         Σ_t Σ_v ‖y_t − b_t^v − X_t^v w_t^v‖² / 2n_t
         + gamma Σ_t Σ_{v<v'} ‖U_t^v w_t^v − U_t^v' w_t^v'‖² / 2m_t  +  Σ_v Ω(W^v)
 
-    where Ω is the penalty of `CASOClassifier`. `coef_` is Wᵀ / V, the mean of the views.
+    where Ω is the penalty of `CASOClassifier`. Task t has n_t labelled rows X_t and m_t
+    `agreement_rows` U_t, and a superscript picks one of the V views' features. `coef_` is Wᵀ / V,
+    the mean of the views.
 
     Parameters
     ----------
     alpha : float >= 0, optional
-        The cost of leaving a view's shared subspace; 0 gives coMVL.
+        The cost of leaving a view's shared subspace; 0 gives coMVL. The default follows `beta`.
     beta : float > 0, optional
-        The ridge on all weights.
+        The ridge penalty on all weights. By default it is set from the data.
     gamma : float >= 0, optional
-        The cost of disagreement.
+        The cost of disagreement between views; by default 0.1 / V.
     n_components : int, optional
-        The dimension of each subspace. Strengths left at None are set from the data.
-    views : list of widths, dict from name to columns, or "prefix", optional
+        The dimension of each subspace. By default it is set from the number of tasks.
     agreement_rows : {"all", "unlabeled"}, default="all"
-        Which of a task's rows are the m_t rows of U_t.
+        The rows of a task on which the views should agree.
 
-    Notes
-    -----
-    docs/estimators.md lists the parameters and attributes that all models share.
+    Attributes
+    ----------
+    alpha_, beta_, gamma_, n_components_ : float and int
+        The values used.
     """
 
 
+@documented(like=CSLMVMTClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class CSLMVMTRegressor(TaskRegressor, _CSLMVMT):
     """coMVL's agreeing regressions, with cASO's shared subspace in each view.
 
-    The objective and parameters are those of `CSLMVMTClassifier`, with numbers for labels.
+    The objective is that of `CSLMVMTClassifier`, with numbers for labels.
     """

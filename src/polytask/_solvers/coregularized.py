@@ -6,18 +6,25 @@ that of the views' mean prediction.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from polytask._data.problem import MAX_GRAM_ENTRIES, Problem, RowProblem
+from polytask._data.problem import MAX_GRAM_ENTRIES, RowProblem
 from polytask._data.rows import Rows
+from polytask._data.training import TrainingData
 from polytask._numerics.conjugate_gradient import conjugate_gradient
-from polytask._solvers.loop import Checkpoint, Solution
+from polytask._solvers import splitting
+from polytask._solvers.covariates import Covariates
+from polytask._solvers.data_term import DataTerm, DualPoint, checkpoint
+from polytask._solvers.least_squares import Factor, LeastSquares
+from polytask._solvers.loop import Checkpoint, Result, Settings, run
 from polytask._solvers.quadratic import GramQuadratic, Quadratic
+from polytask._solvers.rounding import Rounding
 from polytask._typing import Array
 from polytask.penalties._function import PenaltyFunction
+from polytask.penalties._subspace import SharedSubspace
 
 Columns = Array | slice
 
@@ -25,22 +32,27 @@ Columns = Array | slice
 class Coregularized:
     """The quadratic for any γ, from work that is done once."""
 
-    def __init__(self, problem: Problem, views: list[Array], agreement_rows: str) -> None:
-        self.views = [_as_slice(positions) for positions in views]
-        self._problem, self._which = problem, agreement_rows
+    def __init__(self, data: TrainingData, agreement_rows: str) -> None:
+        self.views = [_as_slice(positions) for positions in data.views.values()]
+        self._problem, self._shifts, self._which = data.problem, data.shifts, agreement_rows
+        self._no_covariates = Covariates(np.arange(0), data.schema.columns.feature_names)
         self._grams: dict[float, GramQuadratic] = {}
 
-    def quadratic(self, gamma: float) -> Quadratic:
+    def term(self, gamma: float) -> DataTerm:
         if len(self.views) == 1:
             gamma = 0.0
         if not self._problem.is_tall:
-            return _RowQuadratic(self._rows, gamma)
+            return _RowQuadratic(self._rows, gamma, self._shifts)
         # A search comes back to each γ, whose eigenvectors are most of the cost of a fit.
         if gamma not in self._grams:
             if sum(kept.hessian.size for kept in self._grams.values()) > MAX_GRAM_ENTRIES / 4:
                 self._grams.clear()
             self._grams[gamma] = self._from_moments(gamma)
-        return self._grams[gamma]
+        gram = self._grams[gamma]
+        # A Gram matrix's eigenvalues are all in error by a fixed part of the largest.
+        squares = gram.scales.squares
+        is_uneven = squares.max() > 1e7 * np.min(squares, where=squares > 0, initial=np.inf)
+        return (gram.more_precise() if is_uneven else None) or gram
 
     def _from_moments(self, gamma: float) -> GramQuadratic:
         moments, n_views = self._problem.moments, len(self.views)
@@ -49,7 +61,14 @@ class Coregularized:
             xx = xx + gamma * moments.weight[:, None, None] * self._disagreement
         weight = np.broadcast_to(moments.weight, len(xx))
         x_mean, yy = moments.x_mean / n_views, moments.yy * n_views
-        return GramQuadratic(replace(moments, weight=weight, x_mean=x_mean, xx=xx, yy=yy))
+        joint = replace(moments, weight=weight, x_mean=x_mean, xx=xx, yy=yy)
+        shifts, covariates = self._shifts, self._no_covariates
+
+        @cache
+        def precise() -> LeastSquares:
+            return LeastSquares(Factor.of_moments(joint, weight, shifts), covariates)
+
+        return GramQuadratic(joint, weight, shifts, precise)
 
     @cached_property
     def _same_view(self) -> Array:
@@ -70,28 +89,34 @@ class Coregularized:
         return _ViewRows(self._problem, self.views, self._which)
 
 
-class RidgeSolve:
-    """For the penalty β‖W‖² the quadratic's own step is the answer, so no splitting is needed."""
+def minimize_with_ridge(term: DataTerm, beta: float, settings: Settings, state: Any) -> Result:
+    """For the penalty β‖W‖²."""
+    ridge = SharedSubspace(0.0, beta, 1)
+    if not isinstance(term, Quadratic):
+        return splitting.minimize(term, ridge, settings, state)
+    # A step costs far more than a check.
+    return run(_RidgeSolve(term, ridge, state), settings, trace=True)
 
-    def __init__(self, quadratic: Quadratic, beta: float, state: Any) -> None:
-        self._quadratic, self._beta = quadratic, beta
+
+class _RidgeSolve:
+    """The quadratic's own step is the answer, so no splitting is needed."""
+
+    def __init__(self, quadratic: Quadratic, ridge: SharedSubspace, state: Any) -> None:
+        self._quadratic, self._ridge = quadratic, ridge
         self._zeros = np.zeros_like(quadratic.linear)
         warm = isinstance(state, np.ndarray) and state.shape == self._zeros.shape
         self._coef = state if warm and quadratic.linear.any() else self._zeros
 
     def step(self) -> None:
-        self._coef = self._quadratic.pull(self._zeros, 1 / (2 * self._beta), self._coef)
+        self._coef = self._quadratic.pull(self._zeros, 1 / (2 * self._ridge.beta), self._coef)
 
     def check(self) -> Checkpoint:
         quadratic, coef = self._quadratic, self._coef
-        slope = quadratic.linear - quadratic.product(coef)
-        terms = {
-            "loss": quadratic.value_given(coef, slope),
-            "penalty": self._beta * float(np.vdot(coef, coef)),
-        }
-        gap = float(np.sum((slope - 2 * self._beta * coef) ** 2)) / (4 * self._beta)
-        solution = Solution(coef, quadratic.intercept(coef))
-        return Checkpoint(solution, terms, sum(terms.values()) - gap)
+        dual = quadratic.dual(coef)
+        fit = quadratic.fit(coef, quadratic.value_given(coef, dual.slope))
+        assert quadratic.rounding is not None
+        dual = DualPoint(quadratic.rounding.widened(dual.slope, coef), dual.value)
+        return checkpoint(coef, fit, dual, self._ridge)
 
     def state(self) -> Array:
         return self._coef
@@ -128,12 +153,19 @@ class _ViewRows:
         weights = problem.row_weight[:, None] * (unknown | (which == "all"))
         self.agreement = Rows(design, weights, y, centered)
         self.views = [(columns, design.select_columns(columns)) for columns in views]
+        blank = np.zeros((1, 1))
+        self.rounding = Rounding.of_rows(self.labeled, blank, len(views))
+        # Each feature's mean square, before centring, on the labelled and the agreement rows.
+        self.squares = (
+            self.rounding.x_sizes**2,
+            Rounding.of_rows(self.agreement, blank, 1).x_sizes ** 2,
+        )
 
 
 class _RowQuadratic(Quadratic):
     """Never forms the Hessian: a product is a pass over the rows and back."""
 
-    def __init__(self, rows: _ViewRows, gamma: float) -> None:
+    def __init__(self, rows: _ViewRows, gamma: float, shifts: Array) -> None:
         self._labeled, self._agreement, self._views = rows.labeled, rows.agreement, rows.views
         self._gamma, labeled, n_views = gamma, rows.labeled, len(rows.views)
         self.linear = labeled.transposed_dot(labeled.target) / labeled.task_weight[:, None]
@@ -145,6 +177,8 @@ class _RowQuadratic(Quadratic):
         surplus = diagonal.shape[1] - int(labeled.design.sizes.mean())
         floor = np.partition(diagonal, surplus)[:, [surplus]] if surplus > 0 else 0.0
         self._diagonal = np.maximum(diagonal, floor)
+        sizes = np.sqrt(rows.squares[0] + gamma * n_views * rows.squares[1])
+        self.rounding = replace(rows.rounding, x_sizes=sizes, x_spreads=sizes, shifts=shifts)
 
     def product(self, coef: Array) -> Array:
         scores = [design.scores(coef[:, columns]) for columns, design in self._views]

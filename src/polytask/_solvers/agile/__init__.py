@@ -1,5 +1,10 @@
-"""AGILE's objective, the forms that its data can take, and its two solvers.
+"""AGILE's objective and its two solvers.
 
-Features are ordered so that each view is a slice. W and H are T x d; A(w), the views'
-predictions on the agreement rows, is T x V x m.
+W and H are T x d and already divided by V, so that they sum to the coefficients. A(w), the views'
+predictions on the agreement rows, is T x V x m. Tasks with like numbers of rows form a stack, and
+whatever has a row for an axis is a list with one array a stack.
+
+`stacks`, `data` and `objective` state the whole problem. `working_set` picks the features and views
+that may be non-zero, a `form` states the problem on those, and `splitting` solves it, with a linear
+solve from `direct` or `iterative`. `paper` is the published algorithm.
 """

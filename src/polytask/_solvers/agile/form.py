@@ -1,48 +1,79 @@
-"""What AGILE's solvers ask of the data of some tasks."""
+"""A stack's part of the problem on a working set."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from polytask._typing import Array
 
 
-class Rhos(NamedTuple):
-    """How strongly the quadratic step is tied to each of its three centres."""
+class WorkingSet(NamedTuple):
+    """Where W and H may be non-zero."""
 
-    shared: float
-    outlier: float
-    agreement: float
+    features: Array  # Of W, view after view.
+    runs: dict[int, slice]  # Each view's place among those features, if it takes part in A(w).
+    views: Array  # Of H.
 
 
-Copies = tuple[Array, Array, Array]
+class Operator(Protocol):
+    def dot(self, coef: Array) -> Array: ...
 
-# From centres (a, b, P), and a guess that an iterative solve may use, to the (w, h, A(w)) that
-# minimise loss(w + h) + ρ₁/2 ‖w − a‖² + ρ₂/2 ‖h − b‖² + ρ₃/2 ‖A(w) − P‖².
-Step = Callable[[Copies, Copies], Copies]
+    def transposed_dot(self, values: Array) -> Array: ...
 
 
 class Form(ABC):
-    """The loss is constant − ⟨linear, u⟩ + ½⟨u, product(u)⟩ in u = w + h."""
+    """The free entries of W and H lie side by side in one array, x.
 
-    tasks: Array | slice
-    linear: Array
-    constant: float
-    height: int  # m
+    Each belongs to a group, whose norm is penalised. The groups are numbered: first the working
+    set's features, then its views for each task in turn.
+    """
 
-    @abstractmethod
-    def product(self, coef: Array) -> Array: ...
-
-    @abstractmethod
-    def intercept(self, coef: Array) -> Array: ...
-
-    @abstractmethod
-    def predictions(self, shared: Array) -> Array:
-        """A(w)"""
+    design: Operator  # From x to the scores.
+    runs: dict[int, slice]  # Each view's entries of W.
+    agreement: list[Operator]  # From those to the view's predictions.
+    groups: Array  # Of x's shape.
+    target: Array
+    height: int  # Of the predictions.
+    # Whether the tasks share their linear systems, and so their ρ for H and for A(w).
+    shares_system = shares_agreement = False
 
     @abstractmethod
+    def entries(self, parts: Array) -> Array:
+        """x, from W and H."""
+
+    @abstractmethod
+    def write(self, entries: Array, parts: Array) -> None:
+        """Put x into W and H."""
+
+    def from_rows(self, values: Array) -> Array:
+        """T x V x m values on the agreement rows, in the coordinates of the predictions."""
+        return values
+
+    def to_rows(self, values: Array) -> Array:
+        return values
+
+    def predictions(self, entries: Array) -> Array:
+        result = np.empty((len(self.target), len(self.runs), self.height))
+        for i, run in enumerate(self.runs.values()):
+            result[:, i] = self.agreement[i].dot(entries[:, run])
+        return result
+
     def adjoint(self, predictions: Array) -> Array:
-        """A*(P)"""
+        result = np.zeros(self.groups.shape)
+        for i, run in enumerate(self.runs.values()):
+            result[:, run] = self.agreement[i].transposed_dot(predictions[:, i])
+        return result
 
-    @abstractmethod
-    def factorize(self, rhos: Rhos) -> Step: ...
+
+class Rho(NamedTuple):
+    """How strongly the linear solve is tied to its centre (c, P)."""
+
+    entries: Array  # Of x's shape.
+    agreement: Array  # T
+
+
+# From each stack's centre (c, P), to the x that minimises
+# loss(x) + Σ ρ (x − c)² / 2 + ρ ‖A(x) − P‖² / 2: each stack's x and A(x), and its residuals.
+Solve = Callable[[list[Array], list[Array]], tuple[list[Array], list[Array], list[Array]]]

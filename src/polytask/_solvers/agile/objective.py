@@ -1,177 +1,136 @@
-"""AGILE's objective: its terms, the prox of each penalty, and its lower bound."""
+"""AGILE's objective on all features: its terms, and a lower bound that allows for rounding."""
 
-import math
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
-from polytask._data.problem import Problem, RowProblem
 from polytask._numerics.batched import row_dots
 from polytask._numerics.spectrum import Spectrum, shrinkage
-from polytask._solvers.agile.choice import choose_forms
-from polytask._solvers.agile.form import Rhos, Step
-from polytask._solvers.data_term import DualPoint
+from polytask._solvers.agile.data import AgileData, cells
 from polytask._solvers.loop import Checkpoint, Solution
-from polytask._solvers.quadratic import SumOfSquares
 from polytask._typing import Array
+from polytask.penalties._norms import feature_lengths
 
 
-class AgileData(SumOfSquares):
-    """The loss in u = w + h and the map A, over all forms. Predictions are one array a form."""
+@dataclass(frozen=True, eq=False)
+class Dual:
+    """A residual r and matrices B, with the norms that the dual's constraints bound."""
 
-    def __init__(
-        self, problem: Problem, views: list[Array], which: str, *, on_rows: bool = False
-    ) -> None:
-        self.order = np.concatenate(views)
-        self.widths = np.array([len(view) for view in views])
-        self._bounds = np.concatenate([[0], np.cumsum(self.widths)])
-        slices = [slice(*pair) for pair in pairwise(self._bounds)]
-        self.forms = choose_forms(problem, self.order, slices, which, on_rows=on_rows)
-        self._shape = problem.shape
-        self.linear = self.gather([form.linear for form in self.forms])
-        self.constant = sum(form.constant for form in self.forms)
-        n_rows = float(problem.task_weight.mean())
-        # The mean diagonal of the loss's Hessian, and how many agreement rows a labelled one has.
-        self.curvature = n_rows * problem.spread / problem.shape[1] / len(views) ** 2 or 1.0
-        self.row_ratio = _agreement_weight(problem, which) / n_rows
-        self._factorized: tuple[Rhos, list[Step]] | None = None
-
-    def gather(self, pieces: list[Array]) -> Array:
-        """One array by task, from one a form."""
-        if len(pieces) == 1:
-            return pieces[0]
-        whole = np.empty((self._shape[0], *pieces[0].shape[1:]))
-        for form, piece in zip(self.forms, pieces, strict=True):
-            whole[form.tasks] = piece
-        return whole
-
-    def product(self, coef: Array) -> Array:
-        return self.gather([form.product(coef[form.tasks]) for form in self.forms])
-
-    def intercept(self, coef: Array) -> Array:
-        return self.gather([form.intercept(coef[form.tasks]) for form in self.forms])
-
-    def predictions(self, shared: Array) -> list[Array]:
-        return [form.predictions(shared[form.tasks]) for form in self.forms]
-
-    def adjoint(self, predictions: list[Array]) -> Array:
-        return self.gather(
-            [form.adjoint(p) for form, p in zip(self.forms, predictions, strict=True)]
-        )
-
-    def steps(self, rhos: Rhos) -> list[Step]:
-        """The last factorisation is kept, since a search's next fit starts with the same ρ."""
-        factorized = self._factorized
-        if factorized is None or factorized[0] != rhos:
-            self._factorized = factorized = None  # Free the old one first.
-            self._factorized = factorized = rhos, [form.factorize(rhos) for form in self.forms]
-        return factorized[1]
-
-    def block_norms(self, coef: Array) -> Array:
-        """T x V"""
-        return np.sqrt(np.add.reduceat(coef**2, self._bounds[:-1], axis=1))
-
-    @cached_property
-    def alpha_max(self) -> float:
-        return float(feature_norms(self.linear).max())
-
-    @cached_property
-    def gamma_max(self) -> float:
-        return float(self.block_norms(self.linear).max())
-
-
-def feature_norms(coef: Array) -> Array:
-    return np.sqrt(row_dots(coef.T, coef.T))
-
-
-def _agreement_weight(problem: Problem, which: str) -> float:
-    if isinstance(problem, RowProblem):
-        return float(problem.agreement(which).task_weight.mean())
-    return float(problem.agreement_moments(which).weight.mean())
+    residuals: list[Array]
+    multipliers: list[Array]  # B; an empty list stands for zero.
+    features: Array  # d: the norm of the feature's Xᵀr − A*(B), at most α
+    blocks: Array  # T x V: the norm of the block's Xᵀr, at most γ
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
+    """The strengths are V times the user's, since W and H are divided by V."""
+
     data: AgileData
     alpha: float
     beta: float
     gamma: float
 
-    def shrink_shared(self, shared: Array, step: float) -> Array:
-        return shared * shrinkage(feature_norms(shared), step * self.alpha)
-
-    def shrink_outlier(self, outlier: Array, step: float) -> Array:
-        factors = shrinkage(self.data.block_norms(outlier), step * self.gamma)
-        return outlier * np.repeat(factors, self.data.widths, axis=1)
-
-    def shrink_predictions(self, predictions: Array, step: float) -> Array:
-        if not (self.beta and predictions.size):
-            return predictions
-        spectrum = Spectrum(predictions)
-        return spectrum.rescaled(shrinkage(spectrum.values, step * self.beta))
-
     def terms(
         self, shared: Array, outlier: Array, loss: float, predictions: list[Array]
     ) -> dict[str, float]:
         def weighted(strength: float, norms: Array) -> float:
-            return (
-                strength * float(norms.sum()) if norms.any() else 0.0
-            )  # A strength may be infinite.
+            total = float(norms.sum())
+            return total and strength * total  # A strength may be infinite.
 
+        spectra = (Spectrum(p).precise_values() for p in predictions if p.size)
         return {
             "loss": loss,
-            "shared": weighted(self.alpha, feature_norms(shared)),
-            "agreement": sum(
-                (weighted(self.beta, Spectrum(p).precise_values()) for p in predictions if p.size),
-                0.0,
-            ),
+            "shared": weighted(self.alpha, feature_lengths(shared)),
+            "agreement": sum((weighted(self.beta, values) for values in spectra), 0.0),
             "outlier": weighted(self.gamma, self.data.block_norms(outlier)),
         }
 
-    def lower_bound(self, dual: DualPoint, multipliers: list[Array]) -> float:
-        """From a residual and matrices B, scaled together until they are feasible."""
-        slope, excess = dual.slope, 1.0
-        if self.beta and math.isfinite(self.alpha) and multipliers:
-            slope = slope - self.data.adjoint(multipliers)
-            largest = max((Spectrum(b).values.max() for b in multipliers if b.size), default=0.0)
-            excess = max(excess, largest / self.beta)
-        excess = max(
-            excess,
-            feature_norms(slope).max() / self.alpha,
-            self.data.block_norms(dual.slope).max() / self.gamma,
-        )
-        return dual.value(1 / float(excess))
-
-    def checkpoint(self, shared: Array, outlier: Array, lower_bound: float) -> Checkpoint:
-        loss, predictions = (
-            self.data.value(shared + outlier),
-            self.data.predictions(shared) if self.beta else [],
-        )
-        return Checkpoint(
-            self.solution(shared, outlier),
-            self.terms(shared, outlier, loss, predictions),
-            lower_bound,
-        )
-
-    def null_checkpoint(self) -> Checkpoint:
-        """Trying the zero model first gives exact zeros wherever it is optimal."""
-        data, zeros = self.data, np.zeros_like(self.data.linear)
-        multipliers = []
-        if self.beta and self.gamma >= data.gamma_max and self.alpha < data.alpha_max:
-            # β may hold back what α alone would let in: try the B that opposes it most.
-            for predictions in data.predictions(self.shrink_shared(data.linear, 1.0)):
-                multipliers.append(predictions - self.shrink_predictions(predictions, 1.0))
-        bound = self.lower_bound(data.dual(zeros), multipliers)
-        return Checkpoint(
-            self.solution(zeros, zeros), self.terms(zeros, zeros, data.constant, []), bound
-        )
-
-    def solution(self, shared: Array, outlier: Array) -> Solution:
-        """In the features' own order, and divided by V."""
+    def dual(self, residuals: list[Array], multipliers: list[Array]) -> Dual:
         data = self.data
-        parts = np.empty((2, *shared.shape))
-        parts[0][:, data.order], parts[1][:, data.order] = shared, outlier
-        parts /= len(data.widths)
-        return Solution(parts.sum(axis=0), data.intercept(shared + outlier), {"parts": parts})
+        is_null = residuals is data.null_residuals
+        residuals = data.covariates.remove(residuals)
+        slope = data.null_slope if is_null else data.slope(residuals)
+        blocks = data.block_norms(slope)
+        if multipliers:
+            slope = slope - data.adjoint(multipliers)
+        return Dual(residuals, multipliers, feature_lengths(slope), blocks)
+
+    def checkpoint(self, parts: Array, dual: Dual, *, final: bool = False) -> Checkpoint:
+        """`parts` stacks W and H."""
+        data, (shared, outlier) = self.data, parts
+        coef = shared + outlier
+        if len(data.covariates.columns):
+            coef[:, data.covariates.columns] = data.covariates.coef(data.fit(coef)[0])
+        residuals, intercept = data.fit(coef)
+        predictions = data.predictions(shared) if self.beta and shared.any() else []
+        loss = data.loss(residuals)
+        terms = self.terms(shared, outlier, loss, predictions)
+        solution = Solution(coef, intercept, {"parts": parts})
+        bound, rounding = self._bound(dual, shared, coef)
+        rounding += data.rounding(coef, solution.intercept, loss)
+        return Checkpoint(
+            solution,
+            terms,
+            max(bound, 0.0),
+            final=final,
+            rounding=rounding,
+            negligible=data.negligible,
+        )
+
+    def null_dual(self) -> Dual:
+        """The best proof at hand for the zero model."""
+        data = self.data
+        dual = self.dual(data.null_residuals, [])
+        if self.beta and dual.blocks.max() <= self.gamma and dual.features.max() > self.alpha:
+            # β may hold back what α alone would let in: try the B that opposes it most.
+            predictions = data.predictions(data.null_slope * shrinkage(dual.features, self.alpha))
+            multipliers = [p - shrink_spectra(p, self.beta) for p in predictions]
+            opposed = self.dual(data.null_residuals, multipliers)
+            return opposed if opposed.features.max() <= self.alpha else dual
+        return dual
+
+    def _bound(self, dual: Dual, shared: Array, coef: Array) -> tuple[float, float]:
+        """The dual's value once it is scaled to be feasible, and the objective's rounding error."""
+        data = self.data
+        # Xᵀr errs in each entry by the column's norm times a factor of the task; so does A*(B).
+        errors, block_errors, rounding = np.zeros(data.shape[1]), [], 0.0
+        for stack, residual in zip(data.stacks, dual.residuals, strict=True):
+            rows = stack.labeled
+            size = data.target_norms[stack.tasks] + row_dots(np.abs(coef[stack.tasks]), rows.norms)
+            reach = size if rows.root else rows.reach(residual) + rows.error * size
+            errors += _column_squares(rows.norms, rows.error * reach)
+            block_errors.append(data.block_norms(rows.norms) * rows.error * reach[:, None])
+        excess = (dual.blocks + data.gather(block_errors)).max(axis=1) / self.gamma
+        for stack, multipliers in zip(data.stacks, dual.multipliers, strict=False):
+            if not multipliers.size:
+                continue
+            rows, largest = stack.agreement, Spectrum(multipliers).values[:, 0]
+            excess[stack.tasks] = np.maximum(excess[stack.tasks], largest / self.beta)
+            for v, view in enumerate(data.views):
+                norms, factors = rows.norms[:, view], rows.error * rows.reach(multipliers[:, v])
+                errors[view] += _column_squares(norms, factors)
+                rounding += float(
+                    row_dots(np.abs(shared[cells(stack.tasks, view)]), norms) @ factors
+                )
+        errors[data.covariates.columns] = 0.0
+        # A task's own constraints scale that task alone, and those of the features scale all.
+        limit = 1 / np.maximum(
+            excess, max((dual.features + np.sqrt(errors)).max() / self.alpha, 1.0)
+        )
+        if data.covariates.ties_tasks:
+            limit[:] = limit.min()
+        with_target = data.products(dual.residuals, [s.labeled.target for s in data.stacks])
+        return float(limit @ with_target - limit**2 @ data.products(dual.residuals) / 2), rounding
+
+
+def shrink_spectra(matrices: Array, thresholds: float | Array) -> Array:
+    if not matrices.size:
+        return matrices
+    spectrum = Spectrum(matrices)
+    return spectrum.rescaled(shrinkage(spectrum.values, thresholds))
+
+
+def _column_squares(norms: Array, factors: Array) -> Array:
+    """Σ_t (norms_tj · factors_t)², where one row of norms may serve all tasks."""
+    return np.einsum("bj,bj,b->j", norms, norms, (factors**2).reshape(len(norms), -1).sum(axis=1))

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytask._solvers.agile.objective import Objective
+from polytask._numerics.spectrum import shrinkage
+from polytask._solvers.agile.objective import Objective, shrink_spectra
 from polytask._solvers.loop import Checkpoint, Solution
 from polytask._typing import Array
+from polytask.penalties._norms import FEATURES
 
 MAX_ROUNDS, SMALL_CHANGE, LARGE_RISE = 500, 1e-5, 0.1
 
@@ -44,12 +46,16 @@ class _Iterate:
 
 class PaperAlgorithm:
     def __init__(self, objective: Objective, rho: float, max_rounds: int) -> None:
-        self._objective, self._rho = objective, rho
+        self._objective = objective
         self._rounds_left = min(max_rounds, MAX_ROUNDS)
-        zeros = np.zeros_like(objective.data.linear)
+        zeros, n_views = np.zeros(objective.data.shape), len(objective.data.views)
         blank = objective.data.predictions(zeros)
-        self._now = self._last = _Iterate(zeros, zeros, objective.data.linear, blank, blank, blank)
-        self._step, self._a, self._last_a = 1.0, 1.0, 1.0
+        self._now = self._last = _Iterate(
+            zeros, zeros, objective.data.null_slope, blank, blank, blank
+        )
+        # The paper's W and H are V times ours.
+        self._rho, self._step = rho * n_views**2, 1 / n_views**2
+        self._a = self._last_a = 1.0
         self._last_value = math.nan
 
     def step(self) -> None:
@@ -61,10 +67,16 @@ class PaperAlgorithm:
         ]
         descent = ahead.slope - 2 * rho * data.adjoint(coupling)
         while True:
-            shared = objective.shrink_shared(ahead.shared + self._step * descent, self._step)
-            outlier = objective.shrink_outlier(ahead.outlier + self._step * ahead.slope, self._step)
+            shared = FEATURES.prox(
+                ahead.shared + self._step * descent, self._step * objective.alpha
+            )
+            outlier = ahead.outlier + self._step * ahead.slope
+            factors = shrinkage(data.block_norms(outlier), self._step * objective.gamma)
+            for view, own in zip(data.views, factors.T, strict=True):
+                outlier[:, view] *= own[:, None]
             dw, dh = shared - ahead.shared, outlier - ahead.outlier
-            product, moves = data.product(dw + dh), data.predictions(dw)
+            product = data.slope(data.covariates.remove(data.scores(dw + dh)))
+            moves = data.predictions(dw)
             # For a quadratic, the usual test of sufficient decrease is exactly this.
             curvature = np.vdot(dw + dh, product) + 2 * rho * sum(np.vdot(m, m) for m in moves)
             if not self._step * curvature > np.vdot(dw, dw) + np.vdot(dh, dh):
@@ -72,7 +84,7 @@ class PaperAlgorithm:
             self._step /= 2
         predictions = list(map(np.add, ahead.predictions, moves))
         targets = list(map(np.add, predictions, ahead.multipliers))
-        copies = [objective.shrink_predictions(target, 1 / (2 * rho)) for target in targets]
+        copies = [shrink_spectra(target, objective.beta / (2 * rho)) for target in targets]
         multipliers = list(map(np.subtract, targets, copies))
         self._last = self._now
         self._now = _Iterate(
@@ -82,9 +94,9 @@ class PaperAlgorithm:
         self._rounds_left -= 1
 
     def check(self) -> Checkpoint:
-        objective, now = self._objective, self._now
+        objective, data, now = self._objective, self._objective.data, self._now
         coef = now.shared + now.outlier
-        loss = objective.data.value_given(coef, now.slope)
+        loss = max(data.null_loss - float(np.vdot(data.null_slope + now.slope, coef)) / 2, 0.0)
         terms = objective.terms(now.shared, now.outlier, loss, now.predictions)
         last, value = self._last_value, sum(terms.values())
         self._last_value = value
@@ -92,10 +104,9 @@ class PaperAlgorithm:
         if not (settled or value == 0 or self._rounds_left == 0):
             # Only the last round is returned and certified, so the others cost what they should.
             return Checkpoint(Solution(coef, np.empty(0)), terms, 0.0)
-        bound = objective.lower_bound(
-            objective.data.dual(coef), [2 * self._rho * q for q in now.multipliers]
-        )
-        return Checkpoint(objective.solution(now.shared, now.outlier), terms, bound, final=True)
+        multipliers = [2 * self._rho * q for q in now.multipliers] if objective.beta else []
+        dual = objective.dual(data.fit(coef)[0], multipliers)
+        return objective.checkpoint(np.stack([now.shared, now.outlier]), dual, final=True)
 
     def state(self) -> None:
         return None

@@ -1,157 +1,180 @@
-"""Douglas-Rachford splitting for AGILE, with Anderson acceleration.
+"""Douglas-Rachford splitting on a working set, with Anderson acceleration.
 
-A point holds W, H and P = A(w) end to end. One side of the splitting shrinks each by its own
-penalty, which gives the candidate; the other is the loss with the constraint P = A(w), a linear
-solve whose multipliers give the lower bound.
+A point holds x and P = A(x) end to end. One side of the splitting shrinks each by its own penalty,
+which gives the candidate. The other is the loss with the constraint P = A(x), a linear solve whose
+multipliers give the lower bound.
 """
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from polytask._numerics.anderson import Anderson
-from polytask._solvers.agile.form import Copies, Rhos, Step
-from polytask._solvers.agile.objective import Objective
-from polytask._solvers.loop import Checkpoint
+from polytask._numerics.spectrum import shrinkage
+from polytask._solvers.agile.data import MAX_ORDER, AgileData
+from polytask._solvers.agile.direct import DirectForm, direct_solve
+from polytask._solvers.agile.form import Rho, WorkingSet
+from polytask._solvers.agile.iterative import IterativeForm, iterative_solve
+from polytask._solvers.agile.objective import Dual, Objective, shrink_spectra
+from polytask._solvers.agile.rhos import Rhos, suitable_rhos
 from polytask._typing import Array
 
-
-@dataclass(frozen=True, eq=False)
-class _State:
-    point: Array
-    shrunk: Array
-    rhos: Rhos
-    strengths: tuple[float, float, float]
+_RELAXATION = 1.8
 
 
-class AgileSplitting:
-    def __init__(self, objective: Objective, state: Any) -> None:
-        self._objective, self._data = objective, objective.data
-        data = self._data
-        self._shapes = [data.linear.shape] * 2
-        self._shapes += [(len(form.linear), len(data.widths), form.height) for form in data.forms]
-        self._bounds = np.cumsum([0] + [math.prod(shape) for shape in self._shapes])
-        self._copies = [slice(*pair) for pair in pairwise(self._bounds[[0, 1, 2, -1]])]
-        self._strengths = objective.alpha, objective.gamma, objective.beta
-        self._rhos = self._first_rhos()
-        self._point = self._shrunk = np.zeros(self._bounds[-1])
-        if (
-            isinstance(state, _State)
-            and state.point.shape == self._point.shape
-            and state.shrunk.any()
-        ):
-            # Multipliers are subgradients, which scale with their strengths.
-            multiplier = state.point - state.shrunk
-            for copy, old, new in zip(self._copies, state.strengths, self._strengths, strict=True):
-                if 0 < old < math.inf and new < math.inf:
-                    multiplier[copy] *= new / old
-            self._rhos, self._point = state.rhos, state.shrunk + multiplier
-            self._shrunk = self._shrink(self._point)
-        self._steps: list[Step] = []
-        self._anderson = Anderson()
-        self._iteration, self._next_review = 0, 12
-        self._center = self._solved = self._shrunk
-        self._last_gap, self._is_brisk = (0, 0.0), False
+class Splitting:
+    _point: Array
+
+    def __init__(self, objective: Objective, chosen: WorkingSet, parts: Array, dual: Dual) -> None:
+        """It starts from W and H in `parts`, and from the multipliers that `dual` implies."""
+        self._data = data = objective.data
+        self._objective, self._beta, self.chosen = objective, objective.beta, chosen
+        self._is_direct = _fits_directly(data, chosen)
+        kind = DirectForm if self._is_direct else IterativeForm
+        self._forms: list[Any] = [kind(data, stack, chosen) for stack in data.stacks]
+        forms = self._forms
+        shapes = [form.groups.shape for form in forms]
+        shapes += [(len(form.target), len(form.runs), form.height) for form in forms]
+        bounds = np.cumsum([0] + [math.prod(shape) for shape in shapes]).tolist()
+        self._pieces = list(zip(pairwise(bounds), shapes, strict=True))
+        self._groups = np.concatenate([form.groups for form in forms], axis=None)
+        self._strengths = np.full(
+            len(chosen.features) + data.shape[0] * len(chosen.views), objective.gamma
+        )
+        self._strengths[: len(chosen.features)] = objective.alpha
+
+        entries = [form.entries(parts) for form in forms]
+        predictions = list(map(kind.predictions, forms, entries))
+        self._shrunk = np.concatenate(entries + predictions, axis=None)
+        self._tie(self._suitable_rhos(), self._first_multipliers(dual, predictions))
 
     def step(self) -> None:
-        if self._iteration == self._next_review:
-            self._review_rhos()
-        self._iteration += 1
-        self._steps = self._steps or self._data.steps(self._rhos)
-        self._center = 2 * self._shrunk - self._point
-        centers, guesses = self._by_form(self._center), self._by_form(self._solved)
-        solved = [
-            step(center, guess)
-            for step, center, guess in zip(self._steps, centers, guesses, strict=True)
-        ]
-        shared, outlier, predictions = map(list, zip(*solved, strict=True))
-        self._solved = np.concatenate(
-            [self._data.gather(shared), self._data.gather(outlier), *predictions], axis=None
+        offset = self._point - self._shrunk
+        entries, predictions, self._residuals = self._solve(*self._split(self._shrunk - offset))
+        change = np.concatenate(entries + predictions, axis=None)
+        change -= self._shrunk
+        self._last = offset, change
+        self._point = self._anderson.next_point(
+            self._point + _RELAXATION * change, change * self._metric
         )
-        change = self._solved - self._shrunk
-        image = self._point + 1.8 * change  # Over-relaxed.
-        for copy, rho in zip(self._copies, self._rhos, strict=True):
-            change[copy] *= math.sqrt(rho)  # The norm in which the iteration contracts.
-        self._point = self._anderson.next_point(image, change)
         self._shrunk = self._shrink(self._point)
 
-    def check(self) -> Checkpoint:
-        shared, outlier, *solved = self._split(self._solved)
-        dual = self._data.dual(shared + outlier)
-        gaps = zip(solved, self._split(self._center)[2:], strict=True)
-        multipliers = [self._rhos.agreement * (found - center) for found, center in gaps]
-        bound = self._objective.lower_bound(dual, multipliers)
-        shared, outlier, *_ = self._split(self._shrunk)
-        point = self._objective.checkpoint(shared, outlier, bound)
-        (then, earlier), gap = self._last_gap, point.objective - bound
-        self._is_brisk = gap < earlier * 0.75 ** (self._iteration - then)
-        self._last_gap = self._iteration, gap
-        return point
+    def excess(self, bar: float) -> float:
+        """How far the last solve's largest multiplier is from the edge of its ball, relatively.
 
-    def state(self) -> _State:
-        return _State(self._point, self._shrunk, self._rhos, self._strengths)
+        The gap is about proportional to it. Above `bar`, it may be understated.
+        """
+        multipliers = self._multipliers()
+        largest = (self._group_norms(multipliers) / self._strengths).max(initial=0.0)
+        if self.chosen.runs and largest - 1 <= bar:
+            squares = max(np.linalg.eigvalsh(b @ b.mT).max() for b in self._split(multipliers)[1])
+            largest = max(largest, math.sqrt(squares) / self._beta)
+        return abs(float(largest) - 1)
 
-    def _split(self, point: Array) -> list[Array]:
-        pieces = zip(pairwise(self._bounds), self._shapes, strict=True)
-        return [point[start:stop].reshape(shape) for (start, stop), shape in pieces]
+    def active(self) -> tuple[Array, Array]:
+        """Which features of W and which views of H are not zero."""
+        chosen, (n_tasks, d), k = self.chosen, self._data.shape, len(self.chosen.features)
+        features, views = np.zeros(d, dtype=bool), np.zeros(len(self._data.views), dtype=bool)
+        norms = self._group_norms(self._shrunk)
+        features[chosen.features] = norms[:k]
+        views[chosen.views] = norms[k:].reshape(n_tasks, len(chosen.views)).any(axis=0)
+        return features, views
 
-    def _by_form(self, point: Array) -> list[Copies]:
-        shared, outlier, *predictions = self._split(point)
-        pairs = zip(self._data.forms, predictions, strict=True)
-        return [(shared[form.tasks], outlier[form.tasks], own) for form, own in pairs]
+    def review_rhos(self) -> None:
+        rhos = self._suitable_rhos()
+        if rhos.distance(self._rhos) > 2:
+            self._tie(rhos, self._rho * (self._point - self._shrunk))
+
+    def parts(self) -> Array:
+        parts = np.zeros((2, *self._data.shape))
+        for form, entries in zip(self._forms, self._split(self._shrunk)[0], strict=True):
+            form.write(entries, parts)
+        return parts
+
+    def dual(self) -> tuple[list[Array], list[Array]]:
+        """The last solve's residuals and B."""
+        views, multipliers = list(self.chosen.runs), []
+        for stack, form, own in zip(
+            self._data.stacks, self._forms, self._split(self._multipliers())[1], strict=True
+        ):
+            if views:
+                multipliers.append(
+                    np.zeros((len(own), len(self._data.views), stack.agreement.height))
+                )
+                multipliers[-1][:, views] = form.to_rows(own)
+        return self._residuals, multipliers
+
+    def _suitable_rhos(self) -> Rhos:
+        norms, predictions = self._group_norms(self._shrunk), self._split(self._shrunk)[1]
+        return suitable_rhos(self._objective, self.chosen, self._forms, norms, predictions)
+
+    def _tie(self, rhos: Rhos, multipliers: Array) -> None:
+        """Factorise for these ρ, and go on from the present candidate."""
+        self._rhos, forms, data = rhos, self._forms, self._data
+        by_group = np.append(rhos.features, rhos.blocks)
+        self._thresholds = self._strengths / by_group
+        self._rho = np.empty(len(multipliers))
+        self._rho[: len(self._groups)] = by_group[self._groups]
+        self._ties = []
+        for stack, entries, predictions in zip(data.stacks, *self._split(self._rho), strict=True):
+            predictions[...] = rhos.agreement[stack.tasks, None, None]
+            self._ties.append(Rho(entries, rhos.agreement[stack.tasks]))
+        self._metric = np.sqrt(self._rho)  # The norm in which the iteration contracts.
+        self._anderson = Anderson()
+        self._solve: Any = None  # Free the old matrices first.
+        if self._is_direct:
+            self._solve = direct_solve(forms, self._ties, data.covariates)
+        else:
+            start = self._split(self._shrunk)[0]
+            self._solve = iterative_solve(forms, self._ties, data.covariates, start)
+        self._point = self._shrunk + multipliers / self._rho
+        self._shrunk = self._shrink(self._point)
+
+    def _multipliers(self) -> Array:
+        return self._rho * np.add(*self._last)
+
+    def _first_multipliers(self, dual: Dual, predictions: list[Array]) -> Array:
+        views, slopes, multipliers = list(self.chosen.runs), [], []
+        for i, form in enumerate(self._forms):
+            own = np.zeros_like(predictions[i])
+            if own.size and dual.multipliers:
+                own = form.from_rows(dual.multipliers[i][:, views])
+            slopes.append(form.design.transposed_dot(dual.residuals[i]) - form.adjoint(own))
+            multipliers.append(own)
+        flat = np.concatenate(slopes + multipliers, axis=None)
+        inside = 1 - shrinkage(self._group_norms(flat), self._strengths)
+        flat[: len(self._groups)] *= inside[self._groups]
+        return flat
+
+    def _split(self, flat: Array) -> tuple[list[Array], list[Array]]:
+        pieces = [flat[start:stop].reshape(shape) for (start, stop), shape in self._pieces]
+        return pieces[: len(self._forms)], pieces[len(self._forms) :]
+
+    def _group_norms(self, flat: Array) -> Array:
+        squares = flat[: len(self._groups)] ** 2
+        return np.sqrt(np.bincount(self._groups, squares, len(self._strengths)))
 
     def _shrink(self, point: Array) -> Array:
-        objective, rhos = self._objective, self._rhos
-        shared, outlier, *predictions = self._split(point)
-        pieces = [
-            objective.shrink_shared(shared, 1 / rhos.shared),
-            objective.shrink_outlier(outlier, 1 / rhos.outlier),
-        ]
-        pieces += [objective.shrink_predictions(p, 1 / rhos.agreement) for p in predictions]
+        factors = shrinkage(self._group_norms(point), self._thresholds)
+        pieces = [point[: len(self._groups)] * factors[self._groups]]
+        for own, rho in zip(self._split(point)[1], self._ties, strict=True):
+            pieces.append(shrink_spectra(own, self._beta / rho.agreement[:, None]))
         return np.concatenate(pieces, axis=None)
 
-    def _first_rhos(self) -> Rhos:
-        """For each copy, a guess at the size of its multiplier over its own."""
-        data, objective = self._data, self._objective
-        (n_tasks, d), n_views = data.linear.shape, len(data.widths)
-        target = math.sqrt(2 * data.constant) or 1.0
-        coef = target / math.sqrt(data.curvature)
-        alpha = min(
-            objective.alpha, objective.gamma * math.sqrt(n_tasks * n_views / d), data.alpha_max
-        )
-        shared = alpha * math.sqrt(d) / coef or data.curvature
-        predictions = target * math.sqrt(n_views * (data.row_ratio or 1.0))
-        agreement = max(
-            objective.beta * math.sqrt(n_tasks * n_views) / predictions,
-            1e-6 * shared / data.curvature,
-        )
-        return Rhos(2 * shared, 2 * shared, 2 * agreement)
 
-    def _review_rhos(self) -> None:
-        """Make each ρ the ratio of its multiplier's size to its copy's, ever more rarely."""
-        self._next_review *= 2
-        if self._is_brisk:
-            return  # The fit would end before a new factorisation had paid for itself.
-        multiplier = self._point - self._shrunk
-        factors = np.ones(3)
-        # W's constraint is the last that the dual meets, and a softer tie hastens that.
-        for i, (copy, softness) in enumerate(zip(self._copies, (0.6, 1.0, 1.0), strict=True)):
-            own, shrunk = multiplier[copy], self._shrunk[copy]
-            if shrunk.any() and own.any():
-                ratio = softness * np.linalg.norm(own[shrunk != 0]) / np.linalg.norm(shrunk)
-                factors[i] = np.clip(ratio, 0.1, 10.0)
-            elif own.any():
-                factors[i] = 10.0
-        # A copy that stays at zero would drive its ρ up until the linear solve lost its digits.
-        first = np.array(self._first_rhos())
-        factors = np.clip(factors * self._rhos, first / 1e3, first * 1e2) / self._rhos
-        if np.abs(np.log(factors)).max() < math.log(2.5):
-            return  # Not worth a new factorisation.
-        self._rhos, self._steps = Rhos(*(factors * self._rhos)), []
-        for copy, factor in zip(self._copies, factors, strict=True):
-            multiplier[copy] /= factor
-        self._point = self._shrunk + multiplier
-        self._anderson.reset()
+def _fits_directly(data: AgileData, chosen: WorkingSet) -> bool:
+    """Whether the dense matrices are of a moderate order, and not much larger than the data."""
+    k, entries = len(chosen.features), 0
+    for stack in data.stacks:
+        labeled, agreement = stack.labeled, stack.agreement
+        n, m = labeled.height, agreement.height * bool(chosen.runs)
+        if labeled.root:
+            return True
+        if max(n, min(m, k)) > MAX_ORDER:
+            return False
+        width = k + sum(min(len(data.positions[view]), n) for view in chosen.views)
+        entries += max(labeled.n_blocks, agreement.n_blocks) * n * (width + n)
+        entries += agreement.n_blocks * m * k
+    return entries <= data.room

@@ -1,0 +1,201 @@
+"""The linear solve by dense matrices, with one system of n equations for each distinct X_t."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from polytask._numerics.batched import add_diagonal, apply
+from polytask._solvers.agile.covariates import FreeColumns
+from polytask._solvers.agile.data import AgileData, TaskStack, as_slice, cells
+from polytask._solvers.agile.form import Form, Rho, Solve, WorkingSet
+from polytask._solvers.agile.stacks import Dense, Root, invert_upper
+from polytask._typing import Array
+
+
+class _Design:
+    """A matrix, and the column that each entry of x multiplies. The first k are W's, in order."""
+
+    def __init__(self, matrices: Array, columns: Array, k: int) -> None:
+        self.matrices, self._columns, self._k = matrices, columns, k
+        self._outliers = as_slice(columns[k:])
+
+    def outlier_part(self, entries: Array) -> Array:
+        """H's entries, by column."""
+        coef = np.zeros((len(entries), self.matrices.shape[2]))
+        coef[:, self._outliers] = entries[:, self._k :]
+        return coef
+
+    def dot(self, entries: Array) -> Array:
+        coef = self.outlier_part(entries)
+        coef[:, : self._k] += entries[:, : self._k]
+        return apply(coef, self.matrices.mT)
+
+    def transposed_dot(self, values: Array) -> Array:
+        return apply(values, self.matrices).take(self._columns, axis=1)
+
+
+class DirectForm(Form):
+    """No block is much longer than its rank needs.
+
+    H's block lies in the span of its view's labelled rows, and the predictions in that of the
+    working set's columns. Orthonormal coordinates in those spans leave every norm as it is.
+    """
+
+    design: _Design
+
+    def __init__(self, data: AgileData, stack: TaskStack, chosen: WorkingSet) -> None:
+        self._data, self._stack, self._features = data, stack, chosen.features
+        self.target, self.runs = stack.labeled.target, chosen.runs
+        k, n = len(chosen.features), stack.labeled.height
+        labeled, first = (
+            stack.labeled,
+            k + len(chosen.views) * np.arange(data.shape[0])[stack.tasks, None],
+        )
+        # A feature of both W and H has two entries of x, but one column of the matrix.
+        place = np.full(data.shape[1], -1)
+        place[chosen.features] = np.arange(k)
+        self._roots = {
+            v: stack.row_space(v) for v in chosen.views if len(data.positions[v]) > 1.5 * n
+        }
+        plain = [data.positions[v] for v in chosen.views if v not in self._roots]
+        added = np.concatenate([own[place[own] < 0] for own in plain] or [place[:0]])
+        place[added] = k + np.arange(len(added))
+        blocks = [labeled.dense(np.append(chosen.features, added))]
+        columns = [np.arange(k)]
+        for view in chosen.views:
+            if view in self._roots:
+                columns.append(sum(block.shape[2] for block in blocks) + np.arange(n))
+                blocks.append(self._roots[view].matrices.mT)
+            else:
+                columns.append(place[data.positions[view]])
+        matrices = np.concatenate(blocks, axis=2) if self._roots else blocks[0]
+        self.design = _Design(matrices, np.concatenate(columns), k)
+        bounds = np.cumsum(list(map(len, columns))).tolist()
+        self._outliers = {
+            view: slice(*run) for view, run in zip(chosen.views, pairwise(bounds), strict=True)
+        }
+        self.groups = np.empty((len(self.target), bounds[-1]), dtype=np.intp)
+        self.groups[:, :k] = np.arange(k)
+        for i, run in enumerate(self._outliers.values()):
+            self.groups[:, run] = first + i
+
+        self._root, rows = None, np.empty((1, 0, k))
+        if self.runs:
+            self._rows = rows = stack.agreement.dense(chosen.features)
+        if rows.shape[1] > 1.5 * k:
+            grams = rows.mT @ rows
+            self._root = Root.of(grams)
+            rows = self._root.matrices
+        self._views = [np.ascontiguousarray(rows[:, :, run]) for run in self.runs.values()]
+        self.agreement = list(map(Dense, self._views))
+        self.height = rows.shape[1]
+        self.shares_agreement = len(rows) == 1
+        self.shares_system = len(self.design.matrices) == 1 and self.shares_agreement
+
+    def entries(self, parts: Array) -> Array:
+        stack, pieces = self._stack, [parts[0][cells(self._stack.tasks, self._features)]]
+        for view, run in self._outliers.items():
+            root = self._roots.get(view)
+            block = parts[1][cells(stack.tasks, self._data.views[view])]
+            if root and block.any():
+                block = apply(stack.labeled_views[view].dot(block), root.inverses)
+            pieces.append(block[:, : run.stop - run.start])
+        return np.hstack(pieces)
+
+    def write(self, entries: Array, parts: Array) -> None:
+        stack = self._stack
+        parts[0][cells(stack.tasks, self._features)] = entries[:, : len(self._features)]
+        for view, run in self._outliers.items():
+            root = self._roots.get(view)
+            block = entries[:, run]
+            if block.any():
+                if root:
+                    block = stack.labeled_views[view].transposed_dot(apply(block, root.inverses.mT))
+                parts[1][cells(stack.tasks, self._data.views[view])] = block
+
+    def from_rows(self, values: Array) -> Array:
+        return _times(_times(values, self._rows), self._root.inverses) if self._root else values
+
+    def to_rows(self, values: Array) -> Array:
+        if self._root:
+            return _times(_times(values, self._root.inverses.mT), self._rows.mT)
+        return values
+
+    def factorize(self, rho: Rho) -> tuple[Callable[[Array], Array], Array]:
+        """With C the inverse of the ties' Hessian: the product with C, and (I + X C Xᵀ)⁻¹."""
+        design, variances = self.design.matrices, 1 / rho.entries
+        k, systems = len(self._features), slice(1 if self.shares_system else None)
+        deviations = np.sqrt(variances[:1, None, :k])
+        # The variance of each column's coefficient: H's, and W's where A(w) does not narrow it.
+        diagonal = self.design.outlier_part(variances[systems])
+        total = diagonal.copy()
+        total[:, :k] += variances[0, :k]
+        blocks: list[tuple[slice, Array, bool]] = []
+        scaled, system = design * np.sqrt(total)[:, None], np.zeros(1)
+        for rows, run in zip(self._views, self.runs.values(), strict=True):
+            own = deviations[:, :, run]
+            rows = rows * (own * np.sqrt(rho.agreement[: len(rows), None, None]))
+            if is_wide := 2 * rows.shape[1] < rows.shape[2]:  # Woodbury's identity.
+                matrices = (rows * own).mT @ _inverse_root(rows @ rows.mT)
+                explained = design[:, :, run] @ matrices
+                system = system + explained @ explained.mT
+            else:
+                half = _inverse_root(rows.mT @ rows) * own.mT
+                matrices = half @ half.mT
+                if diagonal[:, run].any():
+                    both = add_diagonal(matrices + 0 * diagonal[:, :1, None], diagonal[:, run])
+                    half = Root.of(both).matrices.mT
+                np.matmul(design[:, :, run], half, out=scaled[:, :, run])
+            blocks.append((run, matrices, is_wide))
+        products = scaled @ scaled.mT
+        products -= system
+        half = _inverse_root(products)
+
+        def covariance(values: Array) -> Array:
+            result = values * variances
+            for run, matrices, is_wide in blocks:
+                if is_wide:
+                    result[:, run] -= apply(apply(values[:, run], matrices), matrices.mT)
+                else:
+                    result[:, run] = apply(values[:, run], matrices)
+            return result
+
+        return covariance, half @ half.mT
+
+
+def direct_solve(forms: list[DirectForm], rhos: list[Rho], covariates: FreeColumns) -> Solve:
+    factors = [form.factorize(rho) for form, rho in zip(forms, rhos, strict=True)]
+    remove = covariates.remover([inverse for _, inverse in factors])
+
+    def solve(centers: list[Array], targets: list[Array]) -> Any:
+        # First the minimum of the ties alone, and from there the move that the residual asks for.
+        solved, residuals = [], []
+        for i, (covariance, inverse) in enumerate(factors):
+            form, entries = forms[i], centers[i]
+            if form.runs:
+                pull = rhos[i].agreement[:, None] * form.adjoint(targets[i])
+                entries = covariance(rhos[i].entries * entries + pull)
+            solved.append(entries)
+            residuals.append(apply(form.target - form.design.dot(entries), inverse))
+        residuals = remove(residuals)
+        for i, (covariance, _) in enumerate(factors):
+            solved[i] = solved[i] + covariance(forms[i].design.transposed_dot(residuals[i]))
+        return solved, list(map(Form.predictions, forms, solved)), residuals
+
+    return solve
+
+
+def _inverse_root(grams: Array) -> Array:
+    """L with L Lᵀ = (I + G)⁻¹. It overwrites G."""
+    add_diagonal(grams, 1.0)
+    try:
+        return invert_upper(np.linalg.cholesky(grams).mT)
+    except np.linalg.LinAlgError:  # Definite in exact arithmetic only.
+        return Root.of(grams).inverses
+
+
+def _times(values: Array, matrices: Array) -> Array:
+    """Each task's V x p values times its matrix."""
+    return apply(values.reshape(-1, values.shape[2]), matrices).reshape(*values.shape[:2], -1)

@@ -1,0 +1,161 @@
+"""AGILE's certified solver: the splitting, on the features and views that may be non-zero.
+
+Every few iterations, one pass over all features looks for constraints of the dual that are broken
+outside the working set. Those features and views then join it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from polytask._solvers.agile.form import WorkingSet
+from polytask._solvers.agile.objective import Dual, Objective
+from polytask._solvers.agile.splitting import Splitting
+from polytask._solvers.loop import Checkpoint, Result, Settings, run
+from polytask._typing import Array
+from polytask.penalties._norms import feature_lengths
+
+# After this many working sets nothing leaves any more, so that they cannot cycle.
+_FREE_CHOICES = 6
+# The fewest iterations between two passes over all features, unless the end seems near.
+_SHORTEST_RUN = 7
+
+
+def minimize(objective: Objective, settings: Settings, state: Any = None) -> Result:
+    solver = _Solver(objective, state, settings.tol)
+    result = run(solver, settings, start=solver.start, paced=True)
+    if result.obstacle is None or (precise := objective.data.more_precise) is None:
+        return result
+    return minimize(replace(objective, data=precise), settings)
+
+
+@dataclass(frozen=True, eq=False)
+class _State:
+    identity: object
+    beta: float
+    parts: Array
+    dual: Dual
+
+
+class _Solver:
+    """It paces its own checks, which cost many iterations, aiming for a relative gap of `tol`."""
+
+    _splitting: Splitting
+
+    def __init__(self, objective: Objective, state: Any, tol: float) -> None:
+        self._objective, self._data, self._tol = objective, objective.data, tol
+        self._parts, self._dual = np.zeros((2, *self._data.shape)), objective.null_dual()
+        self.start = objective.checkpoint(self._parts, self._dual)
+        if isinstance(state, _State) and state.parts.shape == self._parts.shape:
+            self._resume(state)
+        self._iteration = self._n_choices = 0
+        self._aim = tol  # The excess at which the gap is likely to be small enough.
+        self._next: WorkingSet | None = None
+        self._wants_review = False
+
+    def step(self) -> bool:
+        if not self._iteration:
+            shared, outlier = self._parts
+            sizes = feature_lengths(shared), self._data.block_norms(outlier).sum(axis=0)
+            self._begin(self._choose(sizes[0] > 0, sizes[1] > 0))
+        elif self._next is not None:
+            self._begin(self._next)
+        elif self._wants_review:
+            self._splitting.review_rhos()
+        self._splitting.step()
+        self._iteration += 1
+        self._wants_review = self._is_scanned = False
+        is_due = self._iteration >= self._due
+        if not is_due and self._iteration % 2:
+            return False
+        excess = self._splitting.excess(math.inf if is_due else self._aim)
+        return (is_due or excess <= self._aim) and self._review(excess)
+
+    def check(self) -> Checkpoint:
+        if not self._is_scanned:
+            self._dual = self._objective.dual(*self._splitting.dual())
+        self._parts = self._splitting.parts()
+        point = self._objective.checkpoint(self._parts, self._dual)
+        gap = point.objective - (point.lower_bound or 0.0)
+        if self._next is None and gap > 0:
+            self._aim = self._last[1] * min(0.5, 0.8 * self._tol * point.objective / gap)
+        return point
+
+    def state(self) -> _State:
+        return _State(self._data.identity, self._objective.beta, self._parts, self._dual)
+
+    def _resume(self, state: _State) -> None:
+        objective, data = self._objective, self._data
+        if not state.parts.any():
+            return
+        self._parts = state.parts
+        if state.identity is not data.identity:
+            self._dual = objective.dual(data.fit(state.parts.sum(axis=0))[0], [])
+        else:  # B is a subgradient, and so scales with its strength.
+            multipliers = [b * (objective.beta / state.beta) for b in state.dual.multipliers]
+            self._dual = replace(state.dual, multipliers=multipliers if objective.beta else [])
+
+    def _begin(self, chosen: WorkingSet) -> None:
+        if self._n_choices:
+            del self._splitting  # Free its matrices first.
+        self._splitting = Splitting(self._objective, chosen, self._parts, self._dual)
+        self._n_choices += 1
+        self._next, self._last = None, (self._iteration, 1.0)
+        self._due = self._iteration + _SHORTEST_RUN
+
+    def _review(self, excess: float) -> bool:
+        """Decide on the next working set or ρ, and on whether to check now."""
+        objective, splitting, chosen = self._objective, self._splitting, self._splitting.chosen
+        self._dual, self._is_scanned = objective.dual(*splitting.dual()), True
+        outside = max(
+            np.delete(self._dual.features, chosen.features).max(initial=0.0) / objective.alpha,
+            np.delete(self._dual.blocks, chosen.views, axis=1).max(initial=0.0) / objective.gamma,
+        )
+        (then, earlier), self._last = self._last, (self._iteration, excess)
+        self._due = self._iteration + max(_SHORTEST_RUN, self._iteration // 2)
+        if outside - 1 > max(self._aim / 2, 0.3 * excess):
+            self._next = self._choose(*splitting.active())
+            return True
+        # A new factorisation costs about ten iterations, and so does not pay near the end.
+        rate = (excess / earlier) ** (1 / (self._iteration - then)) if excess < earlier else 1.0
+        self._wants_review = excess * rate**15 > self._aim
+        if self._wants_review:
+            smaller = self._choose(*splitting.active())
+            if self._cost(smaller) < 0.6 * self._cost(chosen):
+                self._next = smaller
+        return excess <= self._aim or self._next is not None or self._iteration > 30
+
+    def _choose(self, features: Array, views: Array) -> WorkingSet:
+        """These, which are not zero, and those whose constraints are broken or nearly so."""
+        objective, data = self._objective, self._data
+        scores = self._dual.features / objective.alpha
+        view_scores = self._dual.blocks.max(axis=0) / objective.gamma
+        # The residual will shrink until the worst constraint holds, and the others fall with it.
+        is_warm = not self._iteration and (features.any() or views.any())
+        views = views | (view_scores > 0.7 * (max(scores.max(), 1.0) if is_warm else 1.0))
+        bar = (0.5 if self._parts.any() else 0.7) * max(view_scores.max(), 1.0)
+        near = np.flatnonzero(~features & (scores > bar))
+        count = int(max(100, 3 * data.height, features.sum()))
+        if len(near) > count:
+            near = near[np.argpartition(-scores[near], count)[:count]]
+        features[near] = True
+        if features.mean() > 0.5 or (features.any() and len(features) <= 150):
+            features |= scores > 0
+        if self._n_choices >= _FREE_CHOICES:
+            features[self._splitting.chosen.features] = views[self._splitting.chosen.views] = True
+        by_view = [own[features[own] & math.isfinite(objective.alpha)] for own in data.positions]
+        bounds = pairwise(np.cumsum([0, *map(len, by_view)]).tolist())
+        runs = {view: slice(a, b) for view, (a, b) in enumerate(bounds) if b > a}
+        return WorkingSet(
+            np.concatenate(by_view),
+            runs if objective.beta and data.row_ratio else {},
+            np.flatnonzero(views & math.isfinite(objective.gamma)),
+        )
+
+    def _cost(self, chosen: WorkingSet) -> int:
+        """Of an iteration, roughly."""
+        blocks = (min(len(self._data.positions[v]), self._data.height) for v in chosen.views)
+        return 50 + 2 * len(chosen.features) + sum(blocks)

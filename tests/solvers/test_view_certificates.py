@@ -1,0 +1,141 @@
+"""On badly scaled data, the gaps of AGILE, coMVL and CSL-MVMT are still proofs."""
+
+import warnings
+from functools import cache
+from itertools import combinations
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from sklearn.base import clone
+from support.scaled import LONG, Extended, assert_honest, fit_quietly, scaled_case
+from support.subspace import penalty_by_bisection
+
+from polytask import AGILERegressor, CoMVLRegressor, CSLMVMTRegressor
+
+VIEWS = [slice(0, 2), slice(2, 5)]
+ALPHA, BETA, GAMMA = 2.0, 0.4, 2.5
+MODELS = {
+    "agile": AGILERegressor(alpha=ALPHA, beta=BETA, gamma=GAMMA),
+    "comvl": CoMVLRegressor(beta=0.02, gamma=0.3),
+    "cslmvmt": CSLMVMTRegressor(alpha=0.2, beta=0.02, gamma=0.3, n_components=1),
+}
+SEEDS = range(20)
+
+
+def agreement_rows(data):
+    moved = (task.X.astype(LONG) - task.X[0] for task in data.case.tasks)
+    return [(X - X.mean(axis=0)) / data.scale for X in moved]
+
+
+def agile_objective(data, shared, outlier, coef, levels):
+    total = 2 * ALPHA * np.sqrt((shared**2).sum(axis=0)).sum()
+    for t, ((X, y), U) in enumerate(zip(data.tasks, agreement_rows(data), strict=True)):
+        total += np.sum((y - X @ coef[t] - levels[t]) ** 2) / 2
+        predictions = np.array([U[:, view] @ shared[t, view] for view in VIEWS], dtype=float)
+        total += 2 * BETA * np.linalg.norm(predictions, "nuc")
+        total += 2 * GAMMA * sum(np.sqrt(np.sum(outlier[t, view] ** 2)) for view in VIEWS)
+    return total
+
+
+def agile_solution(data):
+    """CVXPY's, in coordinates in which the large columns are orthonormal."""
+    total, shared, outlier = 0, [], []
+    for (X, y), U in zip(data.tasks, agreement_rows(data), strict=True):
+        X, y, U = X.astype(float), (y - y.mean()).astype(float), U.astype(float)
+        w, h = (np.linalg.qr(np.vstack([A, np.eye(5)]))[0][-5:] @ cp.Variable(5) for A in (U, X))
+        R = np.linalg.qr(U, mode="r")
+        total += cp.sum_squares(y - X @ (w + h)) / 2
+        total += 2 * BETA * cp.normNuc(cp.vstack([R[:, view] @ w[view] for view in VIEWS]))
+        total += 2 * GAMMA * sum(cp.norm(h[view]) for view in VIEWS)
+        shared, outlier = [*shared, w], [*outlier, h]
+    total += 2 * ALPHA * cp.sum(cp.norm(cp.vstack(shared), 2, axis=0))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # An inaccurate solution is still a solution.
+        cp.Problem(cp.Minimize(total)).solve(cp.CLARABEL, accept_unknown=True)
+    return [np.array([own.value for own in part], dtype=LONG) for part in (shared, outlier)]
+
+
+def agreeing_rows(data):
+    """For each task, A and z such that the losses and the disagreement are ½‖z − A w‖²."""
+    masks = [np.isin(range(5), range(5)[view]) for view in VIEWS]
+    for (X, y), U in zip(data.tasks, agreement_rows(data), strict=True):
+        rows = [X * mask / np.sqrt(LONG(len(X))) for mask in masks]
+        rows += [(U * a - U * b) * np.sqrt(LONG(0.3) / len(U)) for a, b in combinations(masks, 2)]
+        target = (y - y.mean()) / np.sqrt(LONG(len(X)))
+        yield np.vstack(rows), np.r_[target, target, np.zeros(len(U))]
+
+
+def agreeing_objective(data, name, W, levels):
+    total = sum(
+        np.sum((z - A @ w) ** 2) / 2 for (A, z), w in zip(agreeing_rows(data), W, strict=True)
+    )
+    total += sum((level - y.mean()) ** 2 for level, (_, y) in zip(levels, data.tasks, strict=True))
+    if name == "comvl":
+        return total + 0.02 * np.sum(W**2)
+    return total + sum(penalty_by_bisection(W[:, v].astype(float), 0.2, 0.02, 1) for v in VIEWS)
+
+
+def ridge_solution(data):
+    """coMVL's, by the QR decomposition of the rows."""
+    for A, z in agreeing_rows(data):
+        q, r = np.linalg.qr(np.vstack([A.astype(float), 0.2 * np.eye(5)]))
+        yield np.linalg.solve(r, q[:-5].T @ z.astype(float))
+
+
+def recomputed(data, name, model):
+    coef, levels = data.convert(model.coef_, model.intercept_)
+    if name != "agile":
+        return agreeing_objective(data, name, 2 * coef, levels)
+    shared, outlier = model.shared_coef_ * data.scale, model.outlier_coef_ * data.scale
+    return agile_objective(data, shared, outlier, coef, levels)
+
+
+@cache
+def judged(name, seed, standardize):
+    """Whether the fits to rows and to sums converged, once their certificates are found honest."""
+    case = scaled_case(seed)
+    data = Extended(case, standardize)
+    means = [y.mean() for _, y in data.tasks]
+    if name == "agile":
+        shared, outlier = agile_solution(data)
+        independent = agile_objective(data, shared, outlier, shared + outlier, means)
+    else:
+        independent = agreeing_objective(data, name, np.array([*ridge_solution(data)]), means)
+    estimator = clone(MODELS[name]).set_params(views=[2, 3], standardize=standardize, max_iter=300)
+    models = [fit_quietly(case, estimator, summary=summary) for summary in (False, True)]
+    values = [recomputed(data, name, model) for model in models]
+    for model, value in zip(models, values, strict=True):
+        assert_honest(model, value, min(independent, *values))
+    return [model.converged_ for model in models]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", MODELS)
+def test_without_standardising_no_certificate_is_false(name, seed):
+    judged(name, seed, standardize=False)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_with_standardising_nearly_all_converge_too(name):
+    assert np.mean([judged(name, seed, standardize=True) for seed in SEEDS]) >= 0.95
+
+
+@pytest.mark.parametrize("size", [1e5, 1e7], ids=["price", "time stamp"])
+@pytest.mark.parametrize("name", MODELS)
+def test_one_large_column_does_not_stall_a_fit(name, size):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 5))
+    y = X @ rng.normal(size=(5, 3)) + rng.normal(size=(100, 3))
+    X[:, 2] = size * (3 + X[:, 2])
+    model = clone(MODELS[name]).set_params(views=[2, 3], max_iter=1000)
+    assert model.fit(X, y).converged_
+
+
+def test_a_code_in_unlabelled_rows_changes_nothing_without_agreement():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4))
+    y = X @ rng.normal(size=(4, 2)) + 0.3 * rng.normal(size=(200, 2))
+    X[:20, 0], y[:20] = 999999999.0, np.nan
+    model = AGILERegressor(alpha=1.0, gamma=2.0, beta=0.0, tol=1e-8)
+    assert model.fit(X, y).objective_ == pytest.approx(model.fit(X[20:], y[20:]).objective_)
