@@ -7,7 +7,7 @@ OLDEST := $(VENV)-oldest
 QUICK := tests/cli tests/dask_input/test_dask_fits.py tests/estimators/test_scikit_learn.py \
 	tests/io tests/metrics tests/plot tests/preprocessing tests/released tests/solvers
 
-.PHONY: demo test test-oldest lint
+.PHONY: demo test test-oldest lint docs
 
 demo: $(VENV)/.plain
 	$(BIN)/polytask demo
@@ -24,6 +24,11 @@ lint: $(VENV)/.full
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Any warning, such as a broken link or a page that nothing leads to, fails the build.
+docs: $(VENV)/.full
+	rm -rf docs/reference site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --jobs auto --doctree-dir site/.doctrees docs site
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -36,7 +41,7 @@ $(VENV)/.plain: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.full: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test,lint]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test,lint,docs]'
 	touch $@
 
 # Each lower bound in pyproject.toml becomes the exact version.

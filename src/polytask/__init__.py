@@ -59,7 +59,10 @@ __all__ = [
 ]
 
 # Each name is imported at its first use, so that the command starts at once.
-_PACKAGES = ("datasets", "io", "metrics", "model_selection", "penalties", "plot", "preprocessing")
+_PACKAGES = (
+    *("datasets", "io", "metrics", "model_selection"),
+    *("penalties", "plot", "preprocessing", "report"),
+)
 _HOMES = {
     "Dataset": "_dataset",
     "InputError": "_errors",

@@ -36,13 +36,24 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         """Scores before any threshold: (n, T) for a wide or multi-class target, else (n,).
 
         With two classes, a high score speaks for `classes_[1]`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            With the columns that `fit` had. A Dask X gives a lazy Dask array.
         """
         scores = self._oriented(self._scores(X)[0])
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
-        """Labels, coded and shaped as y was."""
+        """Labels, coded and shaped as y was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            With the columns that `fit` had. A Dask X gives a lazy Dask array.
+        """
         scores, tasks = self._scores(X)
         return self._coding.decode(scores - self._row_thresholds(tasks))
 
@@ -52,6 +63,11 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         """Probabilities of `classes_` or, for a wide target, one for each task.
 
         That is of its positive class or, with `sort_classes=True`, of its later one.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            With the columns that `fit` had. A Dask X gives a lazy Dask array.
         """
         scores = self._oriented(self._scores(X)[0])
         if self._coding.wide:
@@ -61,7 +77,14 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         return expit(scores * [-1.0, 1.0]) if len(self.classes_) == 2 else np.ones_like(scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose known labels are all predicted rightly."""
+        """The share of rows whose known labels are all predicted rightly.
+
+        Parameters
+        ----------
+        X, y : laid out as in `fit`
+            Named columns of y are matched to the tasks by name.
+        sample_weight : array of shape (n,), optional
+        """
         truth, predicted, weights = _align(y, self.predict(X), sample_weight, self.tasks_)
         wrong = np.zeros(predicted.shape, dtype=bool)
         wrong[truth.known] = truth.values[truth.known] != predicted[truth.known]
@@ -152,12 +175,25 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
 class TaskRegressor(RegressorMixin, TaskEstimator):
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
-        """Predictions, (n, T) for a wide target and else (n,)."""
+        """Predictions, (n, T) for a wide target and else (n,).
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            With the columns that `fit` had. A Dask X gives a lazy Dask array.
+        """
         scores, _ = self._scores(X)
         return self._coding.decode(scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² over the known targets, averaged over the columns of y."""
+        """R² over the known targets, averaged over the columns of y.
+
+        Parameters
+        ----------
+        X, y : laid out as in `fit`
+            Named columns of y are matched to the tasks by name.
+        sample_weight : array of shape (n,), optional
+        """
         truth, predicted, weights = _align(y, self.predict(X), sample_weight, self.tasks_)
         values = self._coding.encode(truth)
         # R² needs two values; a column with fewer is left out if another has them.

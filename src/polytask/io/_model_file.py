@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from polytask._estimators.protocol import final_estimator
 from polytask._files import replacing
 from polytask._typing import Array
 from polytask.io._classes import name_of
@@ -27,6 +27,14 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model, pipeline or transformer, or a `Summary`, whole or not at all.
 
     The file holds arrays and JSON, and no code. Every later release opens it.
+
+    Parameters
+    ----------
+    model : estimator, search, transformer, Pipeline or Summary
+        A pipeline may hold polytask's own steps, `StandardScaler` and `TfidfTransformer`. Any
+        other class, such as a subclass or a penalty of your own, is refused with a `TypeError`.
+    path : str or path
+        An earlier file there is replaced once the new one is complete.
     """
     arrays: list[Array] = []
     tree = to_tree(model, arrays)
@@ -40,7 +48,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open what `save` or the `polytask fit` command wrote. Nothing in the file is run."""
+    """Open what `save` or the `polytask fit` command wrote. Nothing in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        A file from this release or an earlier one. A damaged or newer one gives a `ValueError`.
+    """
     with open(path, "rb") as stream:
         try:
             return _read(stream)
@@ -102,10 +116,3 @@ def _require_usable(model: Any) -> None:
         shape[0],
     ):
         raise NotFittedError("the coefficients do not match the tasks and features")
-
-
-def final_estimator(model: Any) -> Any:
-    """The estimator inside any pipelines and fitted searches."""
-    if isinstance(model, Pipeline):
-        return final_estimator(model[-1])
-    return final_estimator(model.best_estimator_) if hasattr(model, "best_estimator_") else model
