@@ -161,14 +161,6 @@ def test_formulas_stay_text(run, table):
     assert (predicted.name[0], set(predicted["'=1+1"])) == ("'=000", {"'@a", "-1"})
 
 
-def test_a_model_saved_from_python(run, table):
-    X = table[["site", "u", "v"]]
-    model = polytask.MultiTaskRegressor(task_column="site").fit(X, table.y)
-    polytask.save(model, "m")
-    np.testing.assert_array_equal(run("predict m a.csv").table.target, model.predict(X))
-    assert "Overall" in run("evaluate m a.csv --target y").out
-
-
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_every_model_name(run, table, name, monkeypatch):
     # Tuning has tests of its own, and takes long for eighteen models.

@@ -1,0 +1,106 @@
+import io
+import subprocess
+import sys
+import threading
+import warnings
+
+import numpy as np
+import pytest
+
+import polytask
+from polytask import penalties
+from polytask.cli import _messages, _output, _training
+from polytask.cli._options import PENALTIES
+
+FIT = "fit a.csv --target y --task site --id name --model ridge --set alpha=1 --out m"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda *_: np.ones(2) + np.ones(3),
+        lambda *_: {}["key"],
+        lambda *_: _output.print_facts({}),  # A ValueError of Python's, in the midst of our code.
+    ],
+)
+def test_a_bug_looks_like_a_bug(run, table, monkeypatch, fault):
+    monkeypatch.setattr(polytask, "save", fault)
+    said = run(FIT, 1).err
+    assert "polytask has a bug" in said
+    assert "Traceback" not in said
+    for line in (f"{FIT} --debug", f"--debug {FIT}"):
+        assert "Traceback" in run(line, 1).err
+
+
+def test_debug_also_shows_where_a_mistake_was_found(run, table):
+    assert "Traceback" in run(f"{FIT} --drop nothing --debug", 2).err
+
+
+def test_only_our_own_warnings_are_notices(run, table, monkeypatch):
+    def prepare(*arguments):
+        warnings.warn("'oneOf' deprecated", UserWarning, stacklevel=2)  # It blames our code.
+        return original(*arguments)
+
+    original = _training.prepare
+    monkeypatch.setattr(_training, "prepare", prepare)
+    table.assign(y=(table.u > 0) | (table.site == "007")).to_csv("a.csv", index=False)
+    said = run(FIT).err
+    assert said.count("Note: Task '007' has one class") == 1
+    assert "oneOf" not in said
+    assert "UserWarning: 'oneOf' deprecated" in run(f"{FIT} --debug").err
+
+
+@pytest.mark.parametrize(
+    ("library", "command"),
+    [
+        ("Name it with `id` or `drop`.", "Name it with --id or --drop."),
+        ("`stack=True`, `header=False`, `header=True`", "--stack, --no-header, --header"),
+        ('`decimal=","`, `views`, `transpose=["a.csv"]`', "--decimal ,, --view, --transpose a.csv"),
+        ("The column '`price`' is odd.", "The column '`price`' is odd."),
+    ],
+)
+def test_messages_name_the_commands_flags(library, command):
+    assert _messages.with_flags(library) == command
+
+
+def test_an_output_that_lacks_a_sign_gets_a_plain_one(monkeypatch):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    monkeypatch.setattr(sys, "stdout", stream)
+    with _messages.Messages().showing():
+        print("−0.5 in Zürich, 東", flush=True)
+    assert stream.buffer.getvalue().decode("cp1252").strip() == r"-0.5 in Zürich, \u6771"
+
+
+def test_long_work_leaves_lines_in_a_log(monkeypatch):
+    lines, enough = [], threading.Event()
+
+    class Log(io.StringIO):
+        def write(self, text):
+            lines.extend(text.split("\n")[:1] if text.strip() else [])
+            if len(lines) > 1:
+                enough.set()
+
+    monkeypatch.setattr(_messages, "PROGRESS_SECONDS", 0.01)
+    monkeypatch.setattr(sys, "stderr", Log())
+    with _messages.working("Reading"):
+        assert enough.wait(30)
+    assert lines[:2] == ["Reading: 0.01 s so far", "Reading: 0.02 s so far"]
+
+
+def test_every_penalty_has_a_name():
+    assert {*PENALTIES.values(), "Penalty"} == set(penalties.__all__)
+
+
+def test_help_and_predict_import_only_what_they_need(run, table):
+    run(FIT)
+    code = """
+import contextlib, sys
+from polytask.cli import main
+
+for line, heavy in (("fit --help", "numpy rich"), ("predict m a.csv", "numba matplotlib dask")):
+    with contextlib.suppress(SystemExit):
+        main(line.split())
+    assert not set(heavy.split()) & set(sys.modules), line
+"""
+    printed = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE)
+    assert b"name,site,y" in printed.stdout
