@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from polytask._estimators.mfm import MFMClassifier, MFMRegressor
     from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
     from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegressor
+    from polytask._solvers.hierarchical.limits import TooLargeError
     from polytask._stability import StabilitySelection
     from polytask._summary import Summary
     from polytask.io import load, save
@@ -45,6 +46,7 @@ __all__ = [
     "MultiTaskSearchCV",
     "StabilitySelection",
     "Summary",
+    "TooLargeError",
     "ViewRidgeClassifier",
     "ViewRidgeRegressor",
     "compare",
@@ -69,6 +71,7 @@ _HOMES = {
     "MultiTaskSearchCV": "model_selection",
     "StabilitySelection": "_stability",
     "Summary": "_summary",
+    "TooLargeError": "_solvers.hierarchical.limits",
     "ViewRidgeClassifier": "_estimators.view_ridge",
     "ViewRidgeRegressor": "_estimators.view_ridge",
     "compare": "model_selection",

@@ -31,6 +31,11 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
     sort_classes: bool | None = None
     threshold: float | Mapping[Any, float] = 0.0
 
+    @property
+    def labels_(self) -> Array:
+        """One row for each column of y: its negative and its positive label, or all its classes."""
+        return np.array(self._coding.labels)
+
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Scores before any threshold: (n, T) for a wide or multi-class target, else (n,).
