@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import polytask
 from polytask.cli._options import MODEL_NAMES
 from polytask.io import read
 from polytask.model_selection import _search
-from polytask.model_selection._candidates import plan_search
+from polytask.model_selection._grid import Grid
 
 RIDGE = "--model ridge --set alpha=0.01 --jobs 1 --out m"
 FIT = f"fit a.csv --target y --task site --id name {RIDGE}"
@@ -19,8 +20,8 @@ FIT = f"fit a.csv --target y --task site --id name {RIDGE}"
 
 def test_fit_predict_evaluate(run, table):
     fitted = run("fit a.csv --target y --task site --id name --out m")
-    assert "Fitting graph" in fitted.err
-    assert "one-hot coded: 'sex' (2)" in fitted.err
+    assert "Fitting hierarchical" in fitted.err
+    assert "0/1 column for each: 'sex' (2)" in fitted.err
     assert "60 rows, 5 features, 3 tasks" in fitted.out
     assert "Cross-validated  mse" in fitted.out
     predicted = run("predict m a.csv --scores")
@@ -56,7 +57,7 @@ def test_task_ids_are_the_same_at_predict(run, table):
     data = read("b.xlsx", target="y", task="site", id="name")
     np.testing.assert_array_equal(polytask.load("m").predict(data.X), expected[numeric.index])
     table.assign(site="Bern").to_csv("b.csv", index=False)
-    assert "unseen in the training data: 'Bern'" in run("predict m b.csv", 2).err
+    assert re.search("unseen.*'Bern'.* With --set unseen=mean,", run("predict m b.csv", 2).err)
 
 
 def test_empty_cells_get_the_training_mean(run, table):
@@ -92,18 +93,6 @@ def test_classes_keep_their_spelling(run, table):
     predicted = run("predict m a.csv --scores").table
     assert ((predicted.score > 0) == (predicted.y == "ill")).all()
     assert ((table.u > 0) == (predicted.y == "ill")).mean() > 0.9
-
-
-def test_views_from_files_choose_agile(run, table):
-    table[["name", "u", "v"]].to_csv("one.csv", index=False)
-    table[["name", "w", "y", "site"]][::-1].to_csv("two.csv", index=False)
-    settings = "--set beta=0 --set gamma=1 --out m"
-    fitted = run(f"fit one.csv two.csv --id name --target site --categorical site {settings}")
-    assert "Fitting agile" in fitted.err
-    assert "4 features in 2 views, 3 tasks" in fitted.out
-    predicted = run("predict m two.csv one.csv --scores").table
-    assert list(predicted) == ["name", "site", "score_007", "score_1.0", "score_Zürich"]
-    assert (predicted.site == table.site[::-1].to_numpy()).mean() > 0.6
 
 
 def test_prefixes_hold_for_files_of_other_names(run, table):
@@ -163,8 +152,8 @@ def test_formulas_stay_text(run, table):
 
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_every_model_name(run, table, name, monkeypatch):
-    # Tuning has tests of its own, and takes long for eighteen models.
-    monkeypatch.setattr(_search, "plan_search", lambda model, _: plan_search(model, {}))
+    # Tuning has tests of its own, and takes long for so many models.
+    monkeypatch.setattr(_search, "Grid", lambda model, _: Grid(model, {}))
     table = table[["u", "v", "w"]].abs().assign(p=table.u.abs() > 0.6, q=table.v.abs() > 0.6)
     table.to_csv("a.csv", index=False)
     settings = "--set tol=0.01" + " --set order=p,q" * (name == "fused")

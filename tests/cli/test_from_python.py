@@ -10,9 +10,12 @@ from polytask.penalties import Graph
 from polytask.preprocessing import TableEncoder
 
 
-def compare_with_the_command(run, path, task, target, text, number):
+def compare_with_the_command(run, path, task, target, text, number, name):
     frame = pd.read_csv(path)
-    model = polytask.MultiTaskRegressor(task_column=task, penalty=Graph(), standardize=True)
+    model = {
+        "graph": polytask.MultiTaskRegressor(task_column=task, penalty=Graph(), standardize=True),
+        "hierarchical": polytask.HierarchicalRegressor(task_column=task),
+    }[name]
     search = polytask.MultiTaskSearchCV(make_pipeline(TableEncoder(task_column=task), model))
     search.fit(frame.drop(columns=target), frame[target])
     polytask.save(search, "python.model")
@@ -21,7 +24,7 @@ def compare_with_the_command(run, path, task, target, text, number):
     new.loc[0, text], new.loc[1, text], new.loc[2, number] = "unheard of", None, None
     new.to_csv("new.csv", index=False)
     predicted = polytask.load("python.model").predict(new)
-    run(f"fit {path} --task {task} --target {target} --model graph --out command.model")
+    run(f"fit {path} --task {task} --target {target} --model {name} --out command.model")
     np.testing.assert_allclose(run("predict command.model new.csv").table[target], predicted)
     from_python = run("predict python.model new.csv")
     np.testing.assert_allclose(from_python.table.target, predicted)
@@ -30,12 +33,12 @@ def compare_with_the_command(run, path, task, target, text, number):
 
 def test_a_pipeline_predicts_as_the_command_does(run, table):
     table.drop(columns="name").to_csv("a.csv", index=False)
-    compare_with_the_command(run, "a.csv", "site", "y", "sex", "u")
+    compare_with_the_command(run, "a.csv", "site", "y", "sex", "u", "hierarchical")
 
 
 def test_so_it_does_on_exam_scores(run, data_folder):
     path = data_folder / "sites" / "exam.csv"
-    compare_with_the_command(run, path, "task", "target", "intake", "standLRT")
+    compare_with_the_command(run, path, "task", "target", "intake", "standLRT", "graph")
 
 
 def test_an_estimator_saved_from_python(run, table):
@@ -53,3 +56,13 @@ def test_scores_and_probabilities_are_those_of_the_positive_class(run, table, so
     predicted = run("predict m a.csv --scores --probabilities").table
     assert (predicted.target == "ill").equals(predicted.score_target > 0)
     assert (predicted.target == "ill").equals(predicted.probability > 0.5)
+
+
+def test_so_they_are_for_several_targets_in_sorted_order(run, table):
+    y = (table[["u", "v"]] > 0).map({True: "ill", False: "well"}.get).add_prefix("y")
+    model = polytask.MultiTaskClassifier(pos_label="ill", sort_classes=True)
+    polytask.save(model.fit(table[["u", "v"]], y), "m")
+    assert model.labels_.tolist() == [["well", "ill"]] * 2
+    predicted = run("predict m a.csv --scores --probabilities").table
+    assert (predicted.yv == "ill").equals(predicted.score_yv > 0)
+    assert (predicted.yv == "ill").equals(predicted.probability_yv > 0.5)

@@ -1,16 +1,19 @@
 import io
+import re
 import subprocess
 import sys
 import threading
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import polytask
 from polytask import penalties
-from polytask.cli import _messages, _output, _training
+from polytask.cli import _messages, _output, _scores, _training
 from polytask.cli._options import PENALTIES
+from polytask.metrics._formulas import METRICS
 
 FIT = "fit a.csv --target y --task site --id name --model ridge --set alpha=1 --out m"
 
@@ -56,6 +59,14 @@ def test_only_our_own_warnings_are_notices(run, table, monkeypatch):
         ("Name it with `id` or `drop`.", "Name it with --id or --drop."),
         ("`stack=True`, `header=False`, `header=True`", "--stack, --no-header, --header"),
         ('`decimal=","`, `views`, `transpose=["a.csv"]`', "--decimal ,, --view, --transpose a.csv"),
+        (
+            "Set standardize=True. Or covariance='auto'.",
+            "Give --set standardize=true. Or --set covariance=auto.",
+        ),
+        (
+            "Feature 'loss=True' is odd; see cv_results_['converged'].",
+            "Feature 'loss=True' is odd.",
+        ),
         ("The column '`price`' is odd.", "The column '`price`' is odd."),
     ],
 )
@@ -85,6 +96,19 @@ def test_long_work_leaves_lines_in_a_log(monkeypatch):
     with _messages.working("Reading"):
         assert enough.wait(30)
     assert lines[:2] == ["Reading: 0.01 s so far", "Reading: 0.02 s so far"]
+
+
+def test_every_metric_has_its_words():
+    assert _scores.MEANINGS.keys() == METRICS.keys()
+    assert set(_scores.ERRORS) == {name for name, metric in METRICS.items() if metric.sign < 0}
+
+
+def test_the_command_reaches_the_library_by_public_names():
+    helpers = {"_errors", "_files", "_parameters", "_spelling", "_text", "_typing"}  # For text.
+    for file in Path(_messages.__file__).parent.glob("*.py"):
+        for module in re.findall(r"from polytask\.(\S+) import", file.read_text(encoding="utf-8")):
+            is_private = any(part.startswith("_") for part in module.split("."))
+            assert module.startswith("cli") or module in helpers or not is_private, file.name
 
 
 def test_every_penalty_has_a_name():

@@ -7,15 +7,16 @@ def test_fit_writes_a_report_with_names_as_text(run, table):
     options = "--target y --task site --id name --model l21 --set alpha=0.1"
     assert run(f"fit a.csv {options} --out m --report r.html").out.endswith("Report: r.html\n")
     page = Path("r.html").read_text(encoding="utf-8")
-    assert "one-hot coded" in page
+    assert "0/1 column for each" in page
     assert "<script>$" not in page
 
 
 def test_compare_ranks_models_and_baselines(run, table):
     options = "--target y --task site --id name --models l21,trace_norm --set alpha=0.1"
     printed = run(f"compare a.csv {options} --repeats 2 --report r.html").out
-    rows = [line.split() for line in printed.splitlines()[2:6]]
-    assert {row[0] for row in rows} == {"l21", "trace_norm", "independent", "pooled"}
+    rows = [line.split() for line in printed.partition("\n\n")[0].splitlines()[2:]]
+    baselines = {"independent", "pooled", "ignore_task", "constant"}
+    assert {row[0] for row in rows} == {"l21", "trace_norm", *baselines}
     assert [float(row[1]) for row in rows] == sorted(float(row[1]) for row in rows)
     assert "trace_norm" in Path("r.html").read_text(encoding="utf-8")
 

@@ -14,18 +14,30 @@ import click
 
 import polytask
 from polytask.cli import _messages
-from polytask.cli._options import MODEL_NAMES, PATH, Cluster, FileOptions, Option, Roles, options_of
+from polytask.cli._options import (
+    MODEL_NAMES,
+    PATH,
+    SELECTING,
+    Cluster,
+    FileOptions,
+    Option,
+    Roles,
+    options_of,
+)
 
 _GROUPS: dict[str, Any] = {"roles": Roles, "files": FileOptions, "cluster": Cluster}
 
 
 class _Command(click.Command):
-    def __init__(self, name: str, text: str, *parameters: click.Parameter | str) -> None:
+    def __init__(
+        self, name: str, text: str, *parameters: click.Parameter | str, epilog: str | None = None
+    ) -> None:
         """A string among the parameters stands for a group of options, which arrive as one."""
         self.groups = [own for own in parameters if isinstance(own, str)]
         flat = [p for own in parameters for p in _listed(own)]
         summary = " ".join(text.partition("\n\n")[0].split())
         super().__init__(name, help=cleandoc(text), short_help=summary, params=[*flat, _DEBUG])
+        self.epilog = epilog
 
     def invoke(self, context: click.Context) -> None:
         given = dict(context.params)
@@ -69,12 +81,32 @@ _DEBUG = Option(
 _DATA = click.Argument(["data"], metavar="DATA...", nargs=-1, required=True, type=PATH)
 _MODEL = click.Argument(["model"], type=PATH)
 _CSV = Option("--out", "FILE.csv", "Write there instead of to standard output.", type=PATH)
-_REPORT = Option("--report", "FILE.html", "Also write a page to read.", type=PATH)
+_REPORT = Option(
+    "--report", "FILE.html", "Also write a report, with figures, for a web browser.", type=PATH
+)
 _SETTINGS = Option(
-    "--set", "NAME=VALUE", "Fix a parameter, such as alpha=0.1.", name="settings", multiple=True
+    "--set",
+    "NAME=VALUE",
+    "Set a parameter of the model, such as alpha=0.1; repeat it for several.",
+    name="settings",
+    multiple=True,
 )
 _SCORING = Option("--scoring", "NAME", "The metric to tune by, such as auc, log_loss or mse.")
 _JOBS = Option("--jobs", "N", "Threads; all cores if not given.", "Computing", type=int, default=-1)
+_MAIN_MODELS = {
+    "hierarchical": "Many sites with few rows each. A mixed model, with intervals.",
+    "view_ridge": "Several views and few labels. It learns each view's weight.",
+    "agile": "Several views, where few features matter.",
+    "caso": "Many targets or classes, with features that act together.",
+    "l21": "A short list of features that serves all tasks.",
+    "graph": "Pulls the tasks towards their mean, on data of any size.",
+    "elastic_net": "Fits each task alone.",
+}
+_MODELS = (
+    "\b\nModels:\n"
+    + "".join(f"  {name:<14}{text}\n" for name, text in _MAIN_MODELS.items())
+    + f"\nThe others are {', '.join(name for name in MODEL_NAMES if name not in _MAIN_MODELS)}."
+)
 
 _COMMANDS = [
     _Command(
@@ -105,11 +137,7 @@ _COMMANDS = [
         """,
         _DATA,
         Option("--out", "MODEL", "Where to save the model.", type=PATH, required=True),
-        Option(
-            "--model",
-            "NAME",
-            f"Chosen to suit the data if not given. One of {', '.join(MODEL_NAMES)}.",
-        ),
+        Option("--model", "NAME", "One of the models below; chosen to suit the data if not given."),
         _SETTINGS,
         _SCORING,
         _REPORT,
@@ -117,12 +145,14 @@ _COMMANDS = [
         "files",
         _JOBS,
         "cluster",
+        epilog=_MODELS,
     ),
     _Command(
         "predict",
         """Write a model's predictions for new rows as CSV.
 
-        MODEL is a file that `polytask fit` wrote. It finds its columns in DATA by name.
+        MODEL is a file that `polytask fit` wrote. It finds its columns in DATA by name, and
+        estimates a view whose file is left out.
         """,
         _MODEL,
         _DATA,
@@ -131,10 +161,10 @@ _COMMANDS = [
         Option(
             "--interval",
             "LEVEL",
-            "Add the ends of an interval, such as 0.9 (hierarchical models).",
+            "Add an interval that covers this share of cases, such as 0.9 (hierarchical models).",
             type=float,
         ),
-        Option("--scores", None, "Add each task's score."),
+        Option("--scores", None, "Add the raw scores, from which classes are decided."),
         "files",
         "cluster",
     ),
@@ -175,22 +205,65 @@ _COMMANDS = [
         DATA are as for `polytask fit`. Each model is tuned anew on each split's training rows.
         """,
         _DATA,
-        Option("--models", "NAMES", "Names as for fit, with commas between.", multiple=True),
+        Option(
+            "--models", "NAMES", "Some of the models below, with commas between.", multiple=True
+        ),
         _SETTINGS,
         _SCORING,
         Option("--repeats", "N", "Random splits; 5 if not given.", type=int, default=5),
+        Option(
+            "--holdout",
+            "rows|tasks",
+            "Test on new rows of known tasks (if not given), or on tasks left out whole.",
+            type=click.Choice(["rows", "tasks"], case_sensitive=False),
+            default="rows",
+        ),
         _REPORT,
         "roles",
         "files",
         _JOBS,
         "cluster",
+        epilog=_MODELS,
+    ),
+    _Command(
+        "select",
+        """List the features that are selected whichever rows are drawn.
+
+        DATA are as for `polytask fit`. A sparse model is fitted to many random halves of the rows,
+        and each feature's frequency is the share of those fits that use it (stability selection).
+        """,
+        _DATA,
+        _CSV,
+        Option("--model", "NAME", f"One of {', '.join(SELECTING)}; l21 if not given."),
+        _SETTINGS,
+        Option(
+            "--n-features",
+            "N",
+            "Features that each fit keeps; by default so few that at most one false "
+            "selection is expected.",
+            type=int,
+        ),
+        Option(
+            "--threshold",
+            "SHARE",
+            "The frequency that selects a feature; 0.75 if not given.",
+            type=float,
+            default=0.75,
+        ),
+        Option("--subsamples", "N", "Halves to fit; 100 if not given.", type=int, default=100),
+        "roles",
+        "files",
+        _JOBS,
     ),
 ]
 
 app = _App(
     "polytask",
     commands=_COMMANDS,
-    help="Learn many related prediction tasks at once, from your files.",
+    help="Learn many related prediction tasks at once, from your files.\n\n"
+    "A task is one thing to predict, such as the outcome at one hospital, or one of several "
+    "labels. Tasks with few rows gain from each other. Start with `polytask demo` or "
+    "`polytask fit`.",
     epilog="For a command's options: polytask COMMAND --help",
     params=[
         Option("--version", None, "Print the version.", callback=_print_version, is_eager=True),

@@ -1,6 +1,5 @@
 """Notices on the empty cells that a model will fill."""
 
-from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,12 @@ from polytask.io import FileDataset
 _LISTED = 30
 
 
-def blank_notices(read: FileDataset, views: Iterable[Collection[str]] = ()) -> list[str]:
-    """A row that lacks a whole one of `views` gets it from its other views."""
+def blank_notices(read: FileDataset, by_view: bool) -> list[str]:
+    """`by_view` says that a row that lacks a whole view gets it from its other views."""
     names = pd.Index(read.feature_names)
     rows, columns = _blanks(read.X, len(names))
     in_lacking_view = np.zeros(len(rows), dtype=bool)
-    for members in views if len(rows) else ():
+    for members in read.layout.views.values() if by_view and len(rows) else ():
         own = names.isin(members)[columns]
         in_lacking_view |= own & (np.bincount(rows, own)[rows] == len(members))
     notices = []

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from polytask import InputError, io
-from polytask._estimators.protocol import schema_of
 from polytask._files import import_extra, is_parquet
 from polytask._parameters import check_count, listed
+from polytask.cli._fitted import estimator_of
 from polytask.cli._messages import tell, working
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._targets import MAX_CLASSES
@@ -58,15 +58,9 @@ def stays_on_cluster(paths: Sequence[Path], files: FileOptions, cluster: Cluster
     return cluster.wanted and all(map(is_parquet, paths)) and as_they_are
 
 
-def _lazy_frame(paths: Sequence[Path]) -> Any:
-    frames = import_extra("dask.dataframe", "dask")
-    frame = frames.concat([frames.read_parquet(str(path.resolve())) for path in paths])
-    return frame if frame.index.name is None else frame.reset_index()
-
-
 def lazy_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Training:
     """The first rows give the columns their roles, and one look at the targets gives the kind."""
-    frame = _lazy_frame(paths)
+    frame = io.read_lazily(paths)
     parts = (part.head(_SAMPLE_ROWS, compute=False).compute() for part in frame.partitions)
     sample = next((part for part in parts if len(part)), None)
     if sample is None:
@@ -104,7 +98,7 @@ def _distinct_values(part: pd.DataFrame) -> pd.DataFrame:
 
 def encoder_for(layout: io.Layout, model: Any) -> io.FileEncoder:
     """One that knows all of the model's tasks, which the first rows need not have shown."""
-    tasks = schema_of(model).tasks
+    tasks = estimator_of(model).tasks_
     frame = pd.DataFrame(np.zeros((len(tasks), len(layout.features))), columns=layout.features)
     return io.FileEncoder(layout).fit(
         frame.assign(**{layout.task: tasks}) if layout.task else frame
@@ -118,7 +112,7 @@ def over_partitions(paths: Sequence[Path], work: Callable[[Any], Any]) -> Iterat
     shared = client.scatter([work], hash=False)[0]
     jobs = [
         delayed(_on_partition)(shared, part, f"{paths[0]}, part {number}")
-        for number, part in enumerate(_lazy_frame(paths).to_delayed(), start=1)
+        for number, part in enumerate(io.read_lazily(paths).to_delayed(), start=1)
     ]
     step = 2 * max(sum(client.nthreads().values()), 1)
     for start in range(0, len(jobs), step):

@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import polytask
+from polytask import InputError
 from polytask._files import file_title
-from polytask.cli import _output
+from polytask._parameters import counted
+from polytask.cli import _output, _scores
 from polytask.cli._cluster import connected
 from polytask.cli._messages import tell, told, working
 from polytask.cli._models import (
@@ -32,6 +34,7 @@ def compare(
     settings: tuple[str, ...],
     scoring: str | None,
     repeats: int,
+    holdout: str,
     report: Path | None,
     jobs: int,
 ) -> None:
@@ -42,23 +45,27 @@ def compare(
     given = read_settings(settings)
     with connected(cluster):
         training = read_training(data, roles, files)
+        if holdout == "tasks" and training.data.task_column is None:
+            raise InputError("--holdout tasks needs a column of tasks. Name it with --task.")
         datasets = {file_title(data[0]) or "data": training.data}
 
         def compared(names: list[str]) -> Any:
             built = new_models(names, training, given)
             tuning = {n: (scoring or default_scoring(m)).lower() for n, m in built.items()}
-            shared = set(tuning.values())
+            # Models that are tuned by different metrics are classifiers.
+            decides = tuning[names[0]] if len(set(tuning.values())) == 1 else "auc"
             return polytask.compare(
                 {n: polytask.MultiTaskSearchCV(m, scoring=tuning[n]) for n, m in built.items()},
                 datasets,
-                scoring=shared.pop() if len(shared) == 1 else None,
+                scoring=_scores.shown_metrics(decides, training),
                 n_repeats=repeats,
+                holdout=holdout,
                 n_jobs=jobs,
                 verbose=1,
             )
 
         def with_others(name: str, reason: str) -> Any:
-            tell([f"Comparing {name} with others, since {reason}. Choose them with --models."])
+            tell([f"The first model is {name}, since {reason}. Choose others with --models."])
             return compared([name, *rivals(name), *_ALWAYS_TRIED])
 
         if names:
@@ -67,13 +74,28 @@ def compare(
             taken = {key for name in _ALWAYS_TRIED for key in takes(name, training, given)}
             left = {key: text for key, text in given.items() if key not in taken}
             result = with_default_model(with_others, training, left)
-    on = "random splits"
-    table = result.summary.set_index("model").loc[result.ranks.index, ["mean", "std"]]
-    print(f"Held-out {result.metric} over {repeats} {on}, best first")
-    _output.print_table(table.reset_index(names="model"))
+    _print_scores(result.relevant, repeats)
     print(f"\n{verdict(result)}")
     if report is not None:
         with working("Drawing the report"):
             page = comparison_report(result, datasets, facts=training.facts, notices=told())
         _output.write(report, [page.encode()])
         print(f"Report: {report}")
+
+
+def _print_scores(result: Any, repeats: int) -> None:
+    """The deciding metric's mean and spread, the other metrics' means, and a key."""
+    metric, summary = result.metric, result.summary
+    is_error = metric in _scores.ERRORS
+    table = summary[summary["metric"] == metric].set_index("model")[["mean", "std"]]
+    others = [name for name in summary["metric"].unique() if name != metric]
+    table = table.join(summary.pivot(index="model", columns="metric", values="mean")[others])
+    splits = counted(repeats, "random split") + " of the tasks" * (result.holdout == "tasks")
+    print(f"Held-out {metric} over {splits}, best ({'lowest' if is_error else 'highest'}) first")
+    table = table.sort_values("mean", ascending=is_error, kind="stable")
+    _output.print_table(table.reset_index(names="model"))
+    print()
+    _output.print_facts(
+        {f"{name}:": _scores.MEANINGS[name] for name in (metric, *others)}
+        | {f"{name}:": f"a baseline: {_scores.BASELINES[name]}" for name in result.baselines}
+    )

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from polytask import InputError, metrics
-from polytask._estimators.protocol import schema_of, steps_of
 from polytask._spelling import respelt
-from polytask.cli import _output
+from polytask.cli import _fitted, _output, _scores
 from polytask.cli._options import Cluster, FileOptions
 from polytask.cli._saved import Batch, Saved, open_model
 
@@ -28,9 +26,9 @@ def evaluate(
     parts = list(saved.apply(_scored, data, files, cluster, with_targets=True, target=target))
     if not parts:
         raise InputError(f"{data[0]}: There are no rows of data.")
-    labels, scores, _ = zip(*parts, strict=True)
-    stack = sparse.vstack if sparse.issparse(scores[0]) else pd.concat
-    table = metrics.evaluate(saved.estimator, stack(scores), pd.concat(labels))
+    labels, outputs = zip(*parts, strict=True)
+    joined = {name: np.concatenate([own[name] for own in outputs]) for name in outputs[0]}
+    table = metrics.evaluate_predictions(saved.model, pd.concat(labels), **joined)
     overall, skipped = table.attrs["overall"], table.attrs["skipped"]
     if as_json:
         result = {
@@ -42,16 +40,23 @@ def evaluate(
         return
     _output.print_table(table.reset_index())
     print(f"\nOverall: {_output.scores_line(overall)}")
+    many_classes, long = _fitted.has_many_classes(saved.estimator), saved.layout.task is not None
+    if words := _scores.in_words(overall, many_classes, long):
+        print(f"On these rows, {words}")
     if left_out := [f"{count} for {name}" for name, count in skipped.items() if count]:
         print(f"Tasks left out, since the metric is undefined there: {', '.join(left_out)}")
 
 
-def _scored(saved: Saved, batch: Batch) -> tuple[Any, ...]:
-    """Labels, scores and task ids: all that need come back from a cluster."""
+def _scored(saved: Saved, batch: Batch) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The labels and the model's outputs: all that need come back from a cluster."""
     estimator, labels = saved.estimator, pd.DataFrame(batch.read.y)
-    coding = schema_of(estimator).coding
-    classes = coding.pairs if coding.classes is None else coding.classes
-    if classes is not None:
+    outputs = {"predicted": estimator.predict(batch.X)}
+    if (classes := _fitted.labels_of(estimator)) is not None:
         known = list(dict.fromkeys(classes.ravel().tolist()))
         labels = pd.DataFrame({name: respelt(own, known).tolist() for name, own in labels.items()})
-    return labels, batch.X, steps_of(estimator).read(batch.X).task_ids
+        outputs["scores"] = estimator.decision_function(batch.X)
+    if hasattr(saved.model, "predict_proba"):
+        outputs["probabilities"] = saved.model.predict_proba(batch.given)
+    if (ids := _fitted.task_ids(estimator, batch.X)) is not None:
+        outputs["tasks"] = ids
+    return labels, outputs

@@ -1,5 +1,6 @@
 """`polytask explain`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from polytask import InputError
-from polytask._estimators.protocol import final_estimator, schema_of
+from polytask._parameters import listed
 from polytask._text import as_text
-from polytask.cli import _output
+from polytask.cli import _fitted, _output
+from polytask.cli._messages import tell
 from polytask.cli._options import check_level
 from polytask.cli._saved import load_model
 
@@ -19,7 +21,7 @@ TYPICAL = "(typical)"
 def explain(model: Path, out: Path | None, interval: float) -> None:
     _output.check_outputs([out], [model])
     check_level(interval)
-    estimator = final_estimator(load_model(model))
+    estimator = _fitted.estimator_of(load_model(model))
     if hasattr(estimator, "task_effects"):
         table = _effects(estimator, interval)
     elif hasattr(estimator, "coef_"):
@@ -27,6 +29,26 @@ def explain(model: Path, out: Path | None, interval: float) -> None:
     else:
         raise InputError(f"{model} holds a {type(estimator).__name__}, which has no coefficients.")
     _output.write_table(out, table)
+    tell(_key(estimator, table, interval))
+
+
+def _key(estimator: Any, table: pd.DataFrame, level: float) -> Iterator[str]:
+    """How to read the table."""
+    counts = getattr(estimator, "loss", None) == "poisson"
+    changed = "the log of the expected count" if counts else "the prediction"
+    if (labels := _fitted.labels_of(estimator)) is not None:
+        scale = "log odds" if hasattr(estimator, "predict_proba") else "score"
+        changed = f"the {scale} of the task's class or label"
+        if labels.shape == (1, 2):
+            changed = f"the {scale} of {listed(labels[0, 1:])}"
+    yield f"An estimate is the change in {changed} when the feature rises by 1."
+    if "lower" in table:
+        yield f"lower and upper are the ends of a {100 * level:g}% interval."
+    if "task_std" in table:
+        yield (
+            f"{TYPICAL} is the typical task, and task_std the standard deviation of an effect "
+            "from task to task."
+        )
 
 
 def _coefficients(estimator: Any) -> pd.DataFrame:
@@ -45,8 +67,7 @@ def _effects(estimator: Any, level: float) -> pd.DataFrame:
     """The typical task, with how far the tasks spread about it, and then each task."""
     by_task = estimator.task_effects(level).reset_index(names=["task", "feature"])
     by_task = by_task[["task", "feature", "estimate", "std_error", "lower", "upper"]]
-    schema = schema_of(estimator)
-    if len(schema.tasks) == 1 or schema.coding.classes is not None:  # Classes share no mean.
+    if len(estimator.tasks_) == 1 or _fitted.has_many_classes(estimator):  # Classes share no mean.
         return by_task
     typical = estimator.effects(level).reset_index(names="feature").assign(task=TYPICAL)
     return pd.concat([typical, by_task])[[*by_task.columns, "task_std"]]

@@ -7,10 +7,9 @@ from sklearn.pipeline import Pipeline
 
 import polytask
 from polytask import InputError
-from polytask._estimators.protocol import final_estimator, schema_of
 from polytask._parameters import counted, listed
 from polytask._text import as_text
-from polytask.cli import _output
+from polytask.cli import _fitted, _output, _scores
 from polytask.cli._cluster import connected, encoder_for, lazy_training, stays_on_cluster
 from polytask.cli._messages import tell, told, working
 from polytask.cli._models import (
@@ -72,7 +71,7 @@ def _search(name: str, training: Training, given: Settings, scoring: str | None,
 
 
 def _summary(name: str, training: Training, search: Any) -> dict[str, str]:
-    estimator, data = final_estimator(search), training.data
+    estimator, data = _fitted.estimator_of(search), training.data
     sizes = [
         *([] if training.on_cluster else [counted(data.X.shape[0], "row")]),
         counted(len(estimator.feature_names_), "feature")
@@ -90,7 +89,12 @@ def _summary(name: str, training: Training, search: Any) -> dict[str, str]:
         facts["Views' shares"] = ", ".join(f"{view} {share:.0%}" for view, share in shares)
     scores = getattr(search, "cv_metrics_", None) or {"mse": -search.best_score_}
     folds = f"the {search.n_splits_} folds that tuned it" if tuned else f"{search.n_splits_} folds"
-    return facts | {"Cross-validated": f"{_output.scores_line(scores)} ({folds})"}
+    long = data.task_column is not None
+    # These divide by each task's variance within a fold, of which a few rows say nothing.
+    shown = {key: value for key, value in scores.items() if not (long and key in ("nmse", "r2"))}
+    facts["Cross-validated"] = f"{_output.scores_line(shown)} ({folds})"
+    words = _scores.in_words(scores, _fitted.has_many_classes(estimator), long)
+    return facts | ({"In words": f"On held-out rows, {words}"} if words else {})
 
 
 def _threshold_advice(search: Any) -> list[str]:
@@ -99,17 +103,20 @@ def _threshold_advice(search: Any) -> list[str]:
     if search.scoring_ in ("auc", "log_loss") and (
         scores["f1_macro"] < scores["average_precision"] / 2
     ):
-        return ["Few positives pass the threshold of 0. To predict labels, use --scoring f1_macro."]
+        return [
+            "The model seldom predicts the positive class. Rank rows with `polytask predict "
+            "--probabilities`, or fit with --scoring f1_macro to call more of them positive."
+        ]
     return []
 
 
 def _kind(estimator: Any) -> str:
-    coding = schema_of(estimator).coding
-    if coding.classes is not None:
-        return f"classification, {len(coding.classes)} classes, each positive in its own task"
-    if coding.pairs is None:
+    labels = _fitted.labels_of(estimator)
+    if labels is None:
         return "regression"
-    positives = dict.fromkeys(as_text(coding.pairs[:, 1]).tolist())
+    if _fitted.has_many_classes(estimator):
+        return f"classification, {labels.size} classes, each of which is a task"
+    positives = dict.fromkeys(as_text(labels[:, 1]).tolist())
     return f"classification, positive class {listed(positives, 5)}"
 
 
@@ -144,7 +151,7 @@ def _report(path: Path, name: str, training: Training, search: Any) -> None:
     comparison = polytask.compare(
         {name: search} | new_models(rivals(name), training, {}),
         {"data": training.data},
-        scoring=search.scoring_,
+        scoring=_scores.shown_metrics(search.scoring_, training),
         n_jobs=search.n_jobs,
         verbose=1,
     )

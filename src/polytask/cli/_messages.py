@@ -24,6 +24,17 @@ _ARGUMENT = re.compile(
     r"`(categorical|cells|covariates|decimal|drop|encoding|features|group|header|holdout|id|labels"
     r"|part|prefix|scoring|sheet|stack|target|task|transpose|views)(?:=([^`]*))?`"
 )
+# Advice for Python, and what the command's user can do instead. A quoted name is the user's own.
+_ADVICE: dict[str, Any] = {
+    r"(?<![\w'\"])(?:Set )?(standardize|unseen|covariance|loss|fit_intercept|solver)="
+    r"(?:'(\w+)'|(True|False))": lambda found: (
+        "Give " * found[0].startswith("Set") + f"--set {found[1]}={found[2] or found[3].lower()}"
+    ),
+    r"Use CASO\w+ or MultiTask\w+,": "Use --model caso or --model graph,",
+    r"Raise (the estimator's )?max_iter( or tol)?": r"With --set, raise max_iter\2",
+    r"; see (cv_results_\['converged'\]|the result's `fits`)": "",
+    r"needs a task_column": "needs --task",
+}
 
 
 class Messages:
@@ -67,9 +78,9 @@ class Messages:
 
     def _show_warning(self, message: Any, category: Any, file: str, line: int, *_: Any) -> None:
         # `file` is that of whoever a warning blames, so look for who issued it.
-        callers = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
-        issuer = next(f for f in callers if "warnings" not in Path(f.f_code.co_filename).stem)
-        if issubclass(category, UserWarning) and _is_ours(issuer.f_code.co_filename):
+        files = [Path(frame.filename) for frame in traceback.extract_stack()[:-1]]
+        issuer = next(path for path in reversed(files) if "warnings" not in path.stem)
+        if issubclass(category, UserWarning) and _is_ours(issuer):
             self.tell(str(message))
         elif self.debug:
             sys.stderr.write(warnings.formatwarning(message, category, file, line))
@@ -95,6 +106,8 @@ def with_flags(message: str) -> str:
         shown = "" if value in ("", "True") else " " + re.sub(r"[\[\]\"']", "", value)
         return f"--{'view' if name == 'views' else name}{shown}"
 
+    for advice, instead in _ADVICE.items():
+        message = re.sub(advice, instead, message)
     return _ARGUMENT.sub(flag, message)
 
 
@@ -137,7 +150,7 @@ def _users_fault(error: Exception) -> str | None:
     return str(error) if refusal or isinstance(error, InputError) else None
 
 
-def _is_ours(file: str) -> bool:
+def _is_ours(file: str | Path) -> bool:
     return Path(file).is_relative_to(_PACKAGE)
 
 

@@ -10,8 +10,9 @@ from sklearn.pipeline import Pipeline
 
 import polytask
 from polytask import InputError, penalties, preprocessing
-from polytask._estimators.protocol import final_estimator
 from polytask._parameters import listed
+from polytask.cli._fitted import estimator_of
+from polytask.cli._messages import tell
 from polytask.cli._options import FAMILIES, MODEL_NAMES, PENALTIES, assignments
 from polytask.cli._training import Training
 
@@ -58,9 +59,9 @@ def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
     """A model's name, and the reason for it."""
     convex = convex_default(training)
     if training.data.task_column is not None and training.n_tasks > 1:
-        name, reason = convex, "each task has rows of its own"
+        name, reason = "hierarchical", "each task has rows of its own"
     elif training.data.views:
-        name, reason = convex, "the features come in views"
+        name, reason = "view_ridge", "the features come in views"
     else:
         return (
             convex,
@@ -68,6 +69,8 @@ def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
         )
     if lacking := takes(convex, training, settings) - takes(name, training, settings):
         return convex, f"{name} has no parameter {listed(sorted(lacking))}"
+    if training.on_cluster and (name == "view_ridge" or training.classify):
+        return convex, f"{name} needs the rows in memory"
     return name, reason
 
 
@@ -75,7 +78,13 @@ def with_default_model(
     work: Callable[[str, str], Any], training: Training, settings: Settings
 ) -> Any:
     """`work(name, reason)`, and again with another model if the data are too large."""
-    return work(*_default_model(training, settings))
+    try:
+        return work(*_default_model(training, settings))
+    except polytask.TooLargeError:
+        convex = convex_default(training)
+        if takes("hierarchical", training, settings) - takes(convex, training, settings):
+            raise  # No other model would do what the user asked for.
+    return work(convex, "the data are too large for hierarchical")
 
 
 def rivals(name: str) -> list[str]:
@@ -106,7 +115,9 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
     for estimator in estimators.values():
         own = _settable(estimator)
         if "covariates" in values.keys() & own and getattr(estimator, "loss", None) == "hinge":
-            estimator.set_params(loss="logistic")  # The hinge loss takes no covariates.
+            estimator.set_params(loss="logistic")
+            if "loss" not in values:
+                tell(["The loss is logistic, since the hinge loss takes no covariates."])
         estimator.set_params(**{own[key]: value for key, value in values.items() if key in own})
     if training.on_cluster:
         return estimators
@@ -114,15 +125,15 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
 
 
 def default_scoring(model: Any) -> str:
-    estimator = final_estimator(model)
+    estimator = estimator_of(model)
     if not is_classifier(estimator):
         return "mse"
-    return "auc"
+    return "log_loss" if getattr(estimator, "loss", None) == "logistic" else "auc"
 
 
 def suggestions(model: Any, training: Training, settings: Settings) -> list[str]:
     """The options that suit a study of many sites, unless the user has begun to set them."""
-    own = _settable(final_estimator(model))
+    own = _settable(estimator_of(model))
     suited = [f"--set {key}={value}" for key, value in _FOR_SITES.items() if key in own]
     long = training.data.task_column is not None and training.n_tasks > 1
     if not long or not suited or settings.keys() & _FOR_SITES.keys():
@@ -164,6 +175,8 @@ def _earlier_steps(training: Training) -> list[tuple[str, Any]]:
     task, views = training.data.task_column, training.data.views
     tfidf = [("tfidf", preprocessing.ViewTfidf(views=views, task_column=task))]
     tfidf = tfidf if training.roles.tfidf else []
+    if views:  # It may fill in negative values, which are no counts.
+        return [*tfidf, ("fill", preprocessing.ViewImputer(views=views, task_column=task))]
     return [("fill", preprocessing.TableEncoder(task_column=task)), *tfidf]
 
 

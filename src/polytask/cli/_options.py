@@ -10,6 +10,8 @@ from polytask._errors import InputError
 
 # The start of each model's class name, and each penalty's name, by their names in the command.
 FAMILIES = {
+    "hierarchical": "Hierarchical",
+    "view_ridge": "ViewRidge",
     "agile": "AGILE",
     "caso": "CASO",
     "aso": "ASO",
@@ -33,6 +35,7 @@ PENALTIES = {
     "trace_norm": "TraceNorm",
 }
 MODEL_NAMES = (*FAMILIES, *PENALTIES)
+SELECTING = ("l21", "agile", "elastic_net", "dirty", "robust_features", "feature_groups")
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -65,7 +68,9 @@ def _columns(text: str) -> Any:
 class Roles:
     """What the columns of training data mean."""
 
-    target: tuple[str, ...] = _columns("What to predict: names or globs, with commas between.")
+    target: tuple[str, ...] = _columns(
+        "What to predict. COLS are names or patterns such as 'gene_*', with commas between."
+    )
     task: str | None = _option(
         "COL", "The column that says which task (site, patient, ...) a row belongs to.", "Columns"
     )
@@ -76,11 +81,14 @@ class Roles:
         multiple=True,
     )
     covariates: tuple[str, ...] = _columns(
-        "Features whose effect is not shrunk, such as a treatment; or all."
+        "Features, such as a treatment, whose effect is estimated in full, where others are shrunk "
+        "towards zero; or all."
     )
     drop: tuple[str, ...] = _columns("Columns to leave out.")
     id: tuple[str, ...] = _columns("Columns that identify a row, and join files.")
-    group: str | None = _option("COL", "Rows with one value stay in one fold.", "Columns")
+    group: str | None = _option(
+        "COL", "Rows with one value, such as a patient's, are held out together.", "Columns"
+    )
     categorical: tuple[str, ...] = _columns("Columns of categories, exactly as spelt.")
     kind: str | None = _option(
         "KIND", "classification or regression, where the targets do not tell.", "Columns"
@@ -106,7 +114,7 @@ class FileOptions:
 
     stack: bool = _option(None, "The files hold further rows, not views.", "Files")
     transpose: tuple[str, ...] = _option(
-        "FILES", "Those of the files that have samples in columns.", "Files", multiple=True
+        "FILES", "Those of DATA that have a column for each sample.", "Files", multiple=True
     )
     header: bool | None = _option(
         None,

@@ -4,11 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from polytask import InputError
-from polytask._estimators.protocol import schema_of, steps_of
 from polytask._text import as_text
 from polytask._typing import Array
-from polytask.cli import _output
+from polytask.cli import _fitted, _output
 from polytask.cli._options import Cluster, FileOptions, check_level
 from polytask.cli._saved import Batch, Saved, open_model
 
@@ -48,7 +49,7 @@ def _as_csv(
     predictions = estimator.predict(X).reshape(X.shape[0], -1)
     columns = [*batch.read.keys.items(), *zip(saved.layout.targets, predictions.T, strict=True)]
     if scores:
-        values = steps_of(estimator).new_rows(X).scores()
+        values = _scores(estimator, X)
         lone = "score" if saved.layout.task else f"score_{saved.layout.targets[0]}"
         columns += (
             _by_task("score", values, estimator) if values.shape[1] > 1 else [(lone, values[:, 0])]
@@ -57,6 +58,8 @@ def _as_csv(
         columns += _by_task("probability", _probabilities(saved, batch), estimator)
     if level is not None:
         ends = estimator.predict_interval(X, level).reshape(X.shape[0], -1, 2)
+        turned = np.reshape(_fitted.reports_negative(estimator), (-1, 1))
+        ends = np.where(turned, 1 - ends[:, :, ::-1], ends)
         lower, upper = (
             _by_task(n, ends[:, :, i], estimator) for i, n in enumerate(("lower", "upper"))
         )
@@ -73,9 +76,15 @@ def _by_task(name: str, values: Array, estimator: Any) -> list[Column]:
     ]
 
 
+def _scores(estimator: Any, X: Any) -> Array:
+    """For the positive class, or for each label or class. A regressor's are its predictions."""
+    values = getattr(estimator, "decision_function", estimator.predict)(X).reshape(X.shape[0], -1)
+    return np.where(_fitted.reports_negative(estimator), -values, values)
+
+
 def _probabilities(saved: Saved, batch: Batch) -> Array:
     """Of the positive class, or of each label or class. A search may have calibrated them."""
-    values, coding = saved.model.predict_proba(batch.given), schema_of(saved.model).coding
-    if coding.wide or coding.pairs is None:
-        return values
-    return values[:, [saved.estimator.classes_.tolist().index(coding.pairs[0, 1])]]
+    values, estimator = saved.model.predict_proba(batch.given), saved.estimator
+    if len(saved.layout.targets) == 1 and not _fitted.has_many_classes(estimator):
+        values = values[:, -1:]
+    return np.where(_fitted.reports_negative(estimator), 1 - values, values)

@@ -6,18 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sklearn.pipeline import Pipeline
-
 import polytask
 from polytask import InputError, io
-from polytask._estimators.protocol import final_estimator, final_input, layers, schema_of, steps_of
 from polytask._parameters import named, plural
 from polytask._spelling import respelt
+from polytask.cli import _fitted
 from polytask.cli._blanks import blank_notices
 from polytask.cli._cluster import connected, over_partitions, stays_on_cluster
 from polytask.cli._messages import tell, working
 from polytask.cli._options import Cluster, FileOptions
-from polytask.preprocessing import TableEncoder
+from polytask.preprocessing import TableEncoder, ViewImputer
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +34,7 @@ class Saved:
 
     @property
     def estimator(self) -> Any:
-        return final_estimator(self.model)
+        return _fitted.estimator_of(self.model)
 
     def apply(
         self,
@@ -65,9 +63,9 @@ class Saved:
         read = io.read_like(paths, self.layout, **reading)
         from_files = _step(self.model, io.FileEncoder) is not None
         given = read if from_files else _as_fitted(self.model, read)
-        X = final_input(self.model, given)
+        X = _fitted.transformed(self.model, given)
         result = work(self, Batch(read, given, X))
-        filled = blank_notices(read)
+        filled = blank_notices(read, by_view=_step(self.model, ViewImputer) is not None)
         return result, [*read.notices, *filled, *self._new_categories(read), *self._new_tasks(X)]
 
     def _new_categories(self, read: io.FileDataset) -> Iterator[str]:
@@ -78,7 +76,7 @@ class Saved:
                 yield f"{name!r} has the new {found}, which {verb} nothing to a prediction."
 
     def _new_tasks(self, X: Any) -> list[str]:
-        ids = steps_of(self.estimator).read(X).task_ids if self.layout.task else None
+        ids = _fitted.task_ids(self.estimator, X)
         known = set(self.estimator.tasks_.tolist())
         if ids is None or not (new := [t for t in dict.fromkeys(ids.tolist()) if t not in known]):
             return []
@@ -101,8 +99,7 @@ def open_model(path: Path) -> Saved:
 
 def _step(model: Any, kind: type) -> Any:
     """The first of the model's steps that is of this kind, or None."""
-    steps = (step for layer in layers(model) if isinstance(layer, Pipeline) for step in layer)
-    return next((step for step in steps if isinstance(step, kind)), None)
+    return next((step for step in _fitted.steps(model) if isinstance(step, kind)), None)
 
 
 def _categories(model: Any) -> dict[str, list[str]]:
@@ -124,14 +121,15 @@ def _layout_of(model: Any, path: Path) -> io.Layout:
             f"{path} is not a model that knows its columns by name. Use it from Python, with "
             "polytask.load."
         )
-    schema, columns = schema_of(model), list(model.feature_names_in_)
-    coding, position, names = schema.coding, schema.columns.task_position, schema.columns.names
-    task = None if position is None else (names or columns)[position]
-    by_name = task is None and coding.classes is None and isinstance(schema.tasks[0], str)
-    targets = tuple(map(str, schema.tasks)) if by_name or coding.wide else ("target",)
-    labels = coding.pairs if coding.classes is None else coding.classes
+    estimator, columns = _fitted.estimator_of(model), list(model.feature_names_in_)
+    task, tasks, labels = estimator.task_column, estimator.tasks_, _fitted.labels_of(estimator)
+    if task is not None and not isinstance(task, str):
+        task = getattr(estimator, "feature_names_in_", columns)[task]
+    are_targets = task is None and not _fitted.has_many_classes(estimator)
+    by_name = are_targets and (isinstance(tasks[0], str) or len(tasks) > 1)
+    targets = tuple(map(str, tasks)) if by_name else ("target",)
     is_text = labels is not None and isinstance(labels.flat[0], str)
-    text_ids = [task] if task and isinstance(schema.tasks[0], str) else []
+    text_ids = [task] if task and isinstance(tasks[0], str) else []
     return io.Layout(
         features=tuple(name for name in columns if name != task),
         targets=targets,

@@ -44,10 +44,10 @@ def read_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Tr
     with working("Reading"):
         read = read_labelled(paths, roles, files)
         training = prepare(read, pd.DataFrame(read.y), paths, roles)
-    tell([*read.notices, *blank_notices(read)])
+    tell([*read.notices, *blank_notices(read, by_view=True)])
     if categories := training.encoder.encoder_.categories_:
         coded = [f"{name!r} ({len(levels)})" for name, levels in categories.items()]
-        tell([f"Text is read as categories, and one-hot coded: {first_columns(coded)}."])
+        tell([f"Text is read as categories, with a 0/1 column for each: {first_columns(coded)}."])
     if unknown := int(pd.DataFrame(read.y).isna().to_numpy().sum()):
         tell([f"Targets that are empty count as unlabelled: {unknown:,} of {read.y.size:,}."])
     return training

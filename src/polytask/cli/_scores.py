@@ -1,0 +1,58 @@
+"""Scores in words, for a reader who does not know the metrics by name."""
+
+from collections.abc import Mapping
+
+from polytask.cli._training import Training
+
+ERRORS = ("mse", "nmse", "log_loss", "brier")  # For the others, higher is better.
+MEANINGS = {
+    "auc": "how often a positive row scores above a negative row of its task; 0.5 is chance",
+    "auc_pooled": "how often a positive row scores above a negative one, over all tasks",
+    "average_precision": "the share of positives among the rows that score highest",
+    "accuracy": "the share of labels that are predicted rightly",
+    "f1_macro": "the F1 score, which balances missed and false positives, averaged over tasks",
+    "f1_micro": "the F1 score, which balances missed and false positives, over all tasks",
+    "log_loss": "the error of the probabilities, which punishes confident mistakes",
+    "brier": "the mean squared error of the probabilities",
+    "mse": "the mean squared error, averaged over tasks",
+    "nmse": "the mean squared error over the target's variance, averaged over tasks",
+    "r2": "the share of the variance within a task that is explained, averaged over tasks",
+    "r2_pooled": "the share of the variance of all rows that is explained",
+}
+BASELINES = {
+    "independent": "each task is fitted alone",
+    "pooled": "all tasks have the same coefficients, and each its own intercept",
+    "ignore_task": "one model that never sees the task",
+    "best_view": "the best single view",
+    "constant": "the same prediction for every row",
+}
+
+
+def shown_metrics(first: str, training: Training) -> list[str]:
+    """The metric that decides, and then those that are easier to judge."""
+    if not training.classify:
+        others = ["r2" if training.data.task_column is None else "r2_pooled"]
+    else:
+        others = ["auc", "f1_macro" if training.data.y.ndim > 1 else "accuracy"]
+    return list(dict.fromkeys([first, *others]))
+
+
+def in_words(scores: Mapping[str, float], many_classes: bool, long: bool) -> str | None:
+    """The one score that says most, or None if it is undefined."""
+    if "mse" in scores:
+        name, text = "r2_pooled" if long else "r2", "explains {} of the target's variance"
+    elif many_classes:
+        name, text = "accuracy", "predicts the right class for {} of the rows"
+    else:
+        name = "auc_pooled" if long else "auc"
+        text = "scores a positive row above a negative one {} of the time, where chance is 50%"
+    value = scores.get(name)
+    if value is None or value != value:
+        return None
+    if value <= 0 and "mse" in scores:
+        return "the model does no better than the target's mean."
+    return f"the model {text.format(_percent(value))}."
+
+
+def _percent(share: float) -> str:
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"

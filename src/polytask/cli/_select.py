@@ -1,0 +1,63 @@
+"""`polytask select`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+import polytask
+from polytask import InputError
+from polytask._parameters import counted
+from polytask.cli import _output
+from polytask.cli._messages import tell
+from polytask.cli._models import model_name, new_models, read_settings
+from polytask.cli._options import SELECTING, FileOptions, Roles
+from polytask.cli._training import read_training, source_features
+
+
+def select(
+    data: tuple[Path, ...],
+    roles: Roles,
+    files: FileOptions,
+    out: Path | None,
+    model: str | None,
+    settings: tuple[str, ...],
+    n_features: int | None,
+    threshold: float,
+    subsamples: int,
+    jobs: int,
+) -> None:
+    _output.check_outputs([out], data)
+    name, given = model_name(model or "l21"), read_settings(settings)
+    if name not in SELECTING:
+        raise InputError(f"{name} selects no features. Use one of {', '.join(SELECTING)}.")
+    if model is None:  # It is far quicker than the logistic loss, and only the features matter.
+        given.setdefault("loss", "squared")
+    training = read_training(data, roles, files)
+    selection = polytask.StabilitySelection(
+        new_models([name], training, given)[name],
+        n_features=n_features,
+        threshold=threshold,
+        n_subsamples=subsamples,
+        n_jobs=jobs,
+        verbose=1,
+    ).fit(training.data.X, training.data.y, groups=training.data.groups)
+
+    selected = selection.selected_features_
+    views = training.encoder.layout.views
+    view_of = {name: view for view, names in views.items() for name in names}
+    table = pd.DataFrame(
+        {
+            "feature": selection.feature_names_,
+            "view": [view_of.get(name, "") for name in source_features(training.encoder)],
+            "frequency": selection.frequencies_,
+            "selected": selected,
+        }
+    )
+    _output.write_table(out, table.sort_values("frequency", ascending=False, kind="stable"))
+    tell(
+        [
+            f"Selected {selected.sum():,} of {counted(len(selected), 'feature')}: those that at "
+            f"least {threshold:.0%} of the fits kept. The expected number of irrelevant features "
+            f"among them is at most {selection.false_selections_:.2g}."
+        ]
+    )

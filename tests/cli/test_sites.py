@@ -1,0 +1,134 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import polytask
+from polytask._solvers.hierarchical import limits
+from polytask.io import read
+
+DATA = "a.csv --target y --task site --id name --jobs 1"
+FIT = f"fit {DATA} --out m"
+
+
+def estimator():
+    return polytask.load("m")[-1].best_estimator_[-1]
+
+
+@pytest.fixture
+def classes(table):
+    noise = np.random.default_rng(1).normal(size=len(table))
+    table = table.assign(y=np.where(table.u + noise > 0, "ill", "well"))
+    table.to_csv("a.csv", index=False)
+    return table
+
+
+def test_intervals_and_a_new_site(run, table):
+    fitted = run(FIT)
+    assert "Fitting hierarchical" in fitted.err
+    assert "--set" not in fitted.err
+    assert estimator().selected_features_.shape == (5,)
+    pd.concat([table, table.assign(site="Bern")]).to_csv("b.csv", index=False)
+    predicted = run("predict m b.csv --interval 0.9")
+    assert "Task 'Bern' was not in training" in predicted.err
+    assert list(predicted.table) == ["name", "site", "y", "lower", "upper"]
+    known, new = predicted.table[:60], predicted.table[60:]
+    assert table.y.between(known.lower, known.upper).mean() > 0.8
+    assert (new.upper - new.lower).min() > (known.upper - known.lower).max()
+    assert len(json.loads(run("evaluate m b.csv --json").out)["tasks"]) == 4
+
+
+def test_a_new_site_with_a_name_among_numbered_ones(run, table):
+    table.assign(site=[1, 2, 3] * 20).to_csv("a.csv", index=False)
+    run(FIT)
+    expected = run("predict m a.csv").table.y
+    table.assign(site=["1", "02", "Bern"] * 20).to_csv("b.csv", index=False)
+    predicted = run("predict m b.csv")
+    assert "Task 'Bern' was not" in predicted.err
+    assert (predicted.table.y == expected).tolist() == [True, True, False] * 20
+
+
+def test_probabilities_and_their_intervals_are_for_the_positive_class(run, classes):
+    assert "log_loss" in run(f"{FIT} --positive ill").out
+    predicted = run("predict m a.csv --probabilities --interval 0.8").table
+    assert (predicted.y == "ill").equals(predicted.probability > 0.5)
+    assert predicted.probability.between(predicted.lower, predicted.upper).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "scoring"),
+    [("--model ridge", "log_loss"), ("--model ridge --set loss=hinge", "auc")],
+)
+def test_a_logistic_model_is_tuned_by_log_loss(run, classes, options, scoring):
+    run(f"{FIT} {options}")
+    assert polytask.load("m")[-1].scoring_ == scoring
+    probability = run("predict m a.csv --probabilities").table.probability
+    assert probability[classes.y == "well"].mean() > probability[classes.y == "ill"].mean() + 0.1
+
+
+def test_explain_gives_effects_with_intervals(run, table):
+    run(f"{FIT} --covariates U,sex --set varying=none")
+    explained = run("explain m").table.set_index(["task", "feature"])
+    assert list(explained) == ["estimate", "std_error", "lower", "upper", "task_std"]
+    assert explained.index.unique("task").tolist() == ["(typical)", "007", "1.0", "Zürich"]
+    for feature, truth in (("u", 2), ("sex=m", 1)):
+        effect = explained.loc["(typical)", feature]
+        assert effect.lower - 0.02 < truth < effect.upper + 0.02
+        assert effect.task_std == 0
+    narrow = run("explain m --interval 0.5").table.set_index(["task", "feature"])
+    assert narrow.upper["(typical)", "u"] < explained.upper["(typical)", "u"]
+
+
+def test_explain_gives_coefficients_and_keeps_text_as_text(run, table):
+    table.rename(columns={"u": "=u"}).replace({"Zürich": "@z"}).to_csv("a.csv", index=False)
+    run(f"{FIT} --model l21 --set alpha=0.01")
+    run("explain m --out e.csv")
+    explained = pd.read_csv("e.csv", dtype={"task": str})
+    assert explained.feature[:3].tolist() == ["intercept", "'=u", "v"]
+    assert explained.task.unique().tolist() == ["007", "1.0", "'@z"]
+    expected = np.column_stack([estimator().intercept_, estimator().coef_])
+    np.testing.assert_allclose(explained.estimate.to_numpy().reshape(3, -1), expected)
+
+
+def test_covariates_are_not_shrunk(run, table):
+    run(f"{FIT} --model l21 --set alpha=1e6 --covariates u")
+    assert estimator().selected_features_.tolist() == [True, False, False, False, False]
+    np.testing.assert_allclose(estimator().coef_[:, 0], 2, atol=0.2)
+
+
+def test_a_named_model_gets_advice_and_no_new_option(run, table):
+    line = f"{FIT} --model caso --set alpha=0.1 --set beta=0.1"
+    advice = run(line).err.partition(", try ")[2].rstrip(".\n")
+    assert advice.count("--set") == 4
+    assert (estimator().pool_intercepts, estimator().unseen) == (False, "error")
+    assert ", try " not in run(f"{line} {advice}").err
+    table.assign(site="Bern").to_csv("b.csv", index=False)
+    assert "Task 'Bern' was not in training" in run("predict m b.csv").err
+
+
+@pytest.mark.parametrize("setting", ["alpha=1", "standardize=false"])
+def test_a_parameter_of_the_convex_default_chooses_it(run, table, setting):
+    assert "Fitting graph, since hierarchical has no" in run(f"{FIT} --set {setting}").err
+
+
+def test_past_its_limits_the_hierarchical_model_gives_way(run, table, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CELLS", 10)
+    assert "Fitting graph, since the data are too large" in run(FIT).err
+    for asked in ("--model hierarchical", "--set varying=u"):
+        assert "Use --model caso" in run(f"{FIT} {asked}", 2).err
+
+
+def test_compare_may_hold_out_whole_tasks(run, table):
+    table.assign(site=np.arange(60) % 10, y=table.u).to_csv("a.csv", index=False)
+    printed = run(f"compare {DATA} --models ridge --set alpha=0.1 --repeats 2 --holdout tasks").out
+    assert "splits of the tasks" in printed
+    assert "ignore_task" in printed
+
+
+def test_a_released_program_reads_the_default_model(run, table):
+    run(FIT)
+    data = read("a.csv", target="y", task="site", id="name")
+    expected = run("predict m a.csv").table.y
+    for given in (data, data.X):
+        np.testing.assert_allclose(polytask.load("m").predict(given), expected)

@@ -1,0 +1,84 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import polytask
+from polytask.io import read
+
+FIT = "fit one.csv two.csv --id name --target kind --jobs 1 --out m"
+
+
+@pytest.fixture
+def views(run):
+    """Two files of the same 60 samples, which both show the three classes."""
+    rng = np.random.default_rng(0)
+    kind = np.arange(60) % 3
+    signal = 2 * np.eye(3)[kind]
+    table = pd.DataFrame(
+        np.hstack([signal, signal, np.zeros((60, 6))]) + rng.normal(size=(60, 12)) / 2,
+        columns=[*"abc", *"uvw", *(f"noise{j}" for j in range(6))],
+    )
+    table["name"], table["kind"] = [f"s{i}" for i in range(60)], np.array(list("xyz"))[kind]
+    table[["name", *"abc", "kind"]].to_csv("one.csv", index=False)
+    table.drop(columns=[*"abc", "kind"])[::-1].to_csv("two.csv", index=False)
+    return table
+
+
+def test_the_default_is_view_ridge(run, views):
+    fitted = run(FIT)
+    assert "Fitting view_ridge" in fitted.err
+    assert "12 features in 2 views, 3 tasks" in fitted.out
+    assert "Views' shares" in fitted.out
+    predicted = run("predict m two.csv one.csv --scores --probabilities").table
+    by_class = [f"{what}_{kind}" for what in ("score", "probability") for kind in "xyz"]
+    assert list(predicted) == ["name", "kind", *by_class]
+    assert (predicted.kind == views.kind[::-1].to_numpy()).mean() > 0.95
+    np.testing.assert_allclose(predicted[by_class[3:]].sum(axis=1), 1)
+
+    model, data = polytask.load("m"), read(["two.csv", "one.csv"], id="name", target="kind")
+    assert model.predict(data.X).tolist() == model.predict(data).tolist() == predicted.kind.tolist()
+    assert model[-1].best_estimator_[-1].selected_features_.shape == (12,)
+
+
+def test_a_parameter_of_agile_chooses_agile(run, views):
+    fitted = run(f"{FIT} --set beta=0 --set gamma=1")
+    assert "Fitting agile, since view_ridge has no parameter 'beta', 'gamma'" in fitted.err
+    assert "task-view pairs outlying" in fitted.out
+
+
+def test_views_may_lack_samples_or_their_file(run, views):
+    pd.read_csv("two.csv")[5:].to_csv("two.csv", index=False)
+    said = run(FIT).err
+    assert "estimated from" in said
+    assert "training mean" not in said
+    scored = run("evaluate m one.csv --json")
+    assert "estimated from" in scored.err
+    assert json.loads(scored.out)["overall"]["accuracy"] > 0.95
+
+
+def test_tumours_are_typed_without_the_protein_file(run, data_folder):
+    def files(part):
+        return " ".join(map(str, sorted((data_folder / "multi-view/breast-tcga" / part).iterdir())))
+
+    run(f"fit {files('train')} --target subtype --jobs 1 --out m")
+    assert json.loads(run(f"evaluate m {files('test')} --json").out)["overall"]["accuracy"] > 0.9
+
+
+def test_agile_stands_beside_view_ridge(run, views):
+    printed = run("compare one.csv two.csv --id name --target kind --set alpha=1 --repeats 2").out
+    assert {"view_ridge", "agile"} <= {line.split()[0] for line in printed.splitlines() if line}
+
+
+def test_select_finds_the_features_that_matter(run, views):
+    views.assign(kind=views.a + views.w).drop(columns=[*"bcuv"]).to_csv("all.csv", index=False)
+    options = "--id name --target kind --view one=a --view two=w,noise* --subsamples 10"
+    said = run(f"select all.csv {options} --out s.csv").err
+    assert "Selected 2 of 8 features" in said
+    assert Path("s.csv").read_text().splitlines()[:3] == [
+        "feature,view,frequency,selected",
+        "a,one,1,True",
+        "w,two,1,True",
+    ]
