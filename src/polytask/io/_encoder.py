@@ -60,8 +60,10 @@ class FileEncoder(TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : the `Dataset` from `read`, or its X
+        X : Dataset or frame
+            What `read` returned, or its X.
         y : ignored
+            Accepted so that it can stand in a pipeline.
         """
         table = self._table(X)
         self.sparse_ = self.sparse or is_sparse(table)
@@ -106,6 +108,7 @@ class FileEncoder(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         input_features : ignored
+            The layout has the names.
         """
         return self.encoder_.get_feature_names_out(self._names)
 

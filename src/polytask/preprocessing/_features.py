@@ -35,7 +35,15 @@ class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
     drop: bool = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the features to keep. y is not used."""
+        """Find the features to keep.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The training rows.
+        y : ignored
+            Accepted so that the filter can stand in a pipeline.
+        """
         check_flag("drop", self.drop)
         table = read_table(X, self.task_column)
         views = resolve_views(self.views, table.columns)
@@ -54,7 +62,13 @@ class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         return self
 
     def transform(self, X: Any) -> Any:
-        """X without the filtered features, in the same kind of container."""
+        """X without the filtered features, in the same kind of container.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            With the columns that `fit` saw.
+        """
         check_is_fitted(self)
         if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -63,7 +77,13 @@ class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         return take(X, self.support_, axis=1) if self.drop else zero_columns(X, self.support_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The names of the columns that `transform` returns."""
+        """The names of the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            Names for the columns of X, if it had none.
+        """
         names = super().get_feature_names_out(input_features)
         return names[self.support_] if self.drop else names
 
@@ -98,10 +118,11 @@ class RareTermFilter(_FeatureFilter):
     Parameters
     ----------
     min_rows : int, default=5
+        The fewest rows in which a feature must be non-zero to stay.
     task_column : str or int, optional
-        As the estimators'. This column always stays.
-    views : list, dict or "prefix", optional
-        As the estimators'. Used only to give `views_`.
+        The column that says which task a row belongs to. It always stays.
+    views : list of widths, dict from view name to columns, or "prefix", optional
+        The groups of features, which are used only to give `views_`.
     drop : bool, default=True
         False fills the filtered columns with zeros instead. Then no column moves, so a later step
         of a `Pipeline` can give its views and task column by position.
@@ -110,8 +131,10 @@ class RareTermFilter(_FeatureFilter):
     ----------
     support_ : boolean array
         Whether each column of X stays.
-    task_column_, views_
-        What to give an estimator that takes the transformed X. An emptied view is left out.
+    task_column_ : str, int or None
+        The `task_column` to give an estimator that takes the transformed X.
+    views_ : list, dict, "prefix" or None
+        Likewise its `views`. An emptied view is left out.
     """
 
     min_rows: int = 5
@@ -125,7 +148,24 @@ class RareTermFilter(_FeatureFilter):
 class ConstantFeatureFilter(_FeatureFilter):
     """Remove the features that have one value in all rows.
 
-    The parameters and attributes are those of `RareTermFilter`, without `min_rows`.
+    Parameters
+    ----------
+    task_column : str or int, optional
+        The column that says which task a row belongs to. It always stays.
+    views : list of widths, dict from view name to columns, or "prefix", optional
+        The groups of features, which are used only to give `views_`.
+    drop : bool, default=True
+        False fills the filtered columns with zeros instead. Then no column moves, so a later step
+        of a `Pipeline` can give its views and task column by position.
+
+    Attributes
+    ----------
+    support_ : boolean array
+        Whether each column of X stays.
+    task_column_ : str, int or None
+        The `task_column` to give an estimator that takes the transformed X.
+    views_ : list, dict, "prefix" or None
+        Likewise its `views`. An emptied view is left out.
     """
 
     def _passes(self, features: Matrix) -> Array:
@@ -134,12 +174,36 @@ class ConstantFeatureFilter(_FeatureFilter):
 
 
 def drop_rare_terms(data: Dataset, *, min_rows: int = 5) -> Dataset:
-    """The data set without the features that are non-zero in fewer than `min_rows` rows."""
+    """The data set without the features that are non-zero in fewer than `min_rows` rows.
+
+    Parameters
+    ----------
+    data : Dataset
+        It is not changed.
+    min_rows : int, default=5
+        The fewest rows in which a feature must be non-zero to stay.
+
+    Returns
+    -------
+    Dataset
+        Its views, task column, groups and ids fit what is left.
+    """
     return _apply(RareTermFilter(min_rows=min_rows), data)
 
 
 def drop_constant_features(data: Dataset) -> Dataset:
-    """The data set without the features that have one value in all rows."""
+    """The data set without the features that have one value in all rows.
+
+    Parameters
+    ----------
+    data : Dataset
+        It is not changed.
+
+    Returns
+    -------
+    Dataset
+        Its views, task column, groups and ids fit what is left.
+    """
     return _apply(ConstantFeatureFilter(), data)
 
 

@@ -24,12 +24,18 @@ def drop_rare_tasks(
     Parameters
     ----------
     data : Dataset
+        It is not changed.
     min_positives : int, optional
         The fewest positive labels that a task may have. For classification only.
     min_labels : int, default=1
         The fewest known labels that a task may have.
-    pos_label : optional
-        The positive class, as for the classifiers.
+    pos_label : label, optional
+        The positive one of two classes; by default the later in sorted order.
+
+    Returns
+    -------
+    Dataset
+        Its views, task column, groups and ids fit what is left.
     """
     check_count("min_positives", min_positives, optional=True)
     check_count("min_labels", min_labels)
@@ -55,12 +61,36 @@ def drop_rare_tasks(
 
 
 def drop_rows_without_positive(data: Dataset, *, pos_label: Any = None) -> Dataset:
-    """The data set without the rows that are positive for no task, such as pages with no topic."""
+    """The data set without the rows that are positive for no task, such as pages with no topic.
+
+    Parameters
+    ----------
+    data : Dataset
+        It is not changed.
+    pos_label : label, optional
+        The positive one of two classes; by default the later in sorted order.
+
+    Returns
+    -------
+    Dataset
+        Its views, task column, groups and ids fit what is left.
+    """
     return _keep_rows(data, _positives(_targets(data), pos_label).any(axis=1))
 
 
 def drop_unlabeled_rows(data: Dataset) -> Dataset:
-    """The data set without the rows whose labels are all unknown."""
+    """The data set without the rows whose labels are all unknown.
+
+    Parameters
+    ----------
+    data : Dataset
+        It is not changed.
+
+    Returns
+    -------
+    Dataset
+        Its views, task column, groups and ids fit what is left.
+    """
     return _keep_rows(data, _targets(data).known.any(axis=1))
 
 

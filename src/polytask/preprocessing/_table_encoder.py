@@ -63,8 +63,10 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The training mean of each column of the result, apart from the task column.
     tasks_ : array or None
         The task ids of the training rows.
-    n_features_in_, feature_names_in_
-        The number of columns of X and, for a frame, their names.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : array of str
+        Their names, if X was a frame.
     """
 
     task_column: str | int | None = None
@@ -76,7 +78,9 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : frame, array or sparse matrix
+            The training rows.
         y : ignored
+            Accepted so that it can stand in a pipeline.
         """
         check_flag("fill", self.fill)
         table = as_table(X)
@@ -100,6 +104,7 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : frame, array or sparse matrix
+            With the columns that `fit` saw; in a frame, in any order.
         """
         check_is_fitted(self)
         position = find_task(self)

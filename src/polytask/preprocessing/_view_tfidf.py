@@ -26,8 +26,8 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    views : list, dict or "prefix", optional
-        As the estimators'. By default all features are one view.
+    views : list of widths, dict from view name to columns, or "prefix", optional
+        The groups of features. By default all features are one view.
     task_column : str or int, optional
         The column that says which task a row belongs to. It passes through.
 
@@ -37,8 +37,10 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Each feature's weight: 1 + log((1 + rows) / (1 + rows in which it occurs)).
     views_ : dict
         From each view's name to its positions among the features.
-    n_features_in_, feature_names_in_
-        The number of columns of X and, for a frame, their names.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : array of str
+        Their names, if X was a frame.
     """
 
     views: Any = None
@@ -49,8 +51,10 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : frame, array or sparse matrix of counts
+        X : frame, array or sparse matrix
+            The counts of the training rows.
         y : ignored
+            Accepted so that it can stand in a pipeline.
         """
         table = as_table(X)
         learn_columns(self, table)
@@ -66,7 +70,8 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : frame, array or sparse matrix, with the columns that `fit` had
+        X : frame, array or sparse matrix
+            With the columns that `fit` saw.
         """
         check_is_fitted(self)
         table, position = as_table(X), find_task(self)
