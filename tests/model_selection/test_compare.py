@@ -11,10 +11,21 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder
 from support.cases import make_case
 
-from polytask import CASOClassifier, CASORegressor, Dataset, MultiTaskSearchCV, compare
-from polytask.model_selection import Comparison, _compare
-from polytask.model_selection._holdout import TEST, UNLABELED, VALIDATION, Holdout, Study
+from polytask import (
+    CASOClassifier,
+    CASORegressor,
+    CoMVLRegressor,
+    Dataset,
+    HierarchicalRegressor,
+    MultiTaskSearchCV,
+    ViewRidgeRegressor,
+    compare,
+)
+from polytask.model_selection import Comparison, _compare, _testing
+from polytask.model_selection._holdout import TEST, UNLABELED, VALIDATION, Holdout
+from polytask.model_selection._testing import fit_on_split
 from polytask.preprocessing import TableEncoder
+from polytask.report import verdict
 
 SHARES = (0.3, 0.3, 0.2, 0.2)
 QUICK = {"cv": 2, "n_repeats": 2}
@@ -24,8 +35,8 @@ def caso(kind=CASORegressor, **parameters):
     return kind(alpha=0.1, n_components=1, loss="squared", **parameters)
 
 
-def study_of(X, y, shares=None, train_size=0.8, task_column=None, groups=None, by_task=False):
-    return Study(Dataset(X, y, groups=groups), task_column, Holdout(shares, train_size, by_task))
+def holdout_of(X, y, cv=2, train_size=0.8, task_column=None, groups=None, holdout="rows"):
+    return Holdout(Dataset(X, y, groups=groups), task_column, cv, train_size, holdout)
 
 
 def sites(n_tasks=6, n=120):
@@ -93,29 +104,31 @@ def test_baselines_get_the_earlier_steps_and_jobs_change_nothing():
 def test_splits_have_the_sizes_asked_for():
     task = np.repeat(np.arange(30), 20)
     X, y = np.c_[task, task], np.arange(600) / 7
-    first, second = map(study_of(X, y, None, 0.4, task_column=0).draw, [0, 1])
+    first, second = map(holdout_of(X, y, 2, 0.4, task_column=0).draw, [0, 1])
     assert (np.bincount(task[first != TEST]) == 8).all()
     assert (first != second).any()
-    assert np.bincount(study_of(X, y, SHARES, task_column=0).draw(0)).tolist() == [
+    assert np.bincount(holdout_of(X, y, SHARES, task_column=0).draw(0)).tolist() == [
         180,
         180,
         120,
         120,
     ]
     labels = np.random.default_rng(0).random((600, 5)) < 0.1
-    assert (study_of(labels, labels, None, 77).draw(0) != TEST).sum() == 77
-    use = study_of(labels, labels, SHARES, groups=task).draw(0)
+    assert (holdout_of(labels, labels, 2, 77).draw(0) != TEST).sum() == 77
+    use = holdout_of(labels, labels, SHARES, groups=task).draw(0)
     assert (use.reshape(30, 20) == use[::20, None]).all()
-    use = study_of(X, y, task_column=0, groups=task // 2, by_task=True).draw(0).reshape(15, 40)
+    use = holdout_of(X, y, task_column=0, groups=task // 2, holdout="tasks").draw(0).reshape(15, 40)
     assert (use == TEST).all(axis=1).sum() == (use == TEST).any(axis=1).sum() == 3
 
 
 def test_hidden_labels_and_test_rows_never_reach_the_model():
     case, search = make_case(n=60), MultiTaskSearchCV(caso())
-    use = study_of(case.X, case.y, SHARES).draw(0)
+    use = holdout_of(case.X, case.y, SHARES).draw(0)
     X, y = case.X.copy(), case.y.copy()
     X[use == TEST] = y[use == TEST] = y[use == UNLABELED] = 1e6
-    clean, spoiled = (study_of(*a).fit(search, use)[0] for a in ((case.X, case.y), (X, y)))
+    clean, spoiled = (
+        fit_on_split(holdout_of(*a), search, use, [])[0] for a in ((case.X, case.y), (X, y))
+    )
     np.testing.assert_array_equal(clean.best_estimator_.coef_, spoiled.best_estimator_.coef_)
     labeled = ~np.isin(use, [TEST, UNLABELED, VALIDATION])
     alone = caso(**clean.best_params_).fit(X[labeled], y[labeled])
@@ -185,6 +198,49 @@ def test_whole_tasks_can_be_held_out():
     assert (result.task_scores.dropna().groupby(["model", "repeat"]).size() == 2).all()
     assert (result.means > 4).all(axis=None)  # A new site's level cannot be known.
     assert "independent" not in repr(result)
+
+
+def test_a_model_that_cannot_score_new_tasks_is_refused_at_once():
+    data = {"d": Dataset(*sites(), task_column="site")}
+    with pytest.raises(ValueError, match="'old' cannot"):
+        compare({"old": CoMVLRegressor()}, data, holdout="tasks")
+
+
+@pytest.mark.parametrize("holdout", ["rows", "tasks"])
+def test_a_model_with_nothing_to_tune_is_fitted_once_a_split(holdout, monkeypatch):
+    X, y = sites()
+    X["colour"] = np.where(X.b > 0, "red", "green")
+    model = make_pipeline(TableEncoder(), HierarchicalRegressor(varying=[]))
+    arguments = {"h": model}, {"d": Dataset(X, y, task_column="site")}
+    options = QUICK | {"baselines": False, "holdout": holdout}
+    with monkeypatch.context() as patch:
+        patch.setattr(_testing, "_needs_folds", lambda *_: True)
+        searched = compare(*arguments, **options)
+    monkeypatch.delattr(_testing, "fit_search")
+    assert compare(*arguments, **options).scores.equals(searched.scores)
+
+
+def test_splits_do_not_give_away_a_tasks_prevalence():
+    """Else an intercept for each task seems to predict labels that are pure noise."""
+    task = np.repeat(np.arange(200), 10)
+    y = np.random.default_rng(0).integers(2, size=2000)
+    is_test = holdout_of(np.c_[task, task], y, 2, 0.5, task_column=0).draw(0) == TEST
+    counts = (np.bincount(task, y * side) for side in (is_test, ~is_test))
+    assert abs(np.corrcoef(*counts)[0, 1]) < 0.2
+
+
+@pytest.mark.parametrize("both_matter", [True, False])
+def test_few_labels_can_show_whether_combining_the_views_helped(both_matter):
+    """Unlabelled rows help ViewRidge in one view too, which is no gain from combining."""
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(900, 2))
+    X = causes.repeat(30, axis=1) + 1.5 * rng.normal(size=(900, 60))
+    y = causes @ [1, both_matter] + rng.normal(size=900) / 2
+    y[600:] = np.nan
+    data = {"d": Dataset(X, y, views=[30, 30])}
+    result = compare({"v": ViewRidgeRegressor()}, data, train_size=30, cv=2)
+    assert verdict(result).startswith("Combining the views helped.") == both_matter
+    assert both_matter or result.means.loc["d", "best_view"] < result.means.loc["d", "v"]
 
 
 def test_a_notice_comes_once_for_all_splits_and_baselines():

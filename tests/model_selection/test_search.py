@@ -24,6 +24,7 @@ from support.cases import make_case
 from polytask import (
     CASOClassifier,
     CASORegressor,
+    HierarchicalRegressor,
     MultiTaskRegressor,
     MultiTaskSearchCV,
     metrics,
@@ -101,6 +102,30 @@ def test_groups_expose_pure_noise():
     search = search_of(CASOClassifier(loss="squared"))
     assert search.fit(X, y).best_score_ > 0.9
     assert search.fit(X, y, groups=patient).best_score_ == pytest.approx(0.5, abs=0.1)
+
+
+def test_groups_of_whole_tasks_score_a_model_on_new_tasks():
+    rng, site = np.random.default_rng(0), np.arange(120) % 12
+    X = pd.DataFrame({"x": rng.normal(size=120), "site": site})
+    y = X.x + 3 * rng.normal(size=12)[site] + rng.normal(size=120) / 10
+    search = search_of(HierarchicalRegressor(task_column="site", varying=[]), None)
+    assert search.fit(X, y).cv_metrics_["mse"] < 0.05
+    assert search.fit(X, y, groups=site).cv_metrics_["mse"] > 3
+    assert search.task_differences().equals(search.best_estimator_.task_differences())
+    with pytest.raises(ValueError, match="unseen='mean'"):
+        search_of(CASORegressor(task_column="site")).fit(X, y, groups=site)
+
+
+def test_the_folds_do_not_give_away_a_tasks_prevalence():
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(150), 10)
+    X, y = np.c_[site, rng.normal(size=1500)], rng.integers(2, size=1500)
+    model = CASOClassifier(task_column=0, loss="squared", pool_intercepts=1.0)
+    honest, flattered = (
+        search_of(model, {}, cv=cv, scoring="auc_pooled").fit(X, y).best_score_
+        for cv in (3, TaskKFold(3))
+    )
+    assert honest == pytest.approx(0.5, abs=0.05)
+    assert flattered > 0.55
 
 
 def test_one_job_and_two_agree_exactly():

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.comparisons import comparison_of
 
@@ -78,7 +79,7 @@ def test_views_are_set_against_the_best_single_one():
     scores = {"m": BASE + 0.05 + WOBBLE, "independent": BASE - 0.1, "best_view": BASE}
     assert verdict(comparison_of(scores, n_tasks=1)).startswith("Combining the views helped.")
     text = verdict(comparison_of(scores | {"best_view": BASE + 0.1}))
-    assert "Combining the views did not help: using the best view alone did better." in text
+    assert text.startswith("Combining the views did not help: using the best view alone did")
     text = verdict(comparison_of(scores | {"ignore_task": BASE}))
     assert "the gain may come from sharing between tasks" in text
 
@@ -103,6 +104,30 @@ def test_no_claim_without_the_means_to_test_it():
     assert "cannot tell" in verdict(comparison_of({"m": [0.9], "independent": [0.5]}))
     short = comparison_of({"m": better, "independent": BASE}, converged=False)
     assert "stopped short" in verdict(short)
+
+
+def test_with_few_training_rows_the_interval_is_narrower_and_still_holds():
+    """Two equally good estimates of a mean, from 10 of 400 rows."""
+    random, claims, margins = np.random.RandomState(0), 0, []
+    for _ in range(60):
+        copies, errors = random.normal(size=(2, 400)), []
+        for _ in range(5):
+            train, test = np.split(random.permutation(400), [10])
+            errors.append((copies[:, test] - copies[:, train].mean(axis=1, keepdims=True)) ** 2)
+        by_part = np.reshape(errors, (5, 2, 10, 39)).mean(axis=3)
+        rows = [("set 0", "ab"[m], r, k, "mse", v) for (r, m, k), v in np.ndenumerate(by_part)]
+        plain = comparison_of(dict(zip("ab", by_part.mean(axis=2).T, strict=True)), "mse")
+        plain = replace(plain, fits=plain.fits.assign(n_train=10, n_test=390))
+        parts = pd.DataFrame(
+            rows, columns=["dataset", "model", "repeat", "part", "metric", "score"]
+        )
+        wide, found = (
+            gain(c, "set 0", "a", "b") for c in (plain, replace(plain, part_scores=parts))
+        )
+        claims += found.finding in ("better", "worse")
+        margins.append(found.margin / wide.margin)
+    assert claims <= 7  # 5% of 60, plus 2.5 standard deviations.
+    assert np.median(margins) < 0.3
 
 
 def test_equally_good_models_seldom_get_a_verdict():

@@ -145,6 +145,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
             prepare=self._fitter,
             recipe=self._summary_recipe,
             advice=self._advice,
+            accepts_unseen=self._accepts_unseen,
             schema=lambda: self._schema,
             read=self._read_new,
             new_rows=self._new_rows,

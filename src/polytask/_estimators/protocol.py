@@ -121,6 +121,7 @@ class Steps:
     prepare: Callable[..., Fitter]
     recipe: Callable[[Any], Recipe]  # What the model needs of a pass over this Dask X.
     advice: Callable[[], str]  # For a fit that stopped short.
+    accepts_unseen: Callable[[], bool]  # Whether it scores tasks that were not in training.
     # The rest need a fitted estimator.
     schema: Callable[[], Schema]
     read: Callable[[Any], Table]  # X, checked against the training columns.

@@ -108,7 +108,13 @@ class Scorer:
         return metric.sign * outcome.overall(metric)
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Under metadata routing: False declines the weights, and a string names other ones."""
+        """Under metadata routing: False declines the weights, and a string names other ones.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            As for scikit-learn's scorers.
+        """
         self._weight_request = sample_weight
         return self
 

@@ -35,6 +35,10 @@ class Outcome:
     def by_task(self, metric: Metric) -> Array:
         return metric.by_task(self.truth, self._output(metric))
 
+    def of_rows(self, mask: Array) -> "Outcome":
+        """With the labels of the other rows unknown."""
+        return replace(self, truth=self.truth.of_rows(mask))
+
     def metrics(self, classify: bool) -> list[Metric]:
         """All that these predictions allow."""
         lacking = "probabilities" if self.probabilities is None else None

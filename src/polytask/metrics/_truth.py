@@ -41,6 +41,11 @@ class Truth:
         task = np.zeros_like(self.task)
         return Truth(np.zeros(1), task, self.y, self.weight, self.known, self.exclusive)
 
+    def of_rows(self, mask: Array) -> "Truth":
+        kept, known = mask[np.nonzero(self.known)[0]], self.known & mask[:, None]
+        entries = self.task[kept], self.y[kept], self.weight[kept]
+        return Truth(self.tasks, *entries, known, self.exclusive)
+
     def decide(self, margins: Array) -> Array:
         """Whether each entry is predicted positive, from n x k scores less their thresholds."""
         if self.exclusive:

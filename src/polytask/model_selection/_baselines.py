@@ -10,9 +10,10 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 
 from polytask._data.table import read_table
-from polytask._data.views import resolve_views
+from polytask._data.views import resolve_columns, resolve_views
 from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
 from polytask._estimators.protocol import final_estimator
+from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegressor
 from polytask.model_selection._comparison import (
     BEST_VIEW,
     CONSTANT,
@@ -20,7 +21,7 @@ from polytask.model_selection._comparison import (
     INDEPENDENT,
     POOLED,
 )
-from polytask.model_selection._holdout import Alternatives, Study
+from polytask.model_selection._holdout import Holdout
 from polytask.model_selection._search import MultiTaskSearchCV
 from polytask.model_selection._steps import fit_earlier_steps, prefix, with_last_step
 from polytask.penalties import Graph, Ridge
@@ -28,54 +29,73 @@ from polytask.penalties import Graph, Ridge
 _INHERITED = ("fit_intercept", "standardize", "tol", "class_weight", "pos_label")
 
 
-def baselines_for(first: MultiTaskSearchCV, study: Study, views: Any) -> dict[str, Any]:
+def baselines_for(
+    first: MultiTaskSearchCV, data: Holdout, views: Any, has_view_ridge: bool
+) -> dict[str, Any]:
     """With the first model's loss, settings and earlier steps, so that only sharing differs."""
     estimator = final_estimator(first.estimator)
     own, classify = estimator.get_params(deep=False), is_classifier(estimator)
     # A model that has no `standardize` scales its features itself.
-    settings: dict[str, Any] = {"standardize": not sparse.issparse(study.X)}
+    settings: dict[str, Any] = {"standardize": not sparse.issparse(data.X)}
     settings |= {name: own[name] for name in _INHERITED if name in own}
-    settings |= {"unseen": "mean"} if study.holdout.by_task else {}
-    if classify:
-        default = "logistic" if hasattr(estimator, "predict_proba") else "squared"
-        # Their order is never seen, and needs no warning.
-        settings |= {"loss": own.get("loss", default), "sort_classes": True}
-    kind, task_column = MultiTaskClassifier if classify else MultiTaskRegressor, own["task_column"]
+    settings |= {"unseen": "mean"} if data.by_task else {}
+    settings |= {"sort_classes": True} if classify else {}  # Their order then needs no warning.
+    task_column, kind = own["task_column"], MultiTaskClassifier if classify else MultiTaskRegressor
 
-    def searched(last: Any) -> MultiTaskSearchCV:
+    def ridge(penalty: Any, task_column: str | int | None) -> Any:
+        model = kind(penalty=penalty, task_column=task_column, **settings)
+        default = "logistic" if hasattr(estimator, "predict_proba") else "squared"
+        return model.set_params(loss=own.get("loss", default)) if classify else model
+
+    def searched(last: Any, columns: _Columns | None = None) -> MultiTaskSearchCV:
+        last = last if columns is None else Pipeline([("columns", columns), ("ridge", last)])
         return clone(first).set_params(
             estimator=with_last_step(first.estimator, last), param_grid=None
         )
 
-    def ridge_on(columns: _Columns) -> MultiTaskSearchCV:
-        ridge = kind(penalty=Ridge(), task_column=0 if columns.keeps_task else None, **settings)
-        return searched(Pipeline([("columns", columns), ("ridge", ridge)]))
-
     found: dict[str, Any] = {
-        INDEPENDENT: searched(kind(penalty=Ridge(), task_column=task_column, **settings)),
-        POOLED: searched(kind(penalty=Graph(alpha=math.inf), task_column=task_column, **settings)),
+        INDEPENDENT: searched(ridge(Ridge(), task_column)),
+        POOLED: searched(ridge(Graph(alpha=math.inf), task_column)),
         CONSTANT: DummyClassifier() if classify else DummyRegressor(),
     }
     if task_column is not None:
-        found[IGNORE_TASK] = ridge_on(_Columns(task_column))
+        found[IGNORE_TASK] = searched(ridge(Ridge(), None), _Columns(task_column))
     views = views if own.get("views") is None else own["views"]
-    if views is not None:
-        columns = _Columns(task_column, task_column is not None, views, own["feature_names"])
-        # Nothing but the names of the views is taken from this fit.
-        features = fit_earlier_steps(clone(first.estimator), study.X, study.y)
-        try:
-            names = list(columns.resolve(features)[1])
-        except ValueError:  # The model takes no views, and its earlier steps mix them.
-            names = []
-        if len(names) > 1:
-            search = ridge_on(columns)
-            view = f"estimator__{prefix(first.estimator)}columns__view"
-            found[BEST_VIEW] = Alternatives(search, view, names)
+    if views is None:
+        return found
+    is_long = task_column is not None
+    columns = _Columns(task_column, is_long, views, own["feature_names"], own.get("covariates"))
+    # Nothing but the names of the views is taken from this fit.
+    features = fit_earlier_steps(clone(first.estimator), data.X, data.y)
+    try:
+        names = list(columns.resolve(features)[1])
+    except ValueError:  # The model takes no views, and its earlier steps mix them.
+        return found
+    if len(names) > 1:
+        last = ridge(Ridge(), 0 if is_long else None)
+        if has_view_ridge:  # It gains from unlabelled rows even in one view, as its rival must.
+            view_ridge = ViewRidgeClassifier if classify else ViewRidgeRegressor
+            last = view_ridge(task_column=last.task_column, **settings)
+        found[BEST_VIEW] = BestView(searched(last, columns), names)
     return found
 
 
+class BestView(BaseEstimator):
+    """A search on each view alone. The best cross-validated score decides."""
+
+    def __init__(self, search: MultiTaskSearchCV, names: list[Any]) -> None:
+        self.search = search
+        self.names = names
+
+    def searches(self) -> dict[Any, MultiTaskSearchCV]:
+        parameter = (
+            f"estimator__{prefix(self.search.estimator).removesuffix('ridge__')}columns__view"
+        )
+        return {name: clone(self.search).set_params(**{parameter: name}) for name in self.names}
+
+
 class _Columns(TransformerMixin, BaseEstimator):
-    """Keeps the features of one view (by default all), after the task column if that is kept."""
+    """Keeps the task column if asked, one view (by default all features) and the covariates."""
 
     def __init__(
         self,
@@ -83,19 +103,27 @@ class _Columns(TransformerMixin, BaseEstimator):
         keeps_task: bool = False,
         views: Any = None,
         feature_names: Any = None,
+        covariates: Any = None,
         view: Any = 0,
     ) -> None:
         self.task_column = task_column
         self.keeps_task = keeps_task
         self.views = views
         self.feature_names = feature_names
+        self.covariates = covariates
         self.view = view
 
     def resolve(self, X: Any) -> tuple[int | None, dict[Any, Any]]:
-        """The positions in X of the task column, and of each view."""
+        """The positions in X of the task column, and of each view with the covariates."""
         columns = read_table(X, self.task_column).columns.with_feature_names(self.feature_names)
-        views = resolve_views(self.views, columns)
-        return columns.task_position, {n: columns.feature_positions[v] for n, v in views.items()}
+        covariates = resolve_columns("covariates", self.covariates, columns)
+        views = resolve_views(self.views, columns, optional=covariates)
+        if len(covariates) == len(columns.feature_positions):  # Or no view would be left out.
+            covariates = covariates[:0]
+        return columns.task_position, {
+            name: columns.feature_positions[np.union1d(view, covariates)]
+            for name, view in views.items()
+        }
 
     def fit(self, X: Any, y: Any = None) -> Self:
         task, views = self.resolve(X)

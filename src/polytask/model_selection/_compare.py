@@ -1,7 +1,6 @@
 """A fair comparison of models: the same splits for all, and tuning inside each."""
 
 import json
-import math
 import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -16,14 +15,16 @@ from sklearn.utils import check_random_state
 
 from polytask._dataset import Dataset
 from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
-from polytask._estimators.protocol import final_estimator, is_ours
-from polytask._parameters import check_choice, check_count, check_flag, check_number, named
+from polytask._estimators.protocol import final_estimator, is_ours, steps_of
+from polytask._parameters import check_count, check_flag, named
 from polytask.metrics._formulas import choose_metric
 from polytask.model_selection._baselines import baselines_for
 from polytask.model_selection._comparison import INDEPENDENT, POOLED, Comparison
-from polytask.model_selection._holdout import Holdout, Study, fit_and_test
+from polytask.model_selection._holdout import Holdout
 from polytask.model_selection._jobs import run_jobs, shown_progress
 from polytask.model_selection._search import MultiTaskSearchCV
+from polytask.model_selection._steps import last_step
+from polytask.model_selection._testing import fit_and_test
 
 Key = tuple[Any, Any, int]  # Data set, model and repeat.
 
@@ -63,7 +64,8 @@ def compare(
         Add tuned ridge models, with the loss, settings and earlier steps of the first polytask
         model: "independent" for each task alone, "pooled" with the same coefficients for all
         tasks, "ignore_task" (long layout) that never sees the task, and "best_view" (with views)
-        on the one view that cross-validates best. "constant" predicts the mean or the prevalence.
+        on the one view that cross-validates best; it is a ViewRidge if any of the models is.
+        "constant" predicts the mean or the prevalence.
     n_jobs : int, optional
         Threads, or the workers of the active joblib backend. It changes no result.
     random_state : int, RandomState or None, default=0
@@ -87,9 +89,8 @@ def compare(
     check_flag("baselines", baselines)
     names = list(scoring) if isinstance(scoring, list | tuple) and scoring else [scoring]
     metrics = [choose_metric(name, classify) for name in names]  # type: ignore[arg-type]
-    splits = _holdout(cv, train_size, holdout)
     seeds = check_random_state(random_state).randint(2**31, size=n_repeats)
-    defaults: dict[str, Any] = {"cv": 5 if splits.shares else cv, "scoring": metrics[0].name}
+    defaults = {"cv": cv if isinstance(cv, Integral) else 5, "scoring": metrics[0].name}
     searches = {name: _tuned(model, defaults) for name, model in models.items()}
     kind = MultiTaskClassifier if classify else MultiTaskRegressor
     first = next(
@@ -97,29 +98,35 @@ def compare(
         MultiTaskSearchCV(kind(standardize=True), **defaults),
     )
 
+    types = {name: _family(model) for name, model in models.items()}
     jobs, files, meaningless = {}, {}, set()
     for data_name, data in datasets.items():
-        study = Study(data, _task_column(data, first), splits)
-        uses = [study.draw(seed) for seed in seeds]
+        splits = Holdout(data, _task_column(data, first), cv, train_size, holdout)
+        drawn = [splits.draw(seed) for seed in seeds]
         entries = {name: _filled_in(model, data, holdout) for name, model in searches.items()}
+        if holdout == "tasks":
+            _require_new_tasks_scored(entries)
         if baselines:
-            added = baselines_for(_filled_in(first, data, holdout), study, data.views)
+            model = _filled_in(first, data, holdout)
+            added = baselines_for(model, splits, data.views, "ViewRidge" in types.values())
             entries |= {name: model for name, model in added.items() if name not in entries}
-            unfit = set() if study.has_like_tasks else {POOLED}
+            unfit = set() if splits.has_like_tasks else {POOLED}
             unfit |= {INDEPENDENT} if holdout == "tasks" else set()
             meaningless |= {(data_name, name) for name in unfit if name not in models}
-        fingerprint = joblib.hash(study) if checkpoint is not None else None
-        for repeat, use in enumerate(uses):
+        fingerprint = joblib.hash(splits) if checkpoint is not None else None
+        for repeat, roles in enumerate(drawn):
             for model_name, model in entries.items():
                 key = data_name, model_name, repeat
-                jobs[key] = study, model, use, metrics
+                jobs[key] = splits, model, roles, metrics
                 if checkpoint is not None:
-                    identity = joblib.hash((fingerprint, _describe(model), use, names))
+                    identity = joblib.hash((fingerprint, _describe(model), roles, names))
                     files[key] = Path(checkpoint, f"{identity}.json")
     records = _run(jobs, files, n_jobs, verbose)
     _warn(records, models, meaningless)
-    types = {name: _family(model) for name, model in models.items()}
-    return Comparison(*_tables(records), metrics[0].name, types, frozenset(meaningless), holdout)
+    scores, by_task, fits, by_part = _tables(records)
+    return Comparison(
+        scores, by_task, fits, metrics[0].name, types, frozenset(meaningless), holdout, by_part
+    )
 
 
 def _check_inputs(models: Any, datasets: Any) -> bool:
@@ -134,25 +141,6 @@ def _check_inputs(models: Any, datasets: Any) -> bool:
     if len(kinds) > 1:
         raise ValueError("The models must be all classifiers or all regressors.")
     return kinds.pop()
-
-
-def _holdout(cv: Any, train_size: Any, holdout: str) -> Holdout:
-    check_choice("holdout", holdout, ("rows", "tasks"))
-    check_number(
-        "train_size", train_size, at_most=math.inf if isinstance(train_size, Integral) else 0.999
-    )
-    if isinstance(cv, Integral):
-        return Holdout(None, train_size, holdout == "tasks")
-    if not isinstance(cv, list | tuple) or len(cv) != 4:
-        raise ValueError(
-            "cv must be a number of folds, or the shares of labelled, unlabelled, validation and "
-            f"test rows, such as (0.3, 0.3, 0.2, 0.2); got {cv!r}."
-        )
-    for name, share in zip(("labelled", "unlabelled", "validation", "test"), cv, strict=True):
-        check_number(f"The {name} share in cv", share, zero=name == "unlabelled")
-    if not math.isclose(sum(cv), 1):
-        raise ValueError(f"The shares in cv must sum to 1; got {cv!r}.")
-    return Holdout(tuple(cv), train_size, holdout == "tasks")
 
 
 def _tuned(model: Any, defaults: dict[str, Any]) -> Any:
@@ -178,6 +166,16 @@ def _filled_in(model: Any, data: Dataset, holdout: str) -> Any:
         elif own == "unseen" and holdout == "tasks":
             changes[name] = "mean"
     return clone(model).set_params(**changes)
+
+
+def _require_new_tasks_scored(models: Mapping[str, Any]) -> None:
+    for name, model in models.items():
+        is_search = isinstance(model, MultiTaskSearchCV)
+        if is_search and not steps_of(last_step(model.estimator)).accepts_unseen():
+            raise ValueError(
+                f"holdout='tasks' needs models that can score a new task, and {name!r} cannot. "
+                "Use a hierarchical model, or one that takes unseen='mean'."
+            )
 
 
 def _family(model: Any) -> str | None:
@@ -233,7 +231,7 @@ def _warn(records: dict[Key, Any], models: Mapping[str, Any], meaningless: set[A
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def _tables(records: dict[Key, Any]) -> tuple[Any, Any, Any]:
+def _tables(records: dict[Key, Any]) -> tuple[Any, Any, Any, Any]:
     import pandas as pd  # Slow to import, and a search does not need it.
 
     index = ["dataset", "model", "repeat"]
@@ -245,9 +243,16 @@ def _tables(records: dict[Key, Any]) -> tuple[Any, Any, Any]:
         for name, values in record["task_scores"].items()
         for task, score in zip(record["tasks"], values, strict=True)
     ]
+    by_part = [
+        (*key, part, name, score)
+        for key, record in records.items()
+        for name, values in record.get("part_scores", {}).items()
+        for part, score in enumerate(values)
+    ]
     fits = [(*key, *(record[name] for name in facts)) for key, record in records.items()]
     return (
         pd.DataFrame(scores, columns=[*index, "metric", "score"]),
         pd.DataFrame(by_task, columns=[*index, "task", "metric", "score"]),
         pd.DataFrame(fits, columns=[*index, *facts]),
+        pd.DataFrame(by_part, columns=[*index, "part", "metric", "score"]),
     )

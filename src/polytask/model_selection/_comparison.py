@@ -28,7 +28,9 @@ class Friedman(NamedTuple):
 class Comparison:
     """Held-out scores of several models. Metrics keep their own sign: a lower `mse` is better.
 
-    Attributes
+    `compare` makes it. Each parameter is also an attribute.
+
+    Parameters
     ----------
     scores : DataFrame
         Columns dataset, model, repeat, metric and score.
@@ -46,6 +48,10 @@ class Comparison:
         `relevant` leaves them out.
     holdout : {"rows", "tasks"}
         What the splits held out.
+    part_scores : DataFrame
+        As `scores`, with a part column: the scores on ten random parts of the test rows. They
+        show the verdict how much depends on the sample of test rows, and are taken only where
+        those outnumber the training rows.
     """
 
     scores: "pd.DataFrame"
@@ -55,6 +61,7 @@ class Comparison:
     model_types: Mapping[Any, str | None] = field(default_factory=dict)
     meaningless: frozenset[tuple[Any, str]] = frozenset()
     holdout: str = "rows"
+    part_scores: "pd.DataFrame | None" = None
 
     @property
     def baselines(self) -> list[str]:
@@ -120,7 +127,13 @@ class Comparison:
         return ranges.map(lambda q: stats.studentized_range.sf(q, len(ranks), np.inf) if q else 1.0)
 
     def by(self, metric: str) -> "Comparison":
-        """The same comparison, ranked and tested by another of its metrics."""
+        """The same comparison, ranked and tested by another of its metrics.
+
+        Parameters
+        ----------
+        metric : str
+            One of the names that `compare` was given in `scoring`.
+        """
         name = metric_named(metric, "metric").name
         check_choice("metric", name, self.scores["metric"].unique().tolist())
         return replace(self, metric=name)

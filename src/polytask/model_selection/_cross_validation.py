@@ -77,7 +77,9 @@ class CrossValidation:
             keeps_folds=climbs and self._folds.n_values <= _MOST_KEPT_VALUES,
         )
         self._run([([grid.middle], None)] if climbs else [(c, None) for c in grid.chains], screen)
-        complete, finalists = set(self.fits if screen.keeps_outcomes else ()), _FINALISTS
+        complete = set(self.fits if screen.keeps_outcomes else ())
+        # A climb ends among neighbours that differ little, so a second finalist would gain nothing.
+        finalists = 1 if climbs else _FINALISTS
         while True:
             ranked, chosen = self._standings(selection)
             for i in complete - {chosen, *ranked[:_FINALISTS]}:

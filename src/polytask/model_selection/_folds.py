@@ -28,12 +28,13 @@ from polytask._summary.errors import error_measure
 from polytask._summary.folds import FoldSums
 from polytask._typing import Array
 from polytask.metrics._formulas import Metric, defined_mean, metric_named
+from polytask.metrics._models import Scorer
 from polytask.metrics._outcome import Outcome, read_probabilities, recode, reports_negative
 from polytask.metrics._truth import Ranking, Truth, read_truth
 from polytask.model_selection._calibration import calibrated, fit_calibration
 from polytask.model_selection._grid import Grid, configured
 from polytask.model_selection._jobs import Shared
-from polytask.model_selection._kfold import Split, TaskKFold, task_folds
+from polytask.model_selection._kfold import Split, TaskKFold, group_numbers, task_folds
 from polytask.model_selection._steps import fit_earlier_steps
 from polytask.model_selection._thresholds import best_thresholds
 
@@ -146,7 +147,14 @@ class RowFolds(Folds):
             ids = read_task_ids(features, estimator.task_column)
             assert ids is not None
             self._long_tasks, self._row_task = np.unique(ids, return_inverse=True)
-        self.splits = self._split(cv, random_state, rows, groups)
+        if isinstance(cv, Integral) or cv is None:
+            # See TaskKFold's `stratify`. A user's own scorer may need both classes in each task.
+            name = scoring.name if isinstance(scoring, Metric | Scorer) else "auc"
+            stratify = self._row_task is None or name in ("auc", "average_precision")
+            cv = TaskKFold(
+                5 if cv is None else int(cv), random_state=random_state, stratify=stratify
+            )
+        self.splits = self._split(cv, rows, groups, steps_of(estimator).accepts_unseen())
 
         n_values = getattr(self.X, "nnz", math.prod(getattr(self.X, "shape", [len(rows)])))
         super().__init__(len(self.splits), len(self.splits) * n_values)
@@ -222,12 +230,13 @@ class RowFolds(Folds):
             },
         }
 
-    def _split(self, cv: Any, random_state: Any, rows: Array, groups: Any) -> list[Split]:
-        if isinstance(cv, Integral) or cv is None:
-            cv = TaskKFold(5 if cv is None else int(cv), random_state=random_state)
+    def _split(self, cv: Any, rows: Array, groups: Any, accepts_unseen: bool) -> list[Split]:
         if isinstance(cv, TaskKFold):
-            ids, targets = take_rows(self._row_task, rows), self.targets.select(rows)
-            splits = task_folds(cv, targets, ids, take_rows(groups, rows))
+            ids, groups = take_rows(self._row_task, rows), take_rows(groups, rows)
+            can_test_new_tasks = accepts_unseen and ids is not None and groups is not None
+            if can_test_new_tasks and _hold_whole_tasks(groups, ids):
+                ids = None  # No task then has to stay in training.
+            splits = task_folds(cv, self.targets.select(rows), ids, groups)
             return [(rows[train], rows[test]) for train, test in splits]
         every = np.arange(len(self.weight))
         given = [(every[a], every[b]) for a, b in check_cv(cv).split(self.X, self.y, groups)]
@@ -264,6 +273,11 @@ class RowFolds(Folds):
     def _truth(self, rows: Array) -> Truth:
         targets, row_task = self.targets.select(rows), take_rows(self._row_task, rows)
         return read_truth(targets, self.coding, self.weight[rows], self._long_tasks, row_task)
+
+
+def _hold_whole_tasks(groups: Any, row_task: Array) -> bool:
+    pairs = np.column_stack([row_task, group_numbers(groups, len(row_task))])
+    return len(np.unique(pairs, axis=0)) == len(np.unique(row_task))
 
 
 def _outside(rows: Array, test: Array, truth: Truth) -> Array:

@@ -10,7 +10,7 @@ from sklearn.utils import check_consistent_length, check_random_state
 
 from polytask._data.labels import Targets, read_targets
 from polytask._data.table import read_task_ids
-from polytask._parameters import check_count, counted
+from polytask._parameters import check_count, check_flag, counted
 from polytask._typing import Array
 from polytask.metrics._outcome import require_in_memory
 
@@ -36,19 +36,40 @@ class TaskKFold(BaseCrossValidator):
         In the long layout, the column of X with the task ids. `MultiTaskSearchCV` fills it in.
     random_state : int, RandomState or None, default=0
         Shuffles the rows.
+    stratify : bool, default=True
+        Whether each fold gets its share of every class, and not only of every task. In the long
+        layout a small task's held-out rows then have the prevalence of its training rows, which
+        flatters an intercept for each task. So use False there, unless the score only ranks the
+        rows within each task, as "auc" does.
     """
 
     __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
-        self, n_splits: int = 5, *, task_column: str | int | None = None, random_state: Any = 0
+        self,
+        n_splits: int = 5,
+        *,
+        task_column: str | int | None = None,
+        random_state: Any = 0,
+        stratify: bool = True,
     ) -> None:
         self.n_splits = n_splits
         self.task_column = task_column
         self.random_state = random_state
+        self.stratify = stratify
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
-        """Yield the positions of the training and the held-out rows of each fold."""
+        """Yield the positions of the training and the held-out rows of each fold.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Only its length and its task column are read.
+        y : array or frame, optional
+            NaN or None marks a label as unknown.
+        groups : array of shape (n,), optional
+            Rows with the same value stay in one fold.
+        """
         require_in_memory("TaskKFold.split", X, y, groups)
         check_consistent_length(X, y)
         targets = read_targets(np.zeros(np.shape(X)[0]) if y is None else y)
@@ -56,19 +77,26 @@ class TaskKFold(BaseCrossValidator):
         yield from task_folds(self, targets, ids, groups)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of folds."""
+        """The number of folds.
+
+        Parameters
+        ----------
+        X, y, groups
+            Not used; scikit-learn passes them.
+        """
         return self.n_splits
 
 
 def task_folds(cv: TaskKFold, targets: Targets, task_ids: Array | None, groups: Any) -> list[Split]:
     n_splits, n_rows = cv.n_splits, len(targets.values)
     check_count("n_splits", n_splits)
+    check_flag("stratify", cv.stratify)
     if n_splits < 2:
         raise ValueError("Cross-validation needs at least 2 folds.")
     if n_splits > n_rows:
         # scikit-learn's checks look for "n_samples=".
         raise ValueError(f"Cannot make {n_splits} folds of so few rows (n_samples={n_rows}).")
-    strata = Strata(targets, task_ids, groups)
+    strata = Strata(targets, task_ids, groups, cv.stratify)
     part = strata.partition(np.ones(n_splits), check_random_state(cv.random_state))
     for fold in range(n_splits):
         part[strata.units_to_keep(part == fold)] = NEVER_HELD_OUT
@@ -84,17 +112,22 @@ def task_folds(cv: TaskKFold, targets: Targets, task_ids: Array | None, groups: 
 
 def too_few_units(wanted: str, available: int, groups: Any) -> str:
     units = counted(available, "labelled row" if groups is None else "labelled group")
-    hint = "" if groups is None else " If each task is one group, leave the groups out."
+    hint = (
+        " If each task is one group, leave the groups out. Or, to test on new tasks, give a search "
+        "a model with unseen='mean', or give compare holdout='tasks'."
+    )
     return (
         f"Cannot make {wanted}: only {units} can be held out while every "
-        f"task keeps a label to train on.{hint}"
+        f"task keeps a label to train on.{'' if groups is None else hint}"
     )
 
 
 class Strata:
     """The units that move together (groups, or else rows), and the labels in each."""
 
-    def __init__(self, targets: Targets, task_ids: Array | None, groups: Any) -> None:
+    def __init__(
+        self, targets: Targets, task_ids: Array | None, groups: Any, by_class: bool
+    ) -> None:
         n_rows, n_columns = targets.values.shape
         if task_ids is not None and len(task_ids) != n_rows:
             raise ValueError(f"X and y have different numbers of rows: {len(task_ids)}, {n_rows}.")
@@ -102,7 +135,7 @@ class Strata:
         rows, columns = np.nonzero(targets.known)
         self._unit = self.unit_of_row[rows]
         self._task = columns if task_ids is None else _numbers(task_ids)[rows]
-        label = _classes(targets, columns)
+        label = _classes(targets, columns) if by_class else np.zeros_like(columns)
         self._stratum = _numbers(self._task * (label.max(initial=0) + 1) + label)
         self._size = np.bincount(self.unit_of_row, targets.known.any(axis=1))
         alike = len(rows) == n_columns * self._size.sum() and not label.any()

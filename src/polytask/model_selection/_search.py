@@ -27,7 +27,7 @@ from polytask._parameters import check_choice, check_flag, counted, named, plura
 from polytask._solvers.loop import Result
 from polytask._state import stored
 from polytask._typing import Array
-from polytask.metrics._formulas import choose_metric
+from polytask.metrics._formulas import choose_metric, metric_named
 from polytask.metrics._models import get_scorer
 from polytask.model_selection._calibration import calibrated
 from polytask.model_selection._cross_validation import CrossValidation, FoldFit
@@ -77,7 +77,8 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         As for `GridSearchCV`; every candidate is tried. Without it, each penalty strength left at
         None is tuned over multiples of its default, which each training fold sets from its rows.
     cv : int, splitter or list of splits, default=5
-        A number means `TaskKFold`.
+        A number means `TaskKFold`. In the long layout it stratifies by class only for a score that
+        ranks the rows within each task.
     scoring : str or callable, optional
         A name from `polytask.metrics` or scikit-learn's name for it, by default "auc" or "mse".
         Or `scorer(model, X, y)`, which also gets `sample_weight` if it takes it.
@@ -155,19 +156,20 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         sample_weight : array of shape (n,), optional
             The weights count in the fits and in the scores.
         groups : array of shape (n,), optional
-            Rows with the same value stay in one fold.
+            Rows with the same value stay in one fold. If the groups are whole tasks, a model that
+            can score new tasks is tuned and scored on tasks that it has not seen.
         """
         for notice in fit_search(self, X, y, sample_weight, groups):
             warnings.warn(notice, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> Array:
-        """As `best_estimator_.predict`."""
+        """The labels or values that `best_estimator_` predicts."""
         return self._best().predict(X)
 
     @available_if(_offers("decision_function"))
     def decision_function(self, X: Any) -> Array:
-        """As `best_estimator_.decision_function`."""
+        """The scores of `best_estimator_`."""
         return self._best().decision_function(X)
 
     @available_if(_offers_probabilities)
@@ -188,49 +190,92 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     @available_if(_last_step_offers("predict_interval"))
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
-        """As the last step's `predict_interval`, after any earlier steps."""
+        """The intervals of a hierarchical model, after any earlier steps of a pipeline.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Laid out as in `fit`.
+        level : float, default=0.9
+            The share of cases that the intervals should cover.
+        """
         return final_estimator(self._best()).predict_interval(final_input(self, X), level)
 
     @available_if(_last_step_offers("effects"))
     def effects(self, level: float = 0.95) -> Any:
-        """As the last step's `effects`."""
+        """A hierarchical model's table of the typical task's coefficients.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            Of the intervals.
+        """
         return final_estimator(self._best()).effects(level)
 
     @available_if(_last_step_offers("task_effects"))
     def task_effects(self, level: float = 0.95) -> Any:
-        """As the last step's `task_effects`."""
+        """A hierarchical model's table of each task's coefficients.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            Of the intervals.
+        """
         return final_estimator(self._best()).task_effects(level)
 
+    @available_if(_last_step_offers("task_differences"))
+    def task_differences(self, level: float = 0.95) -> Any:
+        """A hierarchical model's table of how far each task is from the typical one.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            Of the intervals.
+        """
+        return final_estimator(self._best()).task_differences(level)
+
     @available_if(_last_step_offers("update"))
-    def update(self, X: Any, y: Any, **options: Any) -> Any:
-        """A model like `best_estimator_`, whose last step has been updated with these rows."""
-        updated = final_estimator(self._best()).update(final_input(self, X), y, **options)
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """A model like `best_estimator_`, whose hierarchical last step also knows these rows."""
+        updated = final_estimator(self._best()).update(final_input(self, X), y, sample_weight)
         return with_last_step(self.best_estimator_, updated)
 
     @available_if(_offers("transform"))
     def transform(self, X: Any) -> Array:
-        """As `best_estimator_.transform`."""
+        """The rows' coordinates in the subspace of `best_estimator_`."""
         return self._best().transform(X)
 
     @available_if(_offers("transform"))
     def fit_transform(self, X: Any, y: Any, **fit_params: Any) -> Array:
-        """`fit`, then `transform`."""
+        """`fit`, then `transform`.
+
+        Parameters
+        ----------
+        X, y, **fit_params
+            As for `fit`.
+        """
         return self.fit(X, y, **fit_params).transform(X)
 
     @available_if(_offers("get_feature_names_out"))
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """As `best_estimator_.get_feature_names_out`."""
+        """The names of the columns that `transform` returns."""
         return self._best().get_feature_names_out(input_features)
 
     @available_if(_offers("transform"))
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Choose the container that `transform` returns, as in scikit-learn."""
+        """Choose the container that `transform` returns, as in scikit-learn.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, optional
+            None changes nothing.
+        """
         for model in (self.estimator, getattr(self, "best_estimator_", self.estimator)):
             model.set_output(transform=transform)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """By the search's own scoring; higher is better."""
+        """The score by the search's own `scoring`. Higher is better, so errors are negated."""
         model = self._best()
         if self.scoring_ == "mse" and (is_dask(X, y) or is_classifier(model)):
             return -steps_of(model).squared_error(X, y, sample_weight)
@@ -241,14 +286,17 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     @property
     def classes_(self) -> Array:
+        """The classes of `best_estimator_`."""
         return self._best().classes_
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns of X."""
         return self._best().n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
+        """The names of the columns of X, if it had any."""
         return self._best().feature_names_in_
 
     def __sklearn_tags__(self) -> Tags:
@@ -318,6 +366,11 @@ def fit_search(
     ]
 
 
+def tunes_thresholds(search: Any) -> bool:
+    is_named = isinstance(search.scoring, str) and search.tune_thresholds
+    return is_named and metric_named(search.scoring).name in ("f1_macro", "f1_micro")
+
+
 def _row_folds(
     search: Any, grid: Grid, X: Any, y: Any, weight: Any, groups: Any, final_rows: Array | None
 ) -> tuple[Folds, Any]:
@@ -327,7 +380,7 @@ def _row_folds(
         scoring = choose_metric(scoring, is_classifier(search.estimator))
         shown = scoring.name
     threshold = prefix(search.estimator) + "threshold"
-    tunes = search.tune_thresholds and shown in ("f1_macro", "f1_micro")
+    is_given = any(threshold in candidate.setting for candidate in grid.candidates)
     folds = RowFolds(
         search.estimator,
         X,
@@ -337,7 +390,7 @@ def _row_folds(
         cv=search.cv,
         random_state=search.random_state,
         scoring=scoring,
-        tunes_thresholds=tunes and not any(threshold in c.setting for c in grid.candidates),
+        tunes_thresholds=tunes_thresholds(search) and not is_given,
     )
     folds.final_rows = final_rows
     return folds, shown

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from scipy import stats
 
 from polytask._parameters import plural
@@ -40,7 +41,6 @@ _NEGLIGIBLE = 1e-3
 class Gain:
     """A model's lead over a baseline on the same splits. Positive is better, for errors too."""
 
-    score: float
     baseline_score: float
     mean: float
     margin: float  # Half the width of the interval; NaN where the splits cannot give one.
@@ -61,27 +61,39 @@ def gain(comparison: Comparison, dataset: Any, model: Any, baseline: Any, tried:
 
     Splits of one data set share rows, so their scores are correlated and the plain t interval is
     far too narrow. The correction adds n_test / n_train to the variance's factor 1 / repeats.
+
+    That puts all the spread between splits down to their test rows. With few training rows it comes
+    from those instead, and they hardly overlap, so the factor would be far too large. The term for
+    the training rows is then n_train / n_test, and the test rows' noise is measured in their parts.
     """
-    scores, fits = comparison.scores, comparison.fits
-    own = scores[(scores["dataset"] == dataset) & (scores["metric"] == comparison.metric)]
-    table = own.pivot(index="repeat", columns="model", values="score")
-    paired = table[[model, baseline]].dropna()
-    differences = METRICS[comparison.metric].sign * (paired[model] - paired[baseline])
-    sizes = fits[(fits["dataset"] == dataset) & (fits["model"] == model)]
-    count, margin = len(differences), math.nan
+    sign, fits = METRICS[comparison.metric].sign, comparison.fits
+
+    def paired(table: Any, index: list[str]) -> Any:
+        own = table[(table["dataset"] == dataset) & (table["metric"] == comparison.metric)]
+        by_model = own.pivot(index=index, columns="model", values="score")
+        return by_model.reindex(columns=[model, baseline]).dropna()
+
+    scores = paired(comparison.scores, ["repeat"])
+    differences, margin = sign * (scores[model] - scores[baseline]), math.nan
     # Equal differences, as from counts on a few rows, do not show that there is no noise.
-    if count > 1 and differences.std() > 1e-9 * abs(differences.mean()):
-        factor = 1 / count + sizes["n_test"].mean() / sizes["n_train"].mean()
-        quantile = stats.t.ppf(1 - 0.025 / tried, count - 1)
-        margin = float(quantile * differences.std() * math.sqrt(factor))
-    return Gain(paired[model].mean(), paired[baseline].mean(), differences.mean(), margin)
+    if len(differences) > 1 and differences.std() > 1e-9 * abs(differences.mean()):
+        sizes = fits[(fits["dataset"] == dataset) & (fits["model"] == model)]
+        ratio, spread = sizes["n_test"].mean() / sizes["n_train"].mean(), differences.var()
+        common = ratio * spread  # The variance that more splits would not average away.
+        if ratio > 1 and comparison.part_scores is not None:
+            parts = paired(comparison.part_scores, ["repeat", "part"])
+            of_one_test = ((parts[model] - parts[baseline]).groupby("repeat").sem() ** 2).mean()
+            common = np.fmin(common, spread / ratio + of_one_test * ratio / (1 + ratio))
+        quantile = stats.t.ppf(1 - 0.025 / tried, len(differences) - 1)
+        margin = float(quantile * math.sqrt(spread / len(differences) + common))
+    return Gain(scores[baseline].mean(), differences.mean(), margin)
 
 
 def verdict(comparison: Comparison, name: str | None = None, dataset: str | None = None) -> str:
     """A few plain sentences on whether sharing between tasks helped on one data set.
 
     Sharing helped only if the model beats every baseline; otherwise the text names the baseline to
-    use. Further paragraphs say whether combining the views helped, and whether AGILE or ViewRidge
+    use. Other paragraphs say whether combining the views helped, and whether AGILE or ViewRidge
     did better, where the comparison can tell.
 
     Parameters
@@ -112,7 +124,11 @@ def verdicts(comparison: Comparison, dataset: Any, name: Any = None) -> dict[str
     models = [name for name in models if scores.family(name)] or models
     found = {SHARING: _on_sharing(scores, models)}
     if BEST_VIEW in scores.baselines and scores.defined(models) and scores.defined([BEST_VIEW]):
-        found = (found if scores.n_tasks > 1 else {}) | {VIEWS: _on_views(scores, models)}
+        on_views = {VIEWS: _on_views(scores, models)}
+        if scores.n_tasks < 2:
+            found = on_views
+        else:  # Sharing is the first question for sites, and else the views are.
+            found = found | on_views if IGNORE_TASK in scores.baselines else on_views | found
     agile, ridge = (
         scores.defined([name for name in scores.means.index if scores.family(name) == family])
         for family in ("agile", "viewridge")
@@ -120,10 +136,6 @@ def verdicts(comparison: Comparison, dataset: Any, name: Any = None) -> dict[str
     if agile and ridge:
         found[AGILE_OR_VIEW_RIDGE] = _on_agile(scores, agile, ridge)
     return found
-
-
-def judge(comparison: Comparison, dataset: Any, name: Any = None) -> Verdict:
-    return next(iter(verdicts(comparison, dataset, name).values()))
 
 
 class _Scores:

@@ -18,7 +18,7 @@ from polytask._typing import Array
 from polytask.model_selection._folds import take_rows
 
 
-def fit_foreign(model: Any, X: Any, y: Any, task_column: str | int | None) -> Any:
+def fit_other(model: Any, X: Any, y: Any, task_column: str | int | None) -> Any:
     """Fit a copy to the labelled rows, task by task if it cannot take y as it is."""
     model, targets = clone(model), read_targets(y)
     if task_column is not None and not _handles(model, task_column):
