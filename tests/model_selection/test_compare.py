@@ -190,6 +190,14 @@ def test_one_slope_for_all_classes_is_left_out_of_what_is_read():
     assert (result.means["caso"] < result.means["constant"] - 0.1).all()
 
 
+def test_with_one_task_the_pooled_baseline_is_the_independent_one():
+    case = make_case()
+    result = compare({"caso": caso()}, {"d": Dataset(case.X, case.y[:, 0])}, cv=2, n_repeats=1)
+    seconds = result.fits.set_index("model")["seconds"]
+    assert seconds["pooled"] == seconds["independent"]
+    assert "pooled" not in repr(result)
+
+
 def test_whole_tasks_can_be_held_out():
     X, y = sites(n_tasks=10)
     data = {"d": Dataset(X, y, task_column="site")}

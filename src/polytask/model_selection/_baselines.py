@@ -58,6 +58,10 @@ def baselines_for(
         POOLED: searched(ridge(Graph(alpha=math.inf), task_column)),
         CONSTANT: DummyClassifier() if classify else DummyRegressor(),
     }
+    if data.n_tasks == 1 and classify and len(set(data.targets.values[data.targets.known])) > 2:
+        found[POOLED].set_params(param_grid={})  # One slope for all classes is not worth tuning.
+    elif data.n_tasks == 1:
+        found[POOLED] = found[INDEPENDENT]  # The very same model, which is then fitted once.
     if task_column is not None:
         found[IGNORE_TASK] = searched(ridge(Ridge(), None), _Columns(task_column))
     views = views if own.get("views") is None else own["views"]

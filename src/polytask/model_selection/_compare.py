@@ -110,7 +110,7 @@ def compare(
             model = _filled_in(first, data, holdout)
             added = baselines_for(model, splits, data.views, "ViewRidge" in types.values())
             entries |= {name: model for name, model in added.items() if name not in entries}
-            unfit = set() if splits.has_like_tasks else {POOLED}
+            unfit = set() if splits.n_tasks > 1 else {POOLED}
             unfit |= {INDEPENDENT} if holdout == "tasks" else set()
             meaningless |= {(data_name, name) for name in unfit if name not in models}
         fingerprint = joblib.hash(splits) if checkpoint is not None else None
@@ -205,16 +205,19 @@ def _run(
     records = {key: json.loads(file.read_text()) for key, file in files.items() if file.exists()}
     for folder in {file.parent for file in files.values()}:
         folder.mkdir(parents=True, exist_ok=True)
-    due = [key for key in jobs if key not in records]
+    alike: dict[Any, list[Key]] = {}  # One model under two names is run once.
+    for key in (key for key in jobs if key not in records):
+        alike.setdefault((key[0], id(jobs[key][1]), key[2]), []).append(key)
+    due = list(alike.values())
     with shown_progress("Comparing", verbose) as progress:
         progress.planned = len(due)
-        for i, record in run_jobs(fit_and_test, [jobs[key] for key in due], n_jobs):
-            records[due[i]] = record
+        for i, record in run_jobs(fit_and_test, [jobs[keys[0]] for keys in due], n_jobs):
+            records |= dict.fromkeys(due[i], record)
             progress.done += 1
             if files:
-                partial = files[due[i]].with_suffix(".partial")
+                partial = files[due[i][0]].with_suffix(".partial")
                 partial.write_text(json.dumps(record))
-                partial.replace(files[due[i]])
+                partial.replace(files[due[i][0]])
     return {key: records[key] for key in jobs}
 
 

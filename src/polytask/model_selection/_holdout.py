@@ -38,8 +38,8 @@ class Holdout(Shared):
         require_in_memory("compare", data.X, data.y, data.groups)
         self.X, self.y, groups = rows_by_position(data.X, data.y, data.groups)
         self.task_column, self.by_task = task_column, holdout == "tasks"
-        self._targets = read_targets(self.y)
-        self.has_label = self._targets.known.sum(axis=1) > 0
+        self.targets = read_targets(self.y)
+        self.has_label = self.targets.known.sum(axis=1) > 0
         self.groups = None if groups is None else group_numbers(groups, len(self.has_label))
         self._shares = _shares(cv, train_size, int(self.has_label.sum()))
         self._ids = None if task_column is None else read_task_ids(self.X, task_column)
@@ -49,11 +49,9 @@ class Holdout(Shared):
             self.groups = _whole_tasks(self._ids, self.groups)
 
     @property
-    def has_like_tasks(self) -> bool:
-        """Whether there are several tasks that could have the same coefficients, unlike classes."""
-        if self._ids is not None:
-            return bool((self._ids != self._ids[0]).any())
-        return self._targets.values.shape[1] > 1
+    def n_tasks(self) -> int:
+        """The columns of y, or the distinct ids. Classes do not count."""
+        return self.targets.values.shape[1] if self._ids is None else len(np.unique(self._ids))
 
     def draw(self, seed: int) -> Array:
         """Every row's role."""
@@ -61,7 +59,7 @@ class Holdout(Shared):
         if self.by_task:
             return self._draw_tasks(rng)
         # Balancing the classes within tasks would give away each task's prevalence in the test.
-        strata = Strata(self._targets, self._ids, self.groups, by_class=self._ids is None)
+        strata = Strata(self.targets, self._ids, self.groups, by_class=self._ids is None)
         wanted = np.flatnonzero(self._shares)
         part = strata.partition(self._shares[wanted], rng)
         roles = np.where(part == NEVER_HELD_OUT, LABELED, wanted[part])
