@@ -46,24 +46,29 @@ def mixed_model(split: Split, slopes: bool) -> np.ndarray | None:
 
 
 def lightgbm(split: Split) -> np.ndarray:
-    """With the task as a category, and the number of trees chosen on three folds."""
+    """With the task as a category. Three folds choose the number of trees and the smoothing."""
     import lightgbm as lgb
 
     X, y = split.training
-    rows = lgb.Dataset(X.to_numpy(), y, categorical_feature=[0], free_raw_data=False)
-    settings = {
+    common = {
         "objective": "binary" if split.classify else "regression",
         "learning_rate": 0.05,
         "num_leaves": 8,
         "min_data_in_leaf": 5,
         "min_data_per_group": 1,
+        "min_data_in_bin": 1,
         "num_threads": 1,
         "verbose": -1,
     }
-    folds = KFold(3, shuffle=True, random_state=0).split(X)
-    stop = lgb.early_stopping(30, verbose=False)
-    losses = next(iter(lgb.cv(settings, rows, 1000, folds=folds, callbacks=[stop]).values()))
-    return lgb.train(settings, rows, len(losses)).predict(split.test[0].to_numpy())
+    rows = lgb.Dataset(X.to_numpy(), y, categorical_feature=[0], params=common, free_raw_data=False)
+    tried = []
+    for smoothing in (1, 10):  # A task with fewer rows than this is kept out of every split.
+        settings, stop = common | {"cat_smooth": smoothing}, lgb.early_stopping(30, verbose=False)
+        folds = KFold(3, shuffle=True, random_state=0).split(X)
+        losses = next(iter(lgb.cv(settings, rows, 1000, folds=folds, callbacks=[stop]).values()))
+        tried.append((losses[-1], len(losses), settings))
+    _, n_trees, settings = min(tried, key=lambda trial: trial[0])
+    return lgb.train(settings, rows, n_trees).predict(split.test[0].to_numpy())
 
 
 MODELS: dict[str, Callable[[Split], np.ndarray | None]] = {
