@@ -1,14 +1,16 @@
 """What a fitted hierarchical model tells of its own uncertainty, as tables and intervals."""
 
+from collections.abc import Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from polytask._estimators.base import TaskEstimator
+from polytask._parameters import counted, listed
 from polytask._solvers.hierarchical.model import Model
 from polytask._typing import Array
 
@@ -33,15 +35,41 @@ class WithIntervals(TaskEstimator):
             One row for the intercept and one for each feature, with the columns `estimate`,
             `std_error`, `lower`, `upper` and `task_std`, the standard deviation over tasks. A
             constant feature and a covariate's reference level have an estimate of 0 and no error.
-            For a multi-class target the index also has the class.
+            Where all levels of a text feature have a 0/1 column and none is a covariate, each is
+            measured from a weighted average of the levels; `contrasts` compares two of them. For a
+            multi-class target the index also has the class.
         """
         tables = []
         for model, uncertainty in self._uncertainties(level):
             table = _intervals(model.user_mean(), *uncertainty.mean_effects(), level)
             tables.append(table.assign(task_std=model.user_deviations()).set_axis(self._terms))
-        if len(tables) == 1:
-            return tables[0]
-        return pd.concat(tables, keys=self.tasks_.tolist(), names=["task"])
+        return self._by_class(tables)
+
+    def contrasts(self, weights: Any, level: float = 0.95) -> pd.DataFrame:
+        """Weighted sums of the typical task's coefficients, such as the difference of two.
+
+        Parameters
+        ----------
+        weights : array of shape (d,) or (m, d), dict from feature name to weight, or frame
+            One sum for each row. A frame's columns are names of features, and the features that a
+            dict or a frame leaves out have no weight.
+        level : float, default=0.95
+            Of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            One row for each sum, with the columns of `effects`. For a multi-class target the index
+            also has the class.
+        """
+        uncertainties, tables = self._uncertainties(level), []
+        named = _read_weights(weights, self.feature_names_)
+        matrix = named.to_numpy(dtype=float)
+        for model, uncertainty in uncertainties:
+            errors, freedom, deviations = uncertainty.contrasts(matrix)
+            table = _intervals(matrix @ model.user_mean()[1:], errors, freedom, level)
+            tables.append(table.assign(task_std=deviations).set_axis(named.index))
+        return self._by_class(tables)
 
     def task_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each task's own coefficients, with their errors.
@@ -114,6 +142,11 @@ class WithIntervals(TaskEstimator):
         """n x k x 2, from scores and the half widths of their intervals."""
         return np.stack([scores - widths, scores + widths], axis=-1)
 
+    def _by_class(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
+        if len(tables) == 1:
+            return tables[0]
+        return pd.concat(tables, keys=self.tasks_.tolist(), names=["task"])
+
     def _uncertainties(self, level: float) -> list[tuple[Model, "Uncertainty"]]:
         from polytask._solvers.hierarchical.uncertainty import Uncertainty
 
@@ -128,6 +161,22 @@ class WithIntervals(TaskEstimator):
         return pd.Index(
             ["(intercept)" if "intercept" in names else "intercept", *names], name="feature"
         )
+
+
+def _read_weights(weights: Any, names: Array) -> pd.DataFrame:
+    if isinstance(weights, Mapping | pd.Series):
+        weights = pd.DataFrame([dict(weights)])
+    if isinstance(weights, pd.DataFrame):
+        if unknown := [name for name in weights if name not in names.tolist()]:
+            raise ValueError(f"weights names {listed(unknown)}, which the model's features lack.")
+        return weights.reindex(columns=names).fillna(0.0)
+    matrix = check_array(np.atleast_2d(weights), input_name="weights")
+    if matrix.shape[1] != len(names):
+        raise ValueError(
+            f"weights has {counted(matrix.shape[1], 'column')}, but the model has "
+            f"{counted(len(names), 'feature')}. The intercept and the task column take no weight."
+        )
+    return pd.DataFrame(matrix)
 
 
 def _intervals(estimate: Array, error: Array, freedom: Array | float, level: float) -> pd.DataFrame:

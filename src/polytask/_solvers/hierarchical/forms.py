@@ -11,6 +11,9 @@ from polytask._typing import Array
 # A penalty, and the gradient and rough curvature of the deviance plus that penalty.
 Chained = tuple[float, Array, Array]
 
+# A multiple of a prior's scale that real log odds hardly reach.
+_FAR_TAIL = 10.0
+
 
 class Form(Protocol):
     start: Array
@@ -27,12 +30,19 @@ class HalfT:
 
     centres: Array  # The logs of its scales.
     freedom: Array | float = 1.0
+    # Where classes can be separated, the evidence grows as the scale to this power, the number of
+    # flat columns. So the far tail falls faster by as much, or the scale would have no bound.
+    growth: int = 0
 
     def chain(self, log_scales: Array) -> Chained:
-        excess, weight = log_scales - self.centres, self.freedom + 1
-        odds = 2 * excess - np.log(self.freedom)
-        penalty = np.sum(weight * np.logaddexp(0, odds) - 2 * excess)
-        return float(penalty), 2 * weight * expit(odds) - 2, 4 * weight * expit(odds) * expit(-odds)
+        excess = log_scales - self.centres
+        penalty, slope, bend = -2 * excess, np.full(len(excess), -2.0), np.zeros(len(excess))
+        for weight, knee in (self.freedom + 1, self.freedom), (self.growth, _FAR_TAIL**2):
+            odds = 2 * excess - np.log(knee)
+            penalty += weight * np.logaddexp(0, odds)
+            slope += 2 * weight * expit(odds)
+            bend += 4 * weight * expit(odds) * expit(-odds)
+        return float(penalty.sum()), slope, bend
 
 
 @dataclass(eq=False)

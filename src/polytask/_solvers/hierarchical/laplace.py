@@ -101,11 +101,8 @@ class Laplace:
         p, k = self.rows.shape[1], len(prior.covariance)
         point = self._point(prior, np.zeros(p), np.zeros((self.n_tasks, k)), offset)
         if self._last is not None:
-            last, last_roots = self._last
-            residuals = last.residuals + last.curvature * (last.scores - offset)
-            mean, pulls, step, _ = self._newton(Posterior(last_roots, prior), point, residuals)
-            warm = self._point(prior, mean, pulls, offset + step)
-            point = warm if warm.objective < point.objective else point
+            point = self._warm_start(prior, point, *self._last)
+            self._last = None  # Roots and posteriors can be as large as the data.
         for _ in range(_MAX_NEWTON_STEPS):
             weighted = np.sqrt(point.curvature)[:, None] * self.rows
             posterior = Posterior(roots.from_rows(weighted, self.starts, p, k), prior)
@@ -116,6 +113,13 @@ class Laplace:
             point = better
         self._last = point, posterior.roots
         return point, posterior, step
+
+    def _warm_start(self, prior: Prior, cold: Point, last: Point, last_roots: roots.Roots) -> Point:
+        """The mode under the loss's quadratic approximation at the last one, if that is better."""
+        residuals = last.residuals + last.curvature * (last.scores - cold.scores)
+        mean, pulls, step, _ = self._newton(Posterior(last_roots, prior), cold, residuals)
+        warm = self._point(prior, mean, pulls, cold.scores + step)
+        return warm if warm.objective < cold.objective else cold
 
     def _newton(
         self, posterior: Posterior, point: Point, residuals: Array

@@ -53,8 +53,12 @@ class Gaussian:
 
     def evaluate(self, prior: Prior, centre: Array) -> Evaluation:
         posterior, starts = Posterior(self.roots, prior), self.roots.starts
-        mean = posterior.mean.times(posterior.targets.sum(axis=1) @ posterior.rows)
-        errors = posterior.targets - (posterior.rows @ mean)[:, None]
+        mean, errors = np.zeros(len(prior.precision)), posterior.targets
+        # Few rows can be fitted almost exactly, and further solves restore the digits lost there.
+        for _ in range(3 if len(errors) <= len(mean) else 1):
+            slope = errors.sum(axis=1) @ posterior.rows - prior.precision * mean
+            mean = mean + posterior.mean.times(slope)
+            errors = posterior.targets - (posterior.rows @ mean)[:, None]
         squares = self._unexplained + np.vdot(errors, errors) + prior.precision @ mean**2
         freedom = self.total_weight - prior.flat.sum()
         noise = float(squares / freedom)

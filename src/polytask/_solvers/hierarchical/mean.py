@@ -20,7 +20,7 @@ class MeanCovariance(Protocol):
 def mean_covariance(rows: Array, repeats: int, precision: Array, flat: Array) -> MeanCovariance:
     """For Y made of `rows`, that many times over. Only `flat` columns may have a λ of zero."""
     if 2 * len(rows) < rows.shape[1]:
-        return _Wide(rows * np.sqrt(repeats), precision, flat)
+        return _Wide(rows, repeats, precision, flat)
     return _Tall(add_diagonal((repeats * (rows.T @ rows))[None], precision)[0])
 
 
@@ -37,21 +37,26 @@ class _Tall:
 class _Wide:
     """By Woodbury's identity, with no p x p matrix: S⁻¹ = diag(1/λ) − AᵀA + BᵀB."""
 
-    def __init__(self, rows: Array, precision: Array, flat: Array) -> None:
+    def __init__(self, rows: Array, repeats: int, precision: Array, flat: Array) -> None:
         self._variance = np.divide(1.0, precision, out=np.zeros(len(flat)), where=~flat)
-        scaled = rows * np.sqrt(self._variance)
+        scaled = rows * np.sqrt(repeats * self._variance)
         half, log_kernel = _inverse_root(add_diagonal((scaled @ scaled.T)[None], 1.0)[0])
-        self._a, free = half @ (rows * self._variance), half @ rows[:, flat]
+        scaled *= np.sqrt(self._variance)
+        self._a, free = half @ scaled, np.sqrt(repeats) * half @ rows[:, flat]
         # The flat columns enter through their Schur complement.
         half, log_schur = _inverse_root(free.T @ free + np.diag(precision[flat]))
         leak = -free.T @ self._a
         leak[np.arange(len(leak)), np.flatnonzero(flat)] = 1.0
         self._b = half @ leak
         self.log_det = log_kernel + log_schur + float(np.log(precision[~flat]).sum())
-        self.diagonal = self._variance - (self._a**2).sum(axis=0) + (self._b**2).sum(axis=0)
+        lost, gained = (np.einsum("ij,ij->j", part, part) for part in (self._a, self._b))
+        self.diagonal = self._variance - lost + gained
 
     def times(self, rows: Array) -> Array:
-        return rows * self._variance - rows @ self._a.T @ self._a + rows @ self._b.T @ self._b
+        product = rows * self._variance
+        product -= rows @ self._a.T @ self._a
+        product += rows @ self._b.T @ self._b
+        return product
 
 
 def _inverse_root(matrix: Array) -> tuple[Array, float]:

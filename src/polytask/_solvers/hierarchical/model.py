@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polytask._solvers.hierarchical.levels import idle_root, level_sets
 from polytask._solvers.hierarchical.prior import PINNED, Prior
 from polytask._solvers.hierarchical.roots import Roots
 from polytask._solvers.hierarchical.units import Units
 from polytask._state import record
-from polytask._typing import Array
+from polytask._typing import Array, Matrix
 
 
 @record(
@@ -36,6 +37,16 @@ class Model:
     def aliased(self) -> Array:
         return self.prior.precision == PINNED
 
+    def idle(self, covariance: Array) -> Matrix:
+        """A root of the part of this prior covariance that moves no score; see `levels.py`."""
+        return idle_root(level_sets(self.units, self.roots.matrix), self.units, covariance)
+
+    def user_variances(self) -> Array:
+        """Over tasks, of the varying columns' coefficients for the user, in units of σ²."""
+        covariance = self.prior.covariance
+        idle = (self.idle(covariance) ** 2).sum(axis=0)
+        return np.maximum(self.units.user_diagonal(covariance) - idle, 0.0)
+
     def user_mean(self) -> Array:
         """The typical task's intercept and d coefficients."""
         mean = self.units.by_feature(self.units.for_user(np.where(self.aliased, 0.0, self.mean)))
@@ -48,8 +59,7 @@ class Model:
 
     def user_deviations(self) -> Array:
         """The standard deviation over tasks of the intercept and of the d coefficients."""
-        variances = self.units.user_diagonal(self.prior.covariance)
-        return self.units.by_feature(np.sqrt(self.noise_variance * np.maximum(variances, 0.0)))
+        return self.units.by_feature(np.sqrt(self.noise_variance * self.user_variances()))
 
     def user_covariance(self, features: Array) -> Array:
         """Over tasks, of the intercept and of these sorted features, among them all that vary."""
@@ -57,5 +67,6 @@ class Model:
         full = np.diag(covariance) if covariance.ndim == 1 else covariance
         at = np.append(0, np.searchsorted(features, units.features) + 1)[: len(full)]
         placed = np.zeros((len(features) + 1, len(features) + 1))
-        placed[np.ix_(at, at)] = self.noise_variance * units.for_user(units.for_user(full).T)
-        return placed
+        idle = self.idle(covariance)
+        placed[np.ix_(at, at)] = units.for_user(units.for_user(full).T) - idle.T @ idle
+        return self.noise_variance * placed

@@ -1,7 +1,5 @@
 """What the user should know of effects that the data cannot tell."""
 
-import numpy as np
-
 from polytask._parameters import named, plural
 from polytask._solvers.hierarchical.model import Model
 from polytask._typing import Array
@@ -17,8 +15,7 @@ def covariate_notices(model: Model, feature_names: Array) -> list[str]:
 
 def _redundant(model: Model, names: Array) -> list[str]:
     """A 0/1 column is taken to be the reference level of a text feature, which needs no notice."""
-    centre, scale = model.units.centre, model.units.scale
-    names = names[model.aliased[1:] & ~np.isclose(scale**2, centre * (1 - centre))]
+    names = names[model.aliased[1:] & ~model.units.is_binary]
     follows, its = plural(len(names), "follows", "follow"), plural(len(names), "its", "their")
     message = f"{follows} from the earlier ones, so {its} mean effect is set to 0."
     return [f"{named('Covariate', names)} {message}"] if len(names) else []

@@ -25,6 +25,7 @@ class MeanPrior:
     base: Array  # p: the λ of those others.
     flat: Array  # p
     penalized: bool
+    growth: int = 0  # As for `HalfT`.
 
     @property
     def centres(self) -> Array:
@@ -81,6 +82,7 @@ class Objective:
         start = np.concatenate([self._form.start, log_scales, np.zeros(self._axes.shape[1])])
         self._descent = quasi_newton.QuasiNewton(self, start, memory=20)
         result = run(self, settings, start=self.check(), trace=True)
+        del self._descent  # It refers back to this object, which would keep the posterior alive.
         point, log_scales, _ = np.split(result.solution.coef, self._cuts)
         return Optimum(self._form, point, log_scales, self._evaluation, result)
 
@@ -107,6 +109,7 @@ class Objective:
         own, log_scales, flat = np.split(point, self._cuts)
         mean_prior = self._mean_prior
         prior = Prior(self._form.covariance(own), mean_prior.precision(log_scales), mean_prior.flat)
+        vars(self).pop("_evaluation", None)  # It can be several times as large as the data.
         found = self._likelihood.evaluate(prior, self._origin + self._axes @ flat)
         posterior = found.posterior
         penalty, by_form, form_curvature = self._form.chain(
@@ -117,7 +120,9 @@ class Objective:
         directions = np.minimum(np.exp(-2 * self._centres), self._likelihood.total_weight)
         scale_curvature = 4 * learnt**2 / directions
         if mean_prior.penalized:
-            own_penalty, slope, bend = HalfT(self._centres).chain(log_scales)
+            own_penalty, slope, bend = HalfT(self._centres, 1.0, mean_prior.growth).chain(
+                log_scales
+            )
             penalty, by_scales = penalty + own_penalty, by_scales + slope
             scale_curvature += bend
         gradient = np.concatenate([by_form, by_scales, found.by_pinned @ self._axes])

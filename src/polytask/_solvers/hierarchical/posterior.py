@@ -67,4 +67,6 @@ class Posterior:
         left[:end] -= kernels.triple_products(
             spread, starts, self.varying, self.rows, self.roots.starts
         )
-        return np.maximum(row_dots(spread, left[:, :k]) + row_dots(self.mean.times(left), left), 0)
+        own = row_dots(spread, left[:, :k])
+        del spread  # It can be as large as the data.
+        return np.maximum(own + row_dots(self.mean.times(left), left), 0)

@@ -49,7 +49,8 @@ class Search:
         views = np.full(len(shrunk), -1)
         views[shrunk] = np.unique(columns.views[shrunk], return_inverse=True)[1]
         base = np.where(columns.aliased, PINNED, 0.0 if self._is_gaussian else _FLAT_SAFEGUARD)
-        self._mean_prior = MeanPrior(views, base, columns.flat, penalized=True)
+        growth = int(columns.flat.sum()) if loss == "logistic" else 0
+        self._mean_prior = MeanPrior(views, base, columns.flat, penalized=True, growth=growth)
 
     def auto(self) -> Optimum:
         common, k = self._group_scales(), self._columns.k
@@ -62,8 +63,10 @@ class Search:
             start = np.pad(best.point, (0, k * (k - 1) // 2))
             strengths = [k * strength for strength in _CORRELATION_STRENGTHS]
             best = self._weaken(best, correlated, start, strengths)
-        best.form.start = best.point
-        return self._minimize(best.form, best.log_scales, final=True)
+        form, log_scales = best.form, best.log_scales
+        form.start = best.point
+        del best  # Its posterior can be several times as large as the data.
+        return self._minimize(form, log_scales, final=True)
 
     def plain(self, covariance: str) -> Optimum:
         """lme4's estimates, with no prior on any variance."""
@@ -94,7 +97,8 @@ class Search:
         _, first, groups, sizes = np.unique(keys, True, True, True)
         is_sceptical = (views[first] >= 0) & (not each)
         centres = np.log(np.where(is_sceptical, _SLOPE_SCALE, 1.0) / np.sqrt(sizes))
-        prior = HalfT(centres, np.where(is_sceptical, _SLOPE_FREEDOM, 1.0))
+        freedom = np.where(is_sceptical, _SLOPE_FREEDOM, 1.0)
+        prior = HalfT(centres, freedom, self._mean_prior.growth)
         task_size = likelihood.total_weight / likelihood.n_tasks
         return GroupScales(groups, prior, likelihood.n_tasks, task_size, np.log(0.4 / sizes**0.5))
 

@@ -31,10 +31,25 @@ class Uncertainty:
         """The standard errors of the intercept and the d features, and their degrees of freedom."""
         model, variances = self._model, self._mean_variances()
         errors = np.where(model.aliased, np.nan, np.sqrt(model.noise_variance * variances))
-        freedom = np.full(len(errors), self.residual_freedom)
-        if len(model.prior.covariance):
-            freedom = self._mean_freedom(variances)
+        solved = model.units.for_user(self._posterior.solved)
+        freedom = self._mean_freedom(solved, variances, np.append(False, model.site_level[1:]))
         return model.units.by_feature(errors, np.nan), model.units.by_feature(freedom, 1.0)
+
+    def contrasts(self, weights: Array) -> tuple[Array, Array, Array]:
+        """For m x d weights of the slopes: errors, degrees of freedom and deviations over tasks."""
+        model, posterior, units = self._model, self._posterior, self._model.units
+        weights = np.pad(weights[:, units.features], [(0, 0), (1, 0)])
+        rows, k = weights * units.y_scale / np.append(1, units.scale), len(model.prior.covariance)
+        variances = row_dots(posterior.mean.times(rows), rows)
+        variances = np.maximum(variances - ((self._idle_mean() @ weights.T) ** 2).sum(0), 1e-300)
+        between = row_dots(model.prior.spread(rows), rows[:, :k])
+        between -= ((model.idle(model.prior.covariance) @ weights[:, :k].T) ** 2).sum(axis=0)
+        site_level = ~weights[:, ~model.site_level].any(axis=1)
+        return (
+            np.sqrt(model.noise_variance * variances),
+            self._mean_freedom(posterior.solved @ rows.T, variances, site_level),
+            np.sqrt(model.noise_variance * np.maximum(between, 0.0)),
+        )
 
     def task_effects(self) -> Array:
         """The standard errors of each task's intercept and d coefficients."""
@@ -42,7 +57,7 @@ class Uncertainty:
         k, solved = len(model.prior.covariance), units.for_user(posterior.solved)
         spread = units.for_user(model.prior.spread(posterior.varying))
         variances = np.tile(self._mean_variances(), (len(self._starts) - 1, 1))
-        variances[:, :k] += units.user_diagonal(model.prior.covariance)
+        variances[:, :k] += model.user_variances()
         variances[:, :k] += self._sums(spread * (self._leveraged(spread) - spread))
         variances[:, :k] -= 2 * self._sums(spread * solved[:, :k])
         errors = np.sqrt(model.noise_variance * np.maximum(variances, 0.0))
@@ -89,16 +104,23 @@ class Uncertainty:
         units, mean = self._model.units, self._posterior.mean
         variances = units.user_diagonal(mean.diagonal)
         variances[0] = mean.times(units.user_intercept) @ units.user_intercept
-        return np.maximum(variances, 1e-300)
+        return np.maximum(variances - (self._idle_mean() ** 2).sum(axis=0), 1e-300)
 
-    def _mean_freedom(self, variances: Array) -> Array:
+    def _idle_mean(self) -> Matrix:
+        # A set of levels always has a column that is shrunk or pinned, so any small λ will do.
+        return self._model.idle(1 / np.maximum(self._model.prior.precision, 1e-300))
+
+    def _mean_freedom(self, solved: Array, variances: Array, site_level: Array) -> Array:
         """An estimate's variance is a sum over tasks, plus a part that rests on the residuals.
 
         The tasks' part has as many degrees of freedom as there are tasks of equal share, less
-        what μ takes up. In a balanced design that is the exact number.
+        what μ takes up. In a balanced design that is the exact number. `solved` has a column
+        for each estimate wᵀμ, which is Y S⁻¹ w.
         """
         model, posterior, starts = self._model, self._posterior, self._starts
-        solved, repeats = model.units.for_user(posterior.solved), model.roots.repeats
+        repeats = model.roots.repeats
+        if not len(model.prior.covariance):
+            return np.full(len(variances), self.residual_freedom)
         # A feature of the sites has the freedom of the intercept at the centre: all sites tell
         # how much sites differ, even if few of them have the feature.
         solved = np.column_stack([solved, posterior.solved[:, 0]])
@@ -106,7 +128,7 @@ class Uncertainty:
         total = parts.sum(axis=0) + 1e-300
         taken = row_dots(solved.T, self._leveraged(solved).T) / total
         freedom = repeats * (1 - taken) / (np.sum((parts / total) ** 2, axis=0) + 1e-6 / len(parts))
-        freedom = np.where(np.append(False, model.site_level[1:]), freedom[-1], freedom[:-1])
+        freedom = np.where(site_level, freedom[-1], freedom[:-1])
         # The prior of Σ is on a log scale, so it counts for more where Σ gives little of the sum.
         spread = model.prior.spread(posterior.varying)
         through = kernels.triple_products(spread, starts, posterior.varying, solved, starts)
