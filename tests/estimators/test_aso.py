@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from support.cases import SETTINGS, make_case
 from support.judge import LOSSES, mean_loss, minimum, variables
 
@@ -66,6 +67,19 @@ def test_aso_ends_on_separable_data(loss):
     assert model.objective_ < 0.1  # The infimum is 0.
     assert longer.objective_ <= model.objective_ + np.finfo(float).eps  # The hinge reaches 0.
     assert np.array_equal(longer.predict(case.X), case.y)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic"])
+def test_among_many_minimisers_a_weight_picks_what_repeats_do(loss, container):
+    rng = np.random.default_rng(0)
+    X, y, counts = rng.random((15, 30)), np.arange(15) % 3, rng.integers(1, 4, 15)
+    X *= rng.random(X.shape) < 0.5
+    rows = rng.permutation(np.arange(15).repeat(counts))
+    weighted = ASOClassifier(loss=loss).fit(container(X), y, counts)
+    repeated = ASOClassifier(loss=loss).fit(container(X[rows]), y[rows])
+    # The features' means differ by rounding, and the path can make up to `tol` of that.
+    assert weighted.decision_function(X) == pytest.approx(repeated.decision_function(X), abs=1e-4)
 
 
 def test_a_model_without_any_penalty_is_refused():

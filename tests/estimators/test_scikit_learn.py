@@ -32,7 +32,7 @@ def test_estimator_checks(name):
 
 @pytest.mark.filterwarnings("ignore:Task.* one class only")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith("ASO")])
+@pytest.mark.parametrize("name", NAMES)
 def test_a_weight_equals_repeated_rows_at_a_tight_tolerance(name):
     for estimator, check in estimator_checks_generator(getattr(polytask, name)(tol=1e-13)):
         if getattr(check, "func", check).__name__.startswith("check_sample_weight_equivalence"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from polytask._data.training import TrainingData
+from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.penalized import ridge_anchor
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
@@ -12,7 +13,10 @@ from polytask._estimators.subspace import SubspaceEstimator, component_count
 from polytask._numerics.spectrum import Spectrum
 from polytask._parameters import check_number
 from polytask._solvers.alternation import alternate
+from polytask._solvers.data_term import DataTerm
 from polytask._solvers.loop import Result
+from polytask._solvers.repeats import canonical
+from polytask._solvers.row_loss import RowLoss
 from polytask.penalties._subspace import SharedSubspace
 
 
@@ -31,6 +35,13 @@ class _ASO(SubspaceEstimator):
         check_number("beta", self.beta, zero=True, optional=True)
         if self.alpha == 0 and self.beta == 0:
             raise ValueError("alpha and beta are both 0, which leaves no penalty; raise either.")
+
+    def _precompute(self, data: TrainingData) -> DataTerm:
+        term = super()._precompute(data)
+        # Without β, classes that can be separated have many minimisers.
+        if isinstance(term, RowLoss):
+            return RowLoss(canonical(term.rows), term.loss, data.shifts)
+        return term
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         problem = prepared.data.problem
@@ -55,42 +66,63 @@ class _ASO(SubspaceEstimator):
         self._describe_subspace(data, spectrum.row_space(strengths["n_components"]))
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class ASOClassifier(TaskClassifier, _ASO):
     """Classifiers that share a subspace, fitted to a stationary point by alternation.
 
-    Minimises, over the coefficients U (d x T), the intercepts b and orthonormal rows Θ (h x d)::
+    Task t scores a row x by x · u_t + b_t, and the u_t are the columns of U (d features x T tasks;
+    `coef_` is its transpose). The fit minimises, over U, the intercepts b, and `n_components`
+    orthonormal rows Θ that span the subspace::
 
-        Σ_t mean_i loss(x_iᵀu_t + b_t, y_it) + alpha ‖U − ΘᵀΘU‖² + beta ‖U‖²
+        Σ_t mean_i loss(x_i · u_t + b_t, y_it) + alpha ‖U − ΘᵀΘU‖² + beta ‖U‖²
 
-    The problem is not convex, so there is no `dual_gap_`. `CASOClassifier` is its relaxation.
+    This is alternating structure optimisation (Ando and Zhang, 2005). It is not convex, so there
+    is no `dual_gap_`. `CASOClassifier` is its convex relaxation, and usually the better choice.
 
     Parameters
     ----------
     alpha : float >= 0, optional
-        The cost of leaving the shared subspace.
+        The cost of leaving the subspace. None sets it from the data, and lets `MultiTaskSearchCV`
+        tune it.
     beta : float >= 0 or None, default=0.0
-        The ridge on all coefficients: 0 is Ando and Zhang's ASO, and above 0 it is iASO.
+        The ridge penalty on all coefficients: 0 is Ando and Zhang's model, and above 0 it is the
+        iASO of Chen, Tang, Liu and Ye (2009). None is as for `alpha`.
     n_components : int, optional
-        h, the dimension of the subspace. Strengths that are None are set from the data.
+        The dimension of the subspace. None is √min(T, d), rounded.
     loss : {"hinge", "squared_hinge", "logistic", "squared"}, default="hinge"
+        For a score f and a label y of ±1: max(0, 1 − yf), its square, log(1 + exp(−yf)) or
+        ½(y − f)². Only "logistic" gives `predict_proba`, and only "squared" can be fitted from a
+        `Summary` or on Dask.
 
     Attributes
     ----------
+    alpha_, beta_, n_components_ : float, float and int
+        The values used.
     components_ : array of shape (n_components_, d)
-        Θ; with `standardize`, in the scaled features.
-
-    Notes
-    -----
-    docs/estimators.md lists the parameters and attributes that all models share.
+        An orthonormal basis of the subspace, on which `transform` projects. With `standardize`, it
+        belongs to the scaled features.
     """
 
     loss: str = "hinge"
 
 
+@documented(like=ASOClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class ASORegressor(TaskRegressor, _ASO):
     """Regressions that share a subspace, fitted to a stationary point by alternation.
 
-    The objective, parameters and attributes are those of `ASOClassifier`, with `loss="squared"`.
+    Task t scores a row x by x · u_t + b_t, and the u_t are the columns of U (d features x T tasks;
+    `coef_` is its transpose). The fit minimises, over U, the intercepts b, and `n_components`
+    orthonormal rows Θ that span the subspace::
+
+        Σ_t mean_i loss(x_i · u_t + b_t, y_it) + alpha ‖U − ΘᵀΘU‖² + beta ‖U‖²
+
+    This is alternating structure optimisation (Ando and Zhang, 2005). It is not convex, so there
+    is no `dual_gap_`. `CASORegressor` is its convex relaxation, and usually the better choice.
+
+    Parameters
+    ----------
+    loss : {"squared"}, default="squared"
+        Half the squared error, ½(y − f)².
     """
