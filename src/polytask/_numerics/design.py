@@ -127,6 +127,12 @@ class Design:
     def on_one_thread(self) -> "Design":
         return replace(self, threads=1)
 
+    @cached_property
+    def in_single_precision(self) -> "Design":
+        """Of sparse rows, for `run` alone: its panels are then half the size."""
+        arrays = self.matrix.data.astype(np.float32), self.matrix.indices, self.matrix.indptr
+        return replace(self, matrix=sparse.csr_array(arrays, self.matrix.shape))
+
     def run(self, kernel: Callable[..., None], *args: Any) -> None:
         """Run a kernel `(first, last, panel, rows, starts, *args)` over all panels."""
         width = panel_width(self.group_tasks)
@@ -134,7 +140,8 @@ class Design:
         size = -(-self.n_features * width // LANES) * LANES + LANES
 
         def run_share(first: int, last: int) -> None:
-            kernel(first, last, aligned_zeros(size), self._row_arrays, self.starts, *args)
+            panel = aligned_zeros(size, self.matrix.dtype)
+            kernel(first, last, panel, self._row_arrays, self.starts, *args)
 
         run_in_threads(run_share, self.n_groups * -(-self.group_tasks // width), self.threads)
 

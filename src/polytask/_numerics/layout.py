@@ -1,6 +1,7 @@
 """How kernels lay out tasks in memory. Unlike the kernels, this imports no compiler."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from polytask._typing import Array
 
@@ -14,8 +15,8 @@ def panel_width(group_tasks: int) -> int:
     return 1 if group_tasks == 1 else LANES
 
 
-def aligned_zeros(size: int) -> Array:
-    """Zeros that start on a cache line, so that no run of lanes straddles two."""
-    spare = np.zeros(size + LANES)
+def aligned_zeros(size: int, dtype: DTypeLike = float) -> Array:
+    """Zeros that start where no run of lanes will straddle two cache lines."""
+    spare = np.zeros(size + LANES, dtype)
     skip = -spare.ctypes.data // spare.itemsize % LANES
     return spare[skip : skip + size]

@@ -66,7 +66,8 @@ def _entry(origin: Array | None, task: int, j: int) -> float:
 def prefetch_row(rows: Compressed, i: int) -> None:
     """The processor cannot foresee rows that come in random order."""
     data, indices, indptr = rows
-    for p in range(indptr[i], min(indptr[i + 1], indptr[i] + 64 * LANES), LANES):
+    line = 64 // data.itemsize
+    for p in range(indptr[i], min(indptr[i + 1], indptr[i] + 512), line):
         prefetch(data, p)
         if len(indices):
             prefetch(indices, p)
@@ -88,16 +89,19 @@ def gather(rows: Compressed, i: int, panel: Array, width: int, out: Array) -> No
                 total += data[p] * panel[indices[p]]
         out[0] = total
         return
-    # Two sums, so that each addition need not wait for the one before.
-    even, odd = zero_lanes(), zero_lanes()
-    p = start
+    # Four sums, so that each addition need not wait for the one before.
+    a = b = c = d = zero_lanes(panel)
+    p, one, two, three, four = start, uint64(1), uint64(2), uint64(3), uint64(4)
+    while not dense and p + four <= stop:
+        a = add_scaled(a, data[p], load_lanes(panel, indices[p]))
+        b = add_scaled(b, data[p + one], load_lanes(panel, indices[p + one]))
+        c = add_scaled(c, data[p + two], load_lanes(panel, indices[p + two]))
+        d = add_scaled(d, data[p + three], load_lanes(panel, indices[p + three]))
+        p += four
     while p < stop:
-        even, odd = (
-            odd,
-            add_scaled(even, data[p], load_lanes(panel, p - start if dense else indices[p])),
-        )
-        p += uint64(1)
-    store_lanes(out, 0, add_scaled(even, 1.0, odd))
+        a, b = b, add_scaled(a, data[p], load_lanes(panel, p - start if dense else indices[p]))
+        p += one
+    store_lanes(out, 0, add_scaled(add_scaled(a, 1.0, b), 1.0, add_scaled(c, 1.0, d)))
 
 
 @helper

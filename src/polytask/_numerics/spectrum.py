@@ -12,7 +12,7 @@ class Spectrum:
     def __init__(self, matrix: Array) -> None:
         self._is_tall = matrix.shape[-2] > matrix.shape[-1]
         self._wide = matrix.mT if self._is_tall else matrix
-        squares, vectors = np.linalg.eigh(self._wide @ self._wide.mT)
+        squares, vectors = np.linalg.eigh(np.asarray(self._wide @ self._wide.mT, float))
         self._vectors = np.ascontiguousarray(vectors[..., ::-1])
         # Descending. Those under 1e-8 of the largest are lost in rounding.
         self.values: Array = np.sqrt(np.maximum(squares[..., ::-1], 0.0))
@@ -25,6 +25,7 @@ class Spectrum:
     def rescaled(self, factors: Array) -> Array:
         """The matrix with each singular value multiplied by its factor."""
         mixer = (self._vectors * factors[..., None, :]) @ self._vectors.mT
+        mixer = mixer.astype(np.result_type(self._wide, np.float32), copy=False)
         return self._wide.mT @ mixer if self._is_tall else mixer @ self._wide
 
     def row_space(self, count: int) -> Array:

@@ -16,9 +16,11 @@ def run_in_threads(function: Callable[..., None], count: int, threads: int, *arg
     if threads <= 1:
         function(0, count, *args)
         return
-    shares = pairwise(count * i // threads for i in range(threads + 1))
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda share: function(*share, *args), shares))
+    *others, largest = pairwise(count * i // threads for i in range(threads + 1))
+    with ThreadPoolExecutor(len(others)) as pool:
+        results = pool.map(lambda share: function(*share, *args), others)
+        function(*largest, *args)  # The caller's core has the data in its caches.
+        list(results)
 
 
 @contextmanager

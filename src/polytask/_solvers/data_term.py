@@ -66,6 +66,7 @@ class DataTerm(ABC):
     is_exact: ClassVar[bool] = True
     is_smooth = True
     threads = 1  # Of its own kernels.
+    suits_single_precision = False  # Whether `pull` takes a float32 centre, and is quicker so.
     scales: Scales | None = None
 
     @property

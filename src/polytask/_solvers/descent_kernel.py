@@ -42,7 +42,7 @@ def _gather_panels(columns: Compressed, j: int, residuals: Array, n: int, out: A
     for panel in range(len(out) // LANES):
         base, p = panel * n, start
         # Four sums, so that each addition need not wait for the one before.
-        a, b, c, d = zero_lanes(), zero_lanes(), zero_lanes(), zero_lanes()
+        a = b = c = d = zero_lanes(residuals)
         if len(indices) == 0:
             line = base
             while p + 4 <= stop:

@@ -15,7 +15,7 @@ import numpy as np
 
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
-from polytask._numerics.batched import apply, row_dots
+from polytask._numerics.batched import row_dots
 from polytask._typing import Array
 
 EPS = float(np.finfo(float).eps)
@@ -87,7 +87,7 @@ class Rounding:
 
 def _reach(coef: Array, sizes: Array) -> Array:
     if len(sizes) == 1:
-        return apply(np.abs(coef), np.abs(sizes)[:, :, None])[:, 0]
+        return np.abs(coef) @ np.abs(sizes[0])
     return row_dots(np.abs(coef), np.abs(sizes))
 
 

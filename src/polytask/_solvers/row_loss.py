@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from polytask._data.rows import Rows
 from polytask._losses import Loss
@@ -16,6 +17,8 @@ from polytask._solvers.data_term import DataTerm, DualPoint, Fit, LossStep
 from polytask._solvers.rounding import EPS, Rounding
 from polytask._solvers.scales import Scales
 from polytask._typing import Array
+
+_LEAST_FOR_SINGLE = 2**17  # Coefficients. Fewer stay in the processor's caches as doubles.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,12 @@ class RowLoss(DataTerm):
         sizes = self._rounding.x_sizes
         squares = columns.penalized(np.einsum("bj,bj->j", sizes, sizes) / len(sizes))
         self.scales: Scales = Scales(squares, reach=float(rows.design.sizes.mean()))
+        # Large sparse problems wait for memory, not for arithmetic.
+        self.suits_single_precision = (
+            sparse.issparse(rows.design.matrix)
+            and rows.design.n_tasks * rows.design.n_features >= _LEAST_FOR_SINGLE
+            and not self.scales.are_uneven
+        )
 
     @property
     def spread(self) -> float:
@@ -199,6 +208,8 @@ class _DualPass(LossStep):
         self._design, self._shrinkage = design, term.scales.shrinkage(math.inf)
 
     def pull(self, center: Array, step: float) -> Array:
+        if center.dtype != self._pull.dtype:
+            self._pull = self._summed_pull(self._step).astype(center.dtype, copy=False)
         if step != self._step:
             self._change_step(step)
         shrinkage = self._shrinkage
@@ -243,9 +254,14 @@ class _DualPass(LossStep):
             self._pull *= step / self._step
         else:
             self._design = rows.design.scale_columns(self._shrinkage)
-            if self._residuals.any():
-                self._pull = self._design.combine(step * rows.loss_shares * self._residuals)
+            self._pull = self._summed_pull(step).astype(self._pull.dtype, copy=False)
         self._step = step
+
+    def _summed_pull(self, step: float) -> Array:
+        """From the residuals, without the rounding that the kernel's updates have left."""
+        if math.isnan(step) or not self._residuals.any():
+            return np.zeros(self._pull.shape)
+        return self._design.combine(step * self._term.rows.loss_shares * self._residuals)
 
     def _ascend(self, center: Array) -> None:
         from polytask._solvers.dual_kernel import ascend
@@ -262,7 +278,7 @@ class _DualPass(LossStep):
         # splitting is sure to converge.
         effort = min(1.0 + self._passes / 3, self._usual_effort + self._passes / 50, 10.0)
         self._passes += 1
-        design.run(
+        (design.in_single_precision if center.dtype == np.float32 else design).run(
             ascend,
             design.squared_norms,
             rows.y,

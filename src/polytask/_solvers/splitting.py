@@ -17,13 +17,16 @@ from polytask._solvers.loop import Checkpoint, Result, Settings, run
 from polytask._typing import Array
 from polytask.penalties._function import PenaltyFunction
 
+# A fit that needs more iterations may be held up by rounding, and goes on in double precision.
+_SINGLE_ITERATIONS = 60
+
 
 def minimize(
     term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
 ) -> Result:
     # BLAS's idle threads spin, and would take the cores from the kernel's.
     with blas_threads(1 if term.threads > 1 else None):
-        solver = Splitting(term, penalty, state, settings.seed)
+        solver = Splitting(term, penalty, state, settings.seed, is_loose=settings.tol >= 1e-5)
         result = run(solver, settings, start=null_checkpoint(term, penalty))
     if result.obstacle is None or (precise := term.more_precise()) is None:
         return result
@@ -61,7 +64,16 @@ class _State:
 
 
 class Splitting:
-    def __init__(self, term: DataTerm, penalty: PenaltyFunction, state: Any, seed: int) -> None:
+    """For a loose tolerance it may iterate in single precision. Every check is in double."""
+
+    def __init__(
+        self,
+        term: DataTerm,
+        penalty: PenaltyFunction,
+        state: Any,
+        seed: int,
+        is_loose: bool = False,
+    ) -> None:
         self._term, self.penalty = term, penalty
         least = penalty.minimizer(term.null[1].slope.shape)
         if not (
@@ -71,9 +83,17 @@ class Splitting:
         self._point, self.parts, self._rho = state.point, state.parts, state.rho
         self.loss = term.start(state.loss, seed)
         self._anderson = Anderson() if term.is_exact else None
-        self._center, self._pull = np.zeros(least.shape), np.zeros(least.shape[-2:])
+        is_single = is_loose and term.suits_single_precision and penalty.is_smooth
+        # Far from 1, squares would overflow or vanish.
+        is_single = is_single and all(1e-9 < v < 1e9 for v in (self._rho, term.null[0].loss))
+        self._set_precision(np.float32 if is_single else np.float64)
+        self._pull = np.zeros(least.shape[-2:])
         self._iteration, self._next_review = 0, 2
         self._reviewed = self.parts, self._rho * (self._point - self.parts)
+
+    def _set_precision(self, dtype: type) -> None:
+        self._point, self.parts = np.asarray(self._point, dtype), np.asarray(self.parts, dtype)
+        self._center: Array = np.zeros(self.parts.shape, dtype)
 
     def change_penalty(self, penalty: PenaltyFunction) -> None:
         """Go on from here with a nearby problem."""
@@ -85,6 +105,8 @@ class Splitting:
     def step(self) -> None:
         if self._iteration == self._next_review:
             self._review_rho()
+        if self._iteration == _SINGLE_ITERATIONS:
+            self._set_precision(np.float64)
         self._iteration += 1
         n_parts = self.penalty.n_parts
         np.subtract(self.parts, self._point, out=self._center)
@@ -94,13 +116,13 @@ class Splitting:
         self._point = (
             self._anderson.next_point(image, image - self._point) if self._anderson else image
         )
-        self.parts = self.penalty.prox(self._point, 1 / self._rho)
+        self.parts = np.asarray(self.penalty.prox(self._point, 1 / self._rho), image.dtype)
 
     def check(self) -> Checkpoint:
         # A hinge feels any step away from the loss's own iterate at first order, and a smooth
         # penalty only at second. Other penalties need their own iterate, for its exact zeros.
         on_loss_side = self.penalty.is_smooth and not self._term.is_smooth
-        parts = self._center + self._pull if on_loss_side else self.parts
+        parts = np.asarray(self._center + self._pull if on_loss_side else self.parts, float)
         dual = self.loss.dual()
         point = checkpoint(parts, self.loss.fit(total(parts)), dual, self.penalty)
         parts = None if on_loss_side else self._with_large_columns()
@@ -135,6 +157,9 @@ class Splitting:
                 np.linalg.norm(self._reviewed[1] - slope) ** 2 + self.loss.review(primal)
             )
             factor = min(max(math.sqrt(0.7 * dual / primal / self._rho), 0.1), 10.0)
+            scales = self._term.scales
+            if scales is not None and scales.are_uneven and primal < 1e-3 * np.linalg.norm(parts):
+                factor = min(factor, 1.0)  # What moves the dual now is noise from large columns.
         elif not parts.any() and self._iteration < 100:
             factor = 3.0  # The prox's threshold still hides everything.
         if 1 / 1.3 < factor < 1.3:
