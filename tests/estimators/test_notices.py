@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import is_classifier
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import polytask
 from polytask import CASOClassifier, CASORegressor, MultiTaskRegressor, Summary
@@ -84,3 +85,20 @@ def test_several_tasks_take_the_plural():
     assert messages(CASOClassifier().fit, X, y).startswith("Tasks 1 and 2 have one class only")
     with pytest.raises(ValueError, match="Tasks 1 and 2 have no label: in all their rows"):
         CASORegressor().fit(X, y * [1, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("container", [sparse.csr_array, lambda X: X.toarray()])
+def test_rare_words_are_not_taken_for_small_units(container):
+    rng = np.random.default_rng(0)
+    lengths = rng.lognormal(3, 1.2, (400, 1))
+    counts = rng.poisson(lengths / np.arange(1, 1501) ** 1.1)
+    X, y = TfidfTransformer().fit_transform(counts), counts[:, 20:420:100] > 0
+    for model in (CASOClassifier(), CASOClassifier(beta=1.0), MultiTaskRegressor()):
+        assert not messages(model.fit, container(X), y)
+
+
+def test_a_column_in_small_units_is_found_among_words():
+    rng = np.random.default_rng(0)
+    words, dose = sparse.csr_array(1.0 * (rng.random((400, 300)) < 0.03)), rng.random(400)
+    X = sparse.hstack([words, dose[:, None] / 1000], format="csr")
+    assert "'x300' would improve the fit" in messages(CASORegressor().fit, X, dose)

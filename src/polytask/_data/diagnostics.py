@@ -1,6 +1,7 @@
 """Features whose coefficients would mislead, although the fit itself is right."""
 
 import numpy as np
+from scipy import sparse
 
 from polytask._data.problem import Problem
 from polytask._numerics.batched import row_dots
@@ -31,6 +32,8 @@ def dwarfed_features(problem: Problem, coef: Array) -> Array:
     small = np.flatnonzero((variances > 0) & (variances < min(limit, variances.max() / 400)))
     small = small[np.argsort(variances[small])]
     small = small[np.cumsum(variances[small]) < limit]
+    if problem.rows is not None and sparse.issparse(problem.rows.design.matrix):
+        small = _small_when_present(problem.rows.design.matrix, variances, small)
     if not len(small) or not observed.yy.any():
         return nothing
     # Residuals about the best multiple of the scores, so that any loss is judged alike.
@@ -51,6 +54,14 @@ def dwarfed_features(problem: Problem, coef: Array) -> Array:
     gains = (gains - noise[:, None]).sum(axis=0)
     order = np.argsort(-gains)
     return small[order[gains[order] >= gains.max() - 0.9 * abs(gains.max())]]
+
+
+def _small_when_present(matrix: sparse.csr_array, variances: Array, small: Array) -> Array:
+    """A rare word varies little, too, but its units are those of every other word."""
+    counts = np.bincount(matrix.indices, minlength=len(variances))
+    small = small[variances[small] * matrix.nnz < variances.sum() * counts[small] / 100]
+    n_rows = np.count_nonzero(np.diff(matrix[:, small].indptr)) if len(small) else 0
+    return small if n_rows > _MISSED_SHARE * matrix.shape[0] else small[:0]
 
 
 def _ratio(a: Array, b: Array) -> Array:
