@@ -9,8 +9,8 @@ from support.judge import assert_certified, mean_loss, variables
 from support.penalties import has_two_parts, penalty_value
 
 
-def reference_minimum(objective):
-    problem = cp.Problem(cp.Minimize(objective))
+def reference_minimum(objective, constraints=()):
+    problem = cp.Problem(cp.Minimize(objective), list(constraints))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         problem.solve(solver=cp.CLARABEL)

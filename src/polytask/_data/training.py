@@ -103,11 +103,12 @@ def training_data(
 ) -> TrainingData:
     """The last three are an earlier fit's, to use in place of the data's own."""
     columns = source.columns.with_feature_names(feature_names)
-    views = resolve_views(views, columns)
+    covariates = resolve_columns("covariates", covariates, columns)
+    views = resolve_views(views, columns, optional=covariates)
     options = {
         "fit_intercept": fit_intercept,
         "is_long": source.ids is not None,
-        "covariates": resolve_columns("covariates", covariates, columns),
+        "covariates": covariates,
         "rows_count_alike": task_weight == "rows",
     }
     if pool_intercepts and not (options["is_long"] and fit_intercept):

@@ -25,7 +25,7 @@ from polytask._data.schema import Schema
 from polytask._data.source import RowSource
 from polytask._data.table import Table, read_table, task_positions
 from polytask._data.training import TrainingData, training_data
-from polytask._data.views import resolve_views
+from polytask._data.views import resolve_columns, resolve_views
 from polytask._estimators import notices
 from polytask._estimators.protocol import (
     Fitter,
@@ -237,7 +237,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
 
         self._require_sums_suffice()
         columns = read_columns(X, self.task_column).with_feature_names(self.feature_names)
-        resolve_views(getattr(self, "views", None), columns)
+        covariates = resolve_columns("covariates", getattr(self, "covariates", None), columns)
+        resolve_views(getattr(self, "views", None), columns, optional=covariates)
         by_class = getattr(self, "class_weight", None) is not None
         return Recipe(self.task_column, is_classifier(self), by_class=by_class)
 

@@ -102,10 +102,7 @@ class RowCovariates:
         if isinstance(found, tuple):
             return found
         covariates = self._covariates
-        alone = [
-            not isinstance(self._only(position)._newton(intercept), tuple)
-            for position in covariates.positions
-        ]
+        alone = [self._separates(position, intercept) for position in covariates.positions]
         names = covariates.involved(np.array(alone, float) if any(alone) else found)
         verb = plural(len(names), "separates", "separate" if any(alone) else "together separate")
         raise ValueError(
@@ -143,9 +140,10 @@ class RowCovariates:
         gram = np.einsum("pik,qik->kpq", weighted, columns)
         return float(np.vdot(cross, np.linalg.pinv(gram, 1e-13, hermitian=True) @ cross))
 
-    def _only(self, position: int) -> "RowCovariates":
+    def _separates(self, position: int, intercept: Array) -> bool:
         covariates = replace(self._covariates, positions=np.array([position]))
-        return RowCovariates(self._rows, self._loss, covariates)
+        alone: RowCovariates = RowCovariates(self._rows, self._loss, covariates)
+        return not isinstance(alone._newton(intercept), tuple)
 
     def _newton(self, intercept: Array) -> tuple[Array, Array] | Array:
         """The minimum or, if there is none, each covariate's part in a separating direction."""
