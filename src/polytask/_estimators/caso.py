@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from polytask._data.training import TrainingData
+from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.options import MeanLossOptions
 from polytask._estimators.penalized import covariates_of, penalized_anchor
@@ -53,7 +54,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
     def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A new model of only the tasks in X and y, learnt with this model's structure.
 
-        It minimises L + c · tr Uᵀ(ηI + M)⁻¹U with M and any standardisation held fixed, so a few
+        It minimises the same objective with the subspace and any standardisation fixed, so a few
         rows a task can be enough. Also held fixed are the tasks' mean under `shared_mean`, the
         overall level under `pool_intercepts`, and the coefficients of covariates that are common
         to all tasks. This model is not changed.
@@ -63,7 +64,14 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         X : array, sparse matrix or frame
             With the columns that `fit` saw.
         y : array or frame of shape (n,) or (n, T)
+            The new tasks' labels.
         sample_weight : array of shape (n,), optional
+            As for `fit`.
+
+        Returns
+        -------
+        estimator
+            A fitted model of the same class.
         """
         self._read_new(X)
         self._check_parameters()
@@ -73,7 +81,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         child._fit_within(self, X, y, sample_weight)
         return child
 
-    def _fit_within(self, parent: "_CASO", X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit_within(self, parent: Self, X: Any, y: Any, sample_weight: Any) -> None:
         pooling = getattr(parent, "_pooling", None)
         fixed = {"pooling": pooling, "coding": parent._coding} if pooling else {}
         costs = direction_costs(parent.alpha_, parent.beta_, parent.structure_weights_)
@@ -145,53 +153,76 @@ def _loss(result: Result) -> float:
     return float(result.history["loss"][-1])
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class CASOClassifier(TaskClassifier, _CASO):
-    """Classifiers that share a subspace, fitted to a certified optimum.
+    """Classifiers that share a subspace, fitted to a proven optimum.
 
-    Minimises, with η = beta / alpha and c = beta (1 + η)::
+    Task t scores a row x by x · u_t + b_t, and the u_t are the columns of U (d features x T tasks;
+    `coef_` is its transpose). Coefficients cost `beta` per squared length inside a subspace that
+    is learnt with them, and `alpha + beta` outside it. With η = beta / alpha, the fit minimises::
 
-        Σ_t mean_i loss(x_iᵀu_t + b_t, y_it) + c · tr Uᵀ(ηI + M)⁻¹U
+        Σ_t mean_i loss(x_i · u_t + b_t, y_it) + beta (1 + η) tr Uᵀ(ηI + M)⁻¹U
 
-    over the coefficients U (d x T), the intercepts b, and 0 ⪯ M ⪯ I with tr M = n_components.
+    over U, the intercepts b, and a d x d matrix M that stands for the subspace: its eigenvalues
+    lie between 0 and 1, and sum to `n_components`. This is cASO (Chen, Tang, Liu and Ye, 2009).
 
     Parameters
     ----------
     alpha : float >= 0, optional
-        The cost of leaving the shared subspace; 0 gives independent fits.
+        The extra cost of leaving the subspace; 0 gives independent fits. None sets it from the
+        data, and lets `MultiTaskSearchCV` tune it.
     beta : float > 0, optional
-        The ridge on all coefficients.
+        The ridge penalty on all coefficients. None is as for `alpha`.
     n_components : int, optional
-        The dimension of the subspace. Strengths left at None are set from the data.
+        The dimension of the subspace. None is √min(T, d), rounded.
     loss : {"hinge", "squared_hinge", "logistic", "squared"}, default="hinge"
+        For a score f and a label y of ±1: max(0, 1 − yf), its square, log(1 + exp(−yf)) or
+        ½(y − f)². Only "logistic" gives `predict_proba`, and only "squared" can be fitted from a
+        `Summary` or on Dask.
+    shared_mean : bool, default=False
+        Whether the subspace holds the tasks' departures from their mean coefficients, which
+        themselves bear only `beta`, once. It suits sites that mostly agree.
 
     Attributes
     ----------
+    alpha_, beta_, n_components_ : float, float and int
+        The values used.
     components_ : array of shape (n_components_, d)
-        An orthonormal basis of the subspace; with `standardize`, of the scaled features.
+        An orthonormal basis of the subspace, on which `transform` projects. With `standardize`, it
+        belongs to the scaled features.
     singular_values_, structure_weights_ : arrays of shape (min(T, d),)
-        U's singular values and M's eigenvalues.
+        U's singular values, and M's eigenvalues: from 1 for a shared direction down to 0.
     tight_ : bool
-        Whether the model also minimises the non-convex iASO objective.
+        Whether M is a projection, so that the model also minimises the non-convex objective of
+        `ASOClassifier` or `ASORegressor` with the same parameters.
     nonconvex_objective_ : float
         That objective at this model.
-
-    Notes
-    -----
-    docs/estimators.md lists the parameters and attributes that all models share.
+    dual_gap_ : float
+        The duality gap: `objective_` is proven to be at most this far above the minimum.
+    pool_intercepts_ : float
+        The weight of the extra row that `pool_intercepts` gave each task, or 0.
     """
 
     loss: str = "hinge"
 
 
+@documented(like=CASOClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class CASORegressor(TaskRegressor, _CASO):
-    """Regressions that share a subspace, fitted to a certified optimum.
+    """Regressions that share a subspace, fitted to a proven optimum.
 
-    Minimises, with η = beta / alpha and c = beta (1 + η)::
+    Task t scores a row x by x · u_t + b_t, and the u_t are the columns of U (d features x T tasks;
+    `coef_` is its transpose). Coefficients cost `beta` per squared length inside a subspace that
+    is learnt with them, and `alpha + beta` outside it. With η = beta / alpha, the fit minimises::
 
-        Σ_t mean_i ½(y_it − x_iᵀu_t − b_t)² + c · tr Uᵀ(ηI + M)⁻¹U
+        Σ_t mean_i loss(x_i · u_t + b_t, y_it) + beta (1 + η) tr Uᵀ(ηI + M)⁻¹U
 
-    over the coefficients U (d x T), the intercepts b, and 0 ⪯ M ⪯ I with tr M = n_components.
-    The parameters and attributes are those of `CASOClassifier`, with `loss="squared"`.
+    over U, the intercepts b, and a d x d matrix M that stands for the subspace: its eigenvalues
+    lie between 0 and 1, and sum to `n_components`. This is cASO (Chen, Tang, Liu and Ye, 2009).
+
+    Parameters
+    ----------
+    loss : {"squared"}, default="squared"
+        Half the squared error, ½(y − f)².
     """

@@ -10,6 +10,7 @@ import numpy as np
 from polytask import penalties
 from polytask._data.training import TrainingData
 from polytask._data.views import resolve_views
+from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.options import MeanLossOptions
 from polytask._estimators.penalized import PenalizedEstimator, covariates_of, penalized_anchor
@@ -112,46 +113,56 @@ def _unprefixed(values: Multiples) -> dict[str, float]:
     return {name.removeprefix(_PREFIX): value for name, value in values.items()}
 
 
+@documented()
 @dataclass(kw_only=True, eq=False, repr=False)
 class MultiTaskClassifier(TaskClassifier, _MultiTask):
-    """Linear classifiers tied by a penalty, fitted to a certified optimum.
+    """Linear classifiers tied by a penalty, fitted to a proven optimum.
 
-    Minimises, over the coefficients U (d x T) and the intercepts b::
+    Task t scores a row x by x · u_t + b_t, and the u_t are the columns of U (d features x T tasks;
+    `coef_` is its transpose). The fit minimises, over U and the intercepts b::
 
-        Σ_t mean_i loss(x_iᵀu_t + b_t, y_it) + penalty(U)
+        Σ_t mean_i loss(x_i · u_t + b_t, y_it) + penalty(U)
 
     Parameters
     ----------
-    penalty : object from `polytask.penalties`, optional
-        What the tasks share. None is `L21()`: the same few features. Its strengths are reached
-        as `penalty__alpha` and so on, and are set from the data where left at None.
-    loss : {"logistic", "hinge", "squared_hinge", "squared"}, default="logistic"
+    penalty : polytask.penalties.Penalty, optional
+        What the tasks share. None is `L21()`, under which all use the same few features. The
+        penalty's strengths, the numbers that multiply its terms, are reached as `penalty__alpha`
+        and so on. Those left at None are set from the data, and `MultiTaskSearchCV` tunes them.
+    loss : {"hinge", "squared_hinge", "logistic", "squared"}, default="logistic"
+        For a score f and a label y of ±1: max(0, 1 − yf), its square, log(1 + exp(−yf)) or
+        ½(y − f)². Only "logistic" gives `predict_proba`, and only "squared" can be fitted from a
+        `Summary` or on Dask.
 
     Attributes
     ----------
     alpha_, beta_, gamma_ : float
         The values used, for the strengths that the penalty has.
     shared_coef_, outlier_coef_ : arrays of shape (T, d)
-        With a two-part penalty: the parts, which sum to `coef_`.
+        With `RobustFeatures`, `RobustLowRank` or `Dirty`: the two parts, which sum to `coef_`.
     shared_features_, outliers_ : boolean arrays of shape (d,) and (T, 1)
-        With a two-part penalty: the shared part's features, and the tasks with an outlying part.
-
-    Notes
-    -----
-    docs/penalties.md describes the penalties, and docs/estimators.md the parameters and
-    attributes that all models share.
+        With those penalties: the shared part's features, and the tasks with an outlying part.
+    dual_gap_ : float
+        The duality gap: `objective_` is proven to be at most this far above the minimum.
+    pool_intercepts_ : float
+        The weight of the extra row that `pool_intercepts` gave each task, or 0.
     """
 
     loss: str = "logistic"
 
 
+@documented(like=MultiTaskClassifier)
 @dataclass(kw_only=True, eq=False, repr=False)
 class MultiTaskRegressor(TaskRegressor, _MultiTask):
-    """Linear regressions tied by a penalty, fitted to a certified optimum.
+    """Linear regressions tied by a penalty, fitted to a proven optimum.
 
-    Minimises, over the coefficients U (d x T) and the intercepts b::
+    Task t scores a row x by x · u_t + b_t, and the u_t are the columns of U (d features x T tasks;
+    `coef_` is its transpose). The fit minimises, over U and the intercepts b::
 
-        Σ_t mean_i ½(y_it − x_iᵀu_t − b_t)² + penalty(U)
+        Σ_t mean_i loss(x_i · u_t + b_t, y_it) + penalty(U)
 
-    The parameters and attributes are those of `MultiTaskClassifier`, with `loss="squared"`.
+    Parameters
+    ----------
+    loss : {"squared"}, default="squared"
+        Half the squared error, ½(y − f)².
     """

@@ -32,7 +32,17 @@ class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Penal
 
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
-        """Each row's coordinates in the shared subspace, (n, `n_components_`)."""
+        """Each row's coordinates in the shared subspace.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            With the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n, n_components_)
+        """
         features = self._read_new(X).features
         return features @ (self.components_ / self._scale).T
 

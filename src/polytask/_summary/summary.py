@@ -41,8 +41,14 @@ class Summary:
 
         Parameters
         ----------
-        X, y, task_column, sample_weight
-            As for an estimator and its `fit`.
+        X : array, sparse matrix, frame or Dask collection
+            The rows, as for an estimator's `fit`.
+        y : array, frame or Dask collection of shape (n,) or (n, T)
+            NaN or None marks a label as unknown.
+        task_column : str or int, optional
+            The name or position of the column of X that holds each row's task.
+        sample_weight : array of shape (n,), optional
+            A weight of 2 equals a repeated row, and 0 a removed one.
         classes : list of labels, optional
             Every label that y may have. Needed only for three or more classes that are numbers,
             which would otherwise be taken for a regression target.
@@ -81,6 +87,7 @@ class Summary:
 
     @property
     def feature_names(self) -> Array:
+        """The names of X's columns, without the task column."""
         return self._sums.columns.feature_names
 
     def __repr__(self) -> str:

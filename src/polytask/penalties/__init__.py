@@ -1,6 +1,8 @@
 """Penalties for `MultiTaskClassifier` and `MultiTaskRegressor`.
 
-In their formulas U is d x T: a row is a feature, and the column u_t is a task.
+A penalty says what the tasks share. Its strengths, `alpha`, `beta` and `gamma`, multiply its terms.
+Those left at None are set from the data, and `MultiTaskSearchCV` tunes them. To write a penalty of
+your own, subclass `Penalty`.
 """
 
 from polytask.penalties._base import Penalty

@@ -46,11 +46,25 @@ class Penalty(BaseEstimator, metaclass=ABCMeta):
 
     @abstractmethod
     def value(self, coef: Array) -> float:
-        """Ω(coef)."""
+        """The penalty Ω at these coefficients.
+
+        Parameters
+        ----------
+        coef : array of shape (T, d)
+            A row for each task.
+        """
 
     @abstractmethod
     def prox(self, coef: Array, step: float) -> Array:
-        """The V that minimises step · Ω(V) + ½‖V − coef‖²."""
+        """The V that minimises step · Ω(V) + ½‖V − coef‖²: the proximal operator.
+
+        Parameters
+        ----------
+        coef : array of shape (T, d)
+            The point to shrink.
+        step : float > 0
+            How strongly to shrink it.
+        """
 
     @abstractmethod
     def conjugate(self, slope: Array) -> tuple[float, float]:
@@ -58,6 +72,11 @@ class Penalty(BaseEstimator, metaclass=ABCMeta):
 
         The conjugate is Ω*(Z) = max_U ⟨Z, U⟩ − Ω(U), and Z is feasible where that is finite. For α
         times a norm, the factor brings the slope's dual norm down to α, and the value is 0.
+
+        Parameters
+        ----------
+        slope : array of shape (T, d)
+            Z, which is near the negative gradient of the loss.
         """
 
     def check(self) -> None:
@@ -68,7 +87,16 @@ class Penalty(BaseEstimator, metaclass=ABCMeta):
         return {"alpha": NORM_GRID} if "alpha" in self.get_params(deep=False) else {}
 
     def strengths(self, context: Context, multiples: Values) -> Values:
-        """Each strength's value: the user's, or else its default times any of the `multiples`."""
+        """Each strength's value: the user's, or else its default times any of the `multiples`.
+
+        Parameters
+        ----------
+        context : object
+            What is known of the training data. Its `slope` (T x d) is the loss's negative gradient
+            at the model without coefficients, and `tasks` has the tasks' ids.
+        multiples : dict from a strength's name to float
+            One point of `grid`, or empty outside a search.
+        """
         given = {name: getattr(self, name) for name in self.grid()}
         if given.get("alpha", 0) is not None:
             return given
@@ -79,7 +107,14 @@ class Penalty(BaseEstimator, metaclass=ABCMeta):
         return given | {"alpha": default * multiples.get("alpha", 1.0)}
 
     def bind(self, context: Context) -> "Penalty":
-        """The penalty that a fit evaluates, with any names of tasks or features looked up."""
+        """The penalty that a fit evaluates, with any names of tasks or features looked up.
+
+        Parameters
+        ----------
+        context : object
+            As for `strengths`. `context.feature_groups(name, value)` turns a parameter that is
+            written like `views` into a dict from group to positions in the coefficients.
+        """
         return self
 
 

@@ -7,25 +7,33 @@ from polytask._typing import Array
 from polytask.penalties._base import Context, Grid
 from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import ENTRIES, FEATURE_PEAKS, shrink_peaks_and_entries
-from polytask.penalties._two_parts import TwoNorms, TwoParts
+from polytask.penalties._two_parts import SHARED_GRID, TwoNorms, TwoParts
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Dirty(TwoParts):
-    """U = P + Q; α Σ_j ‖row j of P‖_∞ + γ‖Q‖₁: shared features, and a few for each task.
+    """Some features are shared, and others serve a single task: the dirty model.
 
-    This is the dirty model. Both parts can be in use only for γ between α / T and α.
-    The fitted model has P in `shared_coef_` and Q in `outlier_coef_`.
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        alpha Σ_j max_t |P_jt| + gamma Σ_jt |Q_jt|
+
+    for the best split U = P + Q. With T tasks, both parts can be in use only for a `gamma` between
+    alpha / T and alpha. The fitted model has P in `shared_coef_` and Q in `outlier_coef_`.
 
     Parameters
     ----------
-    alpha, gamma : float > 0, optional
-        Infinity removes that part. None sets a strength from the data.
+    alpha : float > 0, optional
+        Larger values keep fewer features in P. Infinity removes that part. None sets it from the
+        data.
+    gamma : float > 0, optional
+        Larger values keep fewer entries in Q. Infinity removes that part. None sets it from the
+        data.
     """
 
     _SHARED = FEATURE_PEAKS
     _OUTLIER = ENTRIES
-    _GRID: ClassVar[Grid] = {**TwoParts._GRID, "gamma": (1.8, 0.9, 0.6, 0.35)}
+    _GRID: ClassVar[Grid] = {"gamma": (1.8, 0.9, 0.6, 0.35), "alpha": SHARED_GRID}
 
     def bind(self, context: Context) -> PenaltyFunction:
         return _BestSplit(self._SHARED, self._OUTLIER, **self._given())

@@ -6,16 +6,21 @@ from polytask.penalties._norms import ENTRIES
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ElasticNet(Elastic):
-    """αr‖U‖₁ + ½α(1 − r)‖U‖²: each task selects features of its own.
+    """Each task selects a few features of its own.
 
-    With the squared loss it is scikit-learn's `ElasticNet`, task by task.
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        alpha · l1_ratio · ‖U‖₁ + ½ alpha (1 − l1_ratio) ‖U‖²
+
+    where ‖U‖₁ sums the entries' absolute values, and ‖U‖² their squares. With the squared loss it
+    is scikit-learn's `ElasticNet`, task by task.
 
     Parameters
     ----------
     alpha : float > 0, optional
-        None sets it from the data.
+        Larger values keep fewer features. None sets it from the data.
     l1_ratio : float from 0 to 1, default=0.5
-        r; 1 gives the lasso.
+        1 gives the lasso, and 0 `Ridge`.
     """
 
     l1_ratio: float = 0.5

@@ -11,15 +11,21 @@ from polytask.penalties._base import Context, Penalty
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class FeatureGroups(Penalty):
-    """α Σ_g √(size of g) ‖U's rows in g‖_F: groups of features enter whole, for all tasks.
+    """Groups of features enter the model whole, for all tasks.
+
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        alpha Σ_g √(number of features in g) ‖U's rows in group g‖
+
+    where ‖·‖ is the root of the sum of squares. This is the group lasso across tasks.
 
     Parameters
     ----------
     alpha : float > 0, optional
         Larger values keep fewer groups. None sets it from the data.
     features : list of widths, dict from group name to columns, or "prefix"
-        The groups, written like `views`: every feature is in exactly one. Covariates are taken out
-        of their groups, and need not be in any.
+        The groups, written like an estimator's `views`: every feature is in exactly one. Covariates
+        are taken out of their groups, and a dict may leave them out.
     """
 
     alpha: Any = None

@@ -14,16 +14,25 @@ from polytask.penalties._norms import ENTRIES, FEATURES, feature_lengths
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Fused(BuiltIn):
-    """α‖U‖₁ + β Σ_t ‖u_{t+1} − u_t‖₁ + γ Σ_j ‖row j of U‖₂: tasks in a sequence, such as visits.
+    """For tasks in a sequence, such as visits: few features, which change at few steps.
 
-    Few features are used, and each coefficient changes at only a few steps of the sequence.
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        alpha ‖U‖₁ + beta Σ_t ‖u_{t+1} − u_t‖₁ + gamma Σ_j ‖row j of U‖
+
+    where ‖·‖₁ is the sum of absolute values, and ‖·‖ the Euclidean length.
 
     Parameters
     ----------
-    alpha, beta, gamma : float >= 0, optional
-        Alpha and gamma cannot both be 0. Strengths left at None are set from the data.
+    alpha : float >= 0, optional
+        Larger values set more single coefficients to zero. None sets it from the data.
+    beta : float >= 0, optional
+        Larger values allow fewer changes along the sequence. None sets it from the data.
+    gamma : float >= 0, optional
+        Larger values drop more features from all tasks. It and `alpha` cannot both be 0. None sets
+        it from the data.
     order : list of task ids, optional
-        Every task once, in sequence. Ids that are numbers ascend by default; text needs it.
+        Every task once, in sequence. Ids that are numbers ascend by default; text ids need it.
     """
 
     alpha: float | None = None

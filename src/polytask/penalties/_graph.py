@@ -18,18 +18,24 @@ from polytask.penalties._function import PenaltyFunction
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Graph(BuiltIn):
-    """½α Σ_edges ω‖u_s − u_t‖² + ½β‖U‖²: linked tasks have similar coefficients.
+    """Linked tasks have similar coefficients.
 
-    With `edges=None` it is ½α Σ_t ‖u_t − ū‖² + ½β‖U‖², which pulls all tasks to their mean.
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        ½ alpha Σ_edges weight · ‖u_s − u_t‖² + ½ beta ‖U‖²
+
+    where ‖·‖² is the sum of squares. Without `edges` the first sum is Σ_t ‖u_t − ū‖², which pulls
+    every task towards the tasks' mean ū.
 
     Parameters
     ----------
     alpha : float >= 0, optional
-        Infinity gives connected tasks one vector of coefficients; intercepts stay their own.
+        The pull between tasks. Infinity gives connected tasks one vector of coefficients; their
+        intercepts stay their own. None sets it from the data.
     beta : float > 0, optional
-        Strengths left at None are set from the data.
+        The ridge penalty on all coefficients. None sets it from the data.
     edges : list of (id, id) or (id, id, weight), optional
-        Undirected links between tasks, by id. The weight ω is 1 unless given.
+        Undirected links between tasks, by id. A weight is 1 unless given.
     """
 
     alpha: float | None = None

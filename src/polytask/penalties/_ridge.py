@@ -9,12 +9,19 @@ from polytask.penalties._norms import ENTRIES
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Ridge(BuiltIn):
-    """½α‖U‖²: independent SVM, ridge or logistic fits. The tasks share nothing.
+    """Independent ridge, logistic or SVM fits: the tasks share nothing.
+
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        ½ alpha ‖U‖²
+
+    where ‖U‖² is the sum of the squared entries.
 
     Parameters
     ----------
     alpha : float > 0, optional
-        For a task of n rows, an SVM's C is 1 / (n · alpha). None sets it from the data.
+        Larger values give smaller coefficients. For a task of n rows, an SVM's C is 1 / (n ·
+        alpha). None sets it from the data.
     """
 
     alpha: float | None = None

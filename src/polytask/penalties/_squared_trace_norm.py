@@ -13,14 +13,19 @@ from polytask.penalties._norms import TRACE
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SquaredTraceNorm(BuiltIn):
-    """α‖U‖_*²: convex multi-task feature learning (Argyriou, Evgeniou and Pontil, 2008).
+    """Convex multi-task feature learning (Argyriou, Evgeniou and Pontil, 2008).
 
-    It gives the models of `TraceNorm` at other strengths, and is never exactly zero.
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        alpha ‖U‖_*²
+
+    where the trace norm ‖U‖_* is the sum of the singular values. It gives the models of `TraceNorm`
+    at other values of `alpha`, and never removes all coefficients.
 
     Parameters
     ----------
     alpha : float > 0, optional
-        Larger values give a lower rank. None sets it from the data.
+        Larger values give U a lower rank. None sets it from the data.
     """
 
     alpha: float | None = None

@@ -9,12 +9,18 @@ from polytask.penalties._norms import TRACE
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TraceNorm(BuiltIn):
-    """α‖U‖_*, the sum of the singular values: the tasks mix a few common directions.
+    """The tasks mix a few common directions.
+
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        alpha ‖U‖_*
+
+    where the trace norm ‖U‖_* is the sum of the singular values.
 
     Parameters
     ----------
     alpha : float > 0, optional
-        Larger values give a lower rank. None sets it from the data.
+        Larger values give U a lower rank. None sets it from the data.
     """
 
     alpha: float | None = None

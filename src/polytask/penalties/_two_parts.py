@@ -12,6 +12,8 @@ from polytask.penalties._base import NORM_SHARE, BuiltIn, Context, Grid, Values
 from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import Norm
 
+SHARED_GRID = (20.0, 10.0, 4.5, 2.0, 0.6, 0.15, 0.025)
+
 
 @dataclass(frozen=True, eq=False)
 class TwoNorms(PenaltyFunction):
@@ -55,10 +57,7 @@ class TwoParts(BuiltIn):
 
     _SHARED: ClassVar[Norm]
     _OUTLIER: ClassVar[Norm]
-    _GRID: ClassVar[Grid] = {
-        "gamma": (3.0, 1.3, 0.9, 0.55),
-        "alpha": (20.0, 10.0, 4.5, 2.0, 0.6, 0.15, 0.025),
-    }
+    _GRID: ClassVar[Grid] = {"gamma": (3.0, 1.3, 0.9, 0.55), "alpha": SHARED_GRID}
 
     def check(self) -> None:
         check_number("alpha", self.alpha, infinite=True, optional=True)
