@@ -230,6 +230,18 @@ def test_classes_that_shrunk_effects_separate_leave_the_estimates_moderate(cause
     assert effects.loc["b", "std_error"] < 0.5
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("exposure", [1, 50])
+@pytest.mark.parametrize("task_column", ["site", None])
+def test_overdispersed_counts_get_a_warning(task_column, exposure):
+    rng, (X, _) = np.random.default_rng(0), sites(sizes=[40] * 5)
+    rates, weights = np.exp(2 + X["a"] / 2).to_numpy() * exposure, np.full(len(X), exposure)
+    rates = rates if task_column else np.c_[rates, 3 * rates]
+    model = model_for("poisson", task_column).fit(X, rng.poisson(rates) / exposure, weights)
+    with pytest.warns(UserWarning, match="overdispersed"):
+        model.fit(X, rng.poisson(rates * rng.gamma(2, 0.5, rates.shape)) / exposure, weights)
+
+
 @pytest.mark.parametrize("covariance", ["auto", "diagonal", "full"])
 def test_targets_without_noise(covariance):
     X, _ = sites()

@@ -25,7 +25,7 @@ from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, counted, listed
 from polytask._solvers.hierarchical.counts import count_quantile
 from polytask._solvers.hierarchical.model import Model
-from polytask._solvers.hierarchical.notices import covariate_notices
+from polytask._solvers.hierarchical.notices import covariate_notices, dispersion_notices
 from polytask._solvers.loop import Result
 from polytask._state import stored
 from polytask._typing import Array, Matrix
@@ -225,6 +225,16 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
+
+    def _notices(self, data: TrainingData) -> list[Warning]:
+        found = super()._notices(data)
+        if self.loss != "poisson":
+            return found
+        rows = data.problem.require_rows()
+        starts = rows.design.starts
+        tasks = np.repeat(np.arange(len(starts) - 1), np.diff(starts)) if rows.is_long else None
+        rates = self._task_scores(rows.design.matrix, tasks)
+        return found + list(map(UserWarning, dispersion_notices(rows.y, rates, rows.loss_weights)))
 
     def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
         scores = super()._task_scores(features, tasks)

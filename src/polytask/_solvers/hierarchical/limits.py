@@ -2,8 +2,8 @@
 
 from polytask._parameters import counted
 
-# Rows times features: the model works on dense copies.
-MAX_CELLS = 250_000_000
+# Rows times features: the model works on dense copies, up to ten of them where features are many.
+MAX_CELLS = 100_000_000
 # Rows times features times the smaller of the two, to which a step's time is proportional.
 MAX_WORK = {"squared": 2e11, "logistic": 5e10, "poisson": 5e10}
 # Varying features under covariance="full" or "diagonal", which have no prior to steady them.
