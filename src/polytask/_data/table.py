@@ -216,6 +216,8 @@ def _frame_as_numbers(frame: Any, columns: Columns) -> Any:
         if any(dtype.fill_value != 0 for dtype in native.dtypes):
             raise ValueError("The sparse columns of X must have the fill value 0.")
         return native.sparse.to_coo()
+    if is_pandas and all(isinstance(t, np.dtype) and t.kind in "fiub" for t in native.dtypes):
+        return native.to_numpy(np.float64)  # Many times faster than column by column.
     values = np.empty(frame.shape, order="F")
     for j, (name, column) in enumerate(
         zip(columns.feature_names, frame.iter_columns(), strict=True)
