@@ -276,6 +276,18 @@ def test_a_search_crosses_flat_scores():
     assert search_of(model, None, scoring=weak_is_good).fit(case.X, case.y).best_score_ == 1
 
 
+def test_a_bump_in_the_middle_does_not_hide_a_peak_among_the_strong_candidates():
+    case, model = make_case(), CASORegressor(tol=1e-2)
+    default = clone(model).fit(case.X, case.y).beta_
+    same_rows = [(np.arange(len(case.y)),) * 2]
+
+    def two_peaks(model, X, y):
+        return {3: 0.5, 30: 1.0}.get(round(model.beta_ / default), 0.0)
+
+    search = search_of(model, None, scoring=two_peaks, cv=same_rows).fit(case.X, case.y)
+    assert search.best_score_ == 1
+
+
 def test_a_given_grid_is_tried_in_full():
     case, grid = make_case(), {"alpha": [0.1, 1, 10, 100], "beta": [0.01, 0.1, 1, 10]}
     assert len(search_of(CASORegressor(), grid).fit(case.X, case.y).cv_results_["params"]) == 16

@@ -65,6 +65,7 @@ class CrossValidation:
         self._model, self._grid, self._folds = model, grid, folds
         self._n_jobs, self._progress = n_jobs, progress
         self.fits: dict[int, list[FoldFit]] = {}  # By candidate, in the grid's order, and by fold.
+        self._with_outcomes: set[int] = set()
 
     def select(self, selection: str, screening: bool) -> int:
         """The chosen candidate. Its fits are finished, and hold the held-out predictions."""
@@ -76,25 +77,27 @@ class CrossValidation:
             keeps_states=climbs,
             keeps_folds=climbs and self._folds.n_values <= _MOST_KEPT_VALUES,
         )
-        self._run([([grid.middle], None)] if climbs else [(c, None) for c in grid.chains], screen)
-        complete = set(self.fits if screen.keeps_outcomes else ())
-        # A climb ends among neighbours that differ little, so a second finalist would gain nothing.
-        finalists = 1 if climbs else _FINALISTS
-        while True:
+        self._run(
+            [(chain, None) for chain in ([grid.first_path] if climbs else grid.chains)], screen
+        )
+        ranked, chosen = self._standings(selection)
+        while climbs and (steps := self._next_steps(ranked[0], chosen)):
+            self._keep_only({chosen, *ranked[:_FINALISTS]})
+            self._run([([i], start) for i, start in steps.items()], screen)
             ranked, chosen = self._standings(selection)
-            for i in complete - {chosen, *ranked[:_FINALISTS]}:
-                self.fits[i] = [replace(fit, outcome=None, state=None) for fit in self.fits[i]]
-                complete.remove(i)
-            due, kind = self._next_steps(ranked[0], chosen) if climbs else {}, screen
-            if not due:
-                due = {i: i for i in (chosen, *ranked[:finalists]) if self._is_screened(i)}
-                due |= {} if chosen in complete else {chosen: chosen}
-                kind, finalists = replace(screen, rough=False, keeps_outcomes=True), 0
+
+        # A climb ends among neighbours that differ little, so a second finalist would gain nothing.
+        finalists = ranked[: 1 if climbs else _FINALISTS]
+        finish = replace(screen, rough=False, keeps_outcomes=True)
+        while True:  # A finished fit scores a little differently, which can change the choice.
+            due = {i for i in (chosen, *finalists) if self._is_screened(i)}
+            due |= {chosen} - self._with_outcomes
             if not due:
                 self._folds.prepared.clear()
                 return chosen
-            self._run([([i], start) for i, start in due.items()], kind)
-            complete |= due.keys()
+            self._keep_only({chosen, *ranked[:_FINALISTS]})
+            self._run([([i], i) for i in sorted(due)], finish)
+            (ranked, chosen), finalists = self._standings(selection), []
 
     def results(self, params: list[dict[str, Any]]) -> dict[str, Any]:
         """`cv_results_`, given the parameters of the candidates that were tried."""
@@ -152,6 +155,12 @@ class CrossValidation:
         n_folds, spread = np.count_nonzero(scores.count(axis=0)), scores.std(axis=1).filled(np.nan)
         return scores.mean(axis=1).filled(np.nan), spread, spread / np.sqrt(max(n_folds - 1, 1))
 
+    def _keep_only(self, leaders: set[int]) -> None:
+        """Free the other candidates' predictions and solutions."""
+        for i in self._with_outcomes - leaders:
+            self.fits[i] = [replace(fit, outcome=None, state=None) for fit in self.fits[i]]
+        self._with_outcomes &= leaders
+
     def _is_screened(self, candidate: int) -> bool:
         return any(fit.screened for fit in self.fits[candidate])
 
@@ -180,6 +189,7 @@ class CrossValidation:
             rows = list(fresh.values())
             for job, fits in run_jobs(_rescore, [(folds, row) for row in rows], self._n_jobs):
                 rows[job][:] = fits
+        self._with_outcomes.update(fresh if kind.keeps_outcomes else ())
         self.fits = dict(sorted((self.fits | fresh).items()))
 
 

@@ -54,9 +54,16 @@ class Grid:
             raise ValueError("param_grid holds no candidate.")
 
     @property
-    def middle(self) -> int:
-        """Of a default grid; between two values, the more regularised, which is quicker to fit."""
-        return int(np.ravel_multi_index([(size - 1) // 2 for size in self.shape], self.shape))
+    def first_path(self) -> list[int]:
+        """From the strong end of a default grid's longest axis to the grid's middle.
+
+        The middle alone can be a trap: once a model fits its few rows exactly, weaker strengths
+        all score alike, and noise decides between neighbours.
+        """
+        at: list[Any] = [(size - 1) // 2 for size in self.shape]
+        longest = int(np.argmax(self.shape))
+        at[longest] = np.arange(at[longest] + 1)
+        return np.ravel_multi_index(at, self.shape).tolist()
 
     def neighbours(self, candidate: int) -> list[int]:
         """The candidates of a default grid that differ by one step in one strength."""
