@@ -1,8 +1,10 @@
 """Reading clean CSV files of 200 MB, beside `pandas.read_csv`."""
 
+import csv
 import multiprocessing
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +31,14 @@ def _study(n_rows: int) -> pd.DataFrame:
     return frame
 
 
+_FROM_R = "27 numbers and row names, as R writes them on Windows"
 TABLES: dict[str, Callable[[], pd.DataFrame]] = {
     "27 numbers of 4 decimals": lambda: _numbers(10_000, 27).round(4),
     "27 numbers of 17 digits": lambda: _numbers(10_000, 27),
     "3 numbers": lambda: _numbers(100_000, 3).round(4),
     "20,000 numbers": lambda: _numbers(20, 20_000).round(4),
     "numbers, text and blanks": lambda: _study(10_000),
+    _FROM_R: lambda: _numbers(10_000, 27).round(4),
 }
 
 
@@ -47,28 +51,29 @@ def measure(name: str, repeats: int = 3) -> list[Any]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         write_table(name, path)
-        jobs = {job.__name__: lambda job=job: job(path) for job in (theirs, ours)}
+        jobs = {
+            "theirs": partial(pd.read_csv, path),
+            "ours": partial(read, path, target="x0", task="site"),
+        }
         seconds = median_seconds(jobs, repeats=repeats, warm_up=False)
         # A new process for each, since one that has read a file keeps memory for the next.
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-            base, own = (pool.apply(_memory, (job, path)) for job in (theirs, ours))
+            base, own = (pool.apply(_memory, (job,)) for job in jobs.values())
     return [name, seconds["theirs"], seconds["ours"] / seconds["theirs"], base, own / base]
 
 
 def write_table(name: str, path: Path) -> None:
     frame = TABLES[name]()
     frame["site"] = _RNG.choice(["Bern", "Zürich", "Genève"], len(frame))
-    header, _, rows = frame.to_csv(index=False).encode().partition(b"\n")
-    path.write_bytes(header + b"\n" + rows * round(SIZE / len(rows)))
+    quoting = csv.QUOTE_NONNUMERIC if name == _FROM_R else csv.QUOTE_MINIMAL
+    header, *rows = frame.to_csv(index=False, quoting=quoting).splitlines()
+    rows *= round(SIZE / sum(len(row) + 1 for row in rows))
+    if name == _FROM_R:
+        header, rows = f'"",{header}', [f'"P{i}",{row}' for i, row in enumerate(rows)]
+    with path.open("w", encoding="utf-8", newline="\r\n" if name == _FROM_R else "\n") as file:
+        file.writelines(f"{line}\n" for line in (header, *rows))
 
 
-def theirs(path: Path) -> Any:
-    return pd.read_csv(path)
-
-
-def ours(path: Path) -> Any:
-    return read(path, target="x0", task="site")
-
-
-def _memory(job: Callable[[Path], Any], path: Path) -> float:
-    return peak_megabytes(lambda: job(path))
+def _memory(job: Callable[[], Any]) -> float:
+    """Of this module, so that each new process has made the same imports beforehand."""
+    return peak_megabytes(job)

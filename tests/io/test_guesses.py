@@ -97,3 +97,16 @@ def test_a_few_codes_with_a_recurring_word_are_categories_but_not_in_a_target(ta
     assert "'3+' among numbers" in data.notices[0]
     with pytest.raises(InputError, match=r"has '3\+'.*`categorical`"):
         read(path, target="children")
+
+
+@pytest.mark.parametrize(
+    ("names", "scale"), [(["3", "2", "1"], 1), (["0.5", "2", "5"], 1), ([2019, 2020, 2021], 400)]
+)
+def test_doses_and_years_among_values_of_their_size_are_a_header(table, names, scale):
+    values = VALUES if scale == 1 else (scale * VALUES).astype(int)
+    assert read(table([names, *values.tolist()])).feature_names == tuple(map(str, names))
+
+
+def test_a_number_that_the_user_names_and_no_column_has_is_in_the_header(table):
+    data = read(table([[2, 4, 8], *VALUES.astype(int).tolist()]), target="8")
+    assert (data.feature_names, len(data.y)) == (("2", "4"), 12)

@@ -1,12 +1,13 @@
+import io
 import struct
 
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.io import savemat
+from scipy.io import loadmat, savemat
 from support.files import cell, write, write_mat73
 
-from polytask.io import read
+from polytask.io import _mat_file, read
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(7, 2)), RNG.normal(size=(7, 3))
@@ -15,8 +16,15 @@ LABELS = (RNG.random((7, 4)) < 0.5).astype(float)
 TASKS = [1, 1, 1, 2, 2, 2, 2]
 
 
+def load_here(content):
+    return loadmat(io.BytesIO(content), spmatrix=False)
+
+
 @pytest.fixture(params=["v5", "v7.3"])
-def mat(request, tmp_path):
+def mat(request, tmp_path, monkeypatch):
+    if "refused" not in request.node.name:  # Sound files are spared the start of a process.
+        monkeypatch.setattr(_mat_file, "_load_version_5", load_here)
+
     def save(**variables):
         path = tmp_path / "a.mat"
         if request.param == "v5":

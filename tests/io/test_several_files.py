@@ -148,3 +148,28 @@ def test_a_transposed_file_may_hold_text_and_roles(files):
 def test_files_without_headers_are_numbered_side_by_side(files):
     data = read(files(a="1.5,2\n2.5,3\n", b="u\nv\n"), header=False, target="3")
     assert (data.feature_names, data.y.tolist()) == (("1", "2"), ["u", "v"])
+
+
+def test_samples_with_no_features_or_no_task_are_left_out(files):
+    paths = files(a="id,x\np,1\nq,2\nr,3\n", b="id,t,y\nq,u,20\ns,u,40\nt,v,50\np,v,10\n")
+    data = read(paths, target="y", task="t", id="id")
+    assert (data.X.to_dict("list"), data.y.tolist()) == ({"x": [1, 2], "t": ["v", "u"]}, [10, 20])
+    assert data.notices == (
+        "No file gives features for 2 samples ('s', 't'), which are left out.",
+        "No file gives 't' for 1 sample ('r'), which is left out.",
+    )
+    assert read(paths, target="y", drop="t", id="id").y.isna().tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(("one", "other"), [("S1", "s1"), ("01", "1")])
+def test_an_id_spelt_in_two_ways_does_not_become_two_samples(files, one, other):
+    a, b = files(a=f"id,x\n{one},1\nc,2\n", b=f"id,z\nc,3\n{other},4\n")
+    with pytest.raises(ValueError, match=f"line 3 has the id '{other}', where .* has '{one}'"):
+        read([a, b], id="id")
+    write(a, f"id,x\n{one},1\nc,2\n{other},3\n")
+    np.testing.assert_array_equal(read([a, b], id="id").X["z"], [np.nan, 3, 4])
+
+
+def test_codes_keep_their_spelling_in_a_stacked_file_that_has_only_numbers(files):
+    paths = files(a="c,y\n01,1\n1.10,2\n", b="c,y\nu,1\nu,2\nu,2\nv,2\n01,3\n")
+    assert read(paths, target="y", stack=True).X["c"].tolist() == ["01", "1.10", *"uuuv", "01"]

@@ -35,6 +35,8 @@ SAME = {
     "separate accent": CLEAN.replace("ü", "u\u0308", 1),
     "CRLF": delimited(TABLE, newline="\r\n"),
     "CR": delimited(TABLE, newline="\r"),
+    "mixed line ends": CLEAN.replace("2.5\n", "2.5\r").replace("0.125\n", "0.125\r\n"),
+    "Arabic digits": CLEAN.replace("61", "٦١"),
     "blank lines": "\n" + delimited(TABLE, newline="\n \n") + ",,,,\n",
     "title": "Trial 7, June\n\n" + CLEAN,
     "padded title": "Trial 7,,,,\n,,,,\n" + CLEAN,
@@ -202,7 +204,7 @@ def test_categorical_keeps_spellings_and_codes(tmp_path):
         (["007", "7", "1"], ["007", "7", "1"]),
         (["007", "NA", "Zürich"], ["007", "NA", "Zürich"]),
         (["1.10", "1.1", "1.2"], ["1.10", "1.1", "1.2"]),
-        (["1.10", "1.2", "2.0"], ["1.10", "1.2", "2"]),
+        (["1.10", "1.2", "2.0"], ["1.1", "1.2", "2"]),
         (["9007199254740993", "9007199254740992", "1"], [2**53 + 1, 2**53, 1]),
     ],
 )
@@ -300,3 +302,24 @@ def test_a_hidden_sheet_is_read_only_if_named(tmp_path):
     book.save(path)
     assert_is_table(read(path, target="score", task="site"))
     assert len(read(path, sheet="Old").X) == 2
+
+
+@pytest.mark.parametrize(("last", "first"), [("2,5", 1234), ("2.5", 1.234), ("1,234.5", 1.234)])
+def test_a_late_row_settles_a_doubtful_mark(tmp_path, last, first):
+    path = write(tmp_path / "a.tsv", "x\ty\n" + "1.234\t1\n" * 60 + f"7\t{last}\n")
+    assert read(path, target="y").X["x"][0] == first
+
+
+def test_a_doubtful_mark_in_a_late_row_is_not_guessed(tmp_path):
+    with pytest.raises(InputError, match=r"line 62.*`decimal"):
+        read(write(tmp_path / "a.tsv", "x\ty\n" + "5\t1\n" * 60 + "1,234\t2\n"))
+
+
+def test_nan_in_any_spelling_is_missing_among_numbers(tmp_path):
+    data = read(write(tmp_path / "a.csv", "x,y\nNan,1\n+nan,2\n2,3\n"), target="y")
+    assert data.X["x"].isna().tolist() == [True, True, False]
+
+
+def test_a_mark_of_byte_order_is_no_part_of_the_first_number(tmp_path):
+    path = write(tmp_path / "a.csv", "1.5,2\n2.5,3\n".encode("utf-8-sig"))
+    assert read(path, header=False).X.to_dict("list") == {"1": [1.5, 2.5], "2": [2, 3]}

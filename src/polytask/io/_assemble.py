@@ -9,9 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from polytask._dataset import Dataset
-from polytask._typing import Array
 from polytask.io import _guesses, _values
-from polytask.io._cells import MISSING_WORDS, Text, text_of
+from polytask.io._cells import MISSING_WORDS, Cells, Text, text_of
 from polytask.io._layout import Layout
 from polytask.io._limits import check_shape
 from polytask.io._source import ROW_NAMES, Source
@@ -60,7 +59,7 @@ def assemble(
     check_shape(n_rows, max(len(layout.targets), len(empty)), dense=True)
     found_text, found_literal = [], []
 
-    def column(name: str, *, is_target: bool) -> Array:
+    def column(name: str, *, is_target: bool) -> Cells:
         source = home[name]
         guess = not fitted and name not in text
         if name in text or (
@@ -73,7 +72,7 @@ def assemble(
                 _guesses.check_categories(cells, source, name, notices)
             found_text.append(name)
             found_literal.extend([name] * (not MISSING_WORDS.isdisjoint(cells.values)))
-            return cells.map(lambda value: value or None)
+            return cells
         if is_target:
             return _values.numeric_target(source, name, _ADVICE * guess)
         values = _values.numbers(source, name, _ADVICE * guess)
@@ -81,15 +80,15 @@ def assemble(
             _guesses.check_numeric_ids(values, source, name, notices)
         return values
 
-    def ids(name: str, role: str) -> Array:
+    def ids(name: str, role: str) -> Cells:
         source = home[name]
         cells = _values.require_ids(source, name, role, name in text)
         if not fitted and name not in text and role == "task":
             _guesses.check_spelling(cells, source, name)
+        if fitted and name in text:  # The model may have kept two spellings apart.
+            return cells
         values = _values.identifiers(cells, name, None if fitted else notices)
-        if name in text and (fitted or text_of(values).values != cells.values):
-            values = cells.map()
-        found_text.extend([name] * (role == "task" and values.dtype == object))
+        found_text.extend([name] * (role == "task" and isinstance(values, Text)))
         return values
 
     keys = {name: _as_typed(home[name], name) for name in (*layout.ids, layout.task) if name}
@@ -105,14 +104,14 @@ def assemble(
     names = [*layout.features, *filter(None, [layout.task])]
     for source in sources:
         source.columns.clear()  # Frees the cells before the frame copies their values.
-    X, y = _features(sources, names, dense), pd.DataFrame(targets)
+    X, y = _features(sources, names, dense), _frame(targets)
     if not fitted:
         layout = replace(layout, categorical=tuple(found_text), literal=tuple(found_literal))
     return FileDataset(
         X=X,
         y=y if len(targets) > 1 else y.iloc[:, 0] if targets else None,
         task_column=layout.task and (len(names) - 1 if sparse.issparse(X) else layout.task),
-        groups=groups,
+        groups=groups.map() if isinstance(groups, Text) else groups,
         ids=pd.DataFrame({name: keys[name] for name in layout.ids}) if layout.ids else None,
         feature_names=layout.features,
         notices=tuple(notices),
@@ -125,14 +124,19 @@ def _as_typed(source: Source, name: str) -> Any:
     cells = source.columns[name]
     if name == ROW_NAMES and not isinstance(cells, Text):
         return cells  # Row numbers, which would take much memory as text.
-    cells = text_of(cells)
-    return pd.Series(cells.values).array.take(cells.codes)
+    return text_of(cells).for_frame(empty="")
 
 
-def _features(sources: list[Source], names: list[str], dense: dict[str, Array]) -> Any:
+def _frame(columns: dict[str, Cells]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name: c.for_frame() if isinstance(c, Text) else c for name, c in columns.items()}
+    )
+
+
+def _features(sources: list[Source], names: list[str], dense: dict[str, Cells]) -> Any:
     """A frame, or CSR if any file is sparse, or a frame with sparse columns beside text."""
     if len(dense) == len(names):
-        return pd.DataFrame({name: dense[name] for name in names})
+        return _frame({name: dense[name] for name in names})
     left = dict.fromkeys(name for name in names if name not in dense)
     blocks, order = [], []
     for source in (source for source in sources if source.matrix is not None):
@@ -142,10 +146,11 @@ def _features(sources: list[Source], names: list[str], dense: dict[str, Array]) 
     absent = left.keys() - set(order)
     blocks.append(sparse.csr_array((len(sources[0].lines), len(absent))))
     order += absent
-    if any(values.dtype == object for values in dense.values()):
+    numeric = [c for c in dense.values() if not isinstance(c, Text) and c.dtype != object]
+    if len(numeric) < len(dense):
         frame = sparse_frame(sparse.hstack(blocks), order)
-        return pd.concat([frame, pd.DataFrame(dense)], axis=1)[names]
-    blocks += [sparse.csr_array(np.column_stack(list(dense.values())))] if dense else []
+        return pd.concat([frame, _frame(dense)], axis=1)[names]
+    blocks += [sparse.csr_array(np.column_stack(numeric))] if numeric else []
     position = {name: j for j, name in enumerate([*order, *dense])}
     matrix = sparse.hstack(blocks, format="csr", dtype=float)[:, [position[name] for name in names]]
     matrix.sort_indices()

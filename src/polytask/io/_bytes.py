@@ -5,17 +5,15 @@ import io
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, TypeVar
+from typing import IO, TextIO
 
 from polytask._errors import InputError
 from polytask.io._limits import LimitError, check_bytes
 
 BLOCK = 2**20
 _USUAL = ["utf-8", "cp1252"]  # Tried in this order, where there is no byte-order mark.
-Stream = TypeVar("Stream", bound=IO[str])
 
 # It prints that it has replaced characters, but only its name for the encoding is used.
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
@@ -40,20 +38,30 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             yield copy
 
 
-def open_text(stream: IO[bytes], encoding: str | None) -> io.TextIOWrapper:
+def open_text(stream: IO[bytes], encoding: str | None) -> TextIO:
     from bs4 import UnicodeDammit
 
     encoding = encoding or UnicodeDammit(stream.read(), user_encodings=_USUAL).original_encoding
     return rewound(io.TextIOWrapper(stream, encoding))
 
 
-def rewound(text: Stream, n_lines: int = 0) -> Stream:
-    """At its start, but past any byte-order mark and this many lines."""
+@contextmanager
+def as_utf8(text: TextIO) -> Iterator[IO[bytes]]:
+    """pandas' parser works on this encoding, and is far quicker if given its bytes."""
+    if rewound(text).encoding == "utf-8":
+        yield text.buffer
+        return
+    with TemporaryFile() as copy:
+        while block := text.read(BLOCK):
+            copy.write(block.encode())
+        yield copy
+
+
+def rewound(text: TextIO) -> TextIO:
+    """At its start, but past any byte-order mark."""
     text.seek(0)
     if text.read(1) != "\ufeff":
         text.seek(0)
-    for _ in islice(text, n_lines):
-        pass
     return text
 
 

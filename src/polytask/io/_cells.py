@@ -36,6 +36,10 @@ class Text:
     def map(self, convert: Callable[[str], Any] = str, dtype: Any = object) -> Array:
         return np.array([*map(convert, self.values)], dtype=dtype)[self.codes]
 
+    def for_frame(self, empty: str | None = None) -> Any:
+        """In pandas' own type for text, which it would otherwise work out cell by cell."""
+        return pd.Series([value or empty for value in self.values]).array.take(self.codes)
+
     def respelt(self, spell: Callable[[str], str]) -> "Text":
         spelt = [*map(spell, self.values)]
         if spelt == self.values:
@@ -50,10 +54,8 @@ Cells = Array | Text
 def text_of(cells: Cells | Iterable[str]) -> Text:
     if isinstance(cells, Text):
         return cells
-    codes, values = pd.factorize(
-        cells if isinstance(cells, np.ndarray) else np.array([*cells], dtype=object),
-        use_na_sentinel=False,
-    )
+    array = cells if isinstance(cells, np.ndarray) else np.array([*cells], dtype=object)
+    codes, values = pd.factorize(array, use_na_sentinel=array.dtype == object)  # Text has no NaN.
     spelt = values if values.dtype == object else as_text(values)
     return Text(spelt.tolist(), codes.astype(np.min_scalar_type(len(values))))
 
@@ -73,4 +75,6 @@ def concatenate(parts: list[Cells]) -> Cells:
 
 
 def is_empty(cells: Cells) -> Array:
-    return cells.map(lambda c: not c.strip(), bool) if isinstance(cells, Text) else np.isnan(cells)
+    if not isinstance(cells, Text):
+        return np.isnan(cells)
+    return cells.codes == (cells.values.index("") if "" in cells.values else len(cells.values))

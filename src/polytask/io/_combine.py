@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from polytask._errors import InputError
-from polytask._parameters import counted, listed
-from polytask._text import Names, number_key, tidy
+from polytask._parameters import counted, listed, plural
+from polytask._text import Names, loose_key, number_key, tidy
 from polytask.io._cells import MISSING, Text, concatenate, take, text_of
 from polytask.io._guesses import check_totals
 from polytask.io._layout import Layout
@@ -42,7 +42,7 @@ def combine(sources: list[Source], layout: Layout, stack: bool, notices: list[st
     # Row numbers are no proof that two rows belong together; names are.
     by_name = all(isinstance(source.columns.get(ROW_NAMES), Text) for source in sources)
     if layout.ids and (by_name or layout.ids != (ROW_NAMES,)):
-        sources = _by_id(sources, layout.ids, notices)
+        sources = _by_id(sources, layout, notices)
     else:
         sources = _by_position(sources)
         notices.append("The files' rows are paired by position, since no `id` joins them.")
@@ -126,21 +126,52 @@ def _by_position(sources: list[Source]) -> list[Source]:
     return paired
 
 
-def _by_id(sources: list[Source], ids: tuple[str, ...], notices: list[str]) -> list[Source]:
-    """Every id that any file has, in the order of the files."""
+def _by_id(sources: list[Source], layout: Layout, notices: list[str]) -> list[Source]:
+    """Every sample that has features and any task and group, in the order of the files."""
+    rows = _rows_by_id(sources, layout.ids)
+    samples = dict.fromkeys(key for own in rows for key in own)
+    needs = {"features": set(layout.features)}
+    needs |= {repr(name): {name} for name in (layout.task, layout.group) if name}
+    for need, names in needs.items():
+        holders = [
+            own for s, own in zip(sources, rows, strict=True) if not names.isdisjoint(s.names)
+        ]
+        held = set().union(*holders)
+        if lost := [key for key in samples if key not in held]:
+            samples = dict.fromkeys(key for key in samples if key in held)
+            notices.append(
+                f"No file gives {need} for {counted(len(lost), 'sample')} ({listed(lost, 5)}), "
+                f"which {plural(len(lost), 'is', 'are')} left out."
+            )
+        if not samples:
+            raise InputError(f"No sample has both features and {need}.")
+    for source, own in zip(sources, rows, strict=True):
+        if lacking := [key for key in samples if key not in own]:
+            notices.append(
+                f"{source.file} lacks {len(lacking):,} of the {counted(len(samples), 'sample')} "
+                f"({listed(lacking, 5)}). Its columns are empty there."
+            )
+    return [
+        source.take(np.array([own.get(key, -1) for key in samples]))
+        for source, own in zip(sources, rows, strict=True)
+    ]
+
+
+def _rows_by_id(sources: list[Source], ids: tuple[str, ...]) -> list[dict[Any, int]]:
     for source in sources:
         if absent := [name for name in ids if name not in source.columns]:
             raise InputError(
-                f"{source.file} lacks the id column {listed(absent)}. If it has its samples in "
-                "columns, name it with `transpose`."
+                f"{source.file} lacks the id column {listed(absent)}. Give the column one name in "
+                "all files or, if this one has its samples in columns, name it with `transpose`."
             )
     by_column = [_alike([require_ids(source, name, "id") for source in sources]) for name in ids]
+    for columns in by_column:
+        _check_spelling(columns, sources)
     keys = [
         list(parts[0].map() if len(ids) == 1 else zip(*(p.map() for p in parts), strict=True))
         for parts in zip(*by_column, strict=True)
     ]
     n_files = Counter(key for own in keys for key in dict.fromkeys(own))
-    joined = []
     for source, own in zip(sources, keys, strict=True):
         if repeated := [key for key, count in Counter(own).items() if count > 1]:
             raise InputError(
@@ -149,14 +180,22 @@ def _by_id(sources: list[Source], ids: tuple[str, ...], notices: list[str]) -> l
             )
         if all(n_files[key] == 1 for key in own):
             raise InputError(f"{source.file} shares none of its ids ({listed(own, 3)}). {_ADVICE}")
-        row_of = {key: row for row, key in enumerate(own)}
-        if lacking := [key for key in n_files if key not in row_of]:
-            notices.append(
-                f"{source.file} lacks {len(lacking):,} of the {counted(len(n_files), 'sample')} "
-                f"({listed(lacking, 5)}). Its columns are empty there."
-            )
-        joined.append(source.take(np.array([row_of.get(key, -1) for key in n_files])))
-    return joined
+    return [{key: row for row, key in enumerate(own)} for own in keys]
+
+
+def _check_spelling(columns: list[Text], sources: list[Source]) -> None:
+    """S1 in one file and s1 in another would be two samples, each of which lacks a view."""
+    held = [set(cells.values) for cells in columns]
+    shared = set.intersection(*held)
+    first: dict[str, tuple[str, Source]] = {}
+    for cells, source in zip(columns, sources, strict=True):
+        for value in (value for value in cells.values if value not in shared):
+            other, home = first.setdefault(loose_key(value), (value, source))
+            if other != value and not any({value, other} <= own for own in held):
+                raise InputError(
+                    f"{source.where(cells.first_row(value))} has the id {value!r}, where "
+                    f"{home.file} has {other!r}. Spell them alike."
+                )
 
 
 def _merge(holders: list[Source], name: str) -> None:

@@ -16,6 +16,7 @@ from polytask._errors import InputError
 from polytask._files import is_parquet, uncompressed
 from polytask.io._arff import read_arff
 from polytask.io._bytes import open_bytes, open_text, rewound
+from polytask.io._cells import Text
 from polytask.io._delimited import read_delimited
 from polytask.io._excel import read_excel
 from polytask.io._libsvm import read_libsvm
@@ -33,20 +34,21 @@ _LIBSVM_ROW = re.compile(
 
 
 def open_sources(paths: Paths, options: Options, transpose: Files | None) -> list[Source]:
-    if not (files := [*paths] if isinstance(paths, Mapping) else as_paths(paths)):
+    files: list[Any] = [*paths] if isinstance(paths, Mapping) else as_paths(paths)
+    if not files:
         raise InputError("There is no file to read.")
     turned = {path.resolve(): path for path in as_paths(transpose or [])}
     for stray in turned.keys() - {Path(file).resolve() for file in files}:
         raise InputError(f"`transpose` names {turned[stray]}, which is not among the files.")
-    sources = []
-    for file in files:
+
+    def opened(file: Any, options: Options) -> Source:
         with named_errors(file):
             if isinstance(paths, Mapping):
-                source = frame_source(paths[str(file)])
-            elif turned and Path(file).resolve() in turned:
-                source = _read_transposed(Path(file), options)
+                source = frame_source(paths[file])
+            elif turned and file.resolve() in turned:
+                source = _read_transposed(file, options)
             else:
-                source = _read(Path(file), options)
+                source = _read(file, options)
             if not len(source.lines) or not source.names:
                 raise InputError("There are no rows of data.")
         source.file = str(file)
@@ -55,9 +57,20 @@ def open_sources(paths: Paths, options: Options, transpose: Files | None) -> lis
             entry = np.isinf(source.matrix.data).argmax()
             row = np.searchsorted(source.matrix.indptr, entry, side="right") - 1
             raise InputError(f"{source.where(int(row))}: a value is infinite.")
+        return source
+
+    sources = []
+    for file in files:
+        sources.append(source := opened(file, options))
         if source.numbered and not (options.stack or options.id or options.prefix):
             options = replace(options, numbers=options.numbers[len(source.names) :])
-        sources.append(source)
+    if options.stack:  # A column of codes may hold only numbers in one file, and lose its 01.
+        text = {n for s in sources for n, cells in s.columns.items() if isinstance(cells, Text)}
+        options = replace(options, categorical=(*options.categorical, *text))
+        for j, (file, source) in enumerate(zip(files, sources, strict=True)):
+            parsed = any(isinstance(source.columns.get(name), np.ndarray) for name in text)
+            if parsed and source.separator and file.is_file():
+                sources[j] = opened(file, replace(options, decimal=source.decimal))
     return sources
 
 

@@ -52,10 +52,14 @@ def find_header(sample: list[Row], options: Options, *, may_be_short: bool = Fal
         position, line, cells = above, sample[above][0], ["", *sample[above][1]]
         notices.append("The header is one name short, so the first column has none.")
     names = [tidy(cell) or f"{UNNAMED}{j + 1}" for j, cell in enumerate(cells[: _width(cells)])]
-    # A value may equal a column's number, so the user's names settle it only if they are words.
-    is_sure = n_named == len(names) or any(not n.isdecimal() and folded(n) in named for n in names)
-    header = True if options.header is None and is_sure else options.header
-    if numbered := header is False or (header is None and _is_like(cells, sample[position + 1 :])):
+    found, header = named.intersection(map(folded, names)), options.header
+    if header is None and (n_named == len(names) or not all(map(str.isdecimal, found))):
+        header = True
+    # A value may happen to equal the number by which the user names a column.
+    may_be_data = found <= {*map(str, options.numbers[: len(names)])}
+    if numbered := header is False or (
+        header is None and may_be_data and _is_like(cells, sample[position + 1 :])
+    ):
         position = next(i for i, (_, own) in enumerate(sample) if len(own) >= len(cells))
         width = max(_width(own) for _, own in sample[position:])
         names, line = [*map(str, options.numbers[:width])], sample[position][0] - 1
@@ -107,8 +111,9 @@ def _lacks_first_name(rows: list[Row]) -> bool:
 def _is_like(cells: Sequence[str], below: list[Row]) -> bool:
     """Whether a row could be one of those below. Years or wavelengths lie far from their values."""
     own = [cell.strip() for cell in cells[not is_number(cells[0]) :]]
-    if any(own == [str(start + j) for j in range(len(own))] for start in (0, 1)):
-        return False  # As pandas names the columns of an array.
+    starts = [0, 1, *(int(cell) for cell in own[:1] if len(cell) == 4 and cell.isdecimal())]
+    if any(own == [str(start + j) for j in range(len(own))] for start in starts):
+        return False  # Years, or the names that pandas gives to the columns of an array.
     near = []
     for j, cell in enumerate(map(str.strip, cells)):
         column = [other[j].strip() for _, other in below if j < len(other)]
@@ -116,7 +121,8 @@ def _is_like(cells: Sequence[str], below: list[Row]) -> bool:
         if is_number(cell) and len(values) > 1:
             low, high = min(values[1:]), max(values[1:])
             margin = 3 * max(high - low, abs(high) / 10)
-            near.append(low - margin <= values[0] <= high + margin)
+            only_whole = cell.isdecimal() and len(values) > 5 and all(v % 1 for v in values[1:])
+            near.append(low - margin <= values[0] <= high + margin and not only_whole)
         elif cell not in MISSING and cell not in column:
             return False
-    return sum(near) > 0.75 * len(near)
+    return sum(near) > 0.75 * len(near) or (any(near) and len({*cells}) < len(cells))

@@ -24,13 +24,18 @@ _RESPELL = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", "
 _CLEAR_LEAD = 100
 
 
-def mark_in_sample(header: Header, separator: str, options: Options) -> str | None:
+def mark_in_sample(header: Header, options: Options) -> str | None:
     """The decimal mark that a table's first rows show, if they show one."""
     measured = options.measured_columns(header.names)
     rows = (zip(header.names, cells, strict=False) for _, cells in header.sample)
-    return _vote(
-        (cell.strip() for row in rows for name, cell in row if name in measured), separator
-    )[0]
+    return _vote(cell.strip() for row in rows for name, cell in row if name in measured)[0]
+
+
+def may_have_decimal_commas(source: Source, options: Options) -> bool:
+    """Going by the columns that did not parse as numbers."""
+    columns = map(source.columns.get, options.measured_columns(source.names))
+    cells = (value for text in columns if isinstance(text, Text) for value in text.values)
+    return any("," in cell and _SPELLINGS[","].fullmatch(_ascii(cell)) for cell in cells)
 
 
 def respell_numbers(source: Source, names: list[str]) -> None:
@@ -49,10 +54,9 @@ def respell_numbers(source: Source, names: list[str]) -> None:
 
 
 def _mark_in(source: Source, columns: dict[str, Text]) -> str:
-    mark, doubtful = _vote(
-        (v for cells in columns.values() for v in cells.values), source.separator
-    )
-    if mark is None and doubtful:
+    mark, doubtful = _vote(value for cells in columns.values() for value in cells.values)
+    # Only with semicolons is 1.234 likely to be a thousand.
+    if mark is None and doubtful and ("," in doubtful or source.separator == ";"):
         name = next(name for name, cells in columns.items() if doubtful in cells.values)
         raise InputError(
             f"{source.where(columns[name].first_row(doubtful))}: {name!r} has {doubtful!r}, whose "
@@ -61,7 +65,7 @@ def _mark_in(source: Source, columns: dict[str, Text]) -> str:
     return mark or "."
 
 
-def _vote(cells: Iterable[str], separator: str | None) -> tuple[str | None, str]:
+def _vote(cells: Iterable[str]) -> tuple[str | None, str]:
     """The usual mark of the numbers that can be read in one way only, and one that cannot."""
     lead, doubtful = 0, ""
     for cell in (cell for cell in cells if "," in cell or "." in cell):
@@ -71,16 +75,14 @@ def _vote(cells: Iterable[str], separator: str | None) -> tuple[str | None, str]
             break
         if point and comma and (not doubtful or ("," in cell and "," not in doubtful)):
             doubtful = cell
-    if lead:
-        return "." if lead > 0 else ",", doubtful
-    # Only with semicolons is 1.234 likely to be a thousand.
-    return "." if "." in doubtful and separator != ";" else None, doubtful
+    return "." if lead > 0 else "," if lead else None, doubtful
 
 
 def _ascii(cell: str) -> str:
     if cell.isascii() or any(char.isdigit() and not char.isdecimal() for char in cell):
         return cell  # Normalising would turn 10² into 102.
-    return unicodedata.normalize("NFKC", cell).replace("−", "-")
+    plain = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    return "".join(str(unicodedata.decimal(char, char)) for char in plain)
 
 
 def _respelt(cell: str, decimal: str | None) -> str:

@@ -90,8 +90,9 @@ def _options(layout: Layout, stack: bool, given: dict[str, Any]) -> Options:
         bare = [name.removeprefix(s) for s in starts for name in names if name.startswith(s)]
         return (*names, *bare)
 
+    choices: dict[str, Any] = {"target": layout.targets, **layout.choices, **given}
     return Options(
-        **{"target": layout.targets} | layout.choices | given,
+        **choices,
         task=patterns(layout.task),
         id=layout.ids,
         categorical=in_file(layout.categorical),

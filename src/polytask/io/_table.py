@@ -5,6 +5,7 @@ import warnings
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from io import TextIOWrapper
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -15,7 +16,6 @@ from polytask._errors import InputError
 from polytask._parameters import counted
 from polytask._text import tidy
 from polytask._typing import Array
-from polytask.io._bytes import rewound
 from polytask.io._cells import MISSING, Cells, Text, is_empty, text_of
 from polytask.io._header import Header, Row, has_content, is_number
 from polytask.io._limits import check_shape
@@ -35,7 +35,7 @@ class Table:
     def from_rows(self, rows: Iterable[Row], unit: str = "Line") -> Source:
         """Check each row, and copy it to a plain file for pandas."""
         width, lines, blank_lines = len(self.header.names), array("I"), array("I")
-        with TemporaryFile("w+", encoding="utf-8", newline="") as copy:
+        with TemporaryFile() as stream, TextIOWrapper(stream, "utf-8", newline="") as copy:
             writer = csv.writer(copy, delimiter="\t")
             for line, cells in (row for row in rows if row[0] > self.header.line):
                 if not has_content(cells):
@@ -52,19 +52,21 @@ class Table:
                 writer.writerow(cells[:width])
             if not lines:
                 raise InputError("There are no rows of data.")
-            columns = self.parse(copy, 0, "\t", (len(lines), width))
+            copy.flush()
+            columns = self.parse(stream, 0, "\t", (len(lines), width))
         return self.source(columns, np.asarray(lines), np.asarray(blank_lines))
 
     def parse(
-        self, text: IO[str], skip: int, separator: str, shape: tuple[int, int]
+        self, stream: IO[bytes], start: int, separator: str, shape: tuple[int, int]
     ) -> list[Cells]:
-        """Numbers where a column holds nothing else, and otherwise the cells as they are spelt."""
+        """From UTF-8: numbers where a column holds nothing else, and otherwise cells as spelt."""
         (n_rows, width), names = shape, self.header.names
 
         def parse(**choices: Any) -> dict[int, Array]:
+            stream.seek(start)
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 frame = pd.read_csv(
-                    rewound(text, skip),
+                    stream,
                     sep=separator,
                     decimal=_NO_MARK if self.decimal in (None, separator) else self.decimal,
                     names=range(width),
@@ -91,13 +93,14 @@ class Table:
         columns = parse(dtype=dict.fromkeys(is_text, object) or None, na_values=missing)
         if mixed := [j for j in columns if j not in is_text and columns[j].dtype.kind not in "iuf"]:
             columns |= parse(dtype=object, na_filter=False, usecols=mixed)
-        return [text_of(c) if (c := columns.pop(j)).dtype == object else c for j in range(width)]
+        parsed = map(columns.pop, range(width))
+        return [text_of(c).respelt(str.strip) if c.dtype == object else c for c in parsed]
 
     def source(self, columns: list[Cells], lines: Array, blank_lines: Array) -> Source:
         require_distinct(self.header.names)
         return Source(
             columns={
-                name: cells.respelt(str.strip) if isinstance(cells, Text) else cells
+                name: cells
                 for name, cells in zip(self.header.names, columns, strict=True)
                 if not (name.startswith(UNNAMED) and is_empty(cells).all())
             },

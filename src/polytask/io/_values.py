@@ -6,13 +6,12 @@ from collections.abc import Collection
 import numpy as np
 
 from polytask._errors import InputError
-from polytask._parameters import listed
 from polytask._text import NUMBER, number_key, tidy
 from polytask._typing import Array
 from polytask.io._cells import BLANKS, MISSING, MISSING_WORDS, Cells, Text, text_of
 from polytask.io._source import Source
 
-_FLOAT = re.compile(rf"{NUMBER.pattern}|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
+_FLOAT = re.compile(rf"{NUMBER.pattern}|[+-]?(?:inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _BOOLEANS = {"false": False, "true": True}
 
 
@@ -22,7 +21,7 @@ def holds_words(cells: Cells, *, is_target: bool) -> bool:
         return False
     known = {value: count for value, count in cells.counts.items() if value not in MISSING}
     words = [count for value, count in known.items() if not NUMBER.fullmatch(value)]
-    if not words or len(known) - len(words) > 10:
+    if len(known) - len(words) > 10 or all(map(_FLOAT.fullmatch, known)):
         return False
     # Among codes such as 0, 1, 2 and 3+, the word recurs. In a target it may mean "unknown".
     return 2 * sum(words) > sum(known.values()) or (min(words) >= 3 and not is_target)
@@ -68,12 +67,13 @@ def categories(source: Source, name: str, literal: bool, notices: list[str]) -> 
     if name in source.categorical:
         return cells.respelt(tidy)
     if words := [value for value in cells.values if value in MISSING_WORDS]:
-        notices.append(
-            f"In {name!r}, {listed(words)} is read as a category. To mark a missing value, leave "
-            "the cell empty."
+        notices.extend(
+            f"In {name!r}, {word!r} is read as a category. To mark a missing value, leave the cell "
+            "empty."
             if literal
-            else f"In {name!r}, {listed(words)} is read as a missing value. If it is a category, "
-            "name the column with `categorical`."
+            else f"In {name!r}, {word!r} is read as a missing value. If it is a category, name "
+            "the column with `categorical`."
+            for word in words
         )
     missing = BLANKS if literal else MISSING
     return cells.respelt(lambda value: "" if value in missing else tidy(value))
@@ -94,19 +94,19 @@ def require_ids(source: Source, name: str, role: str, literal: bool = False) -> 
     return cells.respelt(tidy)
 
 
-def identifiers(cells: Text, name: str, notices: list[str] | None) -> Array:
+def identifiers(cells: Text, name: str, notices: list[str] | None) -> Cells:
     """Whole numbers if all are, and otherwise text.
 
     Two spellings of a number, such as 1.1 and 1.10, stay apart if there are `notices` to say so.
     """
     if not all(map(NUMBER.fullmatch, cells.values)):
-        return cells.map()
+        return cells
     keys = {value: number_key(value) for value in cells.values}
     first: dict[str, str] = {}
     for value, key in keys.items():
         if notices is not None and first.setdefault(key, value) != value:
             notices.append(f"In {name!r}, {first[key]!r} and {value!r} are read as different ids.")
-            return cells.map()
+            return cells
     if all("." not in key and len(key) < 19 for key in keys.values()):
         return cells.map(lambda value: int(keys[value]), np.int64)
-    return cells.map(lambda value: value if "." in keys[value] else keys[value])
+    return cells.respelt(keys.__getitem__)
