@@ -82,3 +82,11 @@ def test_the_tumours_test_set_has_no_protein_file(data_folder):
     data = read_like(sorted(folder.glob("test/*.csv")), layout, with_targets=True)
     assert len(data.y) == 70
     assert tuple(data.X.columns[data.X.isna().any()]) == layout.views["protein"]
+
+
+def test_a_file_that_should_be_transposed_is_named(files):
+    layout = read(files(a="id,g\np,1\nq,2\n", b="id,h\np,3\nq,4\n"), id="id").layout
+    a, b = files(a="gene,r,s\ng,5,6\n", b="id,h\ns,7\n")
+    for paths in ([a], [b, a]):
+        with pytest.raises(InputError, match=r"a.csv.*`transpose`"):
+            read_like(paths, layout)

@@ -173,3 +173,12 @@ def test_an_id_spelt_in_two_ways_does_not_become_two_samples(files, one, other):
 def test_codes_keep_their_spelling_in_a_stacked_file_that_has_only_numbers(files):
     paths = files(a="c,y\n01,1\n1.10,2\n", b="c,y\nu,1\nu,2\nu,2\nv,2\n01,3\n")
     assert read(paths, target="y", stack=True).X["c"].tolist() == ["01", "1.10", *"uuuv", "01"]
+
+
+def test_words_about_the_features_of_a_transposed_file_are_no_sample(files):
+    (path,) = files(a="gene,symbol,S1,S2\ng,TP53,1,2\nh,,3,inf\n")
+    with pytest.raises(ValueError, match="column 4: 'h' is infinite"):
+        read(path, transpose=path)
+    data = read(path, transpose=path, drop="h")
+    assert (data.X["g"].tolist(), data.ids.iloc[:, 0].tolist()) == ([1, 2], ["S1", "S2"])
+    assert "skipped: 'symbol'" in data.notices[0]

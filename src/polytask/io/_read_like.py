@@ -6,6 +6,7 @@ from typing import Any
 from polytask._errors import InputError
 from polytask._parameters import counted, listed, named, plural
 from polytask.io._assemble import FileDataset, assemble
+from polytask.io._cells import Text
 from polytask.io._combine import combine, spell_alike
 from polytask.io._formats import Files, Paths, open_sources
 from polytask.io._layout import Layout, add_prefixes, name_row_names, require_one_home, titles_of
@@ -157,7 +158,7 @@ def _absent_views(sources: list[Source], layout: Layout, notices: list[str]) -> 
         if not open_ended and (absent := [name for name in names if name not in held]):
             raise InputError(
                 f"{files}: the model's {named(role, absent)} "
-                f"{plural(len(absent), 'is', 'are')} missing. {sources[0].hint}".rstrip()
+                f"{plural(len(absent), 'is', 'are')} missing. {_hint(sources, absent)}".rstrip()
             )
     known = {*layout.features, *layout.unused, layout.task}
     for source in sources:
@@ -170,3 +171,12 @@ def _absent_views(sources: list[Source], layout: Layout, notices: list[str]) -> 
             f"{counted(len(empty), 'feature is', 'features are')} empty in every row."
         )
     return empty
+
+
+def _hint(sources: list[Source], absent: list[str]) -> str:
+    bare = {*absent, *(name.partition("__")[2] or name for name in absent)}
+    for source in sources:
+        first = next(iter(source.columns.values()), None)
+        if isinstance(first, Text) and not bare.isdisjoint(first.values):
+            return f"If {source.file} has its samples in columns, name it with `transpose`."
+    return sources[0].hint

@@ -168,6 +168,6 @@ class Source:
         self.views = {view: renamed(names) for view, names in self.views.items()}
 
 
-def require_distinct(names: Sequence[str]) -> None:
+def require_distinct(names: Sequence[str], noun: str = "column") -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"More than one column is named {listed(repeated)}. Rename them.")
+        raise InputError(f"More than one {noun} is named {listed(repeated)}. Rename them.")

@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from io import TextIOWrapper
+from itertools import takewhile
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from polytask._errors import InputError
-from polytask._parameters import counted
+from polytask._parameters import counted, listed
 from polytask._text import tidy
 from polytask._typing import Array
 from polytask.io._cells import MISSING, Cells, Text, is_empty, text_of
@@ -119,7 +120,13 @@ def transposed(source: Source) -> Source:
         raise InputError("`transpose` is for a table whose first column names its rows.")
     (_, first), *samples = source.columns.items()
     names = [tidy(name) or f"{UNNAMED}{j + 2}" for j, name in enumerate(text_of(first).map())]
-    require_distinct(names)
+    require_distinct(names, "row")
+    notes = [name for name, _ in takewhile(lambda sample: _is_words(sample[1]), samples)]
+    if 0 < len(notes) < len(samples):  # Such as each gene's symbol, beside its id.
+        source.notices.append(
+            f"Columns of words are not samples, and are skipped: {listed(notes)}."
+        )
+        samples = samples[len(notes) :]
     check_shape(len(samples), len(names), dense=True)
     columns: dict[str, Cells] = {} if source.numbered else {ROW_NAMES: text_of(dict(samples))}
     if any(isinstance(cells, Text) for _, cells in samples):
@@ -127,5 +134,10 @@ def transposed(source: Source) -> Source:
         columns |= zip(names, map(text_of, grid), strict=True)
     else:
         columns |= zip(names, np.column_stack([cells for _, cells in samples]), strict=True)
-    lines = np.arange(2, len(samples) + 2)
+    lines = np.arange(len(source.columns))[-len(samples) :] + 1
     return replace(source, columns=columns, lines=lines, unit="column", blank_lines=None)
+
+
+def _is_words(cells: Cells) -> bool:
+    words = set(cells.values) - MISSING if isinstance(cells, Text) else ()
+    return bool(words) and not any(map(is_number, words))
