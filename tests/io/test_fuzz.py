@@ -3,11 +3,13 @@
 import random
 import re
 
+import numpy as np
 import pytest
-from support.files import TABLE, delimited, write
+from scipy import sparse
+from support.files import TABLE, cell, delimited, write
 
 from polytask import InputError
-from polytask.io import read, read_like
+from polytask.io import _delimited, _mat, read, read_like
 
 ARFF = """@relation 'r: -C 1'
 @attribute y {0,1}
@@ -65,3 +67,48 @@ def test_damage_gives_data_or_our_error(tmp_path, name):
         assert data.X.shape[1] == len(data.feature_names) + (data.task_column is not None)
         assert data.y is None or len(data.y) == data.X.shape[0]
     assert 0 < n_read < N_CASES
+
+
+def test_the_quick_reading_of_a_table_equals_that_row_by_row(tmp_path, monkeypatch):
+    def outcome(path):
+        try:
+            data = read(path, **ROLES)
+        except InputError as error:
+            return str(error)
+        return data.X.to_csv(), data.y.to_csv(), data.notices
+
+    rng, paths = random.Random(0), []
+    for case in range(N_CASES):
+        text = delimited(TABLE + TABLE[1:], rng.choice(",;\t"), rng.choice(["\n", "\r\n"]))
+        cut = text.index("Bern")
+        rest = damaged(text[cut:], rng).decode(errors="ignore")
+        paths.append(write(tmp_path / f"{case}.csv", text[:cut] + rest))
+    quick = [*map(outcome, paths)]
+    monkeypatch.setattr(_delimited, "_plain", lambda *_: None)
+    assert quick == [*map(outcome, paths)]
+    assert 0 < sum(isinstance(result, str) for result in quick) < N_CASES
+
+
+def test_any_matlab_variables_give_data_or_our_error(tmp_path, monkeypatch):
+    rng, path, n_read = random.Random(0), write(tmp_path / "a.mat", ""), 0
+
+    def variable(depth):
+        shape = rng.choices([0, 1, 2, 3], [1, 8, 4, 12], k=2)
+        if depth < 2 and all(shape) and rng.random() < 0.4:
+            entries = [variable(depth + 1), variable(depth + 1)]
+            return cell([rng.choices(entries, [4, 1], k=shape[1]) for _ in range(shape[0])])
+        kinds = [np.asarray] * 5 + [sparse.csc_array, np.isnan, lambda _: np.array(["u"])]
+        return rng.choice(kinds)(np.full(shape, rng.choice([0.5, 1, 1, np.nan, np.inf])))
+
+    def variables(_):
+        return {name: variable(0) for name in rng.choice(["Xy", "Xy", "X", "ab", "Xab"])}
+
+    monkeypatch.setattr(_mat, "load_variables", variables)
+    for _ in range(3 * N_CASES):
+        try:
+            data = read(path, cells=rng.choice([None, "views", "tasks"]))
+        except InputError:
+            continue
+        n_read += 1
+        assert data.y is None or len(data.y) == data.X.shape[0]
+    assert 0 < n_read < 3 * N_CASES
