@@ -317,3 +317,22 @@ def test_a_feature_that_is_constant_within_each_task_goes_into_the_intercepts():
     assert not model.selected_features_[-1]
     (coef, intercepts), task = dense_model(model, X, case.y), X[:, 0].astype(int)
     assert model.predict(X) == pytest.approx((X[:, 1:] * coef[task]).sum(1) + intercepts[task])
+
+
+def test_an_unseen_task_gets_the_mean_model_only_if_asked():
+    case = make_case("long", n=40)
+    new = np.c_[np.full(5, 99), case.X[:5, 1:]]
+    model = ViewRidgeRegressor(task_column=0).fit(case.X, case.y)
+    with pytest.raises(ValueError, match="unseen='mean'"):
+        model.predict(new)
+    expected = new[:, 1:] @ model.coef_.mean(axis=0) + model.intercept_.mean()
+    assert model.set_params(unseen="mean").predict(new) == pytest.approx(expected)
+
+
+def test_a_covariate_needs_no_view():
+    X, y, _ = two_views(0, 60, 40, width=3)
+    inside, outside = (
+        ViewRidgeRegressor(views={"a": [0, 1], "b": b}, covariates=[5]).fit(X, y)
+        for b in ([2, 3, 4, 5], [2, 3, 4])
+    )
+    assert outside.coef_ == pytest.approx(inside.coef_)

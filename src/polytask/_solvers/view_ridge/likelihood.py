@@ -19,8 +19,9 @@ from polytask._solvers.view_ridge.blocks import (
 from polytask._solvers.view_ridge.prior import Prior
 from polytask._typing import Array
 
-# This share of y's variance counts as noise in any case, so that a perfect fit has finite weights.
-NOISE_FLOOR = 1e-8
+# The noise is at least this share of y's variance, so that a perfect fit has finite weights, and
+# their gradient keeps enough digits. The two add as squares, which leaves other fits as they are.
+NOISE_FLOOR = 1e-6
 # Standard deviations of the log weights: about their mean, and of that mean.
 SPREAD, LEVEL_SPREAD = 1.0, 4.0
 _LONGEST_STEP = 2.0
@@ -46,10 +47,11 @@ class _Pool:
         flat_covariance = np.linalg.inv(with_flat[:, :q])
         flat_coef = flat_covariance @ with_flat[:, q:]
         residuals = [image[:, q:] - image[:, :q] @ flat_coef for image in solved]
-        squares = self.floor + sum(
+        squares = sum(
             (own[:, q:] * r).sum(axis=0) for own, r in zip(self.columns, residuals, strict=True)
         )
-        k, noise = len(squares), squares / self.freedom
+        k, noise = len(self.floor), np.hypot(squares, self.floor) / self.freedom
+        precision = np.maximum(squares, 0.0) / self.freedom / noise**2  # 1 / noise, off the floor.
         deviance = k * (sum(log_determinants) + np.linalg.slogdet(with_flat[:, :q])[1])
         deviance += self.freedom * (np.log(2 * np.pi * noise) + 1).sum()
 
@@ -58,7 +60,7 @@ class _Pool:
         for stack, inverse, image, residual in zip(
             self.kernels, inverses, solved, residuals, strict=True
         ):
-            flat, residual = image[:, :q], residual / np.sqrt(noise)
+            flat, residual = image[:, :q], residual * np.sqrt(precision)
             projection = inverse - flat @ flat_covariance @ flat.T if q else inverse
             traces += stack.reshape(n_terms, -1) @ projection.ravel()
             fits = stack @ residual
@@ -112,7 +114,8 @@ class Newton:
 
     The exact Hessian would cost a product of two kernels for each term. The average information
     costs next to nothing, and secant updates (SR1) learn the difference. The stationarity is the
-    fall of the objective that the next step expects.
+    fall of the objective that the last step expected. That is the square of a distance, so judging
+    by the next step would leave the weights with half of the digits that `tol` asks for.
     """
 
     def __init__(self, likelihood: Likelihood, start: Array | None = None) -> None:
@@ -122,11 +125,11 @@ class Newton:
         self._correction, self._stuck = np.zeros((size, size)), False
         if start is None or len(start) != size:
             start = np.zeros(size)
-        self._point = self._evaluate(np.clip(start, -5, 5))
+        self._point, self._expected = self._evaluate(np.clip(start, -5, 5)), np.inf
 
     def step(self) -> None:
         old = self._point
-        step = self._direction(old)
+        step, self._expected = self._direction(old), self._fall(old)
         step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
         for length in 0.5 ** np.arange(10):
             try:
@@ -135,7 +138,7 @@ class Newton:
                 continue
             rise = new.objective - old.objective
             # Near the minimum, rounding hides the objective's fall, and the gradient must judge.
-            if rise < 0 or (rise < 1e-7 * abs(old.objective) and self._fall(new) < self._fall(old)):
+            if rise < 0 or (rise < 1e-7 * abs(old.objective) and self._fall(new) < self._expected):
                 self._correct(old, new)
                 self._point = new
                 return
@@ -145,7 +148,7 @@ class Newton:
         point = self._point
         weights = self._likelihood.reference * np.exp(point.position)
         solution = Solution(np.empty((0, 0)), np.empty(0), {"weights": weights})
-        return Checkpoint(solution, point.terms, stationarity=self._fall(point), final=self._stuck)
+        return Checkpoint(solution, point.terms, stationarity=self._expected, final=self._stuck)
 
     def state(self) -> Array:
         return self._point.position

@@ -91,11 +91,15 @@ class RidgeSolver:
         return fit
 
     def _by_rows(self, block: Block, columns: Array) -> _Ridge:
-        inverse, _ = invert(np.tensordot(self.weights, block.kernels, 1))
+        kernel = np.tensordot(self.weights, block.kernels, 1)
+        # Near a perfect fit, residuals and slacks are tiny. To keep their digits, fill the
+        # intercept's direction, which centring has emptied, and refine the solution once.
+        level, size = np.sqrt(block.shares), np.trace(kernel) / len(kernel)
+        inverse, _ = invert(kernel + size * np.outer(level, level))
+        inverse -= np.outer(level, level) / (1 + size)
         residual = inverse @ columns
-        # Centring the inverse takes the intercept's leverage off its diagonal.
-        unweighted = inverse / block.roots / block.roots.T
-        slack = np.diag(block.center(block.center(unweighted).T))
+        residual += inverse @ (columns - residual - kernel @ residual)
+        slack = np.diag(inverse).copy()
         coef = self.prior.dot(self.weights, block.X.T @ block.center_transposed(residual))
         fit = _Ridge(coef, residual, slack)
         if not self.prior.powers or block.weight.sum() > block.matrix.shape[1]:

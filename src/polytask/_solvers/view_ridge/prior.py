@@ -26,7 +26,7 @@ class Prior:
         self._mean = self._shares @ rows
         variances = np.maximum(self._shares @ rows**2 - self._mean**2, 0.0)
         variances[covariates] = 0.0
-        self._view = np.empty(len(variances), dtype=np.intp)
+        self._view = np.zeros(len(variances), dtype=np.intp)  # A covariate may be in no view.
         for number, features in enumerate(views):
             self._view[features] = number
         self.n_views = len(views)
