@@ -38,6 +38,7 @@ SPARSE_MODELS = {
     "ElasticNet": MultiTaskRegressor(penalty=penalties.ElasticNet()),
     "Dirty": MultiTaskRegressor(penalty=penalties.Dirty()),
     "RobustFeatures": MultiTaskRegressor(penalty=penalties.RobustFeatures()),
+    "Fused": MultiTaskRegressor(penalty=penalties.Fused()),
     "logistic": MultiTaskClassifier(),
 }
 

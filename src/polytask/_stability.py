@@ -24,6 +24,7 @@ from polytask._parameters import check_count, counted
 from polytask._state import stored
 from polytask._typing import Array
 from polytask.model_selection._jobs import Shared, run_jobs, shown_progress
+from polytask.penalties import Fused
 from polytask.preprocessing._select import take
 
 # Multiples of a model's default alpha: where the search starts, and how far it goes.
@@ -59,8 +60,9 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
     estimator : estimator, or Pipeline that ends in one
         An AGILE model, or a `MultiTaskClassifier` or `MultiTaskRegressor` with a penalty that
         selects features, such as `L21`. Where the model has a shared part, that part's features
-        count. Its `alpha` is not used. A pipeline's earlier steps are fitted once, on all rows and
-        without y, and the results are about the features that they give.
+        count. Its `alpha` (for `Fused`, its `gamma`) is not used. A pipeline's earlier steps are
+        fitted once, on all rows and without y, and the results are about the features that they
+        give.
     n_features : int, optional
         How many features a half keeps. By default, the most for which the bound is at most 1.
     threshold : float above 0.5 and at most 1, default=0.75
@@ -81,11 +83,13 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
         The share of the halves that keep each feature; 1 for the estimator's `covariates`, which
         are always selected and count in neither q nor d.
     selected_features_ : boolean array of shape (d,)
+        The features whose frequency reaches `threshold`.
     false_selections_ : float
         The bound on the expected number of irrelevant features among the selected ones.
     n_features_ : float
         q, the mean number of features that a half kept.
     feature_names_ : array of shape (d,)
+        The features' names, in the order of `frequencies_`.
     views_ : dict
         The positions of each view's features.
     """
@@ -104,7 +108,10 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, y : as for the estimator
+        X : array, sparse matrix or frame
+            As for the estimator.
+        y : array or frame
+            As for the estimator. Rows without a label are halved too.
         groups : array of shape (n,), optional
             Rows of one group, such as a patient's samples, always go into the same half.
         sample_weight : array of shape (n,), optional
@@ -211,6 +218,8 @@ class _Study(Shared):
     def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
         parameters = estimator.get_params() if is_ours(estimator) else {}
         self._strength = "penalty__alpha" if "penalty" in parameters else "alpha"
+        if isinstance(parameters.get("penalty"), Fused):  # Its alpha drops single coefficients.
+            self._strength = "penalty__gamma"
         if self._strength not in parameters and parameters.get("penalty", 0) is not None:
             raise ValueError(
                 "estimator must be an AGILE model, a MultiTaskClassifier or MultiTaskRegressor "
@@ -279,7 +288,7 @@ class _Study(Shared):
         best = _Selection(np.zeros_like(self.candidates), start, True, False)
         multiple, factor, state, too_weak, strong_enough = start, 1.15, None, 0.0, math.inf
         for _ in range(_MAX_FITS):
-            result = fitter.solve({self._strength: multiple, gamma: _OUTLIER_MULTIPLE}, state)
+            result = fitter.solve({gamma: _OUTLIER_MULTIPLE} | {self._strength: multiple}, state)
             kept = getattr(model, "shared_features_", model.selected_features_) & self.candidates
             state = result.state
             if kept.sum() > wanted:
