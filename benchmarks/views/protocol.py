@@ -1,6 +1,8 @@
 """Five multi-view sets, split into 100 labelled rows, 300 unlabelled ones and a test set."""
 
-from collections.abc import Iterable, Iterator
+import argparse
+import time
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from benchmarks import data
 from polytask import AGILEClassifier, MultiTaskSearchCV
@@ -61,3 +64,22 @@ def without_views(X: Matrix, views: list[int], absent: np.ndarray) -> np.ndarray
     X = X.toarray() if sparse.issparse(X) else X.copy()
     X[np.repeat(np.arange(len(views)), views) == absent[:, None]] = np.nan
     return X
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    """With the options that the benchmarks on real data share."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, default=data.DEFAULT_FOLDER, help="the real data")
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(SEEDS), help="one a split")
+    return parser
+
+
+def cpu_seconds(job: Callable[[], object], repeats: int = 1) -> float:
+    """The median processor time on one thread."""
+    seconds = []
+    with threadpool_limits(1):
+        for _ in range(repeats):
+            start = time.process_time()
+            job()
+            seconds.append(time.process_time() - start)
+    return float(np.median(seconds))
