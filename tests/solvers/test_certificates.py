@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
+from support.cases import make_case
 from support.judge import LOSSES
 from support.penalties import EXAMPLES, has_two_parts, penalty_value
 from support.scaled import Extended, assert_honest, fit_quietly, scaled_case
@@ -134,3 +135,17 @@ def test_a_constant_target_is_proven(d):
     model = MultiTaskRegressor(penalty=L21(alpha=0.1)).fit(X, np.full(20, 0.3))
     assert model.converged_
     assert model.n_iter_ == 0
+
+
+@pytest.mark.parametrize("tall", [True, False], ids=["factor", "rows"])
+@pytest.mark.parametrize("layout", ["wide", "long"])
+@pytest.mark.parametrize(("effect", "rest"), [(2.0, 0.0), (1e8, 1.0)], ids=["all", "nearly all"])
+def test_covariates_may_explain_all_of_the_target(effect, rest, layout, tall, monkeypatch):
+    monkeypatch.setattr("polytask._data.problem.RowProblem.is_tall", tall)
+    for seed in range(5):
+        case = make_case(layout, seed=seed)
+        model = MultiTaskRegressor(penalty=L21(alpha=0.1), covariates=[1], **case.parameters)
+        least = model.fit(case.X, rest * case.y).objective_
+        model.fit(case.X, (rest * case.y.T + effect * case.X[:, 1]).T)
+        assert model.converged_
+        assert model.objective_ == pytest.approx(least, rel=2e-4, abs=1e-20)

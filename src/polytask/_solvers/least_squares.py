@@ -102,6 +102,11 @@ class LeastSquares(DataTerm):
         explained = self.pooled(self.basis.mT @ self.matrix)
         return max(float(np.sum(self.matrix**2) - np.sum(explained**2)), 0.0) / len(self.matrix)
 
+    @cached_property
+    def _unexplained(self) -> Array:
+        """The target less the covariates' part, which would magnify the residuals' rounding."""
+        return self.target - self.along(self.slopes(self.target))
+
     def start(self, state: Any, seed: int) -> LossStep:
         return _OrthogonalStep(self)
 
@@ -128,7 +133,7 @@ class LeastSquares(DataTerm):
             own = 0.0 if fit.covariate_coef is None else fit.covariate_coef
             slope = factor.rounding.widened(covariates.join(slope), covariates.join(coef, own))
             slope = covariates.penalized(slope)
-        with_target = float(np.vdot(residuals, self.target))
+        with_target = float(np.vdot(residuals, self._unexplained))
         half_square = float(np.vdot(residuals, residuals)) / 2
         return DualPoint(
             slope,
