@@ -56,8 +56,8 @@ class QuadraticModel:
         penalty: ElasticNorm,
         enough: Callable[[int, float], bool],
         extrapolate: bool,
-    ) -> tuple[Array, Array]:
-        """New coefficients and the change of intercepts, from g (n x k) at `coef` (T x features).
+    ) -> tuple[Array, Array, int]:
+        """New coefficients, the intercepts' change and the passes made, from g (n x k) at `coef`.
 
         `enough` is given the passes made, and the last one's move relative to the first's. Only
         without extrapolation is the result sure to be lower.
@@ -93,7 +93,7 @@ class QuadraticModel:
             image, move = sweep(point, _PASSES_PER_ROUND)
             passes += _PASSES_PER_ROUND
         shift = self._centered * image[totals] / self._totals
-        return image[coefs].reshape(curvatures.shape).T[: len(coef)], shift[: len(coef)]
+        return image[coefs].reshape(curvatures.shape).T[: len(coef)], shift[: len(coef)], passes
 
     def _by_feature(self, values: Array, padding: float = 0.0) -> Array:
         """The kernel's layout, from T x features or from one row for all tasks."""

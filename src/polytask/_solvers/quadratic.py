@@ -77,8 +77,9 @@ class GramQuadratic(Quadratic):
         divisors: Array | None = None,
         shifts: Array | None = None,
         more_precise: Callable[[], DataTerm | None] = lambda: None,
+        on_rows: Callable[[], DataTerm | None] = lambda: None,
     ) -> None:
-        self._moments, self._more_precise = moments, more_precise
+        self._moments, self._more_precise, self._on_rows = moments, more_precise, on_rows
         divisors = moments.weight if divisors is None else divisors
         self.hessian = moments.xx / divisors[: len(moments.xx), None, None]
         self.linear = moments.xy / divisors[:, None]
@@ -89,6 +90,9 @@ class GramQuadratic(Quadratic):
 
     def more_precise(self) -> DataTerm | None:
         return self._more_precise()
+
+    def on_rows(self) -> DataTerm | None:
+        return self._on_rows()
 
     def product(self, coef: Array) -> Array:
         return apply(coef, self.hessian)

@@ -33,6 +33,19 @@ def minimize(
     return minimize(precise, penalty, settings)
 
 
+def state_at(coef: Array, penalty: PenaltyFunction) -> Any:
+    """A start from another solver's model, with the ridge that weighs as much there for ρ."""
+    if not coef.any():
+        return None
+    rho = penalty.value(coef) / float(np.vdot(coef, coef))
+    point = 2 * coef - penalty.prox(coef, 1 / rho)  # Nearly the point that the prox takes to coef.
+    return _State(point, penalty.prox(point, 1 / rho), rho, None)
+
+
+def is_state(state: Any) -> bool:
+    return isinstance(state, _State)
+
+
 def _first_rho(term: DataTerm, penalty: PenaltyFunction) -> float:
     """The loss's guess, drawn towards the penalty's curvature where that is known."""
     slope, scales = term.null[1].slope, term.scales

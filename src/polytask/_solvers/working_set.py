@@ -3,8 +3,12 @@
 An iteration takes the features in use and those whose gradient most exceeds the penalty, minimises
 a quadratic model of the loss on them, and searches along the line to that minimum. Only the
 gradient, which also gives the gap, visits all features.
+
+Coordinate descent crawls where a task has many more features in use than rows, or they are highly
+correlated. No rule of sizes foresees that, so the solver counts its work, and can give up early.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,21 +29,34 @@ from polytask.penalties._norms import ENTRIES, FEATURES, feature_lengths
 _FIRST_SIZE = 200
 # Near the minimum, the gap still shrinks when the objective's changes are lost in rounding.
 _ROUNDING = 1e-14
+NEAR = 0.01  # A relative gap from which finishing is quicker than starting another solver.
 
 
 def suits(term: DataTerm, penalty: PenaltyFunction) -> bool:
-    smooth = isinstance(term, RowLoss) and term.is_smooth
-    if not (smooth and isinstance(penalty, ElasticNorm)):
+    return isinstance(term, RowLoss) and term.is_smooth and serves(penalty)
+
+
+def serves(penalty: PenaltyFunction) -> bool:
+    if not isinstance(penalty, ElasticNorm):
         return False
     return penalty.weight > 0 and penalty.norm in (FEATURES, ENTRIES)
 
 
+def is_grouped(penalty: PenaltyFunction) -> bool:
+    return isinstance(penalty, ElasticNorm) and penalty.norm is FEATURES
+
+
 def minimize(
-    term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
+    term: DataTerm,
+    penalty: PenaltyFunction,
+    settings: Settings,
+    state: Any = None,
+    patience: float = math.inf,
 ) -> Result:
+    """It stops unconverged if `patience` passes' worth over all features leave it far off."""
     assert isinstance(term, RowLoss)
     assert isinstance(penalty, ElasticNorm)
-    solver = _WorkingSet(term, penalty, settings.tol, state)
+    solver = _WorkingSet(term, penalty, settings.tol, state, patience)
     # Every iterate is better than the last, and comes with its gap.
     return run(solver, settings, start=solver.check(), trace=True)
 
@@ -51,8 +68,10 @@ class _State:
 
 
 class _WorkingSet:
-    def __init__(self, term: RowLoss, penalty: ElasticNorm, tol: float, state: Any) -> None:
-        self._term, self._penalty, self._tol = term, penalty, tol
+    def __init__(
+        self, term: RowLoss, penalty: ElasticNorm, tol: float, state: Any, patience: float
+    ) -> None:
+        self._term, self._penalty, self._tol, self._patience = term, penalty, tol, patience
         self._point, self._slope = null_checkpoint(term, penalty), term.null[1].slope
         self._scores, self._free = np.zeros_like(term.rows.y), term.null_variables
         self._residuals = self._residuals_at(self._scores, self._free)
@@ -75,7 +94,7 @@ class _WorkingSet:
             self._features = features
 
         start = np.hstack([np.broadcast_to(free.slopes, (len(old), n_free)), old[:, features]])
-        target, shift = self._model.minimize(
+        target, shift, passes = self._model.minimize(
             rows.loss_shares * self._residuals,
             start,
             self._penalty,
@@ -91,7 +110,8 @@ class _WorkingSet:
             if self._move_if_better(coef, self._scores + length * score_move, moved):
                 break
         stuck = length < 1e-9 or not (move.any() or shift.any())
-        if stuck and self._cautious:
+        self._patience -= passes / self._passes_per_gradient
+        if (stuck and self._cautious) or (self._patience <= 0 and self._gap() > NEAR):
             self._point = replace(self._point, final=True)
         self._cautious = stuck or length < 1e-3  # The extrapolation may have led uphill.
 
@@ -146,9 +166,16 @@ class _WorkingSet:
         """Precision is wasted on a working set that will change, unless it comes almost free."""
         needed = min(0.3 * self._tol / max(self._gap(), _ROUNDING), 0.5)
         useful = 0.01 if settled else 0.2
-        # As many as read no more values than a gradient does; `size` leaves out sparse zeros.
-        free_passes = self._term.rows.design.matrix.size / max(self._model.design.matrix.size, 1)
-        return lambda passes, move: move <= needed or (move <= useful and passes >= free_passes)
+        free = self._passes_per_gradient
+        most = self._patience * free if self._gap() > NEAR else math.inf
+        return lambda passes, move: (
+            move <= needed or (move <= useful and passes >= free) or passes >= most
+        )
+
+    @property
+    def _passes_per_gradient(self) -> float:
+        """That many read as many values as a gradient does; `size` leaves out sparse zeros."""
+        return max(self._term.rows.design.matrix.size, 1) / max(self._model.design.matrix.size, 1)
 
     def _weights(self) -> Array:
         """ℓ″ times the row's share, kept off zero so that the model has a minimum."""
