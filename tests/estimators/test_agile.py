@@ -137,6 +137,12 @@ def test_under_huge_strengths_covariates_get_their_least_squares_values(covariat
     assert not model.outliers_.any()
 
 
+def test_covariates_need_be_in_no_view():
+    case, model = make_case(), AGILERegressor(covariates=[0], tol=1e-9)
+    inside = case.fit(model, views={"a": [0, 1], "b": [2, 3, 4, 5]}).coef_
+    assert case.fit(model, views={"a": [1], "b": [2, 3, 4, 5]}).coef_ == pytest.approx(inside)
+
+
 def test_default_strengths_come_from_what_the_covariates_leave():
     case, model = make_case(), AGILERegressor(views=WIDTHS, covariates=[0])
     before = case.fit(model).alpha_, model.beta_, model.gamma_

@@ -9,7 +9,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from polytask._dask import lazy_on_dask
 from polytask._data.training import TrainingData
 from polytask._estimators.penalized import PenalizedEstimator, covariates_of
-from polytask._estimators.penalized import ridge_anchor as ridge_anchor
 from polytask._estimators.protocol import Multiples
 from polytask._parameters import check_count, check_number
 from polytask._state import stored

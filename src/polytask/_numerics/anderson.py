@@ -34,8 +34,8 @@ class Anderson:
             return last_image  # The plain step that the extrapolation had replaced.
 
         if self._image_changes.shape[1] != image.size:
-            self._image_changes = np.empty((self._memory, image.size))
-            self._residual_changes = np.empty((self._memory, residual.size))
+            self._image_changes = np.empty((self._memory, image.size), image.dtype)
+            self._residual_changes = np.empty((self._memory, residual.size), image.dtype)
         slot = self._count % self._memory
         self._count += 1
         used = min(self._count, self._memory)
@@ -45,6 +45,7 @@ class Anderson:
         self._products[slot, :used] = self._products[:used, slot] = changes @ changes[slot]
         products = self._products[:used, :used]
         # Damping by the residual's size bounds the leap where F only translates.
-        damping = 1e-10 * (products.trace() + size) + np.finfo(float).tiny
+        least = max(1e-10, float(np.finfo(image.dtype).eps))
+        damping = least * (products.trace() + size) + np.finfo(float).tiny
         mix = np.linalg.solve(products + damping * np.eye(used), changes @ residual)
-        return image - (mix @ self._image_changes[:used]).reshape(image.shape)
+        return image - (mix.astype(image.dtype) @ self._image_changes[:used]).reshape(image.shape)

@@ -61,7 +61,10 @@ class FreeColumns:
 
     def _subtract(self, residuals: list[Array], directions: list[Array]) -> list[Array]:
         loadings = self._loadings(residuals)
-        return [r - (own @ loadings)[..., 0] for r, own in zip(residuals, directions, strict=True)]
+        return [
+            r - (own @ loadings)[..., 0].astype(r.dtype)
+            for r, own in zip(residuals, directions, strict=True)
+        ]
 
     def _loadings(self, residuals: list[Array]) -> Array:
         pairs = zip(self._bases, residuals, strict=True)

@@ -8,7 +8,8 @@ import numpy as np
 from polytask._data.problem import MAX_GRAM_ENTRIES, Problem, RowProblem
 from polytask._numerics.batched import row_dots
 from polytask._solvers.agile.covariates import FreeColumns
-from polytask._solvers.agile.stacks import Columns, Root, Stack
+from polytask._solvers.agile.roots import Root
+from polytask._solvers.agile.stacks import Columns, Stack
 from polytask._solvers.rounding import Rounding
 from polytask._typing import Array
 from polytask.penalties._norms import feature_lengths
@@ -75,6 +76,7 @@ class AgileData:
             self.stacks = self._row_stacks(problem, which)
             agreement_weight = problem.agreement(which).task_weight
         else:
+            self.is_scattered = False
             moments, agreeing = problem.moments, problem.agreement_moments(which)
             rounding = Rounding.of_moments(moments, shifts, problem.task_weight)
             labeled = Stack.of_moments(moments)

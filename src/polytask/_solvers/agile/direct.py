@@ -10,30 +10,48 @@ from polytask._numerics.batched import add_diagonal, apply
 from polytask._solvers.agile.covariates import FreeColumns
 from polytask._solvers.agile.data import AgileData, TaskStack, as_slice, cells
 from polytask._solvers.agile.form import Form, Rho, Solve, WorkingSet
-from polytask._solvers.agile.stacks import Dense, Root, invert_upper
+from polytask._solvers.agile.roots import Root
 from polytask._typing import Array
 
 
-class _Design:
+class _Matrices:
+    """As `Dense`. BLAS multiplies a few rows by a matrix twice as fast if it is not transposed."""
+
+    def __init__(self, matrices: Array) -> None:
+        self.matrices = np.ascontiguousarray(matrices)
+        self._transposed = self.matrices.mT
+        if len(matrices) == 1:
+            self._transposed = np.ascontiguousarray(self._transposed)
+
+    def dot(self, coef: Array) -> Array:
+        return _times(coef, self._transposed)
+
+    def transposed_dot(self, values: Array) -> Array:
+        return _times(values, self.matrices)
+
+
+class _Design(_Matrices):
     """A matrix, and the column that each entry of x multiplies. The first k are W's, in order."""
 
     def __init__(self, matrices: Array, columns: Array, k: int) -> None:
-        self.matrices, self._columns, self._k = matrices, columns, k
-        self._outliers = as_slice(columns[k:])
+        super().__init__(matrices)
+        self._columns, self._outliers, self._k = as_slice(columns), as_slice(columns[k:]), k
 
     def outlier_part(self, entries: Array) -> Array:
         """H's entries, by column."""
-        coef = np.zeros((len(entries), self.matrices.shape[2]))
+        coef = np.zeros((len(entries), self.matrices.shape[2]), entries.dtype)
         coef[:, self._outliers] = entries[:, self._k :]
         return coef
 
     def dot(self, entries: Array) -> Array:
+        if isinstance(self._columns, slice):  # No column serves both.
+            return super().dot(entries)
         coef = self.outlier_part(entries)
         coef[:, : self._k] += entries[:, : self._k]
-        return apply(coef, self.matrices.mT)
+        return super().dot(coef)
 
     def transposed_dot(self, values: Array) -> Array:
-        return apply(values, self.matrices).take(self._columns, axis=1)
+        return super().transposed_dot(values)[:, self._columns]
 
 
 class DirectForm(Form):
@@ -45,9 +63,9 @@ class DirectForm(Form):
 
     design: _Design
 
-    def __init__(self, data: AgileData, stack: TaskStack, chosen: WorkingSet) -> None:
+    def __init__(self, data: AgileData, stack: TaskStack, chosen: WorkingSet, dtype: type) -> None:
         self._data, self._stack, self._features = data, stack, chosen.features
-        self.target, self.runs = stack.labeled.target, chosen.runs
+        self.target, self.runs = stack.labeled.target.astype(dtype), chosen.runs
         k, n = len(chosen.features), stack.labeled.height
         labeled, first = (
             stack.labeled,
@@ -70,7 +88,7 @@ class DirectForm(Form):
                 blocks.append(self._roots[view].matrices.mT)
             else:
                 columns.append(place[data.positions[view]])
-        matrices = np.concatenate(blocks, axis=2) if self._roots else blocks[0]
+        matrices = np.concatenate(blocks, axis=2, dtype=dtype)
         self.design = _Design(matrices, np.concatenate(columns), k)
         bounds = np.cumsum(list(map(len, columns))).tolist()
         self._outliers = {
@@ -88,8 +106,8 @@ class DirectForm(Form):
             grams = rows.mT @ rows
             self._root = Root.of(grams)
             rows = self._root.matrices
-        self._views = [np.ascontiguousarray(rows[:, :, run]) for run in self.runs.values()]
-        self.agreement = list(map(Dense, self._views))
+        self._views = [rows[:, :, run].astype(dtype) for run in self.runs.values()]
+        self.agreement = list(map(_Matrices, self._views))
         self.height = rows.shape[1]
         self.shares_agreement = len(rows) == 1
         self.shares_system = len(self.design.matrices) == 1 and self.shares_agreement
@@ -116,11 +134,13 @@ class DirectForm(Form):
                 parts[1][cells(stack.tasks, self._data.views[view])] = block
 
     def from_rows(self, values: Array) -> Array:
-        return _times(_times(values, self._rows), self._root.inverses) if self._root else values
+        if self._root:
+            return _each_view(_each_view(values, self._rows), self._root.inverses)
+        return values
 
     def to_rows(self, values: Array) -> Array:
         if self._root:
-            return _times(_times(values, self._root.inverses.mT), self._rows.mT)
+            return _each_view(_each_view(values, self._root.inverses.mT), self._rows.mT)
         return values
 
     def factorize(self, rho: Rho) -> tuple[Callable[[Array], Array], Array]:
@@ -132,34 +152,35 @@ class DirectForm(Form):
         diagonal = self.design.outlier_part(variances[systems])
         total = diagonal.copy()
         total[:, :k] += variances[0, :k]
-        blocks: list[tuple[slice, Array, bool]] = []
-        scaled, system = design * np.sqrt(total)[:, None], np.zeros(1)
+        blocks: list[tuple[slice, _Matrices | Array]] = []
+        scaled, system = design * np.sqrt(total)[:, None], []
         for rows, run in zip(self._views, self.runs.values(), strict=True):
             own = deviations[:, :, run]
             rows = rows * (own * np.sqrt(rho.agreement[: len(rows), None, None]))
-            if is_wide := 2 * rows.shape[1] < rows.shape[2]:  # Woodbury's identity.
+            if 2 * rows.shape[1] < rows.shape[2]:  # Woodbury's identity.
                 matrices = (rows * own).mT @ _inverse_root(rows @ rows.mT)
-                explained = design[:, :, run] @ matrices
-                system = system + explained @ explained.mT
+                system.append(design[:, :, run] @ matrices)
+                blocks.append((run, _Matrices(matrices)))
             else:
                 half = _inverse_root(rows.mT @ rows) * own.mT
                 matrices = half @ half.mT
+                blocks.append((run, matrices))
                 if diagonal[:, run].any():
                     both = add_diagonal(matrices + 0 * diagonal[:, :1, None], diagonal[:, run])
                     half = Root.of(both).matrices.mT
                 np.matmul(design[:, :, run], half, out=scaled[:, :, run])
-            blocks.append((run, matrices, is_wide))
         products = scaled @ scaled.mT
-        products -= system
+        for explained in system:
+            products -= explained @ explained.mT
         half = _inverse_root(products)
 
         def covariance(values: Array) -> Array:
             result = values * variances
-            for run, matrices, is_wide in blocks:
-                if is_wide:
-                    result[:, run] -= apply(apply(values[:, run], matrices), matrices.mT)
+            for run, block in blocks:
+                if isinstance(block, _Matrices):
+                    result[:, run] -= block.dot(block.transposed_dot(values[:, run]))
                 else:
-                    result[:, run] = apply(values[:, run], matrices)
+                    result[:, run] = _times(values[:, run], block)
             return result
 
         return covariance, half @ half.mT
@@ -178,7 +199,7 @@ def direct_solve(forms: list[DirectForm], rhos: list[Rho], covariates: FreeColum
                 pull = rhos[i].agreement[:, None] * form.adjoint(targets[i])
                 entries = covariance(rhos[i].entries * entries + pull)
             solved.append(entries)
-            residuals.append(apply(form.target - form.design.dot(entries), inverse))
+            residuals.append(_times(form.target - form.design.dot(entries), inverse))
         residuals = remove(residuals)
         for i, (covariance, _) in enumerate(factors):
             solved[i] = solved[i] + covariance(forms[i].design.transposed_dot(residuals[i]))
@@ -189,13 +210,14 @@ def direct_solve(forms: list[DirectForm], rhos: list[Rho], covariates: FreeColum
 
 def _inverse_root(grams: Array) -> Array:
     """L with L Lᵀ = (I + G)⁻¹. It overwrites G."""
-    add_diagonal(grams, 1.0)
-    try:
-        return invert_upper(np.linalg.cholesky(grams).mT)
-    except np.linalg.LinAlgError:  # Definite in exact arithmetic only.
-        return Root.of(grams).inverses
+    return Root.of(add_diagonal(grams, 1.0)).inverses
 
 
 def _times(values: Array, matrices: Array) -> Array:
+    """As `apply`, with less overhead."""
+    return values @ matrices[0] if len(matrices) == 1 else (values[:, None] @ matrices)[:, 0]
+
+
+def _each_view(values: Array, matrices: Array) -> Array:
     """Each task's V x p values times its matrix."""
     return apply(values.reshape(-1, values.shape[2]), matrices).reshape(*values.shape[:2], -1)

@@ -55,13 +55,13 @@ class Form(ABC):
         return values
 
     def predictions(self, entries: Array) -> Array:
-        result = np.empty((len(self.target), len(self.runs), self.height))
+        result = np.empty((len(self.target), len(self.runs), self.height), entries.dtype)
         for i, run in enumerate(self.runs.values()):
             result[:, i] = self.agreement[i].dot(entries[:, run])
         return result
 
     def adjoint(self, predictions: Array) -> Array:
-        result = np.zeros(self.groups.shape)
+        result = np.zeros(self.groups.shape, predictions.dtype)
         for i, run in enumerate(self.runs.values()):
             result[:, run] = self.agreement[i].transposed_dot(predictions[:, i])
         return result

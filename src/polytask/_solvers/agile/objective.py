@@ -56,8 +56,8 @@ class Objective:
             slope = slope - data.adjoint(multipliers)
         return Dual(residuals, multipliers, feature_lengths(slope), blocks)
 
-    def checkpoint(self, parts: Array, dual: Dual, *, final: bool = False) -> Checkpoint:
-        """`parts` stacks W and H."""
+    def checkpoint(self, parts: Array, dual: Dual | None, *, final: bool = False) -> Checkpoint:
+        """`parts` stacks W and H. Without a dual point, the bound is zero."""
         data, (shared, outlier) = self.data, parts
         coef = shared + outlier
         if len(data.covariates.columns):
@@ -67,7 +67,7 @@ class Objective:
         loss = data.loss(residuals)
         terms = self.terms(shared, outlier, loss, predictions)
         solution = Solution(coef, intercept, {"parts": parts})
-        bound, rounding = self._bound(dual, shared, coef)
+        bound, rounding = self._bound(dual, shared, coef) if dual else (0.0, 0.0)
         rounding += data.rounding(coef, solution.intercept, loss)
         return Checkpoint(
             solution,

@@ -6,6 +6,7 @@ multipliers give the lower bound.
 """
 
 import math
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,38 +16,46 @@ from polytask._numerics.anderson import Anderson
 from polytask._numerics.spectrum import shrinkage
 from polytask._solvers.agile.data import MAX_ORDER, AgileData
 from polytask._solvers.agile.direct import DirectForm, direct_solve
-from polytask._solvers.agile.form import Rho, WorkingSet
+from polytask._solvers.agile.form import Form, Rho, WorkingSet
 from polytask._solvers.agile.iterative import IterativeForm, iterative_solve
 from polytask._solvers.agile.objective import Dual, Objective, shrink_spectra
 from polytask._solvers.agile.rhos import Rhos, suitable_rhos
 from polytask._typing import Array
 
-_RELAXATION = 1.8
+_RELAXATION = 1.8  # Steps longer than the plain one, which is 1, converge sooner.
+# With more views than this, LAPACK finds singular values faster than our kernel.
+_FEW_VIEWS = 10
 
 
 class Splitting:
     _point: Array
 
-    def __init__(self, objective: Objective, chosen: WorkingSet, parts: Array, dual: Dual) -> None:
+    def __init__(
+        self, objective: Objective, chosen: WorkingSet, parts: Array, dual: Dual, dtype: type
+    ) -> None:
         """It starts from W and H in `parts`, and from the multipliers that `dual` implies."""
-        self._data = data = objective.data
+        from polytask._solvers.agile import kernels
+
+        self._kernels, self._data = kernels, objective.data
+        data = objective.data
         self._objective, self._beta, self.chosen = objective, objective.beta, chosen
         self._is_direct = _fits_directly(data, chosen)
-        kind = DirectForm if self._is_direct else IterativeForm
+        self.dtype = dtype if self._is_direct else np.float64
+        kind = partial(DirectForm, dtype=dtype) if self._is_direct else IterativeForm
         self._forms: list[Any] = [kind(data, stack, chosen) for stack in data.stacks]
         forms = self._forms
         shapes = [form.groups.shape for form in forms]
         shapes += [(len(form.target), len(form.runs), form.height) for form in forms]
         bounds = np.cumsum([0] + [math.prod(shape) for shape in shapes]).tolist()
         self._pieces = list(zip(pairwise(bounds), shapes, strict=True))
-        self._groups = np.concatenate([form.groups for form in forms], axis=None)
+        self._groups = np.concatenate([form.groups for form in forms], axis=None).astype(np.uint32)
         self._strengths = np.full(
             len(chosen.features) + data.shape[0] * len(chosen.views), objective.gamma
         )
         self._strengths[: len(chosen.features)] = objective.alpha
 
-        entries = [form.entries(parts) for form in forms]
-        predictions = list(map(kind.predictions, forms, entries))
+        entries = [form.entries(parts).astype(self.dtype) for form in forms]
+        predictions = list(map(Form.predictions, forms, entries))
         self._shrunk = np.concatenate(entries + predictions, axis=None)
         self._tie(self._suitable_rhos(), self._first_multipliers(dual, predictions))
 
@@ -61,17 +70,23 @@ class Splitting:
         )
         self._shrunk = self._shrink(self._point)
 
-    def excess(self, bar: float) -> float:
-        """How far the last solve's largest multiplier is from the edge of its ball, relatively.
+    def likely_gap(self, bar: float) -> float:
+        """The relative gap, judged by how far the multipliers are from the edges of their balls.
 
-        The gap is about proportional to it. Above `bar`, it may be understated.
+        The bound scales a task's multipliers until all are inside, and so loses that part of the
+        task's penalty. Above `bar`, the estimate may be too low.
         """
-        multipliers = self._multipliers()
-        largest = (self._group_norms(multipliers) / self._strengths).max(initial=0.0)
-        if self.chosen.runs and largest - 1 <= bar:
-            squares = max(np.linalg.eigvalsh(b @ b.mT).max() for b in self._split(multipliers)[1])
-            largest = max(largest, math.sqrt(squares) / self._beta)
-        return abs(float(largest) - 1)
+        data, k, multipliers = self._data, len(self.chosen.features), self._multipliers()
+        squares = data.products(self._residuals)
+        penalties = data.products(self._residuals, [form.target for form in self._forms]) - squares
+        shares = np.abs(penalties) / (abs(penalties.sum() + squares.sum() / 2) or 1.0)
+        ratios = self._group_norms(multipliers) / self._strengths
+        blocks = ratios[k:].reshape(len(shares), -1)
+        largest = blocks.max(axis=1, initial=ratios[:k].max(initial=0.0))
+        if self.chosen.runs and shares @ np.maximum(largest - 1, 0.0) <= bar:
+            values = [np.linalg.eigvalsh(b @ b.mT)[:, -1] for b in self._split(multipliers)[1]]
+            largest = np.maximum(largest, np.sqrt(np.abs(data.gather(values))) / self._beta)
+        return float(shares @ np.abs(largest - 1))
 
     def active(self) -> tuple[Array, Array]:
         """Which features of W and which views of H are not zero."""
@@ -104,7 +119,7 @@ class Splitting:
                     np.zeros((len(own), len(self._data.views), stack.agreement.height))
                 )
                 multipliers[-1][:, views] = form.to_rows(own)
-        return self._residuals, multipliers
+        return [own.astype(float) for own in self._residuals], multipliers
 
     def _suitable_rhos(self) -> Rhos:
         norms, predictions = self._group_norms(self._shrunk), self._split(self._shrunk)[1]
@@ -115,12 +130,12 @@ class Splitting:
         self._rhos, forms, data = rhos, self._forms, self._data
         by_group = np.append(rhos.features, rhos.blocks)
         self._thresholds = self._strengths / by_group
-        self._rho = np.empty(len(multipliers))
+        self._rho = np.empty(len(multipliers), self.dtype)
         self._rho[: len(self._groups)] = by_group[self._groups]
         self._ties = []
         for stack, entries, predictions in zip(data.stacks, *self._split(self._rho), strict=True):
             predictions[...] = rhos.agreement[stack.tasks, None, None]
-            self._ties.append(Rho(entries, rhos.agreement[stack.tasks]))
+            self._ties.append(Rho(entries, rhos.agreement[stack.tasks].astype(self.dtype)))
         self._metric = np.sqrt(self._rho)  # The norm in which the iteration contracts.
         self._anderson = Anderson()
         self._solve: Any = None  # Free the old matrices first.
@@ -140,8 +155,10 @@ class Splitting:
         for i, form in enumerate(self._forms):
             own = np.zeros_like(predictions[i])
             if own.size and dual.multipliers:
-                own = form.from_rows(dual.multipliers[i][:, views])
-            slopes.append(form.design.transposed_dot(dual.residuals[i]) - form.adjoint(own))
+                own = form.from_rows(dual.multipliers[i][:, views]).astype(self.dtype)
+            slopes.append(
+                form.design.transposed_dot(dual.residuals[i].astype(self.dtype)) - form.adjoint(own)
+            )
             multipliers.append(own)
         flat = np.concatenate(slopes + multipliers, axis=None)
         inside = 1 - shrinkage(self._group_norms(flat), self._strengths)
@@ -153,15 +170,24 @@ class Splitting:
         return pieces[: len(self._forms)], pieces[len(self._forms) :]
 
     def _group_norms(self, flat: Array) -> Array:
-        squares = flat[: len(self._groups)] ** 2
-        return np.sqrt(np.bincount(self._groups, squares, len(self._strengths)))
+        squares = np.zeros(len(self._strengths))
+        self._kernels.add_group_squares(flat, self._groups, squares)
+        return np.sqrt(squares)
 
     def _shrink(self, point: Array) -> Array:
-        factors = shrinkage(self._group_norms(point), self._thresholds)
-        pieces = [point[: len(self._groups)] * factors[self._groups]]
-        for own, rho in zip(self._split(point)[1], self._ties, strict=True):
-            pieces.append(shrink_spectra(own, self._beta / rho.agreement[:, None]))
-        return np.concatenate(pieces, axis=None)
+        shrunk, norms = np.empty_like(point), self._group_norms(point)
+        self._kernels.shrink_groups(point, self._groups, norms, self._thresholds, shrunk)
+        n_rows = len(self.chosen.runs)
+        for ((start, stop), shape), rho in zip(
+            self._pieces[len(self._ties) :], self._ties, strict=True
+        ):
+            own, out = point[start:stop].reshape(shape), shrunk[start:stop].reshape(shape)
+            if n_rows > _FEW_VIEWS:
+                out[...] = shrink_spectra(own, self._beta / rho.agreement[:, None])
+            elif n_rows:
+                room = np.empty((2, n_rows, n_rows))
+                self._kernels.shrink_few_rows(own, self._beta / rho.agreement, room, out)
+        return shrunk
 
 
 def _fits_directly(data: AgileData, chosen: WorkingSet) -> bool:

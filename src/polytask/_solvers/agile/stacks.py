@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
-from polytask._numerics.batched import add_diagonal, apply, row_dots
+from polytask._numerics.batched import apply, row_dots
 from polytask._numerics.design import Design
+from polytask._solvers.agile.roots import Root
 from polytask._solvers.rounding import EPS
 from polytask._typing import Array
 
@@ -68,37 +68,11 @@ class Sparse:
         blocks = (
             [design.matrix] if design.n_groups == 1 else (design.matrix[g] for g in design.groups())
         )
-        return np.stack([_row_products(block) for block in blocks])
+        return np.stack([row_products(block) for block in blocks])
 
     def column_squares(self, weights: Array) -> Array:
         copies = len(weights) // self.design.n_groups
         return self.design.column_squares(weights.reshape(copies, self.design.n_rows).T)
-
-
-@dataclass(frozen=True, eq=False)
-class Root:
-    """Triangular matrices R whose RᵀR equal some Gram matrices, to a relative `error`."""
-
-    matrices: Array
-    error: float
-
-    @classmethod
-    def of(cls, grams: Array, squares: Array | None = None) -> "Root":
-        """`squares` are the sizes of the diagonal entries, if something has cancelled in them."""
-        squares = np.einsum("bii->bi", grams) if squares is None else squares
-        ridge = 16 * EPS  # The least that outweighs rounding makes a singular matrix definite.
-        while True:
-            try:
-                definite = add_diagonal(grams.copy(), np.where(squares > 0, ridge * squares, 1.0))
-                upper = np.linalg.cholesky(definite).mT
-                return cls(upper * (squares > 0)[:, None], 2 * ridge)
-            except np.linalg.LinAlgError:
-                ridge *= 16
-
-    @cached_property
-    def inverses(self) -> Array:
-        used = np.einsum("bii->bi", self.matrices) > 0
-        return invert_upper(add_diagonal(self.matrices.copy(), ~used)) * used[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,13 +170,17 @@ class Stack:
     def select(self, columns: Columns) -> "Stack":
         return Stack(self.matrix.select(columns), self.y, self.roots, self.shares)
 
-    def dense(self, columns: Columns) -> Array:
+    def dense(self, columns: Array) -> Array:
         """B x n x k: these columns of X_t."""
-        matrices = self.matrix.select(columns).matrices
-        if self.root:
-            return matrices
-        matrices = matrices - self.shares[:, None] @ matrices
-        matrices *= self.roots[:, :, None]
+        matrices = self.matrix.select(columns).matrices  # A copy.
+        if not self.root:
+            matrices = (
+                matrices.repeat(self.n_blocks, axis=0)
+                if self.n_blocks > len(matrices)
+                else matrices
+            )
+            matrices -= self.shares[:, None] @ matrices
+            matrices *= self.roots[:, :, None]
         return matrices
 
     def kernels(self) -> Array:
@@ -215,22 +193,19 @@ class Stack:
         return products
 
 
-def _row_products(matrix: Any) -> Array:
-    # Dense arithmetic is some hundred times as fast, and so pays for the well-filled columns.
-    common = np.bincount(matrix.indices, minlength=matrix.shape[1]) > matrix.shape[0] / 15
-    if common.sum() * matrix.shape[0] ** 2 < 1e7:
-        return (matrix @ matrix.T).toarray()
-    dense, rare = matrix[:, common].toarray(), matrix[:, ~common]
-    return dense @ dense.T + (rare @ rare.T).toarray()
+def row_products(matrix: Any) -> Array:
+    """X Xᵀ of a sparse X."""
+    from polytask._solvers.agile.kernels import add_row_products
 
-
-def invert_upper(upper: Array) -> Array:
-    """Inverses of upper triangular matrices."""
-    if upper.shape[1] <= 64:
-        return np.array([lapack.dtrtri(u.T, lower=1)[0].T for u in upper]) if upper.size else upper
-    order = upper.shape[1]
-    top, rest, inverse = slice(order // 2), slice(order // 2, None), np.zeros(upper.shape)
-    inverse[:, top, top] = invert_upper(upper[:, top, top])
-    inverse[:, rest, rest] = invert_upper(upper[:, rest, rest])
-    inverse[:, top, rest] = -(inverse[:, top, top] @ upper[:, top, rest]) @ inverse[:, rest, rest]
-    return inverse
+    by_column, n = matrix.tocsc(), matrix.shape[0]
+    # Dense arithmetic is some fifty times as fast, and so pays for the well-filled columns.
+    is_full = np.diff(by_column.indptr) > max(n / 6, 30)
+    rows, starts = by_column.indices.astype(np.uint32), by_column.indptr.astype(np.int64)
+    lower = np.zeros((n, n))
+    add_row_products(by_column.data, rows, starts, np.flatnonzero(~is_full), lower)
+    products = lower + lower.T
+    np.fill_diagonal(products, lower.diagonal())
+    if is_full.any():
+        full = by_column[:, is_full].toarray()
+        products += full @ full.T
+    return products

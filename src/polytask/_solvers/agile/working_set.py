@@ -6,6 +6,7 @@ outside the working set. Those features and views then join it.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -22,10 +23,12 @@ from polytask.penalties._norms import feature_lengths
 _FREE_CHOICES = 6
 # The fewest iterations between two passes over all features, unless the end seems near.
 _SHORTEST_RUN = 7
+# Rows with fewer entries than this stay in the cache, and gain nothing from single precision.
+_LEAST_FOR_SINGLE = 100_000
 
 
 def minimize(objective: Objective, settings: Settings, state: Any = None) -> Result:
-    solver = _Solver(objective, state, settings.tol)
+    solver = _Solver(objective, state, settings)
     result = run(solver, settings, start=solver.start, paced=True)
     if result.obstacle is None or (precise := objective.data.more_precise) is None:
         return result
@@ -45,14 +48,20 @@ class _Solver:
 
     _splitting: Splitting
 
-    def __init__(self, objective: Objective, state: Any, tol: float) -> None:
-        self._objective, self._data, self._tol = objective, objective.data, tol
+    def __init__(self, objective: Objective, state: Any, settings: Settings) -> None:
+        self._objective, self._data, self._tol = objective, objective.data, settings.tol
+        if settings.rough:
+            self._tol = max(settings.tol, min(100 * settings.tol, 1e-2))
         self._parts, self._dual = np.zeros((2, *self._data.shape)), objective.null_dual()
-        self.start = objective.checkpoint(self._parts, self._dual)
+        broken = (
+            self._dual.features.max() / objective.alpha,
+            self._dual.blocks.max() / objective.gamma,
+        )
+        self.start = objective.checkpoint(self._parts, self._dual if max(broken) < 1.2 else None)
         if isinstance(state, _State) and state.parts.shape == self._parts.shape:
             self._resume(state)
         self._iteration = self._n_choices = 0
-        self._aim = tol  # The excess at which the gap is likely to be small enough.
+        self._aim = self._tol  # The likely gap at which the true one should be small enough.
         self._next: WorkingSet | None = None
         self._wants_review = False
 
@@ -62,6 +71,7 @@ class _Solver:
             sizes = feature_lengths(shared), self._data.block_norms(outlier).sum(axis=0)
             self._begin(self._choose(sizes[0] > 0, sizes[1] > 0))
         elif self._next is not None:
+            self._parts = self._splitting.parts()
             self._begin(self._next)
         elif self._wants_review:
             self._splitting.review_rhos()
@@ -71,8 +81,8 @@ class _Solver:
         is_due = self._iteration >= self._due
         if not is_due and self._iteration % 2:
             return False
-        excess = self._splitting.excess(math.inf if is_due else self._aim)
-        return (is_due or excess <= self._aim) and self._review(excess)
+        likely = self._splitting.likely_gap(math.inf if is_due else self._aim)
+        return (is_due or likely <= self._aim) and self._review(likely)
 
     def check(self) -> Checkpoint:
         if not self._is_scanned:
@@ -80,8 +90,9 @@ class _Solver:
         self._parts = self._splitting.parts()
         point = self._objective.checkpoint(self._parts, self._dual)
         gap = point.objective - (point.lower_bound or 0.0)
-        if self._next is None and gap > 0:
-            self._aim = self._last[1] * min(0.5, 0.8 * self._tol * point.objective / gap)
+        if gap > 0:
+            aim = self._last[1] * min(0.5, 0.8 * self._tol * point.objective / gap)
+            self._aim = max(aim, self._aim / 5)  # One wild iterate must not mislead for good.
         return point
 
     def state(self) -> _State:
@@ -101,12 +112,12 @@ class _Solver:
     def _begin(self, chosen: WorkingSet) -> None:
         if self._n_choices:
             del self._splitting  # Free its matrices first.
-        self._splitting = Splitting(self._objective, chosen, self._parts, self._dual)
+        self._splitting = Splitting(self._objective, chosen, self._parts, self._dual, self._dtype())
         self._n_choices += 1
         self._next, self._last = None, (self._iteration, 1.0)
         self._due = self._iteration + _SHORTEST_RUN
 
-    def _review(self, excess: float) -> bool:
+    def _review(self, likely: float) -> bool:
         """Decide on the next working set or ρ, and on whether to check now."""
         objective, splitting, chosen = self._objective, self._splitting, self._splitting.chosen
         self._dual, self._is_scanned = objective.dual(*splitting.dual()), True
@@ -114,19 +125,22 @@ class _Solver:
             np.delete(self._dual.features, chosen.features).max(initial=0.0) / objective.alpha,
             np.delete(self._dual.blocks, chosen.views, axis=1).max(initial=0.0) / objective.gamma,
         )
-        (then, earlier), self._last = self._last, (self._iteration, excess)
+        (then, earlier), self._last = self._last, (self._iteration, likely)
         self._due = self._iteration + max(_SHORTEST_RUN, self._iteration // 2)
-        if outside - 1 > max(self._aim / 2, 0.3 * excess):
+        if outside - 1 > max(self._aim / 2, 0.3 * likely):
             self._next = self._choose(*splitting.active())
-            return True
+            return False
+        if self._dtype() is np.float64 and splitting.dtype is np.float32:
+            self._next = chosen
+            return False
         # A new factorisation costs about ten iterations, and so does not pay near the end.
-        rate = (excess / earlier) ** (1 / (self._iteration - then)) if excess < earlier else 1.0
-        self._wants_review = excess * rate**15 > self._aim
+        rate = (likely / earlier) ** (1 / (self._iteration - then)) if likely < earlier else 1.0
+        self._wants_review = likely * rate**15 > self._aim
         if self._wants_review:
             smaller = self._choose(*splitting.active())
             if self._cost(smaller) < 0.6 * self._cost(chosen):
                 self._next = smaller
-        return excess <= self._aim or self._next is not None or self._iteration > 30
+        return likely <= self._aim or self._iteration > 100  # The loop must see a fit that stalls.
 
     def _choose(self, features: Array, views: Array) -> WorkingSet:
         """These, which are not zero, and those whose constraints are broken or nearly so."""
@@ -139,6 +153,8 @@ class _Solver:
         bar = (0.5 if self._parts.any() else 0.7) * max(view_scores.max(), 1.0)
         near = np.flatnonzero(~features & (scores > bar))
         count = int(max(100, 3 * data.height, features.sum()))
+        if data.is_scattered:  # A feature then costs only its few stored values.
+            count *= data.shape[0]
         if len(near) > count:
             near = near[np.argpartition(-scores[near], count)[:count]]
         features[near] = True
@@ -154,6 +170,22 @@ class _Solver:
             runs if objective.beta and data.row_ratio else {},
             np.flatnonzero(views & math.isfinite(objective.gamma)),
         )
+
+    def _dtype(self) -> type:
+        """Single precision is faster, and serves while all goes well. No proof relies on it."""
+        is_easy = self._aim > 3e-6 and self._iteration < 150 and self._suits_single
+        return np.float32 if is_easy else np.float64
+
+    @cached_property
+    def _suits_single(self) -> bool:
+        objective, data = self._objective, self._data
+        parts = [rows for stack in data.stacks for rows in (stack.labeled, stack.agreement)]
+        if data.shape[1] * sum(rows.roots.size for rows in parts) < _LEAST_FOR_SINGLE:
+            return False
+        units, target = data.feature_units, math.sqrt(2 * data.null_loss)
+        largest = max(data.alpha_max / objective.alpha, data.gamma_max / objective.gamma)
+        in_range = all(1e-6 < size < 1e6 for size in (units.max(), target, objective.beta or 1.0))
+        return in_range and units.max() < 300 * np.median(units) and largest < 1e4
 
     def _cost(self, chosen: WorkingSet) -> int:
         """Of an iteration, roughly."""

@@ -1,0 +1,77 @@
+"""AGILE's solver on problems of every shape, and its kernels beside plain NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import clone
+
+from polytask import AGILERegressor
+from polytask._solvers.agile.kernels import shrink_few_rows
+from polytask._solvers.agile.roots import Root
+from polytask._solvers.agile.stacks import row_products
+
+
+def random_problem(seed):
+    """Tall or wide, dense or sparse, in either layout, with from 1 to 12 views."""
+    rng = np.random.default_rng(seed)
+    n, n_tasks = rng.choice([8, 30, 90]), rng.integers(1, 5)
+    views = rng.choice([1, 4, 20, 70], size=rng.choice([1, 2, 3, 12]), p=[0.2, 0.4, 0.2, 0.2])
+    X = rng.normal(size=(n, views.sum())) + rng.normal(size=(n, 1)) * rng.choice([0, 2])
+    X *= rng.random(X.shape) < rng.choice([0.2, 1])
+    X[:, -1] = rng.choice([X[:, -1], X[:, 0], np.ones(n)])
+    y = X[:, :3] @ rng.normal(size=(min(3, X.shape[1]), n_tasks)) + rng.normal(size=(n, n_tasks))
+    unknown = rng.random((n, rng.choice([1, n_tasks]))) < rng.choice([0, 0.3])
+    y[n_tasks:] = np.where(unknown, np.nan, y)[n_tasks:]
+    model = AGILERegressor(views=list(views), agreement_rows=rng.choice(["all", "unlabeled"]))
+    X, y = X * rng.choice([1, 1, 1e-9, 1e9]), y * rng.choice([1, 1, 1e-12, 1e12])
+    if is_long := rng.random() < 0.5:
+        X, y = np.c_[np.arange(n) % n_tasks, X], y[np.arange(n), np.arange(n) % n_tasks]
+        model.set_params(task_column=0, pool_intercepts=rng.choice([0.0, 2.0]))
+    if views.sum() > 1 and rng.random() < 0.3:
+        model.set_params(covariates=[is_long + 1])
+    return model, sparse.csr_array(X) if rng.random() < 0.5 else X, y, 10 ** rng.uniform(-1, 1.3, 3)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "error::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(30))
+def test_a_quick_fit_and_a_precise_one_bound_each_other(seed, monkeypatch):
+    """The quick one iterates in single precision, where the data's units allow it."""
+    monkeypatch.setattr("polytask._solvers.agile.working_set._LEAST_FOR_SINGLE", 0)
+    model, X, y, factors = random_problem(seed)
+    first = clone(model).set_params(tol=0.5).fit(X, y)
+    alpha, beta, gamma = factors * [first.alpha_, first.beta_, first.gamma_]
+    model.set_params(alpha=alpha, beta=beta, gamma=gamma)
+    quick, precise = (clone(model).set_params(tol=tol).fit(X, y) for tol in (1e-4, 1e-6))
+    assert quick.objective_ - quick.dual_gap_ <= precise.objective_
+    assert precise.objective_ - precise.dual_gap_ <= quick.objective_
+
+
+@given(st.integers(0, 1000), st.integers(1, 10), st.integers(1, 12), st.integers(0, 10))
+def test_the_kernel_shrinks_singular_values(seed, n_rows, n_columns, rank):
+    rng = np.random.default_rng(seed)
+    matrices = rng.normal(size=(2, n_rows, rank)) @ rng.normal(size=(2, rank, n_columns))
+    thresholds, out = rng.uniform(0.1, 5, 2), np.empty(matrices.shape)
+    shrink_few_rows(matrices, thresholds, np.empty((2, n_rows, n_rows)), out)
+    left, values, right = np.linalg.svd(matrices, full_matrices=False)
+    shrunk = np.maximum(values - thresholds[:, None], 0)
+    assert out == pytest.approx(left * shrunk[:, None] @ right, abs=1e-9)
+
+
+def test_products_of_sparse_rows_with_full_and_rare_columns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 40)) * (rng.random((60, 40)) < np.linspace(0, 1, 40))
+    assert row_products(sparse.csr_array(X)) == pytest.approx(X @ X.T)
+
+
+@pytest.mark.parametrize(("order", "rank"), [(5, 2), (170, 200), (170, 60)])
+def test_roots_of_singular_matrices_keep_their_stated_error(order, rank):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2, rank, order)) * 10 ** rng.uniform(-6, 6, order)
+    rows[0, :, 1] = 0
+    root, norms = Root.of(rows.mT @ rows), np.linalg.norm(rows, axis=1, keepdims=True)
+    assert root.error < 1e-12
+    errors = root.matrices.mT @ root.matrices - rows.mT @ rows
+    assert (np.abs(errors) <= root.error * norms * norms.mT).all()
+    assert root.matrices @ root.inverses == pytest.approx(np.eye(order) * (norms > 0), abs=1e-5)
