@@ -74,11 +74,11 @@ def nutrimouse(folder: Path) -> Dataset:
 
 
 def breast_tcga(folder: Path) -> Dataset:
-    """The training set, which has all three views."""
+    """The training set, which has all three views, with the subtypes numbered."""
     names = ("mrna", "mirna", "protein", "subtype")
-    return read(
-        *(folder / "multi-view/breast-tcga/train" / f"{n}.csv" for n in names), target="subtype"
-    )
+    paths = [folder / "multi-view/breast-tcga/train" / f"{name}.csv" for name in names]
+    data = read(*paths, target="subtype")
+    return replace(data, y=np.unique(data.y, return_inverse=True)[1])
 
 
 def fox(folder: Path) -> Dataset:

@@ -8,7 +8,7 @@ from polytask import Dataset
 
 
 def semi_supervised(data: Dataset) -> Dataset:
-    """The supplement's training rows: 30% labelled and 30% unlabelled."""
+    """Training rows as in AGILE's paper: 30% labelled and 30% unlabelled."""
     size = int(0.3 * len(data.y))
     rows = np.random.default_rng(0).permutation(len(data.y))[: 2 * size]
     y = data.y[rows].astype(float)
