@@ -1,18 +1,16 @@
-import io
-
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot
-from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support.comparisons import comparison_of
+from support.pages import draw, texts
 
 from polytask import AGILERegressor, CASORegressor, MultiTaskSearchCV, plot
 from polytask.datasets import make_multiview_multitask, make_shared_subspace
@@ -28,20 +26,8 @@ def agile():
     return model.fit(VIEWS.X, VIEWS.y)
 
 
-def draw(function, *args, **options):
-    """Also render, since matplotlib meets a faulty label only then."""
-    ax = Figure(dpi=40).subplots()
-    assert function(*args, **options, ax=ax) is ax
-    ax.figure.savefig(io.BytesIO(), format="raw")
-    return ax
-
-
 def image(ax):
     return ax.images[0].get_array().filled(0)
-
-
-def texts(labels):
-    return [label.get_text() for label in labels]
 
 
 def test_convergence_shows_terms_that_sum_to_the_objective(agile):
@@ -53,8 +39,9 @@ def test_convergence_shows_terms_that_sum_to_the_objective(agile):
 
 def test_maps_show_the_parts_and_the_planted_outliers(agile):
     ax = draw(plot.coefficients, agile, part="shared")
-    assert_array_equal(image(ax), agile.shared_coef_)
-    assert [line.get_xdata()[0] for line in ax.lines] == [9.5, 21.5]
+    assert_array_equal(image(ax), agile.shared_coef_[:, agile.shared_features_])
+    ends = np.cumsum(agile.shared_features_)[[9, 21]] - 0.5
+    assert [line.get_xdata()[0] for line in ax.lines] == ends.tolist()
     norms = image(draw(plot.outliers, agile)).T
     assert_array_equal(norms > 0, agile.outliers_)
     assert_array_equal(norms.argmax(axis=1), VIEWS.outliers.argmax(axis=1))
@@ -73,6 +60,28 @@ def test_only_the_largest_of_many_features_are_drawn(agile):
     largest = np.sort(np.argsort(np.linalg.norm(agile.coef_, axis=0))[-3:])
     assert texts(ax.get_xticklabels()) == list(agile.feature_names_[largest])
     assert ax.get_xlabel() == "the 3 largest of 36 features"
+
+
+def test_47_shared_features_of_141_are_all_named():
+    pyplot.switch_backend("agg")
+    data = make_shared_subspace(n_tasks=2, n_features=141, n_samples=10)
+    model = AGILERegressor(alpha=1e9, gamma=1e9).fit(data.X, data.y)
+    model.shared_coef_[:, ::3] = 1.0
+    ax = plot.coefficients(model, part="shared")
+    pyplot.close(ax.figure)
+    assert texts(ax.get_xticklabels()) == list(model.feature_names_[::3])
+    assert ax.get_xlabel() == "features in use (47 of 141)"
+    model.shared_coef_[:] = np.where(np.arange(141) == 70, 2.0, 1.0)
+    names = texts(draw(plot.coefficients, model, part="shared").get_xticklabels())
+    assert "x70" in names
+    assert len(names) < 40
+
+
+def test_alike_tasks_are_compared_by_their_departures():
+    y = 10 * WIDE.X[:, [0]] + WIDE.X[:, [1]] * [1, 1, -1, -1]
+    model = CASORegressor(alpha=0.0, beta=1e-6).fit(WIDE.X, y)
+    assert image(draw(plot.task_similarity, model, departures=False)).min() > 0.95
+    assert_allclose(image(draw(plot.task_similarity, model))[0], [1, 1, -1, -1], atol=1e-3)
 
 
 def test_similar_tasks_are_side_by_side():
@@ -156,6 +165,11 @@ def test_a_gain_is_positive_when_the_model_is_better(metric, sign):
     comparison = comparison_of({"a": [0.9, 0.7], "independent": [0.5, 0.5]}, metric=metric)
     heights = [bar.get_height() for bar in draw(plot.task_gains, comparison).patches]
     assert_allclose(heights, [0.3 * sign] * 2)
+
+
+def test_a_name_that_starts_with_an_underscore_stays_in_the_legend():
+    comparison = comparison_of({"_$a^$": [0.9], "independent": [0.5]})
+    assert texts(draw(plot.task_gains, comparison).get_legend().texts)[0] == r"_\$a^\$ is better"
 
 
 def test_without_axes_a_figure_is_made(agile):

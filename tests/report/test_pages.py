@@ -1,7 +1,3 @@
-import base64
-from html.parser import HTMLParser
-from xml.etree import ElementTree
-
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -11,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from support.comparisons import comparison_of
+from support.pages import Page
 
 import polytask
 from polytask import AGILERegressor, CASORegressor, Dataset, MultiTaskSearchCV
@@ -22,54 +19,30 @@ WIDE = make_shared_subspace(n_tasks=4, n_features=6, n_samples=40)
 ATTACK = '<script>alert("$^$")</script>'
 
 
-class Page(HTMLParser):
-    """Reads a page, and requires that it runs nothing and fetches nothing."""
-
-    def __init__(self, html):
-        super().__init__()
-        self.pieces, self.figures = [], []
-        self.feed(html)
-        self.text = " ".join(self.pieces)
-        assert "url(" not in html
-        assert "nan" not in self.text.lower().split()
-
-    def handle_starttag(self, tag, attributes):
-        assert tag not in ("script", "link", "iframe", "object")
-        attributes = dict(attributes)
-        assert attributes.get("href", "#").startswith("#")
-        if tag == "img":
-            svg = base64.b64decode(attributes["src"].removeprefix("data:image/svg+xml;base64,"))
-            self.figures.append("".join(ElementTree.fromstring(svg).itertext()))
-
-    def handle_data(self, data):
-        if data.strip():
-            self.pieces.append(data.strip())
-
-    def after(self, piece, count):
-        return self.pieces[self.pieces.index(piece) + 1 :][:count]
-
-
+@pytest.mark.usefixtures("unrendered")
 def test_sharing_helps_many_small_related_tasks():
     data = make_shared_subspace(
-        layout="long", n_tasks=139, n_samples=12, n_features=10, n_components=1
+        layout="long", n_tasks=60, n_samples=12, n_features=10, n_components=1
     )
     search = MultiTaskSearchCV(CASORegressor(task_column=0, n_components=1), cv=2)
     page = Page(fit_report(search.fit(data.X, data.y), data, facts={"File": "a.csv"}))
     assert "Sharing helped." in page.pieces
-    assert page.after("Task", 3) == ["cASO", "independent", "pooled"]
-    assert "Show the next 127 rows" in page.pieces
-    assert page.after("File", 3) == ["a.csv", "Rows", "1,668"]
+    assert page.after("Model", 2) == ["Mean squared error", "R² over all rows"]
+    assert "Show the next 54 rows" in page.pieces
+    assert page.after("File", 3) == ["a.csv", "Rows", "720"]
     assert sum("cross-validated" in figure for figure in page.figures) == 2
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_forced_sharing_hurts_unrelated_tasks_and_is_not_tuned_away():
     data = make_shared_subspace(n_tasks=5, n_features=5, n_components=5, noise=0.1)
     model = CASORegressor(alpha=100.0, beta=0.1, n_components=1).fit(data.X, data.y)
-    text = Page(fit_report(model, data)).text
+    text = Page(fit_report(model, data, n_repeats=4)).text
     assert "Sharing did not help" in text
-    assert "strengths as they are" in text
+    assert "settings as they are" in text
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_planted_outliers_lead_their_table():
     data = make_multiview_multitask(n_tasks=4, view_widths=(10, 10), n_labeled=60, n_unlabeled=10)
     model = AGILERegressor(alpha=10, beta=1, gamma=15, views=data.views, task_column=0)
@@ -81,6 +54,7 @@ def test_planted_outliers_lead_their_table():
     assert page.after("Unknown labels", 1) == ["40 of 280"]
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_gain_without_a_shared_part_is_not_credited_to_sharing():
     comparison = comparison_of({"m": [0.9, 0.91], "independent": [0.5, 0.5]})
     for removed, doubted in ("alpha", True), ("gamma", False):
@@ -88,15 +62,16 @@ def test_a_gain_without_a_shared_part_is_not_credited_to_sharing():
         assert ("not from sharing" in fit_report(model, WIDE, comparison=comparison)) == doubted
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_features_rank_by_effect_whatever_their_units_behind_a_pipeline():
     X = pd.DataFrame(WIDE.X[:, :3] * [1e4, 1, 1], columns=["strong", "weak", "idle"])
-    y = (3 * WIDE.X[:, [0]] + WIDE.X[:, [1]]) * [1, 1, -1]
+    y = (3 * WIDE.X[:, [0]] + WIDE.X[:, [1]]) * [1, 2, -1]
     X.iloc[0, 2] = np.nan
     filler = SimpleImputer().set_output(transform="pandas")
     model = make_pipeline(filler, CASORegressor(standardize=True)).fit(X, y)
-    cells = Page(fit_report(model, Dataset(X, y), comparison=False)).after("Tasks it lowers", 12)
+    cells = Page(fit_report(model, Dataset(X, y), comparison=False)).after("Lowers most", 12)
     assert cells[::4] == ["strong", "weak", "idle"]
-    assert cells[2:4] == ["2", "1"]
+    assert cells[2:4] == ["1", "2"]
 
 
 def test_users_text_stays_text_whatever_the_matplotlib_settings():
@@ -120,16 +95,16 @@ def test_a_page_stays_small_with_24000_features_and_many_tasks():
     comparison = comparison_of({"m": [0.9, 0.8], "independent": [0.5, 0.6]}, n_tasks=600)
     html = fit_report(model, data, comparison=comparison)
     assert len(html) < 1_000_000
-    assert "Show the next 488 rows (100 more are left out)" in Page(html).pieces
+    assert "Show the next 494 rows (100 more are left out)" in Page(html).pieces
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("kind", "options", "expected"),
     [
-        ("ASOClassifier", {}, "The tasks share"),
+        ("ASOClassifier", {}, "Tasks that stand apart"),
         ("CASOClassifier", {}, "Classification by cASO"),
-        ("CSLMVMTClassifier", {"views": [3, 3]}, "Task similarity"),
+        ("CSLMVMTClassifier", {"views": [3, 3]}, "Similar tasks"),
         ("MFMClassifier", {"views": [3, 3]}, "no proof"),
         ("IteM2Classifier", {"views": [3, 3]}, "no coefficients"),
         ("MultiTaskClassifier", {"penalty": RobustFeatures()}, "Classification by RobustFeatures"),
@@ -137,6 +112,7 @@ def test_a_page_stays_small_with_24000_features_and_many_tasks():
         ("AGILEClassifier", {"alpha": np.inf}, "shared part is empty"),
     ],
 )
+@pytest.mark.usefixtures("unrendered")
 def test_every_family_of_models(kind, options, expected):
     data = Dataset(WIDE.X, np.where(WIDE.y > 0, "yes", "no"))
     model = getattr(polytask, kind)(**options).fit(data.X, data.y)
@@ -147,12 +123,14 @@ def test_every_family_of_models(kind, options, expected):
 
 def test_an_unconverged_fit_is_flagged_first_and_pages_repeat():
     with pytest.warns(ConvergenceWarning):
-        model = CASORegressor(max_iter=1, tol=1e-12).fit(WIDE.X, WIDE.y)
-    html = fit_report(model, WIDE, comparison=False)
+        model = CASORegressor(max_iter=1, tol=1e-12).fit(WIDE.X, WIDE.y[:, :2])
+    data = Dataset(WIDE.X, WIDE.y[:, :2])
+    html = fit_report(model, data, comparison=False)
     assert html.index("stopped short") < html.index("<h2>Features")
-    assert html == fit_report(model, WIDE, comparison=False)
+    assert html == fit_report(model, data, comparison=False)
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_comparison_over_data_sets():
     scores = {"m": [0.91, 0.92, 0.9], "independent": [0.7, 0.72, 0.7], "pooled": [0.5, 0.6, 0.5]}
     page = Page(comparison_report(comparison_of(scores, n_datasets=4), {"set 0": WIDE}))
@@ -162,13 +140,15 @@ def test_a_comparison_over_data_sets():
     assert "40 rows, 6 features" in page.pieces
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_whole_classes_beside_unknown_labels_read_as_whole_numbers():
     y = np.resize([1, 2, 3, np.nan], len(WIDE.X))
     model = polytask.CASOClassifier(loss="squared").fit(WIDE.X, y)
     page = Page(fit_report(model, Dataset(WIDE.X, y), comparison=False))
-    assert page.after("Tasks", 1) == ["3: 1, 2, 3"]
+    assert page.after("Classes", 1) == ["3: 1, 2 and 3"]
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_wrong_arguments_are_named():
     model = CASORegressor().fit(WIDE.X, WIDE.y)
     with pytest.raises(ValueError, match="Dataset"):
@@ -177,5 +157,7 @@ def test_wrong_arguments_are_named():
         fit_report(model, Dataset(WIDE.X[:, :2], WIDE.y))
     with pytest.raises(ValueError, match="this data set alone"):
         fit_report(model, WIDE, comparison=comparison_of({"m": [1.0]}, n_datasets=2))
+    with pytest.raises(ValueError, match="False or None"):
+        fit_report(model, WIDE, comparison=True)
     with pytest.raises(ValueError, match="no model 'n'"):
         fit_report(model, WIDE, comparison=comparison_of({"m": [1.0]}), name="n")

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from polytask._parameters import listed
+from polytask._parameters import counted, listed
 from polytask._typing import Array
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
@@ -16,14 +16,16 @@ from polytask.plot._style import (
     GREY,
     INK,
     axes,
+    evenly,
     legend_above,
     literal,
-    metric_label,
     name_ticks,
     open_frame,
+    shortened,
+    task_metric_label,
 )
 
-_MOST_NAMED_TASKS = 45
+_MOST_NAMED_TASKS, _MOST_DRAWN_TASKS = 45, 1000
 
 
 def critical_difference(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
@@ -34,7 +36,13 @@ def critical_difference(comparison: Comparison, *, ax: Axes | None = None) -> Ax
     comparison : the result of `compare`
         `comparison.by(metric)` ranks by another metric.
     ax : matplotlib Axes, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
     """
+    comparison = comparison.relevant
     ranks, least = comparison.ranks, comparison.critical_difference
     count = len(ranks)
     if count < 2 or ranks.isna().any():
@@ -66,7 +74,8 @@ def critical_difference(comparison: Comparison, *, ax: Axes | None = None) -> Ax
         label = f"{literal(name)} ({rank:.2f})"
         side = "right" if on_left else "left"
         offset = -4 if on_left else 4, 0
-        ax.annotate(label, (end, depth), offset, textcoords="offset points", ha=side, va="center")
+        style: dict[str, Any] = {"ha": side, "va": "center", "usetex": False}
+        ax.annotate(label, (end, depth), offset, textcoords="offset points", **style)
     for level, (first, last) in enumerate(groups):
         ends = ranks.iloc[first] - margin / 4, ranks.iloc[last] + margin / 4
         ax.plot(ends, [0.5 + 0.4 * level] * 2, color=COLORS[0], linewidth=3.5, gid="alike")
@@ -98,17 +107,31 @@ def task_gains(
     Parameters
     ----------
     comparison : the result of `compare`
-    model, dataset : str, optional
-        Names in the comparison; by default the first.
-    baseline : str
+        The held-out scores.
+    model : str, optional
+        A model's name in the comparison. By default the first.
+    baseline : str, default="independent"
         Any other model in the comparison.
+    dataset : str, optional
+        A data set's name in the comparison. By default the first.
     ax : matplotlib Axes, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
     """
     means = task_means(comparison, dataset)
     model, baseline = (one_of(name, means.columns, "model") for name in (model, baseline))
-    sign = METRICS[comparison.metric].sign
+    return draw_gains(means, model, baseline, comparison.metric, ax=ax)
+
+
+def draw_gains(
+    means: pd.DataFrame, model: Any, baseline: Any, metric: str, ax: Axes | None
+) -> Axes:
+    sign = METRICS[metric].sign
     gains = (sign * (means[model] - means[baseline])).dropna().sort_values(ascending=False)
-    ax, values = axes(ax, 8.0, 3.4), gains.to_numpy()
+    ax, values = axes(ax, 8.0, 3.4), evenly(gains.to_numpy(), _MOST_DRAWN_TASKS)
     for side, color in (values >= 0, COLORS[0]), (values < 0, COLORS[1]):
         if len(values) <= _MOST_NAMED_TASKS:
             ax.bar(np.flatnonzero(side), values[side], color=color)
@@ -121,12 +144,12 @@ def task_gains(
     ax.axhline(0, color=INK, linewidth=0.8)
     change = "gain in" if sign > 0 else "fall in"
     ax.set(
-        xlabel=f"{len(values):,} tasks, by gain",
-        ylabel=f"{change} {metric_label(comparison.metric)}",
+        xlabel=f"{counted(len(gains), 'task')}, by gain",
+        ylabel=f"{change} {task_metric_label(metric)}",
     )
     # Patches of their own, since a side without bars has no colour to show.
     handles = [Patch(color=color) for color in COLORS[:2]]
-    labels = [f"{literal(name)} is better" for name in (model, baseline)]
+    labels = [f"{shortened(name, 28)} is better" for name in (model, baseline)]
     legend_above(ax, handles, labels)
     open_frame(ax)
     return ax

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from polytask._estimators.protocol import final_estimator
 from polytask._parameters import check_count
 from polytask.plot._style import COLORS, GREY, INK, axes, open_frame
-from polytask.plot._weights import attribute, layers
+from polytask.plot._weights import attribute, solver_coef
 
 
 def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes:
@@ -17,9 +18,15 @@ def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes
     Parameters
     ----------
     model : fitted estimator, search or pipeline
-    gap : bool
+        Its `history_` is drawn. An objective that goes below 0 gets a linear scale.
+    gap : bool, default=True
         Also draw the duality gap, where the model has one.
     ax : matplotlib Axes, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
     """
     curves = dict(attribute(model, "history_", "a polytask estimator"))
     iterations, ax = curves.pop("iteration"), axes(ax)
@@ -31,16 +38,17 @@ def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes
     }
     terms = [name for name in curves if name not in styles]
     styles |= {name: {"color": COLORS[k % len(COLORS)]} for k, name in enumerate(terms)}
+    is_signed = bool((curves["objective"] < 0).any())  # As a deviance may be.
     for name, values in curves.items():
         label = name.replace("dual_", "duality ").replace("_", " ")
         ax.plot(
             iterations,
-            np.where(values > 0, values, np.nan),
-            label=label if values[-1] > 0 else f"{label} (ends at 0)",
+            values if is_signed else np.where(values > 0, values, np.nan),
+            label=label if is_signed or values[-1] > 0 else f"{label} (ends at 0)",
             marker="." if len(iterations) <= 40 else None,
             **styles[name],
         )
-    if curves["objective"].any():
+    if curves["objective"].any() and not is_signed:
         ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     ax.set(xlabel="iteration", ylabel="value")
@@ -55,14 +63,20 @@ def spectrum(model: Any, *, max_values: int = 40, ax: Axes | None = None) -> Axe
     Parameters
     ----------
     model : fitted estimator, search or pipeline
-    max_values : int
+        Any linear model.
+    max_values : int, default=40
         How many of the largest to draw.
     ax : matplotlib Axes, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
     """
     check_count("max_values", max_values)
-    coef, estimator = attribute(model, "coef_", "a linear model"), layers(model)[-1]
-    # A subspace is learnt in the units that the solver saw.
-    values = np.linalg.svd(coef * getattr(estimator, "_scale", 1.0), compute_uv=False)
+    attribute(model, "coef_", "a linear model")
+    estimator = final_estimator(model)
+    values = np.linalg.svd(solver_coef(estimator), compute_uv=False)
     shared = len(getattr(estimator, "components_", ()))
     partly = max(shared, int(np.count_nonzero(getattr(estimator, "structure_weights_", 0))))
     ax, drawn = axes(ax), values[:max_values]

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from polytask._estimators.protocol import layers
 from polytask._parameters import check_choice
 from polytask._typing import Array
 from polytask.metrics._formulas import METRICS
 from polytask.plot._style import COLORS, axes, legend_above, literal, metric_label, open_frame
-from polytask.plot._weights import layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,10 @@ class Profile:
 
 def find_search(model: Any) -> Any:
     return next((layer for layer in layers(model) if hasattr(layer, "cv_results_")), None)
+
+
+def standard_errors(search: Any) -> Array:
+    return search.cv_results_["std_test_score"] / np.sqrt(max(search.n_splits_ - 1, 1))
 
 
 def profiles(search: Any) -> dict[str, Profile]:
@@ -69,9 +73,15 @@ def tuning_curve(search: Any, parameter: str | None = None, *, ax: Axes | None =
     Parameters
     ----------
     search : fitted `MultiTaskSearchCV` or `GridSearchCV`
+        The candidates that it tried are drawn. A default search tries only a few.
     parameter : str, optional
         A name in `best_params_`, or its last part. By default the one with the most values.
     ax : matplotlib Axes, optional
+        Where to draw. By default in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
     """
     search = find_search(search)
     found = {} if search is None else profiles(search)
@@ -87,7 +97,7 @@ def tuning_curve(search: Any, parameter: str | None = None, *, ax: Axes | None =
     scoring = getattr(search, "scoring_", None)
     metric = METRICS.get(scoring) if isinstance(scoring, str) else None
     scores = results["mean_test_score"] * (metric.sign if metric else 1)
-    errors = results["std_test_score"] / np.sqrt(max(search.n_splits_ - 1, 1))
+    errors = standard_errors(search)
     x, y = _place(ax, profile), scores[profile.candidates]
     line = "o-" if profile.numeric else "o"
     ax.errorbar(x, y, errors[profile.candidates], fmt=line, color=COLORS[0], ms=4, elinewidth=0.8)

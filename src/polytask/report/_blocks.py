@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from polytask._typing import Array
 from polytask.plot._style import plain
 
 # Longer tables are cut, and say so.
@@ -71,10 +72,10 @@ Block = str | Table | Picture | Facts | Notice | Verdict
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[Block]
+    blocks: list[Block]
 
 
-def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
+def render(title: str, subtitle: str, opening: Sequence[Block], sections: Sequence[Section]) -> str:
     environment = Environment(
         loader=PackageLoader("polytask.report", "."),
         autoescape=True,
@@ -85,6 +86,7 @@ def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
     return environment.get_template("page.html").render(
         title=title,
         subtitle=subtitle,
+        opening=opening,
         sections=[section for section in sections if section.blocks],
         most_rows=MOST_ROWS,
         version=version("polytask"),
@@ -125,10 +127,7 @@ def column_format(values: Any) -> Callable[[float], str]:
     return lambda value: "–" if math.isnan(value) else f"{value:z,.{decimals}f}".replace("-", "−")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some_of(names: Sequence[Any], limit: int = 8) -> str:
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(plain(name) for name in names[:limit]) + rest
+def some_of(names: Sequence[Any] | Array, limit: int = 8, word: str = "and") -> str:
+    shown = [plain(name) for name in names[:limit]]
+    shown += [f"{len(names) - limit:,} more"] * (len(names) > limit)
+    return f" {word} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

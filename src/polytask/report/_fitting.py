@@ -5,117 +5,129 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from polytask import plot
-from polytask._data.labels import read_targets
-from polytask._data.table import read_task_ids
-from polytask._dataset import Dataset
+from polytask._parameters import counted, plural
 from polytask.plot._style import view_name
-from polytask.plot._tuning import find_search, profiles
-from polytask.plot._weights import layers
-from polytask.report._blocks import Block, Facts, Notice, counted, number, picture, some_of
+from polytask.plot._tuning import Profile, find_search, profiles, standard_errors
+from polytask.report._blocks import Block, Facts, Notice, number, picture, some_of
+from polytask.report._subject import Subject
 
 _STRENGTHS = ("alpha", "beta", "gamma", "n_components", "coupling", "label_weight")
 
 
-def tuning(model: Any) -> list[Block]:
-    estimator, search = layers(model)[-1], find_search(model)
-    strengths = [
+def strengths(estimator: Any) -> list[str]:
+    return [
         f"{name} = {number(value) if isinstance(value, float) else value}"
         for name in _STRENGTHS
         if isinstance(value := getattr(estimator, f"{name}_", None), Real)
     ]
-    used = f" The model uses {', '.join(strengths)}." if strengths else ""
+
+
+def tuning(subject: Subject) -> list[Block]:
+    search, values = find_search(subject.model), strengths(subject.estimator)
+    used = f"The model's settings, which decide how simple it is kept, are {some_of(values)}."
     found = {} if search is None else profiles(search)
     if not found:
-        return [f"Nothing was tuned.{used}"]
+        return [f"{used} They were not tuned."] if values else []
     results = search.cv_results_
-    blocks: list[Block] = [
-        f"{counted(len(results['params']), 'candidate')} were tried on "
-        f"{counted(search.n_splits_, 'fold')}."
-        f"{used} The scores in these curves chose the model, so they flatter it slightly."
-    ]
+    scores, errors = results["mean_test_score"], standard_errors(search)
+    text = (
+        f"The search tried {len(results['params']):,} candidates by cross-validation, testing on "
+        f"{counted(search.n_splits_, 'part')} of the rows in turn."
+    )
+    pictures, notices = list[Block](), list[Block]()
+    tied, level = list[str](), list[str]()
     for name, profile in found.items():
+        spread = np.ptp(scores[profile.candidates])
+        if spread <= 1e-6 * abs(scores[search.best_index_]):
+            tied.append(profile.name)
+            continue
+        level += [profile.name] * bool(spread < errors[search.best_index_])
         caption = f"The best score at each {profile.name}, ± one standard error."
-        blocks.append(picture(caption, (4.2, 3.2), plot.tuning_curve, search, name))
-    # At the end of a flat curve there is nothing to gain, so only a clear slope is worth a notice.
-    scores = results["mean_test_score"]
-    error = results["std_test_score"][search.best_index_] / np.sqrt(max(search.n_splits_ - 1, 1))
-    for profile in found.values():
-        last = len(profile.values) - 1
-        bounds = (1,) if profile.name == "n_components" else (0, np.inf)
-        if (
-            profile.numeric
-            and profile.chosen in (0, last)
-            and profile.values[profile.chosen] not in bounds
-        ):
-            neighbour = profile.candidates[1 if profile.chosen == 0 else last - 1]
-            if scores[search.best_index_] - scores[neighbour] > 2 * error:
-                text = (
-                    f"The chosen {profile.name} is at the end of its range, where the score "
-                    "is still improving."
+        pictures.append(picture(caption, (4.2, 3.0), plot.tuning_curve, search, name))
+        if _still_improves(profile, scores, errors[search.best_index_]):
+            notices.append(
+                Notice(
+                    f"The chosen {profile.name} is at the end of its range, where the score is "
+                    "still improving. A wider range may do better."
                 )
-                blocks.append(Notice(f"{text} A wider range may do better."))
+            )
+    if tied:
+        text += (
+            f" The values of {some_of(tied)} tied for the best score. The data could not "
+            "choose among them, so nothing should be read into the choice."
+        )
+    if level:
+        text += f" The values of {some_of(level)} differ in score by less than chance would give."
+    if pictures:
+        text += " These scores chose the model, so they flatter it slightly."
     short = int(np.count_nonzero(~results.get("converged", np.ones(1, dtype=bool))))
     if short:
-        blocks.append(Notice(f"{counted(short, 'candidate')} stopped short of the tolerance."))
-    return blocks
+        notices.append(Notice(f"{counted(short, 'candidate')} stopped short of the tolerance."))
+    return [f"{used} {text}" if values else text, *pictures, *notices]
 
 
-def convergence(model: Any) -> list[Block]:
-    estimator = layers(model)[-1]
-    text = f"The fit took {counted(estimator.n_iter_, 'iteration')}."
+def _still_improves(profile: Profile, scores: Any, error: float) -> bool:
+    """At the end of a flat curve there is nothing to gain, so only a clear slope counts."""
+    last, bounds = len(profile.values) - 1, (1,) if profile.name == "n_components" else (0, np.inf)
+    if not profile.numeric or 0 < profile.chosen < last or profile.values[profile.chosen] in bounds:
+        return False
+    chosen, neighbour = profile.candidates[[0, 1] if profile.chosen == 0 else [last, last - 1]]
+    return bool(scores[chosen] - scores[neighbour] > 2 * error)
+
+
+def convergence(subject: Subject) -> list[Block]:
+    estimator = subject.estimator
+    state = "converged" if estimator.converged_ else "stopped short"
+    text = f"The fit {state} after {counted(estimator.n_iter_, 'step')}."
     if not hasattr(estimator, "dual_gap_"):
-        text += " This model gives no proof that no better fit exists."
-    elif estimator.objective_ > 0:
+        return [f"{text} This kind of model gives no proof that no better fit exists."]
+    if estimator.objective_ > 0 and np.isfinite(estimator.dual_gap_):
         share = number(100 * estimator.dual_gap_ / estimator.objective_, 2)
         text += (
-            f" Its objective, {number(estimator.objective_, 5)}, is proven to exceed the least "
-            f"possible by at most {share}% of its value. That vouches for the arithmetic, not for "
-            "the choice of model."
+            f" What it minimises, its objective, is {number(estimator.objective_, 5)}. That is "
+            f"proven to exceed the least possible by at most {share}% (the duality gap). The proof "
+            "vouches for the arithmetic, not for the choice of model."
         )
     if len(estimator.history_["iteration"]) < 2:
         return [text]
-    caption = "What the fit minimises (the objective), and its parts."
-    return [text, picture(caption, (8.5, 3.0), plot.convergence, model)]
+    caption = "The objective and its parts, step by step."
+    return [text, picture(caption, (8.5, 2.8), plot.convergence, subject.model)]
 
 
-def cautions(model: Any) -> list[Block]:
+def cautions(subject: Subject) -> list[Block]:
     """What a reader must know before anything else."""
-    if layers(model)[-1].converged_:
+    if subject.estimator.converged_:
         return []
     return [
         Notice(
-            "The fit stopped short of its tolerance, so what follows may be inexact. "
-            "Raise max_iter and fit again."
+            "The fit stopped short of its tolerance, so what follows may be inexact. The warning "
+            "that it gave says what to change; often it is enough to raise max_iter."
         )
     ]
 
 
-def data_facts(data: Dataset, model: Any) -> dict[str, str]:
-    estimator, known = layers(model)[-1], read_targets(data.y).known
+def data_facts(subject: Subject) -> dict[str, str]:
+    schema, known, sizes = subject.schema, subject.targets.known, subject.task_sizes
     facts = {"Rows": f"{len(known):,}"}
     if not known.all():
         facts["Unknown labels"] = f"{(~known).sum():,} of {known.size:,}"
-    facts["Tasks"] = f"{len(estimator.tasks_):,}: {some_of(estimator.tasks_)}"
-    sizes = known.sum(axis=0)
-    if data.task_column is not None:
-        ids = np.asarray(read_task_ids(data.X, data.task_column))
-        sizes = np.bincount(np.unique(ids, return_inverse=True)[1], known[:, 0]).astype(int)
-    low, high = sizes.min(), sizes.max()
-    facts["Labelled rows a task"] = f"{low:,}" if low == high else f"{low:,} to {high:,}"
-    if is_classifier(estimator):
-        pairs = estimator._coding.pairs
-        positive = (
-            "each class in turn" if pairs is None else some_of(list(dict.fromkeys(pairs[:, 1])))
+    if subject.n_tasks > 1:
+        low, high = sizes.min(), sizes.max()
+        facts[subject.nouns.capitalize()] = f"{subject.n_tasks:,}: {some_of(schema.tasks)}"
+        facts[f"Labelled rows in a {subject.noun}"] = f"{low:,}" + f" to {high:,}" * bool(
+            high > low
         )
-        facts["Positive class"] = positive
-    facts["Features"] = f"{len(estimator.feature_names_):,}"
-    if len(estimator.views_) > 1:
-        views = [f"{view_name(name)} ({len(view):,})" for name, view in estimator.views_.items()]
+    if schema.coding.pairs is not None:
+        facts["Positive class"] = some_of(list(dict.fromkeys(schema.coding.pairs[:, 1])), word="or")
+    facts["Features"] = f"{subject.features.n_columns:,}"
+    if texts := [column.name for column in subject.features.text_columns]:
+        facts["Features"] += f", of which {some_of(texts)} {plural(len(texts), 'is', 'are')} text"
+    if subject.has_views:
+        views = [f"{view_name(name)} ({len(view):,})" for name, view in schema.views.items()]
         facts["Views"] = some_of(views, 20)
-    if data.groups is not None:
+    if subject.data.groups is not None:
         facts["Groups"] = "Rows of one group were kept together in every split."
     return facts
 

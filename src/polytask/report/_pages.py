@@ -1,26 +1,44 @@
-"""The two pages: which sections each has, and the held-out scores that a fit's page needs."""
+"""The two pages, and which sections each has."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import check_is_fitted
 
 from polytask._data.labels import read_targets
 from polytask._dataset import Dataset
-from polytask._estimators.base import TaskEstimator
-from polytask.metrics._formulas import METRICS, choose_metric
-from polytask.model_selection import Comparison, MultiTaskSearchCV, compare
-from polytask.model_selection._steps import last_step
+from polytask._estimators.protocol import final_estimator, is_ours
+from polytask._parameters import counted
+from polytask.metrics._formulas import METRICS
+from polytask.model_selection import Comparison, MultiTaskSearchCV
+from polytask.model_selection._comparison import BEST_VIEW, IGNORE_TASK
 from polytask.plot._comparison import one_of
-from polytask.plot._weights import layers
-from polytask.report import _fitting, _scores
-from polytask.report._blocks import Block, Notice, Section, counted, render
-from polytask.report._structure import sharing_cautions, structure
-from polytask.report._verdict import SHARING, verdicts
+from polytask.report import _fitting, _hierarchical, _scores, _view_ridge
+from polytask.report._blocks import Block, Notice, Section, render
+from polytask.report._comparing import compare_as_fitted
+from polytask.report._features import features, sharing_cautions
+from polytask.report._structure import structure
+from polytask.report._subject import SHARING_MEANS, Subject
+from polytask.report._verdict import AGILE_OR_VIEW_RIDGE, SHARING, VIEWS, verdicts
 
-_MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}
+_SCORES = "How well does it predict?"
+_UNTUNED = (
+    "The model was scored with its settings as they are, and the baselines were tuned. If those "
+    "settings were chosen on these rows, its scores are too good: report on the search instead."
+)
+_BACKGROUND = {
+    AGILE_OR_VIEW_RIDGE: [
+        "Both are models for several views. ViewRidge uses every feature, while AGILE selects "
+        "some, and tends to win where only a few matter."
+    ]
+}
+_TERMS = (
+    "A task is one of several related things to predict: an outcome at one site, one of several "
+    f"targets, or one class against the rest. {SHARING_MEANS} A baseline is a simple model to "
+    "measure the others by."
+)
 
 
 def fit_report(
@@ -37,32 +55,47 @@ def fit_report(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> str:
-    """An HTML page on a fitted model: whether sharing helped, what it learnt, and how.
+    """An HTML page on a fitted model: whether it beats simpler ones, what it learnt, and how.
+
+    A hierarchical model's page shows effects with intervals, each task against the average, and
+    calibration, for which the model is fitted again up to five times. A ViewRidge model's shows
+    each view's share and the rows' scores by class.
 
     Parameters
     ----------
     model : fitted polytask estimator, or a `MultiTaskSearchCV` or Pipeline around one
+        Pass a search itself, so that the held-out scores include its tuning.
     data : Dataset
         What the model was fitted to.
     comparison : result of `compare` on this data set, or False, optional
         The source of the held-out scores. By default the model, with any search, is fitted again
-        beside the baselines on `n_repeats` splits. False leaves the scores out.
+        beside the baselines on `n_repeats` splits, and a ViewRidge model with several views also
+        beside AGILE. False leaves the scores out.
     name : str, optional
         The model's name in the page, and in a given comparison.
     title : str, optional
+        The page's heading. By default it names the target.
     facts : dict from label to text, optional
-    notices : list of str
-        Both are shown under "What was read".
-    scoring, n_repeats, n_jobs, verbose
-        As for `compare`. The scoring is by default that of the search.
+        Shown under "What was read".
+    notices : list of str, default=()
+        Shown after the facts.
+    scoring : str, optional
+        The metric of the default comparison. By default that of the search, or as in `compare`.
+    n_repeats : int, default=5
+        The number of splits of the default comparison.
+    n_jobs : int, optional
+        Threads for the default comparison.
+    verbose : int, default=0
+        Above 0, the default comparison shows its progress on standard error.
 
     Returns
     -------
     str
         The page. Save it as UTF-8.
     """
-    estimator = layers(model)[-1]
-    if not isinstance(estimator, TaskEstimator):
+    estimator = final_estimator(model)
+    check_is_fitted(estimator)
+    if not is_ours(estimator):
         raise ValueError(f"The report needs a polytask model; got {type(estimator).__name__}.")
     if not isinstance(data, Dataset):
         raise ValueError("data must be the polytask.Dataset(X, y) that the model was fitted to.")
@@ -72,60 +105,54 @@ def fit_report(
         if len(comparison.means) > 1:
             raise ValueError("comparison must hold this data set alone; see comparison_report.")
         name = one_of(name, comparison.means.columns, "model")
-    name = _model_name(estimator) if name is None else name
-    learnt, read = structure(model, data.X), _fitting.data_facts(data, model)
+    elif comparison is not None and comparison is not False:
+        raise ValueError("comparison must be the result of polytask.compare, False or None.")
+    subject = Subject(model, data)
+    name = subject.family if name is None else name
+    learnt, cautions = _learnt(subject), _fitting.cautions(subject)
 
-    opening, method = _fitting.cautions(model), list[Block]()
     if comparison is None:
-        options: dict[str, Any] = {"n_repeats": n_repeats, "n_jobs": n_jobs, "verbose": verbose}
-        names = _metric_names(model, data, scoring)
-        comparison = compare(
-            {name: _as_fitted(model, names[0])}, {"data": data}, scoring=names, **options
-        )
-        if not isinstance(model, MultiTaskSearchCV):
-            opening.append(Notice(_UNTUNED))
-    by_task: list[Block] = []
-    question, others = SHARING, []
+        options = {"n_repeats": n_repeats, "n_jobs": n_jobs, "verbose": verbose}
+        comparison = compare_as_fitted(subject, name, scoring, options)
+        if not isinstance(model, MultiTaskSearchCV) and _fitting.strengths(estimator):
+            cautions.append(Notice(_UNTUNED))
+    by_task, method = list[Block](), list[Block]()
     if comparison is False:
-        opening.append(
-            "No rows were held out, so this page does not say how well the model predicts."
-        )
+        untested = "The model was not scored against simpler ones on held-out rows."
+        first = [Section(_SCORES, [untested])]
     else:
         comparison, dataset = comparison.relevant, comparison.means.index[0]
-        (question, answer), *others = verdicts(comparison, dataset, name).items()
-        opening = [
-            answer,
-            *sharing_cautions(model, data.X),
-            *opening,
-            _scores.overall_table(comparison, dataset),
-        ]
-        by_task, method = _scores.by_task(comparison, dataset, name), _scores.method(comparison)
+        first = _answers(comparison, dataset, name, subject.n_tasks)
+        for section in first:
+            if section.title == SHARING:
+                section.blocks.extend(sharing_cautions(subject))
+        by_task = _scores.by_task(comparison, dataset, name, subject.noun, subject.nouns)
+        method = _scores.method(comparison)
+    first[0].blocks.extend(cautions)
 
+    read = _fitting.data_facts(subject)
     sizes = [
-        counted(len(estimator.tasks_), "task"),
-        counted(len(estimator.feature_names_), "feature"),
+        counted(len(subject.targets.known), "row"),
+        counted(subject.features.n_columns, "feature"),
     ]
-    kind = "Classification" if is_classifier(estimator) else "Regression"
+    sizes += [counted(subject.n_tasks, subject.noun, subject.nouns)] * (subject.n_tasks > 1)
+    what = subject.target or (
+        counted(subject.n_tasks, "target") if subject.schema.coding.wide else ""
+    )
     return render(
-        title or f"Results for {sizes[0]}",
-        f"{kind} by {name}: {read['Rows']} rows, {', '.join(sizes)}",
+        title or (f"Predicting {what}" if what else f"Results of {name}"),
+        f"{'Classification' if subject.classifies else 'Regression'} by {name}: {', '.join(sizes)}",
+        subject.introduction(name, any(section.title == SHARING for section in first)),
         [
-            Section(question, opening),
-            *(Section(question, [answer]) for question, answer in others),
-            Section("Scores by task", by_task),
+            *first,
             *learnt,
-            Section("Tuning", _fitting.tuning(model)),
-            Section("Convergence", _fitting.convergence(model)),
+            Section(f"Results for each {subject.noun}", by_task),
+            Section("Tuning", _fitting.tuning(subject)),
+            Section("Convergence", _fitting.convergence(subject)),
             Section("What was read", _fitting.reading(read, facts, notices)),
             Section("Method", method),
         ],
     )
-
-
-_UNTUNED = (
-    "The model was scored with its strengths as they are, and the baselines were tuned. If those "
-    "strengths were chosen on these rows, its scores are too good: report on the search instead."
-)
 
 
 def comparison_report(
@@ -141,10 +168,15 @@ def comparison_report(
     Parameters
     ----------
     comparison : the result of `compare`
+        The held-out scores.
     datasets : dict from name to `Dataset`, optional
         As given to `compare`, to state their sizes.
-    title, facts, notices
-        As for `fit_report`.
+    title : str, optional
+        The page's heading.
+    facts : dict from label to text, optional
+        Shown under "What was read".
+    notices : list of str, default=()
+        Shown after the facts.
 
     Returns
     -------
@@ -155,25 +187,23 @@ def comparison_report(
         raise ValueError("comparison must be the result of polytask.compare.")
     comparison = comparison.relevant
     means, sections = comparison.means, [_scores.ranking(comparison)]
+    n_tasks = comparison.task_scores.groupby("dataset", sort=False)["task"].nunique()
     for dataset, scores in means.iterrows():
-        rivals = scores.drop(comparison.baselines).dropna()
-        best = (
-            (METRICS[comparison.metric].sign * rivals).idxmax() if len(rivals) else scores.index[0]
-        )
-        found = verdicts(comparison, dataset)
-        opening: list[Block] = [
-            *found.values(),
-            _scores.overall_table(comparison, dataset),
-        ]
-        by_task = _scores.by_task(comparison, dataset, best)
-        if len(means) == 1:
-            sections += [Section(next(iter(found)), opening), Section("Scores by task", by_task)]
-        else:
-            sections.append(Section(str(dataset), [*opening, *by_task]))
+        models = METRICS[comparison.metric].sign * scores.drop(comparison.baselines).dropna()
+        best = models.idxmax() if len(models) else scores.index[0]
+        own = _answers(comparison, dataset, None, n_tasks[dataset])
+        own.append(Section("Results for each task", _scores.by_task(comparison, dataset, best)))
+        if len(means) > 1:
+            own = [Section(str(dataset), [block for section in own for block in section.blocks])]
+        sections += own
     sizes = {str(name): _size(data) for name, data in (datasets or {}).items()}
+    n_baselines = len(comparison.baselines)
+    baselines = f" and {counted(n_baselines, 'baseline')}" * (n_baselines > 0)
     return render(
         title or "Comparison of models",
-        f"{counted(means.shape[1], 'model')} on {counted(len(means), 'data set')}",
+        f"{counted(means.shape[1] - n_baselines, 'model')}{baselines} on "
+        f"{counted(len(means), 'data set')}",
+        [_TERMS] if n_tasks.max() > 1 else [],
         [
             *sections,
             Section("What was read", _fitting.reading(sizes, facts, notices)),
@@ -182,39 +212,33 @@ def comparison_report(
     )
 
 
-def _model_name(estimator: Any) -> str:
-    name = type(estimator).__name__.removesuffix("Classifier").removesuffix("Regressor")
-    if name == "MultiTask":
-        return "L21" if estimator.penalty is None else type(estimator.penalty).__name__
-    return _MODEL_NAMES.get(name, name)
+def _answers(comparison: Comparison, dataset: Any, name: Any, n_tasks: int) -> list[Section]:
+    """A section for each question that applies, and then the scores."""
+    found = verdicts(comparison, dataset, name)
+    if n_tasks == 1:
+        found.pop(SHARING, None)
+    if VIEWS in found and IGNORE_TASK not in comparison.baselines:
+        scores = comparison.means.loc[dataset, comparison.baselines]
+        best = (METRICS[comparison.metric].sign * scores).idxmax()
+        if best == BEST_VIEW and found[VIEWS].tone != "good":  # Both would report the same loss.
+            found.pop(SHARING, None)
+    table: list[Block] = [
+        _scores.overall(comparison, dataset, n_tasks),
+        _scores.meanings(comparison),
+    ]
+    sections = [Section(title, [*_BACKGROUND.get(title, ()), found[title]]) for title in found]
+    return [*sections, Section(_SCORES, table)]
 
 
-def _metric_names(model: Any, data: Dataset, scoring: str | None) -> list[str]:
-    """The metric that decides, then the others that a reader will look for."""
-    searched = getattr(model, "scoring_", None)
-    scoring = scoring or (searched if isinstance(searched, str) else None)
-    others = ["mse", "r2" if data.task_column is None else "r2_pooled"]
-    if is_classifier(model):
-        others = ["auc", "accuracy", "f1_macro"]
-    return list(dict.fromkeys([choose_metric(scoring, is_classifier(model)).name, *others]))
-
-
-def _as_fitted(model: Any, scoring: str) -> Any:
-    """An unfitted copy that `compare` will tune only as far as the user did."""
-    if isinstance(model, MultiTaskSearchCV):
-        # Splits given by row number are those of all rows, and mean nothing on a part of them.
-        folds = model.cv if isinstance(model.cv, int) or hasattr(model.cv, "split") else 5
-        return clone(model).set_params(cv=folds)
-    if not isinstance(last_step(model), TaskEstimator):
-        raise ValueError(
-            "Held-out scores need a polytask estimator, a Pipeline that ends in one, or a "
-            "MultiTaskSearchCV around either. For another search, pass comparison."
-        )
-    return MultiTaskSearchCV(clone(model), {}, scoring=scoring, tune_thresholds=False)
+def _learnt(subject: Subject) -> list[Section]:
+    if subject.is_hierarchical:
+        return _hierarchical.sections(subject)
+    own = _view_ridge.sections(subject) if hasattr(subject.estimator, "view_importance_") else []
+    return [*own, Section("Features", features(subject)), *structure(subject)]
 
 
 def _size(data: Dataset) -> str:
     known = read_targets(data.y).known
-    features = np.shape(data.X)[1] - (data.task_column is not None)
+    n_features = np.shape(data.X)[1] - (data.task_column is not None)
     unknown = "" if known.all() else f", {counted((~known).sum(), 'unknown label')}"
-    return f"{counted(len(known), 'row')}, {counted(features, 'feature')}{unknown}"
+    return f"{counted(len(known), 'row')}, {counted(n_features, 'feature')}{unknown}"

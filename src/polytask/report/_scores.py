@@ -6,11 +6,18 @@ import numpy as np
 import pandas as pd
 
 from polytask import plot
+from polytask._parameters import counted
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
-from polytask.model_selection._comparison import INDEPENDENT, POOLED
-from polytask.plot._comparison import task_means
-from polytask.plot._style import metric_label, plain
+from polytask.model_selection._comparison import (
+    BEST_VIEW,
+    CONSTANT,
+    IGNORE_TASK,
+    INDEPENDENT,
+    POOLED,
+)
+from polytask.plot._comparison import draw_gains, task_means
+from polytask.plot._style import metric_label, plain, task_metric_label
 from polytask.report._blocks import (
     MOST_ROWS,
     Block,
@@ -18,114 +25,145 @@ from polytask.report._blocks import (
     Section,
     Table,
     column_format,
-    counted,
     number,
     picture,
     some_of,
 )
+from polytask.report._verdict import BASELINE_WORDS
 
+# By the start of a metric's name.
 _MEANINGS = {
-    "auc": (
-        "AUC is the chance that a positive row outscores a negative one: 0.5 is guessing, 1 "
-        "is perfect."
-    ),
-    "average_precision": (
-        "Average precision is 1 when all positive rows come first, and the share of "
-        "positives when guessing."
-    ),
+    "auc": "AUC is the chance that a row of a class outscores a row that is not of it: 0.5 is "
+    "guessing, and 1 is perfect.",
+    "accuracy": "Accuracy is the share of right answers.",
+    "average_precision": "Average precision is 1 when all positive rows come first, and the "
+    "share of positives when guessing.",
+    "brier": "The Brier score is the mean squared error of the probabilities: lower is better.",
     "f1": "F1 balances missed positives against false alarms: 1 is perfect.",
+    "log_loss": "Log loss judges the probabilities, and punishes confident mistakes most: lower "
+    "is better.",
+    "mse": "The mean squared error is in the target's units, squared: lower is better.",
     "nmse": "A normalised squared error of 1 is no better than a task's mean.",
-    "r2": (
-        "R² is the share of the variation that is predicted: 0 is no better than the mean, 1 "
-        "is perfect."
-    ),
+    "r2": "R² is the share of the variation that is predicted: 0 is no better than the mean, and "
+    "1 is perfect.",
 }
-_BASELINES = (
-    "The independent baseline fits each task alone, with a ridge penalty. The pooled baseline "
-    "gives all tasks the same coefficients and their own intercepts; it suits one outcome "
-    "measured at several sites, and must fail where tasks are opposites, such as the classes of "
-    "one target. A model's lead can also come from its other traits, such as selecting features."
+_BASELINES = {
+    INDEPENDENT: "each task fitted alone",
+    POOLED: "the same effects for all tasks, each at its own level",
+    IGNORE_TASK: "one model that ignores the task",
+    BEST_VIEW: "the best single view",
+    CONSTANT: "the same prediction for every row",
+}
+_RIDGE = (
+    "The baselines, apart from the constant one, are ridge models: plain linear models whose "
+    "effects are drawn towards zero, by an amount that is tuned. A model's lead over them can also "
+    "come from its other traits, such as selecting features."
 )
 _INTERVALS = (
-    "Intervals are Nadeau and Bengio's corrected t intervals, which allow for splits that share "
-    "rows, and are widened when the best of several models is judged. They are approximate. They "
-    "speak of new rows like these, from the same tasks. Related rows, such as one patient's "
-    "visits, make all scores too good unless they were named as groups."
+    "The intervals for gains are Nadeau and Bengio's corrected t intervals, which allow for splits "
+    "that share rows, and are widened when the best of several models is judged. They are "
+    "approximate, and speak of new {} like these. Related rows, such as one patient's visits, make "
+    "all scores too good unless they were named as groups."
 )
 
 
-def overall_table(comparison: Comparison, dataset: Any) -> Table:
-    summary = comparison.summary[comparison.summary["dataset"] == dataset]
-    columns, header = [[Cell(str(name)) for name in summary["model"].unique()]], ["Model"]
-    for name, part in summary.groupby("metric", sort=False):
-        show = column_format(part["mean"])
-        cells = _marked(part["mean"].to_numpy(), METRICS[name].sign, show)
-        spreads = ["" if np.isnan(std) else f" ± {show(std)}" for std in part["std"]]
-        columns.append([Cell(c.text + s, c.best) for c, s in zip(cells, spreads, strict=True)])
-        label = metric_label(name)
-        header.append(label[0].upper() + label[1:])
-    caption = "Held-out scores: mean ± standard deviation over the splits. The best is in bold."
+def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> Table:
+    """Best model first."""
+    summary = comparison.summary.loc[lambda table: table["dataset"] == dataset]
+    means, spreads = (
+        summary.pivot(index="model", columns="metric", values=v) for v in ("mean", "std")
+    )
+    order = (METRICS[comparison.metric].sign * means[comparison.metric])[summary["model"].unique()]
+    models, metrics = (
+        order.sort_values(ascending=False, kind="stable").index,
+        summary["metric"].unique(),
+    )
+    words = {name: _BASELINES[name] for name in comparison.baselines}
+    if n_tasks == 1 and INDEPENDENT in words:
+        words[INDEPENDENT] = "a plain linear model of all features"
+    columns = [[Cell(f"{name}: {words[name]}" if name in words else str(name)) for name in models]]
+    for name in metrics:
+        show = column_format(means[name])
+        cells = _marked(means.loc[models, name].to_numpy(), METRICS[name].sign, show)
+        after = ["" if np.isnan(std) else f" ± {show(std)}" for std in spreads.loc[models, name]]
+        columns.append([Cell(c.text + s, c.best) for c, s in zip(cells, after, strict=True)])
+    header = ["Model", *(label[0].upper() + label[1:] for label in map(metric_label, metrics))]
+    caption = (
+        f"Scores on {comparison.holdout} that were kept out of training, with the best in bold. "
+        "Each is the mean ± the standard deviation over several random splits."
+    )
     return Table(caption, header, list(zip(*columns, strict=True)), open_rows=MOST_ROWS)
 
 
-def by_task(comparison: Comparison, dataset: Any, model: Any) -> list[Block]:
+def meanings(comparison: Comparison) -> str:
+    names = comparison.scores["metric"].unique()
+    starts = (start for name in names for start in _MEANINGS if name.startswith(start))
+    return " ".join(_MEANINGS[start] for start in dict.fromkeys(starts))
+
+
+def by_task(
+    comparison: Comparison, dataset: Any, model: Any, noun: str = "task", nouns: str = "tasks"
+) -> list[Block]:
     means, sign = task_means(comparison, dataset), METRICS[comparison.metric].sign
-    if len(means) < 2:
+    if len(means) < 2 or not means.count().any():
         return []
-    header, show = ["Task", *map(str, means.columns)], column_format(means.to_numpy().ravel())
+    # As in the verdict, the rival is the best baseline, and not the one that is easiest to beat.
+    baselines = [name for name in comparison.baselines if name in means and name != model]
+    rivals = (sign * comparison.means.loc[dataset, baselines]).dropna()
+    rival = rivals.idxmax() if len(rivals) else None
+    means = means.drop(columns=[name for name in baselines if name != rival])
+    header = [noun.capitalize(), *map(str, means.columns)]
+    show = column_format(means.head(MOST_ROWS).to_numpy().ravel())
     # In the tasks' own order: sorted by gain, the rows in sight would be only the winners.
     rows = [
-        [plain(task), *_marked(scores.to_numpy(), sign, show)]
-        for task, scores in means.head(MOST_ROWS).iterrows()
+        [plain(task), *_marked(scores, sign, show)]
+        for task, scores in zip(means.index[:MOST_ROWS], means.to_numpy(), strict=False)
     ]
     blocks: list[Block] = []
-    if INDEPENDENT in means and model != INDEPENDENT:
-        gains = sign * (means[model] - means[INDEPENDENT])
+    if rival is not None:
+        gains = sign * (means[model] - means[rival])
         gains = gains.mask(
             gains.abs() <= 1e-12 * means[model].abs(), 0.0
         )  # Ties, but for rounding.
         header.append("Gain")
         rows = [[*row, show(gain)] for row, gain in zip(rows, gains, strict=False)]
-        blocks.append(_tally(gains, model))
-        if gains.count():
-            caption = f"The gain of {model} over the independent baseline, for each task."
-            blocks.append(
-                picture(caption, (8.5, 3.0), plot.task_gains, comparison, model, dataset=dataset)
-            )
-    name = comparison.metric.removesuffix("_pooled")
-    caption = f"Held-out {'F1' if name.startswith('f1') else metric_label(name)} of each task."
-    return [*blocks, Table(caption, header, rows, total=len(means))]
+        blocks.append(_tally(gains, model, rival, noun, nouns))
+        if gains.count() > 3 and gains.any():
+            caption = f"The gain of {model} over {BASELINE_WORDS[rival]}, for each {noun}."
+            arguments = means, model, rival, comparison.metric
+            blocks.append(picture(caption, (8.5, 2.8), draw_gains, *arguments))
+    caption = f"The {task_metric_label(comparison.metric)} of each {noun}, on held-out rows."
+    return [*blocks, Table(caption, header, rows, open_rows=6, total=len(means))]
 
 
-def _tally(gains: pd.Series, model: Any) -> str:
+def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> str:
     losses = gains[gains < 0].sort_values().index.tolist()
     text = (
-        f"Against fitting each task alone, {model} scored better on {(gains > 0).sum():,} of "
-        f"{counted(gains.count(), 'task')}"
+        f"Against the best simpler approach, {BASELINE_WORDS[rival]} (“{rival}”), {model} scored "
     )
-    text += f" and worse on {len(losses):,} (most on {some_of(losses, 5)})." if losses else "."
+    if not gains.any():
+        return f"{text}the same on every {noun} that has a score."
+    text += f"better on {(gains > 0).sum():,} of {counted(gains.count(), noun, nouns)}"
+    most = "most on " * (len(losses) > 3)
+    text += f" and worse on {len(losses):,} ({most}{some_of(losses[:3])})." if losses else "."
     if gains.isna().any():
-        undefined = counted(gains.isna().sum(), "task")
-        text += f" The score is undefined for {undefined}, for want of varied held-out rows."
-    return f"{text} Trust the pattern more than any one task's score, which rests on fewer rows."
+        undefined = counted(gains.isna().sum(), noun, nouns)
+        text += (
+            f" The score is undefined for {undefined}, whose held-out rows are too few or alike."
+        )
+    return f"{text} Trust the pattern more than any one {noun}'s score, which rests on fewer rows."
 
 
 def method(comparison: Comparison) -> list[Block]:
-    fits = comparison.fits
+    fits, held_out = comparison.fits, comparison.holdout
     splits = counted(fits["repeat"].nunique(), "random split")
-    blocks: list[Block] = [
-        f"Every model was fitted anew, with any tuning, on {splits} of the rows, the same for all "
-        "models, and scored on rows that it had not seen: about "
-        f"{100 * (fits['n_test'] / fits['n_train']).mean():.0f} for every 100 labelled rows that "
-        "it learnt from."
-    ]
-    if {INDEPENDENT, POOLED} <= set(fits["model"]):
-        blocks += [_BASELINES, _INTERVALS]
-    names = comparison.scores["metric"].unique()
-    meanings = [
-        text for start, text in _MEANINGS.items() if any(n.startswith(start) for n in names)
-    ]
-    return [*blocks, " ".join(meanings)] if meanings else blocks
+    text = (
+        f"Every model was fitted anew, with any tuning, on {splits} of the {held_out}, the same "
+        f"for all models, and scored on {held_out} that it had not seen: about "
+        f"{100 * (fits['n_test'] / fits['n_train']).mean():.0f} rows for every 100 labelled rows "
+        "that it learnt from."
+    )
+    return [text, _RIDGE, _INTERVALS.format(held_out)] if comparison.baselines else [text]
 
 
 def ranking(comparison: Comparison) -> Section:
@@ -166,5 +204,5 @@ def ranking(comparison: Comparison) -> Section:
 
 def _marked(scores: Any, sign: int, show: Any) -> list[Cell]:
     """Scores as cells, with those marked that read the same as the best."""
-    best = show(sign * pd.Series(sign * scores).max())
+    best = show(sign * np.fmax.reduce(sign * scores))
     return [Cell(show(score), show(score) == best and not np.isnan(score)) for score in scores]

@@ -1,240 +1,128 @@
-"""The sections about what a fitted model learnt."""
-
-from typing import Any
+"""The sections on how a linear model's tasks differ from each other."""
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from polytask import plot
-from polytask._typing import Array
+from polytask._parameters import counted, plural
 from polytask.plot._style import plain, view_name
-from polytask.plot._weights import block_norms, feature_scale, layers, similarities
-from polytask.report._blocks import (
-    MOST_ROWS,
-    Block,
-    Cell,
-    Notice,
-    Section,
-    Table,
-    counted,
-    number,
-    picture,
-)
+from polytask.plot._weights import block_norms, similarities, solver_coef
+from polytask.report._blocks import Block, Cell, Section, Table, number, picture
+from polytask.report._subject import Subject
 
-_MOST_FEATURES, _MOST_DRAWN_FEATURES, _MOST_PAIRS = 100, 40, 8
-_LITTLE_SHARED = 0.1
+_MOST_LISTED, _MOST_PAIRS = 100, 8
 
 
-def structure(model: Any, X: Any) -> list[Section]:
-    estimator = layers(model)[-1]
-    if not hasattr(estimator, "coef_"):
-        reason = "This model is not linear in the features, so it has no coefficients to show."
-        return [Section("Features", [reason])]
-    if not estimator.coef_.any():
-        reason = "The model uses no feature: it predicts one value for each task."
-        return [Section("Features", [reason])]
-    scale = feature_scale(model, X)
-    return [
-        Section("Features", _features(model, X, scale)),
-        Section("Outlying tasks and views", _outliers(model, X, scale)),
-        Section("Task similarity", _similarity(model, X, scale)),
-    ]
-
-
-def sharing_cautions(model: Any, X: Any) -> list[Block]:
-    """A two-part model can beat the baselines while it shares next to nothing."""
-    estimator = layers(model)[-1]
-    share = _shared_share(estimator, feature_scale(model, X))
-    if share is None or share >= _LITTLE_SHARED or len(estimator.tasks_) < 2:
+def structure(subject: Subject) -> list[Section]:
+    estimator = subject.estimator
+    if subject.n_tasks == 1 or not hasattr(estimator, "coef_") or not estimator.coef_.any():
         return []
+    outliers = _outliers if hasattr(estimator, "outlier_coef_") else _outside_subspace
     return [
-        Notice(
-            f"This fit shares little: its shared part makes up {share:.0%} of the effects. Any "
-            "gain probably comes from how it fits each task's own part, not from sharing."
-        )
+        Section(f"{subject.nouns.capitalize()} that stand apart", outliers(subject)),
+        Section(f"Similar {subject.nouns}", _similarity(subject)),
     ]
 
 
-def _shared_share(estimator: Any, scale: Array) -> float | None:
-    """Of the sizes of both parts' effects; None unless the model has two parts and uses one."""
-    if not hasattr(estimator, "shared_coef_") or not estimator.coef_.any():
-        return None
-    shared, own = (
-        np.abs(part * scale).sum() for part in (estimator.shared_coef_, estimator.outlier_coef_)
-    )
-    return float(shared / (shared + own))
-
-
-def _features(model: Any, X: Any, scale: Array) -> list[Block]:
-    estimator = layers(model)[-1]
-    effects, names = estimator.coef_ * scale, estimator.feature_names_
-    used = (
-        f"The model uses {estimator.selected_features_.sum():,} of "
-        f"{counted(len(names), 'feature')}."
-    )
-    ranked, part, which = effects, "total", "features"
-    share = _shared_share(estimator, scale)
-    if share == 0:
-        used += " Its shared part is empty: every coefficient is a task's own."
-    elif share == 1:
-        used += " All belong to its shared part."
-    elif share is not None:
-        used += (
-            f" Its shared part uses {estimator.shared_coef_.any(axis=0).sum():,}, and makes up "
-            f"{share:.0%} of the effects; the rest are the tasks' own."
-        )
-        if share >= _LITTLE_SHARED:
-            ranked, part, which = estimator.shared_coef_ * scale, "shared", "shared features"
-    outcome = "score for its positive class" if is_classifier(estimator) else "prediction"
-    shown = min(_MOST_DRAWN_FEATURES, int(ranked.any(axis=0).sum()))
-    blocks: list[Block] = [
-        used,
-        f"A feature's effect is how far a task's {outcome} moves when the feature rises by one "
-        "standard deviation and the others stay. Effects are not causes and carry no test of "
-        "significance, and correlated features can stand in for each other.",
-        _feature_table(estimator, ranked, which),
-        picture(
-            f"Effects of the strongest {which} in each task: red raises, blue lowers, "
-            "white is none.",
-            (8.5, 3.6 + 0.11 * min(len(effects), 30)),
-            plot.coefficients,
-            model,
-            X,
-            part=part,
-            max_features=shown,
-        ),
-    ]
-    if len(effects) > 1:
-        rows = [
-            [plain(task), _strongest(names, own), _strongest(names, -own)]
-            for task, own in zip(estimator.tasks_[:MOST_ROWS], effects, strict=False)
-        ]
-        header = ["Task", "Raise it most", "Lower it most"]
-        blocks.append(
-            Table("The strongest features of each task.", header, rows, 3, 0, len(effects))
-        )
-    return blocks
-
-
-def _feature_table(estimator: Any, effects: Array, which: str) -> Table:
-    sizes = np.sqrt((effects**2).mean(axis=0))
-    view_of = np.empty(len(sizes), dtype=object)
-    for view, positions in estimator.views_.items():
-        view_of[positions] = view_name(view)
-    has_views, count = len(estimator.views_) > 1, np.count_nonzero(sizes)
-    rows = [
-        [
-            str(estimator.feature_names_[j]),
-            *([view_of[j]] if has_views else []),
-            Cell(number(sizes[j]), bar=sizes[j] / sizes.max()),
-            f"{(effects[:, j] > 0).sum():,}",
-            f"{(effects[:, j] < 0).sum():,}",
-        ]
-        for j in np.argsort(-sizes, kind="stable")[: min(count, _MOST_FEATURES)]
-    ]
-    names = ["Feature", "View"] if has_views else ["Feature"]
-    return Table(
-        f"The strongest {which}, by the root mean square of their effects over the tasks.",
-        [*names, "Typical effect", "Tasks it raises", "Tasks it lowers"],
-        rows,
-        len(names),
-        total=int(count),
-    )
-
-
-def _strongest(names: Array, effects: Array) -> str:
-    order = np.argsort(-effects, kind="stable")[:5]
-    return ", ".join(str(names[j]) for j in order if effects[j] > 0) or "–"
-
-
-def _outliers(model: Any, X: Any, scale: Array) -> list[Block]:
-    estimator = layers(model)[-1]
-    if not hasattr(estimator, "outlier_coef_"):
-        return _outside_subspace(estimator)
-    norms = block_norms(estimator.outlier_coef_ * scale, estimator.views_)
-    views, count = [view_name(view) for view in estimator.views_], np.count_nonzero(norms)
+def _outliers(subject: Subject) -> list[Block]:
+    schema, noun = subject.schema, subject.noun
+    norms = block_norms(subject.features.effects(subject.estimator.outlier_coef_), schema.views)
+    views, count = [view_name(view) for view in schema.views], int(np.count_nonzero(norms))
     if count == 0:
-        return ["No task needed coefficients of its own beside the shared part."]
-    what = "task" if len(views) == 1 else "task-view pair"
+        return [f"No {noun} needed effects of its own beside the shared part."]
+    what = f"pairs of a {noun} and a view" if subject.has_views else subject.nouns
     text = (
-        f"{count:,} of {counted(norms.size, what)} got coefficients of their own beside the "
-        "shared part."
+        f"Of {norms.size:,} {what}, {count:,} got effects of {plural(count, 'its', 'their')} own "
+        "beside the shared part."
     )
     if 2 * count > norms.size:
         text += (
             " That is most of them, so they are not exceptions: only the largest deserve a look."
         )
     else:
-        text += (
-            " These depart from the common pattern, through a real difference or a fault in "
-            "the data."
-        )
-    largest = np.argsort(-norms, axis=None, kind="stable")[: min(count, _MOST_FEATURES)]
+        text += " That can come from a real difference, or from a fault in the data."
+    largest = np.argsort(-norms, axis=None, kind="stable")[: min(count, _MOST_LISTED)]
     rows = [
         [
-            plain(estimator.tasks_[t]),
-            *([views[v]] if len(views) > 1 else []),
+            plain(schema.tasks[t]),
+            *[views[v]] * subject.has_views,
             Cell(number(norms[t, v]), bar=norms[t, v] / norms.max()),
         ]
         for t, v in zip(*np.unravel_index(largest, norms.shape), strict=True)
     ]
-    names = ["Task", "View"] if len(views) > 1 else ["Task"]
+    names = [noun.capitalize(), *["View"] * subject.has_views]
     caption = "The largest own parts, by the root sum of squares of their effects."
-    table = Table(caption, [*names, "Size of own part"], rows, len(names), 6, int(count))
-    if len(views) == 1:
+    table = Table(caption, [*names, "Size of own part"], rows, len(names), 6, count)
+    if not subject.has_views:
         return [text, table]
     size = 8.5, 2.0 + 0.22 * min(len(views), 30)
-    caption = "Each task's own part in each view. White means none."
-    return [text, picture(caption, size, plot.outliers, model, X), table]
+    caption = f"Each {noun}'s own part in each view. White means none."
+    return [text, picture(caption, size, plot.outliers, subject.model, subject.data.X), table]
 
 
-def _outside_subspace(estimator: Any) -> list[Block]:
-    if not hasattr(estimator, "_scale") or len(estimator.components_) >= min(estimator.coef_.shape):
+def _outside_subspace(subject: Subject) -> list[Block]:
+    estimator = subject.estimator
+    directions = getattr(estimator, "components_", None)
+    if directions is None or len(directions) >= min(estimator.coef_.shape):
         return []
-    coef, directions = estimator.coef_ * estimator._scale, estimator.components_
+    coef, what = solver_coef(estimator), "effects"
+    if getattr(estimator, "shared_mean", False):
+        coef, what = coef - coef.mean(axis=0), "departures from the mean effects"
     total, inside = (coef**2).sum(axis=1), ((coef @ directions.T) ** 2).sum(axis=1)
+    if not total.any():
+        return []
     outside = np.divide(total - inside, total, out=np.zeros_like(total), where=total > 0).clip(0)
     rows = [
         [plain(estimator.tasks_[t]), Cell(f"{outside[t]:.1%}", bar=outside[t])]
-        for t in np.argsort(-outside, kind="stable")[:_MOST_FEATURES]
+        for t in np.argsort(-outside, kind="stable")[:_MOST_LISTED]
     ]
-    return [
-        f"The tasks share a subspace of {counted(len(directions), 'direction')}, each a weighted "
-        f"mix of the features. It holds {inside.sum() / total.sum():.1%} of the squared "
-        "coefficients. A task that lies mostly outside it departs from the main pattern.",
-        picture(
-            "The weight of each direction in the coefficients.",
-            (8.5, 2.6),
-            plot.spectrum,
-            estimator,
-        ),
-        Table(
-            "The tasks that lie furthest outside.",
-            ["Task", "Share outside"],
-            rows,
-            1,
-            6,
-            len(total),
-        ),
+    mixes = counted(len(directions), "weighted mix", "weighted mixes")
+    blocks: list[Block] = [
+        f"The {subject.nouns} share {mixes} of the features, which "
+        f"{plural(len(directions), 'accounts', 'account')} for {inside.sum() / total.sum():.1%} of "
+        f"their squared {what}. A {subject.noun} with much left over departs from the main pattern."
     ]
+    if not getattr(estimator, "shared_mean", False):
+        caption = "The weight of each mix (direction) in the effects."
+        blocks.append(picture(caption, (8.5, 2.6), plot.spectrum, estimator))
+    caption, header = f"The {subject.nouns} with most left over.", subject.noun.capitalize()
+    return [*blocks, Table(caption, [header, "Share left over"], rows, 1, 6, len(total))]
 
 
-def _similarity(model: Any, X: Any, scale: Array) -> list[Block]:
-    estimator = layers(model)[-1]
-    order, cosines = similarities(estimator.coef_ * scale)
-    first, second = np.nonzero(np.triu(~np.isnan(cosines), 1))
-    if not len(first):
+def _similarity(subject: Subject) -> list[Block]:
+    effects, nouns = subject.features.effects(subject.estimator.coef_), subject.nouns
+    # A few classes are opposites whatever the data, and one feature gives only 1 or −1.
+    if (subject.has_classes and subject.n_tasks < 4) or effects.any(axis=0).sum() < 2:
         return []
-    names, values = estimator.tasks_[order], cosines[first, second]
+    found = similarities(effects)
+    first, second = np.nonzero(np.triu(~np.isnan(found.cosines), 1))
+    if not len(first):
+        return [f"All {nouns} have the same effects."] if found.of_departures else []
+    names, values = subject.schema.tasks[found.tasks], found.cosines[first, second]
+    text = (
+        f"Two {nouns} have a similarity of 1 when the features act on them in the same "
+        "proportions, 0 when the effects are unrelated, and −1 when they are opposite."
+    )
+    if found.of_departures:
+        text = (
+            f"The {nouns} have much the same effects, so this compares how each departs from their "
+            f"mean. Two {nouns} have a similarity of 1 when they depart in the same way, 0 when in "
+            "unrelated ways, and −1 when in opposite ways."
+        )
+    text += " Another model of the same data may find other similarities."
     rows = [
         [plain(names[first[k]]), plain(names[second[k]]), f"{values[k]:z.2f}".replace("-", "−")]
-        for k in np.argsort(-values, kind="stable")[:_MOST_PAIRS]
+        for k in np.argsort(-values, kind="stable")[: min(len(names) // 2, _MOST_PAIRS)]
     ]
-    drawn = "" if len(order) == len(estimator.tasks_) else f" among the {len(order)} tasks drawn"
-    return [
-        "Two tasks have a similarity of 1 when the features act on them in the same proportions, 0 "
-        "when the effects are unrelated, and −1 when they are opposite. Sharing pulls tasks "
-        "together, so this describes the model as well as the data.",
-        picture("Like tasks are side by side.", (6.6, 5.4), plot.task_similarity, model, X),
-        Table(f"The most similar pairs{drawn}.", ["Task", "Task", "Similarity"], rows, 2),
-    ]
+    drawn = "" if len(names) == subject.n_tasks else f" among the {len(names)} {nouns} drawn"
+    noun = subject.noun.capitalize()
+    pairs: Block = Table(f"The most similar pairs{drawn}.", [noun, noun, "Similarity"], rows, 2)
+    if len(rows) > 1 and rows[-1][2] == "1.00":
+        count = int((values >= 0.995).sum())
+        pairs = f"Of {len(values):,} pairs{drawn}, {count:,} are too alike to be ranked."
+    if len(names) == 2:
+        return [text, pairs]
+    caption, side = f"Like {nouns} are side by side.", 4.0 if len(names) < 10 else 5.4
+    drawing = picture(
+        caption, (side + 1.2, side), plot.task_similarity, subject.model, subject.data.X
+    )
+    return [text, drawing, pairs]

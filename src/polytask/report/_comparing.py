@@ -1,0 +1,60 @@
+"""The comparison that a fit's page makes when it is given none."""
+
+from typing import Any
+
+from sklearn.base import clone
+
+from polytask._estimators.agile import AGILEClassifier, AGILERegressor
+from polytask._estimators.protocol import is_ours
+from polytask.metrics._formulas import choose_metric
+from polytask.model_selection import Comparison, MultiTaskSearchCV, compare
+from polytask.model_selection._steps import last_step, with_last_step
+from polytask.report._subject import Subject
+
+# They mean something else there.
+_NOT_FOR_AGILE = {"tol", "max_iter", "threshold"}
+
+
+def compare_as_fitted(
+    subject: Subject, name: str, scoring: str | None, options: dict[str, Any]
+) -> Comparison:
+    metrics = _metric_names(subject, scoring)
+    models = {name: _as_fitted(subject.model, metrics[0])}
+    if hasattr(subject.estimator, "view_importance_") and subject.has_views:
+        models.setdefault("AGILE", _with_agile(models[name], subject))
+    return compare(models, {"data": subject.data}, scoring=metrics, **options)
+
+
+def _metric_names(subject: Subject, scoring: str | None) -> list[str]:
+    """The metric that decides, then the others that a reader will look for."""
+    searched = getattr(subject.model, "scoring_", None)
+    scoring = scoring or (searched if isinstance(searched, str) else None)
+    others = ["mse", "r2_pooled" if subject.schema.is_long else "r2"]
+    if subject.classifies:
+        others = ["auc", "accuracy", "f1_macro"]
+    return list(dict.fromkeys([choose_metric(scoring, subject.classifies).name, *others]))
+
+
+def _as_fitted(model: Any, scoring: str) -> MultiTaskSearchCV:
+    """An unfitted copy that `compare` will tune only as far as the user did."""
+    if isinstance(model, MultiTaskSearchCV):
+        # Splits given by row number are those of all rows, and mean nothing on a part of them.
+        folds = model.cv if isinstance(model.cv, int) or hasattr(model.cv, "split") else 5
+        return clone(model).set_params(cv=folds)
+    if not is_ours(last_step(model)):
+        raise ValueError(
+            "Held-out scores need a polytask estimator, a Pipeline that ends in one, or a "
+            "MultiTaskSearchCV around either. For another search, pass comparison."
+        )
+    return MultiTaskSearchCV(clone(model), {}, scoring=scoring, tune_thresholds=False)
+
+
+def _with_agile(search: MultiTaskSearchCV, subject: Subject) -> MultiTaskSearchCV:
+    """A default search over AGILE, with the same earlier steps and the same view of the data."""
+    own = subject.estimator.get_params()
+    agile = AGILEClassifier() if subject.classifies else AGILERegressor()
+    shared = (own.keys() & agile.get_params().keys()) - _NOT_FOR_AGILE
+    agile.set_params(**{name: own[name] for name in shared})
+    return clone(search).set_params(
+        estimator=with_last_step(search.estimator, agile), param_grid=None
+    )

@@ -1,0 +1,180 @@
+"""The section on which features a linear model uses, and how strongly."""
+
+import numpy as np
+
+from polytask import plot
+from polytask._parameters import counted, plural
+from polytask._typing import Array
+from polytask.plot._features import Features, TextColumn
+from polytask.plot._style import plain, shortened, view_name
+from polytask.report._blocks import MOST_ROWS, Block, Cell, Notice, Table, number, picture, some_of
+from polytask.report._subject import Subject
+
+MOST_FEATURES, _MOST_DRAWN_FEATURES = 100, 40
+_LITTLE_SHARED = 0.1
+
+
+def features(subject: Subject) -> list[Block]:
+    estimator, is_alone = subject.estimator, subject.n_tasks == 1
+    if not hasattr(estimator, "coef_"):
+        return ["This model is not linear in the features, so it has no coefficients to show."]
+    effects = subject.features.effects(estimator.coef_)
+    if not effects.any():
+        each = "every row" if is_alone or subject.has_classes else "all rows of a task"
+        return [
+            f"The model uses no feature: it predicts the same for {each}.",
+            *_confounded(subject),
+        ]
+    used, ranked, part, which = _used(subject, estimator.coef_), effects, "total", "features"
+    share = _shared_share(subject)
+    if share == 0:
+        used += " Its shared part is empty: every effect is a task's own."
+    elif share == 1:
+        used += " All belong to its shared part, which serves every task."
+    elif share is not None:
+        shared = subject.features.effects(estimator.shared_coef_)
+        used += (
+            " Its shared part, which serves every task, uses "
+            f"{np.count_nonzero(subject.features.sizes(shared)):,} and makes up {share:.0%} of the "
+            "effects; the rest are the tasks' own."
+        )
+        if share >= _LITTLE_SHARED and subject.schema.is_long:
+            ranked, part, which = shared, "shared", "shared features"
+    text = " A text column counts as one feature." * bool(subject.features.text_columns)
+    blocks: list[Block] = [
+        f"{used} A feature's effect is how far the {subject.outcome} moves when the feature rises "
+        f"by one standard deviation and the others stay.{text} Effects are not causes and carry no "
+        "test of significance, and correlated features can stand in for each other.",
+        *_confounded(subject),
+        _table(subject, ranked, which),
+    ]
+    if is_alone:
+        return blocks
+    rows = [
+        [plain(task), *(_strongest(subject.features.names, side * own) for side in (1, -1))]
+        for task, own in zip(subject.schema.tasks[:MOST_ROWS], effects, strict=False)
+    ]
+    header = [subject.noun.capitalize(), "Raise it most", "Lower it most"]
+    caption = f"The strongest features of each {subject.noun}."
+    return [
+        *blocks,
+        picture(
+            f"Effects of the strongest {which} in each {subject.noun}: red raises, blue lowers, "
+            "white is none.",
+            (8.5, 2.6 + 0.1 * min(len(effects), 30)),
+            plot.coefficients,
+            subject.model,
+            subject.data.X,
+            part=part,
+            max_features=_MOST_DRAWN_FEATURES,
+        ),
+        Table(caption, header, rows, 3, 0 if subject.schema.is_long else 6, len(effects)),
+    ]
+
+
+def sharing_cautions(subject: Subject) -> list[Block]:
+    """A two-part model can beat the baselines while it shares next to nothing."""
+    share = _shared_share(subject)
+    if share is None or share >= _LITTLE_SHARED:
+        return []
+    return [
+        Notice(
+            f"This fit shares little: its shared part makes up {share:.0%} of the effects. Any "
+            "gain probably comes from how it fits each task's own part, not from sharing."
+        )
+    ]
+
+
+def _shared_share(subject: Subject) -> float | None:
+    """Of the sizes of both parts' effects; None unless several tasks use a model of two parts."""
+    estimator = subject.estimator
+    if not hasattr(estimator, "shared_coef_") or subject.n_tasks == 1:
+        return None
+    parts = estimator.shared_coef_, estimator.outlier_coef_
+    shared, own = (np.abs(subject.features.effects(part)).sum() for part in parts)
+    return float(shared / (shared + own)) if shared + own else None
+
+
+def _used(subject: Subject, coef: Array) -> str:
+    count = np.count_nonzero(subject.features.sizes(subject.features.effects(coef)))
+    total = subject.features.n_columns
+    if count < total:
+        return f"The model uses {count:,} of {counted(total, 'feature')}."
+    return f"The model uses {f'all {total:,} features' if total > 1 else 'its one feature'}."
+
+
+def _confounded(subject: Subject) -> list[Block]:
+    """Their coefficient of 0 would read as "no effect"."""
+    features, unused = subject.features, np.flatnonzero(~subject.estimator.coef_.any(axis=0))
+    if not subject.schema.is_long or subject.n_tasks == 1 or not len(unused):
+        return []
+    order = np.argsort(subject.row_tasks, kind="stable")
+    rows = features.table.features[order][:, unused]
+    changes, is_within = abs(rows[1:] - rows[:-1]), np.diff(subject.row_tasks[order]) == 0
+    hidden = unused[(is_within @ changes == 0) & (~is_within @ changes > 0)]
+    names = features.names.copy()
+    for column in features.text_columns:
+        names[column.positions] = column.name if np.isin(column.positions, hidden).all() else None
+    found = [name for name in dict.fromkeys(names[hidden]) if name is not None]
+    if not found:
+        return []
+    return [
+        Notice(
+            f"{some_of(found)} never {plural(len(found), 'changes', 'change')} within a task, so "
+            f"this model cannot tell {plural(len(found), 'its effect', 'their effects')} from the "
+            "tasks' own levels. That does not mean that there is none. The hierarchical model can "
+            "estimate it."
+        )
+    ]
+
+
+def _table(subject: Subject, effects: Array, which: str) -> Table:
+    features, views = subject.features, subject.schema.views
+    sizes, texts = features.sizes(effects), features.text_column_at
+    view_of, count = np.empty(len(sizes), dtype=object), np.count_nonzero(sizes)
+    for view, positions in views.items():
+        view_of[positions] = view_name(view)
+    rows = []
+    for j in np.argsort(-sizes, kind="stable")[: min(count, MOST_FEATURES)]:
+        signs = _signs(subject, effects[:, j])
+        if j in texts and len(texts[j].levels) > 2:
+            signs = ["–"] * len(signs)
+        size = Cell(number(sizes[j]), bar=sizes[j] / sizes.max())
+        rows.append(
+            [_name(features, texts.get(j), j), *[view_of[j]] * subject.has_views, size, *signs]
+        )
+    names = ["Feature", *["View"] * subject.has_views]
+    header = ["Typical effect", "Tasks it raises", "Tasks it lowers"]
+    if not subject.schema.is_long:
+        header[1:] = ["Raises most", "Lowers most"]
+    caption = (
+        f"The strongest {which}, by the root mean square of their effects over the {subject.nouns}."
+    )
+    if subject.n_tasks == 1:
+        header, caption = ["Size of effect", "Direction"], "The strongest features."
+    return Table(caption, [*names, *header], rows, len(names), total=int(count))
+
+
+def _signs(subject: Subject, effects: Array) -> list[str]:
+    """Which way one feature acts. Sites are counted, and classes and targets are named."""
+    if subject.n_tasks == 1:
+        return ["raises" if effects[0] > 0 else "lowers"]
+    if subject.schema.is_long:
+        return [f"{(own > 0).sum():,}" for own in (effects, -effects)]
+    tasks = subject.schema.tasks
+    return [shortened(tasks[e.argmax()], 24) if e.max() > 0 else "–" for e in (effects, -effects)]
+
+
+def _name(features: Features, column: TextColumn | None, position: int) -> str:
+    if column is None:
+        return str(features.names[position])
+    if len(column.levels) == 2:
+        return f"{column.name} ({column.levels[1]} against {column.levels[0]})"
+    return f"{column.name} ({len(column.levels):,} values)"
+
+
+def _strongest(names: Array, effects: Array) -> str:
+    best = np.argpartition(-effects, min(5, len(effects) - 1))[:5]
+    return (
+        ", ".join(str(names[j]) for j in best[np.argsort(-effects[best])] if effects[j] > 0) or "–"
+    )

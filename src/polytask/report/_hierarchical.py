@@ -1,0 +1,216 @@
+"""The sections of a hierarchical model: effects, tasks against the average, and calibration."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from polytask import plot
+from polytask._data.labels import read_targets
+from polytask._estimators.protocol import final_estimator, final_input
+from polytask._parameters import counted, plural
+from polytask.model_selection._folds import rows_by_position, take_rows
+from polytask.model_selection._kfold import TaskKFold, task_folds
+from polytask.plot._intervals import MOST_DRAWN_TASKS, MOST_LEVELS, typical_effects
+from polytask.plot._predictions import Pairs, draw_calibration, predicted_pairs
+from polytask.plot._style import plain
+from polytask.report._blocks import MOST_ROWS, Block, Cell, Section, Table, number, picture
+from polytask.report._features import MOST_FEATURES, features
+from polytask.report._subject import Subject
+
+_LEVEL, _COVERAGE = 0.95, 0.9
+_MOST_DRAWN_EFFECTS, _MOST_CLASSES, _ENDS = 20, 6, 5
+# Further folds would not move the calibration visibly, and each costs a fit.
+_ENOUGH_HELD_OUT = 10_000
+
+
+def sections(subject: Subject) -> list[Section]:
+    title = f"Each {subject.task_column or 'task'} against the average"
+    by_task = [] if subject.schema.is_long or subject.n_tasks == 1 else features(subject)
+    return [
+        Section("Effects", _effects(subject)),
+        Section(title, _differences(subject)),
+        Section(f"Features of each {subject.noun}", by_task),
+        Section("Calibration", _calibration(subject)),
+    ]
+
+
+class _Scale:
+    """How an estimate reads: as a difference or, where scores are logarithms, as a ratio."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.is_ratio = subject.estimator.loss != "squared"
+        self.ratio = "Odds ratio" if subject.classifies else "Rate ratio"
+
+    def heading(self, difference: str) -> list[str]:
+        return [self.ratio if self.is_ratio else difference, "95% interval"]
+
+    def cells(self, row: Any) -> list[Any]:
+        """The estimate, in bold if its interval excludes no effect, and that interval."""
+        values = np.array([row.estimate, row.lower, row.upper])
+        if self.is_ratio:
+            # A ratio near 1 needs the digits of its logarithm.
+            size = np.nanmax(np.abs(values))
+            digits = int(np.clip(2 - np.floor(np.log10(size or 1.0)), 3, 9))
+            texts = [number(value, digits) for value in np.exp(values.clip(max=700))]
+        else:
+            texts = [number(value) for value in values]
+        interval = "–" if np.isnan(row.lower) else f"{texts[1]} to {texts[2]}"
+        return [Cell(texts[0], best=row.lower > 0 or row.upper < 0), interval]
+
+
+def _effects(subject: Subject) -> list[Block]:
+    scale, texts = _Scale(subject), subject.features.text_columns
+    varies = subject.n_tasks > 1 and not subject.has_classes
+    where = " in a typical task" if varies else ""
+    text = f"An effect is how far the {subject.outcome} moves{where} when one feature changes"
+    if scale.is_ratio:
+        odds = f"odds of {subject.outcome.removeprefix('score for ')}"
+        what = odds if subject.classifies else subject.outcome
+        text = (
+            f"{'An odds' if subject.classifies else 'A rate'} ratio is the factor that multiplies "
+            f"the {what}{where} when one feature changes"
+        )
+    text += (
+        f" and the others stay. Where its 95% interval includes {int(scale.is_ratio)}, the data do "
+        "not show which way it goes. Effects are associations, and need not be causes."
+    )
+    if not (
+        isinstance(subject.estimator.covariates, str) and subject.estimator.covariates == "all"
+    ):
+        text += " Estimates are drawn towards no effect, unless the feature was named a covariate."
+    if any(len(column.levels) > MOST_LEVELS + 1 for column in texts):
+        text += f" Of a text column's values, the {MOST_LEVELS} that differ most are shown."
+    classes = subject.schema.tasks[:_MOST_CLASSES].tolist() if subject.has_classes else [None]
+    if subject.has_classes and len(classes) < subject.n_tasks:
+        text += f" These are the first {len(classes)} of {subject.n_tasks:,} classes."
+    means = subject.features.effects(np.atleast_2d(subject.estimator.mean_coef_))
+    blocks: list[Block] = [text]
+    for task, mean in zip(classes, means, strict=False):
+        if mean.any():
+            blocks += _effects_of(subject, scale, task, varies)
+    return blocks if len(blocks) > 1 else ["No feature has an effect in the typical task."]
+
+
+def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> list[Block]:
+    table = typical_effects(subject.model, subject.features, _LEVEL, MOST_FEATURES, task)
+    varies = varies and bool(table["task_std"].any())
+    rows = []
+    for row in table.itertuples():
+        spread = number(row.task_std, 2) if row.task_std > 5e-3 * row.std_error else "0"
+        if scale.is_ratio and spread != "0":
+            spread = f"{number(100 * np.expm1(min(row.task_std, 700)), 2)}%"
+        rows.append([row.feature, row.change or "1 more", *scale.cells(row), *[spread] * varies])
+    header = ["Feature", "Change", *scale.heading("Effect"), *["Spread over tasks"] * varies]
+    of = "" if task is None else f" on “{plain(task)}” against the other classes"
+    caption = f"The effects{of} in the features' own units. Clear ones are in bold."
+    if len(table) == MOST_FEATURES:
+        caption += f" These are the strongest {MOST_FEATURES}."
+    if varies:
+        caption += " The spread is the standard deviation of the tasks' own effects."
+    count = min(len(table), _MOST_DRAWN_EFFECTS if task is None else _MOST_DRAWN_EFFECTS // 2)
+    drawing = picture(
+        f"The strongest effects{of}, with 95% intervals. So that they can be compared, each "
+        "number rises by its standard deviation, which stands after its name.",
+        (8.5, 1.1 + 0.23 * count),
+        plot.effects,
+        subject.model,
+        subject.data.X,
+        max_features=count,
+        task=task,
+    )
+    return [drawing, Table(caption, header, rows, 2, 12 if task is None else 0)]
+
+
+def _differences(subject: Subject) -> list[Block]:
+    if subject.n_tasks == 1 or subject.has_classes:
+        return []
+    scale = _Scale(subject)
+    table = subject.estimator.task_differences(_LEVEL).assign(rows=subject.task_sizes)
+    above, below = int((table["lower"] > 0).sum()), int((table["upper"] < 0).sum())
+    if not table["std_error"].any():
+        return ["The data show no difference between the tasks, once the features are allowed for."]
+    text = (
+        f"For rows with the same, average features, {above:,} of {subject.n_tasks:,} tasks "
+        f"{plural(above, 'lies', 'lie')} clearly above the typical task and {below:,} clearly "
+        "below: their 95% intervals exclude it. A task with few rows is drawn towards the average "
+        "and has a wide interval. This is no league table: where intervals overlap the order is "
+        "uncertain, and whatever the features miss counts as the task's doing."
+    )
+    caption = f"Each task's {subject.outcome} less the typical task's, with 95% intervals."
+    if subject.n_tasks > MOST_DRAWN_TASKS:
+        caption += f" Of the tasks in this order, an evenly spaced {MOST_DRAWN_TASKS} are drawn."
+    table = table.sort_values("estimate", ascending=False, kind="stable")
+    header = [subject.task_column or "Task", "Rows", *scale.heading("Difference")]
+
+    def listing(caption: str, part: pd.DataFrame, open_rows: int) -> Table:
+        rows = [[plain(row.Index), f"{row.rows:,}", *scale.cells(row)] for row in part.itertuples()]
+        return Table(caption, header, rows, 1, open_rows)
+
+    blocks: list[Block] = [text, picture(caption, (8.5, 3.6), plot.task_differences, subject.model)]
+    if len(table) <= 4 * _ENDS:
+        return [*blocks, listing("The tasks, highest first.", table, len(table))]
+    half = min(len(table) // 2, MOST_ROWS // 2)
+    rest = min(len(table) - half, MOST_ROWS // 2)
+    return [
+        *blocks,
+        listing("The highest tasks.", table.head(rest), _ENDS),
+        listing("The lowest tasks.", table[::-1].head(half), _ENDS),
+    ]
+
+
+def _calibration(subject: Subject) -> list[Block]:
+    try:
+        pairs, covered = _held_out(subject)
+    except ValueError as error:
+        return [f"The calibration could not be checked on held-out rows. {error}"]
+    count = counted(len(pairs.observed), "prediction")
+    text = (
+        f"The model was fitted again without some of the rows, and made {count} for those. "
+        "They are grouped here from low to high. "
+    )
+    if subject.classifies:
+        text += (
+            "If its probabilities can be taken at their word, what it gives 30% happens about 30% "
+            "of the time, and the groups lie on the diagonal."
+        )
+        if subject.estimator.class_weight is not None:
+            text += " This model weights its classes, which moves the groups off it on purpose."
+    else:
+        text += (
+            "If it is neither too bold nor too timid, the groups lie on the diagonal. Its "
+            f"{_COVERAGE:.0%} prediction intervals held {np.mean(covered):.1%} of the true values."
+        )
+        if subject.estimator.loss == "poisson":
+            text += " Intervals for counts end at whole numbers, so they tend to hold more."
+    caption = "What happened against what was predicted. Bars are 95% intervals."
+    return [text, picture(caption, (5.0, 4.4), draw_calibration, pairs, subject.classifies)]
+
+
+def _held_out(subject: Subject) -> tuple[Pairs, list[bool]]:
+    """Predictions by cross-validation and, for numbers, whether each interval held the truth."""
+    data, model = subject.data, getattr(subject.model, "best_estimator_", subject.model)
+    X, y, groups = rows_by_position(data.X, data.y, data.groups)
+    cv, ids = TaskKFold(stratify=not subject.schema.is_long), subject.features.table.task_ids
+    if ids is not None and groups is not None:
+        n_groups = pd.Series(np.ravel(groups)).groupby(subject.row_tasks).nunique()
+        ids = None if n_groups.max() == 1 else ids  # Whole tasks are then held out, as in a search.
+    parts, covered = list[Pairs](), list[bool]()
+    for train, test in task_folds(cv, subject.targets, ids, groups):
+        X_test, y_test = take_rows(X, test), take_rows(y, test)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # The fit to all rows has given them.
+            fitted = clone(model).fit(take_rows(X, train), take_rows(y, train))
+            parts.append(predicted_pairs(fitted, X_test, y_test))
+            if not subject.classifies:
+                ends = final_estimator(fitted).predict_interval(
+                    final_input(fitted, X_test), _COVERAGE
+                )
+                known = read_targets(y_test).known
+                low, high = ends.reshape(*known.shape, 2)[known].T
+                covered += ((low <= parts[-1].observed) & (parts[-1].observed <= high)).tolist()
+        if sum(len(part.observed) for part in parts) >= _ENOUGH_HELD_OUT:
+            break
+    return Pairs(*map(np.concatenate, zip(*parts, strict=True))), covered

@@ -1,0 +1,131 @@
+"""The fitted model that a page is about, and the words for its tasks and its target."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from polytask._data.labels import read_targets
+from polytask._data.table import task_positions
+from polytask._dataset import Dataset
+from polytask._estimators.protocol import final_estimator, schema_of
+from polytask._parameters import counted
+from polytask._typing import Array
+from polytask.plot._features import Features
+from polytask.plot._style import plain, task_noun, view_name
+from polytask.report._blocks import Block, some_of
+
+_MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}
+SHARING_MEANS = "Sharing means that the tasks learn from each other, and are not each fitted alone."
+_IDEAS = {
+    "Hierarchical": "This is a mixed model: it learns typical effects, and lets each task "
+    "depart from them as far as that task's own rows justify.",
+    "ViewRidge": "This model uses every feature, and learns how far to trust each view.",
+    "AGILE": "This model picks features that serve all tasks, and lets a task add some of its own.",
+    "cASO": "This model finds a few mixes of the features that serve all tasks.",
+    "ASO": "This model finds a few mixes of the features that serve all tasks.",
+    "L21": "This model picks one set of features for all tasks.",
+    "Graph": "This model draws the tasks' effects towards each other.",
+}
+
+
+class Subject:
+    def __init__(self, model: Any, data: Dataset) -> None:
+        self.model, self.data = model, data
+        self.estimator, self.schema = final_estimator(model), schema_of(model)
+        self.features, self.targets = Features(model, data.X), read_targets(data.y)
+        self.classifies, self.n_tasks = is_classifier(self.estimator), len(self.schema.tasks)
+        self.has_classes = self.schema.coding.classes is not None  # Each a task.
+        self.has_views = len(self.schema.views) > 1
+        self.noun = task_noun(self.schema)
+        self.nouns = "classes" if self.has_classes else "tasks"
+
+    @property
+    def family(self) -> str:
+        estimator = self.estimator
+        name = type(estimator).__name__.removesuffix("Classifier").removesuffix("Regressor")
+        if name == "MultiTask":
+            return "L21" if estimator.penalty is None else type(estimator.penalty).__name__
+        return _MODEL_NAMES.get(name, name)
+
+    @property
+    def target(self) -> str | None:
+        """The name of a single target, if it has one."""
+        names = self.targets.names
+        return names[0] if len(names) == 1 and isinstance(names[0], str) else None
+
+    @property
+    def task_column(self) -> str | None:
+        columns = self.schema.columns
+        is_named = columns.names is not None and columns.task_position is not None
+        return columns.names[columns.task_position] if is_named else None  # type: ignore[index]
+
+    @property
+    def outcome(self) -> str:
+        """What an effect moves, to follow "the"."""
+        pairs = self.schema.coding.pairs
+        if not self.classifies:
+            return "prediction" if self.target is None else f"predicted “{self.target}”"
+        if pairs is not None and len(pairs) == 1:
+            return f"score for “{plain(pairs[0, 1])}”"
+        return f"score for a {'class' if self.has_classes else 'label'}"
+
+    @cached_property
+    def row_tasks(self) -> Array:
+        """Long layout: each row's position among the tasks, or −1."""
+        return task_positions(self.features.table.task_ids, self.schema.tasks, None)
+
+    @cached_property
+    def task_sizes(self) -> Array:
+        """Each task's labelled rows; for classes, the rows of each."""
+        known = self.targets.known
+        if self.schema.is_long:
+            return np.bincount(self.row_tasks[known[:, 0]] + 1, minlength=self.n_tasks + 1)[1:]
+        if self.has_classes:
+            return (self.schema.coding.encode(self.targets) > 0).sum(axis=0)
+        return self.targets.in_order_of(self.schema.tasks).known.sum(axis=0)
+
+    def introduction(self, name: str, tests_sharing: bool) -> list[Block]:
+        """Says what the page's few terms mean for these data."""
+        n_columns = self.features.n_columns
+        parts = [
+            f"The model, {name}, predicts {self._predicted} from {counted(n_columns, 'column')}, "
+            f"called {'its feature' if n_columns == 1 else 'features'}."
+        ]
+        if self.has_views:
+            views = [view_name(view) for view in self.schema.views]
+            parts.append(f"They come in {len(views):,} groups, called views: {some_of(views, 6)}.")
+        if self.n_tasks > 1:
+            parts.append(self._tasks)
+        if tests_sharing:
+            parts.append(SHARING_MEANS)
+        needs = self.has_views if self.family == "ViewRidge" else self.n_tasks > 1
+        if needs and self.family in _IDEAS and not (self.has_classes and self.is_hierarchical):
+            parts.append(_IDEAS[self.family])
+        return [" ".join(parts)]
+
+    @property
+    def is_hierarchical(self) -> bool:
+        return hasattr(self.estimator, "task_differences")
+
+    @property
+    def _predicted(self) -> str:
+        coding = self.schema.coding
+        if coding.wide:
+            kind = "yes-or-no labels" if self.classifies else "targets"
+            return f"{self.n_tasks:,} {kind} ({some_of(self.schema.tasks, 4)})"
+        default = "a class" if self.classifies else "a number"
+        target = default if self.target is None else f"“{self.target}”"
+        return (
+            target if coding.labels is None else f"{target} ({some_of(coding.labels[0], 6, 'or')})"
+        )
+
+    @property
+    def _tasks(self) -> str:
+        if self.has_classes:
+            return "Telling one class from the rest is called a task."
+        if not self.schema.is_long:
+            return "Predicting one of the targets is called a task."
+        by = "" if self.task_column is None else f" by their “{self.task_column}”"
+        return f"The rows fall into {self.n_tasks:,} sets{by}, and each set is called a task."

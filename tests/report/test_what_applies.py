@@ -1,0 +1,163 @@
+"""Each kind of model and of data gets the sections that apply to it, and no others."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.pipeline import make_pipeline
+from support.comparisons import comparison_of
+from support.pages import Page
+
+from polytask import (
+    AGILEClassifier,
+    Dataset,
+    HierarchicalClassifier,
+    HierarchicalRegressor,
+    MultiTaskRegressor,
+    MultiTaskSearchCV,
+    ViewRidgeClassifier,
+    ViewRidgeRegressor,
+)
+from polytask.datasets import make_hospital_stays
+from polytask.penalties import Graph
+from polytask.preprocessing import TableEncoder
+from polytask.report import fit_report
+
+pytestmark = pytest.mark.usefixtures("unrendered")
+
+STAYS = make_hospital_stays(n_hospitals=15, n_patients=30)
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(60, 8))
+VIEWS = {"genes": range(4), "lipids": range(4, 8)}
+LAST = ["Convergence", "What was read"]
+
+
+def page_of(model, X, y, **options):
+    if isinstance(X, pd.DataFrame):
+        model = make_pipeline(TableEncoder(task_column=model.task_column), model)
+    options = {"comparison": False} | options
+    return Page(fit_report(model.fit(X, y), Dataset(X, y), **options))
+
+
+def numbers(text):
+    return [float(n.replace("−", "-")) for n in re.findall(r"−?\d+\.?\d*", text.replace(",", ""))]
+
+
+def test_a_hierarchical_page_has_effects_sites_and_calibration():
+    model = HierarchicalRegressor(task_column="hospital")
+    y = STAYS.y + 20 * (STAYS.X["hospital"] == STAYS.X["hospital"].iloc[0])
+    page = page_of(model, STAYS.X, y)
+    own = ["Effects", "Each hospital against the average", "Calibration"]
+    assert page.titles[1:] == [*own, *LAST]
+    change, *cells = page.after("severity", 4)
+    expected = model.effects().loc["severity", ["estimate", "lower", "upper", "task_std"]]
+    assert change == "1 more"
+    assert numbers(" ".join(cells)) == pytest.approx(expected.tolist(), rel=0.05)
+    assert page.pieces.count("admission") == 1
+    highest = STAYS.X["hospital"].iloc[0]
+    size = (STAYS.X["hospital"] == highest).sum()
+    assert page.after("Difference", 3)[1:] == [str(highest), str(size)]
+    assert 85 < float(re.search(r"intervals held ([\d.]+)%", page.text)[1]) < 95
+
+
+def test_calibration_is_judged_on_rows_that_the_model_did_not_see():
+    # Fifty unshrunk features fit 80 rows of noise well, but only those rows.
+    features, y = RANDOM.normal(size=(80, 50)), RANDOM.normal(size=80)
+    model = HierarchicalRegressor(covariates="all").fit(features, y)
+    low, high = model.predict_interval(features).T
+    assert ((low < y) & (y < high)).all()
+    text = Page(fit_report(model, Dataset(features, y), comparison=False)).text
+    assert 75 < float(re.search(r"intervals held ([\d.]+)%", text)[1]) < 99
+    assert "task" not in text.replace("polytask", "")
+
+
+@pytest.mark.parametrize("counts", [True, False])
+def test_effects_on_logarithms_read_as_ratios(counts):
+    options = {"task_column": "hospital", "varying": []}
+    model, y = (
+        HierarchicalClassifier(**options),
+        np.where(STAYS.y > STAYS.y.median(), "long", "brief"),
+    )
+    if counts:
+        model, y = HierarchicalRegressor(loss="poisson", **options), STAYS.y.round().clip(0)
+    page = page_of(model, STAYS.X, y)
+    assert ("Rate ratio" if counts else "Odds ratio") in page.pieces
+    expected = np.exp(model.effects().loc["age", ["estimate", "lower", "upper"]])
+    shown = np.log(numbers(" ".join(page.after("age", 3)[1:])))
+    assert shown == pytest.approx(np.log(expected).tolist(), rel=0.1)
+
+
+def test_sites_of_one_row_cannot_be_held_out_and_the_page_says_so():
+    features = np.column_stack([np.arange(60), X[:, :2]])
+    page = page_of(HierarchicalRegressor(task_column=0), features, X[:, 0] + X[:, 2])
+    assert "The calibration could not be checked" in page.text
+
+
+def test_a_page_of_20000_sites_stays_small_and_lists_the_extremes():
+    sites = np.repeat(np.arange(20_000), 2)
+    x, levels = RANDOM.normal(size=40_000), RANDOM.normal(size=20_000)
+    levels[[7, 11]] = 9, -9
+    data = Dataset(np.column_stack([sites, x]), x + levels[sites] + RANDOM.normal(size=40_000))
+    model = HierarchicalRegressor(task_column=0, varying=[]).fit(data.X, data.y)
+    html = fit_report(model, data, comparison=False)
+    page = Page(html)
+    assert [page.after(f"The {end} tasks.", 5)[4] for end in ("highest", "lowest")] == ["7", "11"]
+    assert "300 of 20,000 tasks" in page.figures[1]
+    assert len(html) < 200_000
+
+
+def test_view_ridge_is_set_against_the_best_view_and_agile():
+    y = pd.Series(X[:, 0] + X[:, 4] + 0.1 * RANDOM.normal(size=60), name="weight")
+    search = MultiTaskSearchCV(ViewRidgeRegressor(views=VIEWS), cv=2).fit(X, y)
+    page = Page(fit_report(search, Dataset(X, y), n_repeats=3))
+    assert page.titles[:5] == [
+        *("Did combining the views help?", "AGILE or ViewRidge?", "How well does it predict?"),
+        *("Each view's share", "Predictions against the truth"),
+    ]
+    assert re.search(r"best single view \([\w ]+\)\. That is a gain", page.text)
+    assert page.pieces[0] == "Predicting weight"
+    assert "Tuning" not in page.titles
+
+
+def test_view_ridge_counts_the_left_out_rows_by_class():
+    y = np.array(["a", "b", "c"])[X[:, :3].argmax(axis=1)]
+    model = ViewRidgeClassifier(views=VIEWS)
+    page = page_of(model, X, y)
+    expected = pd.crosstab(y, model.classes_[model.loo_scores_.argmax(axis=1)]).to_numpy()
+    cells = np.reshape(page.after("True class", 15)[3:], (3, 4))
+    assert cells[:, 1:].astype(int).tolist() == expected.tolist()
+    assert f"leans most on genes ({model.view_importance_['genes']:.0%})" in page.text
+
+
+def test_one_task_in_two_views_hears_nothing_of_tasks_and_is_told_of_a_tie():
+    y = X[:, 0] > 0
+    features = X + 20 * y[:, None] * np.eye(8)[0]
+    search = MultiTaskSearchCV(AGILEClassifier(views=VIEWS), {"beta": [0.01, 0.1]}, cv=2)
+    scores = {"m": [0.9, 0.91], "independent": [0.5, 0.6], "best_view": [0.7, 0.6]}
+    page = page_of(search, features, y, comparison=comparison_of(scores, n_tasks=1))
+    assert not re.search(r"\b(tasks?|shar(ed|ing)|pattern)\b", page.text, re.IGNORECASE)
+    assert "The values of beta tied for the best score" in page.text
+    assert not any("cross-validated" in figure for figure in page.figures)
+
+
+def test_a_text_column_is_one_row_at_its_whole_size():
+    table = pd.DataFrame({"age": X[:, 0], "sex": np.where(X[:, 1] > 0, "m", "f")})
+    table["diet"] = np.resize(["a", "b", "c"], 60)
+    parts = [0.8 * X[:, 0], 2.0 * (table["sex"] == "m"), 0.6 * (table["diet"] == "c")]
+    model = MultiTaskRegressor(penalty=Graph(beta=1e-6))
+    cells = page_of(model, table, sum(parts)).after("Direction", 9)
+    assert cells[::3] == ["sex (m against f)", "age", "diet (3 values)"]
+    sizes = [np.std(parts[k]) for k in (1, 0, 2)]
+    assert numbers(" ".join(cells[1::3])) == pytest.approx(sizes, rel=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:.*constant within each task")
+def test_alike_sites_differ_by_their_departures_and_a_sites_own_feature_is_flagged():
+    table = STAYS.X.assign(beds=pd.factorize(STAYS.X["hospital"])[0], one=1.0)
+    model = MultiTaskRegressor(penalty=Graph(alpha=50.0), task_column="hospital", standardize=True)
+    page = page_of(model, table, STAYS.y)
+    assert "beds never changes within a task" in page.text
+    assert float(page.after("Similarity", 21)[-1]) < 0.95
+    pooled = page_of(model.set_params(penalty__alpha=np.inf), table, STAYS.y)
+    assert "All tasks have the same effects." in pooled.pieces
