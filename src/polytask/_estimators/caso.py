@@ -27,8 +27,10 @@ from polytask.penalties._function import Around, PenaltyFunction
 from polytask.penalties._subspace import AboutMean, FixedSubspace, SharedSubspace, direction_costs
 
 # What `adapt` holds fixed, and so hands on.
-_STRUCTURE = ("components_", "singular_values_", "structure_weights_", "tight_", "_basis")
-_STRUCTURE += ("_mean", "_covariate_coef")
+_STRUCTURE = (
+    *("components_", "singular_values_", "structure_weights_", "tight_"),
+    *("_basis", "_mean", "_covariate_coef"),
+)
 
 
 @stored(
@@ -143,7 +145,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         if mean is not None:
             self.nonconvex_objective_ += penalty.beta * float(mean @ mean)
         # M's eigenvectors, of which the components are the first.
-        self._basis = spectrum.row_space(
+        self._basis: Array = spectrum.row_space(
             max(int(np.count_nonzero(self.structure_weights_)), n_components)
         )
         self._describe_subspace(data, self._basis[: penalty.n_components])

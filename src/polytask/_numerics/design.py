@@ -130,8 +130,9 @@ class Design:
     @cached_property
     def in_single_precision(self) -> "Design":
         """Of sparse rows, for `run` alone: its panels are then half the size."""
-        arrays = self.matrix.data.astype(np.float32), self.matrix.indices, self.matrix.indptr
-        return replace(self, matrix=sparse.csr_array(arrays, self.matrix.shape))
+        matrix = sparse.csr_array(self.matrix)
+        matrix.data = matrix.data.astype(np.float32)
+        return replace(self, matrix=matrix)
 
     def run(self, kernel: Callable[..., None], *args: Any) -> None:
         """Run a kernel `(first, last, panel, rows, starts, *args)` over all panels."""

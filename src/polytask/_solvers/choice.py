@@ -70,6 +70,7 @@ def minimize(
         if not (is_far and patience < math.inf and result.n_iter < settings.max_iter):
             return result
         state = splitting.state_at(result.solution.coef, penalty)
+        del result  # Its arrays are as large as the coefficients.
     return splitting.minimize(term, penalty, settings, state)
 
 

@@ -14,6 +14,7 @@ from polytask.penalties._norms import FEATURES
 
 _PASSES_PER_ROUND = 3  # Between extrapolations, each of which costs about a pass.
 _MAX_PASSES = 150
+_MAX_HISTORY = 2**24  # Entries of the earlier points that an extrapolation keeps.
 
 
 class QuadraticModel:
@@ -66,8 +67,9 @@ class QuadraticModel:
 
         gradient = gradient / self._unit
         weight, ridge = penalty.weight / self._unit, penalty.ridge / self._unit
-        curvatures, block = self._curvatures + ridge, np.empty(self._n_lanes)
-        curvatures[: self._n_free] = self._curvatures[: self._n_free]
+        curvatures, block = self._curvatures, np.empty(self._n_lanes)
+        if ridge:
+            curvatures = curvatures + ridge * (np.arange(len(curvatures)) >= self._n_free)[:, None]
         grouped = penalty.norm is FEATURES
         fixed = (*self._fixed, curvatures, weight, ridge, grouped, self._n_free, block)
         # Residuals and their sums are affine in the coefficients, so one vector holds all three.
@@ -83,7 +85,8 @@ class QuadraticModel:
             return image, move
 
         image, first_move = sweep(point, 1)
-        anderson, metric = Anderson(memory=10), np.sqrt(curvatures).ravel()
+        memory = min(max(_MAX_HISTORY // len(point), 2), 10)
+        anderson, metric = Anderson(memory), np.sqrt(curvatures).ravel()
         passes, move = 1, first_move
         while move > 0 and passes < _MAX_PASSES and not enough(passes, move / first_move):
             if passes == 1 or not extrapolate:

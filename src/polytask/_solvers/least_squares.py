@@ -53,7 +53,7 @@ class Factor:
                 x = (x if isinstance(x, np.ndarray) else x.toarray()) - x_mean[block]
                 piece = np.hstack([x, y[chunk, lane : lane + per_block]])
                 piece *= np.sqrt(rows.loss_shares[chunk, [lane]])
-                factor = np.linalg.qr(np.vstack([factor, piece]), mode="r")
+                factor = np.asarray(np.linalg.qr(np.vstack([factor, piece]), mode="r"))
             both[block, : len(factor)] = factor[:height]
             rest += float(np.sum(factor[height:] ** 2)) / 2
         target = both[:, :, d:].mT.reshape(design.n_tasks, height)

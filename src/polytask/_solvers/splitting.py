@@ -138,10 +138,10 @@ class Splitting:
         parts = np.asarray(self._center + self._pull if on_loss_side else self.parts, float)
         dual = self.loss.dual()
         point = checkpoint(parts, self.loss.fit(total(parts)), dual, self.penalty)
-        parts = None if on_loss_side else self._with_large_columns()
-        if parts is None:
+        mixed = None if on_loss_side else self._with_large_columns()
+        if mixed is None:
             return point
-        other = checkpoint(parts, self.loss.fit(total(parts)), dual, self.penalty)
+        other = checkpoint(mixed, self.loss.fit(total(mixed)), dual, self.penalty)
         assert point.lower_bound is not None
         return other if 2 * other.objective < point.objective + point.lower_bound else point
 

@@ -143,7 +143,7 @@ class BuiltIn(Penalty):
         given: Any = getattr(self, name)
         return float(default * multiples.get(name, 1.0) if given is None else given)
 
-    def _given(self) -> Values:
+    def _given(self) -> dict[str, Any]:
         missing = [name for name in self._GRID if getattr(self, name) is None]
         if missing:
             raise ValueError(f"Outside a fit, {type(self).__name__} needs a value of {missing[0]}.")
