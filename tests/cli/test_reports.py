@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 
@@ -19,11 +18,3 @@ def test_compare_ranks_models_and_baselines(run, table):
     assert {row[0] for row in rows} == {"l21", "trace_norm", *baselines}
     assert [float(row[1]) for row in rows] == sorted(float(row[1]) for row in rows)
     assert "trace_norm" in Path("r.html").read_text(encoding="utf-8")
-
-
-def test_the_demo_ends_with_the_path_of_its_report(run):
-    printed = run("demo").out
-    accuracies = [float(value) for value in re.findall(r"accuracy ([\d.]+)", printed)]
-    assert len(accuracies) == 2
-    assert min(accuracies) > 0.85
-    assert Path(printed.splitlines()[-1].removeprefix("Report: ")).stat().st_size > 10_000

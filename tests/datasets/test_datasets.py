@@ -121,7 +121,10 @@ def test_hospital_stays_follow_their_stated_model():
     noise = data.y_test - (features.to_numpy(float) * data.coef[task]).sum(1) - data.intercept[task]
     assert abs(noise.mean()) < 0.1
     assert noise.std() == pytest.approx(1.5, rel=0.05)
-    np.testing.assert_allclose(data.coef.mean(axis=0), [0.04, 0.6, 1.5, -0.8, 0], atol=0.1)
+    spread = np.array([0, 0.6, 1.2, 0, 0])
+    assert data.coef.std(axis=0) == pytest.approx(spread, rel=0.15, abs=1e-12)
+    errors = abs(data.coef.mean(axis=0) - [0.04, 1.2, 2, -0.8, 0])
+    assert (errors <= 3 * spread / np.sqrt(200) + 1e-12).all()
     sizes = data.X.hospital.value_counts()
     assert (len(sizes), sizes.min()) == (200, 2)
     assert sizes.mean() == pytest.approx(12, rel=0.15)

@@ -111,9 +111,10 @@ _MODELS = (
 _COMMANDS = [
     _Command(
         "demo",
-        """Try it on built-in data, and write a report.
+        """Try it on built-in data, and write reports.
 
-        Fits AGILE and cASO to handwritten digits with few labels.
+        Runs two short studies: generated patients in many hospitals, and handwritten digits with
+        few labels. It leaves their CSV files, on which to try the other commands.
         """,
         Option(
             "--out",

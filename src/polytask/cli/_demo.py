@@ -1,58 +1,120 @@
-"""`polytask demo`."""
+"""`polytask demo`: two short studies, and the files on which to try the other commands."""
 
+import textwrap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.pipeline import make_pipeline
 
 import polytask
 from polytask import metrics
 from polytask.cli import _output
-from polytask.cli._fit import certificate, selection
-from polytask.cli._messages import working
-from polytask.datasets import load_multiview_digits
+from polytask.cli._fit import certificate
+from polytask.cli._messages import tell, working
+from polytask.datasets import load_multiview_digits, make_hospital_stays
+from polytask.preprocessing import TableEncoder
 
-_HIDDEN = 0.9
 _FOLDS = 3
+_HIDDEN = 0.9
+_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+# Of the digits in each split of the comparison: labelled, unlabelled, for tuning, and for testing.
+_SHARES = (0.1, 0.4, 0.1, 0.4)
 
 
 def demo(out: Path) -> None:
-    from polytask.report import fit_report, verdict  # Loads the plotting library.
-
     out.mkdir(parents=True, exist_ok=True)
-    _output.check_outputs([out / "report.html"], [])
-    data, truth = load_multiview_digits(unlabeled=_HIDDEN), load_multiview_digits().y
-    hidden = data.y.isna().to_numpy()
+    reports = [out / "hospitals.html", out / "report.html"]
+    _output.check_outputs(reports, [])
+    _hospitals(out, reports[0])
+    _digits(out, reports[1])
     print(
-        f"{len(hidden):,} handwritten digits, {data.X.shape[1]} features in {len(data.views)} "
-        f"views, one task a digit.\nThe models see {np.count_nonzero(~hidden)} labels, "
-        f"and are scored on the {np.count_nonzero(hidden):,} that are hidden.",
+        f"\nThe data are in {out} as CSV files. There, try:\n"
+        "  polytask fit hospitals.csv --task hospital --target stay --out stay.model\n"
+    )
+    for report in reports:
+        print(f"Report: {report.resolve()}")
+
+
+def _hospitals(out: Path, report: Path) -> None:
+    data, task = make_hospital_stays(), {"task_column": "hospital"}
+    _leave(out / "hospitals.csv", data.X.assign(stay=data.y))
+    _leave(out / "new_patients.csv", data.X_test.assign(stay=data.y_test))
+    print(
+        "1. Many hospitals with few patients each (generated data, not real patients)\n\n"
+        f"{len(data.y)} patients in {data.X.hospital.nunique()} hospitals. The model predicts the "
+        "length of a stay in days,\nand each hospital borrows from the others.\n",
+        flush=True,
+    )
+    estimator = polytask.HierarchicalRegressor(**task, covariates=["early_mobility"])
+    with working("Fitting"):
+        model = make_pipeline(TableEncoder(**task), estimator).fit(data.X, data.y)
+    polytask.save(model, out / "hospitals.polytask")
+    effect = estimator.effects().loc["early_mobility"]
+    low, high = estimator.predict_interval(model[0].transform(data.X_test), 0.9).T
+    _output.print_facts(
+        {
+            "Treatment": f"early_mobility changes a stay by {effect.estimate:.2f} days (95% "
+            f"interval: {effect.lower:.2f} to {effect.upper:.2f})",
+            "New patients": f"R² {model.score(data.X_test, data.y_test):.2f}, and "
+            f"{data.y_test.between(low, high).mean():.0%} of their stays are in the 90% intervals",
+        }
+    )
+    title = "Length of stay in many hospitals (generated data)"
+    _report(report, title, {"hierarchical": model}, data, data, cv=_FOLDS)
+
+
+def _digits(out: Path, report: Path) -> None:
+    data = load_multiview_digits(unlabeled=_HIDDEN)
+    hidden, ids = data.y.isna().to_numpy(), pd.DataFrame({"image": np.arange(len(data.y)) + 1})
+    for view, columns in data.views.items():
+        _leave(out / f"{view}.csv", ids.join(data.X[columns].round(4)))
+    _leave(out / "digits.csv", ids.assign(digit=data.y.map(dict(enumerate(_WORDS)))))
+    print(
+        "\n\n2. Handwritten digits with few labels (real data)\n\n"
+        f"{len(hidden):,} images, each described in {len(data.views)} ways (views). The models see "
+        f"{np.count_nonzero(~hidden)} labels,\nand are scored on the "
+        f"{np.count_nonzero(hidden):,} that are hidden.\n",
         flush=True,
     )
     estimators = {
-        "AGILE": polytask.AGILEClassifier(views=data.views, standardize=True),
-        "cASO": polytask.CASOClassifier(standardize=True),
+        "view_ridge": polytask.ViewRidgeClassifier(views=data.views),
+        "agile": polytask.AGILEClassifier(views=data.views, standardize=True),
+        "caso": polytask.CASOClassifier(standardize=True),
     }
-    searches = {
-        name: polytask.MultiTaskSearchCV(estimator, cv=_FOLDS, n_jobs=-1, verbose=1)
-        for name, estimator in estimators.items()
-    }
-    for name, search in searches.items():
-        model = search.fit(data.X, data.y).best_estimator_
-        overall = metrics.evaluate(model, data.X[hidden], truth[hidden]).attrs["overall"]
-        scores = _output.scores_line({key: overall[key] for key in ("accuracy", "auc")})
-        print(f"\n{name}")
-        _output.print_facts({"Held-out": scores, "Fit": certificate(model)} | selection(model))
-        polytask.save(search, out / f"{name.lower()}.polytask")
-    comparison = polytask.compare(
-        {"AGILE": searches["AGILE"]}, {"digits": data}, n_repeats=3, n_jobs=-1, verbose=1
-    )
+    searches, facts = {}, {}
+    for name, estimator in estimators.items():
+        search = polytask.MultiTaskSearchCV(estimator, cv=_FOLDS, n_jobs=-1, verbose=1)
+        searches[name] = search.fit(data.X, data.y)
+        polytask.save(search, out / f"{name}.polytask")
+        accuracy = metrics.get_scorer("accuracy")(search, data.X[hidden], data.y_true[hidden])
+        facts[name] = f"accuracy {accuracy:.3f}; {certificate(search.best_estimator_)}"
+    _output.print_facts(facts)
+    del searches["caso"]  # It knows nothing of views, which is what the report asks about.
+    labelled = load_multiview_digits()
+    _report(report, "Handwritten digits with few labels", searches, data, labelled, cv=_SHARES)
+
+
+def _report(
+    path: Path, title: str, models: dict[str, Any], fitted_to: Any, tested_on: Any, cv: Any
+) -> None:
+    """On the first of the models."""
+    from polytask.report import fit_report, verdict  # Loads the plotting library.
+
+    name = next(iter(models))
+    comparison = polytask.compare(models, {"data": tested_on}, cv=cv, n_jobs=-1, verbose=1)
     with working("Drawing the report"):
-        page = fit_report(
-            searches["AGILE"],
-            data,
-            comparison=comparison,
-            name="AGILE",
-            title="Handwritten digits with few labels",
-        )
-    _output.write(out / "report.html", [page.encode()])
-    print(f"\n{verdict(comparison)}\n\nReport: {(out / 'report.html').resolve()}")
+        page = fit_report(models[name], fitted_to, comparison=comparison, name=name, title=title)
+    _output.write(path, [page.encode()])
+    for paragraph in verdict(comparison, name).split("\n\n"):
+        print(f"\n{textwrap.fill(paragraph, 96)}", flush=True)
+
+
+def _leave(path: Path, table: pd.DataFrame) -> None:
+    """Write a CSV file, but never over one of the user's own."""
+    content = _output.csv_header(table.columns) + _output.csv_lines([c for _, c in table.items()])
+    if not path.exists():
+        _output.write(path, [content])
+    elif path.read_bytes() != content:
+        tell([f"{path} is there already and is not the demo's, so it is left as it is."])

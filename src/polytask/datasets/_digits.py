@@ -16,7 +16,13 @@ _QUADRANTS = ("top_left", "top_right", "bottom_left", "bottom_right")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DigitsDataset(Dataset):
-    """A `Dataset` that also has `y_true`: the digit of every row, hidden or not."""
+    """A `Dataset` that also knows the hidden labels.
+
+    Attributes
+    ----------
+    y_true : series
+        The digit of every row, hidden or not.
+    """
 
     y_true: Any
 

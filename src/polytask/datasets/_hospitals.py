@@ -11,10 +11,10 @@ from polytask.datasets._generated import GeneratedDataset, check_rows
 
 # The constant, then each feature: the typical effect in days, and its spread over hospitals.
 _EFFECTS = {
-    "intercept": (5.0, 1.2),
+    "intercept": (6.0, 1.2),
     "age": (0.04, 0.0),
-    "severity": (0.6, 0.25),
-    "emergency": (1.5, 0.6),
+    "severity": (1.2, 0.6),
+    "emergency": (2.0, 1.2),
     "early_mobility": (-0.8, 0.0),
     "weight": (0.0, 0.0),
 }
@@ -26,10 +26,11 @@ def make_hospital_stays(
 ) -> GeneratedDataset:
     """The length of stay of generated patients, in hospitals that are alike but not the same.
 
-    A stay grows by 0.04 days a year of `age`, by 0.6 days a point of `severity`, and by 1.5 days
+    A stay grows by 0.04 days a year of `age`, by 1.2 days a point of `severity`, and by 2 days
     if the `admission` is an emergency. The treatment `early_mobility` shortens it by 0.8 days, and
-    `weight` has no effect. Hospitals differ in their overall level, and in the effects of
-    severity and of an emergency. The noise has a standard deviation of 1.5 days.
+    `weight` has no effect. Hospitals differ in their overall level and in the effects of severity
+    and of an emergency, with standard deviations of 1.2, 0.6 and 1.2 days. The noise has one of
+    1.5 days.
 
     Parameters
     ----------
