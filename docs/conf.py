@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pygments.lexers.special import TextLexer
+
 project = html_title = "polytask"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 html_theme = "furo"
@@ -26,4 +28,5 @@ def is_hidden(app: Any, what: str, name: str, member: Any, skip: bool, options: 
 
 
 def setup(app: Any) -> None:
+    app.add_lexer("output", TextLexer)
     app.connect("autodoc-skip-member", is_hidden)

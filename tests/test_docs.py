@@ -6,22 +6,21 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import manual
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CODE = {
-    page: re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
-    for page in PAGES
-}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if CODE[page]], ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", list(filter(manual.blocks, PAGES)), ids=lambda page: page.name)
+def test_the_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    namespace = {"__name__": "__main__"}
-    for block in CODE[page]:
-        exec(compile(block, page.name, "exec"), namespace)
+    for block, printed in zip(manual.blocks(page), manual.run(page), strict=True):
+        if block[2] is not None:
+            (words, numbers), shown = map(manual.words_and_numbers, (printed, block[2]))
+            assert words == shown[0]
+            # Another machine may round otherwise, and a search then pick a neighbouring strength.
+            assert numbers == pytest.approx(shown[1], rel=0.02, abs=0.02)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
