@@ -88,7 +88,7 @@ class DirectForm(Form):
                 blocks.append(self._roots[view].matrices.mT)
             else:
                 columns.append(place[data.positions[view]])
-        matrices = np.concatenate(blocks, axis=2, dtype=dtype)
+        matrices: Array = np.concatenate(blocks, axis=2, dtype=dtype)
         self.design = _Design(matrices, np.concatenate(columns), k)
         bounds = np.cumsum(list(map(len, columns))).tolist()
         self._outliers = {
@@ -106,7 +106,7 @@ class DirectForm(Form):
             grams = rows.mT @ rows
             self._root = Root.of(grams)
             rows = self._root.matrices
-        self._views = [rows[:, :, run].astype(dtype) for run in self.runs.values()]
+        self._views: list[Array] = [rows[:, :, run].astype(dtype) for run in self.runs.values()]
         self.agreement = list(map(_Matrices, self._views))
         self.height = rows.shape[1]
         self.shares_agreement = len(rows) == 1

@@ -130,7 +130,7 @@ class Splitting:
         self._rhos, forms, data = rhos, self._forms, self._data
         by_group = np.append(rhos.features, rhos.blocks)
         self._thresholds = self._strengths / by_group
-        self._rho = np.empty(len(multipliers), self.dtype)
+        self._rho: Array = np.empty(len(multipliers), self.dtype)
         self._rho[: len(self._groups)] = by_group[self._groups]
         self._ties = []
         for stack, entries, predictions in zip(data.stacks, *self._split(self._rho), strict=True):
