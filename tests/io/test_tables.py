@@ -39,6 +39,7 @@ SAME = {
     "Arabic digits": CLEAN.replace("61", "٦١"),
     "blank lines": "\n" + delimited(TABLE, newline="\n \n") + ",,,,\n",
     "title": "Trial 7, June\n\n" + CLEAN,
+    "title with quotes": '"Trial 7\nJune"\n5" plates\n' + CLEAN,
     "padded title": "Trial 7,,,,\n,,,,\n" + CLEAN,
     "group names": "where,who,what,who,outcome\n" + CLEAN,
     "separator hint": "sep=;\n" + delimited(TABLE, ";"),
@@ -323,3 +324,12 @@ def test_nan_in_any_spelling_is_missing_among_numbers(tmp_path):
 def test_a_mark_of_byte_order_is_no_part_of_the_first_number(tmp_path):
     path = write(tmp_path / "a.csv", "1.5,2\n2.5,3\n".encode("utf-8-sig"))
     assert read(path, header=False).X.to_dict("list") == {"1": [1.5, 2.5], "2": [2, 3]}
+
+
+def test_a_file_large_enough_for_pandas_to_read_in_parts(tmp_path):
+    rows = "a,1,u,0.25\n" * 100 + "a,1,01,0.25\n" * 599_900  # Some parts see only numbers.
+    path = write(tmp_path / "a.csv", f"Trial 7\nsite,x,c,y\n{rows}007,n/a,NA,2\n")
+    data = read(path, target="y", task="site", categorical="c")
+    assert data.X.fillna(-1).iloc[[0, -1]].to_numpy().tolist() == [[1, "u", "a"], [-1, "NA", "007"]]
+    assert data.X["c"].value_counts().to_dict() == {"01": 599_900, "u": 100, "NA": 1}
+    assert (len(data.y), data.y.sum()) == (600_001, 150_002)

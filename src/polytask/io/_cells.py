@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ class Text:
     def __len__(self) -> int:
         return len(self.codes)
 
-    @property
+    @cached_property
     def counts(self) -> dict[str, int]:
         return dict(zip(self.values, np.bincount(self.codes).tolist(), strict=True))
 
@@ -54,9 +55,10 @@ Cells = Array | Text
 def text_of(cells: Cells | Iterable[str]) -> Text:
     if isinstance(cells, Text):
         return cells
-    array = cells if isinstance(cells, np.ndarray) else np.array([*cells], dtype=object)
-    codes, values = pd.factorize(array, use_na_sentinel=array.dtype == object)  # Text has no NaN.
-    spelt = values if values.dtype == object else as_text(values)
+    array = cells if isinstance(cells, np.ndarray | pd.Series) else np.array([*cells], dtype=object)
+    is_text = array.dtype.kind == "O"  # Which has no NaN to look for.
+    codes, values = pd.factorize(array, use_na_sentinel=is_text)
+    spelt = values if is_text else as_text(values)
     return Text(spelt.tolist(), codes.astype(np.min_scalar_type(len(values))))
 
 

@@ -102,20 +102,20 @@ def _plain(text: TextIO, separator: str, table: Table) -> Source | None:
     with as_utf8(text) as stream:
         if (counts := _counts(stream, header.line, separator)) is None:
             return None
-        start, n_rows, n_breaks, n_separators = counts
+        n_rows, n_breaks, n_separators = counts
         width = len(header.names)
         n_cells = len(header.sample[0][1])  # Rows may end with empty cells.
         if n_cells < width or n_separators < n_rows * (n_cells - 1):
             return None
         check_shape(n_rows, width, dense=True)
         try:
-            columns = table.parse(stream, start, separator, (n_rows, n_cells))
+            columns = table.parse(stream, header.line, separator, n_cells)
         except pd.errors.ParserError:
             return None
     blank = np.ones(len(columns[0]), dtype=bool)
     for cells in columns:
         if isinstance(cells, Text) and separator in "".join(cells.values):
-            n_separators -= cells.map(lambda cell: cell.count(separator), int).sum()
+            n_separators -= sum(n * cell.count(separator) for cell, n in cells.counts.items())
         if blank.any():
             blank &= is_empty(cells)
     if len(blank) != n_rows or n_separators != n_rows * (n_cells - 1) or blank.any():
@@ -126,8 +126,8 @@ def _plain(text: TextIO, separator: str, table: Table) -> Source | None:
     return table.source(columns[:width], lines[:n_rows], lines[n_rows:])
 
 
-def _counts(stream: IO[bytes], skip: int, separator: str) -> tuple[int, int, int, int] | None:
-    """Where the rows start, and how many rows, line breaks and separators follow.
+def _counts(stream: IO[bytes], skip: int, separator: str) -> tuple[int, int, int] | None:
+    """How many rows, line breaks and separators follow the first `skip` lines.
 
     None if there is a NUL, or a line that ends with a lone carriage return.
     """
@@ -145,4 +145,4 @@ def _counts(stream: IO[bytes], skip: int, separator: str) -> tuple[int, int, int
         n_separators += int(np.count_nonzero(codes == ord(separator)))
         filled = len(block.rstrip(b"\r\n"))
         n_final_breaks = block.count(b"\n", filled) + (0 if filled else n_final_breaks)
-    return len(top), n_breaks - n_final_breaks + 1, n_breaks, n_separators
+    return n_breaks - n_final_breaks + 1, n_breaks, n_separators

@@ -1,17 +1,19 @@
 """The cells below a header, parsed by pandas, and tables that have their samples in columns."""
 
 import csv
+import os
 import warnings
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from io import TextIOWrapper
+from io import BufferedReader, TextIOWrapper
 from itertools import takewhile
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from polytask._errors import InputError
 from polytask._parameters import counted, listed
@@ -54,48 +56,54 @@ class Table:
             if not lines:
                 raise InputError("There are no rows of data.")
             copy.flush()
-            columns = self.parse(stream, 0, "\t", (len(lines), width))
+            columns = self.parse(stream, 0, "\t", width)
         return self.source(columns, np.asarray(lines), np.asarray(blank_lines))
 
-    def parse(
-        self, stream: IO[bytes], start: int, separator: str, shape: tuple[int, int]
-    ) -> list[Cells]:
+    def parse(self, stream: IO[bytes], skip: int, separator: str, width: int) -> list[Cells]:
         """From UTF-8: numbers where a column holds nothing else, and otherwise cells as spelt."""
-        (n_rows, width), names = shape, self.header.names
+        names = self.header.names
+        # Given a path, pandas may parse on several threads. Our temporary copies have none.
+        file = os.path.abspath(stream.name) if isinstance(stream, BufferedReader) else stream
 
-        def parse(**choices: Any) -> dict[int, Array]:
-            stream.seek(start)
+        def parse(**choices: Any) -> dict[int, pd.Series]:
+            stream.seek(0)
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 frame = pd.read_csv(
-                    stream,
+                    file,
+                    compression=None,
                     sep=separator,
                     decimal=_NO_MARK if self.decimal in (None, separator) else self.decimal,
                     names=range(width),
-                    nrows=n_rows,
+                    skiprows=skip,
                     skipinitialspace=True,
-                    skip_blank_lines=False,
                     keep_default_na=False,
                     **_EXACT,
                     **choices,
                 )
-            return {j: column.to_numpy() for j, column in frame.items()}
+            return dict(frame.items())
 
         spelt = self.options.spelt_columns(names)
         is_text = {j for j, name in enumerate(names) if self.options.all_text or name in spelt}
-        blanks = {"", "NA"}
+        blanks, has_words = {"", "NA"}, set()
         for _, cells in self.header.sample:
             for j, cell in enumerate(map(str.strip, cells[:width])):
                 if cell in MISSING:
                     blanks.add(cell)
                 elif not is_number(cell):
-                    is_text.add(j)
+                    (is_text if cell.lower() in ("true", "false") else has_words).add(j)
+        # pandas is quicker if it finds for itself that a column is text.
+        forced = dict.fromkeys(is_text - has_words, object)
+        is_text |= has_words
         # Text keeps its NA, which may be a category.
         missing = {j: blanks for j in range(width) if j not in is_text} if is_text else blanks
-        columns = parse(dtype=dict.fromkeys(is_text, object) or None, na_values=missing)
-        if mixed := [j for j in columns if j not in is_text and columns[j].dtype.kind not in "iuf"]:
+        columns = parse(dtype=forced or None, na_values=missing)
+        if mixed := [
+            j
+            for j, cells in columns.items()
+            if not (infer_dtype(cells) == "string" if j in is_text else cells.dtype.kind in "iuf")
+        ]:
             columns |= parse(dtype=object, na_filter=False, usecols=mixed)
-        parsed = map(columns.pop, range(width))
-        return [text_of(c).respelt(str.strip) if c.dtype == object else c for c in parsed]
+        return [_cells(columns.pop(j)) for j in range(width)]
 
     def source(self, columns: list[Cells], lines: Array, blank_lines: Array) -> Source:
         require_distinct(self.header.names)
@@ -112,6 +120,10 @@ class Table:
             notices=[*self.header.notices],
             hint=" ".join(self.header.notices),
         )
+
+
+def _cells(column: pd.Series) -> Cells:
+    return column.to_numpy() if column.dtype.kind in "iuf" else text_of(column).respelt(str.strip)
 
 
 def transposed(source: Source) -> Source:
