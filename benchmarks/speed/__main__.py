@@ -6,7 +6,18 @@ from pathlib import Path
 
 from benchmarks.data import DEFAULT_FOLDER
 
-PARTS = ["caso", "agile", "l21", "search", "scaling", "processes", "kernel", "reading", "startup"]
+PARTS = [
+    "caso",
+    "agile",
+    "l21",
+    "search",
+    "scaling",
+    "processes",
+    "kernel",
+    "choice",
+    "reading",
+    "startup",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")

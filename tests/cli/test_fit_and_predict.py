@@ -150,6 +150,21 @@ def test_formulas_stay_text(run, table):
     assert (predicted.name[0], set(predicted["'=1+1"])) == ("'=000", {"'@a", "-1"})
 
 
+def test_a_line_break_in_a_cell_starts_no_row(run, table):
+    run(FIT)
+    names = ["a\r=1", "b\n=2", 'c",=3']
+    table[:3].assign(name=names).to_parquet("b.parquet")
+    assert run("predict m b.parquet").table.name.tolist() == names
+
+
+def test_r2_is_that_of_all_held_out_rows(run, table):
+    printed = run(FIT.replace("0.01", "1")).out
+    errors = polytask.load("m")[-1].oof_scores_ - table.y
+    r2 = 1 - (errors**2).mean() / table.y.var(ddof=0)
+    assert f"r2_pooled {r2:.4g}" in printed
+    assert f"explains {r2:.0%} of the target's variance" in printed
+
+
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_every_model_name(run, table, name, monkeypatch):
     # Tuning has tests of its own, and takes long for so many models.

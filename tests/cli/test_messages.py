@@ -11,6 +11,7 @@ import pytest
 
 import polytask
 from polytask import penalties
+from polytask._solvers import loop
 from polytask.cli import _messages, _output, _scores, _training
 from polytask.cli._options import PENALTIES
 from polytask.metrics._formulas import METRICS
@@ -33,6 +34,11 @@ def test_a_bug_looks_like_a_bug(run, table, monkeypatch, fault):
     assert "Traceback" not in said
     for line in (f"{FIT} --debug", f"--debug {FIT}"):
         assert "Traceback" in run(line, 1).err
+
+
+def test_so_does_one_in_another_thread(run, table, monkeypatch):
+    monkeypatch.setattr(loop, "raise_if_cancelled", lambda *_: np.ones(2) + np.ones(3))
+    assert "polytask has a bug" in run(f"{FIT} --jobs 2", 1).err
 
 
 def test_debug_also_shows_where_a_mistake_was_found(run, table):

@@ -27,6 +27,8 @@ FIT = "fit a.csv --target y --task site --id name --model ridge --out m"
         (FIT + " --workers 0", "--workers must be"),
         (FIT + " --out a.csv", "would be overwritten"),
         (FIT + " --report none/r.html", "none: No such file"),
+        (FIT.replace("ridge", "hierarchical --set loss=poisson --jobs 2"), "needs counts"),
+        ("fit a.csv --target y --task name --out m", "every row has its own 'name'"),
         (FIT + " --covariates nothing", "--covariates"),
         (FIT.replace("ridge", "mfm --covariates u"), "cannot leave features unshrunk"),
         ("compare a.csv --target y --id name --holdout tasks", "Name it with --task"),

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,15 @@ def test_explain_gives_coefficients_and_keeps_text_as_text(run, table):
     assert explained.task.unique().tolist() == ["007", "1.0", "'@z"]
     expected = np.column_stack([estimator().intercept_, estimator().coef_])
     np.testing.assert_allclose(explained.estimate.to_numpy().reshape(3, -1), expected)
+
+
+def test_a_terminal_gets_a_screenful(run, table, monkeypatch):
+    table.assign(site=np.arange(60) % 10).to_csv("a.csv", index=False)
+    run(f"{FIT} --model l21 --set alpha=0.01")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    lines = run("explain m").out.splitlines()
+    assert (len(lines), lines[0].split()) == (42, ["task", "feature", "estimate"])
+    assert "first of 60 rows" in lines[-1]
 
 
 def test_covariates_are_not_shrunk(run, table):

@@ -76,7 +76,7 @@ def test_select_finds_the_features_that_matter(run, views):
     views.assign(kind=views.a + views.w).drop(columns=[*"bcuv"]).to_csv("all.csv", index=False)
     options = "--id name --target kind --view one=a --view two=w,noise* --subsamples 10"
     said = run(f"select all.csv {options} --out s.csv").err
-    assert "Selected 2 of 8 features" in said
+    assert "Selected 2 of 8 features: 'a', 'w'" in said
     assert Path("s.csv").read_text().splitlines()[:3] == [
         "feature,view,frequency,selected",
         "a,one,1,True",

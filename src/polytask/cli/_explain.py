@@ -27,7 +27,7 @@ def explain(model: Path, out: Path | None, interval: float) -> None:
     elif hasattr(estimator, "coef_"):
         table = _coefficients(estimator)
     else:
-        raise InputError(f"{model} holds a {type(estimator).__name__}, which has no coefficients.")
+        raise InputError(f"{model} has no coefficients: its model is {type(estimator).__name__}.")
     _output.write_table(out, table)
     tell(_key(estimator, table, interval))
 

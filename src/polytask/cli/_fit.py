@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 
 import polytask
-from polytask import InputError
+from polytask import InputError, metrics
 from polytask._parameters import counted, listed
 from polytask._text import as_text
 from polytask.cli import _fitted, _output, _scores
@@ -87,14 +88,24 @@ def _summary(name: str, training: Training, search: Any) -> dict[str, str]:
     if data.views and hasattr(estimator, "view_importance_"):
         shares = sorted(estimator.view_importance_.items(), key=lambda item: -item[1])
         facts["Views' shares"] = ", ".join(f"{view} {share:.0%}" for view, share in shares)
-    scores = getattr(search, "cv_metrics_", None) or {"mse": -search.best_score_}
+    scores = _cross_validated(search, training)
     folds = f"the {search.n_splits_} folds that tuned it" if tuned else f"{search.n_splits_} folds"
+    facts["Cross-validated"] = f"{_output.scores_line(scores)} ({folds})"
     long = data.task_column is not None
-    # These divide by each task's variance within a fold, of which a few rows say nothing.
-    shown = {key: value for key, value in scores.items() if not (long and key in ("nmse", "r2"))}
-    facts["Cross-validated"] = f"{_output.scores_line(shown)} ({folds})"
     words = _scores.in_words(scores, _fitted.has_many_classes(estimator), long)
     return facts | ({"In words": f"On held-out rows, {words}"} if words else {})
+
+
+def _cross_validated(search: Any, training: Training) -> dict[str, float]:
+    if training.on_cluster:
+        return {"mse": -search.best_score_}
+    if training.classify:
+        return search.cv_metrics_
+    # R² divides by the target's variance, of which the few rows of one fold say little.
+    predicted = search.oof_scores_
+    y = np.where(np.isnan(predicted), np.nan, training.data.y)
+    name = "r2" if training.data.task_column is None else "r2_pooled"
+    return {"mse": search.cv_metrics_["mse"], name: metrics.r2(y, np.nan_to_num(predicted))}
 
 
 def _threshold_advice(search: Any) -> list[str]:

@@ -18,6 +18,7 @@ from polytask._errors import InputError
 
 PROGRESS_SECONDS = 10
 _PACKAGE = Path(__file__).parent.parent
+_FRAME = re.compile(r'File "(.+)", line \d+, in .+(?:\n    (.+))?')
 _PLAIN_SIGNS = {"−": "-", "–": "-", "×": "x", "²": "2", "±": "+/-", "≤": "<=", "≥": ">="}
 # The library names its own arguments in backticks.
 _ARGUMENT = re.compile(
@@ -144,10 +145,17 @@ def _users_fault(error: Exception) -> str | None:
         return "There is not enough memory for these data."
     # The estimators refuse input with a plain ValueError, as scikit-learn's do. One that NumPy
     # raises in the midst of our code is no such refusal.
-    origin = traceback.extract_tb(error.__traceback__)[-1]
-    on_purpose = _is_ours(origin.filename) and (origin.line or "").startswith("raise ")
+    file, code = _origin(error)
+    on_purpose = _is_ours(file) and code.startswith("raise ")
     refusal = on_purpose and isinstance(error, ValueError | ImportError)
     return str(error) if refusal or isinstance(error, InputError) else None
+
+
+def _origin(error: Exception) -> tuple[str, str]:
+    """The file and the code that raised it. Of a worker's traceback, joblib keeps only the text."""
+    parts = "".join(traceback.format_exception(error)).split("Traceback (most recent call last)")
+    ends = [frames[-1] for frames in map(_FRAME.findall, parts) if frames]
+    return next((end for end in reversed(ends) if Path(end[0]).parent.name != "joblib"), ends[-1])
 
 
 def _is_ours(file: str | Path) -> bool:

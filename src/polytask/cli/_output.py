@@ -1,12 +1,12 @@
 """What the commands print and write."""
 
 import csv
-import io
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryFile
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ import pandas as pd
 from polytask._errors import InputError
 from polytask._files import replacing
 from polytask._text import NUMBER, as_text
+
+_SCREENFUL = 40
 
 
 def print_facts(facts: Mapping[str, str]) -> None:
@@ -56,9 +58,11 @@ def write(path: Path | None, parts: Iterable[bytes]) -> None:
 
 
 def write_table(path: Path | None, table: pd.DataFrame) -> None:
-    """As CSV or, for a reader at a terminal, in aligned columns."""
+    """As CSV or, for a reader at a terminal, a screenful in aligned columns."""
     if path is None and sys.stdout.isatty():
-        print_table(table)
+        print_table(table[:_SCREENFUL])
+        if len(table) > _SCREENFUL:
+            print(f"These are the first of {len(table):,} rows. --out FILE.csv writes them all.")
     else:
         write(path, [csv_header(table.columns), csv_lines([c for _, c in table.items()])])
 
@@ -68,9 +72,12 @@ def csv_header(names: Iterable[str]) -> bytes:
 
 
 def csv_lines(columns: Sequence[Any]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(zip(*map(_cells, columns), strict=True))
-    return text.getvalue().encode()
+    # Older Pythons quote a carriage return in a cell only if lines end with one.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(
+        zip(*map(_cells, columns), strict=True)
+    )
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines).encode()
 
 
 def _cells(column: Any) -> list[str]:

@@ -28,10 +28,12 @@ def predict(
 ) -> None:
     _output.check_outputs([out], [model, *data])
     saved = open_model(model)
+    if probabilities and _fitted.labels_of(saved.estimator) is None:
+        raise InputError(f"--probabilities is for classes, but {model} predicts a quantity.")
     if probabilities and not hasattr(saved.model, "predict_proba"):
         raise InputError(
-            f"--probabilities: {model} has none. They are for a classifier, and need a logistic "
-            "loss if it was fitted on a cluster or by an earlier release."
+            f"--probabilities: {model} has none. Fit it again with `polytask fit`, on rows in "
+            "memory and not on a cluster."
         )
     if interval is not None:
         check_level(interval)

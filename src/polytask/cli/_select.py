@@ -6,7 +6,7 @@ import pandas as pd
 
 import polytask
 from polytask import InputError
-from polytask._parameters import counted
+from polytask._parameters import counted, listed
 from polytask.cli import _output
 from polytask.cli._messages import tell
 from polytask.cli._models import model_name, new_models, read_settings
@@ -53,11 +53,13 @@ def select(
             "selected": selected,
         }
     )
-    _output.write_table(out, table.sort_values("frequency", ascending=False, kind="stable"))
+    table = table.sort_values("frequency", ascending=False, kind="stable")
+    _output.write_table(out, table)
+    names = f": {listed(table.feature[table.selected].tolist())}" if selected.any() else ""
     tell(
         [
-            f"Selected {selected.sum():,} of {counted(len(selected), 'feature')}: those that at "
-            f"least {threshold:.0%} of the fits kept. The expected number of irrelevant features "
-            f"among them is at most {selection.false_selections_:.2g}."
+            f"Selected {selected.sum():,} of {counted(len(selected), 'feature')}{names}. These are "
+            f"the ones that at least {threshold:.0%} of the fits kept. The expected number of "
+            f"irrelevant features among them is at most {selection.false_selections_:.2g}."
         ]
     )

@@ -44,6 +44,11 @@ def read_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Tr
     with working("Reading"):
         read = read_labelled(paths, roles, files)
         training = prepare(read, pd.DataFrame(read.y), paths, roles)
+    if read.layout.task is not None and training.n_tasks == len(read.y) > 1:
+        raise InputError(
+            f"--task: every row has its own {read.layout.task!r}, but a task is a group of rows. "
+            "If the column identifies rows, name it with --id."
+        )
     tell([*read.notices, *blank_notices(read, by_view=True)])
     if categories := training.encoder.encoder_.categories_:
         coded = [f"{name!r} ({len(levels)})" for name, levels in categories.items()]
@@ -72,6 +77,7 @@ def prepare(
     n_targets = count_class_tasks(labels, layout.task is not None) if classify else labels.shape[1]
     encoder = io.FileEncoder(layout, sparse=roles.tfidf)
     X = encoder.fit_transform(read)
+    tasks = encoder.encoder_.tasks_
     views = {
         view: _encoded_columns(encoder, _names(members, layout), X)
         for view, members in (read.views or {}).items()
@@ -88,7 +94,7 @@ def prepare(
         roles=roles,
         classify=classify,
         positive=positive_class(labels, roles.positive, classify),
-        n_tasks=n_targets if (tasks := encoder.encoder_.tasks_) is None else len(tasks),
+        n_tasks=n_targets if tasks is None else len(tasks),
         facts=facts,
     )
 
