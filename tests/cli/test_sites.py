@@ -131,9 +131,13 @@ def test_past_its_limits_the_hierarchical_model_gives_way(run, table, monkeypatc
 
 def test_compare_may_hold_out_whole_tasks(run, table):
     table.assign(site=np.arange(60) % 10, y=table.u).to_csv("a.csv", index=False)
-    printed = run(f"compare {DATA} --models ridge --set alpha=0.1 --repeats 2 --holdout tasks").out
-    assert "splits of the tasks" in printed
-    assert "ignore_task" in printed
+    options = "--models l21 --set alpha=1e6 --repeats 2 --holdout tasks"
+    compared = run(f"compare {DATA} {options}")
+    assert "splits of the tasks" in compared.out
+    assert "ignore_task" in compared.out
+    assert "independent" not in compared.out  # It has no model for a new task.
+    assert "To fit the baseline '" in compared.err
+    assert "tuned to beta" in run(f"{FIT} --model graph --set alpha=inf").out
 
 
 def test_a_released_program_reads_the_default_model(run, table):

@@ -75,12 +75,14 @@ def compare(
             left = {key: text for key, text in given.items() if key not in taken}
             result = with_default_model(with_others, training, left)
     _print_scores(result.relevant, repeats)
-    print(f"\n{verdict(result)}")
+    found = verdict(result)
+    print(f"\n{found}")
     if report is not None:
         with working("Drawing the report"):
             page = comparison_report(result, datasets, facts=training.facts, notices=told())
         _output.write(report, [page.encode()])
         print(f"Report: {report}")
+    tell(_scores.how_to_fit(found))
 
 
 def _print_scores(result: Any, repeats: int) -> None:

@@ -176,4 +176,6 @@ def _report(path: Path, name: str, training: Training, search: Any) -> None:
             notices=notices,
         )
     _output.write(path, [page.encode()])
-    print(f"\n{verdict(comparison, name)}\nReport: {path}")
+    found = verdict(comparison, name)
+    print(f"\n{found}\nReport: {path}")
+    tell(_scores.how_to_fit(found))

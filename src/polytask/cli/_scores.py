@@ -26,6 +26,21 @@ BASELINES = {
     "best_view": "the best single view",
     "constant": "the same prediction for every row",
 }
+_HOW_TO_FIT = {
+    "independent": "give --model ridge",
+    "pooled": "give --model graph --set alpha=inf",
+    "ignore_task": "give --model ridge, and name the task column with --drop in place of --task",
+    "best_view": "give only that view's file, or name its columns with --features",
+}
+
+
+def how_to_fit(verdict: str) -> list[str]:
+    """For the baseline that a verdict recommends."""
+    return [
+        f"To fit the baseline {name!r} with `polytask fit`, {how}."
+        for name, how in _HOW_TO_FIT.items()
+        if repr(name) in verdict
+    ]
 
 
 def shown_metrics(first: str, training: Training) -> list[str]:
