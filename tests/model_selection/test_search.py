@@ -128,15 +128,17 @@ def test_the_folds_do_not_give_away_a_tasks_prevalence():
     assert flattered > 0.55
 
 
-def test_one_job_and_two_agree_exactly():
+@pytest.mark.parametrize("tol", [1e-2, 1e-3])  # Only at the second is anything screened.
+def test_one_job_and_two_agree_exactly(tol):
     case = make_case(classify=True, awkward=True, n=40)
-    model = CASOClassifier(n_components=1, tol=1e-2)
+    model = CASOClassifier(n_components=1, tol=tol)
     one, two = (
         search_of(model, None, scoring="f1_macro", n_jobs=n).fit(case.X, case.y) for n in (1, 2)
     )
     for name in one.cv_results_.keys() - {"mean_fit_time"}:
         np.testing.assert_array_equal(one.cv_results_[name], two.cv_results_[name])
     assert one.best_estimator_.threshold == two.best_estimator_.threshold
+    np.testing.assert_array_equal(one.best_estimator_.coef_, two.best_estimator_.coef_)
 
 
 def test_tiny_tasks_with_five_folds():

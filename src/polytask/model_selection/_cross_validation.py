@@ -2,19 +2,23 @@
 
 import threading
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from scipy.stats import rankdata
 
 from polytask._estimators.protocol import Fitter, final_estimator, steps_of
-from polytask._solvers.loop import Obstacle
+from polytask._numerics.threads import blas_threads
+from polytask._solvers.loop import Obstacle, Result
 from polytask._typing import Array
 from polytask.model_selection._folds import Folds, FoldScorer
 from polytask.model_selection._grid import Candidate, Grid, configured
 from polytask.model_selection._jobs import Progress, run_jobs
+from polytask.model_selection._steps import prefix
 
 # A default grid of at most this size is tried in full: climbing it would save little.
 _SMALL_GRID = 12
@@ -39,6 +43,17 @@ class FoldFit:
     # These two are large, and kept only on need.
     outcome: Any  # The held-out predictions.
     state: Any  # The solver's, for a warm start.
+
+
+@dataclass(frozen=True, eq=False)
+class FinalFit:
+    """One candidate on all rows."""
+
+    model: Any
+    result: Result
+    notices: list[Warning]
+    solved_tasks: Array
+    params: list[dict[str, Any]]  # Of every candidate that was tried, with strengths for all rows.
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,7 @@ class CrossValidation:
         self._n_jobs, self._progress = n_jobs, progress
         self.fits: dict[int, list[FoldFit]] = {}  # By candidate, in the grid's order, and by fold.
         self._with_outcomes: set[int] = set()
+        self._final_fits: dict[int, FinalFit] = {}
 
     def select(self, selection: str, screening: bool) -> int:
         """The chosen candidate. Its fits are finished, and hold the held-out predictions."""
@@ -96,8 +112,14 @@ class CrossValidation:
                 self._folds.prepared.clear()
                 return chosen
             self._keep_only({chosen, *ranked[:_FINALISTS]})
-            self._run([([i], i) for i in sorted(due)], finish)
+            # The choice seldom changes, so a spare worker can make its final fit meanwhile.
+            early = [chosen] if effective_n_jobs(self._n_jobs) > 1 and finalists else []
+            self._run([([i], i) for i in sorted(due)], finish, early)
             (ranked, chosen), finalists = self._standings(selection), []
+
+    def final_fit(self, chosen: int) -> FinalFit:
+        with blas_threads(1):
+            return self._final_fits.get(chosen) or _call(*self._final_job(chosen))
 
     def results(self, params: list[dict[str, Any]]) -> dict[str, Any]:
         """`cv_results_`, given the parameters of the candidates that were tried."""
@@ -167,21 +189,30 @@ class CrossValidation:
     def _gather(self, name: str) -> Array:
         return np.array([[getattr(fit, name) for fit in fits] for fits in self.fits.values()])
 
-    def _run(self, chains: list[tuple[list[int], int | None]], kind: _Round) -> None:
+    def _final_job(self, chosen: int) -> tuple[Any, ...]:
+        tried = [self._grid.candidates[i] for i in self.fits]
+        return _fit_all_rows, self._folds, self._model, tried, list(self.fits).index(chosen)
+
+    def _run(
+        self, chains: list[tuple[list[int], int | None]], kind: _Round, final: Sequence[int] = ()
+    ) -> None:
         """Each chain comes with the candidate, if any, from whose solution it starts."""
         folds, candidates = self._folds, self._grid.candidates
         work = [(fold, *chain) for chain in chains for fold in range(folds.n_splits)]
         if not kind.keeps_folds:  # A worker then prepares each fold at most once a round.
             work.sort(key=lambda job: job[0])
-        jobs = [
-            (folds, self._model, [candidates[i] for i in chain], fold, kind, state)
+        jobs = [self._final_job(i) for i in final] + [
+            (_fit_chain, folds, self._model, [candidates[i] for i in chain], fold, kind, state)
             for fold, chain, start in work
             for state in [None if start is None else self.fits[start][fold].state]
         ]
         fresh: dict[int, list[Any]] = {i: [None] * folds.n_splits for c, _ in chains for i in c}
         self._progress.planned += len(fresh) * folds.n_splits
-        for job, fits in run_jobs(_fit_chain, jobs, self._n_jobs):
-            fold, chain, _ = work[job]
+        for job, fits in run_jobs(_call, jobs, self._n_jobs):
+            if job < len(final):
+                self._final_fits[final[job]] = fits
+                continue
+            fold, chain, _ = work[job - len(final)]
             self._progress.done += len(chain)
             for i, fit in zip(chain, fits, strict=True):
                 fresh[i][fold] = fit
@@ -191,6 +222,23 @@ class CrossValidation:
                 rows[job][:] = fits
         self._with_outcomes.update(fresh if kind.keeps_outcomes else ())
         self.fits = dict(sorted((self.fits | fresh).items()))
+
+
+def _call(function: Callable[..., Any], *args: Any) -> Any:
+    return function(*args)
+
+
+def _fit_all_rows(folds: Folds, model: Any, tried: list[Candidate], index: int) -> FinalFit:
+    start = prefix(model)
+    params = [c.setting | {start + name: v for name, v in c.given.items()} for c in tried]
+    model = configured(model, params[index])
+    fitter = folds.prepare(model, None)
+    for own, candidate in zip(params, tried, strict=True):
+        strengths = fitter.strengths(candidate.multiples) if candidate.multiples else {}
+        own |= {start + name: strengths[name] for name in candidate.multiples}
+    model.set_params(**{start + name: params[index][start + name] for name in tried[0].multiples})
+    result, data = replace(fitter.solve(), state=None), fitter.data
+    return FinalFit(model, result, fitter.notices(), data.tasks[data.solved], params)
 
 
 def _fit_chain(

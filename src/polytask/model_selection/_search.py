@@ -15,14 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 from polytask._dask import is_dask
 from polytask._dask.sending import sent_once
 from polytask._estimators.protocol import (
-    Fitter,
     final_estimator,
     final_input,
     is_ours,
     schema_of,
     steps_of,
 )
-from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, check_flag, counted, named, plural
 from polytask._solvers.loop import Result
 from polytask._state import stored
@@ -32,7 +30,7 @@ from polytask.metrics._models import get_scorer
 from polytask.model_selection._calibration import calibrated
 from polytask.model_selection._cross_validation import CrossValidation, FoldFit
 from polytask.model_selection._folds import Folds, RowFolds, SummaryFolds
-from polytask.model_selection._grid import Grid, configured
+from polytask.model_selection._grid import Grid
 from polytask.model_selection._jobs import shown_progress
 from polytask.model_selection._steps import prefix, with_last_step
 
@@ -324,7 +322,7 @@ def fit_search(
     check_choice("selection", search.selection, ("best", "one_se"))
     check_flag("tune_thresholds", search.tune_thresholds)
     check_flag("screening", search.screening)
-    grid, start = Grid(model, search.param_grid), prefix(model)
+    grid = Grid(model, search.param_grid)
     folds: Folds
     if is_dask(X, y, sample_weight, groups):
         folds = SummaryFolds(search, grid, X, y, sample_weight, groups)
@@ -336,33 +334,24 @@ def fit_search(
         progress.planned += 1  # The final fit.
         validation = CrossValidation(model, grid, folds, search.n_jobs, progress)
         chosen = validation.select(search.selection, search.screening)
-        tried = [grid.candidates[i] for i in validation.fits]
-        index = list(validation.fits).index(chosen)
-        params = [c.setting | {start + name: v for name, v in c.given.items()} for c in tried]
-        model = configured(model, params[index])
-        with blas_threads(1):
-            fitter = folds.prepare(model, None)
-            for own, candidate in zip(params, tried, strict=True):
-                strengths = fitter.strengths(candidate.multiples) if candidate.multiples else {}
-                own |= {start + name: strengths[name] for name in candidate.multiples}
-            model.set_params(**{start + n: params[index][start + n] for n in tried[0].multiples})
-            result = fitter.solve()
-        found = folds.finish(model, [fit.outcome for fit in validation.fits[chosen]])
+        final = validation.final_fit(chosen)
+        found = folds.finish(final.model, [fit.outcome for fit in validation.fits[chosen]])
         progress.done += 1
 
     for name in _FROM_ROWS:
         vars(search).pop(name, None)
     vars(search).update(found)
-    search.cv_results_ = validation.results(params)
-    search.best_estimator_, search.best_params_, search.best_index_ = model, params[index], index
+    search.cv_results_ = validation.results(final.params)
+    search.best_index_ = index = list(validation.fits).index(chosen)
+    search.best_estimator_, search.best_params_ = final.model, final.params[index]
     search.best_score_ = float(search.cv_results_["mean_test_score"][index])
     search.scoring_, search.n_splits_ = scoring, folds.n_splits
     fits = list(validation.fits.values())
     return [
         *folds.notices,
-        *fitter.notices(),
-        *_one_class_notice(fits, fitter),
-        *_convergence_notice(fits, result, final_estimator(model)),
+        *final.notices,
+        *_one_class_notice(fits, final.solved_tasks),
+        *_convergence_notice(fits, final.result, final_estimator(final.model)),
     ]
 
 
@@ -396,10 +385,10 @@ def _row_folds(
     return folds, shown
 
 
-def _one_class_notice(fits: list[list[FoldFit]], final: Fitter) -> list[Warning]:
+def _one_class_notice(fits: list[list[FoldFit]], solved: Array) -> list[Warning]:
     """For the tasks that the final fit does not speak of itself."""
     in_folds = {task for row in fits for fit in row for task in fit.one_class_tasks.tolist()}
-    tasks = [task for task in final.data.tasks[final.data.solved].tolist() if task in in_folds]
+    tasks = [task for task in solved.tolist() if task in in_folds]
     if not tasks:
         return []
     has, gets = plural(len(tasks), "has", "have"), plural(len(tasks), "gets", "get")
