@@ -293,6 +293,7 @@ MISTAKES = {
     "level must be between": lambda m, X, y: m.effects(95),
     "weights has 5 columns": lambda m, X, y: m.contrasts(np.ones(5)),
     "weights names 'site'": lambda m, X, y: m.contrasts({"site": 1}),
+    "weights contains infinity": lambda m, X, y: m.contrasts({"a": np.inf}),
     "not fitted": lambda m, X, y: clone(m).update(X, y),
     "feature names": lambda m, X, y: m.update(X.drop(columns="a"), y),
     "y has 2 columns": lambda m, X, y: m.update(X, np.c_[y, y]),

@@ -206,8 +206,8 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
         The typical task, which `predict` uses for a task that it has not seen. For a multi-class
         target they equal `coef_` and `intercept_`.
     task_covariance_ : array
-        The covariance over tasks of the intercept and then the varying features, in the units of
-        X and y.
+        The covariance over tasks of the intercept and then the varying features, in X's order and
+        in the units of X and y.
     noise_variance_ : float
         σ², in the units of y. It is 1 for the Poisson and logistic losses.
     objective_ : float
@@ -271,7 +271,8 @@ class HierarchicalClassifier(_Hierarchical, TaskClassifier):
     Attributes
     ----------
     task_covariance_ : array
-        The covariance over tasks of the intercept and then the varying features, in log odds.
+        The covariance over tasks of the intercept and then the varying features, in X's order and
+        in log odds.
 
     See Also
     --------

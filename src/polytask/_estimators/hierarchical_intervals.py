@@ -64,7 +64,7 @@ class WithIntervals(TaskEstimator):
         """
         uncertainties, tables = self._uncertainties(level), []
         named = _read_weights(weights, self.feature_names_)
-        matrix = named.to_numpy(dtype=float)
+        matrix = check_array(named, dtype=float, input_name="weights")
         for model, uncertainty in uncertainties:
             errors, freedom, deviations = uncertainty.contrasts(matrix)
             table = _intervals(matrix @ model.user_mean()[1:], errors, freedom, level)
@@ -170,7 +170,7 @@ def _read_weights(weights: Any, names: Array) -> pd.DataFrame:
         if unknown := [name for name in weights if name not in names.tolist()]:
             raise ValueError(f"weights names {listed(unknown)}, which the model's features lack.")
         return weights.reindex(columns=names).fillna(0.0)
-    matrix = check_array(np.atleast_2d(weights), input_name="weights")
+    matrix = np.atleast_2d(weights)
     if matrix.shape[1] != len(names):
         raise ValueError(
             f"weights has {counted(matrix.shape[1], 'column')}, but the model has "
