@@ -78,7 +78,7 @@ class _Hierarchical(WithIntervals):
             )
         y = targets.in_order_of(self.tasks_).values if is_wide else y
         source = RowSource(X, y, sample_weight, self._columns.task_position, 1)
-        unused = {"views": None, "covariates": None, "feature_names": None}
+        unused: dict[str, Any] = {"views": None, "covariates": None, "feature_names": None}
         data = training_data(source, **self._data_options() | unused, coding=self._coding)
         tasks, old_places = self.tasks_, np.arange(len(self.tasks_))
         places = old_places
@@ -87,7 +87,7 @@ class _Hierarchical(WithIntervals):
         updated = copy.copy(self)
         with blas_threads(self._threads):
             models = fitting.update(self._models, data.problem.require_rows(), old_places, places)
-        vars(updated).update(_attributes(models), tasks_=tasks)
+        updated.__dict__.update(_attributes(models), tasks_=tasks)
         return updated
 
     def _check_parameters(self) -> None:
@@ -119,7 +119,7 @@ class _Hierarchical(WithIntervals):
         self._varying = self._precompute(data)
         self.mean_coef_: Array
         self.mean_intercept_: float
-        vars(self).update(_attributes(result.state))
+        self.__dict__.update(_attributes(result.state))
 
     def _notices(self, data: TrainingData) -> list[Warning]:
         found = (covariate_notices(model, self.feature_names_) for model in self._models)

@@ -34,7 +34,7 @@ class Roots:
         sizes = np.diff(edges)
         for size in np.unique(sizes[sizes > 1]):
             rows = edges[:-1][sizes == size, None] + np.arange(size)
-            rotated = np.linalg.qr(matrix[rows], mode="r")
+            rotated = np.asarray(np.linalg.qr(matrix[rows], mode="r"))
             matrix[rows] = np.pad(rotated, [(0, 0), (0, size - rotated.shape[1]), (0, 0)])
         return Roots(matrix, self.starts, self.repeats)
 

@@ -128,7 +128,7 @@ class Search:
     ) -> Optimum:
         settings = replace(self._settings, tol=max(self._settings.tol, 0.0 if final else _ROUGH))
         objective = Objective(
-            self._likelihood, form, self._mean_prior, anchor and anchor.evaluation
+            self._likelihood, form, self._mean_prior, anchor.evaluation if anchor else None
         )
         found = objective.minimize(log_scales, settings)
         self.n_iter += found.result.n_iter

@@ -44,7 +44,7 @@ class Uncertainty:
         variances = np.maximum(variances - ((self._idle_mean() @ weights.T) ** 2).sum(0), 1e-300)
         between = row_dots(model.prior.spread(rows), rows[:, :k])
         between -= ((model.idle(model.prior.covariance) @ weights[:, :k].T) ** 2).sum(axis=0)
-        site_level = ~weights[:, ~model.site_level].any(axis=1)
+        site_level = np.count_nonzero(weights[:, ~model.site_level], axis=1) == 0
         return (
             np.sqrt(model.noise_variance * variances),
             self._mean_freedom(posterior.solved @ rows.T, variances, site_level),
