@@ -84,7 +84,8 @@ class Table:
 
         spelt = self.options.spelt_columns(names)
         is_text = {j for j, name in enumerate(names) if self.options.all_text or name in spelt}
-        blanks, has_words = {"", "NA"}, set()
+        blanks = {"", "NA"}
+        has_words: set[int] = set()
         for _, cells in self.header.sample:
             for j, cell in enumerate(map(str.strip, cells[:width])):
                 if cell in MISSING:
@@ -141,11 +142,12 @@ def transposed(source: Source) -> Source:
         samples = samples[len(notes) :]
     check_shape(len(samples), len(names), dense=True)
     columns: dict[str, Cells] = {} if source.numbered else {ROW_NAMES: text_of(dict(samples))}
-    if any(isinstance(cells, Text) for _, cells in samples):
+    numbers = [cells for _, cells in samples if not isinstance(cells, Text)]
+    if len(numbers) < len(samples):
         grid = np.column_stack([text_of(cells).map() for _, cells in samples])
         columns |= zip(names, map(text_of, grid), strict=True)
     else:
-        columns |= zip(names, np.column_stack([cells for _, cells in samples]), strict=True)
+        columns |= zip(names, np.column_stack(numbers), strict=True)
     lines = np.arange(len(source.columns))[-len(samples) :] + 1
     return replace(source, columns=columns, lines=lines, unit="column", blank_lines=None)
 

@@ -56,7 +56,7 @@ def numeric_target(source: Source, name: str, advice: str) -> Array:
     values = numbers(source, name, advice)
     known = ~np.isnan(values)
     if _is_boolean(source.columns[name]):
-        return values == 1 if known.all() else np.where(known, values == 1, None)
+        return values == 1 if known.all() else np.where(known, values == 1, np.array(None))
     whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
     return values.astype(np.int64) if whole else values
 
