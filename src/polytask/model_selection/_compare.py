@@ -90,7 +90,8 @@ def compare(
     names = list(scoring) if isinstance(scoring, list | tuple) and scoring else [scoring]
     metrics = [choose_metric(name, classify) for name in names]  # type: ignore[arg-type]
     seeds = check_random_state(random_state).randint(2**31, size=n_repeats)
-    defaults = {"cv": cv if isinstance(cv, Integral) else 5, "scoring": metrics[0].name}
+    n_folds = cv if isinstance(cv, Integral) else 5
+    defaults: dict[str, Any] = {"cv": n_folds, "scoring": metrics[0].name}
     searches = {name: _tuned(model, defaults) for name, model in models.items()}
     kind = MultiTaskClassifier if classify else MultiTaskRegressor
     first = next(
