@@ -1,6 +1,6 @@
 """How often the verdict claims that sharing helped, where it does and where it cannot.
 
-python -m benchmarks.verdicts [--sets 100] [--jobs 1] [--data FOLDER]
+python -m benchmarks.verdicts [--sets 100] [--tasks 20] [--jobs 1] [--data FOLDER]
 """
 
 import argparse
@@ -26,11 +26,11 @@ KINDS = {
 }
 
 
-def generated(kind: str, seed: int) -> Dataset:
-    """20 tasks of 10 to 30 rows, with 10 features and a noise of deviation 2."""
+def generated(kind: str, seed: int, n_tasks: int) -> Dataset:
+    """Tasks of 10 to 30 rows, with 10 features and a noise of deviation 2."""
     rng, (common, own) = np.random.default_rng(seed), KINDS[kind]
-    task = np.repeat(np.arange(20), rng.integers(10, 31, 20))
-    coef = common * rng.normal(size=11) + own * rng.normal(size=(20, 11))
+    task = np.repeat(np.arange(n_tasks), rng.integers(10, 31, n_tasks))
+    coef = common * rng.normal(size=11) + own * rng.normal(size=(n_tasks, 11))
     X = rng.normal(size=(len(task), 10))
     y = coef[task, 0] + (X * coef[task, 1:]).sum(axis=1) + 2 * rng.normal(size=len(task))
     return Dataset(np.c_[task, X], y, task_column=0)
@@ -47,10 +47,12 @@ def five_pupils_a_school(folder: Path, seed: int) -> Dataset:
     return Dataset(X.loc[rows], y[rows], task_column="task")
 
 
-def run(folder: Path, n_sets: int, n_jobs: int) -> None:
+def run(folder: Path, n_sets: int, n_tasks: int, n_jobs: int) -> None:
     rows = []
     for kind in KINDS:
-        texts = Parallel(n_jobs)(delayed(verdict_on)(generated(kind, s)) for s in range(n_sets))
+        texts = Parallel(n_jobs)(
+            delayed(verdict_on)(generated(kind, s, n_tasks)) for s in range(n_sets)
+        )
         headlines = Counter(text.partition(". ")[0] for text in texts)
         rows += [[kind, headline, count] for headline, count in headlines.most_common()]
     print_table(["tasks", "verdict on Graph", f"of {n_sets} data sets"], rows)
@@ -61,7 +63,8 @@ def run(folder: Path, n_sets: int, n_jobs: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sets", type=int, default=100, help="generated data sets of each kind")
+    parser.add_argument("--tasks", type=int, default=20, help="tasks in each of them")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, help="the real data")
     options = parser.parse_args()
-    run(options.data, options.sets, options.jobs)
+    run(options.data, options.sets, options.tasks, options.jobs)
