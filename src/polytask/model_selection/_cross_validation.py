@@ -175,7 +175,11 @@ class CrossValidation:
                 "or vary. Use fewer folds, or a scoring such as 'auc_pooled', 'accuracy' or 'mse'."
             )
         n_folds, spread = np.count_nonzero(scores.count(axis=0)), scores.std(axis=1).filled(np.nan)
-        return scores.mean(axis=1).filled(np.nan), spread, spread / np.sqrt(max(n_folds - 1, 1))
+        return (
+            scores.mean(axis=1).filled(np.nan),
+            spread,
+            spread / np.sqrt(max(int(n_folds) - 1, 1)),
+        )
 
     def _keep_only(self, leaders: set[int]) -> None:
         """Free the other candidates' predictions and solutions."""
