@@ -68,7 +68,9 @@ def test_each_class_has_its_own_effects():
         draw(plot.effects, model, X[:, :4], task="c", max_features=1)
     ).items()
     assert label.startswith("x2")
-    assert_allclose(ends, model.effects().loc[("c", "x2"), ["lower", "upper"]] * X[:, 2].std())
+    assert_allclose(
+        np.log(ends), model.effects().loc[("c", "x2"), ["lower", "upper"]] * X[:, 2].std()
+    )
     with pytest.raises(ValueError, match="task is one of 'a', 'b', 'c'"):
         plot.effects(model, X[:, :4], task="d")
     with pytest.raises(ValueError, match="several tasks"):

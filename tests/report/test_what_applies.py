@@ -130,6 +130,21 @@ def test_view_ridge_counts_the_left_out_rows_by_class():
     assert f"leans most on genes ({model.view_importance_['genes']:.0%})" in page.text
 
 
+@pytest.mark.parametrize(
+    ("model", "y", "section"),
+    [
+        (ViewRidgeRegressor(views=VIEWS), X[:, :3] + X[::-1, :3], "Predictions against the truth"),
+        (ViewRidgeClassifier(views=VIEWS), X[:, :3] > 0, "Scores by class"),
+        (HierarchicalRegressor(), X[:, :3] + X[::-1, :3], "Features of each task"),
+        (HierarchicalClassifier(), X[:, :3].argmax(axis=1), "Features of each class"),
+    ],
+)
+def test_several_targets_or_classes(model, y, section):
+    page = page_of(model, X, y)
+    assert section in page.titles
+    assert "could not be checked" not in page.text
+
+
 def test_one_task_in_two_views_hears_nothing_of_tasks_and_is_told_of_a_tie():
     y = X[:, 0] > 0
     features = X + 20 * y[:, None] * np.eye(8)[0]

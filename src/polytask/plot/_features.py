@@ -46,7 +46,7 @@ class Features:
         for position, name in enumerate(self.names):
             if found := _SEPARATOR.search(name):
                 by_source[name[: found.start()]].append(position)
-        matrix = matrix.tocsc() if by_source and sparse.issparse(matrix) else matrix
+        matrix = sparse.csc_array(matrix) if by_source and sparse.issparse(matrix) else matrix
         columns = (_text_column(self.names, np.array(at), matrix) for at in by_source.values())
         self.text_columns = [column for column in columns if column is not None]
 

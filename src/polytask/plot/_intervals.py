@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 from sklearn.base import is_classifier
 
 from polytask._estimators.protocol import final_estimator, schema_of
 from polytask._parameters import check_count, listed
-from polytask._typing import Array
 from polytask.plot._features import Features
 from polytask.plot._style import (
     COLORS,
@@ -27,7 +27,9 @@ from polytask.plot._weights import attribute
 
 _HIERARCHICAL = "a hierarchical model"
 MOST_LEVELS = 10
+_MOST_LOG_RATIO = 14.0  # A covariate that separates the classes has all but no bound.
 _MOST_NAMED_TASKS, MOST_DRAWN_TASKS = 70, 300
+_NAMES_AN_INCH = 10
 
 
 def effects(
@@ -42,7 +44,8 @@ def effects(
     """The typical task's effects with their intervals, strongest feature first.
 
     A number's effect is that of a rise by one standard deviation, or from 0 to 1 if it takes only
-    those values. A level of a text column is set against the column's first level.
+    those values. A level of a text column is set against the column's first level. Effects on
+    classes are odds ratios, and those on counts are rate ratios.
 
     Parameters
     ----------
@@ -68,13 +71,13 @@ def effects(
     table = typical_effects(model, Features(model, X), level, max_features, task)
     ax = axes(ax, 7.0, 1.3 + 0.25 * len(table))
     ends = table[["estimate", "lower", "upper"]].mul(table["step"], axis=0)
-    _draw_intervals(ax, np.arange(len(table)), ends, level, horizontal=True)
+    _draw_intervals(ax, ends, level, ratio_name(model), horizontal=True)
     labels = [
         f"{shortened(row.feature, 24)}: {row.change or f'+{_rounded(row.step)}'}"
         for row in table.itertuples()
     ]
     name_rows(ax, labels, 60)
-    ax.set_xlabel(f"change in {_score_name(model)}")
+    ax.set_xlabel(ratio_name(model) or "change in the prediction")
     return ax
 
 
@@ -82,7 +85,8 @@ def task_differences(model: Any, *, level: float = 0.95, ax: Axes | None = None)
     """How far each task lies above or below the typical task, with intervals, lowest first.
 
     The tasks are compared at the same features, the training mean. Of more than 300 tasks, 300 of
-    evenly spaced ranks are drawn, among them the lowest and the highest.
+    evenly spaced ranks are drawn, among them the lowest and the highest. For classes the figure
+    shows odds ratios, and for counts rate ratios.
 
     Parameters
     ----------
@@ -102,14 +106,14 @@ def task_differences(model: Any, *, level: float = 0.95, ax: Axes | None = None)
         raise ValueError("This figure needs several tasks, such as sites or the columns of y.")
     ranks = evenly(np.arange(len(table)), MOST_DRAWN_TASKS)
     ax = axes(ax, 8.5, 3.6)
-    _draw_intervals(ax, np.arange(len(ranks)), table.iloc[ranks], level, horizontal=False)
-    if len(table) <= _MOST_NAMED_TASKS:
+    _draw_intervals(ax, table.iloc[ranks], level, ratio_name(model), horizontal=False)
+    if len(table) <= min(_MOST_NAMED_TASKS, _NAMES_AN_INCH * ax.bbox.width / ax.figure.dpi):
         name_ticks(ax.xaxis, table.index.tolist(), _MOST_NAMED_TASKS)
     else:
         ax.set_xticks([])
     some = "" if len(ranks) == len(table) else f"{len(ranks)} of "
     ax.set_xlabel(f"{some}{len(table):,} tasks, from lowest to highest")
-    ax.set_ylabel(f"difference in {_score_name(model)}")
+    ax.set_ylabel(ratio_name(model) or "difference in the prediction")
     margin = 0.6 + len(ranks) / 100
     ax.set_xlim(-margin, len(ranks) - 1 + margin)
     return ax
@@ -153,32 +157,42 @@ def typical_effects(
     return words.join(found.reset_index(drop=True))
 
 
+def ratio_name(model: Any) -> str | None:
+    """What the exponential of an estimate is called, if the model's scores are logarithms."""
+    estimator = final_estimator(model)
+    if is_classifier(estimator):
+        return "odds ratio"
+    return "rate ratio" if estimator.loss == "poisson" else None
+
+
 def _draw_intervals(
-    ax: Axes, places: Array, table: pd.DataFrame, level: float, horizontal: bool
+    ax: Axes, table: pd.DataFrame, level: float, ratio: str | None, horizontal: bool
 ) -> None:
-    estimate, lower, upper = table[["estimate", "lower", "upper"]].to_numpy().T
-    above, below, is_crowded = lower > 0, upper < 0, len(places) > _MOST_NAMED_TASKS
+    values, none = table[["estimate", "lower", "upper"]].to_numpy().T, 0
+    if ratio:
+        values, none = np.exp(values.clip(-_MOST_LOG_RATIO, _MOST_LOG_RATIO)), 1
+    estimate, lower, upper = values
+    above, below, is_crowded = lower > none, upper < none, len(table) > _MOST_NAMED_TASKS
     for chosen, color, label in (
         (below, COLORS[0], "clearly lower"),
-        (~above & ~below, GREY, f"{100 * level:g}% interval includes 0"),
+        (~above & ~below, GREY, f"{100 * level:g}% interval includes {none}"),
         (above, COLORS[1], "clearly higher"),
     ):
         if chosen.any():
-            lines = ax.hlines if horizontal else ax.vlines
-            lines(places[chosen], lower[chosen], upper[chosen], color, lw=1.4 - 0.8 * is_crowded)
-            point = places[chosen], estimate[chosen]
-            x, y = point[::-1] if horizontal else point
-            ax.plot(x, y, "o", color=color, ms=4.5 - 2 * is_crowded, label=label)
-    (ax.axvline if horizontal else ax.axhline)(0, color=INK, linewidth=0.8, zorder=0)
+            lines, places = ax.hlines if horizontal else ax.vlines, np.flatnonzero(chosen)
+            lines(places, lower[chosen], upper[chosen], color, lw=0.6 if is_crowded else 1.4)
+            x, y = (estimate[chosen], places) if horizontal else (places, estimate[chosen])
+            ax.plot(x, y, "o", color=color, ms=2.5 if is_crowded else 4.5, label=label)
+    (ax.axvline if horizontal else ax.axhline)(none, color=INK, linewidth=0.8, zorder=0)
+    if ratio:
+        (ax.set_xscale if horizontal else ax.set_yscale)("log")
+        axis = ax.xaxis if horizontal else ax.yaxis
+        span = np.nanmax(values, initial=1) / np.nanmin(values, initial=1)
+        ticks = LogLocator(subs=(1, 2, 5) if span < 1000 else (1,)) if span > 8 else AutoLocator()
+        axis.set(major_locator=ticks, minor_locator=NullLocator())
+        axis.set_major_formatter("{x:g}")
     legend_above(ax)
     open_frame(ax)
-
-
-def _score_name(model: Any) -> str:
-    estimator = final_estimator(model)
-    if is_classifier(estimator):
-        return "the log odds"
-    return "the log of the mean count" if estimator.loss == "poisson" else "the prediction"
 
 
 def _rounded(value: float) -> str:

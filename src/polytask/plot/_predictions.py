@@ -184,7 +184,8 @@ def left_out_scores(model: Any, y: Any) -> tuple[Array, Array]:
     scores = getattr(estimator, "loo_scores_", None)
     if scores is not None:
         scores = scores.reshape(len(scores), -1)
-        scores = np.where(reports_negative(estimator, schema.coding), -scores, scores)
+        if schema.coding.pairs is not None:
+            scores = np.where(reports_negative(estimator, schema.coding), -scores, scores)
     else:
         found = [layer.oof_scores_ for layer in layers(model) if hasattr(layer, "oof_scores_")]
         if not found:

@@ -56,12 +56,13 @@ def features(subject: Subject) -> list[Block]:
     ]
     header = [subject.noun.capitalize(), "Raise it most", "Lower it most"]
     caption = f"The strongest features of each {subject.noun}."
+    longest = min(max(map(len, subject.features.names)), 28)
     return [
         *blocks,
         picture(
             f"Effects of the strongest {which} in each {subject.noun}: red raises, blue lowers, "
             "white is none.",
-            (8.5, 2.6 + 0.1 * min(len(effects), 30)),
+            (8.5, 1.9 + 0.05 * longest + 0.11 * min(len(effects), 30)),
             plot.coefficients,
             subject.model,
             subject.data.X,
@@ -174,7 +175,7 @@ def _name(features: Features, column: TextColumn | None, position: int) -> str:
 
 
 def _strongest(names: Array, effects: Array) -> str:
-    best = np.argpartition(-effects, min(5, len(effects) - 1))[:5]
+    best = np.argpartition(-effects, min(3, len(effects) - 1))[:3]
     return (
         ", ".join(str(names[j]) for j in best[np.argsort(-effects[best])] if effects[j] > 0) or "–"
     )

@@ -44,7 +44,7 @@ def tuning(subject: Subject) -> list[Block]:
             tied.append(profile.name)
             continue
         level += [profile.name] * bool(spread < errors[search.best_index_])
-        caption = f"The best score at each {profile.name}, ± one standard error."
+        caption = "The best score at each value, ± one standard error."
         pictures.append(picture(caption, (4.2, 3.0), plot.tuning_curve, search, name))
         if _still_improves(profile, scores, errors[search.best_index_]):
             notices.append(
@@ -90,7 +90,7 @@ def convergence(subject: Subject) -> list[Block]:
             f"proven to exceed the least possible by at most {share}% (the duality gap). The proof "
             "vouches for the arithmetic, not for the choice of model."
         )
-    if len(estimator.history_["iteration"]) < 2:
+    if len(estimator.history_["iteration"]) < 3:
         return [text]
     caption = "The objective and its parts, step by step."
     return [text, picture(caption, (8.5, 2.8), plot.convergence, subject.model)]

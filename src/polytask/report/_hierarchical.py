@@ -13,7 +13,7 @@ from polytask._estimators.protocol import final_estimator, final_input
 from polytask._parameters import counted, plural
 from polytask.model_selection._folds import rows_by_position, take_rows
 from polytask.model_selection._kfold import TaskKFold, task_folds
-from polytask.plot._intervals import MOST_DRAWN_TASKS, MOST_LEVELS, typical_effects
+from polytask.plot._intervals import MOST_DRAWN_TASKS, MOST_LEVELS, ratio_name, typical_effects
 from polytask.plot._predictions import Pairs, draw_calibration, predicted_pairs
 from polytask.plot._style import plain
 from polytask.report._blocks import MOST_ROWS, Block, Cell, Section, Table, number, picture
@@ -41,11 +41,11 @@ class _Scale:
     """How an estimate reads: as a difference or, where scores are logarithms, as a ratio."""
 
     def __init__(self, subject: Subject) -> None:
-        self.is_ratio = subject.estimator.loss != "squared"
-        self.ratio = "Odds ratio" if subject.classifies else "Rate ratio"
+        self.ratio = ratio_name(subject.estimator)
+        self.is_ratio = self.ratio is not None
 
     def heading(self, difference: str) -> list[str]:
-        return [self.ratio if self.is_ratio else difference, "95% interval"]
+        return [(self.ratio or difference).capitalize(), "95% interval"]
 
     def cells(self, row: Any) -> list[Any]:
         """The estimate, in bold if its interval excludes no effect, and that interval."""
@@ -80,7 +80,10 @@ def _effects(subject: Subject) -> list[Block]:
     if not (
         isinstance(subject.estimator.covariates, str) and subject.estimator.covariates == "all"
     ):
-        text += " Estimates are drawn towards no effect, unless the feature was named a covariate."
+        text += (
+            " To guard against chance, estimates are drawn towards no effect, except for "
+            "features that were named as covariates."
+        )
     if any(len(column.levels) > MOST_LEVELS + 1 for column in texts):
         text += f" Of a text column's values, the {MOST_LEVELS} that differ most are shown."
     classes = subject.schema.tasks[:_MOST_CLASSES].tolist() if subject.has_classes else [None]
@@ -113,7 +116,7 @@ def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> lis
     count = min(len(table), _MOST_DRAWN_EFFECTS if task is None else _MOST_DRAWN_EFFECTS // 2)
     drawing = picture(
         f"The strongest effects{of}, with 95% intervals. So that they can be compared, each "
-        "number rises by its standard deviation, which stands after its name.",
+        "numeric feature is raised by its standard deviation, which stands after its name.",
         (8.5, 1.1 + 0.23 * count),
         plot.effects,
         subject.model,
@@ -132,14 +135,16 @@ def _differences(subject: Subject) -> list[Block]:
     above, below = int((table["lower"] > 0).sum()), int((table["upper"] < 0).sum())
     if not table["std_error"].any():
         return ["The data show no difference between the tasks, once the features are allowed for."]
-    text = (
-        f"For rows with the same, average features, {above:,} of {subject.n_tasks:,} tasks "
-        f"{plural(above, 'lies', 'lie')} clearly above the typical task and {below:,} clearly "
-        "below: their 95% intervals exclude it. A task with few rows is drawn towards the average "
-        "and has a wide interval. This is no league table: where intervals overlap the order is "
-        "uncertain, and whatever the features miss counts as the task's doing."
+    found = (
+        f"{_count(above)} of the {subject.n_tasks:,} tasks {plural(above or 1, 'lies', 'lie')} "
+        f"clearly above the typical task, and {_count(below)} clearly below"
     )
-    caption = f"Each task's {subject.outcome} less the typical task's, with 95% intervals."
+    text = (
+        f"For a row with average features, {found}. A task with few rows is drawn towards the "
+        "average and has a wide interval. This is no league table: where intervals overlap the "
+        "order is uncertain, and whatever the features miss counts as the task's doing."
+    )
+    caption = "Each task against the typical task, with 95% intervals."
     if subject.n_tasks > MOST_DRAWN_TASKS:
         caption += f" Of the tasks in this order, an evenly spaced {MOST_DRAWN_TASKS} are drawn."
     table = table.sort_values("estimate", ascending=False, kind="stable")
@@ -159,6 +164,10 @@ def _differences(subject: Subject) -> list[Block]:
         listing("The highest tasks.", table.head(rest), _ENDS),
         listing("The lowest tasks.", table[::-1].head(half), _ENDS),
     ]
+
+
+def _count(count: int) -> str:
+    return f"{count:,}" if count else "none"
 
 
 def _calibration(subject: Subject) -> list[Block]:
@@ -185,7 +194,7 @@ def _calibration(subject: Subject) -> list[Block]:
         )
         if subject.estimator.loss == "poisson":
             text += " Intervals for counts end at whole numbers, so they tend to hold more."
-    caption = "What happened against what was predicted. Bars are 95% intervals."
+    caption = "Outcomes against predictions, with 95% intervals."
     return [text, picture(caption, (5.0, 4.4), draw_calibration, pairs, subject.classifies)]
 
 

@@ -122,10 +122,9 @@ def by_task(
     blocks: list[Block] = []
     if rival is not None:
         gains = sign * (means[model] - means[rival])
-        gains = gains.mask(
-            gains.abs() <= 1e-12 * means[model].abs(), 0.0
-        )  # Ties, but for rounding.
-        header.append("Gain")
+        # So small a difference is the solvers' tolerance, and no win or loss.
+        gains = gains.mask(gains.abs() <= 1e-5 * means[model].abs(), 0.0)
+        header.append("Gain" if means.shape[1] == 2 else f"Gain of {model}")
         rows = [[*row, show(gain)] for row, gain in zip(rows, gains, strict=False)]
         blocks.append(_tally(gains, model, rival, noun, nouns))
         if gains.count() > 3 and gains.any():

@@ -127,5 +127,6 @@ class Subject:
             return "Telling one class from the rest is called a task."
         if not self.schema.is_long:
             return "Predicting one of the targets is called a task."
-        by = "" if self.task_column is None else f" by their “{self.task_column}”"
-        return f"The rows fall into {self.n_tasks:,} sets{by}, and each set is called a task."
+        if self.task_column in (None, "task"):
+            return f"The rows come from {self.n_tasks:,} sources, such as sites, called tasks."
+        return f"Each of the {self.n_tasks:,} values of “{self.task_column}” is called a task."
