@@ -55,6 +55,14 @@ def test_it_finds_the_planted_features(name):
     assert np.array_equal(model.transform(X), X[:, :4])
 
 
+def test_agile_keeps_a_few_features_of_one_task():
+    data = polytask.datasets.make_multiview_multitask(
+        n_tasks=1, view_widths=[15, 20], n_unlabeled=0
+    )
+    model = StabilitySelection(polytask.AGILEClassifier(views=[15, 20]), n_subsamples=4)
+    assert 2 <= model.fit(data.X[:, 1:], data.y > 0).n_features_ <= 4
+
+
 def test_false_selections_stay_under_the_bound_where_there_is_no_signal():
     model = StabilitySelection(MultiTaskRegressor(), n_subsamples=20)
     false = [model.fit(*planted(seed, signal=0)).selected_features_.sum() for seed in range(6)]

@@ -30,8 +30,9 @@ from polytask.preprocessing._select import take
 # Multiples of a model's default alpha: where the search starts, and how far it goes.
 _START, _WEAKEST, _STRONGEST = 20.0, 0.05, 1e9
 _MAX_FITS = 16
-# Of the default gamma. At 1, the outlying part would take over features that all tasks need.
-_OUTLIER_MULTIPLE = 3.0
+# Multiples of the other defaults. At 1, the outlying part would take over features that all tasks
+# need, and AGILE's agreement would let the first features in only as a block.
+_OTHERS = {"gamma": 3.0, "penalty__gamma": 3.0, "beta": 0.2}
 
 
 @stored(
@@ -283,12 +284,11 @@ class _Study(Shared):
         y = self._y if known.any(axis=0).all() else take(self._y, known.any(axis=0), axis=1)
         model = clone(self.estimator)
         fitter = steps_of(model).prepare(self._X, y, self._weight * half * has_label)
-        gamma = self._strength.replace("alpha", "gamma")
 
         best = _Selection(np.zeros_like(self.candidates), start, True, False)
         multiple, factor, state, too_weak, strong_enough = start, 1.15, None, 0.0, math.inf
         for _ in range(_MAX_FITS):
-            result = fitter.solve({gamma: _OUTLIER_MULTIPLE} | {self._strength: multiple}, state)
+            result = fitter.solve(_OTHERS | {self._strength: multiple}, state)
             kept = getattr(model, "shared_features_", model.selected_features_) & self.candidates
             state = result.state
             if kept.sum() > wanted:
