@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
@@ -12,11 +11,10 @@ from sklearn.model_selection import train_test_split
 
 import polytask
 from benchmarks import data
-from benchmarks.papers.command import Options, load, main, run, save, show
+from benchmarks.papers.command import Options, joined, load, main, run, save, show
 from benchmarks.speed.timing import print_table
 from polytask import AGILEClassifier, Dataset, plot
 from polytask.datasets import make_multiview_multitask
-from polytask.model_selection import Comparison
 from polytask.penalties import ElasticNet, RobustFeatures
 
 SHARES = (0.3, 0.3, 0.2, 0.2)  # Labelled, unlabelled, validation and test rows.
@@ -60,6 +58,7 @@ def rivals(kind: str, standardize: bool) -> dict[str, Any]:
         "CSL-MVMT": model("CSLMVMT", **unlabeled),
         "MFM": model("MFM", loss="squared", max_iter=200),
         "IteM²": model("IteM2"),
+        "ViewRidge": model("ViewRidge"),
     }
 
 
@@ -69,24 +68,20 @@ def regression(options: Options) -> None:
 
 
 def methods(options: Options) -> None:
-
     parts = []
     for name, dataset in load(options, LOADERS).items():
         models = rivals("Classifier", standardize=not sparse.issparse(dataset.X))
         parts.append(run(options, models, {name: dataset}, cv=SHARES, scoring=["auc", "accuracy"]))
-    tables = (
-        pd.concat([getattr(part, table) for part in parts], ignore_index=True)
-        for table in ("scores", "task_scores", "fits")
-    )
-    result = Comparison(*tables, "auc")
+    result = joined(parts)
     show(result)
+    if options.methods is not None or len(parts) == 1:  # Ranks need all methods, on several sets.
+        return
     figure = Figure(figsize=(8, 5), layout="constrained")
     for metric, axes in zip(("auc", "accuracy"), figure.subplots(2), strict=True):
         own = result.by(metric)
         print(f"{metric}: mean ranks {own.ranks.round(2).to_dict()}")
         print(f"Friedman p = {own.friedman.pvalue:.2g}, CD = {own.critical_difference:.2f}\n")
-        if len(parts) > 1:
-            plot.critical_difference(own, ax=axes).set_title(f"Mean rank by {metric}")
+        plot.critical_difference(own, ax=axes).set_title(f"Mean rank by {metric}")
     save(options, figure, "agile-ranks")
 
 

@@ -11,7 +11,13 @@ from sklearn.model_selection import ShuffleSplit, train_test_split
 from benchmarks import data
 from benchmarks.papers.command import Options, load, main, run, save, show
 from benchmarks.speed.timing import print_table
-from polytask import ASOClassifier, CASOClassifier, MultiTaskClassifier, MultiTaskSearchCV
+from polytask import (
+    ASOClassifier,
+    CASOClassifier,
+    MultiTaskClassifier,
+    MultiTaskSearchCV,
+    ViewRidgeClassifier,
+)
 from polytask.metrics import evaluate
 from polytask.penalties import Ridge, SquaredTraceNorm, TraceNorm
 
@@ -40,7 +46,7 @@ def methods(options: Options) -> None:
 
 
 def _searches(as_slides: bool) -> dict[str, MultiTaskSearchCV]:
-    """Four candidates a method. Rows have unit length, so one range serves every set."""
+    """Four candidates for each strength. Rows have unit length, so one range serves every set."""
     common = {"loss": "hinge", "fit_intercept": not as_slides, "tol": 1e-2}
     steps = np.array([1e-3, 3e-4, 1e-4, 3e-5])
     # A fixed threshold needs a weaker ridge: a strong one pushes all scores below it.
@@ -59,6 +65,7 @@ def _searches(as_slides: bool) -> dict[str, MultiTaskSearchCV]:
         ),
         "cMTFL": penalized(SquaredTraceNorm(), weak / 15),
         "Trace norm": penalized(TraceNorm(), np.sqrt(weak) / 4),
+        "ViewRidge": (ViewRidgeClassifier(fit_intercept=not as_slides, tol=1e-2), None),
     }
     validation = ShuffleSplit(1, test_size=1 / 3, random_state=0)
     return {

@@ -1,10 +1,14 @@
 """What the experiments' commands share: their options, and how results are shown."""
 
 import argparse
+import re
+import unicodedata
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks import data
@@ -24,6 +28,7 @@ def main(description: str | None, parts: Mapping[str, Callable[[Options], None]]
     add("--task", help="their task column, for the long layout")
     add("--parts", nargs="+", choices=list(parts), default=list(parts))
     add("--sets", nargs="*", help="run only these of the built-in data sets")
+    add("--methods", nargs="+", help="run only these methods, named as in the tables")
     add("--repeats", type=int, default=5, help="the number of splits")
     add("--train-size", type=float, help="a share of the rows, in place of the usual size")
     add("--data", type=Path, default=data.DEFAULT_FOLDER, help="the folder of the built-in sets")
@@ -45,12 +50,43 @@ def load(options: Options, loaders: Loaders) -> dict[str, Dataset]:
     }
 
 
+def chosen(options: Options, models: Mapping[str, Any]) -> dict[str, Any]:
+    """The models that `--methods` names. It may spell IteM² as IteM2, and in any case."""
+    if options.methods is None:
+        return dict(models)
+    wanted = set(map(_plain, options.methods))
+    found = {name: model for name, model in models.items() if _plain(name) in wanted}
+    if len(found) < len(wanted):
+        raise SystemExit(f"This part's methods are {list(models)}. Choose the part with --parts.")
+    return found
+
+
 def run(options: Options, models: Mapping[str, Any], sets: Any, **protocol: Any) -> Comparison:
-    settings = {"n_repeats": options.repeats, "baselines": False} | protocol
+    """Each method keeps its trials in a folder of its own, which can be deleted to rerun it."""
+    settings = {"n_repeats": options.repeats, "baselines": False, "n_jobs": options.jobs} | protocol
     if options.train_size is not None:
         settings["train_size"] = options.train_size
     trials = options.out / "trials"
-    return compare(models, sets, n_jobs=options.jobs, checkpoint=trials, **settings)
+    return joined(
+        [
+            compare({name: model}, sets, checkpoint=trials / _plain(name), **settings)
+            for name, model in chosen(options, models).items()
+        ]
+    )
+
+
+def joined(parts: list[Comparison]) -> Comparison:
+    """Of other methods on the same splits, or of other data sets."""
+    tables = {
+        table: pd.concat([getattr(part, table) for part in parts], ignore_index=True)
+        for table in ("scores", "task_scores", "fits")
+    }
+    types = {name: kind for part in parts for name, kind in part.model_types.items()}
+    return replace(parts[0], model_types=types, **tables)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W+", "-", unicodedata.normalize("NFKC", name).lower())
 
 
 def show(result: Comparison, form: str = ".3f", scale: float = 1.0) -> None:
@@ -61,6 +97,8 @@ def show(result: Comparison, form: str = ".3f", scale: float = 1.0) -> None:
             for name, own in table.groupby("dataset", sort=False)
         ]
         print_table([metric, *table["model"].unique()], rows)
+    seconds = result.fits.groupby("model", sort=False)["seconds"].sum().round()
+    print(f"Seconds of all fits: {seconds.to_dict()}\n", flush=True)
     short = result.fits[~result.fits["converged"]].groupby("model").size()
     if len(short):
         print(f"Searches with a fit that stopped short: {short.to_dict()}\n", flush=True)

@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks import data
 from benchmarks.papers import agile
-from benchmarks.papers.command import Options, main
+from benchmarks.papers.command import Options, chosen, main
 from benchmarks.speed.timing import print_table
 from polytask import (
     AGILEClassifier,
@@ -57,7 +57,7 @@ def check(make_case: Any, options: Options) -> None:
     )
 
     def rows() -> Iterator[list[Any]]:
-        for name, model in models.items():
+        for name, model in chosen(options, models).items():
             layout = {"task_column": dataset.task_column, "views": dataset.views}
             model.set_params(**{key: value for key, value in layout.items() if hasattr(model, key)})
             search = MultiTaskSearchCV(model, cv=3, scoring=scoring, n_jobs=options.jobs).fit(X, y)
