@@ -62,6 +62,34 @@ def test_na_is_a_category_only_in_a_column_named_so(table):
 def test_two_spellings_of_a_task_are_told(table):
     data = read(table("t,x\n1.1,1\n1.10,2\n"), task="t")
     assert data.notices == ("In 't', '1.1' and '1.10' are read as different ids.",)
+    data = read(table("t,x\n1,1\n1.0,2\n"), group="t")
+    assert data.groups.tolist() == [1, 1]
+    assert "'1' and '1.0' are read as one id" in data.notices[0]
+
+
+def test_na_among_codes_is_missing_even_in_a_column_named_so(table):
+    data = read(table("stage,y\n1,0\nNA,1\n3b,NA\n2,1\n"), target="y", categorical="stage,y")
+    assert data.X["stage"].fillna("-").tolist() == ["1", "-", "3b", "2"]
+    assert data.y.fillna("-").tolist() == ["0", "1", "-", "1"]
+
+
+@pytest.mark.parametrize("mark", [".", "-"])
+def test_a_recurring_dot_or_dash_does_not_turn_numbers_into_categories(table, mark):
+    path = table([["rooms", "x"], *zip(["1", "2", "4", mark] * 3, VALUES[:, 0], strict=True)])
+    with pytest.raises(InputError, match="line 5: 'rooms' is a column of numbers"):
+        read(path)
+
+
+def test_further_summary_rows_do_not_hide_the_means(table):
+    rows = [["name", "a", "b", "y"]] + [[f"p{i}", *row] for i, row in enumerate(VALUES.tolist())]
+    rows += [["Mean", *VALUES.mean(axis=0).round(2)], ["SD", *VALUES.std(axis=0).round(2)]]
+    with pytest.raises(InputError, match=r"line 14: 'Mean' marks a row of totals"):
+        read(table(rows), target="y", id="name")
+
+
+def test_days_that_include_the_named_number_are_a_header(table):
+    data = read(table([[1, 3, 7], *VALUES.astype(int).tolist()]), target="3")
+    assert (data.feature_names, len(data.y)) == (("1", "7"), 12)
 
 
 @pytest.mark.parametrize("numbers", [range(1, 13), range(40, 28, -1), [*range(6, 12), *range(6)]])

@@ -23,9 +23,9 @@ def test_columns_are_found_by_name_and_keep_their_kind(files):
         read_like(new, layout, with_targets=True)
 
 
-@pytest.mark.parametrize("ids", [("1.1", "1.10"), ("7", "007")])
-def test_ids_that_were_kept_apart_stay_as_typed(files, ids):
-    layout = read(files(a="t,x\n{},1\n{},2\n".format(*ids)), task="t").layout
+@pytest.mark.parametrize(("ids", "text"), [(("1.1", "1.10"), None), (("7", "007"), "t")])
+def test_ids_that_were_kept_apart_stay_as_typed(files, ids, text):
+    layout = read(files(a="t,x\n{},1\n{},2\n".format(*ids)), task="t", categorical=text).layout
     for typed in ids:
         assert read_like(files(b=f"t,x\n{typed},1\n"), layout).X["t"].tolist() == [typed]
 
@@ -60,6 +60,19 @@ def test_a_file_without_a_header_may_lack_the_target(files):
         assert read_like(files(b=text), layout).X.to_dict("list") == {"2": [5], "3": [6]}
     with pytest.raises(InputError, match="has 5 columns and no header"):
         read_like(files(b="0,u,5,6,9\n"), layout)
+
+
+def test_ids_keep_their_spelling_when_an_absent_target_moves_their_column(files):
+    layout = read(files(a="5,1.1,2\n6,1.10,4\n"), header=False, target="1", task="2").layout
+    data = read_like(files(b="1.10,3\n"), layout)
+    assert data.X.to_dict("list") == {"3": [3], "2": ["1.10"]}
+    assert "taken to be the targets" in data.notices[0]
+
+
+def test_a_dataset_is_not_a_layout(files):
+    paths = files(a="x,y\n1,2\n")
+    with pytest.raises(TypeError, match="not a FileDataset"):
+        read_like(paths, read(paths))
 
 
 def test_new_files_may_be_transposed_and_lack_samples(files):

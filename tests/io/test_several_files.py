@@ -106,6 +106,8 @@ def test_two_spellings_of_an_id_in_one_file_stay_apart(files):
     assert data.X.to_dict("list") == {"x": [1, 2], "y": [10, 20]}
     paths = files(a="t,x\n007,1\n8,2\n", b="t,x\n7.0,3\n")
     assert read(paths, task="t", stack=True).X["t"].tolist() == [7, 8, 7]
+    paths = files(a="t,x\n1.1,1\n", b="t,x\n1.10,3\n")
+    assert read(paths, task="t", stack=True).X["t"].tolist() == ["1.1", "1.10"]
 
 
 def test_pairing_by_position_is_told_and_so_are_likely_ids(files):

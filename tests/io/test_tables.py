@@ -165,6 +165,7 @@ def test_missing_values_stay_missing(tmp_path, blank):
         (CLEAN.replace("2.5", '"2.5'), r"Line 3.*quote"),
         (TABLE[:1], "no rows"),
         ("", "no table"),
+        (CLEAN.encode("utf-16-le"), "utf-16-le"),
     ],
 )
 def test_a_faulty_table_is_refused_with_the_place(tmp_path, content, message):
@@ -201,8 +202,8 @@ def test_categorical_keeps_spellings_and_codes(tmp_path):
 @pytest.mark.parametrize(
     ("typed", "ids"),
     [
-        (["007", "8.0", "1"], [7, 8, 1]),
-        (["007", "7", "1"], ["007", "7", "1"]),
+        (["007", "7.0", "1"], [7, 7, 1]),
+        (["1E5", "10E4", "2E3"], ["1E5", "10E4", "2E3"]),
         (["007", "NA", "Zürich"], ["007", "NA", "Zürich"]),
         (["1.10", "1.1", "1.2"], ["1.10", "1.1", "1.2"]),
         (["1.10", "1.2", "2.0"], ["1.1", "1.2", "2"]),
@@ -330,6 +331,7 @@ def test_a_file_large_enough_for_pandas_to_read_in_parts(tmp_path):
     rows = "a,1,u,0.25\n" * 100 + "a,1,01,0.25\n" * 599_900  # Some parts see only numbers.
     path = write(tmp_path / "a.csv", f"Trial 7\nsite,x,c,y\n{rows}007,n/a,NA,2\n")
     data = read(path, target="y", task="site", categorical="c")
-    assert data.X.fillna(-1).iloc[[0, -1]].to_numpy().tolist() == [[1, "u", "a"], [-1, "NA", "007"]]
+    ends = data.X.fillna({"x": -1}).iloc[[0, -1]]
+    assert ends.to_numpy().tolist() == [[1, "u", "a"], [-1, "NA", "007"]]
     assert data.X["c"].value_counts().to_dict() == {"01": 599_900, "u": 100, "NA": 1}
     assert (len(data.y), data.y.sum()) == (600_001, 150_002)

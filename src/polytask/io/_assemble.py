@@ -65,7 +65,8 @@ def assemble(
         if name in text or (
             guess and _values.holds_words(source.columns[name], is_target=is_target)
         ):
-            cells = _values.categories(source, name, name in literal, notices)
+            keeps_na = name in literal and (fitted or not _values.holds_codes(source.columns[name]))
+            cells = _values.categories(source, name, keeps_na, notices)
             if guess:
                 _guesses.check_spelling(cells, source, name)
             if guess and not is_target:
@@ -87,7 +88,7 @@ def assemble(
             _guesses.check_spelling(cells, source, name)
         if fitted and name in text:  # The model may have kept two spellings apart.
             return cells
-        values = _values.identifiers(cells, name, None if fitted else notices)
+        values = _values.identifiers(cells, name, name in text, [] if fitted else notices)
         found_text.extend([name] * (role == "task" and isinstance(values, Text)))
         return values
 

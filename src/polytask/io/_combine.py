@@ -27,8 +27,8 @@ _ADVICE = (
 
 def combine(sources: list[Source], layout: Layout, stack: bool, notices: list[str]) -> list[Source]:
     """Sources that have the layout's columns alone, and the same rows in one order."""
-    keys = [*layout.ids, *filter(None, (layout.task, layout.group))]
-    spelt, wanted = {*keys, *layout.categorical}, {*layout.features, *layout.non_features}
+    spelt = {*layout.ids, layout.task, layout.group, *layout.categorical}
+    wanted = {*layout.features, *layout.non_features}
     for source in sources:
         check_totals(source, layout.categorical, notices)
         source.make_dense({*layout.non_features, *layout.categorical})
@@ -38,7 +38,7 @@ def combine(sources: list[Source], layout: Layout, stack: bool, notices: list[st
     if len(sources) == 1:
         return sources
     if stack:
-        return [_stacked(sources, wanted, keys)]
+        return [_stacked(sources, wanted)]
     # Row numbers are no proof that two rows belong together; names are.
     by_name = all(isinstance(source.columns.get(ROW_NAMES), Text) for source in sources)
     if layout.ids and (by_name or layout.ids != (ROW_NAMES,)):
@@ -74,7 +74,7 @@ def _alike(columns: list[Text]) -> list[Text]:
     return [cells.respelt(tidy) for cells in columns]
 
 
-def _stacked(sources: list[Source], wanted: set[str], keys: list[str]) -> Source:
+def _stacked(sources: list[Source], wanted: set[str]) -> Source:
     held = [wanted.intersection(source.names) for source in sources]
     everything = set().union(*held)
     if not all(source.absent_is_zero for source in sources):
@@ -90,10 +90,10 @@ def _stacked(sources: list[Source], wanted: set[str], keys: list[str]) -> Source
     check_shape(sum(n_rows), len(dense), dense=True)
     for source in sources:
         source.make_dense(dense)
-    columns = {}
-    for name in dense:
-        parts: list[Any] = [s.columns.get(name, np.zeros(len(s.lines))) for s in sources]
-        columns[name] = concatenate([*_alike([*map(text_of, parts)])] if name in keys else parts)
+    columns = {
+        name: concatenate([s.columns.get(name, np.zeros(len(s.lines))) for s in sources])
+        for name in dense
+    }
     matrix_names = [*dict.fromkeys(n for s in sources for n in s.matrix_names if n in wanted)]
     blocks = [source.sparse_columns(matrix_names) for source in sources if matrix_names]
     return replace(

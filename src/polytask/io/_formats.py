@@ -102,8 +102,11 @@ def _read(path: Path, options: Options) -> Source:
         if suffix in (".xlsx", ".xlsm"):
             return read_excel(stream, options)
         text = open_text(stream, options.encoding)
-        if suffix in (".xls", ".ods") or "\0\0\0" in text.read(1024):
+        start = text.read(1024)
+        if suffix in (".xls", ".ods") or "\0\0\0" in start:
             raise InputError("This format is not read. Save the data as .xlsx or .csv.")
+        if re.search("\0.\0.\0", start):
+            raise InputError('It has NUL bytes. If it is UTF-16, give `encoding="utf-16-le"`.')
         if suffix not in (".csv", ".tsv", ".arff", ".svm", ".libsvm"):
             suffix = _suffix_by_content(rewound(text))
         if suffix == ".arff":

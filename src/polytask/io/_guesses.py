@@ -13,6 +13,7 @@ from polytask.io._cells import Text
 from polytask.io._source import UNNAMED, Source
 
 _MAX_CATEGORIES = 1000
+_SUMMARY_ROWS = 5  # Rows such as SD, Min and Max may follow the totals.
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}(?:[ T].*)?|\d{{1,2}}:\d\d(?::\d\d)?"
@@ -83,18 +84,21 @@ def check_numeric_ids(values: Array, source: Source, name: str, notices: list[st
 
 
 def check_totals(source: Source, declared: Collection[str], notices: list[str]) -> None:
+    numeric = [cells for cells in source.columns.values() if not isinstance(cells, Text)]
     for name, cells in source.columns.items():
-        if not isinstance(cells, Text) or len(cells) < 4 or name in declared:
+        if not isinstance(cells, Text) or name in declared:
             continue
-        if _TOTALS.fullmatch(last := cells.values[cells.codes[-1]]) and cells.counts[last] == 1:
-            numeric = [c for c in source.columns.values() if not isinstance(c, Text)]
-            agree = [_sums_up(column) for column in numeric if np.isfinite(column[-1])]
+        for row in range(max(3, len(cells) - _SUMMARY_ROWS), len(cells)):
+            word = cells.values[cells.codes[row]]
+            if not _TOTALS.fullmatch(word) or cells.counts[word] > 1:
+                continue
+            agree = [_sums_up(column[: row + 1]) for column in numeric if np.isfinite(column[row])]
             if 2 * sum(agree) > len(agree):
                 raise InputError(
-                    f"{source.where(-1)}: {last!r} marks a row of totals. Delete it or, if it is "
+                    f"{source.where(row)}: {word!r} marks a row of totals. Delete it or, if it is "
                     f"data, name {name!r} with `categorical`."
                 )
-            notices.append(f"{source.where(-1)}: the row marked {last!r} is read as data.")
+            notices.append(f"{source.where(row)}: the row marked {word!r} is read as data.")
 
 
 def _sums_up(column: Array) -> bool:

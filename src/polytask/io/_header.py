@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from polytask._text import NUMBER, folded, tidy
 from polytask.io._cells import MISSING
@@ -56,7 +57,9 @@ def find_header(sample: list[Row], options: Options, *, may_be_short: bool = Fal
     if header is None and (n_named == len(names) or not all(map(str.isdecimal, found))):
         header = True
     # A value may happen to equal the number by which the user names a column.
-    may_be_data = found <= {*map(str, options.numbers[: len(names)])}
+    may_be_data = found <= {*map(str, options.numbers[: len(names)])} and not (
+        found and _ascends(names)
+    )
     if numbered := header is False or (
         header is None and may_be_data and _is_like(cells, sample[position + 1 :])
     ):
@@ -78,6 +81,11 @@ def find_header(sample: list[Row], options: Options, *, may_be_short: bool = Fal
 
 def _width(cells: Sequence[str]) -> int:
     return next(j + 1 for j in reversed(range(len(cells))) if cells[j].strip())
+
+
+def _ascends(names: list[str]) -> bool:
+    """As doses or days do."""
+    return all(map(str.isdecimal, names)) and all(a < b for a, b in pairwise(map(float, names)))
 
 
 def _best_row(sample: list[Row], named: frozenset[str]) -> tuple[int, int]:

@@ -54,6 +54,10 @@ def read_like(
     FileDataset
         `X` has the layout's features in their order, and then any task column.
     """
+    if not isinstance(layout, Layout):
+        raise TypeError(
+            f"layout must be the `layout` of what read returned, not a {type(layout).__name__}."
+        )
     if target is not None:
         if len(layout.targets) > 1:
             raise InputError("`target` is for a model with one target.")
@@ -67,7 +71,7 @@ def read_like(
     options = _options(layout, stack, {k: value for k, value in given.items() if value is not None})
     sources = open_sources(paths, options, transpose)
     notices = [notice for source in sources for notice in source.notices]
-    _check_numbering(sources, layout, stack)
+    _check_numbering(sources, layout, stack, notices)
     layout = replace(layout, group=None, targets=layout.targets if with_targets else ())
     spell_alike(sources, layout.non_features)
     name_row_names(sources, layout.ids, notices)
@@ -100,10 +104,14 @@ def _options(layout: Layout, stack: bool, given: dict[str, Any]) -> Options:
         expected=in_file((*layout.features, *layout.non_features)),
         stack=stack,
         prefix=bool(layout.prefixes),
+        # Without a header, only a file's width shows which column is which, once it is parsed.
+        all_text=choices.get("header") is False and bool(layout.categorical or layout.ids),
     )
 
 
-def _check_numbering(sources: list[Source], layout: Layout, stack: bool) -> None:
+def _check_numbering(
+    sources: list[Source], layout: Layout, stack: bool, notices: list[str]
+) -> None:
     """Without a header, a column that is left out would move those after it."""
     if layout.prefixes or not all(source.numbered for source in sources):
         return
@@ -113,9 +121,13 @@ def _check_numbering(sources: list[Source], layout: Layout, stack: bool) -> None
     for group in [[source] for source in sources] if stack else [sources]:
         held = sorted({name for source in group for name in source.names}, key=int)
         kept = sorted(known.difference(layout.targets), key=int)
-        if len(held) == len(kept):
+        if len(held) == len(kept) < len(known):
             for source in group:
                 source.rename(dict(zip(held, kept, strict=True)))
+            notices.append(
+                f"{group[0].file} has no header and fewer columns than the training data. Those "
+                "that it lacks are taken to be the targets."
+            )
         elif len(held) != len(known):
             raise InputError(
                 f"{group[0].file} has {counted(len(held), 'column')} and no header. It needs the "

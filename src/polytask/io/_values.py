@@ -12,6 +12,7 @@ from polytask.io._cells import BLANKS, MISSING, MISSING_WORDS, Cells, Text, text
 from polytask.io._source import Source
 
 _FLOAT = re.compile(rf"{NUMBER.pattern}|[+-]?(?:inf|infinity|nan)", re.IGNORECASE | re.ASCII)
+_WHOLE = re.compile(r"[+-]?[0-9]+(?:\.0*)?")
 _BOOLEANS = {"false": False, "true": True}
 
 
@@ -20,11 +21,19 @@ def holds_words(cells: Cells, *, is_target: bool) -> bool:
     if not isinstance(cells, Text) or _is_boolean(cells):
         return False
     known = {value: count for value, count in cells.counts.items() if value not in MISSING}
-    words = [count for value, count in known.items() if not NUMBER.fullmatch(value)]
+    words = {value: count for value, count in known.items() if not NUMBER.fullmatch(value)}
     if len(known) - len(words) > 10 or all(map(_FLOAT.fullmatch, known)):
         return False
-    # Among codes such as 0, 1, 2 and 3+, the word recurs. In a target it may mean "unknown".
-    return 2 * sum(words) > sum(known.values()) or (min(words) >= 3 and not is_target)
+    # Among codes such as 0, 1, 2 and 3+, the word recurs. But a dot or a dash stands for a missing
+    # value, and so may any word in a target.
+    are_codes = all(count >= 3 and any(map(str.isalnum, word)) for word, count in words.items())
+    return 2 * sum(words.values()) > sum(known.values()) or (are_codes and not is_target)
+
+
+def holds_codes(cells: Cells) -> bool:
+    """Among codes such as 1, 2 and 3b, NA is R's missing value and not a region."""
+    known = set(text_of(cells).values) - MISSING
+    return 2 * sum(map(bool, map(NUMBER.fullmatch, known))) > len(known)
 
 
 def _is_boolean(cells: Cells) -> bool:
@@ -66,15 +75,14 @@ def categories(source: Source, name: str, literal: bool, notices: list[str]) -> 
     cells = text_of(source.columns[name])
     if name in source.categorical:
         return cells.respelt(tidy)
-    if words := [value for value in cells.values if value in MISSING_WORDS]:
-        notices.extend(
-            f"In {name!r}, {word!r} is read as a category. To mark a missing value, leave the cell "
-            "empty."
-            if literal
-            else f"In {name!r}, {word!r} is read as a missing value. If it is a category, name "
-            "the column with `categorical`."
-            for word in words
-        )
+    for word in (value for value in cells.values if value in MISSING_WORDS):
+        if literal:
+            reading = "a category. To mark a missing value, leave the cell empty."
+        elif holds_codes(cells):
+            reading = "a missing value. If it is a category, give it another name."
+        else:
+            reading = "a missing value. If it is a category, name the column with `categorical`."
+        notices.append(f"In {name!r}, {word!r} is read as {reading}")
     missing = BLANKS if literal else MISSING
     return cells.respelt(lambda value: "" if value in missing else tidy(value))
 
@@ -94,19 +102,25 @@ def require_ids(source: Source, name: str, role: str, literal: bool = False) -> 
     return cells.respelt(tidy)
 
 
-def identifiers(cells: Text, name: str, notices: list[str] | None) -> Cells:
+def identifiers(cells: Text, name: str, literal: bool, notices: list[str]) -> Cells:
     """Whole numbers if all are, and otherwise text.
 
-    Two spellings of a number, such as 1.1 and 1.10, stay apart if there are `notices` to say so.
+    7, 007 and 7.0 are one id unless `literal`. Codes such as 1.1 and 1.10 always stay apart.
     """
     if not all(map(NUMBER.fullmatch, cells.values)):
         return cells
     keys = {value: number_key(value) for value in cells.values}
-    first: dict[str, str] = {}
-    for value, key in keys.items():
-        if notices is not None and first.setdefault(key, value) != value:
-            notices.append(f"In {name!r}, {first[key]!r} and {value!r} are read as different ids.")
+    first = {key: value for value, key in reversed(keys.items())}
+    twins = [(first[key], value) for value, key in keys.items() if first[key] != value]
+    for one, other in twins:
+        if literal or not (_WHOLE.fullmatch(one) and _WHOLE.fullmatch(other)):
+            notices.append(f"In {name!r}, {one!r} and {other!r} are read as different ids.")
             return cells
+    notices.extend(
+        f"In {name!r}, {one!r} and {other!r} are read as one id. If they differ, name the column "
+        "with `categorical`."
+        for one, other in twins[:1]
+    )
     if all("." not in key and len(key) < 19 for key in keys.values()):
         return cells.map(lambda value: int(keys[value]), np.int64)
     return cells.respelt(keys.__getitem__)
