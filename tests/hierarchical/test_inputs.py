@@ -18,6 +18,7 @@ from support.summaries import summary_in_pieces
 
 import polytask
 from polytask import HierarchicalClassifier, HierarchicalRegressor, TooLargeError
+from polytask.preprocessing import TableEncoder
 
 
 def assert_same(model, expected, tol=1e-4):
@@ -209,6 +210,50 @@ def test_dependent_covariates():
         effects = model.fit(X.join(levels).assign(twice=2 * X["c"], same=7.0), y).effects()
     assert_frame_equal(effects.dropna(), expected, rtol=1e-4)
     assert not effects.loc[["kind=0", "twice", "same"], "estimate"].any()
+
+
+def test_a_treatment_that_a_text_covariate_determines_is_named():
+    X, y = sites()
+    X = X.join(pd.get_dummies(X["site"] % 3, prefix="ward")).assign(treated=X["site"] % 3 > 0)
+    with pytest.warns(UserWarning, match="^Covariate 'treated' follows from the earlier ones"):
+        model_for("squared", covariates="all").fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("covariates", [None, ["sex"]])
+def test_the_levels_of_a_text_feature_with_blanks_keep_their_small_errors(covariates):
+    X, y = sites()
+    X["sex"] = np.resize(["F", "M", "M", "F", None], len(y))
+    X = TableEncoder(task_column="site").fit_transform(X)
+    model = model_for("squared", covariates=covariates).fit(X, y + X["sex=M"])
+    difference = model.contrasts({"sex=M": 1, "sex=F": -1})["std_error"].item()
+    assert model.effects()["std_error"][-2:].sum() == pytest.approx(difference)
+
+
+def test_a_feature_that_only_rounding_varies_is_constant():
+    X, y = sites()
+    total = (X["a"] + 0.3) - X["a"]
+    assert total.nunique() > 1
+    model, plain = model_for("squared").fit(X.assign(total=total), y), model_for("squared")
+    assert_allclose(model.predict(X.assign(total=0.4)), plain.fit(X, y).predict(X))
+
+
+@pytest.mark.filterwarnings("error")
+def test_plain_estimates_of_as_many_random_effects_as_rows_get_a_warning():
+    X, y = sites(sizes=[2] * 40)
+    model = model_for("squared", covariance="full", varying=[]).fit(X, y)
+    with pytest.warns(UserWarning, match="80 random effects for 80 rows"):
+        model.set_params(varying=["a"]).fit(X, y)
+    model.set_params(covariance="auto").fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_weights_that_do_not_look_like_counts_of_rows_get_a_warning():
+    X, y = sites()
+    weights, model = np.linspace(500, 1500, len(y)), model_for("squared")
+    model.fit(X, y, weights.round()).fit(X, y, weights / 1000)
+    with pytest.warns(UserWarning, match="Scale survey or precision weights"):
+        model.fit(X, y, weights)
 
 
 @pytest.mark.parametrize("covariance", ["auto", "full"])

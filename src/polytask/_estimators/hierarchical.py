@@ -25,7 +25,11 @@ from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, counted, listed
 from polytask._solvers.hierarchical.counts import count_quantile
 from polytask._solvers.hierarchical.model import Model
-from polytask._solvers.hierarchical.notices import covariate_notices, dispersion_notices
+from polytask._solvers.hierarchical.notices import (
+    dispersion_notices,
+    model_notices,
+    weight_notices,
+)
 from polytask._solvers.loop import Result
 from polytask._state import stored
 from polytask._typing import Array, Matrix
@@ -55,7 +59,9 @@ class _Hierarchical(WithIntervals):
         """A new model that also knows these rows. This one stays as it is.
 
         The variances and the standardisation are held fixed. With the squared loss the result is
-        exact; with the others, the earlier rows count through Laplace's approximation.
+        exact; with the others, the earlier rows count through Laplace's approximation. A feature
+        that was constant in `fit` stays without effect, and `class_weight="balanced"` balances the
+        new rows among themselves.
 
         Parameters
         ----------
@@ -122,7 +128,15 @@ class _Hierarchical(WithIntervals):
         self.__dict__.update(_attributes(result.state))
 
     def _notices(self, data: TrainingData) -> list[Warning]:
-        found = (covariate_notices(model, self.feature_names_) for model in self._models)
+        found = [model_notices(model, self.feature_names_) for model in self._models]
+        rows = data.problem.rows
+        if rows is not None and self.loss == "poisson":
+            starts = rows.design.starts
+            tasks = np.repeat(np.arange(len(starts) - 1), np.diff(starts)) if rows.is_long else None
+            rates = self._task_scores(rows.design.matrix, tasks)
+            found.append(dispersion_notices(rows.y, rates, rows.loss_weights))
+        elif rows is not None:
+            found.append(weight_notices(rows.loss_weights))
         messages = dict.fromkeys(message for messages in found for message in messages)
         return super()._notices(data) + [UserWarning(message) for message in messages]
 
@@ -226,16 +240,6 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
-    def _notices(self, data: TrainingData) -> list[Warning]:
-        found = super()._notices(data)
-        if self.loss != "poisson":
-            return found
-        rows = data.problem.require_rows()
-        starts = rows.design.starts
-        tasks = np.repeat(np.arange(len(starts) - 1), np.diff(starts)) if rows.is_long else None
-        rates = self._task_scores(rows.design.matrix, tasks)
-        return found + list(map(UserWarning, dispersion_notices(rows.y, rates, rows.loss_weights)))
-
     def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
         scores = super()._task_scores(features, tasks)
         return np.exp(np.minimum(scores, 700.0)) if self._models[0].loss == "poisson" else scores
@@ -284,7 +288,8 @@ class HierarchicalClassifier(_Hierarchical, TaskClassifier):
     def _bounds(self, scores: Array, widths: Array, level: float) -> Array:
         ends = super()._bounds(self._oriented(scores), widths, level)
         if self._coding.classes is None:
-            return expit(ends) if self._coding.wide or len(self.classes_) == 2 else 1 + 0 * ends
+            is_certain = not self._coding.wide and len(self.classes_) == 1
+            return np.ones_like(ends) if is_certain else expit(ends)
         # Each class's own score moves, while the others stay where they are.
         odds = logit(np.clip(self._class_probabilities(scores), 1e-300, 1 - 1e-16))
         return expit((odds - log_expit(scores))[..., None] + log_expit(ends))

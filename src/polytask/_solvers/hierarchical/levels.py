@@ -15,7 +15,9 @@ from polytask._typing import Array, Matrix
 def level_sets(units: Units, rows: Array) -> list[Array]:
     """Sets of columns, adjacent in the user's order, that sum to 1 in all rows or their roots."""
     order = np.argsort(units.features)
-    order = order[units.is_binary[order]]
+    # Values between 0 and 1 have at most this variance. Filled blanks give less than 0/1 alone.
+    could_be_level = units.scale**2 <= units.centre * (1 - units.centre) * (1 + 1e-5)
+    order = order[could_be_level[order]]
     shares = np.append(0, np.cumsum(units.centre[order]))
     ends = np.searchsorted(shares, shares + 1 - 1e-9).clip(max=len(order))
     found, taken = [], 0

@@ -1,9 +1,10 @@
-"""What the user should know of effects that the data cannot tell, and of counts that misfit."""
+"""What the user should know of estimates that the data cannot tell, and of data that misfit."""
 
 import numpy as np
 from scipy.special import chdtrc
 
 from polytask._parameters import named, plural
+from polytask._solvers.hierarchical.levels import level_sets
 from polytask._solvers.hierarchical.model import Model
 from polytask._typing import Array
 
@@ -11,11 +12,25 @@ from polytask._typing import Array
 _UNBOUNDED = 1e3
 # Counts are overdispersed if their variance is this many times their mean, and not by chance.
 _DISPERSION, _CHANCE = 2.0, 1e-4
+# Fractional weights whose mean is further from 1 than this factor were hardly meant as counts.
+_ODD_WEIGHT = 10.0
 
 
-def covariate_notices(model: Model, feature_names: Array) -> list[str]:
+def model_notices(model: Model, feature_names: Array) -> list[str]:
     names = feature_names[model.units.features]
-    return _redundant(model, names) + ([] if model.loss == "squared" else _unbounded(model, names))
+    found = _redundant(model, names) + _too_free(model)
+    return found + ([] if model.loss == "squared" else _unbounded(model, names))
+
+
+def weight_notices(weights: Array) -> list[str]:
+    weights = weights[weights > 0]
+    mean = weights.mean()
+    if 1 / _ODD_WEIGHT <= mean <= _ODD_WEIGHT or np.allclose(weights, np.round(weights), rtol=0):
+        return []
+    return [
+        f"The weights have a mean of {mean:.3g}, and a weight counts as that many rows. Scale "
+        "survey or precision weights to a mean of 1, or the estimates and errors will be wrong."
+    ]
 
 
 def dispersion_notices(y: Array, rates: Array, weights: Array) -> list[str]:
@@ -34,11 +49,25 @@ def dispersion_notices(y: Array, rates: Array, weights: Array) -> list[str]:
 
 
 def _redundant(model: Model, names: Array) -> list[str]:
-    """A 0/1 column is taken to be the reference level of a text feature, which needs no notice."""
-    names = names[model.aliased[1:] & ~model.units.is_binary]
+    """The first level of a text feature is its reference, which needs no notice."""
+    redundant = model.aliased
+    redundant[[levels[0] for levels in level_sets(model.units, model.roots.matrix)]] = False
+    names = names[redundant[1:]]
     follows, its = plural(len(names), "follows", "follow"), plural(len(names), "its", "their")
     message = f"{follows} from the earlier ones, so {its} mean effect is set to 0."
     return [f"{named('Covariate', names)} {message}"] if len(names) else []
+
+
+def _too_free(model: Model) -> list[str]:
+    """The weights of counts may be exposures, and their noise is known."""
+    n_effects = model.departures.size
+    if model.is_regularized or model.loss == "poisson" or model.total_weight > n_effects:
+        return []
+    return [
+        f"There are {n_effects:,} random effects for {model.total_weight:,.6g} rows, so the data "
+        "can hardly tell their variances from the noise, and intervals may be far too narrow. Use "
+        "covariance='auto', or name fewer features in varying."
+    ]
 
 
 def _unbounded(model: Model, names: Array) -> list[str]:

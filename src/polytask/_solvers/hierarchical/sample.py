@@ -14,6 +14,9 @@ from polytask._solvers.hierarchical.limits import require_size
 from polytask._solvers.hierarchical.units import Units
 from polytask._typing import Array, Matrix
 
+# A column is constant if its deviation is below this share of its mean, as for a total of shares.
+_ROUNDING = 1e-14
+
 
 class Sample(Protocol):
     n_tasks: int
@@ -66,10 +69,11 @@ class RowSample:
         is_inside = ~np.isin(np.arange(1, matrix.shape[0]), rows.starts, kind="table")
         inside, across = np.stack([is_inside, ~is_inside]).astype(np.float32) @ changes
         features = np.flatnonzero(inside + across)
-        self.within = inside[features] > 0
         chosen = matrix if len(features) == matrix.shape[1] else matrix[:, features]
         dense = chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
-        self.units = Units(matrix.shape[1], features, *_mean_and_deviation(dense, self._shares))
+        units = Units(matrix.shape[1], features, *_mean_and_deviation(dense, self._shares))
+        self.units = units.select(units.scale > _ROUNDING * np.abs(units.centre))
+        self.within = inside[self.units.features] > 0
         if loss == "squared":
             shares = np.repeat(self._shares, rows.y.shape[1]) / rows.y.shape[1]
             centre, scale = map(float, _mean_and_deviation(rows.y.ravel(), shares))
@@ -103,7 +107,7 @@ class MomentSample:
         centre, between = _mean_and_deviation(moments.x_mean, weight / weight.sum())
         inside = np.einsum("bii->i", moments.xx) / weight.sum()
         # Sums leave rounding errors in place of the zero spread of a constant.
-        dust = (1e-14 * np.abs(moments.x_mean).max(axis=0)) ** 2
+        dust = (_ROUNDING * np.abs(moments.x_mean).max(axis=0)) ** 2
         features = np.flatnonzero(inside + between**2 > dust)
         self.within = (inside > dust)[features]
         scale = np.sqrt((inside + between**2)[features])
@@ -146,4 +150,4 @@ def _mean_and_deviation(values: Array, shares: Array) -> tuple[Array, Array]:
 
 def _y_scale(centre: float, deviation: float) -> float:
     """A constant y has no scale of its own, so it takes that of its value."""
-    return deviation if deviation > 1e-14 * abs(centre) else abs(centre) or 1.0
+    return deviation if deviation > _ROUNDING * abs(centre) else abs(centre) or 1.0

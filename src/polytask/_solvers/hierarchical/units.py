@@ -53,11 +53,6 @@ class Units:
         return variances
 
     @property
-    def is_binary(self) -> Array:
-        """The features with the mean and the variance of a 0/1 column."""
-        return np.isclose(self.scale**2, self.centre * (1 - self.centre), atol=0)
-
-    @property
     def user_intercept(self) -> Array:
         """The weights of the columns' coefficients in the user's intercept."""
         return self.y_scale * np.append(1.0, -self.centre / self.scale)
