@@ -129,6 +129,14 @@ def test_past_its_limits_the_hierarchical_model_gives_way(run, table, monkeypatc
         assert "Use --model caso" in run(f"{FIT} {asked}", 2).err
 
 
+def test_the_default_gives_way_where_its_folds_would_be_slow(run, table, monkeypatch):
+    monkeypatch.setitem(limits.MAX_WORK, "squared", 2 * 60 * 5 * 5)
+    told = run(FIT).err
+    assert "Fitting graph, since the data are too large" in told
+    assert "Fitting hierarchical" not in told
+    assert "Fitting graph" not in run(f"{FIT} --covariates u").err
+
+
 def test_compare_may_hold_out_whole_tasks(run, table):
     table.assign(site=np.arange(60) % 10, y=table.u).to_csv("a.csv", index=False)
     options = "--models l21 --set alpha=1e6 --repeats 2 --holdout tasks"

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
@@ -11,6 +12,7 @@ from sklearn.pipeline import Pipeline
 import polytask
 from polytask import InputError, penalties, preprocessing
 from polytask._parameters import listed
+from polytask._solvers.hierarchical.limits import is_within_limits
 from polytask.cli._fitted import estimator_of
 from polytask.cli._messages import tell
 from polytask.cli._options import FAMILIES, MODEL_NAMES, PENALTIES, assignments
@@ -71,7 +73,17 @@ def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
         return convex, f"{name} has no parameter {listed(sorted(lacking))}"
     if training.on_cluster and (name == "view_ridge" or training.classify):
         return convex, f"{name} needs the rows in memory"
+    is_asked_for = settings or training.roles.covariates
+    if name == "hierarchical" and not (is_asked_for or training.on_cluster or _is_quick(training)):
+        return convex, "the data are too large for hierarchical to be quick"
     return name, reason
+
+
+def _is_quick(training: Training) -> bool:
+    """Whether five folds and a final fit are together within the hierarchical model's limits."""
+    n_labelled = int(pd.DataFrame(training.data.y).count().sum())
+    loss = "logistic" if training.classify else "squared"
+    return is_within_limits(n_labelled, len(training.feature_names), loss, n_models=6)
 
 
 def with_default_model(

@@ -1,4 +1,4 @@
-"""The sizes past which a hierarchical fit would take many minutes, or many gigabytes."""
+"""The sizes past which a hierarchical fit would take over a quarter of an hour, or 8 GB."""
 
 from polytask._parameters import counted
 
@@ -14,13 +14,16 @@ class TooLargeError(ValueError):
     """The data are past the hierarchical model's limits."""
 
 
-def require_size(n_rows: int, n_features: int, loss: str, n_models: int = 1) -> None:
+def is_within_limits(n_rows: int, n_features: int, loss: str, n_models: int = 1) -> bool:
     cells = n_rows * n_features
-    work = n_models * cells * min(n_rows, n_features)
-    if cells <= MAX_CELLS and work <= MAX_WORK[loss]:
+    return cells <= MAX_CELLS and n_models * cells * min(n_rows, n_features) <= MAX_WORK[loss]
+
+
+def require_size(n_rows: int, n_features: int, loss: str, n_models: int = 1) -> None:
+    if is_within_limits(n_rows, n_features, loss, n_models):
         return
     limit = f"rows × features may be at most {MAX_CELLS:.2g}"
-    if cells <= MAX_CELLS:
+    if n_rows * n_features <= MAX_CELLS:
         classes = "classes × " if n_models > 1 else ""
         product = f"{classes}rows × features × the smaller of the two"
         limit = f"{product} may be at most {MAX_WORK[loss]:.2g}"
