@@ -208,6 +208,15 @@ def test_whole_tasks_can_be_held_out():
     assert "independent" not in repr(result)
 
 
+@pytest.mark.parametrize("n_tasks", [5, 15])
+def test_the_jackknife_leaves_out_whole_test_tasks(n_tasks):
+    data = {"d": Dataset(*sites(n_tasks), task_column="site")}
+    result = compare({"ridge": Ridge()}, data, holdout="tasks", baselines=False, n_repeats=1)
+    by_task = result.task_scores["score"].dropna()
+    expected = [by_task.drop(i).mean() for i in by_task.index if len(by_task) > 1]
+    assert sorted(result.jackknife_scores["score"]) == pytest.approx(sorted(expected))
+
+
 def test_a_model_that_cannot_score_new_tasks_is_refused_at_once():
     data = {"d": Dataset(*sites(), task_column="site")}
     with pytest.raises(ValueError, match="'old' cannot"):

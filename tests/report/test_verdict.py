@@ -12,12 +12,12 @@ BASE = np.array([0.70, 0.74, 0.68, 0.72, 0.71])
 WOBBLE = np.array([-0.01, 0.01, 0.0, -0.01, 0.01])  # Its standard deviation is 0.01.
 
 
-def test_the_interval_is_nadeau_and_bengios():
+def test_without_a_jackknife_the_interval_is_nadeau_and_bengios():
     comparison = comparison_of({"m": BASE + 0.05 + WOBBLE, "independent": BASE})
     found = gain(comparison, "set 0", "m", "independent")
     assert found.mean == pytest.approx(0.05)
-    assert found.margin == pytest.approx(2.7764 * 0.01 * np.sqrt(1 / 5 + 20 / 80), rel=1e-4)
-    assert "0.031 to 0.069" in verdict(comparison)
+    assert found.margin == pytest.approx(2.1318 * 0.01 * np.sqrt(1 / 5 + 20 / 80), rel=1e-4)
+    assert "(90% interval: 0.036 to 0.064)" in verdict(comparison)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_the_interval_is_nadeau_and_bengios():
         (0.05 + WOBBLE, "auc", "Sharing helped."),
         (0.05 + WOBBLE, "mse", "Sharing did not help"),
         (-0.05 + WOBBLE, "mse", "Sharing helped."),
-        (0.015 + WOBBLE, "auc", "There is no clear evidence"),  # The plain t test gives p = 0.03.
+        (0.013 + WOBBLE, "auc", "There is no clear evidence"),  # The plain t test gives p = 0.04.
         ((0.05 + WOBBLE) / 1000, "auc", "Sharing made next to no difference"),
         (0, "auc", "Sharing made next to no difference"),
         (0.05, "accuracy", "These splits cannot tell"),
@@ -38,7 +38,7 @@ def test_headlines(lead, metric, start):
 
 
 def test_choosing_the_best_of_many_widens_the_interval():
-    scores = {"m": BASE + 0.02 + WOBBLE, "n": BASE, "o": BASE, "independent": BASE}
+    scores = {"m": BASE + 0.016 + WOBBLE, "n": BASE, "o": BASE, "independent": BASE}
     assert verdict(comparison_of(scores), "m").startswith("Sharing helped.")
     assert verdict(comparison_of(scores)).startswith("There is no clear evidence")
 
@@ -106,39 +106,26 @@ def test_no_claim_without_the_means_to_test_it():
     assert "stopped short" in verdict(short)
 
 
-def test_with_few_training_rows_the_interval_is_narrower_and_still_holds():
-    """Two equally good estimates of a mean, from 10 of 400 rows."""
-    random, claims, margins = np.random.RandomState(0), 0, []
-    for _ in range(60):
-        copies, errors = random.normal(size=(2, 400)), []
-        for _ in range(5):
-            train, test = np.split(random.permutation(400), [10])
-            errors.append((copies[:, test] - copies[:, train].mean(axis=1, keepdims=True)) ** 2)
-        by_part = np.reshape(errors, (5, 2, 10, 39)).mean(axis=3)
-        rows = [("set 0", "ab"[m], r, k, "mse", v) for (r, m, k), v in np.ndenumerate(by_part)]
-        plain = comparison_of(dict(zip("ab", by_part.mean(axis=2).T, strict=True)), "mse")
-        plain = replace(plain, fits=plain.fits.assign(n_train=10, n_test=390))
-        parts = pd.DataFrame(
-            rows, columns=["dataset", "model", "repeat", "part", "metric", "score"]
-        )
-        wide, found = (
-            gain(c, "set 0", "a", "b") for c in (plain, replace(plain, part_scores=parts))
-        )
-        claims += found.finding in ("better", "worse")
-        margins.append(found.margin / wide.margin)
-    assert claims <= 7  # 5% of 60, plus 2.5 standard deviations.
-    assert np.median(margins) < 0.3
+def mean_estimates(random, n_train, n_test, extra_noise=0.0):
+    """The gain of "a" over "b": two estimates of a mean, each from its own copy of the rows."""
+    copies, errors = random.normal(size=(2, n_train + n_test)) * [[1], [1 + extra_noise]], []
+    for _ in range(5):
+        train, test = np.split(random.permutation(n_train + n_test), [n_train])
+        errors.append((copies[:, test] - copies[:, train].mean(axis=1, keepdims=True)) ** 2)
+    by_part = np.reshape(errors, (5, 2, 10, -1)).mean(axis=3)
+    without = (by_part.sum(axis=2, keepdims=True) - by_part) / 9
+    rows = [("set 0", "ab"[m], r, k, "mse", v) for (r, m, k), v in np.ndenumerate(without)]
+    table = pd.DataFrame(rows, columns=["dataset", "model", "repeat", "part", "metric", "score"])
+    plain = comparison_of(dict(zip("ab", by_part.mean(axis=2).T, strict=True)), "mse", n_tasks=1)
+    fits = plain.fits.assign(n_train=n_train, n_test=n_test)
+    return gain(replace(plain, fits=fits, jackknife_scores=table), "set 0", "a", "b")
 
 
-def test_equally_good_models_seldom_get_a_verdict():
-    """Two estimates of a mean, each from its own noisy copy of the rows, on overlapping splits."""
-    random, claims = np.random.RandomState(0), 0
-    for _ in range(200):
-        copies, scores = random.normal(size=(2, 100)), []
-        for _ in range(5):
-            test, train = np.split(random.permutation(100), [20])
-            errors = copies[:, test] - copies[:, train].mean(axis=1, keepdims=True)
-            scores.append((errors**2).mean(axis=1))
-        comparison = comparison_of(dict(zip("ab", np.transpose(scores), strict=True)), "mse")
-        claims += gain(comparison, "set 0", "a", "b").finding in ("better", "worse")
-    assert claims <= 18  # 5% of 200, plus 2.5 standard deviations.
+@pytest.mark.parametrize(("n_train", "n_test"), [(320, 80), (10, 390)])
+def test_the_interval_holds_the_true_gain_and_is_not_too_wide(n_train, n_test):
+    random = np.random.RandomState(0)
+    found = [mean_estimates(random, n_train, n_test, extra_noise=0.2) for _ in range(60)]
+    errors = np.array([own.mean for own in found]) - (1.2**2 - 1) * (1 + 1 / n_train)
+    margins = np.array([own.margin for own in found])
+    assert (abs(errors) > margins).sum() <= 11  # 10% of 60, plus 2 standard deviations.
+    assert np.median(margins) < 2.2 * errors.std()  # With the variance known, it is 1.64 times.

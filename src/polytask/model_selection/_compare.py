@@ -250,8 +250,8 @@ def _tables(records: dict[Key, Any]) -> tuple[Any, Any, Any, Any]:
     by_part = [
         (*key, part, name, score)
         for key, record in records.items()
-        for name, values in record.get("part_scores", {}).items()
-        for part, score in enumerate(values)
+        for part, without in enumerate(record.get("jackknife", ()))  # Older checkpoints have none.
+        for name, score in without.items()
     ]
     fits = [(*key, *(record[name] for name in facts)) for key, record in records.items()]
     return (

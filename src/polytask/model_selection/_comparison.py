@@ -48,10 +48,9 @@ class Comparison:
         `relevant` leaves them out.
     holdout : {"rows", "tasks"}
         What the splits held out.
-    part_scores : DataFrame
-        As `scores`, with a part column: the scores on ten random parts of the test rows. They
-        show the verdict how much depends on the sample of test rows, and are taken only where
-        those outnumber the training rows.
+    jackknife_scores : DataFrame
+        As `scores`, with a part column: the score when one of ten random parts of the test rows is
+        left out. They show the verdict how much a gain depends on the sample of rows.
     """
 
     scores: "pd.DataFrame"
@@ -61,7 +60,7 @@ class Comparison:
     model_types: Mapping[Any, str | None] = field(default_factory=dict)
     meaningless: frozenset[tuple[Any, str]] = frozenset()
     holdout: str = "rows"
-    part_scores: "pd.DataFrame | None" = None
+    jackknife_scores: "pd.DataFrame | None" = None
 
     @property
     def baselines(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Tuning, fitting and testing one model on one split of a comparison."""
 
 import time
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
@@ -22,7 +23,7 @@ from polytask.model_selection._other_libraries import fit_other
 from polytask.model_selection._search import MultiTaskSearchCV, fit_search, tunes_thresholds
 from polytask.model_selection._steps import fit_earlier_steps
 
-_N_PARTS = 10  # Of a test set that is larger than the training set; see `Comparison.part_scores`.
+_N_PARTS = 10  # Of the test rows, for the jackknife.
 
 
 def fit_and_test(data: Holdout, model: Any, roles: Array, metrics: list[Metric]) -> dict[str, Any]:
@@ -34,12 +35,11 @@ def fit_and_test(data: Holdout, model: Any, roles: Array, metrics: list[Metric])
     outcome = from_model(model, X, y, None, data.task_column)
     n_train, n_test = (int(data.has_label[roles == role].sum()) for role in (LABELED, TEST))
     units = test if data.groups is None else data.groups[test]
-    parts = _parts(outcome, units) if n_test > n_train else []
     return {
-        "scores": {metric.name: outcome.overall(metric) for metric in metrics},
+        "scores": _scores(outcome, metrics),
         "tasks": outcome.truth.tasks.tolist(),
         "task_scores": {metric.name: outcome.by_task(metric).tolist() for metric in metrics},
-        "part_scores": {metric.name: [own.overall(metric) for own in parts] for metric in metrics},
+        "jackknife": [_scores(rest, metrics) for rest in _without_each_part(outcome, units)],
         "params": {name: _for_json(v) for name, v in getattr(model, "best_params_", {}).items()},
         "converged": not any(isinstance(notice, ConvergenceWarning) for notice in notices),
         "notices": [str(n) for n in notices if not isinstance(n, ConvergenceWarning)],
@@ -107,11 +107,16 @@ def _rows(data: Holdout, roles: Array, rows: Array) -> tuple[Any, Any]:
     return X, pd.DataFrame(values, columns=targets.names, dtype=values.dtype)
 
 
-def _parts(outcome: Outcome, units: Array) -> list[Outcome]:
-    """Random parts that keep each unit whole, and are the same for every model."""
+def _scores(outcome: Outcome, metrics: list[Metric]) -> dict[str, float]:
+    return {metric.name: outcome.overall(metric) for metric in metrics}
+
+
+def _without_each_part(outcome: Outcome, units: Array) -> Iterator[Outcome]:
+    """The parts are random, keep each unit whole, and are the same for every model."""
     unit = np.unique(units, return_inverse=True)[1]
     part = np.random.RandomState(0).permutation(unit.max() + 1)[unit] % _N_PARTS
-    return [outcome.of_rows(part == k) for k in np.unique(part[outcome.truth.known.any(axis=1)])]
+    parts = np.unique(part[outcome.truth.known.any(axis=1)])
+    return (outcome.of_rows(part != k) for k in parts if len(parts) > 1)
 
 
 def _for_json(value: Any) -> Any:

@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from scipy import stats
 
 from polytask._parameters import plural
@@ -35,6 +34,8 @@ BASELINE_WORDS = {
 
 # A difference within this share of the baseline's score is as good as none, however steady.
 _NEGLIGIBLE = 1e-3
+# A claim has one direction, so at this level chance alone makes it once in twenty times.
+_LEVEL = 0.9
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,11 @@ class Gain:
 
 
 def gain(comparison: Comparison, dataset: Any, model: Any, baseline: Any, tried: int = 1) -> Gain:
-    """Nadeau and Bengio's corrected t interval at 95%, widened for `tried` models (Bonferroni).
+    """The mean gain over the splits and its interval, widened for `tried` models (Bonferroni).
 
-    Splits of one data set share rows, so their scores are correlated and the plain t interval is
-    far too narrow. The correction adds n_test / n_train to the variance's factor 1 / repeats.
-
-    That puts all the spread between splits down to their test rows. With few training rows it comes
-    from those instead, and they hardly overlap, so the factor would be far too large. The term for
-    the training rows is then n_train / n_test, and the test rows' noise is measured in their parts.
+    The mean is uncertain because few splits were drawn, which their spread shows, and because all
+    were drawn from one sample of rows, which the jackknife of the test rows shows. Without that,
+    Nadeau and Bengio's rule takes the second variance to be the spread times n_test / n_train.
     """
     sign, fits = METRICS[comparison.metric].sign, comparison.fits
 
@@ -74,19 +72,28 @@ def gain(comparison: Comparison, dataset: Any, model: Any, baseline: Any, tried:
         return by_model.reindex(columns=[model, baseline]).dropna()
 
     scores = paired(comparison.scores, ["repeat"])
-    differences, margin = sign * (scores[model] - scores[baseline]), math.nan
-    # Equal differences, as from counts on a few rows, do not show that there is no noise.
-    if len(differences) > 1 and differences.std() > 1e-9 * abs(differences.mean()):
-        sizes = fits[(fits["dataset"] == dataset) & (fits["model"] == model)]
-        ratio, spread = sizes["n_test"].mean() / sizes["n_train"].mean(), differences.var()
-        common = ratio * spread  # The variance that more splits would not average away.
-        if ratio > 1 and comparison.part_scores is not None:
-            parts = paired(comparison.part_scores, ["repeat", "part"])
-            of_one_test = ((parts[model] - parts[baseline]).groupby("repeat").sem() ** 2).mean()
-            common = np.fmin(common, spread / ratio + of_one_test * ratio / (1 + ratio))
-        quantile = stats.t.ppf(1 - 0.025 / tried, len(differences) - 1)
-        margin = float(quantile * math.sqrt(spread / len(differences) + common))
-    return Gain(scores[baseline].mean(), differences.mean(), margin)
+    gains = sign * (scores[model] - scores[baseline])
+    # Equal gains, as from counts on a few rows, do not show that there is no noise.
+    if len(gains) < 2 or gains.std() <= 1e-9 * abs(gains.mean()):
+        return Gain(scores[baseline].mean(), gains.mean(), math.nan)
+
+    sizes = fits[(fits["dataset"] == dataset) & (fits["model"] == model)]
+    tested = sizes["n_test"].sum() / (sizes["n_test"] + sizes["n_train"]).sum()
+    of_splits, freedom = gains.var() / len(gains), len(gains) - 1
+    of_rows = gains.var() * tested / (1 - tested)
+    if comparison.jackknife_scores is not None:
+        without = paired(comparison.jackknife_scores, ["repeat", "part"])
+        by_split = (without[model] - without[baseline]).groupby("repeat")
+        spare = by_split.size() - 1
+        if spare.any():
+            of_rows = tested * (spare * by_split.var(ddof=0))[spare > 0].mean()
+            # Splits that share test rows measure much the same thing.
+            rows_freedom = spare.sum() / (1 + tested * (len(spare) - 1))
+            weights = of_splits**2 / freedom + of_rows**2 / rows_freedom
+            freedom = (of_splits + of_rows) ** 2 / weights  # Satterthwaite's.
+    quantile = stats.t.ppf(1 - (1 - _LEVEL) / 2 / tried, freedom)
+    margin = float(quantile * math.sqrt(of_splits + of_rows))
+    return Gain(scores[baseline].mean(), gains.mean(), margin)
 
 
 def verdict(comparison: Comparison, name: str | None = None, dataset: str | None = None) -> str:
@@ -290,7 +297,7 @@ def _explain(found: Gain) -> str:
         return f"{start}, but there are too few distinct splits to set it against chance."
     chance = ", which chance could explain" if found.finding == "unclear" else ""
     low, high = (number(size + side * found.margin, 2) for side in (-1, 1))
-    return f"{start}{chance} (95% interval: {low} to {high})."
+    return f"{start}{chance} ({_LEVEL:.0%} interval: {low} to {high})."
 
 
 def _not_tested(reason: str) -> Verdict:
