@@ -129,9 +129,21 @@ def test_a_file_that_lacks_any_required_key_is_refused(folder, tmp_path, name):
 
 def test_what_a_user_adds_to_a_model_is_kept(models, tmp_path):
     model = copy.copy(models["L21"])
-    model.study = {"year": 2020}
+    model.study, model.score = {"year": 2020}, 0.9  # The second hides a method, and is left out.
     polytask.save(model, tmp_path / "m")
     assert polytask.load(tmp_path / "m").study == {"year": 2020}
+
+
+def test_what_a_user_added_in_format_1_may_have_any_name(tmp_path):
+    sample = Path(__file__).parent / "samples" / "format-1" / "L21.polytask"
+    added = {"feature_names": FEATURES, "columns": "mine", "_note": 1, "made_": 2}
+    with zipfile.ZipFile(sample) as archive:
+        index = json.loads(archive.read("model.json"))
+    index["model"]["fitted"] |= added
+    members = {"model.json": json.dumps(index)}
+    model = polytask.load(rewritten(sample, tmp_path / "m", members.get))
+    assert {key: getattr(model, key) for key in added} == added
+    assert predictions(model, TABLE) == predictions(polytask.load(sample), TABLE)
 
 
 def test_a_search_is_saved_without_its_own_scoring_function(tmp_path):

@@ -1,7 +1,6 @@
 """The only classes that a model file can name, and their objects to and from plain values."""
 
 import inspect
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -12,7 +11,6 @@ from polytask._state import RECORDS, State, state_of
 from polytask.io._encoder import FileEncoder
 
 Values = dict[str, Any]
-Migration = Callable[[str, Values, Values], Any]
 
 # Our public estimators, penalties, transformers and splitters go by their own names.
 _PACKAGES = ("polytask", "polytask.penalties", "polytask.preprocessing", "polytask.model_selection")
@@ -89,7 +87,8 @@ def take_apart(name: str, value: Any) -> tuple[Values, Values, Values]:
     fitted = {key: own[attribute] for key, attribute in attributes.items() if attribute in own}
     _require_whole(name, fitted)
     known = {*parameters, *attributes.values()}
-    added = {} if name in _FOREIGN else {k: own[k] for k in own if k[0] != "_" and k not in known}
+    public = [] if name in _FOREIGN else [key for key in own if not key.startswith("_")]
+    added = {key: own[key] for key in public if key not in known and _is_free(type(value), key)}
     return parameters, fitted, added
 
 
@@ -101,19 +100,17 @@ def rebuild(name: str, parameters: Values, fitted: Values, added: Values | None 
         return cls(**{fields[key]: item for key, item in parameters.items()})
     value, attributes, added = cls(**parameters), declared_state(name).attributes, added or {}
     strange = [key for key in fitted if key not in attributes]
-    strange += [key for key in added if key.startswith("_") or hasattr(cls, key)]
+    strange += [key for key in added if not _is_free(cls, key)]
     if strange:
         raise ValueError(f"a {name} has no attribute {strange[0]!r}")
     _require_whole(name, fitted)
-    vars(value).update({attributes[key]: item for key, item in fitted.items()} | added)
+    vars(value).update(added | {attributes[key]: item for key, item in fitted.items()})
     return value
 
 
-def rebuild_from_attributes(name: str, parameters: Values, attributes: Values) -> Any:
-    """For format 1, which did not keep the fitted state apart from what a user had added."""
-    keys = declared_state(name).attributes
-    fitted = {key: item for key, item in attributes.items() if key in keys}
-    return rebuild(name, parameters, fitted, {k: v for k, v in attributes.items() if k not in keys})
+def _is_free(cls: type, key: str) -> bool:
+    """A user's attribute must not hide a method."""
+    return not key.startswith("__") and not callable(getattr(cls, key, None))
 
 
 def _require_whole(name: str, fitted: Values) -> None:

@@ -1,7 +1,4 @@
-"""The steps that the command put around a model in format 1.
-
-Its `Encoder` is now a `FileEncoder`, and its `Filler` a `TableEncoder` and then a `ViewTfidf`.
-"""
+"""Format 1, which held each object's attributes under their own names, private ones included."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from polytask.io._classes import Migration, Values, rebuild
+from polytask._summary import Summary
+from polytask.io._classes import OUTPUT_ATTRIBUTE, OUTPUT_KEY, Values, declared_state, rebuild
 from polytask.io._layout import Layout
+from polytask.metrics import get_scorer
+
+_KEYS = {OUTPUT_ATTRIBUTE: OUTPUT_KEY} | {
+    f"_{key}": key for key in ("columns", "coding", "scale", "basis", "weights", "shift")
+}
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,27 @@ class _Filler:
     fitted: Values
 
 
-def _encoder(name: str, parameters: Values, attributes: Values) -> Any:
-    layout, levels, tasks = (parameters[key] for key in ("layout", "levels", "tasks"))
+def migrate(name: str, parameters: Values, attributes: Values) -> Any:
+    """Today's object, from a class's name in the file and values that are migrated already."""
+    match name:
+        case "Summary":
+            return Summary(parameters["_sums"])
+        case "Scorer":
+            return get_scorer(**parameters)
+        case "Encoder":
+            return _file_encoder(**parameters)
+        case "Filler":
+            return _Filler(parameters["tfidf_views"], attributes)
+        case "Pipeline":
+            return _pipeline(parameters)
+    # The file does not keep the fitted state apart from what a user has added, such as `columns`.
+    keys = declared_state(name).attributes
+    ours = {own: _KEYS.get(own, own) for own in attributes if own in _KEYS or own.endswith("_")}
+    fitted = {key: attributes.pop(own) for own, key in ours.items() if key in keys}
+    return rebuild(name, parameters, fitted, attributes)
+
+
+def _file_encoder(layout: Layout, levels: Values, tasks: list[Any], keeps_sparse: bool) -> Any:
     names = [*layout.features, *filter(None, [layout.task])]
     width = sum(len(levels[name]) if name in levels else 1 for name in layout.features)
     table_encoder = rebuild(
@@ -36,16 +58,16 @@ def _encoder(name: str, parameters: Values, attributes: Values) -> Any:
             "feature_names_in_": np.array(names, dtype=object),
         },
     )
-    sparse = parameters["keeps_sparse"]
-    fitted = {"encoder_": table_encoder, "sparse_": sparse}
-    return rebuild("FileEncoder", {"layout": layout, "sparse": sparse}, fitted)
+    fitted = {"encoder_": table_encoder, "sparse_": keeps_sparse}
+    return rebuild("FileEncoder", {"layout": layout, "sparse": keeps_sparse}, fitted)
 
 
 def _ids(tasks: list[Any]) -> Any:
     return np.array(tasks, dtype=object if isinstance(tasks[0], str) else None) if tasks else None
 
 
-def _pipeline(name: str, parameters: Values, attributes: Values) -> Any:
+def _pipeline(parameters: Values) -> Pipeline:
+    """The command's `Filler` is now a `TableEncoder` and then a `ViewTfidf`."""
     (first, filler), *later = parameters["steps"]
     if not isinstance(filler, _Filler):
         return Pipeline(**parameters)
@@ -64,11 +86,3 @@ def _pipeline(name: str, parameters: Values, attributes: Values) -> Any:
         learnt = filler.fitted and columns | {"idf_": filler.fitted["idf_"], "views_": views}
         steps.append(("tfidf", rebuild("ViewTfidf", task | {"views": views}, learnt)))
     return Pipeline(**parameters | {"steps": [*steps, *later]})
-
-
-MIGRATIONS: dict[str, Migration] = {
-    "Layout": lambda name, parameters, attributes: Layout(**parameters),
-    "Encoder": _encoder,
-    "Filler": lambda name, parameters, attributes: _Filler(parameters["tfidf_views"], attributes),
-    "Pipeline": _pipeline,
-}
