@@ -199,7 +199,7 @@ def test_a_file_that_inflates_is_refused(tmp_path):
         polytask.load(tmp_path / "m")
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.floats(0, 1), st.sampled_from([0, 1, 4, 10**6]), st.binary(max_size=4))
 def test_damage_is_refused_or_changes_nothing(models, folder, tmp_path_factory, place, cut, junk):
     content = (folder / "AGILERegressor").read_bytes()

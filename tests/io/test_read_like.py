@@ -18,7 +18,7 @@ def test_columns_are_found_by_name_and_keep_their_kind(files):
     data = read_like(new, layout)
     assert data.X.to_dict("list") == {"code": ["01"], "x": [2.5], "t": [7]}
     assert (data.y, data.keys["t"].tolist()) == (None, ["007"])
-    assert read_like(new, layout, with_targets=True, target="z").y.tolist() == ["v"]
+    assert read_like(new, layout, target="z").y.tolist() == ["v"]
     with pytest.raises(InputError, match="target 'y' is missing"):
         read_like(new, layout, with_targets=True)
 
@@ -69,8 +69,10 @@ def test_ids_keep_their_spelling_when_an_absent_target_moves_their_column(files)
     assert "taken to be the targets" in data.notices[0]
 
 
-def test_a_dataset_is_not_a_layout(files):
+def test_arguments_of_the_wrong_kind(files):
     paths = files(a="x,y\n1,2\n")
+    with pytest.raises(InputError, match="Give several paths as a list"):
+        read({"a": paths[0]})
     with pytest.raises(TypeError, match="not a FileDataset"):
         read_like(paths, read(paths))
 

@@ -10,6 +10,7 @@ import pytest
 from support.uses import uses
 
 import polytask
+from polytask.io._model_file import VERSION
 
 SAMPLES = sorted((Path(__file__).parents[1] / "io" / "samples").glob("*/*.polytask"))
 every_sample = pytest.mark.parametrize("path", SAMPLES, ids=lambda p: f"{p.parent.name}-{p.stem}")
@@ -26,6 +27,8 @@ def assert_as_recorded(actual, path):
 @every_sample
 def test_every_use_gives_what_it_gave_also_once_saved_anew(path, tmp_path):
     assert_as_recorded(uses(path), path)
+    if path.parent.name == f"format-{VERSION}":
+        return  # Nothing was converted, and test_model_file saves today's models.
     shutil.copy(path.parent / "table.csv", tmp_path)
     polytask.save(polytask.load(path), tmp_path / path.name)
     assert_as_recorded(uses(tmp_path / path.name), path)

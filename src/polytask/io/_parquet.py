@@ -90,6 +90,8 @@ def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def frame_source(frame: pd.DataFrame) -> Source:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError("A dict must hold pandas frames. Give several paths as a list.")
     frame = _flattened(frame)
     require_distinct(frame.columns)
     return Source(

@@ -43,7 +43,8 @@ def read_like(
     with_targets : bool
         Read the targets too.
     target : str, optional
-        The name of a single target, if it differs from that in training.
+        The name of a single target, if it differs from that in training. It implies
+        `with_targets`.
     stack, transpose, part, sheet, encoding
         As for `read`.
     header, features, cells, decimal
@@ -72,7 +73,7 @@ def read_like(
     sources = open_sources(paths, options, transpose)
     notices = [notice for source in sources for notice in source.notices]
     _check_numbering(sources, layout, stack, notices)
-    layout = replace(layout, group=None, targets=layout.targets if with_targets else ())
+    layout = replace(layout, group=None, targets=layout.targets if with_targets or target else ())
     spell_alike(sources, layout.non_features)
     name_row_names(sources, layout.ids, notices)
     if layout.prefixes and set(layout.features).isdisjoint(sources[0].names):
