@@ -82,6 +82,17 @@ def test_it_matches_the_dense_computation(layout, d, container, seed, flags):
     assert use_unlabeled == model.covariance_weights_.all()
 
 
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("n_labeled", [10, 30], ids=["products with C", "products among rows"])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_column_of_ones_counts_only_without_an_intercept(intercept, n_labeled, container):
+    X, y, _ = two_views(0, 60, n_labeled, width=40)
+    X, y = np.c_[np.maximum(X, 1) - 1, np.ones(60)], y[:, None] + 5
+    model = ViewRidgeRegressor(views=[40, 41], fit_intercept=intercept).fit(container(X), y)
+    assert model.coef_ == pytest.approx(next(dense_model(model, X, y)), abs=1e-8)
+    assert model.selected_features_[-1] != intercept
+
+
 @pytest.mark.parametrize("layout", ["wide", "long"])
 @pytest.mark.parametrize("d", [6, 30])
 def test_the_weights_maximise_the_likelihood_but_for_its_prior(layout, d, monkeypatch):

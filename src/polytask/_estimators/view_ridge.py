@@ -163,8 +163,8 @@ class ViewRidgeRegressor(TaskRegressor, _ViewRidge):
     covariance_weights_ : array of shape (2,)
         a₁ and a₂.
     selected_features_ : boolean array of shape (d,)
-        The features with a non-zero coefficient. The model selects none: only constant features
-        are left out.
+        The features with a non-zero coefficient. The model selects none: only those that the
+        intercepts make redundant, and constant views, are left out.
     objective_ : float
         −2 times the log marginal likelihood, plus a weak penalty on the log weights.
     """

@@ -13,6 +13,8 @@ from polytask._typing import Array, Matrix
 
 # The most entries of a dense array that is made only to be multiplied (32 MB).
 _CHUNK_ENTRIES = 2**22
+# The most rows whose products with each other are held at once (130 MB).
+_FEW_ROWS = 4096
 
 
 class Prior:
@@ -31,8 +33,9 @@ class Prior:
             self._view[features] = number
         self.n_views = len(views)
         totals = np.bincount(self._view, variances)[self._view]
-        # The square of each feature's scale factor. Covariates and constants are left out by a 0.
-        self._factor = np.divide(1, totals, out=np.zeros_like(totals), where=variances > 0)[:, None]
+        totals[covariates] = 0.0
+        # The square of each feature's scale factor. A 0 leaves out covariates and constant views.
+        self._factor = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)[:, None]
         self._covariance = None
         if powers and len(variances) ** 2 <= min(rows.size, _CHUNK_ENTRIES):
             self._covariance = gram(rows, self._shares) - np.outer(self._mean, self._mean)
@@ -76,12 +79,29 @@ class Prior:
         for view, kernel in enumerate(stack[: self.n_views]):
             features = np.flatnonzero(self._view == view)
             kernel[:] = gram(X[:, features].T, self._factor[features, 0])
-        for chunk in chunks(n if self.powers else 0, self._width):
+        if not self.powers:
+            return stack
+        if self._covariance is None and len(self._shares) <= min(3 * n, _FEW_ROWS):
+            # X has a good part of all rows, so dense products among them beat n products with C.
+            cross = self._with_rows(X)
+            among = self._with_rows(self._rows)
+            among -= self._shares @ among
+            among *= np.sqrt(self._shares)[:, None]
+            stack[-2], stack[-1] = cross @ cross.T, cross @ among @ cross.T
+            return stack
+        for chunk in chunks(n, self._width):
             columns = np.multiply(self._factor, dense(X[chunk].T), order="C")
             for kernel in stack[self.n_views :]:
                 columns = self._apply_covariance(columns)
                 kernel[:, chunk] = X @ columns
         return stack
+
+    def _with_rows(self, X: Matrix) -> Array:
+        """X Zᵀ in the scaled features, for the centred and weighted rows Z that give C = ZᵀZ."""
+        products = dense((X * self._factor.T) @ self._rows.T)
+        products -= (products @ self._shares)[:, None]
+        products *= np.sqrt(self._shares)
+        return products
 
     def _apply_covariance(self, columns: Array) -> Array:
         if self._covariance is not None:
