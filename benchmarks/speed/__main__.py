@@ -9,6 +9,8 @@ from benchmarks.data import DEFAULT_FOLDER
 PARTS = [
     "caso",
     "agile",
+    "agile_wide",
+    "agile_sparse",
     "l21",
     "search",
     "scaling",

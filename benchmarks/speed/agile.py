@@ -1,4 +1,4 @@
-"""AGILE's certified solver, beside the paper's algorithm and CVXPY, and on wide and sparse data."""
+"""AGILE's certified solver, beside the paper's algorithm and CVXPY."""
 
 import warnings
 from collections.abc import Iterator
@@ -9,14 +9,13 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks import data as real
 from benchmarks.speed.splits import semi_supervised
 from benchmarks.speed.timing import median_seconds, peak_megabytes, print_table
-from polytask import AGILEClassifier, AGILERegressor, Dataset, MultiTaskRegressor
+from polytask import AGILEClassifier, AGILERegressor, Dataset
 from polytask.datasets import make_multiview_multitask
 
 # The paper's convergence experiment, the authors' synthetic one, and our defaults.
@@ -53,19 +52,20 @@ def run(folder: Path) -> None:
         "BBC": (plain, semi_supervised(real.bbc(folder))),
         "breast-tcga": (scaled, semi_supervised(real.breast_tcga(folder))),
     }
-    rows = [
-        row
-        for name, problem in problems.items()
-        for setting in SETTINGS
-        for row in _race(name, *problem, setting, repeats=3)
-    ]
-    large = [
-        row
-        for setting in ("1, 1, 1", "default")
-        for row in _race("NUS-Object's size", plain, _nus_object_size(), setting, repeats=1)
-    ]
-    print_table(HEADER, rows + large)
-    for label, chosen in (("all rows", rows + large), ("all but the last two", rows)):
+    large = "NUS-Object's size"
+    problems[large] = plain, _nus_object_size()
+    rows: list[list[Any]] = []
+
+    def races() -> Iterator[list[Any]]:
+        for name, problem in problems.items():
+            for setting in ("1, 1, 1", "default") if name == large else SETTINGS:
+                if cells := _race(*problem, SETTINGS[setting], repeats=1 if name == large else 3):
+                    rows.append([name, setting, *cells])
+                    yield rows[-1]
+
+    print_table(HEADER, races())
+    small = [row for row in rows if row[0] != large]
+    for label, chosen in (("all rows", rows), (f"all but {large}", small)):
         one, two = (
             [row[HEADER.index(c)] for row in chosen] for c in ("speed-up", "on two threads")
         )
@@ -73,73 +73,34 @@ def run(folder: Path) -> None:
             f"Over {label}, the speed-ups' geometric mean is {geometric_mean(one):.3g} on one "
             f"thread and {geometric_mean(two):.3g} on two. On one the least is {min(one):.3g}.\n"
         )
-    print_table(["200 rows", "iterations", "seconds", "over the first", "over the last"], _wide())
-    print_table(
-        ["sparse long layout", "iterations", "gap", "seconds", "MB", "over coef_'s"], _sparse_long()
-    )
     print_table(["solver", "objective", "seconds"], _against_cvxpy())
 
 
-def _race(name: str, model: Any, data: Dataset, setting: str, repeats: int) -> Iterator[list[Any]]:
-    """One row, or none if the optimum is the zero model, which needs no iteration."""
+def _race(model: Any, data: Dataset, strengths: dict[str, int], repeats: int) -> list[Any]:
+    """A row's figures, or none if the optimum is the zero model, which needs no iteration."""
     options = {"views": data.views, "task_column": data.task_column, "agreement_rows": "unlabeled"}
     paper, ours = (
-        clone(model).set_params(solver=solver, **options, **SETTINGS[setting])
+        clone(model).set_params(solver=solver, **options, **strengths)
         for solver in ("paper", "auto")
     )
     jobs = {"paper": partial(paper.fit, data.X, data.y), "ours": partial(ours.fit, data.X, data.y)}
     if not jobs["ours"]().coef_.any():
-        return
-    memory = [round(peak_megabytes(job)) for job in jobs.values()]  # These runs are the warm-up.
-    one, two = (
-        median_seconds(jobs, repeats=repeats, threads=threads, warm_up=False) for threads in (1, 2)
-    )
+        return []
+    memory = {}
+
+    def measure(name: str) -> None:
+        memory[name] = round(peak_megabytes(jobs[name]))
+
+    # The runs that measure memory are the warm-up or, for a long job, the one timed run.
+    one = median_seconds({name: partial(measure, name) for name in jobs}, repeats=1, warm_up=False)
+    if repeats > 1:
+        one = median_seconds(jobs, repeats=repeats, warm_up=False)
+    two = median_seconds(jobs, repeats=repeats, threads=2, warm_up=False)
     assert ours.converged_
     excess = f"{paper.objective_ / ours.objective_ - 1:.2%}"
+    runs = [paper.n_iter_, excess, one["paper"], ours.n_iter_, one["ours"]]
     ratios = [one["paper"] / one["ours"], two["paper"] / two["ours"], two["ours"] / one["ours"]]
-    yield [
-        name,
-        setting,
-        paper.n_iter_,
-        excess,
-        one["paper"],
-        ours.n_iter_,
-        one["ours"],
-        *ratios,
-        *memory,
-    ]
-
-
-def _wide() -> Iterator[list[Any]]:
-    """Five tasks that depend on ten of the dense features, with default strengths."""
-    models, jobs = {}, {}
-    for name, d in (("AGILE", 5_000), ("AGILE", 50_000), ("L21", 50_000)):
-        rng, label = np.random.default_rng(0), f"{name}, {d:,} features"
-        X = rng.normal(size=(200, d))
-        y = X[:, :10] @ rng.normal(size=(10, 5)) + rng.normal(size=(200, 5))
-        models[label] = (
-            MultiTaskRegressor() if name == "L21" else AGILERegressor(views=[d // 2] * 2)
-        )
-        jobs[label] = partial(models[label].fit, X, y)
-    seconds = median_seconds(jobs)
-    first, _, last = seconds.values()
-    for label, time in seconds.items():
-        assert models[label].converged_
-        yield [label, models[label].n_iter_, time, time / first, time / last]
-
-
-def _sparse_long() -> Iterator[list[Any]]:
-    """2,000 tasks of ten rows, each row with 20 of 5,000 features."""
-    rng, n, d = np.random.default_rng(0), 20_000, 5_000
-    places = np.repeat(np.arange(n), 20), rng.integers(d, size=20 * n)
-    features = sparse.csr_array((rng.random(20 * n), places), shape=(n, d))
-    X = sparse.hstack([sparse.csr_array(np.arange(n)[:, None] // 10), features], format="csr")
-    y = features @ rng.normal(size=d) + rng.normal(size=n)
-    model, memory = AGILERegressor(task_column=0, views=[d // 2] * 2, max_iter=200), []
-    jobs = {"AGILE": lambda: memory.append(peak_megabytes(partial(model.fit, X, y)))}
-    for name, seconds in median_seconds(jobs, repeats=1, warm_up=False).items():
-        gap = model.dual_gap_ / model.objective_
-        yield [name, model.n_iter_, gap, seconds, memory[0], memory[0] * 1e6 / model.coef_.nbytes]
+    return [*runs, *ratios, *memory.values()]
 
 
 def _nus_object_size() -> Dataset:
