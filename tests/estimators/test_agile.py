@@ -19,7 +19,7 @@ VIEWS = [slice(0, 2), slice(2, 5), slice(5, 6)]
 STRENGTHS = {"alpha": 2.0, "beta": 0.4, "gamma": 1.8, "views": WIDTHS}
 
 
-@pytest.fixture(params=["moments", "rows", "iterative"])
+@pytest.fixture(params=["moments", "rows", "iterative", "iterative, large tasks"])
 def form(request, monkeypatch):
     """Each of the solver's ways to hold the data, whatever their size."""
     name = request.param
@@ -27,8 +27,10 @@ def form(request, monkeypatch):
         "polytask._solvers.agile.data._prefers_moments", lambda *_: name == "moments"
     )
     monkeypatch.setattr(
-        "polytask._solvers.agile.splitting._fits_directly", lambda *_: name != "iterative"
+        "polytask._solvers.agile.splitting._fits_directly", lambda *_: "iterative" not in name
     )
+    if "large" in name:
+        monkeypatch.setattr("polytask._solvers.agile.iterative._MOST_FOR_WOODBURY", 0)
 
 
 def layout(case, model):

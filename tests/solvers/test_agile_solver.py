@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from polytask import AGILERegressor
+from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._solvers.agile.kernels import shrink_few_rows
 from polytask._solvers.agile.roots import Root
 from polytask._solvers.agile.stacks import row_products
@@ -46,6 +47,29 @@ def test_a_quick_fit_and_a_precise_one_bound_each_other(seed, monkeypatch):
     quick, precise = (clone(model).set_params(tol=tol).fit(X, y) for tol in (1e-4, 1e-6))
     assert quick.objective_ - quick.dual_gap_ <= precise.objective_
     assert precise.objective_ - precise.dual_gap_ <= quick.objective_
+
+
+def test_many_small_sparse_tasks_take_one_step_of_conjugate_gradients_an_iteration(monkeypatch):
+    rng, steps = np.random.default_rng(0), []
+
+    def counting(product, *arguments, **options):
+        return conjugate_gradient(lambda x: steps.append(1) or product(x), *arguments, **options)
+
+    monkeypatch.setattr("polytask._solvers.agile.splitting._fits_directly", lambda *_: False)
+    monkeypatch.setattr("polytask._solvers.agile.iterative.conjugate_gradient", counting)
+    X = rng.random((150, 200)) * (rng.random((150, 200)) < 0.05)
+    y = np.where(rng.random(150) < 0.8, X @ rng.normal(size=200), np.nan)
+    model = AGILERegressor(views=[100, 100], task_column=0)
+    assert model.fit(sparse.csr_array(np.c_[np.arange(150) // 10, X]), y).converged_
+    assert 0 < len(steps) <= model.n_iter_
+
+
+def test_columns_that_are_zero_do_not_slow_a_fit():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 60)) * rng.lognormal(size=60), rng.normal(size=(30, 3))
+    model = AGILERegressor(alpha=np.inf, gamma=2.0)
+    plain = model.fit(X, y).n_iter_
+    assert model.fit(np.c_[X, np.zeros((30, 600))], y).n_iter_ <= plain + 2
 
 
 @given(st.integers(0, 1000), st.integers(1, 10), st.integers(1, 12), st.integers(0, 10))

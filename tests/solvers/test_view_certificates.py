@@ -132,6 +132,18 @@ def test_one_large_column_does_not_stall_a_fit(name, size):
     assert model.fit(X, y).converged_
 
 
+@pytest.mark.filterwarnings("ignore:Feature .* would improve")
+@pytest.mark.parametrize("size", [1e3, 1e6, 1e8])
+@pytest.mark.parametrize("strengths", [{}, {"alpha": 3, "beta": 0.3, "gamma": 3}], ids=str)
+def test_one_large_column_does_not_stall_agile_with_a_task_column(size, strengths):
+    rng, task = np.random.default_rng(1), np.arange(200) // 20
+    X = rng.normal(size=(200, 12))
+    y = X[:, :3] @ rng.normal(size=3) * (1 + task % 3) + rng.normal(size=200)
+    X[:, 0] *= size
+    model = AGILERegressor(views=[6, 6], task_column=0, max_iter=200, **strengths)
+    assert model.fit(np.c_[task, X], y).converged_
+
+
 def test_a_code_in_unlabelled_rows_changes_nothing_without_agreement():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 4))

@@ -76,7 +76,7 @@ class AgileData:
             self.stacks = self._row_stacks(problem, which)
             agreement_weight = problem.agreement(which).task_weight
         else:
-            self.is_scattered = False
+            self.is_scattered, self.room = False, MAX_GRAM_ENTRIES
             moments, agreeing = problem.moments, problem.agreement_moments(which)
             rounding = Rounding.of_moments(moments, shifts, problem.task_weight)
             labeled = Stack.of_moments(moments)
@@ -114,9 +114,9 @@ class AgileData:
             for stack in self.stacks
         ]
         residuals, intercepts = map(list, zip(*fits, strict=True))
-        return residuals, self._moments.intercept(coef) if self._moments else self.gather(
-            intercepts
-        )
+        if self._moments:
+            return residuals, self._moments.intercept(coef)
+        return residuals, self.gather(intercepts)
 
     def products(self, left: list[Array], right: list[Array] | None = None) -> Array:
         """Each task's inner product of two residuals, or of a residual and y."""
@@ -174,21 +174,26 @@ class AgileData:
     @cached_property
     def feature_units(self) -> Array:
         """The size of the scores that a coefficient of 1 gives."""
-        squares = sum(
-            (s.labeled.norms**2).mean(axis=0) * len(s.labeled.target) for s in self.stacks
-        )
-        units = np.sqrt(squares / self.shape[0])
+        units = self._column_norms
         return np.where(units > 0, units, units.max() or 1.0)
 
     @cached_property
     def view_units(self) -> Array:
         """The same for a block of H of norm 1: its view's typical singular value."""
         units = np.ones(len(self.views))
-        for view, own in enumerate(self.positions):
-            if len(own):
-                surplus = max(len(own) / self.height, 1.0)
-                units[view] = np.median(self.feature_units[own]) * np.sqrt(surplus)
+        for view, columns in enumerate(self.views):
+            norms = self._column_norms[columns]
+            if len(used := norms[norms > 0]):  # Most words of a text are in no labelled row.
+                units[view] = np.median(used) * np.sqrt(max(len(used) / self.height, 1.0))
         return units
+
+    @cached_property
+    def _column_norms(self) -> Array:
+        """The root mean square over the tasks."""
+        squares = sum(
+            (s.labeled.norms**2).mean(axis=0) * len(s.labeled.target) for s in self.stacks
+        )
+        return np.sqrt(squares / self.shape[0])
 
     def _row_stacks(self, problem: RowProblem, which: str) -> list[TaskStack]:
         """Tasks within a factor of two in size are padded to one, to share array operations."""

@@ -10,7 +10,7 @@ from polytask._numerics.batched import add_diagonal, apply
 from polytask._solvers.agile.covariates import FreeColumns
 from polytask._solvers.agile.data import AgileData, TaskStack, as_slice, cells
 from polytask._solvers.agile.form import Form, Rho, Solve, WorkingSet
-from polytask._solvers.agile.roots import Root
+from polytask._solvers.agile.roots import Root, inverse_root
 from polytask._typing import Array
 
 
@@ -158,11 +158,11 @@ class DirectForm(Form):
             own = deviations[:, :, run]
             rows = rows * (own * np.sqrt(rho.agreement[: len(rows), None, None]))
             if 2 * rows.shape[1] < rows.shape[2]:  # Woodbury's identity.
-                matrices = (rows * own).mT @ _inverse_root(rows @ rows.mT)
+                matrices = (rows * own).mT @ inverse_root(rows @ rows.mT)
                 system.append(design[:, :, run] @ matrices)
                 blocks.append((run, _Matrices(matrices)))
             else:
-                half = _inverse_root(rows.mT @ rows) * own.mT
+                half = inverse_root(rows.mT @ rows) * own.mT
                 matrices = half @ half.mT
                 blocks.append((run, matrices))
                 if diagonal[:, run].any():
@@ -172,7 +172,7 @@ class DirectForm(Form):
         products = scaled @ scaled.mT
         for explained in system:
             products -= explained @ explained.mT
-        half = _inverse_root(products)
+        half = inverse_root(products)
 
         def covariance(values: Array) -> Array:
             result = values * variances
@@ -206,11 +206,6 @@ def direct_solve(forms: list[DirectForm], rhos: list[Rho], covariates: FreeColum
         return solved, list(map(Form.predictions, forms, solved)), residuals
 
     return solve
-
-
-def _inverse_root(grams: Array) -> Array:
-    """L with L Lᵀ = (I + G)⁻¹. It overwrites G."""
-    return Root.of(add_diagonal(grams, 1.0)).inverses
 
 
 def _times(values: Array, matrices: Array) -> Array:

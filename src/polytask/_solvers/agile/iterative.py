@@ -1,17 +1,23 @@
 """The linear solve by conjugate gradients, where dense matrices would be too large."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
+from polytask._numerics.batched import apply
 from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._solvers.agile.covariates import FreeColumns
 from polytask._solvers.agile.data import AgileData, TaskStack
 from polytask._solvers.agile.form import Form, Rho, Solve, WorkingSet
+from polytask._solvers.agile.roots import inverse_root
 from polytask._solvers.agile.stacks import Stack
 from polytask._typing import Array
+
+# Woodbury's identity costs a product for each of a task's rows, and saves some 20 an iteration.
+_MOST_FOR_WOODBURY = 300
 
 
 class IterativeForm(Form):
@@ -21,11 +27,8 @@ class IterativeForm(Form):
     """
 
     def __init__(self, data: AgileData, stack: TaskStack, chosen: WorkingSet) -> None:
-        self.target, self.height, self.runs = (
-            stack.labeled.target,
-            stack.agreement.height,
-            chosen.runs,
-        )
+        self.target, self.height = stack.labeled.target, stack.agreement.height
+        self.runs, self._room = chosen.runs, data.room
         k, n_tasks = len(chosen.features), len(self.target)
         columns = np.concatenate([chosen.features, *(data.positions[v] for v in chosen.views)])
         if data.is_scattered:
@@ -64,12 +67,40 @@ class IterativeForm(Form):
     def write(self, entries: Array, parts: Array) -> None:
         parts[self._cells] = entries
 
-    def diagonal(self, rho: Rho) -> Array:
-        return (
-            self._loss_diagonal
-            + rho.entries
-            + rho.agreement[self._tasks] * self._agreement_diagonal
-        )
+    def preconditioner(self, rho: Rho) -> Callable[[Array], Array]:
+        """The Hessian's inverse without covariates, or that of its diagonal if tasks are large.
+
+        The Hessian is diag(ρ) + MᵀM, where M gives a task's few scores and predictions.
+        """
+        (n_tasks, n), weights = self.target.shape, np.sqrt(rho.agreement)[:, None]
+        order = n + len(self.runs) * self.height
+        squares = self._loss_diagonal + rho.agreement[self._tasks] * self._agreement_diagonal
+        is_large = order > _MOST_FOR_WOODBURY or n_tasks * order**2 > self._room
+        # The identity subtracts, and so needs digits to spare.
+        if is_large or (squares > 1e10 * rho.entries).any():
+            diagonal = rho.entries + squares
+            return lambda values: values / diagonal
+
+        def product(entries: Array) -> Array:
+            predictions = self.predictions(entries).reshape(n_tasks, order - n)
+            return np.hstack([self.design.dot(entries), weights * predictions])
+
+        def pull_back(values: Array) -> Array:
+            predictions = (weights * values[:, n:]).reshape(n_tasks, len(self.runs), self.height)
+            entries = self.design.transposed_dot(values[:, :n]) + self.adjoint(predictions)
+            return entries / rho.entries
+
+        # No two tasks share an entry of x, so one product gives a column of every task's system.
+        systems = np.empty((n_tasks, order, order))
+        for i, unit in enumerate(np.eye(order)):
+            systems[:, i] = product(pull_back(np.tile(unit, (n_tasks, 1))))
+        halves = inverse_root(systems)
+
+        def solve(values: Array) -> Array:
+            entries = values / rho.entries
+            return entries - pull_back(apply(apply(product(entries), halves), halves.mT))
+
+        return solve
 
 
 class _Scattered:
@@ -100,7 +131,7 @@ def _stored(stack: Stack, columns: Array) -> sparse.coo_array:
 def iterative_solve(
     forms: list[IterativeForm], rhos: list[Rho], covariates: FreeColumns, start: list[Array]
 ) -> Solve:
-    diagonal = np.concatenate(list(map(IterativeForm.diagonal, forms, rhos)), axis=None)
+    inverses = list(map(IterativeForm.preconditioner, forms, rhos))
     bounds = list(pairwise(np.cumsum([0] + [form.groups.size for form in forms])))
     point = np.concatenate(start, axis=None)[None]
 
@@ -123,6 +154,10 @@ def iterative_solve(
         scores = covariates.remove([f.design.dot(x) for f, x in zip(forms, entries, strict=True)])
         return gradient(scores, entries, list(map(Form.predictions, forms, entries)))
 
+    def precondition(flat: Array) -> Array:
+        pieces = [inverse(own) for inverse, own in zip(inverses, split(flat), strict=True)]
+        return np.concatenate(pieces, axis=None)[None]
+
     def evaluate() -> tuple[list[Array], list[Array], list[Array]]:
         entries = split(point)
         residuals = [f.target - f.design.dot(x) for f, x in zip(forms, entries, strict=True)]
@@ -141,7 +176,7 @@ def iterative_solve(
             list(map(np.subtract, centers, entries)),
             list(map(np.subtract, targets, predictions)),
         )
-        point = point + conjugate_gradient(product, lambda r: r / diagonal, descent, reduction=0.1)
+        point = point + conjugate_gradient(product, precondition, descent, reduction=0.1)
         last = evaluate()
         return last
 

@@ -47,9 +47,14 @@ def suitable_rhos(
     units = data.feature_units[chosen.features]
     share = 0.3 * math.sqrt(n_tasks / max(k, 1))
     features = objective.alpha * units / (2 * sizes(norms[:k] * units, share, 0.2))
-    units = data.view_units[chosen.views]
+    # Only columns of at least γ over y's norm can keep a block from zero.
+    units = np.maximum(data.view_units[chosen.views], objective.gamma / target)
     effects = norms[k:].reshape(n_tasks, len(units)) * units
-    blocks = objective.gamma * units / (2 * sizes(effects, 0.5 / math.sqrt(n_views), 0.2))
+    padded = sizes(effects, 0.5 / math.sqrt(n_views), 0.2)
+    if norms.any():  # A block may hold nothing but a tiny coefficient for a huge column.
+        largest = [data.feature_units[data.views[v]].max(initial=0.0) for v in chosen.views]
+        padded = effects + (padded - effects) * units / np.maximum(units, np.divide(largest, 10))
+    blocks = objective.gamma * units / (2 * padded)
     agreement = np.ones(n_tasks)
     if chosen.runs:
         spectra = data.gather([np.sqrt(np.abs(np.linalg.eigvalsh(p @ p.mT))) for p in predictions])

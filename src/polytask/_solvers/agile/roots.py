@@ -39,6 +39,11 @@ class Root:
         return cls(upper, inverses, 2 * ridge)
 
 
+def inverse_root(grams: Array) -> Array:
+    """L with L Lᵀ = (I + G)⁻¹. It overwrites G."""
+    return Root.of(add_diagonal(grams, 1.0)).inverses
+
+
 def _factorize(grams: Array, upper: Array, inverses: Array) -> bool:
     """By halves, since matrix products are faster than LAPACK. False if one is not definite."""
     order = grams.shape[1]

@@ -63,7 +63,7 @@ class _Solver:
         self._iteration = self._n_choices = 0
         self._aim = self._tol  # The likely gap at which the true one should be small enough.
         self._next: WorkingSet | None = None
-        self._wants_review = False
+        self._wants_review = self._is_scanned = False
 
     def step(self) -> bool:
         if not self._iteration:
@@ -93,6 +93,8 @@ class _Solver:
         if gap > 0:
             aim = self._last[1] * min(0.5, 0.8 * self._tol * point.objective / gap)
             self._aim = max(aim, self._aim / 5)  # One wild iterate must not mislead for good.
+        # The multipliers can look settled while the candidate drifts, under a ρ that is too small.
+        self._wants_review |= gap > 10 * self._tol * point.objective
         return point
 
     def state(self) -> _State:
