@@ -281,7 +281,8 @@ class _Study(Shared):
         """The fit that keeps the most features up to `wanted`, by bracketing and bisection."""
         known = self._targets.known & (half & (self._weight > 0))[:, None]
         has_label = np.isin(self._tasks, self._tasks[known.any(axis=1)])
-        y = self._y if known.any(axis=0).all() else take(self._y, known.any(axis=0), axis=1)
+        columns = np.asarray(known.any(axis=0))
+        y = self._y if columns.all() else take(self._y, columns, axis=1)
         model = clone(self.estimator)
         fitter = steps_of(model).prepare(self._X, y, self._weight * half * has_label)
 

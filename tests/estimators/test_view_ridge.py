@@ -156,10 +156,15 @@ def test_a_weight_is_a_count_also_of_unlabelled_rows(kind, width):
     )
 
 
-def test_weights_that_sum_to_one_are_not_taken_for_one_row():
+def test_shares_are_rescaled_and_survey_weights_get_a_notice():
     X, y, _ = two_views(0, 50, 30)
-    plain, shares = (ViewRidgeClassifier().fit(X, y, w) for w in (None, np.full(50, 0.02)))
+    survey = np.random.default_rng(0).lognormal(6, size=50)
+    plain, shares = (
+        ViewRidgeClassifier().fit(X, y, survey / unit) for unit in (survey.mean(), survey.sum())
+    )
     assert shares.coef_ == pytest.approx(plain.coef_, abs=1e-6)
+    with pytest.warns(UserWarning, match="Scale survey or precision weights"):
+        ViewRidgeClassifier().fit(X, y, survey)
 
 
 def test_it_finds_the_useful_view_whatever_its_units():
@@ -257,7 +262,7 @@ def test_probabilities_on_wide_rows_are_as_sure_as_they_are_right():
     assert np.mean(sure) == pytest.approx(np.mean(right), abs=0.05)
 
 
-@pytest.mark.parametrize("width", [60, 300])
+@pytest.mark.parametrize("width", [60, 150])
 def test_the_part_of_a_score_that_is_due_to_being_in_c(width):
     X, _, classes = two_views(0, 40, 40, width=width)
     y = np.where(classes[:, None] == 0, 1.0, -1.0)

@@ -21,15 +21,12 @@ from polytask._estimators.base import Prepared, Strengths
 from polytask._estimators.docstrings import documented
 from polytask._estimators.hierarchical_intervals import WithIntervals
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
+from polytask._estimators.notices import odd_weights
 from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, counted, listed
 from polytask._solvers.hierarchical.counts import count_quantile
 from polytask._solvers.hierarchical.model import Model
-from polytask._solvers.hierarchical.notices import (
-    dispersion_notices,
-    model_notices,
-    weight_notices,
-)
+from polytask._solvers.hierarchical.notices import dispersion_notices, model_notices
 from polytask._solvers.loop import Result
 from polytask._state import stored
 from polytask._typing import Array, Matrix
@@ -129,16 +126,16 @@ class _Hierarchical(WithIntervals):
 
     def _notices(self, data: TrainingData) -> list[Warning]:
         found = [model_notices(model, self.feature_names_) for model in self._models]
-        rows = data.problem.rows
+        rows, general = data.problem.rows, super()._notices(data)
         if rows is not None and self.loss == "poisson":
             starts = rows.design.starts
             tasks = np.repeat(np.arange(len(starts) - 1), np.diff(starts)) if rows.is_long else None
             rates = self._task_scores(rows.design.matrix, tasks)
             found.append(dispersion_notices(rows.y, rates, rows.loss_weights))
         elif rows is not None:
-            found.append(weight_notices(rows.loss_weights))
+            general += odd_weights(rows.loss_weights)
         messages = dict.fromkeys(message for messages in found for message in messages)
-        return super()._notices(data) + [UserWarning(message) for message in messages]
+        return general + [UserWarning(message) for message in messages]
 
     def _advice(self) -> str:
         return "Raise max_iter or tol, or let fewer features vary."

@@ -1,9 +1,14 @@
 """What a user should be told of a fit, as values: a search's threads cannot catch warnings."""
 
+import numpy as np
+
 from polytask._data.diagnostics import dwarfed_features, task_level_features
 from polytask._data.training import TrainingData
 from polytask._parameters import named, plural
 from polytask._typing import Array
+
+# Fractional weights whose mean is further from 1 than this factor were hardly meant as counts.
+_ODD_WEIGHT = 10.0
 
 
 def one_class_tasks(data: TrainingData) -> list[Warning]:
@@ -40,5 +45,20 @@ def unequal_scales(data: TrainingData, coef: Array) -> list[Warning]:
         f"{named('Feature', names[missed])} would improve the fit, but "
         f"{plural(len(missed), 'varies', 'vary')} so much less than {names[largest]!r} that the "
         f"penalty all but removes {plural(len(missed), 'it', 'them')}. Set standardize=True."
+    )
+    return [UserWarning(message)]
+
+
+def odd_weights(weights: Array) -> list[Warning]:
+    """For a model that estimates the noise, and so depends on the weights' scale."""
+    weights = weights[weights > 0]
+    if np.allclose(weights, np.round(weights), rtol=0):
+        return []
+    mean = weights.mean()
+    if 1 / _ODD_WEIGHT <= mean <= _ODD_WEIGHT:
+        return []
+    message = (
+        f"The weights have a mean of {mean:.3g}, and a weight counts as that many rows. Scale "
+        "survey or precision weights to a mean of 1, or the estimates and errors will be wrong."
     )
     return [UserWarning(message)]

@@ -13,6 +13,7 @@ from polytask._data.training import TrainingData
 from polytask._estimators.base import TaskEstimator, own_task_products
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
+from polytask._estimators.notices import odd_weights
 from polytask._estimators.protocol import Prepared, Strengths
 from polytask._numerics.design import Design
 from polytask._parameters import check_choice, check_flag
@@ -44,10 +45,8 @@ class _ViewRidge(TaskEstimator):
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         data, settings = prepared.data, self._settings()
         problem = data.problem.require_rows()
-        design, row_weight = problem.design, problem.row_weight
+        design, counts = problem.design, _counts(data)
         views, powers = list(data.views.values()), 2 if self.use_unlabeled else 0
-        # Weights count rows. Shares of 1, say, would leave too few to estimate the noise.
-        counts = row_weight / min(row_weight.max(), 1.0)
         prior = Prior(self._pooled_rows(data), counts, views, data.covariates, powers)
 
         weights = (problem.loss_weights > 0) * counts[:, None]
@@ -101,8 +100,17 @@ class _ViewRidge(TaskEstimator):
             scores[np.ix_(data.rows, columns)] = extras["left_out"]  # type: ignore[arg-type]
         self.loo_scores_ = scores[:, 0] if len(columns) == 1 else scores
 
+    def _notices(self, data: TrainingData) -> list[Warning]:
+        return super()._notices(data) + odd_weights(_counts(data))
+
     def _advice(self) -> str:
         return "Raise max_iter or tol."
+
+
+def _counts(data: TrainingData) -> Array:
+    """How many rows each stands for. Weights that are all below 1 are taken for shares."""
+    weight = data.problem.require_rows().row_weight
+    return weight if weight.max() >= 1 else weight / weight[weight > 0].mean()
 
 
 def _variance_shares(data: TrainingData, coef: Array) -> Array:

@@ -12,25 +12,12 @@ from polytask._typing import Array
 _UNBOUNDED = 1e3
 # Counts are overdispersed if their variance is this many times their mean, and not by chance.
 _DISPERSION, _CHANCE = 2.0, 1e-4
-# Fractional weights whose mean is further from 1 than this factor were hardly meant as counts.
-_ODD_WEIGHT = 10.0
 
 
 def model_notices(model: Model, feature_names: Array) -> list[str]:
     names = feature_names[model.units.features]
     found = _redundant(model, names) + _too_free(model)
     return found + ([] if model.loss == "squared" else _unbounded(model, names))
-
-
-def weight_notices(weights: Array) -> list[str]:
-    weights = weights[weights > 0]
-    mean = weights.mean()
-    if 1 / _ODD_WEIGHT <= mean <= _ODD_WEIGHT or np.allclose(weights, np.round(weights), rtol=0):
-        return []
-    return [
-        f"The weights have a mean of {mean:.3g}, and a weight counts as that many rows. Scale "
-        "survey or precision weights to a mean of 1, or the estimates and errors will be wrong."
-    ]
 
 
 def dispersion_notices(y: Array, rates: Array, weights: Array) -> list[str]:
