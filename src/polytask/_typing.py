@@ -7,3 +7,4 @@ from scipy import sparse
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Matrix: TypeAlias = Array | sparse.csr_array
+Index: TypeAlias = Array | slice

@@ -12,7 +12,7 @@ from sklearn.utils.extmath import row_norms
 
 from polytask._numerics.layout import LANES, Compressed, aligned_zeros, panel_width
 from polytask._numerics.threads import run_in_threads
-from polytask._typing import Array, Matrix
+from polytask._typing import Array, Index, Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,3 +167,10 @@ class Design:
         indices = np.ascontiguousarray(indices, dtype=np.int32).view(np.uint32)
         data.flags.writeable = indices.flags.writeable = False
         return data, indices, indptr.astype(np.int64)
+
+
+def as_slice(positions: Array) -> Index:
+    """Slices index without a copy."""
+    if len(positions) and (np.diff(positions) == 1).all():
+        return slice(positions[0], positions[-1] + 1)
+    return positions

@@ -15,6 +15,7 @@ from polytask._data.problem import MAX_GRAM_ENTRIES, RowProblem
 from polytask._data.rows import Rows
 from polytask._data.training import TrainingData
 from polytask._numerics.conjugate_gradient import conjugate_gradient
+from polytask._numerics.design import as_slice
 from polytask._solvers import splitting
 from polytask._solvers.covariates import Covariates
 from polytask._solvers.data_term import DataTerm, DualPoint, checkpoint
@@ -22,18 +23,16 @@ from polytask._solvers.least_squares import Factor, LeastSquares
 from polytask._solvers.loop import Checkpoint, Result, Settings, run
 from polytask._solvers.quadratic import GramQuadratic, Quadratic
 from polytask._solvers.rounding import Rounding
-from polytask._typing import Array
+from polytask._typing import Array, Index
 from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._subspace import SharedSubspace
-
-Columns = Array | slice
 
 
 class Coregularized:
     """The quadratic for any γ, from work that is done once."""
 
     def __init__(self, data: TrainingData, agreement_rows: str) -> None:
-        self.views = [_as_slice(positions) for positions in data.views.values()]
+        self.views = [as_slice(positions) for positions in data.views.values()]
         self._problem, self._shifts, self._which = data.problem, data.shifts, agreement_rows
         self._no_covariates = Covariates(np.arange(0), data.schema.columns.feature_names)
         self._grams: dict[float, GramQuadratic] = {}
@@ -127,7 +126,7 @@ class ByView(PenaltyFunction):
     """The sum of one penalty over the views. Its conjugate must be finite at any slope."""
 
     penalty: PenaltyFunction
-    views: list[Columns]
+    views: list[Index]
 
     def terms(self, parts: Array) -> dict[str, float]:
         terms = [self.penalty.terms(parts[:, columns]) for columns in self.views]
@@ -146,7 +145,7 @@ class ByView(PenaltyFunction):
 class _ViewRows:
     """Both terms weigh the same rows, so that one pass serves them together."""
 
-    def __init__(self, problem: RowProblem, views: list[Columns], which: str) -> None:
+    def __init__(self, problem: RowProblem, views: list[Index], which: str) -> None:
         design, unknown = problem.design, np.isnan(problem.y)
         y, centered = np.nan_to_num(problem.y), problem.fit_intercept
         self.labeled = Rows(design, problem.loss_weights, y, centered)
@@ -205,11 +204,6 @@ class _RowQuadratic(Quadratic):
     @cached_property
     def first_rho(self) -> float:
         return float(self._diagonal.mean()) or 1.0
-
-
-def _as_slice(positions: Array) -> Columns:
-    """Slices index without a copy."""
-    return slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
 
 
 def _mean_squares(rows: Rows) -> Array:

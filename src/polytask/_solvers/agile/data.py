@@ -7,11 +7,12 @@ import numpy as np
 
 from polytask._data.problem import MAX_GRAM_ENTRIES, Problem, RowProblem
 from polytask._numerics.batched import row_dots
+from polytask._numerics.design import as_slice
 from polytask._solvers.agile.covariates import FreeColumns
 from polytask._solvers.agile.roots import Root
-from polytask._solvers.agile.stacks import Columns, Stack
+from polytask._solvers.agile.stacks import Stack
 from polytask._solvers.rounding import Rounding
-from polytask._typing import Array
+from polytask._typing import Array, Index
 from polytask.penalties._norms import feature_lengths
 
 # Above this order, a dense matrix takes too long to factorise.
@@ -21,9 +22,7 @@ MAX_ORDER = 3000
 class TaskStack:
     """Some tasks' labelled and agreement rows. What only some fits need is made on demand."""
 
-    def __init__(
-        self, tasks: Columns, labeled: Stack, agreement: Stack, views: list[Columns]
-    ) -> None:
+    def __init__(self, tasks: Index, labeled: Stack, agreement: Stack, views: list[Index]) -> None:
         self.tasks, self.labeled, self.agreement, self._views = tasks, labeled, agreement, views
         self._row_spaces: dict[int, Root] = {}
 
@@ -205,22 +204,12 @@ class AgileData:
             tasks = np.flatnonzero(classes == label)
             own = Stack.of_rows(labeled, tasks)
             agreeing = own if agreement is labeled else Stack.of_rows(agreement, tasks)
-            stacks.append(
-                TaskStack(
-                    as_slice(tasks) if classes.any() else slice(None), own, agreeing, self.views
-                )
-            )
+            index = as_slice(tasks) if classes.any() else slice(None)
+            stacks.append(TaskStack(index, own, agreeing, self.views))
         return stacks
 
 
-def as_slice(positions: Array) -> Columns:
-    """Slices index without a copy."""
-    if len(positions) and (np.diff(positions) == 1).all():
-        return slice(positions[0], positions[-1] + 1)
-    return positions
-
-
-def cells(tasks: Columns, columns: Columns) -> tuple[Columns, Columns]:
+def cells(tasks: Index, columns: Index) -> tuple[Index, Index]:
     """The index of these tasks' entries in these columns."""
     both = isinstance(tasks, np.ndarray) and isinstance(columns, np.ndarray)
     return (tasks[:, None] if both else tasks), columns  # type: ignore[index]

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from polytask._numerics.batched import add_diagonal, apply
+from polytask._numerics.design import as_slice
 from polytask._solvers.agile.covariates import FreeColumns
-from polytask._solvers.agile.data import AgileData, TaskStack, as_slice, cells
-from polytask._solvers.agile.form import Form, Rho, Solve, WorkingSet
+from polytask._solvers.agile.data import AgileData, TaskStack, cells
+from polytask._solvers.agile.form import Form, Rho, Solve, Solved, WorkingSet
 from polytask._solvers.agile.roots import Root, inverse_root
 from polytask._typing import Array
 
 
 class _Matrices:
-    """As `Dense`. BLAS multiplies a few rows by a matrix twice as fast if it is not transposed."""
+    """A shared matrix is also kept transposed: BLAS then multiplies a few rows twice as fast."""
 
     def __init__(self, matrices: Array) -> None:
         self.matrices = np.ascontiguousarray(matrices)
@@ -66,11 +66,13 @@ class DirectForm(Form):
     def __init__(self, data: AgileData, stack: TaskStack, chosen: WorkingSet, dtype: type) -> None:
         self._data, self._stack, self._features = data, stack, chosen.features
         self.target, self.runs = stack.labeled.target.astype(dtype), chosen.runs
+        self._lay_out_entries(chosen, dtype)
+        self._lay_out_predictions(dtype)
+        self.shares_system = len(self.design.matrices) == 1 and self.shares_agreement
+
+    def _lay_out_entries(self, chosen: WorkingSet, dtype: type) -> None:
+        data, stack = self._data, self._stack
         k, n = len(chosen.features), stack.labeled.height
-        labeled, first = (
-            stack.labeled,
-            k + len(chosen.views) * np.arange(data.shape[0])[stack.tasks, None],
-        )
         # A feature of both W and H has two entries of x, but one column of the matrix.
         place = np.full(data.shape[1], -1)
         place[chosen.features] = np.arange(k)
@@ -80,7 +82,7 @@ class DirectForm(Form):
         plain = [data.positions[v] for v in chosen.views if v not in self._roots]
         added = np.concatenate([own[place[own] < 0] for own in plain] or [place[:0]])
         place[added] = k + np.arange(len(added))
-        blocks = [labeled.dense(np.append(chosen.features, added))]
+        blocks = [stack.labeled.dense(np.append(chosen.features, added))]
         columns = [np.arange(k)]
         for view in chosen.views:
             if view in self._roots:
@@ -96,21 +98,22 @@ class DirectForm(Form):
         }
         self.groups = np.empty((len(self.target), bounds[-1]), dtype=np.intp)
         self.groups[:, :k] = np.arange(k)
+        first = k + len(chosen.views) * np.arange(data.shape[0])[stack.tasks, None]
         for i, run in enumerate(self._outliers.values()):
             self.groups[:, run] = first + i
 
+    def _lay_out_predictions(self, dtype: type) -> None:
+        k = len(self._features)
         self._root, rows = None, np.empty((1, 0, k))
         if self.runs:
-            self._rows = rows = stack.agreement.dense(chosen.features)
+            self._rows = rows = self._stack.agreement.dense(self._features)
         if rows.shape[1] > 1.5 * k:
-            grams = rows.mT @ rows
-            self._root = Root.of(grams)
+            self._root = Root.of(rows.mT @ rows)
             rows = self._root.matrices
         self._views: list[Array] = [rows[:, :, run].astype(dtype) for run in self.runs.values()]
         self.agreement = list(map(_Matrices, self._views))
         self.height = rows.shape[1]
         self.shares_agreement = len(rows) == 1
-        self.shares_system = len(self.design.matrices) == 1 and self.shares_agreement
 
     def entries(self, parts: Array) -> Array:
         stack, pieces = self._stack, [parts[0][cells(self._stack.tasks, self._features)]]
@@ -153,13 +156,13 @@ class DirectForm(Form):
         total = diagonal.copy()
         total[:, :k] += variances[0, :k]
         blocks: list[tuple[slice, _Matrices | Array]] = []
-        scaled, system = design * np.sqrt(total)[:, None], []
+        scaled, narrowings = design * np.sqrt(total)[:, None], []
         for rows, run in zip(self._views, self.runs.values(), strict=True):
             own = deviations[:, :, run]
             rows = rows * (own * np.sqrt(rho.agreement[: len(rows), None, None]))
             if 2 * rows.shape[1] < rows.shape[2]:  # Woodbury's identity.
                 matrices = (rows * own).mT @ inverse_root(rows @ rows.mT)
-                system.append(design[:, :, run] @ matrices)
+                narrowings.append(design[:, :, run] @ matrices)
                 blocks.append((run, _Matrices(matrices)))
             else:
                 half = inverse_root(rows.mT @ rows) * own.mT
@@ -170,8 +173,8 @@ class DirectForm(Form):
                     half = Root.of(both).matrices.mT
                 np.matmul(design[:, :, run], half, out=scaled[:, :, run])
         products = scaled @ scaled.mT
-        for explained in system:
-            products -= explained @ explained.mT
+        for narrowing in narrowings:
+            products -= narrowing @ narrowing.mT
         half = inverse_root(products)
 
         def covariance(values: Array) -> Array:
@@ -190,7 +193,7 @@ def direct_solve(forms: list[DirectForm], rhos: list[Rho], covariates: FreeColum
     factors = [form.factorize(rho) for form, rho in zip(forms, rhos, strict=True)]
     remove = covariates.remover([inverse for _, inverse in factors])
 
-    def solve(centers: list[Array], targets: list[Array]) -> Any:
+    def solve(centers: list[Array], targets: list[Array]) -> Solved:
         # First the minimum of the ties alone, and from there the move that the residual asks for.
         solved, residuals = [], []
         for i, (covariance, inverse) in enumerate(factors):

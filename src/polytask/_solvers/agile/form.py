@@ -76,4 +76,5 @@ class Rho(NamedTuple):
 
 # From each stack's centre (c, P), to the x that minimises
 # loss(x) + Σ ρ (x − c)² / 2 + ρ ‖A(x) − P‖² / 2: each stack's x and A(x), and its residuals.
-Solve = Callable[[list[Array], list[Array]], tuple[list[Array], list[Array], list[Array]]]
+Solved = tuple[list[Array], list[Array], list[Array]]
+Solve = Callable[[list[Array], list[Array]], Solved]

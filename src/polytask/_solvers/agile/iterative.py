@@ -11,7 +11,7 @@ from polytask._numerics.batched import apply
 from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._solvers.agile.covariates import FreeColumns
 from polytask._solvers.agile.data import AgileData, TaskStack
-from polytask._solvers.agile.form import Form, Rho, Solve, WorkingSet
+from polytask._solvers.agile.form import Form, Rho, Solve, Solved, WorkingSet
 from polytask._solvers.agile.roots import inverse_root
 from polytask._solvers.agile.stacks import Stack
 from polytask._typing import Array
@@ -158,16 +158,14 @@ def iterative_solve(
         pieces = [inverse(own) for inverse, own in zip(inverses, split(flat), strict=True)]
         return np.concatenate(pieces, axis=None)[None]
 
-    def evaluate() -> tuple[list[Array], list[Array], list[Array]]:
+    def evaluate() -> Solved:
         entries = split(point)
         residuals = [f.target - f.design.dot(x) for f, x in zip(forms, entries, strict=True)]
         return entries, list(map(Form.predictions, forms, entries)), covariates.remove(residuals)
 
     last = evaluate()
 
-    def solve(
-        centers: list[Array], targets: list[Array]
-    ) -> tuple[list[Array], list[Array], list[Array]]:
+    def solve(centers: list[Array], targets: list[Array]) -> Solved:
         # Each solve only has to improve on the last, since the centres move less and less.
         nonlocal point, last
         entries, predictions, residuals = last

@@ -36,14 +36,14 @@ class Splitting:
         """It starts from W and H in `parts`, and from the multipliers that `dual` implies."""
         from polytask._solvers.agile import kernels
 
-        self._kernels, self._data = kernels, objective.data
-        data = objective.data
+        self._data = data = objective.data
+        self._kernels = kernels
         self._objective, self._beta, self.chosen = objective, objective.beta, chosen
         self._is_direct = _fits_directly(data, chosen)
         self.dtype = dtype if self._is_direct else np.float64
         kind = partial(DirectForm, dtype=dtype) if self._is_direct else IterativeForm
-        self._forms: list[Any] = [kind(data, stack, chosen) for stack in data.stacks]
-        forms = self._forms
+        forms: list[Any] = [kind(data, stack, chosen) for stack in data.stacks]
+        self._forms = forms
         shapes = [form.groups.shape for form in forms]
         shapes += [(len(form.target), len(form.runs), form.height) for form in forms]
         bounds = np.cumsum([0] + [math.prod(shape) for shape in shapes]).tolist()
@@ -110,15 +110,11 @@ class Splitting:
 
     def dual(self) -> tuple[list[Array], list[Array]]:
         """The last solve's residuals and B."""
-        views, multipliers = list(self.chosen.runs), []
-        for stack, form, own in zip(
-            self._data.stacks, self._forms, self._split(self._multipliers())[1], strict=True
-        ):
-            if views:
-                multipliers.append(
-                    np.zeros((len(own), len(self._data.views), stack.agreement.height))
-                )
-                multipliers[-1][:, views] = form.to_rows(own)
+        data, views, multipliers = self._data, list(self.chosen.runs), []
+        for i, own in enumerate(self._split(self._multipliers())[1] if views else []):
+            whole = np.zeros((len(own), len(data.views), data.stacks[i].agreement.height))
+            whole[:, views] = self._forms[i].to_rows(own)
+            multipliers.append(whole)
         return [own.astype(float) for own in self._residuals], multipliers
 
     def _suitable_rhos(self) -> Rhos:
@@ -177,10 +173,8 @@ class Splitting:
     def _shrink(self, point: Array) -> Array:
         shrunk, norms = np.empty_like(point), self._group_norms(point)
         self._kernels.shrink_groups(point, self._groups, norms, self._thresholds, shrunk)
-        n_rows = len(self.chosen.runs)
-        for ((start, stop), shape), rho in zip(
-            self._pieces[len(self._ties) :], self._ties, strict=True
-        ):
+        n_rows, pieces = len(self.chosen.runs), self._pieces[len(self._ties) :]
+        for ((start, stop), shape), rho in zip(pieces, self._ties, strict=True):
             own, out = point[start:stop].reshape(shape), shrunk[start:stop].reshape(shape)
             if n_rows > _FEW_VIEWS:
                 out[...] = shrink_spectra(own, self._beta / rho.agreement[:, None])

@@ -12,9 +12,7 @@ from polytask._numerics.batched import apply, row_dots
 from polytask._numerics.design import Design
 from polytask._solvers.agile.roots import Root
 from polytask._solvers.rounding import EPS
-from polytask._typing import Array
-
-Columns = Array | slice
+from polytask._typing import Array, Index
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +27,7 @@ class Dense:
     def transposed_dot(self, values: Array) -> Array:
         return apply(values, self.matrices)
 
-    def select(self, columns: Columns) -> "Dense":
+    def select(self, columns: Index) -> "Dense":
         if isinstance(columns, slice):
             return Dense(self.matrices[:, :, columns])
         return Dense(self.matrices.take(columns, axis=2))
@@ -60,14 +58,12 @@ class Sparse:
     def transposed_dot(self, values: Array) -> Array:
         return self.design.combine(values.reshape(self.design.group_tasks, self.design.n_rows).T)
 
-    def select(self, columns: Columns) -> "Sparse":
+    def select(self, columns: Index) -> "Sparse":
         return Sparse(self.design.select_columns(columns))
 
     def row_products(self) -> Array:
-        design = self.design
-        blocks = (
-            [design.matrix] if design.n_groups == 1 else (design.matrix[g] for g in design.groups())
-        )
+        matrix, groups = self.design.matrix, self.design.groups()
+        blocks = [matrix] if self.design.n_groups == 1 else (matrix[rows] for rows in groups)
         return np.stack([row_products(block) for block in blocks])
 
     def column_squares(self, weights: Array) -> Array:
@@ -112,10 +108,8 @@ class Stack:
     def of_moments(cls, moments: Moments) -> "Stack":
         """d rows with the same products, among themselves and with y."""
         root, ones = Root.of(moments.xx), np.ones(moments.xx.shape[:2])
-        target, offsets = (
-            apply(moments.xy, root.inverses),
-            moments.weight[:, None] * moments.x_mean**2,
-        )
+        target = apply(moments.xy, root.inverses)
+        offsets = moments.weight[:, None] * moments.x_mean**2
         return cls(Dense(root.matrices), target, ones, 0 * ones, root, offsets)
 
     @property
@@ -167,18 +161,15 @@ class Stack:
         values = self.roots * values
         return self.matrix.transposed_dot(values - self.shares * values.sum(axis=1, keepdims=True))
 
-    def select(self, columns: Columns) -> "Stack":
+    def select(self, columns: Index) -> "Stack":
         return Stack(self.matrix.select(columns), self.y, self.roots, self.shares)
 
     def dense(self, columns: Array) -> Array:
         """B x n x k: these columns of X_t."""
         matrices = self.matrix.select(columns).matrices  # A copy.
         if not self.root:
-            matrices = (
-                matrices.repeat(self.n_blocks, axis=0)
-                if self.n_blocks > len(matrices)
-                else matrices
-            )
+            if self.n_blocks > len(matrices):
+                matrices = matrices.repeat(self.n_blocks, axis=0)
             matrices -= self.shares[:, None] @ matrices
             matrices *= self.roots[:, :, None]
         return matrices
