@@ -13,8 +13,6 @@ from scipy.special import entr, expit
 
 from polytask._typing import Array
 
-SQUARED = 0
-
 
 @dataclass(frozen=True)
 class Loss:
@@ -25,17 +23,12 @@ class Loss:
     curvature: Callable[[Array], Array]  # ℓ″, from the residual.
     max_curvature: float  # Infinite for a loss with a kink.
     link: Callable[[Array], Array]  # The score of least loss, given the mean of y.
-    inverse_link: Callable[[Array], Array] | None = None  # From a score to a probability.
     # Whether `dual_value` is an entropy. Otherwise it is r y − r² / (2 · max_curvature).
     has_entropy: bool = False
 
     @property
     def is_squared(self) -> bool:
         return self.domain[0] == -math.inf
-
-    @property
-    def code(self) -> int:
-        return int(not self.is_squared)
 
     @property
     def is_smooth(self) -> bool:
@@ -81,7 +74,6 @@ LOSSES = {
         curvature=lambda r: np.abs(r) * (1 - np.abs(r)),
         max_curvature=0.25,
         link=lambda mean: 2 * np.arctanh(mean),
-        inverse_link=expit,
         has_entropy=True,
     ),
     "squared": Loss(

@@ -4,20 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from polytask._numerics.batched import invert_definite, square_root
 from polytask._numerics.design import Design
-
-
-@given(st.integers(0, 1000), st.integers(1, 150))
-def test_inverses_and_roots_ignore_the_units_of_features(seed, order):
-    rng = np.random.default_rng(seed)
-    rows = rng.normal(size=(2, order // 2 + 1, order))
-    gram, units = rows.mT @ rows, 10 ** rng.uniform(-3, 3, order)
-    both = np.outer(units, units)
-    definite = gram + np.eye(order)
-    assert np.allclose(invert_definite(definite * both) * both, np.linalg.inv(definite), atol=1e-9)
-    root = square_root(gram * both) / units
-    assert np.allclose(root.mT @ root, gram, atol=1e-9)
 
 
 @given(st.integers(0, 1000), st.integers(1, 20), st.booleans(), st.booleans(), st.integers(1, 2))

@@ -36,7 +36,8 @@ def test_working_sets_hand_over_where_they_crawl(solvers):
     assert solvers == ["sets", "splitting", "splitting"]
 
 
-def test_a_sparse_model_needs_no_decomposition(solvers):
+def test_a_sparse_model_needs_no_gram_matrix(solvers, monkeypatch):
+    monkeypatch.delattr("polytask._data.rows.moments_of")
     assert MultiTaskRegressor(task_column=0).fit(*sites(20, 100, 150, 5)).converged_
     assert solvers == ["sets"]
 

@@ -16,6 +16,8 @@ _MISSED_SHARE = 0.05
 def task_level_features(problem: Problem, shifts: Array) -> Array:
     """Positions of those that differ between tasks, but are constant within each."""
     flat = np.flatnonzero(problem.observed.variances == 0)
+    if not len(flat):  # The means would take a pass over the rows.
+        return flat
     means = np.broadcast_to(shifts, (problem.shape[0], shifts.shape[1]))[:, flat]
     return flat[np.ptp(means + problem.observed.x_mean[:, flat], axis=0) > 0]
 

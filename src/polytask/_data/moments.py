@@ -134,7 +134,13 @@ class _DenseProducts:
     def __init__(self, matrix: Matrix, skipped: int | None, n_rows: int) -> None:
         from polytask._data.centering_kernel import center_rows
 
-        self._matrix, self._center = matrix, center_rows
+        self._center = center_rows
+        self._is_ready = (
+            isinstance(matrix, np.ndarray)
+            and matrix.dtype == np.float64
+            and matrix.flags.c_contiguous
+        )
+        self._matrix = _read_only(matrix) if self._is_ready else matrix
         self._skipped = matrix.shape[1] if skipped is None else skipped
         self._features = np.flatnonzero(np.arange(matrix.shape[1]) != self._skipped)
         self._buffer = np.empty((min(_BUFFER_ROWS, n_rows), len(self._features)))
@@ -170,14 +176,17 @@ class _DenseProducts:
 
     def _for_kernel(self, rows: Array) -> tuple[Array, Array]:
         """Always the same types, read-only flag included, so that the kernel compiles once."""
-        matrix = self._matrix
-        if not isinstance(matrix, np.ndarray):
-            matrix, rows = matrix[rows].toarray(), np.arange(len(rows))
-        elif matrix.dtype != np.float64 or not matrix.flags.c_contiguous:
-            matrix, rows = np.ascontiguousarray(matrix[rows], np.float64), np.arange(len(rows))
-        matrix = matrix.view()
-        matrix.flags.writeable = False
-        return matrix, rows
+        if self._is_ready:
+            return self._matrix, rows
+        own = self._matrix[rows]
+        own = own if isinstance(own, np.ndarray) else own.toarray()
+        return _read_only(np.ascontiguousarray(own, np.float64)), np.arange(len(rows))
+
+
+def _read_only(matrix: Array) -> Array:
+    view = matrix.view()
+    view.flags.writeable = False
+    return view
 
 
 def _sparse_products(

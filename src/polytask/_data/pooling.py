@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytask._data.problem import Problem
+from polytask._data.problem import MAX_GRAM_ENTRIES, Problem
 from polytask._data.rows import Rows
 from polytask._numerics.batched import row_dots
 from polytask._numerics.design import Design
 from polytask._state import record
 from polytask._typing import Array
 
-# The pooled fit needs each task's Gram matrix. Past these sizes the weight is estimated from y.
-_MAX_FEATURES, _MAX_GRAM_ENTRIES = 300, 2**25
+# The pooled fit needs each task's Gram matrix. With more features, the weight is estimated from y.
+_MAX_FEATURES = 300
 
 
 @record("Pooling", "weight", "x_mean", "y_mean")
@@ -55,7 +55,7 @@ def _residual_variances(problem: Problem, x_means: Array, y_means: Array) -> tup
     observed, (n_tasks, d) = problem.observed, problem.shape
     n, squares = observed.task_weight, float(observed.yy.sum())
     freedom = n.sum() - n_tasks
-    if d <= min(_MAX_FEATURES, freedom / 3) and n_tasks * d * d <= _MAX_GRAM_ENTRIES:
+    if d <= min(_MAX_FEATURES, freedom / 3) and n_tasks * d * d <= MAX_GRAM_ENTRIES:
         within = problem.observed_moments
         xx, xy = within.xx.sum(axis=0), within.xy.sum(axis=0)
         gram = xx + (x_means.T * n) @ x_means

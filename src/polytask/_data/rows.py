@@ -94,7 +94,11 @@ class Rows:
         """T x d; zeros if not centred."""
         if not self.centered:
             return np.zeros((self.design.n_tasks, self.design.n_features))
-        return self.design.combine(self.shares)
+        lanes = self.weights.shape[1]  # Tasks that weigh their rows alike have one mean.
+        if lanes == self.design.group_tasks:
+            return self.design.combine(self.shares)
+        means = replace(self.design, group_tasks=1).combine(self.shares[:, :1])
+        return np.repeat(means, self.design.group_tasks, axis=0)
 
     @cached_property
     def y_mean(self) -> Array:
@@ -111,10 +115,21 @@ class Rows:
     def gram_dot(self, coef: Array) -> Array:
         return self.transposed_dot(self.dot(coef))
 
+    @property
+    def mean_squares(self) -> Array:
+        """Of each feature about zero, `n_blocks` x d. Only a single row is small enough to keep."""
+        if self.n_blocks == 1:
+            return self._shared_squares
+        return self.design.column_squares(self.shares[:, : self.weights.shape[1]])
+
+    @cached_property
+    def _shared_squares(self) -> Array:
+        return self.design.column_squares(self.shares[:, :1])
+
     @cached_property
     def column_squares(self) -> Array:
         """The diagonal of each task's Gram matrix, T x d."""
-        squares = self.design.column_squares(self.shares[:, : self.weights.shape[1]])
+        squares = self.mean_squares
         variances = np.maximum(squares - self.x_mean**2, 0.0)
         # Tasks that label different rows may lie far from the shift that they share.
         lost = np.flatnonzero((variances < 1e-6 * squares).any(axis=0))
@@ -132,9 +147,11 @@ class Rows:
         if "moments" in self.__dict__:
             return self.moments.variances
         design, x_mean = self.design, self.x_mean
-        # Without a T x d pass over the rows, unless the means take most of the digits.
-        pooled = replace(design, starts=design.starts[[0, -1]])
-        squares = pooled.column_squares(self.shares.sum(axis=1, keepdims=True))[0]
+        if self.n_blocks == 1:
+            squares = design.n_tasks * self.mean_squares[0]
+        else:  # Without a T x d pass over the rows, unless the means take most of the digits.
+            pooled = replace(design, starts=design.starts[[0, -1]])
+            squares = pooled.column_squares(self.shares.sum(axis=1, keepdims=True))[0]
         variances = squares - np.einsum("tj,tj->j", x_mean, x_mean)
         if (variances < 1e-6 * squares).any():
             variances = (self.column_squares / self.task_weight[:, None]).sum(axis=0)

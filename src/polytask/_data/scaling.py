@@ -47,10 +47,15 @@ def shift_features(design: Design, row_weight: Array) -> tuple[Design, Array]:
 
 def standard_deviations(design: Design, row_weight: Array) -> Array:
     """Of each feature over all rows; 1 for a constant one."""
-    pooled = Design(design.matrix, np.array([0, design.n_rows]), 1)
-    matrix = shift_features(pooled, row_weight)[0].matrix
-    shares = row_weight / row_weight.sum()
-    variances = shares @ matrix**2 - (shares @ matrix) ** 2
+    matrix, shares = design.matrix, row_weight / row_weight.sum()
+    if isinstance(matrix, np.ndarray):
+        matrix = matrix - matrix[shares.argmax()]  # A constant becomes exactly zero.
+        matrix -= shares @ matrix
+        variances = shares @ np.square(matrix, out=matrix)
+    else:
+        pooled = Design(matrix, np.array([0, design.n_rows]), 1)
+        matrix = shift_features(pooled, row_weight)[0].matrix
+        variances = shares @ matrix**2 - (shares @ matrix) ** 2
     return np.sqrt(np.where(variances > 0, variances, 1.0))
 
 

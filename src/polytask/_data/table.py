@@ -32,7 +32,9 @@ class Columns:
     @property
     def feature_positions(self) -> Array:
         positions = np.arange(self.count)
-        return positions if self.task_position is None else np.delete(positions, self.task_position)
+        return (
+            positions if self.task_position is None else positions[positions != self.task_position]
+        )
 
     @property
     def feature_names(self) -> Array:
@@ -125,6 +127,11 @@ def group_rows(ids: Array | None, row_weight: Array) -> tuple[Array, Array, Arra
     return rows[order], np.append(0, np.cumsum(np.bincount(positions))), tasks
 
 
+def is_plain(X: Any) -> bool:
+    """Whether it is a NumPy matrix of real numbers, which needs no conversion and no check."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
 def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array | None]:
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
@@ -138,7 +145,8 @@ def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array |
         return columns, frame[:, columns.feature_positions.tolist()], ids
     if isinstance(X, list | tuple) and task_column is not None:
         X = np.array(X, dtype=object)  # Else NumPy turns numbers beside text ids into text.
-    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    if not is_plain(X):
+        X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
     columns = describe_columns(X.shape[1], None, task_column)
     if columns.task_position is None:
         return columns, X, None
@@ -197,6 +205,8 @@ def as_task_ids(ids: Array, mixed: bool = False) -> Array:
 def _as_numbers(features: Any, columns: Columns) -> Matrix:
     if isinstance(features, nw.DataFrame):
         features = _frame_as_numbers(features, columns)
+    if is_plain(features):
+        return np.ascontiguousarray(features, np.float64)
     features = check_array(
         features, accept_sparse="csr", dtype=np.float64, order="C", ensure_all_finite=False
     )

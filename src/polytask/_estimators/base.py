@@ -9,7 +9,7 @@ Estimators are keyword-only dataclasses, so that a parameter is declared once.
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -204,7 +204,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         is_pooled = data.pooling or self._data_options().get("keep_one_class")
         if problem.is_long and problem.fit_intercept and not is_pooled:
             found += notices.confounded_features(data)
-        if self.get_params(deep=False).get("standardize") is False:
+        # A model that has no such parameter scales its features itself.
+        if not self.standardize and "standardize" in (field.name for field in fields(self)):
             found += notices.unequal_scales(data, self.coef_)
         return found
 

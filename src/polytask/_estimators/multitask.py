@@ -20,6 +20,7 @@ from polytask._solvers.loop import Result
 from polytask._state import stored
 from polytask._typing import Array
 from polytask.penalties._base import Context, Penalty
+from polytask.penalties._elastic import Elastic
 from polytask.penalties._function import as_function
 from polytask.penalties._two_parts import TwoNorms
 
@@ -52,6 +53,10 @@ class _MultiTask(MeanLossOptions, PenalizedEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         self._penalty.check()
+
+    def _drops_features(self) -> bool:
+        penalty = self._penalty
+        return isinstance(penalty, Elastic) and penalty.l1_ratio > 0
 
     def _grid(self) -> dict[str, Sequence[float]]:
         penalty = self._penalty

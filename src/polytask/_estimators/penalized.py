@@ -49,7 +49,11 @@ class PenalizedEstimator(TaskEstimator):
             raise ValueError(
                 f"covariates need loss='logistic' or loss='squared'; got {self.loss!r}."
             )
-        return data_term(data, LOSSES[self.loss], covariates_of(data))
+        return data_term(data, LOSSES[self.loss], covariates_of(data), self._drops_features())
+
+    def _drops_features(self) -> bool:
+        """Whether working sets can serve the penalty."""
+        return False
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         solution = result.solution

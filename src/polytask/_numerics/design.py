@@ -88,14 +88,18 @@ class Design:
             )
         return replace(self, matrix=squared, group_tasks=weights.shape[1]).combine(weights)
 
-    def group_sums(self, values: Matrix) -> Matrix:
+    def group_sums(self, values: Array) -> Array:
         """Column sums within each group."""
+        if values.size == len(values) and self.sizes.all():
+            return np.add.reduceat(values, self.starts[:-1], dtype=float)
+        if self.n_groups == 1:  # Building a sparse matrix takes longer than most such sums.
+            return np.einsum("i...->...", values, dtype=float)[None]
         return self._membership @ values
 
     def task_sums(self, values: Array) -> Array:
         """For each task, the sum over its rows. One column of values serves all of a group."""
         sums = self.group_sums(values)
-        return np.broadcast_to(sums, (self.n_groups, self.group_tasks)).flatten()
+        return sums.ravel() if sums.size == self.n_tasks else np.repeat(sums, self.group_tasks)
 
     def by_row(self, per_task: Array) -> Array:
         """A value a task, laid out to broadcast against n x k."""

@@ -1,10 +1,9 @@
 """Which form of the loss, and which solver, serve a problem."""
 
 import math
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
-
-import numpy as np
 
 from polytask._data.rows import Rows
 from polytask._data.training import TrainingData
@@ -17,10 +16,14 @@ from polytask._solvers.least_squares import Factor, LeastSquares
 from polytask._solvers.loop import Result, Settings
 from polytask._solvers.quadratic import GramQuadratic
 from polytask._solvers.row_loss import RowLoss
+from polytask._typing import Array
 from polytask.penalties._function import PenaltyFunction
 
 
-def data_term(data: TrainingData, loss: Loss, covariates: Covariates) -> DataTerm:
+def data_term(
+    data: TrainingData, loss: Loss, covariates: Covariates, for_working_sets: bool = False
+) -> DataTerm:
+    """`for_working_sets` only saves work: every form serves every penalty."""
     problem = data.problem
     if problem.rows is None:
         factor = partial(Factor.of_moments, problem.moments, problem.divisors, data.shifts)
@@ -33,53 +36,65 @@ def data_term(data: TrainingData, loss: Loss, covariates: Covariates) -> DataTer
     def precise() -> LeastSquares:
         return LeastSquares(factor(), covariates)
 
+    @cache
+    def condensed() -> DataTerm:
+        gram = GramQuadratic(problem.moments, problem.divisors, data.shifts, precise)
+        return precise() if gram.scales.spoil_a_gram_matrix else gram
+
     if len(covariates):
         return precise()
+    if (
+        for_working_sets
+        and problem.rows is not None
+        and _is_slow_to_decompose(problem.rows.labeled)
+    ):
+        term = _RowsFirst(problem.rows.labeled, loss, data.shifts, condensed)
+        if not term.scales.spoil_a_gram_matrix:
+            return term
+    return condensed()
 
-    @cache
-    def on_rows() -> RowLoss | None:
-        # A small problem is solved before the compiled kernels are even loaded.
-        if problem.rows is None or problem.shape[1] <= 64:
-            return None
-        rows = problem.rows.labeled
-        is_slow = _eigenbasis_cost(rows) > max(3e7, 20 * _pass_cost(rows))
-        return RowLoss(rows, loss, data.shifts) if is_slow else None
 
-    gram = GramQuadratic(problem.moments, problem.divisors, data.shifts, precise, on_rows)
-    # A Gram matrix's eigenvalues are all in error by a fixed part of the largest.
-    squares = gram.scales.squares
-    return (
-        precise()
-        if squares.max() > 1e7 * np.min(squares, where=squares > 0, initial=np.inf)
-        else gram
-    )
+class _RowsFirst(RowLoss):
+    """Rows whose Gram matrices are formed only if working sets do not finish the fit."""
+
+    def __init__(
+        self, rows: Rows, loss: Loss, shifts: Array, condensed: Callable[[], DataTerm]
+    ) -> None:
+        super().__init__(rows, loss, shifts)
+        self.condensed = condensed
 
 
 def minimize(
     term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
 ) -> Result:
     """Working sets go first where they can serve, and hand over to the splitting if they crawl."""
-    rows = (term.on_rows() if working_set.serves(penalty) else None) or term
-    if not (isinstance(rows, RowLoss) and working_set.suits(rows, penalty)):
-        return splitting.minimize(term, penalty, settings, state)
-    patience = _patience(term, rows, penalty)
-    # After one handover, the next fit of a path is no easier.
-    if patience == math.inf or not splitting.is_state(state):
-        result = working_set.minimize(rows, penalty, settings, state, patience)
-        is_far = not result.converged and result.relative_error > working_set.NEAR
-        if not (is_far and patience < math.inf and result.n_iter < settings.max_iter):
-            return result
-        state = splitting.state_at(result.solution.coef, penalty)
-        del result  # Its arrays are as large as the coefficients.
+    if isinstance(term, RowLoss) and working_set.suits(term, penalty):
+        patience = _patience(term, penalty)
+        # After one handover, the next fit of a path is no easier.
+        if patience == math.inf or not splitting.is_state(state):
+            result = working_set.minimize(term, penalty, settings, state, patience)
+            is_far = not result.converged and result.relative_error > working_set.NEAR
+            if not (is_far and patience < math.inf and result.n_iter < settings.max_iter):
+                return result
+            state = splitting.state_at(result.solution.coef, penalty)
+            del result  # Its arrays are as large as the coefficients.
+    if isinstance(term, _RowsFirst):
+        term = term.condensed()
     return splitting.minimize(term, penalty, settings, state)
 
 
-def _patience(term: DataTerm, rows: RowLoss, penalty: PenaltyFunction) -> float:
+def _patience(term: RowLoss, penalty: PenaltyFunction) -> float:
     """About a third of what the splitting would cost, in passes of coordinate descent."""
-    if term is not rows:
-        return _eigenbasis_cost(rows.rows) / _pass_cost(rows.rows) / 3
+    if isinstance(term, _RowsFirst):
+        return _eigenbasis_cost(term.rows) / _pass_cost(term.rows) / 3
     # With other losses, or the lasso, the splitting is slower still.
-    return 75.0 if rows.loss.is_squared and working_set.is_grouped(penalty) else math.inf
+    return 75.0 if term.loss.is_squared and working_set.is_grouped(penalty) else math.inf
+
+
+def _is_slow_to_decompose(rows: Rows) -> bool:
+    # A small problem is solved before the compiled kernels are even loaded.
+    is_large = rows.design.n_features > 64
+    return is_large and _eigenbasis_cost(rows) > max(3e7, 20 * _pass_cost(rows))
 
 
 def _eigenbasis_cost(rows: Rows) -> float:

@@ -83,10 +83,6 @@ class DataTerm(ABC):
     def start(self, state: Any, seed: int) -> LossStep:
         """`state` is a step's `state()`, perhaps on other data, or None."""
 
-    def on_rows(self) -> "DataTerm | None":
-        """The same loss on the rows, if they are at hand and this form is slow to set up."""
-        return None
-
     def more_precise(self) -> "DataTerm | None":
         """The same loss in a slower form that keeps more digits, if there is one."""
         return None

@@ -1,6 +1,6 @@
 """Squared losses as quadratics in the coefficients, and their exact step."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -16,11 +16,12 @@ from polytask._solvers.scales import Scales
 from polytask._typing import Array
 
 
-class SumOfSquares(ABC):
+class Quadratic(DataTerm):
     """Any ½‖z − A u‖² summed over tasks, written as constant − ⟨linear, U⟩ + ½⟨U, H U⟩."""
 
     linear: Array  # Aᵀz, T x d
     constant: float  # ½‖z‖²
+    rounding: Rounding
 
     @abstractmethod
     def product(self, coef: Array) -> Array:
@@ -43,12 +44,6 @@ class SumOfSquares(ABC):
         with_target = 2 * half_square + float(np.vdot(slope, coef))
         return DualPoint(slope, lambda scale: scale * with_target - scale**2 * half_square)
 
-
-class Quadratic(SumOfSquares, DataTerm):
-    """A sum of squares whose prox is a linear solve."""
-
-    rounding: Rounding | None = None
-
     @abstractmethod
     def pull(self, center: Array, step: float, guess: Array) -> Array:
         """(H + I/step)⁻¹(linear − H center). An iterative solve may start from `guess`."""
@@ -60,8 +55,6 @@ class Quadratic(SumOfSquares, DataTerm):
 
     def fit(self, coef: Array, loss: float) -> Fit:
         intercept, rounding = self.intercept(coef), self.rounding
-        if rounding is None:
-            return Fit(loss, intercept)
         return Fit(loss, intercept, rounding.from_gram(coef, intercept, loss), rounding.negligible)
 
     def start(self, state: Any, seed: int) -> LossStep:
@@ -74,25 +67,19 @@ class GramQuadratic(Quadratic):
     def __init__(
         self,
         moments: Moments,
-        divisors: Array | None = None,
-        shifts: Array | None = None,
-        more_precise: Callable[[], DataTerm | None] = lambda: None,
-        on_rows: Callable[[], DataTerm | None] = lambda: None,
+        divisors: Array,
+        shifts: Array,
+        more_precise: Callable[[], DataTerm],
     ) -> None:
-        self._moments, self._more_precise, self._on_rows = moments, more_precise, on_rows
-        divisors = moments.weight if divisors is None else divisors
+        self._moments, self._more_precise = moments, more_precise
         self.hessian = moments.xx / divisors[: len(moments.xx), None, None]
         self.linear = moments.xy / divisors[:, None]
         self.constant = float((moments.yy / divisors).sum()) / 2
-        shifts = np.zeros((1, 1)) if shifts is None else shifts
         self.rounding = Rounding.of_moments(moments, shifts, moments.weight / divisors)
         self.scales: Scales = Scales(np.einsum("bii->bi", self.hessian).mean(axis=0), reach=100.0)
 
-    def more_precise(self) -> DataTerm | None:
+    def more_precise(self) -> DataTerm:
         return self._more_precise()
-
-    def on_rows(self) -> DataTerm | None:
-        return self._on_rows()
 
     def product(self, coef: Array) -> Array:
         return apply(coef, self.hessian)
@@ -130,7 +117,5 @@ class _ExactStep(LossStep):
     def dual(self) -> DualPoint:
         quadratic, coef = self._quadratic, self._center + self._pull
         dual = quadratic.dual(coef)
-        if quadratic.rounding is None:
-            return dual
         slope = quadratic.rounding.widened(dual.slope, coef)
         return replace(dual, slope=slope, rounding=quadratic.fit(coef, quadratic.constant).rounding)

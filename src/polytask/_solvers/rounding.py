@@ -19,6 +19,7 @@ from polytask._numerics.batched import row_dots
 from polytask._typing import Array
 
 EPS = float(np.finfo(float).eps)
+_STORING = EPS / 2 + 2 * float(np.finfo(np.longdouble).eps)  # Of a long double, as a double.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class Rounding:
 
     @classmethod
     def of_rows(cls, rows: Rows, shifts: Array, scale: Array | float) -> "Rounding":
-        x_sizes = np.sqrt(rows.design.column_squares(rows.shares[:, : rows.weights.shape[1]]))
+        x_sizes = np.sqrt(rows.mean_squares)
         y_sizes = np.sqrt(rows.task_means(rows.y**2))
         unit = _unit(float(rows.design.sizes.max()))
         return cls(x_sizes, y_sizes, x_sizes, y_sizes, shifts, scale, unit)
@@ -59,8 +60,8 @@ class Rounding:
 
     def in_intercepts(self, coef: Array, intercept: Array) -> Array:
         """What each intercept loses when it is stored in the user's units."""
-        unit = EPS / 2 + 2 * float(np.finfo(np.longdouble).eps)
-        return unit * (np.abs(intercept) + (_reach(coef, self.shifts) if self.shifts.any() else 0))
+        offsets = _reach(coef, self.shifts) if self.shifts.any() else 0
+        return _STORING * (np.abs(intercept) + offsets)
 
     def from_residuals(self, coef: Array, intercept: Array, loss: float) -> float:
         """The error of a squared loss that is summed from residuals, at the best intercepts."""
@@ -82,7 +83,7 @@ class Rounding:
         return slope + np.copysign(self.unit / 2 * reach[:, None] * self.x_spreads, slope)
 
     def _norm(self, by_task: Array) -> float:
-        return math.sqrt(float(np.sum(self.scale * by_task**2)))
+        return math.sqrt(float((self.scale * by_task) @ by_task))
 
 
 def _reach(coef: Array, sizes: Array) -> Array:

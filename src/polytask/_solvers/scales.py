@@ -21,6 +21,12 @@ class Scales:
     def are_uneven(self) -> bool:
         return self._shrunk_to(self._ordinary) is not None
 
+    @property
+    def spoil_a_gram_matrix(self) -> bool:
+        """Its eigenvalues are all in error by a fixed part of the largest."""
+        squares = self.squares
+        return bool(squares.max() > 1e7 * np.min(squares, where=squares > 0, initial=np.inf))
+
     def shrinkage(self, rho: float) -> Array | None:
         """Factors that bring the large columns down to size, or None if little would be gained."""
         return self._shrunk_to(max(self._ordinary, rho * self.reach)) if self.are_uneven else None

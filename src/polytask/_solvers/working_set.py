@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from polytask._numerics.design import Design
-from polytask._solvers.data_term import DataTerm, checkpoint, null_checkpoint
+from polytask._solvers.data_term import checkpoint, null_checkpoint
 from polytask._solvers.descent import QuadraticModel
 from polytask._solvers.loop import Checkpoint, Result, Settings, run
 from polytask._solvers.row_loss import RowLoss, Unpenalized
@@ -32,12 +32,8 @@ _ROUNDING = 1e-14
 NEAR = 0.01  # A relative gap from which finishing is quicker than starting another solver.
 
 
-def suits(term: DataTerm, penalty: PenaltyFunction) -> bool:
-    return isinstance(term, RowLoss) and term.is_smooth and serves(penalty)
-
-
-def serves(penalty: PenaltyFunction) -> bool:
-    if not isinstance(penalty, ElasticNorm):
+def suits(term: RowLoss, penalty: PenaltyFunction) -> bool:
+    if not (term.is_smooth and isinstance(penalty, ElasticNorm)):
         return False
     return penalty.weight > 0 and penalty.norm in (FEATURES, ENTRIES)
 
@@ -47,14 +43,13 @@ def is_grouped(penalty: PenaltyFunction) -> bool:
 
 
 def minimize(
-    term: DataTerm,
+    term: RowLoss,
     penalty: PenaltyFunction,
     settings: Settings,
     state: Any = None,
     patience: float = math.inf,
 ) -> Result:
     """It stops unconverged if `patience` passes' worth over all features leave it far off."""
-    assert isinstance(term, RowLoss)
     assert isinstance(penalty, ElasticNorm)
     solver = _WorkingSet(term, penalty, settings.tol, state, patience)
     # Every iterate is better than the last, and comes with its gap.

@@ -9,7 +9,7 @@ import numpy as np
 from polytask._data.labels import Coding, read_targets
 from polytask._data.moments import Moments, moments_of
 from polytask._data.source import require_matching
-from polytask._data.table import Table, as_task_ids, group_rows, read_table
+from polytask._data.table import Table, as_task_ids, group_rows, is_plain, read_table
 from polytask._data.weights import read_sample_weight
 from polytask._summary.blocks import Block, Blocks, merge
 from polytask._summary.labels import read_labels
@@ -122,7 +122,7 @@ class Partition:
             columns, codes = np.transpose(classes)
             y = np.hstack([y, self.codes[rows][:, columns] == codes])
         in_x, matrix = self.order[rows], self._table.features
-        skipped = self._table.columns.task_position if _is_plain(self._X) else None
+        skipped = self._table.columns.task_position if is_plain(self._X) else None
         with np.errstate(invalid="ignore", over="ignore"):
             moments = moments_of(matrix, in_x, starts, self._weight[in_x], y, skipped)
         if not np.isfinite(moments.variances).all():
@@ -131,12 +131,8 @@ class Partition:
         return moments
 
     def _require_finite(self, rows: Matrix) -> None:
-        if _is_plain(self._X):  # Any other X has been checked.
+        if is_plain(self._X):  # Any other X has been checked.
             read_table(rows, self._recipe.task_column)
-
-
-def _is_plain(X: Any) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
 def _read_in_place(X: Any, task_column: str | int | None) -> Table:
@@ -144,7 +140,7 @@ def _read_in_place(X: Any, task_column: str | int | None) -> Table:
 
     Copying it and searching it for NaN would take as long as its Gram matrix does.
     """
-    if not _is_plain(X):
+    if not is_plain(X):
         return read_table(X, task_column)
     columns = read_table(X[:1], task_column).columns
     at = columns.task_position
