@@ -41,6 +41,17 @@ def test_unknown_columns_are_refused(chosen):
         resolve_columns("covariates", chosen, COLUMNS)
 
 
+@pytest.mark.parametrize("chosen", ["site", [0, 1]])
+def test_the_task_column_is_no_covariate(chosen):
+    with pytest.raises(ValueError, match="covariates lists the task column"):
+        resolve_columns("covariates", chosen, COLUMNS)
+
+
+def test_a_repeated_name_stands_for_all_its_columns():
+    columns = Columns(4, None, 0).with_feature_names(["a", "b", "a"])
+    assert resolve_columns("covariates", "a", columns).tolist() == [0, 2]
+
+
 def test_a_matrix_can_be_given_names():
     names = ["a", "b=1", "b=2", "c", "d", "e"]
     model = AGILERegressor(feature_names=names, views={"one": ["b"], "two": list("acde")})

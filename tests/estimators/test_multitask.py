@@ -216,3 +216,23 @@ def test_faulty_penalties_are_refused(penalty, message):
     case = make_case()
     with pytest.raises(ValueError, match=message):
         MultiTaskRegressor(penalty=penalty).fit(case.X, named(case, list("abcd")))
+
+
+def sites_of_one_class():
+    X = np.c_[np.arange(40) % 8, np.random.default_rng(0).normal(size=(40, 3))]
+    return X, X[:, 0] % 2 == 0
+
+
+@pytest.mark.filterwarnings("ignore:Tasks .* have one class only")
+@pytest.mark.parametrize("pool", [False, True])
+def test_groups_may_leave_out_covariates_where_every_task_has_one_class(pool):
+    groups = penalties.FeatureGroups(features={"both": [1, 2]})
+    model = MultiTaskClassifier(penalty=groups, covariates=[3], task_column=0, pool_intercepts=pool)
+    assert model.fit(*sites_of_one_class()).converged_
+
+
+def test_pooled_tasks_of_one_class_get_a_default_in_the_units_of_the_features():
+    X, y = sites_of_one_class()
+    model = MultiTaskClassifier(task_column=0, pool_intercepts=1.0)
+    plain = model.fit(X, y).alpha_
+    assert model.fit(X * [1, 100, 100, 100], y).alpha_ == pytest.approx(100 * plain)

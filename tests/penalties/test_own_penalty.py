@@ -78,3 +78,8 @@ def test_a_bound_that_passes_the_objective_proves_nothing(monkeypatch):
     model = MultiTaskRegressor(penalty=CostlyFeatures(costs=COSTS, alpha=0.1))
     with pytest.warns(ConvergenceWarning, match="check its value and its conjugate"):
         assert not make_case().fit(model).converged_
+
+
+def test_a_built_in_penalty_cannot_be_half_replaced():
+    with pytest.raises(TypeError, match=r"would ignore Doubled\.value"):
+        type("Doubled", (L21,), {"value": lambda self, coef: 2 * L21.value(self, coef)})

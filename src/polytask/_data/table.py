@@ -46,14 +46,14 @@ class Columns:
     @property
     def positions_by_name(self) -> dict[str, list[int]]:
         """Also by the source of the columns `source=level`, unless a column has that very name."""
-        own = dict(zip(self.given_names or (), self.feature_positions.tolist(), strict=False))
-        own |= {name: j for j, name in enumerate(self.names or ())}
-        by_source = defaultdict(list)
-        for name, j in own.items():
+        given = zip(self.feature_positions.tolist(), self.given_names or (), strict=False)
+        own, by_source = defaultdict(list), defaultdict(list)
+        for j, name in enumerate(self.names) if self.names else given:
+            own[name].append(j)  # Given names may repeat.
             # The source and the level may both hold a "=" of their own.
             for sign in re.finditer("=", name):
                 by_source[name[: sign.start()]].append(j)
-        return by_source | {name: [j] for name, j in own.items()}
+        return {**by_source, **own}
 
     def with_feature_names(self, names: Any) -> "Columns":
         """A frame's own names come first."""

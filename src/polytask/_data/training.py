@@ -140,7 +140,9 @@ def training_data(
     data = without(0 * one_class)
     pooling = pooling or learn_pooling(pool_intercepts, data.problem, data.origin, scale, classify)
     problem = replace(data.problem, extra=pooling.rows(data.origin, scale, classify))
-    unpooled = without(one_class) if one_class.any() else data
+    unpooled: TrainingData | None = data
+    if one_class.any():  # If all have one class, only the extra rows give a scale for defaults.
+        unpooled = None if one_class.all() else without(one_class)
     return replace(data, problem=problem, pooling=pooling, unpooled=unpooled)
 
 

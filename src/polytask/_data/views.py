@@ -25,8 +25,8 @@ def resolve_views(
         return _by_prefix(columns, parameter)
     if isinstance(views, Mapping):
         resolved = {
-            name: feature_positions(f"{parameter}[{name!r}]", chosen, columns)
-            for name, chosen in views.items()
+            name: _among_features(_positions_in_x(f"{parameter}[{name!r}]", own, columns), columns)
+            for name, own in views.items()
         }
         _require_partition(resolved, columns, parameter, optional)
         return resolved
@@ -63,29 +63,36 @@ def resolve_columns(parameter: str, chosen: Any, columns: Columns) -> Array:
         return np.arange(0)
     if isinstance(chosen, str) and chosen == "all":
         return np.arange(len(columns.feature_positions))
-    return np.unique(feature_positions(parameter, chosen, columns))
+    in_x = _positions_in_x(parameter, chosen, columns)
+    if columns.task_position in in_x and not isinstance(chosen, slice):
+        raise ValueError(
+            f"{parameter} lists the task column, which is no feature. Positions count all columns "
+            f"of X, and the task column is at {columns.task_position}."
+        )
+    return np.unique(_among_features(in_x, columns))
 
 
-def feature_positions(parameter: str, chosen: Any, columns: Columns) -> Array:
-    """Positions among the features, from names, positions or a slice of X, less its task column.
+def _positions_in_x(parameter: str, chosen: Any, columns: Columns) -> list[int]:
+    """From names, positions or a slice.
 
     The name of an encoded text column stands for all of its columns `source=level`.
     """
     if isinstance(chosen, slice):
-        in_x = list(range(columns.count)[chosen])
-    else:
-        chosen = [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else list(chosen)
-        by_name = columns.positions_by_name
-        found = [
-            by_name.get(c, []) if isinstance(c, str) else _position(c, columns.count)
-            for c in chosen
-        ]
-        unknown = [column for column, at in zip(chosen, found, strict=True) if not at]
-        if unknown:
-            raise ValueError(f"X has no {named('column', unknown)}, which {parameter} lists.")
-        in_x = [j for at in found for j in at]
-    in_x = [j for j in in_x if j != columns.task_position]
-    return np.searchsorted(columns.feature_positions, in_x)
+        return list(range(columns.count)[chosen])
+    chosen = [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else list(chosen)
+    by_name = columns.positions_by_name if any(isinstance(c, str) for c in chosen) else {}
+    found = [
+        by_name.get(c, []) if isinstance(c, str) else _position(c, columns.count) for c in chosen
+    ]
+    unknown = [column for column, at in zip(chosen, found, strict=True) if not at]
+    if unknown:
+        raise ValueError(f"X has no {named('column', unknown)}, which {parameter} lists.")
+    return [j for at in found for j in at]
+
+
+def _among_features(in_x: list[int], columns: Columns) -> Array:
+    features = [j for j in in_x if j != columns.task_position]
+    return np.searchsorted(columns.feature_positions, features)
 
 
 def _position(column: Any, count: int) -> list[int]:

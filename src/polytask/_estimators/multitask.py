@@ -25,10 +25,13 @@ from polytask.penalties._function import as_function
 from polytask.penalties._two_parts import TwoNorms
 
 _PREFIX = "penalty__"
-_PARTS = ("shared_coef_", "outlier_coef_", "shared_features_", "outliers_")
+_BY_PENALTY = (
+    *("alpha_", "beta_", "gamma_"),
+    *("shared_coef_", "outlier_coef_", "shared_features_", "outliers_"),
+)
 
 
-@stored(optional=("alpha_", "beta_", "gamma_", *_PARTS))
+@stored(optional=_BY_PENALTY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class _MultiTask(MeanLossOptions, PenalizedEstimator):
     penalty: Penalty | None = None
@@ -81,7 +84,7 @@ class _MultiTask(MeanLossOptions, PenalizedEstimator):
         )
 
     def _store(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
-        for name in ("beta_", "gamma_", *_PARTS):  # An earlier fit may have had another penalty.
+        for name in _BY_PENALTY:  # An earlier fit may have had another penalty.
             self.__dict__.pop(name, None)
         super()._store(data, strengths, result)
 
@@ -102,6 +105,8 @@ def _context(prepared: Prepared, for_defaults: bool = False) -> Context:
     others = covariates_of(data).others
 
     def feature_groups(parameter: str, groups: Any) -> dict[Any, Array]:
+        if not data.solved.any():  # The stand-in has no covariates, and needs no groups.
+            return {0: np.arange(len(others))}
         found = resolve_views(groups, data.schema.columns, parameter, optional=data.covariates)
         position = np.full(len(data.scale), -1)
         position[others] = np.arange(len(others))

@@ -123,6 +123,14 @@ class BuiltIn(Penalty):
 
     _GRID: ClassVar[Grid]
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if replaced := sorted({"value", "prox", "conjugate"}.intersection(vars(cls))):
+            raise TypeError(
+                f"A fit would ignore {cls.__name__}.{replaced[0]}, since the built-in penalties "
+                "have solvers of their own. Subclass polytask.penalties.Penalty instead."
+            )
+
     def value(self, coef: Array) -> float:
         return self._on(coef).value(coef)
 

@@ -52,6 +52,8 @@ class FeatureGroups(Penalty):
 
     def _groups(self, coef: Array) -> tuple[Array, Array, Array]:
         """Each group's length and weight, and each feature's group."""
+        if self.alpha is None:
+            raise ValueError("Outside a fit, FeatureGroups needs a value of alpha.")
         by_name = isinstance(self.features, Mapping)
         sizes = list(map(len, self.features.values())) if by_name else self.features
         group_of = np.repeat(np.arange(len(sizes)), sizes)
