@@ -29,13 +29,15 @@ COLUMNS = Columns(6, ("age", "site", "arm=a", "arm=b=c", "x=1", "x"), 1)
         (["x"], [4]),
         ([-1, 2], [1, 4]),
         (slice(3), [0, 1]),
+        (np.array([5, 0]), [0, 4]),
+        (np.array([-1, 0]), [0, 4]),
     ],
 )
 def test_columns_are_resolved_to_features(chosen, expected):
     assert resolve_columns("covariates", chosen, COLUMNS).tolist() == expected
 
 
-@pytest.mark.parametrize("chosen", ["ar", [6], [True], [1.5], 0.5])
+@pytest.mark.parametrize("chosen", ["ar", [6], np.array([6]), [True], [1.5], 0.5])
 def test_unknown_columns_are_refused(chosen):
     with pytest.raises(ValueError, match=r"X has no column .*, which covariates lists"):
         resolve_columns("covariates", chosen, COLUMNS)

@@ -69,6 +69,8 @@ class TrainingData:
     def user_intercept(self, coef: Array, intercept: Array) -> Array:
         # From the coefficients as the user gets them, and rounded once: the origin may be huge.
         at = np.flatnonzero(self.origin.any(axis=0))
+        if not len(at):
+            return self.for_all_tasks(intercept.astype(np.float64))
         offsets = row_dots(self.origin[:, at].astype(np.longdouble), self._unscaled(coef)[:, at])
         return self.for_all_tasks((intercept - offsets).astype(np.float64))
 

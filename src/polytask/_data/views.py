@@ -64,7 +64,7 @@ def resolve_columns(parameter: str, chosen: Any, columns: Columns) -> Array:
     if isinstance(chosen, str) and chosen == "all":
         return np.arange(len(columns.feature_positions))
     in_x = _positions_in_x(parameter, chosen, columns)
-    if columns.task_position in in_x and not isinstance(chosen, slice):
+    if columns.task_position in in_x.tolist() and not isinstance(chosen, slice):
         raise ValueError(
             f"{parameter} lists the task column, which is no feature. Positions count all columns "
             f"of X, and the task column is at {columns.task_position}."
@@ -72,13 +72,16 @@ def resolve_columns(parameter: str, chosen: Any, columns: Columns) -> Array:
     return np.unique(_among_features(in_x, columns))
 
 
-def _positions_in_x(parameter: str, chosen: Any, columns: Columns) -> list[int]:
+def _positions_in_x(parameter: str, chosen: Any, columns: Columns) -> Array:
     """From names, positions or a slice.
 
     The name of an encoded text column stands for all of its columns `source=level`.
     """
     if isinstance(chosen, slice):
-        return list(range(columns.count)[chosen])
+        return np.arange(columns.count)[chosen]
+    is_whole = isinstance(chosen, np.ndarray) and chosen.ndim == 1 and chosen.dtype.kind == "i"
+    if is_whole and ((chosen >= 0) & (chosen < columns.count)).all():  # It may be a vocabulary.
+        return chosen
     chosen = [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else list(chosen)
     by_name = columns.positions_by_name if any(isinstance(c, str) for c in chosen) else {}
     found = [
@@ -87,11 +90,11 @@ def _positions_in_x(parameter: str, chosen: Any, columns: Columns) -> list[int]:
     unknown = [column for column, at in zip(chosen, found, strict=True) if not at]
     if unknown:
         raise ValueError(f"X has no {named('column', unknown)}, which {parameter} lists.")
-    return [j for at in found for j in at]
+    return np.array([j for at in found for j in at], dtype=np.intp)
 
 
-def _among_features(in_x: list[int], columns: Columns) -> Array:
-    features = [j for j in in_x if j != columns.task_position]
+def _among_features(in_x: Array, columns: Columns) -> Array:
+    features = in_x if columns.task_position is None else in_x[in_x != columns.task_position]
     return np.searchsorted(columns.feature_positions, features)
 
 
