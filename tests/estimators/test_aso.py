@@ -78,8 +78,7 @@ def test_among_many_minimisers_a_weight_picks_what_repeats_do(loss, container):
     rows = rng.permutation(np.arange(15).repeat(counts))
     weighted = ASOClassifier(loss=loss).fit(container(X), y, counts)
     repeated = ASOClassifier(loss=loss).fit(container(X[rows]), y[rows])
-    # The features' means differ by rounding, and the path can make up to `tol` of that.
-    assert weighted.decision_function(X) == pytest.approx(repeated.decision_function(X), abs=1e-4)
+    assert np.array_equal(weighted.decision_function(X), repeated.decision_function(X))
 
 
 def test_a_model_without_any_penalty_is_refused():

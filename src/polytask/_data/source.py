@@ -7,6 +7,7 @@ import numpy as np
 
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
 from polytask._data.problem import Problem, RowProblem
+from polytask._data.repeats import merge_repeats
 from polytask._data.scaling import scale_features, shift_features, standard_deviations
 from polytask._data.table import Columns, Table, group_rows, read_table
 from polytask._data.weights import read_sample_weight
@@ -55,7 +56,13 @@ class Source(Protocol):
 
 class RowSource:
     def __init__(
-        self, X: Any, y: Any, sample_weight: Any, task_column: str | int | None, threads: int = 1
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        task_column: str | int | None,
+        threads: int = 1,
+        merges_repeats: bool = False,
     ) -> None:
         table, targets = read_table(X, task_column), read_targets(y)
         require_matching(table, targets)
@@ -66,7 +73,7 @@ class RowSource:
         self._design, self._weight = Design(matrix, starts, 1, threads), weight[self._order]
         self.columns, self.targets = table.columns, targets.select(self._order)
         self.is_empty, self.has_label = not weight.any(), self.targets.known.sum(axis=0) > 0
-        self._n_rows = len(weight)
+        self._n_rows, self._merges_repeats = len(weight), merges_repeats
         self._coded: dict[Coding, Array] = {}
 
     def coding(self, classify: bool, pos_label: Any) -> Coding:
@@ -92,6 +99,8 @@ class RowSource:
         **options: Any,
     ) -> tuple[Problem, Array]:
         design, y, row_weight = self._design, self._y(coding), self._weight
+        if self._merges_repeats:
+            design, y, row_weight = merge_repeats(design, y, row_weight)
         weights = np.where(np.isnan(y), 0.0, row_weight[:, None])
         if factors is not None and coding.classes is not None:
             weights *= (y > 0) @ factors.T
@@ -111,7 +120,7 @@ class RowSource:
 
     def positions(self, keep: Array) -> tuple[Array | None, int]:
         rows = slice(None) if self.ids is None else np.repeat(keep, self._design.sizes)
-        return self._order[rows], self._n_rows
+        return None if self._merges_repeats else self._order[rows], self._n_rows
 
     def _y(self, coding: Coding) -> Array:
         if coding not in self._coded:

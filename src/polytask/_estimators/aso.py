@@ -13,10 +13,7 @@ from polytask._estimators.subspace import SubspaceEstimator, component_count
 from polytask._numerics.spectrum import Spectrum
 from polytask._parameters import check_number
 from polytask._solvers.alternation import alternate
-from polytask._solvers.data_term import DataTerm
 from polytask._solvers.loop import Result
-from polytask._solvers.repeats import canonical
-from polytask._solvers.row_loss import RowLoss
 from polytask.penalties._subspace import SharedSubspace
 
 
@@ -24,6 +21,8 @@ from polytask.penalties._subspace import SharedSubspace
 class _ASO(SubspaceEstimator):
     beta: float | None = 0.0
 
+    # Without β, classes that can be separated have many minimisers.
+    _MERGES_REPEATS: ClassVar[bool] = True
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "n_components": (0.4, 1.0),
         "alpha": (100.0, 10.0, 1.0, 0.1),
@@ -35,13 +34,6 @@ class _ASO(SubspaceEstimator):
         check_number("beta", self.beta, zero=True, optional=True)
         if self.alpha == 0 and self.beta == 0:
             raise ValueError("alpha and beta are both 0, which leaves no penalty; raise either.")
-
-    def _precompute(self, data: TrainingData) -> DataTerm:
-        term = super()._precompute(data)
-        # Without β, classes that can be separated have many minimisers.
-        if isinstance(term, RowLoss):
-            return RowLoss(canonical(term.rows), term.loss, data.shifts)
-        return term
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         problem = prepared.data.problem

@@ -86,6 +86,8 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {}
     # Whether sums over rows are too little for the model, even with the squared loss.
     _NEEDS_ROWS: ClassVar[bool] = False
+    # Whether the solver's path chooses among minimisers; see `_data/repeats.py`.
+    _MERGES_REPEATS: ClassVar[bool] = False
     # While a search is fitting the model: what it asks for.
     _request: ClassVar[Request | None] = None
 
@@ -220,7 +222,9 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         if is_dask(X, y, sample_weight):
             sums = read_sums(self._summary_recipe(X), X, y, sample_weight)
             return self._read_sums(sums, **options)
-        source = RowSource(X, y, sample_weight, self.task_column, self._threads or 1)
+        source = RowSource(
+            X, y, sample_weight, self.task_column, self._threads or 1, self._MERGES_REPEATS
+        )
         return training_data(source, **self._data_options() | options)
 
     def _read_sums(self, sums: Sums, **options: Any) -> TrainingData:
