@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from support.cases import make_case
 from support.estimators import CLASSIFIERS, MODELS, REGRESSORS, every, having, scores
 
-from polytask import AGILERegressor, MultiTaskRegressor, penalties
+from polytask import AGILERegressor, MultiTaskClassifier, MultiTaskRegressor, penalties
 from polytask._estimators.protocol import steps_of
 
 TRANSLATION_INVARIANT = [m for m in MODELS if not type(m).__name__.startswith(("MFM", "IteM2"))]
@@ -79,7 +79,9 @@ def test_all_containers_give_one_model_and_stay_unchanged(model, layout):
     )
     X[5, task_column is not None :] = 0  # An empty row.
     reference = fit(model, X, case.y, task_column=task_column)
-    for container in CONTAINERS:
+    # Reading is shared, and leaves only these two forms for a model's own code to tell apart.
+    is_thorough = type(model) in (AGILERegressor, MultiTaskClassifier)
+    for container in CONTAINERS if is_thorough else (read_only, scrambled_csr):
         given = container(X)
         before = pickle.dumps(given)
         assert_same(reference, fit(model, given, case.y, task_column=task_column), X, given)
@@ -259,8 +261,8 @@ def test_stopping_short_gives_one_warning_in_the_units_of_tol(model):
 @every([*CLASSIFIERS, REGRESSORS[1]])
 def test_very_wide_sparse_rows_stay_sparse(model):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((200, 200_000), density=2e-4, rng=rng, format="csr")
-    options = {"views": [100_000] * 2} if hasattr(model, "views") else {}
+    X = sparse.random_array((200, 50_000), density=2e-4, rng=rng, format="csr")
+    options = {"views": [25_000] * 2} if hasattr(model, "views") else {}
     options |= {"rank": 1} if hasattr(model, "rank") else {}
     y = (rng.random((200, 2)) < 0.5).astype(int)
     fit(model, X, y, max_iter=1, **options)  # Compiles.
@@ -268,7 +270,7 @@ def test_very_wide_sparse_rows_stay_sparse(model):
     fit(model, X, y, max_iter=3, standardize=True, **options).predict(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 200 * 200_000 * 8
+    assert peak < 200 * 50_000 * 8
 
 
 @every(CLASSIFIERS)

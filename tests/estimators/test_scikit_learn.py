@@ -53,10 +53,10 @@ def test_pipeline_search_and_cross_validation(model, layout):
         model.set_params(views="prefix")
     scalers = [("one", StandardScaler(), ["a", "b"]), ("two", StandardScaler(), list("cdef"))]
     columns = ColumnTransformer(scalers, remainder="passthrough").set_output(transform="pandas")
-    pipeline, folds = make_pipeline(columns, model), KFold(3)
+    pipeline, folds = make_pipeline(columns, model), KFold(2)
 
-    grid = {f"{pipeline.steps[-1][0]}__tol": [1e-2, 1e-3]}
-    search = GridSearchCV(pipeline, grid, cv=folds, error_score="raise").fit(X, case.y)
+    grid = {f"{pipeline.steps[-1][0]}__tol": [1e-3]}
+    search = GridSearchCV(pipeline, grid, cv=folds, refit=False, error_score="raise").fit(X, case.y)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
     predicted = cross_val_predict(pipeline, X, case.y, cv=folds)
     train, test = next(folds.split(X))

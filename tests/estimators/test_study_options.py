@@ -211,7 +211,8 @@ def test_tiny_sites_do_not_blur_the_pooled_slope():
 def test_an_unseen_task_gets_the_mean_model(model, tmp_path):
     case = make_case("long", classify=is_classifier(model))
     X = pd.DataFrame(case.X).add_prefix("x").astype({"x0": int})
-    model = clone(model).set_params(task_column="x0", tol=1e-3, pool_intercepts=True).fit(X, case.y)
+    options = {"pool_intercepts": True} if hasattr(model, "pool_intercepts") else {}
+    model = clone(model).set_params(task_column="x0", tol=1e-3, **options).fit(X, case.y)
     new = X[:3].assign(x0=pd.Series([2, 77, "Bern"], dtype=object))
     with pytest.raises(ValueError, match=r"unseen in the training data: 77, 'Bern'.*unseen='mean'"):
         model.predict(new)

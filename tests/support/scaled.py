@@ -7,7 +7,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from polytask import Summary
@@ -106,8 +106,6 @@ def fit_quietly(case, estimator, *, summary):
         warnings.simplefilter("always")
         if summary:
             options = {"task_column": case.parameters["task_column"]}
-            if is_classifier(model):
-                options["classify"] = True
             half = len(case.X) // 2
             first, second = (
                 Summary.from_data(case.X[rows], case.y[rows], **options)
