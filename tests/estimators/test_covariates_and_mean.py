@@ -10,8 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from support.cases import make_case
-from support.judge import LOSSES, assert_certified
-from support.multitask import reference_minimum
+from support.judge import LOSSES, assert_certified, minimum
 from support.penalties import EXAMPLES, has_two_parts, penalty_value
 from support.subspace import penalty_by_bisection, semidefinite_penalty
 
@@ -92,7 +91,7 @@ def judge(case, model, name):
             value += CASO["beta"] * np.sum((mean @ found[0]) ** 2)
         return total_loss(case, model, fitted.coef_, fitted.intercept_).value + value
 
-    best = reference_minimum(total_loss(case, model, coef, intercept) + penalty, constraints)
+    best = minimum(total_loss(case, model, coef, intercept) + penalty, constraints)
     assert_certified(case, model, best, recompute)
 
 
@@ -261,7 +260,7 @@ def test_adapt_keeps_the_parents_mean_pooling_and_common_covariates(layout, loss
     coef = (departures + np.tile(mean, (2, 1))) @ np.eye(8)[PENALIZED] + free @ np.eye(8)[FREE]
     objective = total_loss(new, parent, coef, cp.Variable(2), pooled_from=old)
     objective += CASO["beta"] * (1 + eta) * cp.sum_squares(departures @ root)
-    assert child.objective_ == pytest.approx(reference_minimum(objective), rel=1e-6)
+    assert child.objective_ == pytest.approx(minimum(objective), rel=1e-6)
     assert child.coef_ == pytest.approx(coef.value, abs=1e-3)
     assert child.adapt(new.X, new.y, new.weight).coef_ == pytest.approx(child.coef_)
     assert not parent.components_[:, FREE].any()

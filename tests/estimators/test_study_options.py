@@ -10,8 +10,7 @@ from sklearn.base import clone, is_classifier
 from support.cases import make_case
 from support.cluster import in_chunks
 from support.estimators import every, having, scores
-from support.judge import LOSSES, assert_certified, variables
-from support.multitask import reference_minimum
+from support.judge import LOSSES, assert_certified, minimum, variables
 from support.penalties import EXAMPLES, has_two_parts, penalty_value
 from support.subspace import penalty_by_bisection, semidefinite_penalty
 from support.summaries import TIGHT, assert_same_model, sorted_case, summary_in_pieces
@@ -62,9 +61,7 @@ def judge(case, estimator, covariate=False):
     shape = len(case.tasks), coef.shape[1] - covariate
     parts = [cp.Variable(shape) for _ in range(1 + has_two_parts(penalty))]
     coef = cp.hstack([cp.Variable() * np.ones((4, 1)), sum(parts)]) if covariate else sum(parts)
-    best = reference_minimum(
-        study_loss(case, fitted, coef, intercept) + penalty_value(penalty, *parts)
-    )
+    best = minimum(study_loss(case, fitted, coef, intercept) + penalty_value(penalty, *parts))
 
     def recompute(model):
         found = [model.shared_coef_, model.outlier_coef_] if len(parts) == 2 else [model.coef_]

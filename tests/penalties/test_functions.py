@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support.multitask import reference_minimum
+from support.judge import minimum
 from support.penalties import EXAMPLES, KINDS, has_two_parts, penalty_value
 
 from polytask import penalties
@@ -29,7 +29,7 @@ def test_prox_matches_cvxpy(name, d):
     parts = [cp.Variable((4, d)) for _ in range(1 + has_two_parts(EXAMPLES[name]))]
     acted_on = sum(parts) if point.ndim == 2 else cp.vstack(parts)
     distance = cp.sum_squares(acted_on - point.reshape(-1, d))
-    best = reference_minimum(step * penalty_value(EXAMPLES[name], *parts) + distance / 2)
+    best = minimum(step * penalty_value(EXAMPLES[name], *parts) + distance / 2)
     found = penalty.prox(point, step)
     assert step * penalty.value(found) + np.sum((found - point) ** 2) / 2 == pytest.approx(best)
 

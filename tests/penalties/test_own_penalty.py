@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 from support.cases import make_case
-from support.judge import LOSSES, assert_certified, mean_loss, variables
-from support.multitask import reference_minimum
+from support.judge import LOSSES, assert_certified, mean_loss, minimum, variables
 
 import polytask
 from polytask import MultiTaskClassifier, MultiTaskRegressor, MultiTaskSearchCV
@@ -41,7 +40,7 @@ def test_it_matches_cvxpy(loss, layout):
     assert_certified(
         case,
         kind(penalty=CostlyFeatures(costs=COSTS, alpha=0.1), loss=loss),
-        reference_minimum(objective(*variables(case))),
+        minimum(objective(*variables(case))),
         lambda model: objective(model.coef_, model.intercept_).value,
     )
 

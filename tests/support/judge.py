@@ -45,7 +45,11 @@ def agreement_matrix(task, which, intercept):
 
 def minimum(objective, constraints=()):
     problem = cp.Problem(cp.Minimize(objective), list(constraints))
-    problem.solve(solver=cp.CLARABEL)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        problem.solve(solver=cp.CLARABEL)
+    if problem.status != cp.OPTIMAL:  # Clarabel stalls just short on a few of these cones.
+        problem.solve(solver=cp.SCS, eps=1e-10)
     assert problem.status == cp.OPTIMAL
     return problem.value
 

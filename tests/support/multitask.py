@@ -1,23 +1,10 @@
 """Judges a MultiTask estimator by CVXPY."""
 
-import warnings
-
 import cvxpy as cp
 import pytest
 
-from support.judge import assert_certified, mean_loss, variables
+from support.judge import assert_certified, mean_loss, minimum, variables
 from support.penalties import has_two_parts, penalty_value
-
-
-def reference_minimum(objective, constraints=()):
-    problem = cp.Problem(cp.Minimize(objective), list(constraints))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        problem.solve(solver=cp.CLARABEL)
-    if problem.status != cp.OPTIMAL:  # Clarabel stalls just short on a few of these cones.
-        problem.solve(solver=cp.SCS, eps=1e-10)
-    assert problem.status == cp.OPTIMAL
-    return problem.value
 
 
 def judge(case, estimator):
@@ -32,4 +19,4 @@ def judge(case, estimator):
         total = mean_loss(case, loss, model.coef_, model.intercept_)
         return (total + penalty_value(penalty, *found)).value
 
-    assert_certified(case, estimator, reference_minimum(objective), recompute)
+    assert_certified(case, estimator, minimum(objective), recompute)
