@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 from support.uses import uses
 
 import polytask
+from polytask._state import RECORDS
+from polytask.io._classes import declared_state, name_of
 from polytask.io._model_file import VERSION
 
 SAMPLES = sorted((Path(__file__).parents[1] / "io" / "samples").glob("*/*.polytask"))
@@ -42,3 +45,27 @@ def test_every_public_parameter_and_attribute_is_there(path):
     names += saved["parameters"] if names else []
     model = polytask.load(path)
     assert [name for name in names if not hasattr(model, name)] == []
+
+
+def keys_by_class(node, found):
+    """Adds the keys of every object in a saved tree to `found`."""
+    if isinstance(node, dict) and node.get("type") == "object":
+        found[node["class"]] |= {*node.get("parameters", ()), *node.get("fitted", ())}
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            keys_by_class(child, found)
+
+
+def test_the_newest_samples_hold_every_class_and_every_required_key():
+    found = defaultdict(set)
+    for path in SAMPLES:
+        if path.parent.name == f"format-{VERSION}":
+            with zipfile.ZipFile(path) as archive:
+                keys_by_class(json.loads(archive.read("model.json")), found)
+    packages = (polytask, polytask.penalties, polytask.preprocessing, polytask.model_selection)
+    public = [getattr(package, name) for package in packages for name in package.__all__]
+    savable = {name_of(cls) for cls in public if isinstance(cls, type)} - {None}
+    assert (savable | RECORDS.keys() | {"FileEncoder"}) - found.keys() == set()
+    for name, keys in found.items():
+        state = declared_state(name)
+        assert state.attributes.keys() - state.optional <= keys, name
