@@ -295,6 +295,21 @@ def test_a_given_grid_is_tried_in_full():
     assert len(search_of(CASORegressor(), grid).fit(case.X, case.y).cv_results_["params"]) == 16
 
 
+def test_a_lone_candidate_that_refuses_all_rows_does_so_before_any_fold():
+    case, sizes = make_case(), []
+
+    class Limited(CASORegressor):
+        def fit(self, X, y):
+            sizes.append(len(y))
+            if len(y) > 20:
+                raise ValueError("Too many rows.")
+            return super().fit(X, y)
+
+    with pytest.raises(ValueError, match="Too many rows"):
+        search_of(Limited(), {}).fit(case.X, case.y)
+    assert sizes == [24]
+
+
 def test_callable_scorers_get_the_weights_or_a_warning():
     case, weight = make_case(), np.arange(1.0, 25)
 

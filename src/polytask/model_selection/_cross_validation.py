@@ -86,6 +86,9 @@ class CrossValidation:
     def select(self, selection: str, screening: bool) -> int:
         """The chosen candidate. Its fits are finished, and hold the held-out predictions."""
         grid, size = self._grid, len(self._grid.candidates)
+        if size == 1:  # Data past the model's limits is then refused before any smaller fold runs.
+            self.fits[0] = []
+            self._final_fits[0] = self.final_fit(0)
         climbs = screening and bool(grid.shape) and size > _SMALL_GRID
         screen = _Round(
             rough=screening and size > 1,
