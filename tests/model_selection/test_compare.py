@@ -24,7 +24,7 @@ from polytask import (
 from polytask.model_selection import Comparison, _compare, _testing
 from polytask.model_selection._holdout import TEST, UNLABELED, VALIDATION, Holdout
 from polytask.model_selection._testing import fit_on_split
-from polytask.preprocessing import TableEncoder
+from polytask.preprocessing import TableEncoder, ViewImputer
 from polytask.report import verdict
 
 SHARES = (0.3, 0.3, 0.2, 0.2)
@@ -244,6 +244,29 @@ def test_splits_do_not_give_away_a_tasks_prevalence():
     is_test = holdout_of(np.c_[task, task], y, 2, 0.5, task_column=0).draw(0) == TEST
     counts = (np.bincount(task, y * side) for side in (is_test, ~is_test))
     assert abs(np.corrcoef(*counts)[0, 1]) < 0.2
+
+
+@pytest.mark.parametrize(("scoring", "all_defined"), [("auc", True), (["auc", "accuracy"], False)])
+def test_classes_are_shared_out_if_only_ranks_within_tasks_count(scoring, all_defined):
+    task, y = np.arange(200) // 10, np.arange(200) % 2
+    data = {"d": Dataset(np.c_[task, y], y, task_column=0)}
+    result = compare(
+        {"m": LogisticRegression()}, data, scoring=scoring, n_repeats=1, baselines=False
+    )
+    assert result.task_scores["score"].notna().all() == all_defined
+
+
+def test_a_raw_frame_with_missing_views():
+    X, y = sites(n=60)
+    X = X.assign(b=X.b.mask(X.index % 4 == 0), colour=np.where(X.a > 0, "red", "green"))
+    models = {
+        name: make_pipeline(TableEncoder(), ViewImputer(views=None), last)
+        for name, last in (("v", ViewRidgeRegressor()), ("other", Ridge(0.01)))
+    }
+    data = {"d": Dataset(X, y, {"signal": ["a", "colour"], "noise": ["b"]}, "site")}
+    result = compare(models, data, cv=2, n_repeats=1)
+    assert result.fits.query("model == 'best_view'")["params"].item()["view"] == "signal"
+    assert result.means.loc["d", ["v", "other"]].max() < result.means.loc["d", "ignore_task"] / 5
 
 
 @pytest.mark.parametrize("both_matter", [True, False])

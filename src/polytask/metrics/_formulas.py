@@ -88,6 +88,11 @@ class Metric:
     def classifies(self) -> bool:
         return self.reads != "values"
 
+    @property
+    def ranks_within_tasks(self) -> bool:
+        """Whether it is blind to each task's level."""
+        return self.reads == "scores" and not self.pools
+
     def by_task(self, truth: Truth, output: Array) -> Array:
         """`output` is n x k; for a metric of labels, it is the scores less their thresholds."""
         return self.formula(truth, self._entries(truth, output))

@@ -103,7 +103,7 @@ def compare(
     jobs, files, meaningless = {}, {}, set()
     for data_name, data in datasets.items():
         splits = Holdout(data, _task_column(data, first), cv, train_size, holdout)
-        drawn = [splits.draw(seed) for seed in seeds]
+        drawn = [splits.draw(seed, all(m.ranks_within_tasks for m in metrics)) for seed in seeds]
         entries = {name: _filled_in(model, data, holdout) for name, model in searches.items()}
         if holdout == "tasks":
             _require_new_tasks_scored(entries)

@@ -150,7 +150,7 @@ class RowFolds(Folds):
         if isinstance(cv, Integral) or cv is None:
             # See TaskKFold's `stratify`. A user's own scorer may need both classes in each task.
             name = scoring.name if isinstance(scoring, Metric | Scorer) else "auc"
-            stratify = self._row_task is None or name in ("auc", "average_precision")
+            stratify = self._row_task is None or metric_named(name).ranks_within_tasks
             cv = TaskKFold(
                 5 if cv is None else int(cv), random_state=random_state, stratify=stratify
             )

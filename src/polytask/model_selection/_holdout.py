@@ -53,13 +53,14 @@ class Holdout(Shared):
         """The columns of y, or the distinct ids. Classes do not count."""
         return self.targets.values.shape[1] if self._ids is None else len(np.unique(self._ids))
 
-    def draw(self, seed: int) -> Array:
-        """Every row's role."""
+    def draw(self, seed: int, ranks_within_tasks: bool = False) -> Array:
+        """Every row's role. The flag says that no score depends on a task's level."""
         rng = np.random.RandomState(seed)
         if self.by_task:
             return self._draw_tasks(rng)
         # Balancing the classes within tasks would give away each task's prevalence in the test.
-        strata = Strata(self.targets, self._ids, self.groups, by_class=self._ids is None)
+        by_class = self._ids is None or ranks_within_tasks
+        strata = Strata(self.targets, self._ids, self.groups, by_class)
         wanted = np.flatnonzero(self._shares)
         part = strata.partition(self._shares[wanted], rng)
         roles = np.where(part == NEVER_HELD_OUT, LABELED, wanted[part])

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -22,9 +22,7 @@ def fit_other(model: Any, X: Any, y: Any, task_column: str | int | None) -> Any:
     """Fit a copy to the labelled rows, task by task if it cannot take y as it is."""
     model, targets = clone(model), read_targets(y)
     if task_column is not None and not _handles(model, task_column):
-        # The column will be gone, so an encoder must not look for it.
-        model.set_params(**{n: None for n in model.get_params() if n.endswith("__task_column")})
-        model = make_pipeline(_TaskIndicators(task_column), model)
+        model = _with_indicators(model, task_column)
     rows = np.flatnonzero(targets.known.any(axis=1))
     X, targets = take_rows(X, rows), targets.select(rows)
     if targets.values.shape[1] == 1:
@@ -44,6 +42,16 @@ def _handles(model: Any, task_column: str | int) -> bool:
             if task_column in np.array(columns, dtype=object, ndmin=1).tolist():
                 return True
     return isinstance(model, DummyClassifier | DummyRegressor)
+
+
+def _with_indicators(model: Any, task_column: str | int) -> Pipeline:
+    """They come first, or else after the last step that needs every feature to be in a view."""
+    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    at = max((i + 1 for i, step in enumerate(steps[:-1]) if hasattr(step, "views")), default=0)
+    rest = model[at:] if at else model
+    # The column will be gone, so an encoder must not look for it.
+    rest.set_params(**{n: None for n in rest.get_params() if n.endswith("__task_column")})
+    return make_pipeline(*steps[:at], _TaskIndicators(task_column), rest)
 
 
 class _TaskIndicators(TransformerMixin, BaseEstimator):
