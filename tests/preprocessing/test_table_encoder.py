@@ -68,6 +68,13 @@ def test_new_rows_are_matched_by_name(make):
     np.testing.assert_allclose(features(result), expected)
 
 
+@pytest.mark.parametrize("labels", [["age", 2020], [0, 1]])
+def test_labels_that_are_numbers_are_names_too(labels):
+    table = pd.DataFrame([[1.0, 2.0]], columns=labels)
+    encoded = TableEncoder().fit(table).transform(table.iloc[:, ::-1])
+    assert encoded.to_dict("list") == {str(labels[0]): [1.0], str(labels[1]): [2.0]}
+
+
 def test_the_index_stays_and_the_input_is_untouched():
     frame = pd.DataFrame(TRAIN, index=[7, 7, 3, 1])
     before = frame.copy()

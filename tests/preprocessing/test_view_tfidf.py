@@ -36,3 +36,8 @@ def test_the_task_column_and_a_missing_view_pass_through():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_checks():
     check_estimator(ViewTfidf())
+
+
+def test_infinity_is_no_count():
+    with pytest.raises(ValueError, match="infinity"):
+        ViewTfidf().fit(np.array([[np.inf, 1.0]]))

@@ -1,6 +1,6 @@
 """From what `read` gives to the numeric columns that a model was fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +53,7 @@ class FileEncoder(TransformerMixin, BaseEstimator):
     """
 
     layout: Layout
+    _: KW_ONLY
     sparse: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:

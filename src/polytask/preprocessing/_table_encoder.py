@@ -83,7 +83,7 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             Accepted so that it can stand in a pipeline.
         """
         check_flag("fill", self.fill)
-        table = as_table(X)
+        table = _named_table(X)
         learn_columns(self, table)
         features, ids = split_task(self._in_order(table), find_task(self))
         self.tasks_ = None if ids is None else _tasks(ids)
@@ -108,7 +108,7 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         position = find_task(self)
-        features, ids = split_task(self._in_order(as_table(X)), position)
+        features, ids = split_task(self._in_order(_named_table(X)), position)
         matrix = self._encoded(features)
         if self.fill:
             matrix = _filled(matrix, self.means_)
@@ -177,6 +177,13 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if is_sparse:
             return sparse.hstack([matrix, *blocks], format="csr")[:, order].sorted_indices()
         return np.hstack([matrix, *(block.toarray() for block in blocks)])[:, order]
+
+
+def _named_table(X: Any) -> Any:
+    """A frame's labels are names even where they are numbers, such as years."""
+    if isinstance(X, pd.DataFrame) and not has_names(X):
+        X = X.set_axis([str(label) for label in X.columns], axis=1)
+    return as_table(X)
 
 
 def _not_numeric(features: Any) -> list[str]:

@@ -104,4 +104,6 @@ def _counts(features: Any) -> Any:
         raise ValueError(
             "Negative values in data: TF-IDF is for counts, but a feature is negative."
         )
+    if np.isinf(counts.data).any():
+        raise ValueError("X contains infinity, which is no count.")
     return counts
