@@ -28,6 +28,7 @@ def test_sharing_helps_many_small_related_tasks():
     page = Page(fit_report(search.fit(data.X, data.y), data, facts={"File": "a.csv"}))
     assert "Sharing helped." in page.pieces
     assert page.after("Model", 2) == ["Mean squared error", "R² over all rows"]
+    assert "The mean squared error is taken within each task and then averaged" in page.text
     assert "Show the next 54 rows" in page.pieces
     assert page.after("File", 3) == ["a.csv", "Rows", "720"]
     assert sum("cross-validated" in figure for figure in page.figures) == 2
@@ -146,6 +147,14 @@ def test_whole_classes_beside_unknown_labels_read_as_whole_numbers():
     model = polytask.CASOClassifier(loss="squared").fit(WIDE.X, y)
     page = Page(fit_report(model, Dataset(WIDE.X, y), comparison=False))
     assert page.after("Classes", 1) == ["3: 1, 2 and 3"]
+    assert "predicts a class (1, 2 or 3)" in page.text
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_many_classes_are_counted_and_not_listed():
+    data = Dataset(WIDE.X, np.arange(len(WIDE.X)) % 10)
+    model = polytask.CASOClassifier(loss="squared").fit(data.X, data.y)
+    assert "a class (one of 10 classes)" in fit_report(model, data, comparison=False)
 
 
 @pytest.mark.usefixtures("unrendered")

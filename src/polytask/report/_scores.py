@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from polytask import plot
-from polytask._parameters import counted
+from polytask._parameters import counted, plural
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
 from polytask.model_selection._comparison import (
@@ -60,8 +60,8 @@ _RIDGE = (
     "come from its other traits, such as selecting features."
 )
 _INTERVALS = (
-    "The intervals for gains are Nadeau and Bengio's corrected t intervals, which allow for splits "
-    "that share rows, and are widened when the best of several models is judged. They are "
+    "The intervals for gains allow for two kinds of chance: which splits were drawn, and which "
+    "rows were in the data. They are widened when the best of several models is judged. They are "
     "approximate, and speak of new {} like these. Related rows, such as one patient's visits, make "
     "all scores too good unless they were named as groups."
 )
@@ -98,7 +98,14 @@ def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> Table:
 def meanings(comparison: Comparison) -> str:
     names = comparison.scores["metric"].unique()
     starts = (start for name in names for start in _MEANINGS if name.startswith(start))
-    return " ".join(_MEANINGS[start] for start in dict.fromkeys(starts))
+    text = " ".join(_MEANINGS[start] for start in dict.fromkeys(starts))
+    averaged = [metric_label(name) for name in names if not METRICS[name].pools]
+    if averaged and IGNORE_TASK in comparison.baselines:  # The tasks have rows of their own.
+        text += (
+            f" The {some_of(averaged)} {plural(len(averaged), 'is', 'are')} taken within each task "
+            "and then averaged, so a small task counts as much as a large one."
+        )
+    return text
 
 
 def by_task(

@@ -17,6 +17,7 @@ from polytask.plot._style import plain, task_noun, view_name
 from polytask.report._blocks import Block, some_of
 
 _MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}
+_MOST_NAMED_CLASSES = 6
 SHARING_MEANS = "Sharing means that the tasks learn from each other, and are not each fitted alone."
 _IDEAS = {
     "Hierarchical": "This is a mixed model: it learns typical effects, and lets each task "
@@ -117,9 +118,11 @@ class Subject:
             return f"{self.n_tasks:,} {kind} ({some_of(self.schema.tasks, 4)})"
         default = "a class" if self.classifies else "a number"
         target = default if self.target is None else f"“{self.target}”"
-        return (
-            target if coding.labels is None else f"{target} ({some_of(coding.labels[0], 6, 'or')})"
-        )
+        if coding.labels is None:
+            return target
+        if coding.labels.size > _MOST_NAMED_CLASSES:
+            return f"{target} (one of {coding.labels.size:,} classes)"
+        return f"{target} ({some_of(coding.labels[0], word='or')})"
 
     @property
     def _tasks(self) -> str:
