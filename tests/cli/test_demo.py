@@ -24,7 +24,8 @@ def test_the_demo_and_then_the_commands_of_the_readme(run, monkeypatch):
     assert polytask.load("polytask-demo/agile.polytask").best_estimator_.converged_
 
     monkeypatch.chdir("polytask-demo")
-    for line in re.findall(r"^polytask (?!demo)(.*)", README.read_text(encoding="utf-8"), re.M):
+    blocks = re.findall(r"^```sh\n(.*?)^```", README.read_text(encoding="utf-8"), re.S | re.M)
+    for line in re.findall(r"^polytask (?!demo)(.*)", "".join(blocks), re.M):
         run(line)
     stays, predicted = pd.read_csv("new_patients.csv").stay, pd.read_csv("predictions.csv")
     assert 0.85 < stays.between(predicted.lower, predicted.upper).mean() < 0.95

@@ -38,7 +38,7 @@ def demo(out: Path) -> None:
 
 
 def _hospitals(out: Path, report: Path) -> None:
-    data, task = make_hospital_stays(), {"task_column": "hospital"}
+    data = make_hospital_stays()
     _leave(out / "hospitals.csv", data.X.assign(stay=data.y))
     _leave(out / "new_patients.csv", data.X_test.assign(stay=data.y_test))
     print(
@@ -47,9 +47,11 @@ def _hospitals(out: Path, report: Path) -> None:
         "length of a stay in days,\nand each hospital borrows from the others.\n",
         flush=True,
     )
-    estimator = polytask.HierarchicalRegressor(**task, covariates=["early_mobility"])
+    estimator = polytask.HierarchicalRegressor(
+        task_column="hospital", covariates=["early_mobility"]
+    )
     with working("Fitting"):
-        model = make_pipeline(TableEncoder(**task), estimator).fit(data.X, data.y)
+        model = make_pipeline(TableEncoder(task_column="hospital"), estimator).fit(data.X, data.y)
     polytask.save(model, out / "hospitals.polytask")
     effect = estimator.effects().loc["early_mobility"]
     low, high = estimator.predict_interval(model[0].transform(data.X_test), 0.9).T
@@ -62,7 +64,8 @@ def _hospitals(out: Path, report: Path) -> None:
         }
     )
     title = "Length of stay in many hospitals (generated data)"
-    _report(report, title, {"hierarchical": model}, data, data, cv=_FOLDS)
+    scoring = ["mse", "r2_pooled"]
+    _report(report, title, {"hierarchical": model}, data, data, cv=_FOLDS, scoring=scoring)
 
 
 def _digits(out: Path, report: Path) -> None:
@@ -92,18 +95,18 @@ def _digits(out: Path, report: Path) -> None:
         facts[name] = f"accuracy {accuracy:.3f}; {certificate(search.best_estimator_)}"
     _output.print_facts(facts)
     del searches["caso"]  # It knows nothing of views, which is what the report asks about.
-    labelled = load_multiview_digits()
-    _report(report, "Handwritten digits with few labels", searches, data, labelled, cv=_SHARES)
+    title, labelled = "Handwritten digits with few labels", load_multiview_digits()
+    _report(report, title, searches, data, labelled, cv=_SHARES, scoring=["auc", "accuracy"])
 
 
 def _report(
-    path: Path, title: str, models: dict[str, Any], fitted_to: Any, tested_on: Any, cv: Any
+    path: Path, title: str, models: dict[str, Any], fitted_to: Any, tested_on: Any, **options: Any
 ) -> None:
-    """On the first of the models."""
+    """On the first of the models. The options are for `compare`."""
     from polytask.report import fit_report, verdict  # Loads the plotting library.
 
     name = next(iter(models))
-    comparison = polytask.compare(models, {"data": tested_on}, cv=cv, n_jobs=-1, verbose=1)
+    comparison = polytask.compare(models, {"data": tested_on}, n_jobs=-1, verbose=1, **options)
     with working("Drawing the report"):
         page = fit_report(models[name], fitted_to, comparison=comparison, name=name, title=title)
     _output.write(path, [page.encode()])
