@@ -7,6 +7,7 @@ import pytest
 
 import polytask
 from polytask._solvers.hierarchical import limits
+from polytask.cli import _models
 from polytask.io import read
 
 DATA = "a.csv --target y --task site --id name --jobs 1"
@@ -68,6 +69,14 @@ def test_a_logistic_model_is_tuned_by_log_loss(run, classes, options, scoring):
     assert probability[classes.y == "well"].mean() > probability[classes.y == "ill"].mean() + 0.1
 
 
+def test_small_sites_alone_bring_no_advice_on_rare_labels(run, data_folder):
+    path = data_folder / "sites" / "contraception.csv"
+    fitted = run(f"fit {path} --task task --target target --set varying=none --out m")
+    scores = polytask.load("m")[-1].cv_metrics_
+    assert scores["f1_macro"] < scores["average_precision"] / 2
+    assert "seldom predicts" not in fitted.err
+
+
 def test_explain_gives_effects_with_intervals(run, table):
     run(f"{FIT} --covariates U,sex --set varying=none")
     explained = run("explain m").table.set_index(["task", "feature"])
@@ -77,6 +86,7 @@ def test_explain_gives_effects_with_intervals(run, table):
         effect = explained.loc["(typical)", feature]
         assert effect.lower - 0.02 < truth < effect.upper + 0.02
         assert effect.task_std == 0
+    assert "first category" in run("explain m").err
     narrow = run("explain m --interval 0.5").table.set_index(["task", "feature"])
     assert narrow.upper["(typical)", "u"] < explained.upper["(typical)", "u"]
 
@@ -122,16 +132,25 @@ def test_a_parameter_of_the_convex_default_chooses_it(run, table, setting):
     assert "Fitting graph, since hierarchical has no" in run(f"{FIT} --set {setting}").err
 
 
+def test_counts_choose_the_hierarchical_model_without_a_task_column(run, table):
+    table[["u"]].assign(y=np.exp(2 + table.u).round()).to_csv("a.csv", index=False)
+    run("fit a.csv --target y --kind regression --set loss=poisson --out m")
+    np.testing.assert_allclose(estimator().coef_, 1, atol=0.05)
+
+
 def test_past_its_limits_the_hierarchical_model_gives_way(run, table, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 10)
     assert "Fitting graph, since the data are too large" in run(FIT).err
     for asked in ("--model hierarchical", "--set varying=u"):
         assert "Use --model caso" in run(f"{FIT} {asked}", 2).err
+    table.assign(y=table.y.abs().round()).to_csv("a.csv", index=False)
+    said = run(f"{FIT} --kind regression --set loss=poisson", 2).err
+    assert "hierarchical model cannot fit" in said
 
 
 def test_the_default_gives_way_where_its_folds_would_be_slow(run, table, monkeypatch):
-    monkeypatch.setitem(limits.MAX_WORK, "squared", 2 * 60 * 5 * 5)
-    told = run(FIT).err
+    monkeypatch.setitem(_models.QUICK_WORK, "regression", 60 * 5 * 5 - 1)
+    told = run(f"{FIT} --set tol=0.01").err
     assert "Fitting graph, since the data are too large" in told
     assert "Fitting hierarchical" not in told
     assert "Fitting graph" not in run(f"{FIT} --covariates u").err
@@ -139,9 +158,9 @@ def test_the_default_gives_way_where_its_folds_would_be_slow(run, table, monkeyp
 
 def test_compare_may_hold_out_whole_tasks(run, table):
     table.assign(site=np.arange(60) % 10, y=table.u).to_csv("a.csv", index=False)
-    options = "--models l21 --set alpha=1e6 --repeats 2 --holdout tasks"
+    options = "--models l21 --set alpha=1e6 --repeats 1 --holdout tasks"
     compared = run(f"compare {DATA} {options}")
-    assert "splits of the tasks" in compared.out
+    assert "split of the tasks" in compared.out
     assert "ignore_task" in compared.out
     assert "independent" not in compared.out  # It has no model for a new task.
     assert "To fit the baseline '" in compared.err

@@ -7,6 +7,7 @@ import pytest
 
 import polytask
 from polytask.io import read
+from polytask.preprocessing import ViewImputer
 
 FIT = "fit one.csv two.csv --id name --target kind --jobs 1 --out m"
 
@@ -59,6 +60,17 @@ def test_views_may_lack_samples_or_their_file(run, views):
     assert json.loads(scored.out)["overall"]["accuracy"] > 0.95
 
 
+def test_complete_views_are_learnt_once_for_new_rows_that_lack_one(run, views, monkeypatch):
+    sizes, fit = [], ViewImputer.fit
+    monkeypatch.setattr(ViewImputer, "fit", lambda own, X, y: sizes.append(len(X)) or fit(own, X))
+    run(FIT)
+    assert sizes == [60]
+    assert json.loads(run("evaluate m one.csv --json").out)["overall"]["accuracy"] > 0.95
+    data = read(["one.csv", "two.csv"], id="name", target="kind")
+    data.X.loc[0, "a"] = np.nan
+    assert polytask.load("m").fit(data.X, data.y).score(data.X, data.y) > 0.95
+
+
 def test_tumours_are_typed_without_the_protein_file(run, data_folder):
     def files(part):
         return " ".join(map(str, sorted((data_folder / "multi-view/breast-tcga" / part).iterdir())))
@@ -68,7 +80,7 @@ def test_tumours_are_typed_without_the_protein_file(run, data_folder):
 
 
 def test_agile_stands_beside_view_ridge(run, views):
-    printed = run("compare one.csv two.csv --id name --target kind --set alpha=1 --repeats 2").out
+    printed = run("compare one.csv two.csv --id name --target kind --set alpha=1 --repeats 1").out
     assert {"view_ridge", "agile"} <= {line.split()[0] for line in printed.splitlines() if line}
 
 

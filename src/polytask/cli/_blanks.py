@@ -16,7 +16,7 @@ _LISTED = 30
 def blank_notices(read: FileDataset, by_view: bool) -> list[str]:
     """`by_view` says that a row that lacks a whole view gets it from its other views."""
     names = pd.Index(read.feature_names)
-    rows, columns = _blanks(read.X, len(names))
+    rows, columns = blank_cells(read.X, len(names))
     in_lacking_view = np.zeros(len(rows), dtype=bool)
     for members in read.layout.views.values() if by_view and len(rows) else ():
         own = names.isin(members)[columns]
@@ -43,7 +43,7 @@ def first_columns(entries: list[str]) -> str:
     return ", ".join(entries[:_LISTED]) + f" and {counted(rest, 'more column')}" * (rest > 0)
 
 
-def _blanks(X: Any, n_features: int) -> tuple[Array, ...]:
+def blank_cells(X: Any, n_features: int) -> tuple[Array, ...]:
     """Their rows and columns."""
     if not sparse.issparse(X):
         X = X.iloc[:, :n_features]

@@ -44,6 +44,11 @@ def _key(estimator: Any, table: pd.DataFrame, level: float) -> Iterator[str]:
     yield f"An estimate is the change in {changed} when the feature rises by 1."
     if "lower" in table:
         yield f"lower and upper are the ends of a {100 * level:g}% interval."
+        if table["lower"].isna().any():
+            yield (
+                "A row without them is a first category, from which the others differ, or a "
+                "feature whose effect the data cannot tell apart."
+            )
     if "task_std" in table:
         yield (
             f"{TYPICAL} is the typical task, and task_std the standard deviation of an effect "

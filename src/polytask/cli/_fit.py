@@ -19,6 +19,7 @@ from polytask.cli._models import (
     model_name,
     new_models,
     read_settings,
+    ready_for_blanks,
     rivals,
     suggestions,
     with_default_model,
@@ -54,7 +55,8 @@ def fit(
 
         name, search = tuned(name) if name else with_default_model(tuned, training, given)
         encoder = encoder_for(training.encoder.layout, search) if lazy else training.encoder
-        polytask.save(Pipeline([("encode", encoder), ("search", search)]), out)
+        steps = [("encode", encoder), ("search", ready_for_blanks(search, training))]
+        polytask.save(Pipeline(steps), out)
         _output.print_facts(_summary(name, training, search) | {"Saved": str(out)})
         tell([*_threshold_advice(search), *suggestions(search, training, given)])
         if report is not None:
@@ -84,7 +86,7 @@ def _summary(name: str, training: Training, search: Any) -> dict[str, str]:
     facts["Model"] = name + (f", tuned to {_output.scores_line(tuned)}" if tuned else "")
     facts["Fit"] = certificate(estimator)
     if name not in ("hierarchical", "view_ridge"):  # They select nothing.
-        facts |= selection(estimator)
+        facts |= _selection(estimator)
     if data.views and hasattr(estimator, "view_importance_"):
         shares = sorted(estimator.view_importance_.items(), key=lambda item: -item[1])
         facts["Views' shares"] = ", ".join(f"{view} {share:.0%}" for view, share in shares)
@@ -111,9 +113,9 @@ def _cross_validated(search: Any, training: Training) -> dict[str, float]:
 def _threshold_advice(search: Any) -> list[str]:
     """A model that ranks well may still miss most rare labels."""
     scores = getattr(search, "cv_metrics_", {})
-    if search.scoring_ in ("auc", "log_loss") and (
-        scores["f1_macro"] < scores["average_precision"] / 2
-    ):
+    # A small site's F1 in one fold is often 0 by chance, so sites are taken together.
+    f1 = "f1_macro" if _fitted.estimator_of(search).task_column is None else "f1_micro"
+    if search.scoring_ in ("auc", "log_loss") and scores[f1] < scores["average_precision"] / 2:
         return [
             "The model seldom predicts the positive class. Rank rows with `polytask predict "
             "--probabilities`, or fit with --scoring f1_macro to call more of them positive."
@@ -139,7 +141,7 @@ def certificate(estimator: Any) -> str:
     return text
 
 
-def selection(estimator: Any) -> dict[str, str]:
+def _selection(estimator: Any) -> dict[str, str]:
     if not hasattr(estimator, "selected_features_"):
         return {}
     used = estimator.selected_features_

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,6 @@ from sklearn.pipeline import Pipeline
 import polytask
 from polytask import InputError, penalties, preprocessing
 from polytask._parameters import listed
-from polytask._solvers.hierarchical.limits import is_within_limits
 from polytask.cli._fitted import estimator_of
 from polytask.cli._messages import tell
 from polytask.cli._options import FAMILIES, MODEL_NAMES, PENALTIES, assignments
@@ -20,6 +20,9 @@ from polytask.cli._training import Training
 
 Settings = dict[str, str]  # As typed.
 
+# Rows times features times the smaller of the two, up to which a hierarchical model's five folds
+# and final fit take at most a quarter of an hour.
+QUICK_WORK = {"regression": 3e10, "classification": 8e9}
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 _FROM_THE_DATA = {"task_column": "--task", "views": "--view", "pos_label": "--positive"}
 _NOT_FOR_USERS = ("feature_names", "sort_classes")
@@ -60,6 +63,8 @@ def convex_default(training: Training) -> str:
 def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
     """A model's name, and the reason for it."""
     convex = convex_default(training)
+    if settings.get("loss") == "poisson":
+        return "hierarchical", "no other model has the Poisson loss"
     if training.data.task_column is not None and training.n_tasks > 1:
         name, reason = "hierarchical", "each task has rows of its own"
     elif training.data.views:
@@ -73,17 +78,23 @@ def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
         return convex, f"{name} has no parameter {listed(sorted(lacking))}"
     if training.on_cluster and (name == "view_ridge" or training.classify):
         return convex, f"{name} needs the rows in memory"
-    is_asked_for = settings or training.roles.covariates
+    is_asked_for = _needs_hierarchical(training, settings) or training.roles.covariates
     if name == "hierarchical" and not (is_asked_for or training.on_cluster or _is_quick(training)):
         return convex, "the data are too large for hierarchical to be quick"
     return name, reason
 
 
 def _is_quick(training: Training) -> bool:
-    """Whether five folds and a final fit are together within the hierarchical model's limits."""
-    n_labelled = int(pd.DataFrame(training.data.y).count().sum())
-    loss = "logistic" if training.classify else "squared"
-    return is_within_limits(n_labelled, len(training.feature_names), loss, n_models=6)
+    rows, features = int(pd.DataFrame(training.data.y).count().sum()), len(training.feature_names)
+    most = QUICK_WORK["classification" if training.classify else "regression"]
+    return rows * features * min(rows, features) <= most
+
+
+def _needs_hierarchical(training: Training, settings: Settings) -> bool:
+    """Whether the convex default could not do what the settings ask for."""
+    own = takes("hierarchical", training, settings)
+    own -= takes(convex_default(training), training, settings)
+    return bool(own) or settings.get("loss") == "poisson"
 
 
 def with_default_model(
@@ -93,10 +104,9 @@ def with_default_model(
     try:
         return work(*_default_model(training, settings))
     except polytask.TooLargeError:
-        convex = convex_default(training)
-        if takes("hierarchical", training, settings) - takes(convex, training, settings):
-            raise  # No other model would do what the user asked for.
-    return work(convex, "the data are too large for hierarchical")
+        if _needs_hierarchical(training, settings):
+            raise
+    return work(convex_default(training), "the data are too large for hierarchical")
 
 
 def rivals(name: str) -> list[str]:
@@ -133,7 +143,20 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
         estimator.set_params(**{own[key]: value for key, value in values.items() if key in own})
     if training.on_cluster:
         return estimators
-    return {n: Pipeline([*_earlier_steps(training), ("model", e)]) for n, e in estimators.items()}
+    earlier = [
+        step for step in _earlier_steps(training) if step[0] != "fill" or training.has_blanks
+    ]
+    return {n: Pipeline([*earlier, ("model", e)]) for n, e in estimators.items()}
+
+
+def ready_for_blanks(search: Any, training: Training) -> Any:
+    """New rows may have blanks where the training rows have none, and the folds filled none."""
+    if training.on_cluster or training.has_blanks:
+        return search
+    ready, earlier = copy(search), Pipeline(_earlier_steps(training)).fit(training.data.X)
+    ready.estimator = Pipeline([*_earlier_steps(training), search.estimator.steps[-1]])
+    ready.best_estimator_ = Pipeline([*earlier.steps, search.best_estimator_.steps[-1]])
+    return ready
 
 
 def default_scoring(model: Any) -> str:

@@ -9,7 +9,7 @@ MEANINGS = {
     "auc": "how often a positive row scores above a negative row of its task; 0.5 is chance",
     "auc_pooled": "how often a positive row scores above a negative one, over all tasks",
     "average_precision": "the share of positives among the rows that score highest",
-    "accuracy": "the share of labels that are predicted rightly",
+    "accuracy": "the share of labels that are predicted rightly; with --task, averaged over tasks",
     "f1_macro": "the F1 score, which balances missed and false positives, averaged over tasks",
     "f1_micro": "the F1 score, which balances missed and false positives, over all tasks",
     "log_loss": "the error of the probabilities, which punishes confident mistakes",
@@ -45,10 +45,11 @@ def how_to_fit(verdict: str) -> list[str]:
 
 def shown_metrics(first: str, training: Training) -> list[str]:
     """The metric that decides, and then those that are easier to judge."""
+    pooled = "_pooled" * (training.data.task_column is not None)  # One site's rows say little.
     if not training.classify:
-        others = ["r2" if training.data.task_column is None else "r2_pooled"]
+        others = [f"r2{pooled}"]
     else:
-        others = ["auc", "f1_macro" if training.data.y.ndim > 1 else "accuracy"]
+        others = [f"auc{pooled}", "f1_macro" if training.data.y.ndim > 1 else "accuracy"]
     return list(dict.fromkeys([first, *others]))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from scipy import sparse
 from polytask import Dataset, InputError, io
 from polytask._parameters import listed
 from polytask._text import Names
-from polytask.cli._blanks import blank_notices, first_columns
+from polytask.cli._blanks import blank_cells, blank_notices, first_columns
 from polytask.cli._messages import tell, working
 from polytask.cli._options import FileOptions, Roles
 from polytask.cli._targets import are_classes, count_class_tasks, positive_class
@@ -33,6 +34,10 @@ class Training:
     def feature_names(self) -> list[str]:
         names = self.encoder.get_feature_names_out().tolist()
         return names if self.data.task_column is None else names[:-1]
+
+    @cached_property
+    def has_blanks(self) -> bool:
+        return len(blank_cells(self.data.X, len(self.feature_names))[0]) > 0
 
     def columns(self, patterns: Iterable[str], option: str) -> Any:
         """The features that the user names, as an estimator's parameters list them."""
