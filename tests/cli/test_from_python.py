@@ -36,6 +36,7 @@ def test_a_pipeline_predicts_as_the_command_does(run, table):
     compare_with_the_command(run, "a.csv", "site", "y", "sex", "u", "hierarchical")
 
 
+@pytest.mark.filterwarnings("ignore:.*constant within each task")
 def test_so_it_does_on_exam_scores(run, data_folder):
     path = data_folder / "sites" / "exam.csv"
     compare_with_the_command(run, path, "task", "target", "intake", "standLRT", "graph")

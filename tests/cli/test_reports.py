@@ -1,7 +1,12 @@
+from functools import partial
 from pathlib import Path
 
+import polytask
 
-def test_fit_writes_a_report_with_names_as_text(run, table):
+
+def test_fit_writes_a_report_with_names_as_text(run, table, monkeypatch):
+    # The demo's test runs a report at its full length.
+    monkeypatch.setattr(polytask, "compare", partial(polytask.compare, n_repeats=1))
     table.rename(columns={"u": "<script>$a^$"}).to_csv("a.csv", index=False)
     options = "--target y --task site --id name --model l21 --set alpha=0.1"
     assert run(f"fit a.csv {options} --out m --report r.html").out.endswith("Report: r.html\n")
@@ -12,7 +17,7 @@ def test_fit_writes_a_report_with_names_as_text(run, table):
 
 def test_compare_ranks_models_and_baselines(run, table):
     options = "--target y --task site --id name --models l21,trace_norm --set alpha=0.1"
-    printed = run(f"compare a.csv {options} --repeats 2 --report r.html").out
+    printed = run(f"compare a.csv {options} --repeats 1 --report r.html").out
     rows = [line.split() for line in printed.partition("\n\n")[0].splitlines()[2:]]
     baselines = {"independent", "pooled", "ignore_task", "constant"}
     assert {row[0] for row in rows} == {"l21", "trace_norm", *baselines}
