@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.cluster import two_workers
+from distributed import LocalCluster
 
 FIT = "fit parts --target y --task site --id name --model ridge --set alpha=0.5 --set tol=1e-12"
 
@@ -19,8 +19,10 @@ def parts(table):
 def test_a_cluster_gives_the_model_that_memory_does(run, parts):
     run(f"{FIT} --drop sex --out local")
     expected = run("predict local parts").table
-    with two_workers() as client:
-        cluster = f"--scheduler {client.scheduler.address}"
+    # Threads spare two starts of Python. Over TCP, all that the workers get is still pickled.
+    places = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **places) as workers:
+        cluster = f"--scheduler {workers.scheduler_address}"
         assert "'sex': rows that stay on a cluster" in run(f"{FIT} {cluster} --out m", 2).err
         run(f"{FIT} --drop sex {cluster} --out m")
         predicted = run(f"predict m parts {cluster}").table

@@ -53,6 +53,10 @@ class Folds(Shared, ABC):
         self.notices: list[Warning] = []
         self.prepared: dict[int, Any] = {}  # Each process keeps here what its jobs can use again.
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A Dask worker may pass its copy on, and what it has prepared cannot be pickled.
+        return vars(self) | {"prepared": {}}
+
     @abstractmethod
     def prepare(self, model: Any, fold: int | None) -> Fitter:
         """For a fold's training data or, given None, the final fit's. It fits any earlier steps."""
