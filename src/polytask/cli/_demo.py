@@ -84,11 +84,11 @@ def _digits(out: Path, report: Path) -> None:
     estimators = {
         "view_ridge": polytask.ViewRidgeClassifier(views=data.views),
         "agile": polytask.AGILEClassifier(views=data.views, standardize=True),
-        "caso": polytask.CASOClassifier(standardize=True),
+        "caso": polytask.CASOClassifier(loss="squared", standardize=True),
     }
     searches, facts = {}, {}
     for name, estimator in estimators.items():
-        search = polytask.MultiTaskSearchCV(estimator, cv=_FOLDS, n_jobs=-1, verbose=1)
+        search = polytask.MultiTaskSearchCV(estimator, cv=_FOLDS, verbose=1)
         searches[name] = search.fit(data.X, data.y)
         polytask.save(search, out / f"{name}.polytask")
         accuracy = metrics.get_scorer("accuracy")(search, data.X[hidden], data.y_true[hidden])
@@ -106,7 +106,8 @@ def _report(
     from polytask.report import fit_report, verdict  # Loads the plotting library.
 
     name = next(iter(models))
-    comparison = polytask.compare(models, {"data": tested_on}, n_jobs=-1, verbose=1, **options)
+    # One thread: fits this small mostly hold the interpreter's lock, and slow each other down.
+    comparison = polytask.compare(models, {"data": tested_on}, n_repeats=3, verbose=1, **options)
     with working("Drawing the report"):
         page = fit_report(models[name], fitted_to, comparison=comparison, name=name, title=title)
     _output.write(path, [page.encode()])
