@@ -121,10 +121,11 @@ def test_with_standardising_nearly_all_converge_too(name):
     assert np.mean([judged(name, seed, standardize=True) for seed in SEEDS]) >= 0.95
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("size", [1e5, 1e7], ids=["price", "time stamp"])
 @pytest.mark.parametrize("name", MODELS)
-def test_one_large_column_does_not_stall_a_fit(name, size):
-    rng = np.random.default_rng(0)
+def test_one_large_column_does_not_stall_a_fit(name, size, seed):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(100, 5))
     y = X @ rng.normal(size=(5, 3)) + rng.normal(size=(100, 3))
     X[:, 2] = size * (3 + X[:, 2])

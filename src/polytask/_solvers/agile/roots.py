@@ -8,6 +8,9 @@ from scipy.linalg import get_lapack_funcs
 from polytask._numerics.batched import add_diagonal
 from polytask._typing import Array
 
+# Squared sizes within this ratio lose too few digits to be worth a sorted copy.
+_UNEVEN = 1e6
+
 
 @dataclass(frozen=True, eq=False)
 class Root:
@@ -37,6 +40,19 @@ class Root:
             upper *= used[:, None]
             inverses *= used[:, None]
         return cls(upper, inverses, 2 * ridge)
+
+    @classmethod
+    def largest_first(cls, grams: Array) -> "Root":
+        """Triangular once the columns are sorted by size.
+
+        A huge column then fills only the first row, and R Rᵀ keeps the other columns' digits.
+        """
+        squares = np.einsum("bii->i", grams)
+        if squares.max(initial=0.0) <= _UNEVEN * squares.min(where=squares > 0, initial=np.inf):
+            return cls.of(grams)
+        order = np.argsort(-squares, kind="stable")
+        root, back = cls.of(grams[:, order[:, None], order].copy()), np.argsort(order)
+        return cls(root.matrices.take(back, axis=2), root.inverses.take(back, axis=1), root.error)
 
 
 def inverse_root(grams: Array) -> Array:

@@ -107,7 +107,7 @@ class Stack:
     @classmethod
     def of_moments(cls, moments: Moments) -> "Stack":
         """d rows with the same products, among themselves and with y."""
-        root, ones = Root.of(moments.xx), np.ones(moments.xx.shape[:2])
+        root, ones = Root.largest_first(moments.xx), np.ones(moments.xx.shape[:2])
         target = apply(moments.xy, root.inverses)
         offsets = moments.weight[:, None] * moments.x_mean**2
         return cls(Dense(root.matrices), target, ones, 0 * ones, root, offsets)
