@@ -20,7 +20,8 @@ def test_parts_come_in_the_order_of_their_numbers(tmp_path):
     [
         FRAME.set_axis(np.arange(12) ** 2),
         FRAME.set_index("site"),
-        FRAME.set_index("site", append=True),
+        # Not a range: old pyarrow cannot read back a range beside another level.
+        FRAME.set_axis(np.arange(12) ** 2).set_index("site", append=True),
         FRAME.set_index("site", drop=False),
         FRAME.set_index(["site", "x"]),
         FRAME.rename(columns={"x": "x "}),
