@@ -14,7 +14,7 @@ _UNEVEN = 1e6
 
 @dataclass(frozen=True, eq=False)
 class Root:
-    """Upper triangular matrices R whose RᵀR equal some Gram matrices, to a relative `error`."""
+    """Square matrices R whose RᵀR equal some Gram matrices, to a relative `error`."""
 
     matrices: Array
     inverses: Array
@@ -46,6 +46,7 @@ class Root:
         """Triangular once the columns are sorted by size.
 
         A huge column then fills only the first row, and R Rᵀ keeps the other columns' digits.
+        One order serves the whole stack, so this holds for a column that is huge in every task.
         """
         squares = np.einsum("bii->i", grams)
         if squares.max(initial=0.0) <= _UNEVEN * squares.min(where=squares > 0, initial=np.inf):

@@ -1,4 +1,4 @@
-"""The rows of several tasks as one least-squares operator, or a triangular stand-in for them."""
+"""The rows of several tasks as one least-squares operator, or a square stand-in for them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
