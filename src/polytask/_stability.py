@@ -23,7 +23,8 @@ from polytask._estimators.protocol import final_estimator, is_ours, layers, step
 from polytask._parameters import check_count, counted
 from polytask._state import stored
 from polytask._typing import Array
-from polytask.model_selection._jobs import Shared, run_jobs, shown_progress
+from polytask.model_selection._jobs import Shared, run_jobs
+from polytask.model_selection._progress import Progress, shown_progress
 from polytask.penalties import Fused
 from polytask.preprocessing._select import take
 
@@ -138,10 +139,7 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
         halves = study.halves(groups, self.n_subsamples, check_random_state(self.random_state))
         with shown_progress("Selecting", self.verbose) as progress:
             progress.planned = self.n_subsamples
-            fits = []
-            for fit in study.select_in_each(halves, wanted, self.n_jobs):
-                fits.append(fit)
-                progress.done += 1
+            fits = study.select_in_each(halves, wanted, self.n_jobs, progress)
         _warn_of_short_fits(fits)
 
         validate_data(self, X, skip_check_array=True)
@@ -263,9 +261,9 @@ class _Study(Shared):
             yield side == number % 2
 
     def select_in_each(
-        self, halves: Iterator[Array], wanted: int, n_jobs: int | None
-    ) -> Iterator[_Selection]:
-        """In any order. The first half's alpha is where the others start."""
+        self, halves: Iterator[Array], wanted: int, n_jobs: int | None, progress: Progress
+    ) -> list[_Selection]:
+        """The first half's alpha is where the others start."""
         first = self.select(next(halves), wanted, _START)
         if first.overshot:
             raise ValueError(
@@ -273,9 +271,9 @@ class _Study(Shared):
                 f"{wanted}. Use a model that selects features, such as AGILE or the penalty L21, "
                 "or raise n_features."
             )
-        yield first
+        progress.advance()
         jobs = [(self, half, wanted, first.multiple) for half in halves]
-        yield from (fit for _, fit in run_jobs(_Study.select, jobs, n_jobs))
+        return [first, *run_jobs(_Study.select, jobs, n_jobs, lambda *_: progress.advance())]
 
     def select(self, half: Array, wanted: int, start: float) -> _Selection:
         """The fit that keeps the most features up to `wanted`, by bracketing and bisection."""

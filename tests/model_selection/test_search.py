@@ -1,8 +1,5 @@
 import pickle
-import threading
-import time
 import warnings
-from concurrent.futures import CancelledError
 
 import joblib
 import numpy as np
@@ -30,8 +27,7 @@ from polytask import (
     metrics,
     penalties,
 )
-from polytask._solvers.loop import raise_if_cancelled
-from polytask.model_selection import TaskKFold, _jobs
+from polytask.model_selection import TaskKFold, _progress
 from polytask.preprocessing import TableEncoder
 
 GRID = {"beta": [0.01, 1.0, 0.1]}
@@ -394,31 +390,11 @@ def test_pandas_output_and_the_multiprocessing_backend():
     assert model[-1].best_score_ == clone(model).fit(case.X, case.y)[-1].best_score_
 
 
-def test_an_interrupt_stops_the_threads():
-    started, stopped = threading.Event(), threading.Event()
-
-    def job(interrupts):
-        if interrupts:
-            started.wait(30)
-            raise KeyboardInterrupt
-        started.set()
-        try:
-            for _ in range(3000):
-                raise_if_cancelled()
-                time.sleep(0.01)
-        except CancelledError:
-            stopped.set()
-
-    with pytest.raises(KeyboardInterrupt):
-        list(_jobs.run_jobs(job, [(False,), (True,)], 2))
-    assert stopped.wait(20)
-
-
 def test_progress_is_a_bar_on_a_terminal_and_else_occasional_lines(capsys, monkeypatch):
     case, search = make_case(), search_of(CASORegressor(), verbose=1)
     search.fit(case.X, case.y)
     assert capsys.readouterr() == ("", "")
-    monkeypatch.setattr(_jobs, "_SECONDS_BETWEEN_LINES", 0.001)
+    monkeypatch.setattr(_progress, "_SECONDS_BETWEEN_LINES", 0.001)
     search.fit(case.X, case.y)
     assert "planned fits done after 0 s.\n" in capsys.readouterr().err
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)

@@ -1,9 +1,10 @@
 """Folds, tuning and comparison for many tasks with unknown labels."""
 
-# A search (_search) fits the candidates of a _grid to its _folds in _cross_validation, and learns
-# _thresholds and a _calibration from the held-out scores.
+# A _search is run by _tuning. There _cross_validation orders _fits of a _grid's candidates to the
+# _folds, which learn _thresholds and a _calibration from the held-out scores.
 # A comparison (_compare) adds _baselines, splits each data set in _holdout, runs every model on
 # every split in _testing, and returns a _comparison.
+# Both hand out their work through _jobs, by default to _threads.
 
 from polytask.model_selection._compare import compare
 from polytask.model_selection._comparison import Comparison

@@ -21,7 +21,8 @@ from polytask.metrics._formulas import choose_metric
 from polytask.model_selection._baselines import baselines_for
 from polytask.model_selection._comparison import INDEPENDENT, POOLED, Comparison
 from polytask.model_selection._holdout import Holdout
-from polytask.model_selection._jobs import run_jobs, shown_progress
+from polytask.model_selection._jobs import run_jobs
+from polytask.model_selection._progress import shown_progress
 from polytask.model_selection._search import MultiTaskSearchCV
 from polytask.model_selection._steps import last_step
 from polytask.model_selection._testing import fit_and_test
@@ -210,15 +211,18 @@ def _run(
     for key in (key for key in jobs if key not in records):
         alike.setdefault((key[0], id(jobs[key][1]), key[2]), []).append(key)
     due = list(alike.values())
+
+    def keep(i: int, record: Any) -> None:
+        records.update(dict.fromkeys(due[i], record))
+        progress.advance()
+        if files:
+            partial = files[due[i][0]].with_suffix(".partial")
+            partial.write_text(json.dumps(record))
+            partial.replace(files[due[i][0]])
+
     with shown_progress("Comparing", verbose) as progress:
         progress.planned = len(due)
-        for i, record in run_jobs(fit_and_test, [jobs[keys[0]] for keys in due], n_jobs):
-            records |= dict.fromkeys(due[i], record)
-            progress.done += 1
-            if files:
-                partial = files[due[i][0]].with_suffix(".partial")
-                partial.write_text(json.dumps(record))
-                partial.replace(files[due[i][0]])
+        run_jobs(fit_and_test, [jobs[keys[0]] for keys in due], n_jobs, keep)
     return {key: records[key] for key in jobs}
 
 

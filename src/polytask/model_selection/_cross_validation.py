@@ -1,24 +1,27 @@
 """Fitting candidates to every fold, in rounds, until one is chosen."""
 
-import threading
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from scipy.stats import rankdata
 
-from polytask._estimators.protocol import Fitter, final_estimator, steps_of
 from polytask._numerics.threads import blas_threads
-from polytask._solvers.loop import Obstacle, Result
 from polytask._typing import Array
-from polytask.model_selection._folds import Folds, FoldScorer
-from polytask.model_selection._grid import Candidate, Grid, configured
-from polytask.model_selection._jobs import Progress, run_jobs
-from polytask.model_selection._steps import prefix
+from polytask.model_selection._fits import (
+    FinalFit,
+    FoldFit,
+    Round,
+    fit_all_rows,
+    fit_chain,
+    rescore,
+)
+from polytask.model_selection._folds import Folds
+from polytask.model_selection._grid import Grid
+from polytask.model_selection._jobs import has_spare_worker, run_jobs
+from polytask.model_selection._progress import Progress
 
 # A default grid of at most this size is tried in full: climbing it would save little.
 _SMALL_GRID = 12
@@ -26,51 +29,6 @@ _SMALL_GRID = 12
 _FINALISTS = 2
 # While a search climbs, all folds stay prepared if they hold at most this many numbers (2 GB).
 _MOST_KEPT_VALUES = 250_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class FoldFit:
-    """One candidate on one fold."""
-
-    score: float
-    converged: bool
-    screened: bool  # Stopped on purpose before `tol`.
-    relative_error: float
-    obstacle: Obstacle | None
-    n_iter: int
-    seconds: float
-    one_class_tasks: Array
-    # These two are large, and kept only on need.
-    outcome: Any  # The held-out predictions.
-    state: Any  # The solver's, for a warm start.
-
-
-@dataclass(frozen=True, eq=False)
-class FinalFit:
-    """One candidate on all rows."""
-
-    model: Any
-    result: Result
-    notices: list[Warning]
-    solved_tasks: Array
-    params: list[dict[str, Any]]  # Of every candidate that was tried, with strengths for all rows.
-
-
-@dataclass(frozen=True)
-class _Round:
-    rough: bool
-    keeps_outcomes: bool
-    keeps_states: bool
-    keeps_folds: bool
-
-
-@dataclass(eq=False)
-class _PreparedFold:
-    fold: int
-    setting: dict[str, Any]
-    model: Any
-    fitter: Fitter
-    scorer: FoldScorer | None = None
 
 
 class CrossValidation:
@@ -86,19 +44,16 @@ class CrossValidation:
     def select(self, selection: str, screening: bool) -> int:
         """The chosen candidate. Its fits are finished, and hold the held-out predictions."""
         grid, size = self._grid, len(self._grid.candidates)
-        if size == 1:  # Data past the model's limits is then refused before any smaller fold runs.
-            self.fits[0] = []
-            self._final_fits[0] = self.final_fit(0)
         climbs = screening and bool(grid.shape) and size > _SMALL_GRID
-        screen = _Round(
+        screen = Round(
             rough=screening and size > 1,
             keeps_outcomes=climbs or size == 1 or self._folds.rescores,
             keeps_states=climbs,
             keeps_folds=climbs and self._folds.n_values <= _MOST_KEPT_VALUES,
         )
-        self._run(
-            [(chain, None) for chain in ([grid.first_path] if climbs else grid.chains)], screen
-        )
+        chains = [grid.first_path] if climbs else grid.chains
+        # A lone candidate's final fit goes first, to refuse at once data past the model's limits.
+        self._run([(chain, None) for chain in chains], screen, [0] if size == 1 else [])
         ranked, chosen = self._standings(selection)
         while climbs and (steps := self._next_steps(ranked[0], chosen)):
             self._keep_only({chosen, *ranked[:_FINALISTS]})
@@ -116,7 +71,7 @@ class CrossValidation:
                 return chosen
             self._keep_only({chosen, *ranked[:_FINALISTS]})
             # The choice seldom changes, so a spare worker can make its final fit meanwhile.
-            early = [chosen] if effective_n_jobs(self._n_jobs) > 1 and finalists else []
+            early = [chosen] if finalists and has_spare_worker(self._n_jobs) else []
             self._run([([i], i) for i in sorted(due)], finish, early)
             (ranked, chosen), finalists = self._standings(selection), []
 
@@ -197,11 +152,12 @@ class CrossValidation:
         return np.array([[getattr(fit, name) for fit in fits] for fits in self.fits.values()])
 
     def _final_job(self, chosen: int) -> tuple[Any, ...]:
-        tried = [self._grid.candidates[i] for i in self.fits]
-        return _fit_all_rows, self._folds, self._model, tried, list(self.fits).index(chosen)
+        tried = list(self.fits) or [chosen]
+        candidates = [self._grid.candidates[i] for i in tried]
+        return fit_all_rows, self._folds, self._model, candidates, tried.index(chosen)
 
     def _run(
-        self, chains: list[tuple[list[int], int | None]], kind: _Round, final: Sequence[int] = ()
+        self, chains: list[tuple[list[int], int | None]], kind: Round, final: Sequence[int] = ()
     ) -> None:
         """Each chain comes with the candidate, if any, from whose solution it starts."""
         folds, candidates = self._folds, self._grid.candidates
@@ -209,82 +165,24 @@ class CrossValidation:
         if not kind.keeps_folds:  # A worker then prepares each fold at most once a round.
             work.sort(key=lambda job: job[0])
         jobs = [self._final_job(i) for i in final] + [
-            (_fit_chain, folds, self._model, [candidates[i] for i in chain], fold, kind, state)
+            (fit_chain, folds, self._model, [candidates[i] for i in chain], fold, kind, state)
             for fold, chain, start in work
             for state in [None if start is None else self.fits[start][fold].state]
         ]
         fresh: dict[int, list[Any]] = {i: [None] * folds.n_splits for c, _ in chains for i in c}
         self._progress.planned += len(fresh) * folds.n_splits
-        for job, fits in run_jobs(_call, jobs, self._n_jobs):
-            if job < len(final):
-                self._final_fits[final[job]] = fits
-                continue
-            fold, chain, _ = work[job - len(final)]
-            self._progress.done += len(chain)
+        sizes = [0] * len(final) + [len(chain) for _, chain, _ in work]
+        done = run_jobs(_call, jobs, self._n_jobs, lambda i, _: self._progress.advance(sizes[i]))
+        self._final_fits.update(zip(final, done, strict=False))
+        for (fold, chain, _), fits in zip(work, done[len(final) :], strict=True):
             for i, fit in zip(chain, fits, strict=True):
                 fresh[i][fold] = fit
         if folds.rescores:
-            rows = list(fresh.values())
-            for job, fits in run_jobs(_rescore, [(folds, row) for row in rows], self._n_jobs):
-                rows[job][:] = fits
+            rows = run_jobs(rescore, [(folds, row) for row in fresh.values()], self._n_jobs)
+            fresh = dict(zip(fresh, rows, strict=True))
         self._with_outcomes.update(fresh if kind.keeps_outcomes else ())
         self.fits = dict(sorted((self.fits | fresh).items()))
 
 
 def _call(function: Callable[..., Any], *args: Any) -> Any:
     return function(*args)
-
-
-def _fit_all_rows(folds: Folds, model: Any, tried: list[Candidate], index: int) -> FinalFit:
-    start = prefix(model)
-    params = [c.setting | {start + name: v for name, v in c.given.items()} for c in tried]
-    model = configured(model, params[index])
-    fitter = folds.prepare(model, None)
-    for own, candidate in zip(params, tried, strict=True):
-        strengths = fitter.strengths(candidate.multiples) if candidate.multiples else {}
-        own |= {start + name: strengths[name] for name in candidate.multiples}
-    model.set_params(**{start + name: params[index][start + name] for name in tried[0].multiples})
-    result, data = replace(fitter.solve(), state=None), fitter.data
-    return FinalFit(model, result, fitter.notices(), data.tasks[data.solved], params)
-
-
-def _fit_chain(
-    folds: Folds, model: Any, chain: list[Candidate], fold: int, kind: _Round, state: Any
-) -> list[FoldFit]:
-    """Fit each candidate from the solution of the one before it, and score it."""
-    # A prepared fold is taken out while in use, so that no two threads share one.
-    key, setting = fold if kind.keeps_folds else threading.get_ident(), chain[0].setting
-    own = folds.prepared.pop(key, None)
-    if own is None or own.fold != fold or not (kind.keeps_folds or own.setting is setting):
-        del own  # Free its memory first.
-        model = configured(model, setting)
-        own = _PreparedFold(fold, setting, model, folds.prepare(model, fold))
-    estimator, fits = final_estimator(own.model), []
-    for candidate in chain:
-        start = time.perf_counter()
-        if candidate.given:
-            steps_of(estimator.set_params(**candidate.given)).check()
-        result = own.fitter.solve(candidate.multiples, state, rough=kind.rough)
-        state, seconds, data = result.state, time.perf_counter() - start, own.fitter.data
-        own.scorer = own.scorer or folds.scorer(own.model, fold)
-        score, outcome = own.scorer(kind.keeps_outcomes)
-        fit = FoldFit(
-            score=score,
-            converged=result.converged,
-            screened=kind.rough and result.converged and result.relative_error > estimator.tol,
-            relative_error=result.relative_error,
-            obstacle=result.obstacle,
-            n_iter=result.n_iter,
-            seconds=seconds,
-            one_class_tasks=data.tasks[~data.solved],
-            outcome=outcome,
-            state=state if kind.keeps_states else None,
-        )
-        fits.append(fit)
-    folds.prepared[key] = own
-    return fits
-
-
-def _rescore(folds: Folds, fits: list[FoldFit]) -> list[FoldFit]:
-    found = folds.rescore([fit.outcome for fit in fits])
-    return [replace(fit, score=s, outcome=o) for fit, (s, o) in zip(fits, found, strict=True)]

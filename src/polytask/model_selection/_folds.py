@@ -33,7 +33,7 @@ from polytask.metrics._outcome import Outcome, read_probabilities, recode, repor
 from polytask.metrics._truth import Ranking, Truth, read_truth
 from polytask.model_selection._calibration import calibrated, fit_calibration
 from polytask.model_selection._grid import Grid, configured
-from polytask.model_selection._jobs import Shared
+from polytask.model_selection._jobs import Shared, run_jobs
 from polytask.model_selection._kfold import Split, TaskKFold, group_numbers, task_folds
 from polytask.model_selection._steps import fit_earlier_steps
 from polytask.model_selection._thresholds import best_thresholds
@@ -51,7 +51,7 @@ class Folds(Shared, ABC):
         self.n_values = n_values  # How many numbers the training folds hold together, roughly.
         self.rescores = False  # Whether a fold's score needs the other folds' predictions.
         self.notices: list[Warning] = []
-        self.prepared: dict[int, Any] = {}  # Each process keeps here what its jobs can use again.
+        self.prepared: dict[int, Any] = {}  # By fold: what the jobs of this process can use again.
 
     def __getstate__(self) -> dict[str, Any]:
         # A Dask worker may pass its copy on, and what it has prepared cannot be pickled.
@@ -220,7 +220,7 @@ class RowFolds(Folds):
             # It is applied to `decision_function`, which may speak for the negative class.
             flipped = reports_negative(estimator, schema_of(estimator).coding)
             found["calibration_"] = np.array([slope, np.where(flipped, -intercept, intercept)])
-            outcomes = list(self._with_probabilities(outcomes))
+            outcomes = self._with_probabilities(outcomes)
 
         total = np.zeros((len(self.weight), scores.shape[1]))
         np.add.at(total, rows, scores)
@@ -256,14 +256,17 @@ class RowFolds(Folds):
             by_row = cuts if self._row_task is None else cuts[self._row_task[test], None]
             yield replace(outcome, margins=outcome.scores - by_row)
 
-    def _with_probabilities(self, outcomes: Sequence[Outcome]) -> Iterator[Outcome]:
+    def _with_probabilities(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         rows, truth, scores = self._pooled(outcomes)
-        for (_, test), outcome in zip(self.splits, outcomes, strict=True):
-            if outcome.probabilities is None:
-                calibration = fit_calibration(truth, scores, _outside(rows, test, truth))
-                probabilities = calibrated(outcome.scores, calibration, truth.exclusive)
-                outcome = replace(outcome, probabilities=probabilities)
-            yield outcome
+
+        def calibrate(split: Split, outcome: Outcome) -> Outcome:
+            if outcome.probabilities is not None:
+                return outcome
+            calibration = fit_calibration(truth, scores, _outside(rows, split[1], truth))
+            probabilities = calibrated(outcome.scores, calibration, truth.exclusive)
+            return replace(outcome, probabilities=probabilities)
+
+        return run_jobs(calibrate, list(zip(self.splits, outcomes, strict=True)))
 
     def _thresholds(self, truth: Truth, ranking: Ranking, use: Array) -> Array:
         assert isinstance(self.scoring, Metric)

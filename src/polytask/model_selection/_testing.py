@@ -20,8 +20,9 @@ from polytask.model_selection._grid import Grid
 from polytask.model_selection._holdout import LABELED, TEST, UNLABELED, VALIDATION, Holdout
 from polytask.model_selection._kfold import TaskKFold
 from polytask.model_selection._other_libraries import fit_other
-from polytask.model_selection._search import MultiTaskSearchCV, fit_search, tunes_thresholds
+from polytask.model_selection._search import MultiTaskSearchCV
 from polytask.model_selection._steps import fit_earlier_steps
+from polytask.model_selection._tuning import fit_search, tunes_thresholds
 
 _N_PARTS = 10  # Of the test rows, for the jackknife.
 
