@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from polytask._caching import cached_property
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
 from polytask._numerics.design import Design

@@ -1,10 +1,10 @@
 """Weighted rows with targets, and the least-squares operator that they define."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.moments import Moments, moments_of
 from polytask._data.scaling import shift_features
 from polytask._numerics.design import Design

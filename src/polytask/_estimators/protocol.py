@@ -6,12 +6,12 @@ reuses work without knowing the model.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from polytask._caching import cached_property
 from polytask._data.schema import Schema
 from polytask._data.table import Table
 from polytask._data.training import TrainingData

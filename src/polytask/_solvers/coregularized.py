@@ -6,11 +6,12 @@ that of the views' mean prediction.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.problem import MAX_GRAM_ENTRIES, RowProblem
 from polytask._data.rows import Rows
 from polytask._data.training import TrainingData

@@ -5,10 +5,10 @@ give a bound only if they are orthogonal to the covariates.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.rows import Rows
 from polytask._losses import Loss
 from polytask._parameters import named, plural

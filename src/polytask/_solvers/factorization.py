@@ -7,11 +7,11 @@ All variables lie in one flat point: b, U, Φ, then each Θ^vᵀ, in the coordin
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from polytask._caching import cached_property
 from polytask._data.rows import Rows
 from polytask._losses import Loss
 from polytask._numerics.batched import row_dots

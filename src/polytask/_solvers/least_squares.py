@@ -7,11 +7,11 @@ so that columns may differ in size by any amount.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
 from polytask._numerics.batched import apply, row_dots

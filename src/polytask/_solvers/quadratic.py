@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.moments import Moments
 from polytask._numerics.batched import apply
 from polytask._solvers.data_term import DataTerm, DualPoint, Fit, LossStep

@@ -9,10 +9,10 @@ The constants are several times the errors that occur, and not the worst case of
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
 from polytask._numerics.batched import row_dots

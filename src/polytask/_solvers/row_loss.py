@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from polytask._caching import cached_property
 from polytask._data.rows import Rows
 from polytask._losses import Loss
 from polytask._numerics.batched import row_dots

@@ -5,10 +5,10 @@ many more digits than the others, and drowns them in every row.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._typing import Array
 
 

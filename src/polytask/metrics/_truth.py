@@ -1,10 +1,10 @@
 """Known labels as one flat list of entries, so that every layout is scored by the same sums."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.labels import Coding, Targets
 from polytask._data.training import task_ids
 from polytask._typing import Array

@@ -1,10 +1,10 @@
 """What AGILE needs of a problem at any strengths: the loss, and the map A."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.problem import MAX_GRAM_ENTRIES, Problem, RowProblem
 from polytask._numerics.batched import row_dots
 from polytask._numerics.design import as_slice

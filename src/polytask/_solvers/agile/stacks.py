@@ -1,11 +1,11 @@
 """The rows of several tasks as one least-squares operator, or a square stand-in for them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
 from polytask._numerics.batched import apply, row_dots

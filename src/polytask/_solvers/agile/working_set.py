@@ -6,12 +6,12 @@ outside the working set. Those features and views then join it.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._solvers.agile.form import WorkingSet
 from polytask._solvers.agile.objective import Dual, Objective
 from polytask._solvers.agile.splitting import Splitting
