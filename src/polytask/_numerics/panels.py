@@ -155,7 +155,10 @@ def combine_panels(
         for j in range(len(panel)):
             panel[j] = 0.0
         for i in range(starts[group], starts[group + 1]):
+            is_needed = False
             for lane in range(count):
                 steps[lane] = values[i, lane0 + lane]
-            scatter(rows, i, panel, width, steps)
+                is_needed |= steps[lane] != 0.0
+            if is_needed:
+                scatter(rows, i, panel, width, steps)
         empty_panel(panel, width, out, None, task0, count)

@@ -12,7 +12,9 @@ class Spectrum:
     def __init__(self, matrix: Array) -> None:
         self._is_tall = matrix.shape[-2] > matrix.shape[-1]
         self._wide = matrix.mT if self._is_tall else matrix
-        squares, vectors = np.linalg.eigh(np.asarray(self._wide @ self._wide.mT, float))
+        # Unlike matmul, dot lets other threads run even if its result is small.
+        product = np.dot if matrix.ndim == 2 else np.matmul
+        squares, vectors = np.linalg.eigh(np.asarray(product(self._wide, self._wide.mT), float))
         self._vectors = np.ascontiguousarray(vectors[..., ::-1])
         # Descending. Those under 1e-8 of the largest are lost in rounding.
         self.values: Array = np.sqrt(np.maximum(squares[..., ::-1], 0.0))

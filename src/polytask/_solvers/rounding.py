@@ -87,8 +87,11 @@ class Rounding:
 
 
 def _reach(coef: Array, sizes: Array) -> Array:
-    if len(sizes) == 1:
-        return np.abs(coef) @ np.abs(sizes[0])
+    if len(sizes) == 1:  # A few tasks at a time, so that their magnitudes stay in the cache.
+        count, size = 2**16 // coef.shape[1] + 1, np.abs(sizes[0])
+        return np.concatenate(
+            [np.abs(coef[t : t + count]).dot(size) for t in range(0, len(coef), count)]
+        )
     return row_dots(np.abs(coef), np.abs(sizes))
 
 
