@@ -55,6 +55,10 @@ class LossStep(ABC):
         """
         return 0.0
 
+    def dual_move(self) -> float:
+        """How far the last `pull` moved the dual variables. Only a loss with a kink is asked."""
+        raise NotImplementedError
+
     def state(self) -> Any:
         return None
 

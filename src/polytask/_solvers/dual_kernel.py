@@ -12,6 +12,7 @@ import numpy as np
 from numba import uint64
 
 from polytask._numerics.jit import helper, kernel
+from polytask._numerics.lanes import prefetch
 from polytask._numerics.layout import LANES, Compressed
 from polytask._numerics.panels import (
     empty_panel,
@@ -26,17 +27,15 @@ from polytask._typing import Array
 # A loss's `has_entropy`, the inverse of its `max_curvature`, and the two ends of its `domain`.
 Dual = tuple[bool, float, float, float]
 
+# What a visit costs beside its row's entries, counted in entries.
+_VISIT = 40
+
 
 @helper
-def _best_residual(loss: Dual, old: float, y: float, score: float, stiffness: float) -> float:
+def _logistic_residual(old: float, y: float, score: float, stiffness: float) -> float:
     """The r with r = −ℓ′(score + stiffness · (r − old)): the score follows the residual."""
-    has_entropy, softness, low, high = loss
-    if not has_entropy:
-        sign = -1.0 if y < 0.0 else 1.0
-        best = (y - score + stiffness * old) / (softness + stiffness + 1e-300)
-        return sign * min(max(sign * best, low), high)
     margin = y * (score - stiffness * old)  # Without this row's own contribution.
-    # Logistic: solve z + margin + stiffness · sigmoid(z) = 0. Mirror it so that the root is
+    # Solve z + margin + stiffness · sigmoid(z) = 0. Mirror it so that the root is
     # negative, where the function is convex and Newton's method cannot fail.
     mirrored = margin + stiffness / 2 < 0.0
     offset = -margin - stiffness if mirrored else margin
@@ -74,63 +73,88 @@ def ascend(
     slope_pace: float,
     loss: Dual,
     effort: float,
+    period: int,
     seed: int,
     order: Array,
 ) -> None:
     """Update `residuals`, `pull`, `intercept` and `slopes` in place.
 
-    After one pass in random order, the rows that moved most are visited again, up to `effort`
-    passes' worth of visits. `order` is scratch space for each panel's rows.
+    The first pass, in random order, takes only one in `period` of the rows whose residuals are
+    all zero. The rows that moved most for their length are then visited again, up to `effort`
+    times the work of that pass. `order` is scratch space for each panel's rows.
     """
-    group_tasks = y.shape[1]
+    group_tasks, indptr = y.shape[1], rows[2]
+    has_entropy, softness, low, high = loss
     lanes = panel[-LANES:]
     for number in range(first, last):
         group, lane0, count, width = locate(number, group_tasks)
         task0 = group * group_tasks + lane0
         fill_panel(panel, width, pull, center, task0, count)
-        active = starts[group + 1] - starts[group]
+        # Unsigned, since a signed index is checked for counting from the end.
+        t0, t1, task_offset = uint64(lane0), uint64(lane0 + count), uint64(task0 - lane0)
         queue = order[lane0 // LANES, starts[group] :]
-        for position in range(active):
-            queue[position] = starts[group] + position
-        visits_left = effort * active
+        active, work = 0, 0
+        for i in range(starts[group], starts[group + 1]):
+            is_due = (i + seed) % period == 0
+            for t in range(t0, t1):
+                is_due |= residuals[i, t] != 0.0
+            if is_due:
+                queue[active] = i
+                active += 1
+                work += indptr[i + 1] - indptr[i] + _VISIT
+        work_left = effort * work
         random = uint64(seed) * uint64(1_000_003) + uint64(number)
-        while 0 < active <= visits_left:
-            visits_left -= active
+        while 0 < work <= work_left:
+            work_left -= work
             for position in range(1, active):
                 random = random * uint64(6364136223846793005) + uint64(1442695040888963407)
                 other = np.intp(((random >> uint64(32)) * uint64(position + 1)) >> uint64(32))
                 queue[position], queue[other] = queue[other], queue[position]
-            kept, moves = 0, 0.0
+            kept, work, work_done, moves = 0, 0, 0, 0.0
             for position in range(active):
-                i = queue[position]
-                prefetch_row(rows, queue[min(position + 1, active - 1)])
-                gather(rows, i, panel, width, lanes)
+                i, upcoming = uint64(queue[position]), queue[min(position + 1, active - 1)]
+                prefetch_row(rows, upcoming)
+                at = upcoming * group_tasks + lane0
+                prefetch(y, at)
+                prefetch(shares, at)
+                prefetch(residuals, at)
+                prefetch(y, at + count - 1)  # The lanes may lie in two cache lines.
+                prefetch(shares, at + count - 1)
+                prefetch(residuals, at + count - 1)
+                gather(rows, queue[position], panel, width, lanes)
                 square = step * squared_norms[i] + intercept_pace
                 for c in range(basis.shape[1]):
                     square += slope_pace * basis[i, c] ** 2
+                    for lane in range(count):
+                        lanes[lane] += basis[i, c] * slopes[lane0 + lane, c]
                 move = 0.0
-                for lane in range(count):
-                    t = lane0 + lane
-                    share, old = shares[i, t], residuals[i, t]
-                    score = lanes[lane] + intercept[task0 + lane]
-                    for c in range(basis.shape[1]):
-                        score += basis[i, c] * slopes[t, c]
-                    new = (
-                        _best_residual(loss, old, y[i, t], score, share * square) if share else old
-                    )
+                for t in range(t0, t1):
+                    lane, task = t - t0, t + task_offset
+                    share, old, label = shares[i, t], residuals[i, t], y[i, t]
+                    score, stiffness = lanes[lane] + intercept[task], share * square
+                    if not share:
+                        new = old
+                    elif has_entropy:
+                        new = _logistic_residual(old, label, score, stiffness)
+                    else:  # The same equation is linear here.
+                        new = (label - score + stiffness * old) / (softness + stiffness + 1e-300)
+                        new = max(new, -high if label < 0.0 else low)
+                        new = min(new, -low if label < 0.0 else high)
                     residuals[i, t], change = new, share * (new - old)
                     lanes[lane] = step * change
-                    intercept[task0 + lane] += intercept_pace * change
-                    for c in range(basis.shape[1]):
-                        slopes[t, c] += slope_pace * change * basis[i, c]
+                    intercept[task] += intercept_pace * change
                     move += abs(new - old)
-                moves += move
+                for c in range(basis.shape[1]):
+                    for lane in range(count):
+                        slopes[lane0 + lane, c] += slope_pace / step * lanes[lane] * basis[i, c]
                 if move:
                     for lane in range(count, width):
                         lanes[lane] = 0.0
-                    scatter(rows, i, panel, width, lanes)
-                if move * (position + 1) > 0.4 * moves:
+                    scatter(rows, queue[position], panel, width, lanes)
+                cost = indptr[i + uint64(1)] - indptr[i] + _VISIT
+                moves, work_done = moves + move, work_done + cost
+                if move * work_done > 0.4 * moves * cost:
                     queue[kept] = i
-                    kept += 1
+                    kept, work = kept + 1, work + cost
             active = kept
         empty_panel(panel, width, pull, center, task0, count)

@@ -3,7 +3,7 @@
 import math
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -112,11 +112,13 @@ def run(
     start: Checkpoint | None = None,
     trace: bool = False,
     paced: bool = False,
+    gauge: Callable[[], float] | None = None,
 ) -> Result:
     """Iterate until the gap, or the stationarity, is within `tol`; return the best candidate.
 
     `start` is a candidate known beforehand. With `trace`, every iterate is checked and the last
     one is returned, to show an algorithm as it is. A `paced` solver is checked only when it asks.
+    A `gauge` is a cheap measure of the last step to which the error is roughly proportional.
     """
     progress = _Progress(settings, keep_best=not trace)
     if start is not None:
@@ -124,10 +126,13 @@ def run(
     iteration = 0
     while not progress.done and iteration < settings.max_iter:
         steps = 1 if trace else settings.max_iter if paced else progress.steps_to_next_check()
+        enough = 0.0
+        if gauge and iteration:
+            steps, enough = min(max(10, iteration // 2), 100), gauge() * progress.needed_factor()
         for _ in range(min(steps, settings.max_iter - iteration)):
             raise_if_cancelled()
             iteration += 1
-            if solver.step():
+            if solver.step() or (gauge and gauge() < enough):
                 break
         progress.record(iteration, solver.check())
     return progress.result(solver.state())
@@ -196,6 +201,10 @@ class _Progress:
         if 3 * allowance > self._target * abs(self._best.objective) and (at_its_limit or stalled):
             self._obstacle = Obstacle.ROUNDING
         return gap
+
+    def needed_factor(self) -> float:
+        """What the error must still be multiplied by, with some room for a gauge's noise."""
+        return 0.9 * self._target / self._errors[-1][1]
 
     def steps_to_next_check(self) -> int:
         """A check costs about an iteration, so aim it at where the error's trend meets `tol`."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from polytask._caching import cached_property
@@ -202,14 +203,14 @@ class _DualPass(LossStep):
         # The hinge gains from more passes, the more so where the features, on which the rest of an
         # iteration works, outnumber the rows.
         width = design.n_features / float(design.sizes.mean())
-        self._usual_effort = 1.0 if term.is_smooth else min(1.6 + width / 12, 3.0)
+        self._usual_effort = 1.0 if term.is_smooth else min(1.6 + width / 8, 4.0)
         self._reviewed = self._residuals.copy(), self._free.intercept
         self._order = np.empty((-(-design.group_tasks // LANES), design.n_rows), dtype=np.intp)
         self._design, self._shrinkage = design, term.scales.shrinkage(math.inf)
 
     def pull(self, center: Array, step: float) -> Array:
         if center.dtype != self._pull.dtype:
-            self._pull = self._summed_pull(self._step).astype(center.dtype, copy=False)
+            self._pull = self._summed_pull(self._step, center.dtype)
         if step != self._step:
             self._change_step(step)
         shrinkage = self._shrinkage
@@ -240,6 +241,9 @@ class _DualPass(LossStep):
         changes = rows.loss_shares * (self._residuals - residuals)
         return 0.8 * float(self._design.squared_norms @ row_dots(changes, changes))
 
+    def dual_move(self) -> float:
+        return float(np.abs(self._term.rows.loss_shares * self._residuals - self._weighted).sum())
+
     def state(self) -> _State:
         return _State(self._residuals, self._free, self._constant_share, self._last)
 
@@ -254,20 +258,22 @@ class _DualPass(LossStep):
             self._pull *= step / self._step
         else:
             self._design = rows.design.scale_columns(self._shrinkage)
-            self._pull = self._summed_pull(step).astype(self._pull.dtype, copy=False)
+            self._pull = self._summed_pull(step, self._pull.dtype)
         self._step = step
 
-    def _summed_pull(self, step: float) -> Array:
+    def _summed_pull(self, step: float, dtype: DTypeLike) -> Array:
         """From the residuals, without the rounding that the kernel's updates have left."""
         if math.isnan(step) or not self._residuals.any():
-            return np.zeros(self._pull.shape)
-        return self._design.combine(step * self._term.rows.loss_shares * self._residuals)
+            return np.zeros(self._pull.shape, dtype)
+        pull = self._design.combine(step * self._term.rows.loss_shares * self._residuals)
+        return pull.astype(dtype, copy=False)
 
     def _ascend(self, center: Array) -> None:
         from polytask._solvers.dual_kernel import ascend
 
         term, rows, design = self._term, self._term.rows, self._design
-        weighted, pace = rows.loss_shares * self._residuals, self._step * self._mean_square
+        self._weighted = weighted = rows.loss_shares * self._residuals
+        pace = self._step * self._mean_square
         intercept_pace = rows.centered * self._constant_share * pace
         intercept = self._free.intercept + intercept_pace * design.task_sums(weighted)
         slope_pace = self._are_free * max(0.3 * pace, 2.0) / design.n_groups
@@ -276,7 +282,9 @@ class _DualPass(LossStep):
             design = design.on_one_thread  # The groups share the slopes.
         # Rough steps do at first. A fit that drags on gets ever more exact ones, for which the
         # splitting is sure to converge.
-        effort = min(1.0 + self._passes / 3, self._usual_effort + self._passes / 50, 10.0)
+        effort = min(1.5 + self._passes / 2, self._usual_effort + self._passes / 50, 10.0)
+        # Once the first passes have found the rows beyond the margin, most of them stay there.
+        period = 3 if 3 <= self._passes < 30 else 1
         self._passes += 1
         (design.in_single_precision if center.dtype == np.float32 else design).run(
             ascend,
@@ -294,6 +302,7 @@ class _DualPass(LossStep):
             slope_pace,
             (term.loss.has_entropy, 1 / term.loss.max_curvature, *term.loss.domain),
             effort,
+            period,
             self._seed + self._passes,
             self._order,
         )

@@ -19,6 +19,8 @@ from polytask.penalties._function import PenaltyFunction
 
 # A fit that needs more iterations may be held up by rounding, and goes on in double precision.
 _SINGLE_ITERATIONS = 60
+# A plain iteration at best halves the error. Longer steps do better where the penalty is smooth.
+_RELAXATION = 1.5
 
 
 def minimize(
@@ -27,7 +29,9 @@ def minimize(
     # BLAS's idle threads spin, and would take the cores from the kernel's.
     with blas_threads(1 if term.threads > 1 else None):
         solver = Splitting(term, penalty, state, settings.seed, is_loose=settings.tol >= 1e-5)
-        result = run(solver, settings, start=null_checkpoint(term, penalty))
+        # A hinge's gap is of first order in the dual variables' distance from their optimum.
+        gauge = solver.loss.dual_move if _is_judged_on_loss_side(term, penalty) else None
+        result = run(solver, settings, start=null_checkpoint(term, penalty), gauge=gauge)
     if result.obstacle is None or (precise := term.more_precise()) is None:
         return result
     return minimize(precise, penalty, settings)
@@ -44,6 +48,13 @@ def state_at(coef: Array, penalty: PenaltyFunction) -> Any:
 
 def is_state(state: Any) -> bool:
     return isinstance(state, _State)
+
+
+def _is_judged_on_loss_side(term: DataTerm, penalty: PenaltyFunction) -> bool:
+    """A hinge feels any step away from the loss's own iterate at first order, and a smooth
+    penalty only at second. Other penalties need their own iterate, for its exact zeros.
+    """
+    return penalty.is_smooth and not term.is_smooth
 
 
 def _first_rho(term: DataTerm, penalty: PenaltyFunction) -> float:
@@ -122,19 +133,20 @@ class Splitting:
             self._set_precision(np.float64)
         self._iteration += 1
         n_parts = self.penalty.n_parts
-        np.subtract(self.parts, self._point, out=self._center)
-        self._center += self.parts
+        move = self.parts - self._point
+        np.add(self.parts, move, out=self._center)
         self._pull = pull = self.loss.pull(total(self._center), n_parts / self._rho)
-        image = self.parts + (pull if n_parts == 1 else pull / n_parts)
-        self._point = (
-            self._anderson.next_point(image, image - self._point) if self._anderson else image
-        )
-        self.parts = np.asarray(self.penalty.prox(self._point, 1 / self._rho), image.dtype)
+        move += pull if n_parts == 1 else pull / n_parts
+        if self._anderson:
+            self._point = self._anderson.next_point(self._point + move, move)
+        else:
+            if self.penalty.is_smooth:
+                move *= _RELAXATION
+            self._point = np.add(move, self._point, out=move)
+        self.parts = np.asarray(self.penalty.prox(self._point, 1 / self._rho), move.dtype)
 
     def check(self) -> Checkpoint:
-        # A hinge feels any step away from the loss's own iterate at first order, and a smooth
-        # penalty only at second. Other penalties need their own iterate, for its exact zeros.
-        on_loss_side = self.penalty.is_smooth and not self._term.is_smooth
+        on_loss_side = _is_judged_on_loss_side(self._term, self.penalty)
         parts = np.asarray(self._center + self._pull if on_loss_side else self.parts, float)
         dual = self.loss.dual()
         point = checkpoint(parts, self.loss.fit(total(parts)), dual, self.penalty)
