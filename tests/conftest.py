@@ -1,3 +1,5 @@
+import gc
+import os
 from pathlib import Path
 
 import pytest
@@ -8,9 +10,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+# By default Python would search the libraries' million objects for garbage again and again.
+gc.set_threshold(100_000)
+# Dask's own profiler samples every worker and scheduler a hundred times a second.
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def one_blas_thread():
     """Test processes run side by side, and their matrices are small."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For the processes that tests start.
     with threadpool_limits(1):
         yield
 

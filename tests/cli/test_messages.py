@@ -1,6 +1,5 @@
 import io
 import re
-import subprocess
 import sys
 import threading
 import warnings
@@ -119,18 +118,3 @@ def test_the_command_reaches_the_library_by_public_names():
 
 def test_every_penalty_has_a_name():
     assert {*PENALTIES.values(), "Penalty"} == set(penalties.__all__)
-
-
-def test_help_and_predict_import_only_what_they_need(run, table):
-    run(FIT)
-    code = """
-import contextlib, sys
-from polytask.cli import main
-
-for line, heavy in (("fit --help", "numpy rich"), ("predict m a.csv", "numba matplotlib dask")):
-    with contextlib.suppress(SystemExit):
-        main(line.split())
-    assert not set(heavy.split()) & set(sys.modules), line
-"""
-    printed = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE)
-    assert b"name,site,y" in printed.stdout

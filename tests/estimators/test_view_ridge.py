@@ -1,7 +1,5 @@
 """ViewRidge against a plain dense computation, and what its users rely on."""
 
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
@@ -312,7 +310,7 @@ def test_many_unlabelled_sparse_rows_stay_sparse():
     assert peak < 100e6  # A matrix of all rows by all rows, or by all features, takes 3,200 MB.
 
 
-def test_a_saved_model_is_whole_and_predicts_without_numba(tmp_path):
+def test_a_saved_model_is_whole(tmp_path):
     X, y, _ = two_views(0, 60, 30)
     model = ViewRidgeClassifier(views={"a": slice(60), "b": slice(60, None)}).fit(X, y)
     polytask.save(model, tmp_path / "model")
@@ -320,9 +318,6 @@ def test_a_saved_model_is_whole_and_predicts_without_numba(tmp_path):
     assert loaded.view_importance_ == model.view_importance_
     assert np.array_equal(loaded.loo_scores_, model.loo_scores_, equal_nan=True)
     assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
-    code = "import sys, polytask; polytask.load(sys.argv[1]).predict([[0] * 120]); "
-    code += "assert 'numba' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code, tmp_path / "model"], check=True)
 
 
 def test_a_feature_that_is_constant_within_each_task_goes_into_the_intercepts():

@@ -72,6 +72,7 @@ def test_every_model_comes_back_whole(models, folder):
 
 def test_a_new_process_predicts_bit_for_bit_the_same(models, folder):
     script = (
+        "import gc; gc.disable();"  # It would only slow the imports.
         "import json, pathlib, sys, polytask; from support.saved import make_table, predictions;"
         "files = pathlib.Path(sys.argv[1]).iterdir();"
         "print(json.dumps({f.name: predictions(polytask.load(f), make_table()) for f in files}))"

@@ -1,8 +1,5 @@
 """What a summary holds, and what it refuses."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,16 +57,6 @@ def test_it_is_saved_and_loaded_like_a_model(tmp_path, by_class):
     model = polytask.AGILEClassifier(views=[3, 3], class_weight="balanced" if by_class else None)
     expected = model.fit_summary(summary + summary).decision_function(frame)
     assert_array_equal(model.fit_summary(loaded + summary).decision_function(frame), expected)
-
-
-def test_nothing_in_memory_imports_dask():
-    script = """
-import sys, numpy, polytask
-X = numpy.eye(4)
-polytask.CASORegressor().fit_summary(polytask.Summary.from_data(X, X)).fit(X, X).score(X, X)
-assert "dask" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A local cluster of two worker processes, and partitions that report on or disturb a pass."""
 
+import multiprocessing
 import os
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,13 +10,30 @@ import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 
 WORKER_MEMORY = 2**31
+PRELOADED = [
+    *("distributed", "dask.array", "dask.dataframe"),
+    *("polytask.model_selection", "polytask._data.centering_kernel"),
+]
+
+
+@contextmanager
+def forked_workers():
+    """Workers are forked from one new process, which spares each some seconds of imports."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        yield
+        return
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        get_mp_context().set_forkserver_preload(PRELOADED)
+        yield
 
 
 @contextmanager
 def two_workers():
     with (
+        forked_workers(),
         # On a busy machine, replacing a killed worker can take longer than Dask waits by default.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(
