@@ -1,12 +1,17 @@
 """`polytask demo`: two short studies, and the files on which to try the other commands."""
 
+import signal
 import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib.externals.loky import ProcessPoolExecutor, cpu_count
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 import polytask
 from polytask import metrics
@@ -14,9 +19,11 @@ from polytask.cli import _output
 from polytask.cli._fit import certificate
 from polytask.cli._messages import tell, working
 from polytask.datasets import load_multiview_digits, make_hospital_stays
+from polytask.model_selection import Comparison
 from polytask.preprocessing import TableEncoder
 
 _FOLDS = 3
+_REPEATS = 3
 _HIDDEN = 0.9
 _WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 # Of the digits in each split of the comparison: labelled, unlabelled, for tuning, and for testing.
@@ -27,8 +34,10 @@ def demo(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     reports = [out / "hospitals.html", out / "report.html"]
     _output.check_outputs(reports, [])
-    _hospitals(out, reports[0])
-    _digits(out, reports[1])
+    # A second process, and no threads: compiling, and fits this small, hold the interpreter's lock.
+    with threadpool_limits(1), _meanwhile(_compare_on_digits) as comparison:
+        _hospitals(out, reports[0])
+        _digits(out, reports[1], comparison)
     print(
         f"\nThe data are in {out} as CSV files. There, try:\n"
         "  polytask fit hospitals.csv --task hospital --target stay --out stay.model\n"
@@ -63,12 +72,19 @@ def _hospitals(out: Path, report: Path) -> None:
             f"{data.y_test.between(low, high).mean():.0%} of their stays are in the 90% intervals",
         }
     )
+    comparison = polytask.compare(
+        {"hierarchical": model},
+        {"data": data},
+        scoring=["mse", "r2_pooled"],
+        cv=_FOLDS,
+        n_repeats=_REPEATS,
+        verbose=1,
+    )
     title = "Length of stay in many hospitals (generated data)"
-    scoring = ["mse", "r2_pooled"]
-    _report(report, title, {"hierarchical": model}, data, data, cv=_FOLDS, scoring=scoring)
+    _report(report, title, "hierarchical", model, data, comparison)
 
 
-def _digits(out: Path, report: Path) -> None:
+def _digits(out: Path, report: Path, wait_for_comparison: Callable[[], Comparison]) -> None:
     data = load_multiview_digits(unlabeled=_HIDDEN)
     hidden, ids = data.y.isna().to_numpy(), pd.DataFrame({"image": np.arange(len(data.y)) + 1})
     for view, columns in data.views.items():
@@ -81,35 +97,60 @@ def _digits(out: Path, report: Path) -> None:
         f"{np.count_nonzero(hidden):,} that are hidden.\n",
         flush=True,
     )
-    estimators = {
-        "view_ridge": polytask.ViewRidgeClassifier(views=data.views),
-        "agile": polytask.AGILEClassifier(views=data.views, standardize=True),
-        "caso": polytask.CASOClassifier(loss="squared", standardize=True),
-    }
-    searches, facts = {}, {}
-    for name, estimator in estimators.items():
-        search = polytask.MultiTaskSearchCV(estimator, cv=_FOLDS, verbose=1)
-        searches[name] = search.fit(data.X, data.y)
+    searches, facts = _searches(data.views), {}
+    for name, search in searches.items():
+        search.set_params(verbose=1).fit(data.X, data.y)
         polytask.save(search, out / f"{name}.polytask")
         accuracy = metrics.get_scorer("accuracy")(search, data.X[hidden], data.y_true[hidden])
         facts[name] = f"accuracy {accuracy:.3f}; {certificate(search.best_estimator_)}"
     _output.print_facts(facts)
+    with working("Comparing"):
+        comparison = wait_for_comparison()
+    title = "Handwritten digits with few labels"
+    _report(report, title, "view_ridge", searches["view_ridge"], data, comparison)
+
+
+def _searches(views: Any) -> dict[str, Any]:
+    estimators = {
+        "view_ridge": polytask.ViewRidgeClassifier(views=views),
+        "agile": polytask.AGILEClassifier(views=views, standardize=True),
+        "caso": polytask.CASOClassifier(loss="squared", standardize=True),
+    }
+    return {name: polytask.MultiTaskSearchCV(own, cv=_FOLDS) for name, own in estimators.items()}
+
+
+def _compare_on_digits() -> Comparison:
+    data = load_multiview_digits()
+    searches = _searches(data.views)
     del searches["caso"]  # It knows nothing of views, which is what the report asks about.
-    title, labelled = "Handwritten digits with few labels", load_multiview_digits()
-    _report(report, title, searches, data, labelled, cv=_SHARES, scoring=["auc", "accuracy"])
+    return polytask.compare(
+        searches, {"data": data}, scoring=["auc", "accuracy"], cv=_SHARES, n_repeats=_REPEATS
+    )
+
+
+@contextmanager
+def _meanwhile(job: Callable[[], Any]) -> Iterator[Callable[[], Any]]:
+    """Start a job on a second core, if there is one, and give a function that gets its result."""
+    if cpu_count() == 1:
+        yield job
+        return
+    # Ctrl-C reaches both processes. This one answers it, and ends the other.
+    pool = ProcessPoolExecutor(
+        1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+    )
+    try:
+        yield pool.submit(job).result
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def _report(
-    path: Path, title: str, models: dict[str, Any], fitted_to: Any, tested_on: Any, **options: Any
+    path: Path, title: str, name: str, model: Any, data: Any, comparison: Comparison
 ) -> None:
-    """On the first of the models. The options are for `compare`."""
     from polytask.report import fit_report, verdict  # Loads the plotting library.
 
-    name = next(iter(models))
-    # One thread: fits this small mostly hold the interpreter's lock, and slow each other down.
-    comparison = polytask.compare(models, {"data": tested_on}, n_repeats=3, verbose=1, **options)
     with working("Drawing the report"):
-        page = fit_report(models[name], fitted_to, comparison=comparison, name=name, title=title)
+        page = fit_report(model, data, comparison=comparison, name=name, title=title)
     _output.write(path, [page.encode()])
     for paragraph in verdict(comparison, name).split("\n\n"):
         print(f"\n{textwrap.fill(paragraph, 96)}", flush=True)
