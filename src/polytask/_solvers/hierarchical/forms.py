@@ -1,6 +1,7 @@
 """Ways to write Σ in free parameters, each with its penalty: −2 log of its prior density."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -37,11 +38,12 @@ class HalfT:
     def chain(self, log_scales: Array) -> Chained:
         excess = log_scales - self.centres
         penalty, slope, bend = -2 * excess, np.full(len(excess), -2.0), np.zeros(len(excess))
-        for weight, knee in (self.freedom + 1, self.freedom), (self.growth, _FAR_TAIL**2):
+        tails = (self.freedom + 1, self.freedom), (self.growth, _FAR_TAIL**2)
+        for weight, knee in tails if self.growth else tails[:1]:
             odds = 2 * excess - np.log(knee)
+            rise = 2 * weight * expit(odds)
             penalty += weight * np.logaddexp(0, odds)
-            slope += 2 * weight * expit(odds)
-            bend += 4 * weight * expit(odds) * expit(-odds)
+            slope, bend = slope + rise, bend + 2 * rise * expit(-odds)
         return float(penalty.sum()), slope, bend
 
 
@@ -119,7 +121,7 @@ class Correlated:
         return root @ root.T
 
     def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
-        own, entries = np.split(point, [len(self.scales.start)])
+        own, entries = point[: len(self.scales.start)], point[len(self.scales.start) :]
         deviations, values, vectors = self._parts(point)
         axes = deviations[:, None] * vectors
         covariance = axes * np.exp(values) @ axes.T
@@ -153,7 +155,7 @@ class Correlated:
 
     def _parts(self, point: Array) -> tuple[Array, Array, Array]:
         """D's diagonal, and the eigenvalues and eigenvectors of E."""
-        own, entries = np.split(point, [len(self.scales.start)])
+        own, entries = point[: len(self.scales.start)], point[len(self.scales.start) :]
         deviations = np.sqrt(self.scales.covariance(own))
         matrix = np.zeros((len(deviations), len(deviations)))
         matrix[self._upper(len(matrix))] = entries
@@ -161,6 +163,7 @@ class Correlated:
         return deviations, values, vectors
 
     @staticmethod
+    @cache
     def _upper(k: int) -> Array:
         return ~np.tri(k, dtype=bool)
 

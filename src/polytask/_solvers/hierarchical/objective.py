@@ -76,14 +76,17 @@ class Objective:
             self._origin, self._axes = flat * anchor.mean, picks.T @ np.linalg.cholesky(covariance)
             base = np.where(flat, PINNED, mean_prior.base)
             self._mean_prior = replace(mean_prior, base=base, flat=np.zeros_like(flat))
-        self._cuts = np.cumsum([len(form.start), len(self._centres)])
+        first, second = len(form.start), len(form.start) + len(self._centres)
+        self._parts = slice(first), slice(first, second), slice(second, None)
+        self._directions = np.minimum(np.exp(-2 * self._centres), likelihood.total_weight)
+        self._scale_prior = HalfT(self._centres, 1.0, mean_prior.growth)
 
     def minimize(self, log_scales: Array, settings: Settings) -> Optimum:
         start = np.concatenate([self._form.start, log_scales, np.zeros(self._axes.shape[1])])
         self._descent = quasi_newton.QuasiNewton(self, start, memory=20)
         result = run(self, settings, start=self.check(), trace=True)
         del self._descent  # It refers back to this object, which would keep the posterior alive.
-        point, log_scales, _ = np.split(result.solution.coef, self._cuts)
+        point, log_scales, _ = (result.solution.coef[part] for part in self._parts)
         return Optimum(self._form, point, log_scales, self._evaluation, result)
 
     # As a `Solver`.
@@ -106,7 +109,7 @@ class Objective:
     # As a `quasi_newton.Objective`.
 
     def evaluate(self, point: Array) -> quasi_newton.Evaluation:
-        own, log_scales, flat = np.split(point, self._cuts)
+        own, log_scales, flat = (point[part] for part in self._parts)
         mean_prior = self._mean_prior
         prior = Prior(self._form.covariance(own), mean_prior.precision(log_scales), mean_prior.flat)
         vars(self).pop("_evaluation", None)  # It can be several times as large as the data.
@@ -117,12 +120,9 @@ class Objective:
         )
         by_scales = -2 * mean_prior.by_view(found.by_log_precision)
         learnt = mean_prior.by_view(1 - prior.precision * posterior.mean.diagonal)
-        directions = np.minimum(np.exp(-2 * self._centres), self._likelihood.total_weight)
-        scale_curvature = 4 * learnt**2 / directions
+        scale_curvature = 4 * learnt**2 / self._directions
         if mean_prior.penalized:
-            own_penalty, slope, bend = HalfT(self._centres, 1.0, mean_prior.growth).chain(
-                log_scales
-            )
+            own_penalty, slope, bend = self._scale_prior.chain(log_scales)
             penalty, by_scales = penalty + own_penalty, by_scales + slope
             scale_curvature += bend
         gradient = np.concatenate([by_form, by_scales, found.by_pinned @ self._axes])
