@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from support.cases import SETTINGS, make_case
-from support.judge import agreement_matrix, assert_certified, minimum, variables
+from support.judge import agreement_matrix, assert_certified, minimum, task_scores, variables
 from support.subspace import penalty_by_bisection, semidefinite_penalty
 
 from polytask import (
@@ -28,18 +28,20 @@ def path(request, monkeypatch):
 
 def data_terms(case, W, gamma, which):
     """Each view's best intercept is that which centres its residuals."""
-    total = 0
-    for t, task in enumerate(case.tasks):
+    masks = [np.isin(range(6), view) for view in VIEWS]
+    matrices, targets = [], []
+    for task in case.tasks:
         X, y, weight = task.labeled
         share = weight / weight.sum()
         if case.intercept:
             X, y = X - share @ X, y - share @ y
-        total += sum(share @ cp.square(y - X[:, v] @ W[t, v]) for v in VIEWS) / 2
         U = agreement_matrix(task, which, case.intercept)
         m = task.weight[np.isnan(task.y) | (which == "all")].sum() or 1
-        for a, b in combinations(VIEWS, 2):
-            total += gamma / (2 * m) * cp.sum_squares(U[:, a] @ W[t, a] - U[:, b] @ W[t, b])
-    return total
+        fits = [np.sqrt(share)[:, None] * X * mask for mask in masks]
+        disagreements = [np.sqrt(gamma / m) * (U * a - U * b) for a, b in combinations(masks, 2)]
+        matrices.append(np.vstack(fits + disagreements))
+        targets += [np.sqrt(share) * y] * len(fits) + [np.zeros(len(U))] * len(disagreements)
+    return cp.sum_squares(task_scores(matrices, W) - np.concatenate(targets)) / 2
 
 
 def judge(case, estimator):

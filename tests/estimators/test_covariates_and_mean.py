@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from support.cases import make_case
-from support.judge import LOSSES, assert_certified, minimum
+from support.judge import assert_certified, minimum, weighted_loss
 from support.penalties import EXAMPLES, has_two_parts, penalty_value
 from support.subspace import penalty_by_bisection, semidefinite_penalty
 
@@ -50,15 +50,14 @@ def total_loss(case, model, coef, intercept, pooled_from=None):
     if model.loss != "squared":
         extra_y, extra_weight = np.array([1.0, -1.0]), np.array([1 + y_mean, 1 - y_mean]) / 2
     sizes = np.array([task.labeled[2].sum() for task in case.tasks])
-    total, loss = 0, LOSSES[model.loss]
-    for t, task in enumerate(case.tasks):
+    tasks = []
+    for task, size in zip(case.tasks, sizes, strict=True):
         X, y, weight = task.labeled
-        own = weight @ loss(X @ coef[t] + intercept[t], y)
         if model.pool_intercepts:
-            scores = np.tile(x_mean, (len(extra_y), 1)) @ coef[t] + intercept[t]
-            own += model.pool_intercepts * extra_weight @ loss(scores, extra_y)
-        total += own / (sizes.mean() if model.task_weight == "rows" else sizes[t])
-    return total
+            X, y = np.vstack([X, [x_mean] * len(extra_y)]), np.r_[y, extra_y]
+            weight = np.r_[weight, model.pool_intercepts * extra_weight]
+        tasks.append((X, y, weight / (sizes.mean() if model.task_weight == "rows" else size)))
+    return weighted_loss(model.loss, tasks, coef, intercept)
 
 
 def judge(case, model, name):

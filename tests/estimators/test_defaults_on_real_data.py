@@ -1,5 +1,7 @@
 """With default arguments both core models converge, and predict far better than chance."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,8 @@ from polytask import (
     datasets,
     metrics,
 )
+
+science, handwritten, school = map(cache, (real.science, real.handwritten, real.school))
 
 
 def held_out_score(model, data, n_train, metric):
@@ -26,19 +30,19 @@ def held_out_score(model, data, n_train, metric):
 
 @pytest.mark.parametrize("model", [AGILEClassifier, CASOClassifier])
 def test_science(model, data_folder):
-    assert held_out_score(model(), real.science(data_folder), 1000, "auc") > 0.8
+    assert held_out_score(model(), science(data_folder), 1000, "auc") > 0.8
 
 
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("model", [AGILEClassifier, CASOClassifier])
 def test_handwritten(model, standardize, data_folder):
-    data = real.handwritten(data_folder)
+    data = handwritten(data_folder)
     assert held_out_score(model(standardize=standardize), data, 1000, "accuracy") > 0.8
 
 
 @pytest.mark.parametrize("model", [AGILERegressor, CASORegressor])
 def test_school(model, data_folder):
-    assert held_out_score(model(), real.school(data_folder), 10_000, "r2_pooled") > 0.25
+    assert held_out_score(model(), school(data_folder), 10_000, "r2_pooled") > 0.25
 
 
 @pytest.mark.parametrize("model", [AGILERegressor, CASORegressor])

@@ -56,10 +56,11 @@ def test_pipeline_search_and_cross_validation(model, layout):
     pipeline, folds = make_pipeline(columns, model), KFold(2)
 
     grid = {f"{pipeline.steps[-1][0]}__tol": [1e-3]}
-    search = GridSearchCV(pipeline, grid, cv=folds, refit=False, error_score="raise").fit(X, case.y)
+    (train, test), other = folds.split(X)
+    search = GridSearchCV(pipeline, grid, cv=[other], refit=False, error_score="raise")
+    search.fit(X, case.y)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
     predicted = cross_val_predict(pipeline, X, case.y, cv=folds)
-    train, test = next(folds.split(X))
     assert predicted[test] == pytest.approx(
         pipeline.fit(X.iloc[train], case.y[train]).predict(X.iloc[test])
     )

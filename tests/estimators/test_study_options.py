@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from support.cases import make_case
 from support.cluster import in_chunks
 from support.estimators import every, having, scores
-from support.judge import LOSSES, assert_certified, minimum, variables
+from support.judge import LOSSES, assert_certified, minimum, variables, weighted_loss
 from support.penalties import EXAMPLES, has_two_parts, penalty_value
 from support.subspace import penalty_by_bisection, semidefinite_penalty
 from support.summaries import TIGHT, assert_same_model, sorted_case, summary_in_pieces
@@ -45,13 +45,12 @@ def study_loss(case, model, coef, intercept):
     extra_y, shares = np.array([y_mean]), np.array([1.0])
     if is_classifier(model):
         extra_y, shares = np.array([-1.0, 1.0]), np.array([1 - y_mean, 1 + y_mean]) / 2
-    total = 0
-    for t, (own_X, own_y, own) in enumerate(rows):
+    tasks = []
+    for own_X, own_y, own in rows:
         divisor = weight.sum() / len(rows) if model.task_weight == "rows" else own.sum()
-        f = np.vstack([own_X, [x_mean] * len(shares)]) @ coef[t] + intercept[t]
-        losses = LOSSES[model.loss](f, np.r_[own_y, extra_y])
-        total += np.r_[own, model.pool_intercepts_ * shares] @ losses / divisor
-    return total
+        weights = np.r_[own, model.pool_intercepts_ * shares] / divisor
+        tasks.append((np.vstack([own_X, [x_mean] * len(shares)]), np.r_[own_y, extra_y], weights))
+    return weighted_loss(model.loss, tasks, coef, intercept)
 
 
 def judge(case, estimator, covariate=False):

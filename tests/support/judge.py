@@ -1,10 +1,12 @@
 """The objectives in CVXPY, written from their definitions and sharing no code with the solvers."""
 
 import warnings
+from contextlib import suppress
 
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -19,13 +21,25 @@ LOSSES = {
 }
 
 
+def task_scores(matrices, coef):
+    """Each task's matrix times its row of `coef`, end to end.
+
+    One product for all tasks: CVXPY's time goes by the number of operations, not by their size.
+    """
+    return block_diag(*matrices) @ cp.vec(coef, order="C")
+
+
+def weighted_loss(loss, tasks, coef, intercept):
+    """Summed over the tasks' (X, y, weight), for variables or arrays; `coef` is T x d."""
+    X, y, weight = zip(*tasks, strict=True)
+    scores = task_scores(X, coef) + intercept[np.repeat(range(len(y)), [len(own) for own in y])]
+    return np.concatenate(weight) @ LOSSES[loss](scores, np.concatenate(y))
+
+
 def mean_loss(case, loss, coef, intercept):
-    """L, for variables or arrays; `coef` is T x d."""
-    total = 0
-    for t, task in enumerate(case.tasks):
-        X, y, weight = task.labeled
-        total += weight / weight.sum() @ LOSSES[loss](X @ coef[t] + intercept[t], y)
-    return total
+    """L, in which every task counts alike."""
+    tasks = [(X, y, weight / weight.sum()) for X, y, weight in (t.labeled for t in case.tasks)]
+    return weighted_loss(loss, tasks, coef, intercept)
 
 
 def variables(case):
@@ -45,7 +59,7 @@ def agreement_matrix(task, which, intercept):
 
 def minimum(objective, constraints=()):
     problem = cp.Problem(cp.Minimize(objective), list(constraints))
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), suppress(cp.SolverError):
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         problem.solve(solver=cp.CLARABEL)
     if problem.status != cp.OPTIMAL:  # Clarabel stalls just short on a few of these cones.
