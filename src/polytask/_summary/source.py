@@ -1,11 +1,12 @@
 """Sums as a source of training data."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._data.labels import Coding
 from polytask._data.moments import Moments
 from polytask._data.problem import Problem

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
 
+from polytask._caching import cached_property
 from polytask._numerics.batched import row_dots
 from polytask._solvers.hierarchical import kernels, roots
 from polytask._solvers.hierarchical.likelihood import Evaluation

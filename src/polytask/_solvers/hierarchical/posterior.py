@@ -1,9 +1,8 @@
 """The Gaussian posterior of all coefficients, given the variances. All is in units of σ²."""
 
-from functools import cached_property
-
 import numpy as np
 
+from polytask._caching import cached_property
 from polytask._numerics.batched import row_dots
 from polytask._solvers.hierarchical import kernels
 from polytask._solvers.hierarchical.mean import mean_covariance

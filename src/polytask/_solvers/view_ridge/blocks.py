@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import lapack
 
+from polytask._caching import cached_property
 from polytask._solvers.view_ridge.prior import Prior, dense, gram
 from polytask._typing import Array, Matrix
 

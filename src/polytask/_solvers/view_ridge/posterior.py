@@ -1,11 +1,11 @@
 """The coefficients for given weights of the prior, and each labelled row's score when left out."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
+from polytask._caching import cached_property
 from polytask._numerics.batched import row_dots
 from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._solvers.view_ridge.blocks import (
