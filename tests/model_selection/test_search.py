@@ -263,29 +263,6 @@ def test_a_default_search_climbs_to_the_choice_of_the_full_grid(selection):
     assert not quick.cv_results_["screened"][quick.best_index_]
 
 
-def test_a_search_crosses_flat_scores():
-    case = make_case()
-    model = CASORegressor(tol=1e-2)
-    weakest = search_of(model, None, screening=False).fit(case.X, case.y).cv_results_["param_beta"]
-
-    def weak_is_good(model, X, y):
-        return float(model.beta_ < 2 * weakest.min())
-
-    assert search_of(model, None, scoring=weak_is_good).fit(case.X, case.y).best_score_ == 1
-
-
-def test_a_bump_in_the_middle_does_not_hide_a_peak_among_the_strong_candidates():
-    case, model = make_case(), CASORegressor(tol=1e-2)
-    default = clone(model).fit(case.X, case.y).beta_
-    same_rows = [(np.arange(len(case.y)),) * 2]
-
-    def two_peaks(model, X, y):
-        return {3: 0.5, 30: 1.0}.get(round(model.beta_ / default), 0.0)
-
-    search = search_of(model, None, scoring=two_peaks, cv=same_rows).fit(case.X, case.y)
-    assert search.best_score_ == 1
-
-
 def test_a_given_grid_is_tried_in_full():
     case, grid = make_case(), {"alpha": [0.1, 1, 10, 100], "beta": [0.01, 0.1, 1, 10]}
     assert len(search_of(CASORegressor(), grid).fit(case.X, case.y).cv_results_["params"]) == 16

@@ -1,5 +1,6 @@
 """Fitting candidates to every fold, in rounds, until one is chosen."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -25,8 +26,10 @@ from polytask.model_selection._progress import Progress
 
 # A default grid of at most this size is tried in full: climbing it would save little.
 _SMALL_GRID = 12
-# How many leaders are fitted to `tol` after screening.
-_FINALISTS = 2
+# How many leaders have their neighbours tried or, without a climb, are fitted to `tol`.
+_LEADERS = 2
+# Once this share of a grid is tried, a climb goes on only from its best candidate.
+_MOST_EXPLORED = 0.6
 # While a search climbs, all folds stay prepared if they hold at most this many numbers (2 GB).
 _MOST_KEPT_VALUES = 250_000_000
 
@@ -55,13 +58,13 @@ class CrossValidation:
         # A lone candidate's final fit goes first, to refuse at once data past the model's limits.
         self._run([(chain, None) for chain in chains], screen, [0] if size == 1 else [])
         ranked, chosen = self._standings(selection)
-        while climbs and (steps := self._next_steps(ranked[0], chosen)):
-            self._keep_only({chosen, *ranked[:_FINALISTS]})
+        while climbs and (steps := self._next_steps(ranked, chosen)):
+            self._keep_only({chosen, *ranked[:_LEADERS], *steps.values()})
             self._run([([i], start) for i, start in steps.items()], screen)
             ranked, chosen = self._standings(selection)
 
         # A climb ends among neighbours that differ little, so a second finalist would gain nothing.
-        finalists = ranked[: 1 if climbs else _FINALISTS]
+        finalists = ranked[: 1 if climbs else _LEADERS]
         finish = replace(screen, rough=False, keeps_outcomes=True)
         while True:  # A finished fit scores a little differently, which can change the choice.
             due = {i for i in (chosen, *finalists) if self._is_screened(i)}
@@ -69,7 +72,7 @@ class CrossValidation:
             if not due:
                 self._folds.prepared.clear()
                 return chosen
-            self._keep_only({chosen, *ranked[:_FINALISTS]})
+            self._keep_only({chosen, *ranked[:_LEADERS]})
             # The choice seldom changes, so a spare worker can make its final fit meanwhile.
             early = [chosen] if finalists and has_spare_worker(self._n_jobs) else []
             self._run([([i], i) for i in sorted(due)], finish, early)
@@ -116,13 +119,23 @@ class CrossValidation:
         close = [i for i in ranked if mean[i] >= least]
         return ranked, min(close, key=lambda i: round(place[i].sum(), 9))
 
-    def _next_steps(self, best: int, chosen: int) -> dict[int, int]:
+    def _next_steps(self, ranked: list[int], chosen: int) -> dict[int, int]:
         """The candidates to try next, each with the one from whose solution it starts."""
-        steps = {j: i for i in (chosen, best) for j in self._grid.neighbours(i)}
-        if steps.keys() <= self.fits.keys() and len(set(self._statistics()[0])) == 1:
-            # Equal scores point nowhere, as when every model so far predicts the majority class.
-            steps = {j: i for i in self.fits for j in self._grid.neighbours(i)}
-        return {j: i for j, i in steps.items() if j not in self.fits}
+        if steps := self._untried_neighbours([ranked[0], chosen]):
+            return steps
+        # Few held-out rows give tied scores, which point nowhere. And where two strengths stand in
+        # for each other the way up is diagonal, so it leads past the runner-up.
+        mean = dict(zip(self.fits, self._statistics()[0], strict=True))
+        tied = [i for i in ranked if math.isclose(mean[i], mean[ranked[0]], rel_tol=1e-12)]
+        is_flat = len(tied) == len(ranked)  # As when every model predicts the majority class.
+        if is_flat or len(ranked) < _MOST_EXPLORED * len(self._grid.candidates):
+            return self._untried_neighbours(ranked[:_LEADERS] + tied)
+        return {}
+
+    def _untried_neighbours(self, leaders: list[int]) -> dict[int, int]:
+        """Each with the first leader that it neighbours."""
+        neighbours = self._grid.neighbours
+        return {j: i for i in leaders[::-1] for j in neighbours(i) if j not in self.fits}
 
     def _statistics(self) -> tuple[Array, Array, Array]:
         """Each candidate's mean score over the folds, their deviation, and its standard error."""

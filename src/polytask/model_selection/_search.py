@@ -78,8 +78,8 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         With "f1_macro" or "f1_micro", set each task's `threshold` from out-of-fold scores.
     screening : bool, default=True
         Rank the candidates at a duality gap of 100 times `tol` (at most 0.01), and take only the
-        leaders to `tol`. On a default grid of over 12 candidates, try one line of it and then move
-        to better neighbours until there are none. False takes every candidate to `tol`.
+        leaders to `tol`. On a default grid of over 12 candidates, try one line of it and then the
+        neighbours of the leaders, until none is better. False takes every candidate to `tol`.
     verbose : int, default=0
         Above 0, show progress on standard error: a bar on a terminal, else a line every 10 s.
 
