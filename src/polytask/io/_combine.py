@@ -11,12 +11,12 @@ from polytask._errors import InputError
 from polytask._parameters import counted, listed, plural
 from polytask._text import Names, loose_key, number_key, tidy
 from polytask.io._cells import MISSING, Text, concatenate, take, text_of
-from polytask.io._guesses import check_totals
 from polytask.io._layout import Layout
 from polytask.io._libsvm import SINGLE_TARGET
 from polytask.io._limits import check_shape
 from polytask.io._locale import respell_numbers
 from polytask.io._source import ROW_NAMES, Source
+from polytask.io._totals import check_marked_totals, check_unmarked_totals
 from polytask.io._values import is_numeric, require_ids
 
 _ADVICE = (
@@ -30,11 +30,13 @@ def combine(sources: list[Source], layout: Layout, stack: bool, notices: list[st
     spelt = {*layout.ids, layout.task, layout.group, *layout.categorical}
     wanted = {*layout.features, *layout.non_features}
     for source in sources:
-        check_totals(source, layout.categorical, notices)
+        check_marked_totals(source, layout.categorical, notices)
         source.make_dense({*layout.non_features, *layout.categorical})
         source.columns = {name: cells for name, cells in source.columns.items() if name in wanted}
         spelt |= source.categorical
-        respell_numbers(source, [name for name in source.columns if name not in spelt])
+        measured = [name for name in source.columns if name not in spelt]
+        respell_numbers(source, measured)
+        check_unmarked_totals(source, measured, layout.categorical, notices)
     if len(sources) == 1:
         return sources
     if stack:

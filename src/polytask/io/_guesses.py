@@ -1,7 +1,6 @@
 """Content that is probably a mistake. The user can overrule each refusal, as its message says."""
 
 import re
-from collections.abc import Collection
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from polytask.io._cells import Text
 from polytask.io._source import UNNAMED, Source
 
 _MAX_CATEGORIES = 1000
-_SUMMARY_ROWS = 5  # Rows such as SD, Min and Max may follow the totals.
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}(?:[ T].*)?|\d{{1,2}}:\d\d(?::\d\d)?"
@@ -25,7 +23,6 @@ _ID_NAME = re.compile(rf"(?i:(?:.*[ _.-])?id|index|{UNNAMED}\d+|unnamed: \d+)|.*
 _POSSIBLE_ID_NAME = re.compile(
     r"(?i)(?:.*[ _.-])?(?:sample|subject|patient|case|row|rownames?|no\.?|nr\.?|number|key)"
 )
-_TOTALS = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
 _OVERRULE = "or, if these are categories, with `categorical`."
 
 
@@ -81,29 +78,3 @@ def check_numeric_ids(values: Array, source: Source, name: str, notices: list[st
         notices.append(
             f"{name!r} is used as a number. If it is an id, name it with `group`, `id` or `drop`."
         )
-
-
-def check_totals(source: Source, declared: Collection[str], notices: list[str]) -> None:
-    numeric = [cells for cells in source.columns.values() if not isinstance(cells, Text)]
-    for name, cells in source.columns.items():
-        if not isinstance(cells, Text) or name in declared:
-            continue
-        for row in range(max(3, len(cells) - _SUMMARY_ROWS), len(cells)):
-            word = cells.values[cells.codes[row]]
-            if not _TOTALS.fullmatch(word) or cells.counts[word] > 1:
-                continue
-            agree = [_sums_up(column[: row + 1]) for column in numeric if np.isfinite(column[row])]
-            if 2 * sum(agree) > len(agree):
-                raise InputError(
-                    f"{source.where(row)}: {word!r} marks a row of totals. Delete it or, if it is "
-                    f"data, name {name!r} with `categorical`."
-                )
-            notices.append(f"{source.where(row)}: the row marked {word!r} is read as data.")
-
-
-def _sums_up(column: Array) -> bool:
-    """Whether the last value is the sum or the mean of the others, as far as its digits go."""
-    last, above = float(column[-1]), column[:-1][np.isfinite(column[:-1])].astype(float)
-    decimals = len(np.format_float_positional(last).partition(".")[2])
-    totals = above.sum() / np.array([1, max(len(above), 1)])
-    return bool(np.isclose(totals, last, rtol=1e-3, atol=0.5 * 10.0**-decimals).any())
