@@ -22,7 +22,7 @@ def test_fit_predict_evaluate(run, table):
     fitted = run("fit a.csv --target y --task site --id name --out m")
     assert "Fitting hierarchical" in fitted.err
     assert "0/1 column for each: 'sex' (2)" in fitted.err
-    assert "60 rows, 5 features, 3 tasks" in fitted.out
+    assert "60 rows, 5 features from 4 columns, 3 tasks" in fitted.out
     assert "Cross-validated  mse" in fitted.out
     predicted = run("predict m a.csv --scores")
     assert predicted.out.startswith("name,site,y,score\n000,007,")

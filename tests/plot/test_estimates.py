@@ -53,7 +53,7 @@ def test_effects_are_the_models_and_a_text_column_is_one_contrast_even_if_shrunk
     drawn = effects_of(draw(plot.effects, model, STAYS.X, level=0.8))
     first, second = model[0].categories_["admission"]
     label, step = f"admission: {second} against {first}", STAYS.X["age"].std(ddof=0)
-    assert_allclose(drawn[f"age: +{step:.2g}"], step * table.loc["age"])
+    assert_allclose(drawn[f"age: {step:.2g} more"], step * table.loc["age"])
     assert_allclose(drawn["early_mobility: 1 against 0"], table.loc["early_mobility"])
     assert_allclose(drawn[label], table.loc[f"admission={second}"])
     assert len(drawn) == 5

@@ -146,7 +146,7 @@ def test_whole_classes_beside_unknown_labels_read_as_whole_numbers():
     y = np.resize([1, 2, 3, np.nan], len(WIDE.X))
     model = polytask.CASOClassifier(loss="squared").fit(WIDE.X, y)
     page = Page(fit_report(model, Dataset(WIDE.X, y), comparison=False))
-    assert page.after("Classes", 1) == ["3: 1, 2 and 3"]
+    assert page.after("Classes", 1) == ["3, named 1, 2 and 3"]
     assert "predicts a class (1, 2 or 3)" in page.text
 
 

@@ -46,7 +46,7 @@ def test_choosing_the_best_of_many_widens_the_interval():
 @pytest.mark.parametrize(
     ("baseline", "words"),
     [
-        ("pooled", "giving all tasks the same coefficients"),
+        ("pooled", "giving all tasks the same effects"),
         ("ignore_task", "ignoring the task"),
         ("constant", "predicting the same for every row"),
     ],
@@ -66,7 +66,7 @@ def test_a_meaningless_baseline_has_no_say():
     comparison = comparison_of({"m": BASE + 0.05 + WOBBLE, "independent": BASE, "pooled": BASE + 1})
     text = verdict(replace(comparison, meaningless=frozenset({("set 0", "pooled")})))
     assert text.startswith("Sharing helped.")
-    assert "same coefficients" not in text
+    assert "same effects" not in text
 
 
 def test_another_librarys_lead_is_not_put_down_to_sharing():
@@ -80,6 +80,8 @@ def test_views_are_set_against_the_best_single_one():
     assert verdict(comparison_of(scores, n_tasks=1)).startswith("Combining the views helped.")
     text = verdict(comparison_of(scores | {"best_view": BASE + 0.1}))
     assert text.startswith("Combining the views did not help: using the best view alone did")
+    assert text.endswith("Use the baseline 'best_view', which is simpler.")
+    assert "sharing" not in text.lower()  # It would report the same shortfall again.
     text = verdict(comparison_of(scores | {"ignore_task": BASE}))
     assert "the gain may come from sharing between tasks" in text
 

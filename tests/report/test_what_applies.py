@@ -1,6 +1,7 @@
 """Each kind of model and of data gets the sections that apply to it, and no others."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from polytask import (
 from polytask.datasets import make_hospital_stays
 from polytask.penalties import Graph
 from polytask.preprocessing import TableEncoder
-from polytask.report import fit_report
+from polytask.report import comparison_report, fit_report
 
 pytestmark = pytest.mark.usefixtures("unrendered")
 
@@ -105,6 +106,16 @@ def test_a_page_of_20000_sites_stays_small_and_lists_the_extremes():
     assert [page.after(f"The {end} tasks.", 5)[4] for end in ("highest", "lowest")] == ["7", "11"]
     assert "300 of 20,000 tasks" in page.figures[1]
     assert len(html) < 200_000
+
+
+def test_tasks_that_no_split_left_out_are_not_listed():
+    comparison = comparison_of({"m": [0.8, 0.9, 0.7], "ignore_task": [0.6, 0.7, 0.6]}, n_tasks=5)
+    scores = comparison.task_scores
+    scores = scores.assign(score=scores["score"].where(scores["task"] < 3))
+    page = Page(comparison_report(replace(comparison, task_scores=scores, holdout="tasks")))
+    assert "better on 3 of 3 tasks" in page.text
+    assert "undefined" not in page.text
+    assert "at a new site" in page.text
 
 
 def test_view_ridge_is_set_against_the_best_view_and_agile():

@@ -79,7 +79,8 @@ def compare(
     print(f"\n{found}")
     if report is not None:
         with working("Drawing the report"):
-            page = comparison_report(result, datasets, facts=training.facts, notices=told())
+            facts = training.facts | {"Data": training.sizes}
+            page = comparison_report(result, facts=facts, notices=told())
         _output.write(report, [page.encode()])
         print(f"Report: {report}")
     tell(_scores.how_to_fit(found))

@@ -75,13 +75,10 @@ def _search(name: str, training: Training, given: Settings, scoring: str | None,
 
 def _summary(name: str, training: Training, search: Any) -> dict[str, str]:
     estimator, data = _fitted.estimator_of(search), training.data
-    sizes = [
-        *([] if training.on_cluster else [counted(data.X.shape[0], "row")]),
-        counted(len(estimator.feature_names_), "feature")
-        + (f" in {counted(len(data.views), 'view')}" if data.views else ""),
-        counted(len(estimator.tasks_), "task"),
-    ]
-    facts = {"Data": ", ".join(sizes), "Target": f"{training.facts['Target']}: {_kind(estimator)}"}
+    facts = {
+        "Data": f"{training.sizes}, {counted(len(estimator.tasks_), 'task')}",
+        "Target": f"{training.facts['Target']}: {_kind(estimator)}",
+    }
     tuned = {key.rpartition("__")[2]: value for key, value in search.best_params_.items()}
     facts["Model"] = name + (f", tuned to {_output.scores_line(tuned)}" if tuned else "")
     facts["Fit"] = certificate(estimator)

@@ -46,7 +46,8 @@ class Messages:
         self.notices: list[str] = []
 
     def tell(self, notice: str) -> None:
-        if (notice := with_flags(notice)) not in self.notices:
+        # A comparison repeats a fit's warnings, after the name of the data.
+        if not (notice := with_flags(notice)).endswith(tuple(self.notices)):
             self.notices.append(notice)
             print(f"Note: {notice}", file=sys.stderr)
 

@@ -21,7 +21,7 @@ from polytask.cli._training import Training
 Settings = dict[str, str]  # As typed.
 
 # Rows times features times the smaller of the two, up to which a hierarchical model's five folds
-# and final fit take at most a quarter of an hour.
+# and final fit take at most a quarter of an hour. The library's own limit is for one fit.
 QUICK_WORK = {"regression": 3e10, "classification": 8e9}
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 _FROM_THE_DATA = {"task_column": "--task", "views": "--view", "pos_label": "--positive"}

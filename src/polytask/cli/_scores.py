@@ -21,7 +21,7 @@ MEANINGS = {
 }
 BASELINES = {
     "independent": "each task is fitted alone",
-    "pooled": "all tasks have the same coefficients, and each its own intercept",
+    "pooled": "all tasks have the same effects, and each its own level",
     "ignore_task": "one model that never sees the task",
     "best_view": "the best single view",
     "constant": "the same prediction for every row",

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from polytask import Dataset, InputError, io
-from polytask._parameters import listed
+from polytask._parameters import counted, listed
 from polytask._text import Names
 from polytask.cli._blanks import blank_cells, blank_notices, first_columns
 from polytask.cli._messages import tell, working
@@ -34,6 +34,19 @@ class Training:
     def feature_names(self) -> list[str]:
         names = self.encoder.get_feature_names_out().tolist()
         return names if self.data.task_column is None else names[:-1]
+
+    @property
+    def sizes(self) -> str:
+        """A text column becomes several features, but a report counts it once."""
+        n_features, n_columns = len(self.feature_names), len(self.encoder.layout.features)
+        features = counted(n_features, "feature")
+        if n_features != n_columns:
+            features += f" from {counted(n_columns, 'column')}"
+        if self.data.views:
+            features += f" in {counted(len(self.data.views), 'view')}"
+        return (
+            features if self.on_cluster else f"{counted(self.data.X.shape[0], 'row')}, {features}"
+        )
 
     @cached_property
     def has_blanks(self) -> bool:

@@ -73,7 +73,7 @@ def effects(
     ends = table[["estimate", "lower", "upper"]].mul(table["step"], axis=0)
     _draw_intervals(ax, ends, level, ratio_name(model), horizontal=True)
     labels = [
-        f"{shortened(row.feature, 24)}: {row.change or f'+{_rounded(row.step)}'}"
+        f"{shortened(row.feature, 24)}: {row.change or f'{_rounded(row.step)} more'}"
         for row in table.itertuples()
     ]
     name_rows(ax, labels, 60)

@@ -34,7 +34,7 @@ def axes(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
         return ax
     from matplotlib import pyplot  # Only here, so that reports never start a window backend.
 
-    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    return pyplot.subplots(figsize=(width, height), layout="compressed")[1]
 
 
 def open_frame(ax: Axes) -> None:

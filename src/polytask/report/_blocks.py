@@ -101,7 +101,7 @@ def picture(
     with style.context(["default", settings]), warnings.catch_warnings():
         # The browser draws the text, in whichever font has the letters.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, svg = Figure(size, layout="constrained"), io.BytesIO()
+        figure, svg = Figure(size, layout="compressed"), io.BytesIO()
         draw(*args, **options, ax=figure.subplots())
         figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
     return Picture(caption, base64.b64encode(svg.getvalue()).decode(), size[0])

@@ -26,10 +26,10 @@ def strengths(estimator: Any) -> list[str]:
 
 def tuning(subject: Subject) -> list[Block]:
     search, values = find_search(subject.model), strengths(subject.estimator)
-    used = f"The model's settings, which decide how simple it is kept, are {some_of(values)}."
+    used = f"How simple the model is kept is set by {some_of(values)}."
     found = {} if search is None else profiles(search)
     if not found:
-        return [f"{used} They were not tuned."] if values else []
+        return [f"{used} The settings were not tuned."] if values else []
     results = search.cv_results_
     scores, errors = results["mean_test_score"], standard_errors(search)
     text = (
@@ -74,7 +74,8 @@ def _still_improves(profile: Profile, scores: Any, error: float) -> bool:
     if not profile.numeric or 0 < profile.chosen < last or profile.values[profile.chosen] in bounds:
         return False
     chosen, neighbour = profile.candidates[[0, 1] if profile.chosen == 0 else [last, last - 1]]
-    return bool(scores[chosen] - scores[neighbour] > 2 * error)
+    is_perfect = scores[chosen] == 1
+    return bool(scores[chosen] - scores[neighbour] > 2 * error and not is_perfect)
 
 
 def convergence(subject: Subject) -> list[Block]:
@@ -84,7 +85,7 @@ def convergence(subject: Subject) -> list[Block]:
     if not hasattr(estimator, "dual_gap_"):
         return [f"{text} This kind of model gives no proof that no better fit exists."]
     if estimator.objective_ > 0 and np.isfinite(estimator.dual_gap_):
-        share = number(100 * estimator.dual_gap_ / estimator.objective_, 2)
+        share = number(max(100 * estimator.dual_gap_ / estimator.objective_, 1e-5), 2)
         text += (
             f" What it minimises, its objective, is {number(estimator.objective_, 5)}. That is "
             f"proven to exceed the least possible by at most {share}% (the duality gap). The proof "
@@ -115,7 +116,7 @@ def data_facts(subject: Subject) -> dict[str, str]:
         facts["Unknown labels"] = f"{(~known).sum():,} of {known.size:,}"
     if subject.n_tasks > 1:
         low, high = sizes.min(), sizes.max()
-        facts[subject.nouns.capitalize()] = f"{subject.n_tasks:,}: {some_of(schema.tasks)}"
+        facts[subject.nouns.capitalize()] = f"{subject.n_tasks:,}, named {some_of(schema.tasks)}"
         facts[f"Labelled rows in a {subject.noun}"] = f"{low:,}" + f" to {high:,}" * bool(
             high > low
         )

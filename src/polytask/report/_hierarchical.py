@@ -116,7 +116,7 @@ def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> lis
     count = min(len(table), _MOST_DRAWN_EFFECTS if task is None else _MOST_DRAWN_EFFECTS // 2)
     drawing = picture(
         f"The strongest effects{of}, with 95% intervals. So that they can be compared, each "
-        "numeric feature is raised by its standard deviation, which stands after its name.",
+        "numeric feature is raised here by its standard deviation, and in the table by 1.",
         (8.5, 1.1 + 0.23 * count),
         plot.effects,
         subject.model,

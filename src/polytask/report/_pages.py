@@ -13,7 +13,7 @@ from polytask._estimators.protocol import final_estimator, is_ours
 from polytask._parameters import counted
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison, MultiTaskSearchCV
-from polytask.model_selection._comparison import BEST_VIEW, IGNORE_TASK
+from polytask.model_selection._comparison import BEST_VIEW
 from polytask.plot._comparison import one_of
 from polytask.report import _fitting, _hierarchical, _scores, _view_ridge
 from polytask.report._blocks import Block, Notice, Section, render
@@ -21,7 +21,7 @@ from polytask.report._comparing import compare_as_fitted
 from polytask.report._features import features, sharing_cautions
 from polytask.report._structure import structure
 from polytask.report._subject import SHARING_MEANS, Subject
-from polytask.report._verdict import AGILE_OR_VIEW_RIDGE, SHARING, VIEWS, verdicts
+from polytask.report._verdict import AGILE_OR_VIEW_RIDGE, SHARING, verdicts
 
 _SCORES = "How well does it predict?"
 _UNTUNED = (
@@ -34,10 +34,15 @@ _BACKGROUND = {
         "some, and tends to win where only a few matter."
     ]
 }
-_TERMS = (
+_TASK_MEANS = (
     "A task is one of several related things to predict: an outcome at one site, one of several "
-    f"targets, or one class against the rest. {SHARING_MEANS} A baseline is a simple model to "
-    "measure the others by."
+    "targets, or one class against the rest."
+)
+_VIEW_MEANS = "A view is a group of columns from one source, such as one file."
+_BASELINE_MEANS = "A baseline is a simple model to measure the others by."
+_NEW_TASKS = (
+    "Whole tasks were kept out of training here, so the scores say how a model would do at a new "
+    "site, before any of that site's results are known."
 )
 
 
@@ -199,11 +204,14 @@ def comparison_report(
     sizes = {str(name): _size(data) for name, data in (datasets or {}).items()}
     n_baselines = len(comparison.baselines)
     baselines = f" and {counted(n_baselines, 'baseline')}" * (n_baselines > 0)
+    terms = [_TASK_MEANS, SHARING_MEANS] * bool(n_tasks.max() > 1)
+    terms += [_VIEW_MEANS] * (BEST_VIEW in comparison.baselines)
+    terms += [_BASELINE_MEANS] * (n_baselines > 0) + [_NEW_TASKS] * (comparison.holdout == "tasks")
     return render(
         title or "Comparison of models",
         f"{counted(means.shape[1] - n_baselines, 'model')}{baselines} on "
         f"{counted(len(means), 'data set')}",
-        [_TERMS] if n_tasks.max() > 1 else [],
+        [" ".join(terms)] if terms else [],
         [
             *sections,
             Section("What was read", _fitting.reading(sizes, facts, notices)),
@@ -217,11 +225,6 @@ def _answers(comparison: Comparison, dataset: Any, name: Any, n_tasks: int) -> l
     found = verdicts(comparison, dataset, name)
     if n_tasks == 1:
         found.pop(SHARING, None)
-    if VIEWS in found and IGNORE_TASK not in comparison.baselines:
-        scores = comparison.means.loc[dataset, comparison.baselines]
-        best = (METRICS[comparison.metric].sign * scores).idxmax()
-        if best == BEST_VIEW and found[VIEWS].tone != "good":  # Both would report the same loss.
-            found.pop(SHARING, None)
     table: list[Block] = [
         _scores.overall(comparison, dataset, n_tasks),
         _scores.meanings(comparison),

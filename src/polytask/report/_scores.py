@@ -61,9 +61,9 @@ _RIDGE = (
 )
 _INTERVALS = (
     "The intervals for gains allow for two kinds of chance: which splits were drawn, and which "
-    "rows were in the data. They are widened when the best of several models is judged. They are "
-    "approximate, and speak of new {} like these. Related rows, such as one patient's visits, make "
-    "all scores too good unless they were named as groups."
+    "{0} were in the data. They are widened when the best of several models is judged. They are "
+    "approximate, and speak of new {0} like these. Related rows, such as one patient's visits, "
+    "make all scores too good unless they were named as groups."
 )
 
 
@@ -112,6 +112,8 @@ def by_task(
     comparison: Comparison, dataset: Any, model: Any, noun: str = "task", nouns: str = "tasks"
 ) -> list[Block]:
     means, sign = task_means(comparison, dataset), METRICS[comparison.metric].sign
+    if comparison.holdout == "tasks":  # Few splits leave many tasks untested.
+        means = means.dropna(how="all")
     if len(means) < 2 or not means.count().any():
         return []
     # As in the verdict, the rival is the best baseline, and not the one that is easiest to beat.
@@ -138,7 +140,8 @@ def by_task(
             caption = f"The gain of {model} over {BASELINE_WORDS[rival]}, for each {noun}."
             arguments = means, model, rival, comparison.metric
             blocks.append(picture(caption, (8.5, 2.8), draw_gains, *arguments))
-    caption = f"The {task_metric_label(comparison.metric)} of each {noun}, on held-out rows."
+    where = " that a split left out" if comparison.holdout == "tasks" else ", on held-out rows"
+    caption = f"The {task_metric_label(comparison.metric)} of each {noun}{where}."
     return [*blocks, Table(caption, header, rows, open_rows=6, total=len(means))]
 
 
@@ -152,6 +155,8 @@ def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> s
     text += f"better on {(gains > 0).sum():,} of {counted(gains.count(), noun, nouns)}"
     most = "most on " * (len(losses) > 3)
     text += f" and worse on {len(losses):,} ({most}{some_of(losses[:3])})." if losses else "."
+    if ties := int((gains == 0).sum()):
+        text += f" On {ties:,} they were level."
     if gains.isna().any():
         undefined = counted(gains.isna().sum(), noun, nouns)
         text += (

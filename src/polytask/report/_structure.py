@@ -82,7 +82,10 @@ def _outside_subspace(subject: Subject) -> list[Block]:
         f"their squared {what}. A {subject.noun} with much left over departs from the main pattern."
     ]
     if not getattr(estimator, "shared_mean", False):
-        caption = "The weight of each mix (direction) in the effects."
+        caption = (
+            "Each bar is one mix of the features (a direction), and its height (the singular "
+            f"value) says how much the {subject.nouns} use it."
+        )
         blocks.append(picture(caption, (8.5, 2.6), plot.spectrum, estimator))
     caption, header = f"The {subject.nouns} with most left over.", subject.noun.capitalize()
     return [*blocks, Table(caption, [header, "Share left over"], rows, 1, 6, len(total))]
@@ -112,16 +115,21 @@ def _similarity(subject: Subject) -> list[Block]:
     rows = [
         [plain(names[first[k]]), plain(names[second[k]]), f"{values[k]:z.2f}".replace("-", "−")]
         for k in np.argsort(-values, kind="stable")[: min(len(names) // 2, _MOST_PAIRS)]
+        if values[k] > 0 or len(names) == 2
     ]
     drawn = "" if len(names) == subject.n_tasks else f" among the {len(names)} {nouns} drawn"
     noun = subject.noun.capitalize()
     pairs: Block = Table(f"The most similar pairs{drawn}.", [noun, noun, "Similarity"], rows, 2)
-    if len(rows) > 1 and rows[-1][2] == "1.00":
+    if not rows:
+        pairs = f"No two {nouns} are alike: every similarity is 0 or below."
+    elif len(rows) > 1 and rows[-1][2] == "1.00":
         count = int((values >= 0.995).sum())
         pairs = f"Of {len(values):,} pairs{drawn}, {count:,} are too alike to be ranked."
     if len(names) == 2:
         return [text, pairs]
     caption, side = f"Like {nouns} are side by side.", 4.0 if len(names) < 10 else 5.4
+    if np.isnan(found.cosines).any():
+        caption += f" Grey marks a {subject.noun} that has no effects to compare."
     drawing = picture(
         caption, (side + 1.2, side), plot.task_similarity, subject.model, subject.data.X
     )

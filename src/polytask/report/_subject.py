@@ -19,15 +19,33 @@ from polytask.report._blocks import Block, some_of
 _MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}
 _MOST_NAMED_CLASSES = 6
 SHARING_MEANS = "Sharing means that the tasks learn from each other, and are not each fitted alone."
-_IDEAS = {
+# What a model does with several tasks, and what with several views.
+_ON_TASKS = {
     "Hierarchical": "This is a mixed model: it learns typical effects, and lets each task "
     "depart from them as far as that task's own rows justify.",
-    "ViewRidge": "This model uses every feature, and learns how far to trust each view.",
     "AGILE": "This model picks features that serve all tasks, and lets a task add some of its own.",
     "cASO": "This model finds a few mixes of the features that serve all tasks.",
     "ASO": "This model finds a few mixes of the features that serve all tasks.",
     "L21": "This model picks one set of features for all tasks.",
     "Graph": "This model draws the tasks' effects towards each other.",
+    "Fused": "This model keeps the effects of neighbouring tasks alike.",
+    "FeatureGroups": "This model keeps or drops whole groups of features, for all tasks at once.",
+    "TraceNorm": "This model finds a few mixes of the features that serve all tasks.",
+    "SquaredTraceNorm": "This model finds a few mixes of the features that serve all tasks.",
+    "CSL-MVMT": "This model finds a few mixes of each view's features that serve all tasks.",
+    "Dirty": "This model picks features that serve all tasks, and lets a task add some of its own.",
+    "RobustFeatures": "This model picks features for all tasks, and lets a few tasks stand apart.",
+    "RobustLowRank": "This model finds a few mixes of the features that serve all tasks, and lets "
+    "a few tasks stand apart.",
+    "Ridge": "This model fits each task alone, and draws its effects towards zero.",
+    "ElasticNet": "This model fits each task alone, and picks features for each.",
+}
+_ON_VIEWS = {
+    "ViewRidge": "This model uses every feature, and learns how far to trust each view.",
+    "coMVL": "Each view predicts on its own, the views are asked to agree, and their mean is used.",
+    "CSL-MVMT": "Each view predicts on its own, they are asked to agree, and their mean is used.",
+    "MFM": "This model adds up the features' effects, and also lets the views' effects multiply.",
+    "IteM²": "This model passes the known classes from rows to their features, and on to new rows.",
 }
 
 
@@ -101,10 +119,11 @@ class Subject:
             parts.append(self._tasks)
         if tests_sharing:
             parts.append(SHARING_MEANS)
-        needs = self.has_views if self.family == "ViewRidge" else self.n_tasks > 1
-        if needs and self.family in _IDEAS and not (self.has_classes and self.is_hierarchical):
-            parts.append(_IDEAS[self.family])
-        return [" ".join(parts)]
+        if self.n_tasks > 1 and not (self.has_classes and self.is_hierarchical):
+            parts.append(_ON_TASKS.get(self.family, ""))
+        if self.has_views:
+            parts.append(_ON_VIEWS.get(self.family, ""))
+        return [" ".join(filter(None, parts))]
 
     @property
     def is_hierarchical(self) -> bool:

@@ -26,7 +26,7 @@ AGILE_OR_VIEW_RIDGE = "AGILE or ViewRidge?"
 
 BASELINE_WORDS = {
     INDEPENDENT: "fitting each task alone",
-    POOLED: "giving all tasks the same coefficients",
+    POOLED: "giving all tasks the same effects",
     IGNORE_TASK: "ignoring the task",
     BEST_VIEW: "using the best view alone",
     CONSTANT: "predicting the same for every row",
@@ -132,10 +132,12 @@ def verdicts(comparison: Comparison, dataset: Any, name: Any = None) -> dict[str
     found = {SHARING: _on_sharing(scores, models)}
     if BEST_VIEW in scores.baselines and scores.defined(models) and scores.defined([BEST_VIEW]):
         on_views = {VIEWS: _on_views(scores, models)}
-        if scores.n_tasks < 2:
-            found = on_views
-        else:  # Sharing is the first question for sites, and else the views are.
-            found = found | on_views if IGNORE_TASK in scores.baselines else on_views | found
+        if scores.has_sites:  # Sharing is their first question.
+            found |= on_views
+        elif scores.n_tasks < 2 or (scores.one_view_leads and on_views[VIEWS].tone != "good"):
+            found = on_views  # There is nothing to share, or both would report the same loss.
+        else:
+            found = on_views | found
     agile, ridge = (
         scores.defined([name for name in scores.means.index if scores.family(name) == family])
         for family in ("agile", "viewridge")
@@ -160,6 +162,8 @@ class _Scores:
         self.n_tasks, self.holdout = tasks["task"].nunique(), comparison.holdout
         self.metric, self.sign = metric_label(comparison.metric), METRICS[comparison.metric].sign
         self._format = column_format(self.means.to_numpy())
+        self.has_sites = IGNORE_TASK in self.baselines and self.n_tasks > 1
+        self.one_view_leads = self.defined(self.baselines)[:1] == [BEST_VIEW]
 
     def family(self, name: Any) -> str:
         """In lower case, and empty for another library's model. Without a record, its name."""
@@ -179,7 +183,7 @@ class _Scores:
 
     def opening(self, name: Any, tried: int = 1) -> str:
         who = name if tried == 1 else f"{name}, the best of {tried} models,"
-        where = "tasks" if self.holdout == "tasks" else "rows"
+        where = "whole tasks" if self.holdout == "tasks" else "rows"
         direction = "higher" if self.sign > 0 else "lower"
         return (
             f"On {where} that were kept out of training, {who} scored {self.show(name)} in "
@@ -217,14 +221,13 @@ def _on_sharing(scores: _Scores, models: list[Any]) -> Verdict:
 
     name, (rival, *others) = scores.defined(sharing)[0], scores.defined(scores.baselines)
     found, words = scores.gain(name, rival, len(sharing)), BASELINE_WORDS[rival]
-    best = "the best of the simpler approaches, " if others else ""
+    best = "the best of the simpler approaches, which is " if others else ""
     detail = (
         f"{scores.opening(name, len(sharing))}, against {scores.show(rival)} for {best}{words}. "
         f"{_explain(found)}"
     )
     if found.finding != "better":
-        advice = "Use" if found.mean <= 0 else "On this evidence you can as well use"
-        detail += f" {advice} the baseline {rival!r}, which is simpler."
+        detail += _advice(found, rival)
     if others:
         rest = [f"{scores.show(other)} for {BASELINE_WORDS[other]}" for other in others]
         listing = " and ".join(filter(None, [", ".join(rest[:-1]), rest[-1]]))
@@ -237,18 +240,19 @@ def _on_views(scores: _Scores, models: list[Any]) -> Verdict:
     name = scores.defined(models)[0]
     found = scores.gain(name, BEST_VIEW, len(models))
     detail = (
-        f"{scores.opening(name, len(models))}, against {scores.show(BEST_VIEW)} for a ridge model "
-        f"on the best single view{scores.best_view()}. {_explain(found)}"
+        f"{scores.opening(name, len(models))}, against {scores.show(BEST_VIEW)} for a linear "
+        f"model of the best single view{scores.best_view()}. {_explain(found)}"
     )
     headline = _headline(found, "combining the views", BASELINE_WORDS[BEST_VIEW])
     tone = _tone(found)
+    if found.finding != "better" and scores.one_view_leads and not scores.has_sites:
+        detail += _advice(found, BEST_VIEW)
     # A model may owe its lead to sharing between sites. Two ridge models differ only in the views.
-    is_long = IGNORE_TASK in scores.baselines and scores.n_tasks > 1
-    may_owe = found.finding == "better" and is_long and INDEPENDENT in scores.baselines
+    may_owe = found.finding == "better" and scores.has_sites and INDEPENDENT in scores.baselines
     if may_owe and scores.gain(INDEPENDENT, BEST_VIEW).mean <= 0:
         headline, tone = "There is no clear evidence that combining the views helped.", "unclear"
         detail += (
-            " But the gain may come from sharing between tasks, since the same ridge model did no "
+            " But the gain may come from sharing between tasks, since the same linear model did no "
             f"better on all views ({scores.show(INDEPENDENT)})."
         )
     return Verdict(headline, detail + scores.caution([name, BEST_VIEW]), tone)
@@ -284,6 +288,11 @@ def _headline(found: Gain, what: str, rival: str) -> str:
     }[found.finding]
 
 
+def _advice(found: Gain, baseline: str) -> str:
+    start = "Use" if found.mean <= 0 else "On this evidence you may as well use"
+    return f" {start} the baseline {baseline!r}, which is simpler."
+
+
 def _tone(found: Gain) -> str:
     return {"better": "good", "worse": "bad"}.get(found.finding, "unclear")
 
@@ -291,7 +300,7 @@ def _tone(found: Gain) -> str:
 def _explain(found: Gain) -> str:
     if found.mean == 0 and found.finding == "same":
         return "The scores are equal."
-    kind, size = "gain" if found.mean > 0 else "loss", abs(found.mean)
+    kind, size = "gain" if found.mean > 0 else "shortfall", abs(found.mean)
     start = f"That is a {kind} of {number(size, 2)}"
     if math.isnan(found.margin):
         return f"{start}, but there are too few distinct splits to set it against chance."
