@@ -123,7 +123,8 @@ def test_adapt_keeps_the_parents_scaling():
     assert child.coef_ * scale == pytest.approx(scaled.coef_, abs=1e-5)
 
 
-def test_threads_do_not_change_the_model():
+def test_threads_do_not_change_the_model(monkeypatch):
+    monkeypatch.setattr("polytask._numerics.design._LEAST_FOR_THREADS", 0)
     case = make_case(classify=True, n_tasks=20)
     one, two = (case.fit(CASOClassifier(n_jobs=n_jobs)) for n_jobs in (1, 2))
     assert one.coef_ == pytest.approx(two.coef_, abs=1e-12)

@@ -14,6 +14,8 @@ from polytask._numerics.layout import LANES, Compressed, aligned_zeros, panel_wi
 from polytask._numerics.threads import run_in_threads
 from polytask._typing import Array, Index, Matrix
 
+_LEAST_FOR_THREADS = 2**18  # Entries to visit. Fewer take no longer than starting a thread.
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -148,7 +150,9 @@ class Design:
             panel = aligned_zeros(size, self.matrix.dtype)
             kernel(first, last, panel, self._row_arrays, self.starts, *args)
 
-        run_in_threads(run_share, self.n_groups * -(-self.group_tasks // width), self.threads)
+        per_group = -(-self.group_tasks // width)
+        threads = self.threads if per_group * self.matrix.size >= _LEAST_FOR_THREADS else 1
+        run_in_threads(run_share, self.n_groups * per_group, threads)
 
     @property
     def _suits_blas(self) -> bool:

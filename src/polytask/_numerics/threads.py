@@ -1,13 +1,20 @@
 """Threads: ours for kernels, and a limit on BLAS's."""
 
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+# Waking BLAS's threads can take a tenth of a second, about as long as a fit of this much work.
+_LEAST_FOR_THREADS = 1e9
+
+_limits: list[int] = []  # Of every `blas_threads` that has not ended, on any thread.
+_applied, _lock = ExitStack(), threading.Lock()
 
 
 def run_in_threads(function: Callable[..., None], count: int, threads: int, *args: Any) -> None:
@@ -25,12 +32,35 @@ def run_in_threads(function: Callable[..., None], count: int, threads: int, *arg
 
 @contextmanager
 def blas_threads(count: int | None) -> Iterator[None]:
-    """None leaves BLAS as it is."""
+    """None leaves BLAS as it is.
+
+    The limit holds for the whole process. So where fits overlap the lowest one counts, and the
+    last to end puts back what the first found.
+    """
     if count is None:
         yield
         return
-    with _thread_pools().limit(limits=count, user_api="blas"):
+    _change_limits(_limits.append, count)
+    try:
         yield
+    finally:
+        _change_limits(_limits.remove, count)
+
+
+def blas_threads_for(work: float) -> AbstractContextManager[None]:
+    """One thread, unless there are enough multiplications to repay waking the others."""
+    return blas_threads(1 if work < _LEAST_FOR_THREADS else None)
+
+
+def _change_limits(change: Callable[[int], None], count: int) -> None:
+    with _lock:
+        before = min(_limits, default=None)
+        change(count)
+        lowest = min(_limits, default=None)
+        if lowest != before:
+            _applied.close()
+            if lowest is not None:
+                _applied.enter_context(_thread_pools().limit(limits=lowest, user_api="blas"))
 
 
 @cache
