@@ -87,7 +87,8 @@ class Comparison:
     @property
     def means(self) -> "pd.DataFrame":
         """Mean scores, with a row a data set and a column a model."""
-        own = self.summary[self.summary["metric"] == self.metric]
+        summary = self.summary
+        own = summary[summary["metric"] == self.metric]
         table = own.pivot(index="dataset", columns="model", values="mean")
         return table.loc[own["dataset"].unique(), own["model"].unique()]
 
@@ -114,9 +115,10 @@ class Comparison:
     @property
     def critical_difference(self) -> float:
         """The least difference of mean ranks that Nemenyi's test finds significant at 5%."""
-        if len(self.ranks) < 2:
+        count = len(self.ranks)
+        if count < 2:
             return math.nan
-        return float(stats.studentized_range.ppf(0.95, len(self.ranks), np.inf) * self._rank_scale)
+        return float(stats.studentized_range.ppf(0.95, count, np.inf) * self._rank_scale)
 
     @property
     def nemenyi(self) -> "pd.DataFrame":
@@ -138,7 +140,8 @@ class Comparison:
         return replace(self, metric=name)
 
     def __repr__(self) -> str:
-        means, ranks = self.relevant.means.T, self.relevant.ranks
+        relevant = self.relevant
+        means, ranks = relevant.means.T, relevant.ranks
         order = [*ranks.index, *means.index.difference(ranks.index, sort=False)]
         table = means.loc[order].assign(rank=ranks)
         text = table.to_string(float_format="{:.4g}".format, na_rep="–")

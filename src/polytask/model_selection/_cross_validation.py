@@ -74,8 +74,8 @@ class CrossValidation:
                 return chosen
             self._keep_only({chosen, *ranked[:_LEADERS]})
             # The choice seldom changes, so a spare worker can make its final fit meanwhile.
-            early = [chosen] if finalists and has_spare_worker(self._n_jobs) else []
-            self._run([([i], i) for i in sorted(due)], finish, early)
+            is_early = chosen not in self._final_fits and has_spare_worker(self._n_jobs)
+            self._run([([i], i) for i in sorted(due)], finish, [chosen] if is_early else [])
             (ranked, chosen), finalists = self._standings(selection), []
 
     def final_fit(self, chosen: int) -> FinalFit:

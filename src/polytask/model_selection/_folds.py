@@ -226,11 +226,13 @@ class RowFolds(Folds):
         np.add.at(total, rows, scores)
         count = np.bincount(rows, minlength=len(total))
         mean = total / np.where(count > 0, count, np.nan)[:, None]
+        metrics = outcomes[0].metrics(self.classify)
+        values = run_jobs(lambda o: [o.overall(m) for m in metrics], [(o,) for o in outcomes])
         return found | {
             "oof_scores_": mean[:, 0] if mean.shape[1] == 1 else mean,
             "cv_metrics_": {
-                metric.name: defined_mean(np.array([o.overall(metric) for o in outcomes]))
-                for metric in outcomes[0].metrics(self.classify)
+                metric.name: defined_mean(by_fold)
+                for metric, by_fold in zip(metrics, np.transpose(values), strict=True)
             },
         }
 
@@ -309,4 +311,7 @@ def rows_by_position(*data: Any) -> list[Any]:
 
 
 def take_rows(data: Any, rows: Array | None) -> Any:
-    return data if data is None or rows is None else _safe_indexing(data, rows)
+    if data is None or rows is None:
+        return data
+    # scikit-learn takes longer to tell what the container is than a small array takes to copy.
+    return data[rows] if isinstance(data, np.ndarray) else _safe_indexing(data, rows)

@@ -12,7 +12,12 @@ from sklearn import config_context, get_config
 
 from polytask._numerics.threads import blas_threads
 from polytask._solvers.loop import raise_if_cancelled
-from polytask.model_selection._threads import run_on_threads, shared_threads, spare_threads
+from polytask.model_selection._threads import (
+    has_spare_thread,
+    has_threads,
+    run_on_threads,
+    shared_threads,
+)
 from polytask.model_selection._throttle import Throttle
 
 
@@ -32,8 +37,7 @@ def workers(n_jobs: int | None, at_once: bool = True) -> AbstractContextManager[
 
 
 def has_spare_worker(n_jobs: int | None) -> bool:
-    spare = spare_threads()
-    return effective_n_jobs(n_jobs) > 1 if spare is None else spare > 0
+    return has_spare_thread() if has_threads() else effective_n_jobs(n_jobs) > 1
 
 
 def run_jobs(
@@ -60,7 +64,7 @@ def run_jobs(
 
     # Workers then do not crowd each other, and sums round alike for any number of them.
     with blas_threads(1), workers(n_jobs):
-        if spare_threads() is not None:
+        if has_threads():
             run_on_threads([partial(run_here, position) for position in range(len(jobs))])
         elif effective_n_jobs(n_jobs) == 1:
             for position in range(len(jobs)):

@@ -28,10 +28,15 @@ def shared_threads(throttle: Throttle) -> Iterator[None]:
         _active.reset(token)
 
 
-def spare_threads() -> int | None:
-    """How many more could usefully run now; None outside `shared_threads`."""
+def has_threads() -> bool:
+    """Whether this is inside `shared_threads`."""
+    return _active.get() is not None
+
+
+def has_spare_thread() -> bool:
+    """Whether one more thread could run now, and is known to be worth it."""
     batch = _active.get()
-    return None if batch is None else batch.pool.spare
+    return batch is not None and batch.pool.has_room and batch.pool.throttle.pays
 
 
 def run_on_threads(jobs: Sequence[Callable[[], Any]]) -> None:
@@ -64,15 +69,15 @@ class _Pool:
     """A thread is started when there is room for one, and ends when there is none."""
 
     def __init__(self, throttle: Throttle) -> None:
-        self._throttle, self._changed = throttle, threading.Condition()
+        self.throttle, self._changed = throttle, threading.Condition()
         self._running, self._clocks = 1, (time.perf_counter(), time.process_time())
         self._batches: list[_Batch] = []  # The outermost first.
         self._paused: deque[threading.Event] = deque()
         self._thread = threading.local()  # `turn_ends`: when it next looks up from its job.
 
     @property
-    def spare(self) -> int:
-        return max(self._throttle.limit - self._running, 0)
+    def has_room(self) -> bool:
+        return self._running < self.throttle.limit
 
     def run(self, batch: _Batch) -> None:
         try:
@@ -105,7 +110,7 @@ class _Pool:
             self._fill()
             waiting = len(self._paused) + sum(len(b.queued) for b in self._batches)
             turn = threading.Event()
-            if self._running > self._throttle.limit or (waiting == 1 and self._throttle.pays):
+            if self._running > self.throttle.limit or (waiting == 1 and self.throttle.pays):
                 self._count(-1)
                 self._fill()
                 self._paused.append(turn)
@@ -138,7 +143,7 @@ class _Pool:
                     with self._changed:
                         batch.unfinished -= 1
                         self._count(0)
-                        is_wanted = self._running <= self._throttle.limit and not self._paused
+                        is_wanted = self._running <= self.throttle.limit and not self._paused
                         job = self._next_job(batch) if is_caller or is_wanted else None
         except BaseException as error:
             batch.errors.append(error)
@@ -164,7 +169,7 @@ class _Pool:
         return job
 
     def _fill(self) -> None:
-        while self.spare:
+        while self.has_room:
             batch = next((batch for batch in self._batches if batch.queued), None)
             if self._paused:
                 self._paused.popleft().set()
@@ -179,5 +184,5 @@ class _Pool:
         """Change the number of running threads, after accounting for the time up to now."""
         (then, used_then), self._clocks = self._clocks, (time.perf_counter(), time.process_time())
         now, used = self._clocks
-        self._throttle.record(now - then, self._running, used - used_then)
+        self.throttle.record(now - then, self._running, used - used_then)
         self._running += change
