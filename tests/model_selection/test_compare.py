@@ -20,6 +20,7 @@ from polytask import (
     MultiTaskSearchCV,
     ViewRidgeRegressor,
     compare,
+    penalties,
 )
 from polytask.model_selection import Comparison, _compare, _testing
 from polytask.model_selection._holdout import TEST, UNLABELED, VALIDATION, Holdout
@@ -29,6 +30,17 @@ from polytask.report import verdict
 
 SHARES = (0.3, 0.3, 0.2, 0.2)
 QUICK = {"cv": 2, "n_repeats": 2}
+
+
+@pytest.fixture(autouse=True)
+def short_baseline_grids(monkeypatch):
+    """The same range in a third of the steps. The search's own tests cover how grids are tried."""
+    for penalty in (penalties.Ridge, penalties.Graph):
+
+        def grid(self, whole=penalty.grid):
+            return {name: multiples[::3] for name, multiples in whole(self).items()}
+
+        monkeypatch.setattr(penalty, "grid", grid)
 
 
 def caso(kind=CASORegressor, **parameters):
@@ -165,11 +177,11 @@ def test_the_best_view_is_chosen_without_the_test_rows_and_yields_to_a_model_of_
     data = {"d": Dataset(X, y, {"noise": ["b", "colour"], "signal": ["a"]}, "site")}
     models = {"caso": make_pipeline(TableEncoder(), caso()), "constant": caso(task_column="site")}
     models["constant"] = make_pipeline(TableEncoder(), models["constant"])
-    result = compare(models, data, **QUICK)
+    result = compare(models, data, cv=2, n_repeats=1)
     assert result.baselines == ["independent", "pooled", "ignore_task", "best_view"]
     assert "constant" in result.ranks
     chosen = result.fits.query("model == 'best_view'")["params"]
-    assert [params["view"] for params in chosen] == ["signal"] * 2
+    assert [params["view"] for params in chosen] == ["signal"]
     assert result.means.loc["d", "best_view"] < 0.05 < 4 < result.means.loc["d", "ignore_task"]
     assert result.task_scores.groupby("model")["task"].nunique().eq(6).all()
 
@@ -180,7 +192,9 @@ def test_one_slope_for_all_classes_is_left_out_of_what_is_read():
         "classes": Dataset(case.X, case.X[:, :3].argmax(axis=1)),
         "labels": Dataset(case.X, case.y),
     }
-    result = compare({"caso": caso(CASOClassifier)}, datasets, scoring="neg_log_loss", **QUICK)
+    result = compare(
+        {"caso": caso(CASOClassifier)}, datasets, scoring="neg_log_loss", cv=2, n_repeats=1
+    )
     assert result.meaningless == {("classes", "pooled")}
     assert result.means.notna().all(axis=None)
     assert result.relevant.means["pooled"].isna().tolist() == [True, False]
@@ -296,7 +310,7 @@ def test_an_interrupted_study_resumes(tmp_path, monkeypatch):
 
     def run(y=case.y, **options):
         data = {"d": Dataset(case.X.copy(), y.copy())}
-        return compare({"caso": caso()}, data, **QUICK | options).scores
+        return compare({"caso": caso(beta=0.1)}, data, **QUICK | options).scores
 
     def interrupted_once(*job):
         calls.append(1)

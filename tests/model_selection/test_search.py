@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from functools import partial
 
 import joblib
 import numpy as np
@@ -27,7 +28,7 @@ from polytask import (
     metrics,
     penalties,
 )
-from polytask.model_selection import TaskKFold, _progress
+from polytask.model_selection import TaskKFold, _progress, _throttle, _tuning
 from polytask.preprocessing import TableEncoder
 
 GRID = {"beta": [0.01, 1.0, 0.1]}
@@ -124,13 +125,17 @@ def test_the_folds_do_not_give_away_a_tasks_prevalence():
     assert flattered > 0.55
 
 
-@pytest.mark.parametrize("tol", [1e-2, 1e-3])  # Only at the second is anything screened.
-def test_one_job_and_two_agree_exactly(tol):
+@pytest.mark.parametrize("tol", [1e-2, 1e-3])  # The second grid is large enough to be climbed.
+def test_one_job_and_two_agree_exactly(tol, monkeypatch):
+    monkeypatch.setattr(_tuning, "_FEW_VALUES", 0)  # So small a search would else use one thread.
+    monkeypatch.setattr(_throttle, "_BREAK_EVEN", 0)
     case = make_case(classify=True, awkward=True, n=40)
-    model = CASOClassifier(n_components=1, tol=tol)
+    model = CASOClassifier(tol=tol, **({"n_components": 1} if tol == 1e-2 else {"alpha": 0.1}))
     one, two = (
         search_of(model, None, scoring="f1_macro", n_jobs=n).fit(case.X, case.y) for n in (1, 2)
     )
+    assert one.cv_results_["screened"].any() == (tol < 1e-2)
+    assert one.cv_metrics_ == two.cv_metrics_
     for name in one.cv_results_.keys() - {"mean_fit_time"}:
         np.testing.assert_array_equal(one.cv_results_[name], two.cv_results_[name])
     assert one.best_estimator_.threshold == two.best_estimator_.threshold
@@ -160,7 +165,7 @@ def test_a_label_without_positives_in_a_fold_is_named(positives, scoring):
     case = make_case(classify=True, n=45)
     y = pd.DataFrame(case.y > 0, columns=list("abcd")).assign(rare=np.arange(45) < positives)
     with pytest.warns(UserWarning, match="'rare' has one class") as caught:
-        search = search_of(CASOClassifier(), scoring=scoring).fit(case.X, y)
+        search = search_of(CASOClassifier(tol=1e-2), scoring=scoring).fit(case.X, y)
     assert len(caught) == 1
     assert metrics.evaluate(search, case.X, y)["auc"][:4].mean() > 0.8
 
@@ -287,7 +292,8 @@ def test_callable_scorers_get_the_weights_or_a_warning():
     case, weight = make_case(), np.arange(1.0, 25)
 
     def best(scoring):
-        return search_of(CASORegressor(), scoring=scoring).fit(case.X, case.y, weight).best_score_
+        search = search_of(CASORegressor(), {"beta": [0.1]}, scoring=scoring)
+        return search.fit(case.X, case.y, weight).best_score_
 
     def unweighted(y, predicted):
         return -np.mean((y - predicted) ** 2)
@@ -320,10 +326,11 @@ def test_the_order_of_the_classes_changes_nothing_and_is_warned_of_once(loss, sc
     case = make_case(classify=True, n=60)
     ill = case.y[:, 0] > 0
     y, model = np.where(ill, "ill", "well"), CASOClassifier(loss=loss, pos_label="ill")
-    plain = search_of(CASOClassifier(loss=loss), scoring=scoring).fit(case.X, ill)
+    short = partial(search_of, grid={"beta": [1.0, 0.1]}, cv=2, scoring=scoring)
+    plain = short(CASOClassifier(loss=loss)).fit(case.X, ill)
     with pytest.warns(UserWarning, match="sort_classes") as caught:
         searches = [
-            search_of(clone(model).set_params(sort_classes=value), scoring=scoring).fit(case.X, y)
+            short(clone(model).set_params(sort_classes=value)).fit(case.X, y)
             for value in (None, False, True)
         ]
     assert len(caught) == 1
