@@ -91,7 +91,9 @@ def read_targets(y: Any) -> Targets:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     names = None
-    if nw.dependencies.is_into_series(y):
+    if type(y) is np.ndarray:  # Asking narwhals is slow.
+        values = y
+    elif nw.dependencies.is_into_series(y):
         series = nw.from_native(y, series_only=True)
         names = [series.name] if isinstance(series.name, str) and series.name else None
         values = _column_values(series)

@@ -133,12 +133,11 @@ def is_plain(X: Any) -> bool:
 
 
 def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array | None]:
-    if nw.dependencies.is_into_dataframe(X):
+    if not is_plain(X) and nw.dependencies.is_into_dataframe(X):  # Asking narwhals is slow.
         frame = nw.from_native(X, eager_only=True)
-        named = all(isinstance(name, str) for name in frame.columns)
-        columns = describe_columns(
-            frame.shape[1], tuple(frame.columns) if named else None, task_column
-        )
+        names = tuple(frame.columns)
+        named = all(isinstance(name, str) for name in names)
+        columns = describe_columns(len(names), names if named else None, task_column)
         if columns.task_position is None:
             return columns, frame, None
         ids = frame[:, columns.task_position].to_numpy()

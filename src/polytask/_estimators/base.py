@@ -10,7 +10,8 @@ import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import lru_cache, partial
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -361,9 +362,7 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         return float(default * multiples.get(name, 1.0) if given is None else given)
 
     def _settings(self) -> Settings:
-        seed = 0
-        if hasattr(self, "random_state"):
-            seed = int(check_random_state(self.random_state).randint(2**31))
+        seed = _seed(self.random_state) if hasattr(self, "random_state") else 0
         settings = Settings(self.tol, self.max_iter, bool(self.verbose), seed)
         return replace(settings, **self._request.settings) if self._request else settings
 
@@ -438,3 +437,14 @@ def own_task_products(features: Matrix, coef: Array, tasks: Array) -> Array:
     rows = np.repeat(np.arange(len(tasks)), np.diff(features.indptr))
     products = features.data * coef[tasks[rows], features.indices]
     return np.bincount(rows, products, minlength=len(tasks))
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return _first_draw(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+@lru_cache  # Seeding a generator is a good part of a small fit.
+def _first_draw(seed: int) -> int:
+    return _seed(check_random_state(seed))
