@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from support.cases import SETTINGS, make_case
-from support.judge import agreement_matrix, assert_certified, minimum, variables
+from support.judge import agreement_matrix, assert_certified, minimum, variables, weighted_loss
 
 from polytask import AGILEClassifier, AGILERegressor, Summary
 from polytask.datasets import make_multiview_multitask
@@ -49,20 +49,20 @@ def objective(case, model, W, H, intercept):
     all_X, all_y, all_weight = map(
         np.concatenate, zip(*(t.labeled for t in case.tasks), strict=True)
     )
+    x_mean, y_mean = (np.average(part, axis=0, weights=all_weight) for part in (all_X, all_y))
+    tasks = [
+        (np.vstack([X, x_mean]), np.r_[y, y_mean], np.r_[weight, model.pool_intercepts])
+        for X, y, weight in (task.labeled for task in case.tasks)
+    ]
+    total += weighted_loss("squared", tasks, (W + H) / len(model.views), intercept)
+    masks = np.array([np.isin(range(W.shape[1]), view) for view in views], dtype=float)
     for t, task in enumerate(case.tasks):
-        X, y, weight = task.labeled
-        X = np.vstack([X, np.average(all_X, axis=0, weights=all_weight)])
-        y, weight = (
-            np.r_[y, np.average(all_y, weights=all_weight)],
-            np.r_[weight, model.pool_intercepts],
-        )
-        total += weight @ cp.square(y - intercept[t] - X @ (W[t] + H[t]) / len(model.views)) / 2
         U = agreement_matrix(task, model.agreement_rows, case.intercept)
         # Coordinates in the span of the columns keep the trace norm, and make the cone small.
         U = np.linalg.qr(U, mode="r")
-        total += model.beta * cp.normNuc(cp.vstack([U[:, view] @ W[t, view] for view in views]))
-        if np.isfinite(model.gamma):
-            total += model.gamma * sum(cp.norm(H[t, view]) for view in views)
+        total += model.beta * cp.normNuc(cp.multiply(masks, W[t : t + 1]) @ U.T)
+    if np.isfinite(model.gamma):
+        total += model.gamma * sum(cp.sum(cp.norm(H[:, view], 2, axis=1)) for view in views)
     return total
 
 
