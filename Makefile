@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# A few tests are far longer than the rest, so an idle worker takes over from a busy one.
+WORKERS := -n auto --dist worksteal
+
 OLDEST := $(VENV)-oldest
 # The tests that lean most on other libraries.
 QUICK := tests/cli tests/dask_input/test_dask_fits.py tests/estimators/test_scikit_learn.py \
@@ -12,11 +15,11 @@ QUICK := tests/cli tests/dask_input/test_dask_fits.py tests/estimators/test_scik
 demo: $(VENV)/.plain
 	$(BIN)/polytask demo
 
-test: $(VENV)/.full
-	$(BIN)/pytest -n auto
+test: $(VENV)/.test
+	$(BIN)/pytest $(WORKERS)
 
 test-oldest: $(OLDEST)/.full
-	$(OLDEST)/bin/pytest -n auto $(QUICK)
+	$(OLDEST)/bin/pytest $(WORKERS) $(QUICK)
 
 lint: $(VENV)/.full
 	$(BIN)/ruff check .
@@ -36,13 +39,19 @@ $(BIN)/python:
 # it may keep the result.
 unexport PYTHONDONTWRITEBYTECODE
 
+# The import compiles those modules.
 $(VENV)/.plain: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	$(BIN)/python -c 'import numba, polytask.cli._demo, polytask.report'
+	touch $@
+
+$(VENV)/.test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test]'
 	touch $@
 
 $(VENV)/.full: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test,lint,docs]'
-	touch $@
+	touch $@ $(VENV)/.test
 
 # Each lower bound in pyproject.toml becomes the exact version.
 $(OLDEST)/.full: pyproject.toml
