@@ -73,15 +73,13 @@ def ascend(
     slope_pace: float,
     loss: Dual,
     effort: float,
-    period: int,
     seed: int,
     order: Array,
 ) -> None:
     """Update `residuals`, `pull`, `intercept` and `slopes` in place.
 
-    The first pass, in random order, takes only one in `period` of the rows whose residuals are
-    all zero. The rows that moved most for their length are then visited again, up to `effort`
-    times the work of that pass. `order` is scratch space for each panel's rows.
+    After one pass in random order, the rows that moved most for their length are visited again,
+    up to `effort` passes' worth of work. `order` is scratch space for each panel's rows.
     """
     group_tasks, indptr = y.shape[1], rows[2]
     has_entropy, softness, low, high = loss
@@ -93,15 +91,10 @@ def ascend(
         # Unsigned, since a signed index is checked for counting from the end.
         t0, t1, task_offset = uint64(lane0), uint64(lane0 + count), uint64(task0 - lane0)
         queue = order[lane0 // LANES, starts[group] :]
-        active, work = 0, 0
-        for i in range(starts[group], starts[group + 1]):
-            is_due = (i + seed) % period == 0
-            for t in range(t0, t1):
-                is_due |= residuals[i, t] != 0.0
-            if is_due:
-                queue[active] = i
-                active += 1
-                work += indptr[i + 1] - indptr[i] + _VISIT
+        active = starts[group + 1] - starts[group]
+        for position in range(active):
+            queue[position] = starts[group] + position
+        work = indptr[starts[group + 1]] - indptr[starts[group]] + _VISIT * active
         work_left = effort * work
         random = uint64(seed) * uint64(1_000_003) + uint64(number)
         while 0 < work <= work_left:

@@ -283,8 +283,6 @@ class _DualPass(LossStep):
         # Rough steps do at first. A fit that drags on gets ever more exact ones, for which the
         # splitting is sure to converge.
         effort = min(1.5 + self._passes / 2, self._usual_effort + self._passes / 50, 10.0)
-        # Once the first passes have found the rows beyond the margin, most of them stay there.
-        period = 3 if 3 <= self._passes < 30 else 1
         self._passes += 1
         (design.in_single_precision if center.dtype == np.float32 else design).run(
             ascend,
@@ -302,7 +300,6 @@ class _DualPass(LossStep):
             slope_pace,
             (term.loss.has_entropy, 1 / term.loss.max_curvature, *term.loss.domain),
             effort,
-            period,
             self._seed + self._passes,
             self._order,
         )
