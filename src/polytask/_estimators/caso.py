@@ -47,6 +47,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
     # In the problem's units: with `shared_mean`, and with covariates in the long layout.
     _mean = _covariate_coef = cast(Array | None, None)
 
+    _MAY_ROTATE: ClassVar[bool] = True
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "n_components": (0.1, 0.45, 1.0),
         "alpha": (10.0, 0.3),
@@ -116,7 +117,8 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         check_flag("shared_mean", self.shared_mean)
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
-        n_tasks, _ = shape = prepared.work.null[1].slope.shape
+        n_tasks, n_features = prepared.data.problem.shape
+        shape = n_tasks, max(n_features - len(prepared.data.covariates), 1)
         n_components = component_count(self.n_components, shape, multiples)
         anchor = penalized_anchor(prepared) if self.beta is None else math.nan
         beta = self._strength("beta", anchor, multiples)

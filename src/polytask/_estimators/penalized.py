@@ -1,7 +1,7 @@
 """What cASO, ASO and `MultiTask*` share: a mean loss for each task, to which a penalty is added."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.base import is_classifier
 
@@ -40,6 +40,9 @@ class PenalizedEstimator(TaskEstimator):
     loss: str = "squared"
     random_state: Any = 0
 
+    # Whether the model is solved by `minimize`, with a penalty that no rotation changes.
+    _MAY_ROTATE: ClassVar[bool] = False
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("loss", self.loss, LOSSES if is_classifier(self) else ["squared"])
@@ -49,7 +52,9 @@ class PenalizedEstimator(TaskEstimator):
             raise ValueError(
                 f"covariates need loss='logistic' or loss='squared'; got {self.loss!r}."
             )
-        return data_term(data, LOSSES[self.loss], covariates_of(data), self._drops_features())
+        return data_term(
+            data, LOSSES[self.loss], covariates_of(data), self._drops_features(), self._MAY_ROTATE
+        )
 
     def _drops_features(self) -> bool:
         """Whether working sets can serve the penalty."""

@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
+
+import numpy as np
+from scipy import sparse
 
 from polytask._data.rows import Rows
 from polytask._data.training import TrainingData
 from polytask._losses import Loss
 from polytask._numerics.layout import LANES
+from polytask._numerics.merged_columns import MergedColumns
 from polytask._solvers import splitting, working_set
 from polytask._solvers.covariates import Covariates
 from polytask._solvers.data_term import DataTerm
@@ -21,16 +26,28 @@ from polytask.penalties._function import PenaltyFunction
 
 
 def data_term(
-    data: TrainingData, loss: Loss, covariates: Covariates, for_working_sets: bool = False
+    data: TrainingData,
+    loss: Loss,
+    covariates: Covariates,
+    for_working_sets: bool = False,
+    may_rotate: bool = False,
 ) -> DataTerm:
-    """`for_working_sets` only saves work: every form serves every penalty."""
+    """`for_working_sets` only saves work: every form serves every penalty.
+
+    With `may_rotate`, the term serves only penalties that no rotation of the features changes.
+    """
     problem = data.problem
     if problem.rows is None:
         factor = partial(Factor.of_moments, problem.moments, problem.divisors, data.shifts)
     elif loss.is_squared and problem.is_tall:
         factor = partial(Factor.of_rows, problem.rows.labeled, data.shifts)
     else:
-        return RowLoss(problem.rows.labeled, loss, data.shifts, covariates)
+        rows = problem.rows.labeled
+        if may_rotate and sparse.issparse(rows.design.matrix) and not len(covariates):
+            columns = MergedColumns.of(rows.design.matrix, keep=np.any(data.shifts, axis=0))
+            if columns is not None:
+                return _MergedRows(rows, loss, data.shifts, columns)
+        return RowLoss(rows, loss, data.shifts, covariates)
 
     @cache
     def precise() -> LeastSquares:
@@ -64,6 +81,15 @@ class _RowsFirst(RowLoss):
         self.condensed = condensed
 
 
+class _MergedRows(RowLoss):
+    """Rows with fewer columns than the problem has. `minimize` turns the result back."""
+
+    def __init__(self, rows: Rows, loss: Loss, shifts: Array, columns: MergedColumns) -> None:
+        design = replace(rows.design, matrix=columns.merge(rows.design.matrix))
+        super().__init__(replace(rows, design=design), loss, columns.merge(shifts))
+        self.to_features = columns.to_features
+
+
 def minimize(
     term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
 ) -> Result:
@@ -80,7 +106,11 @@ def minimize(
             del result  # Its arrays are as large as the coefficients.
     if isinstance(term, _RowsFirst):
         term = term.condensed()
-    return splitting.minimize(term, penalty, settings, state)
+    result = splitting.minimize(term, penalty, settings, state)
+    if isinstance(term, _MergedRows):
+        coef = term.to_features(result.solution.coef)
+        return replace(result, solution=replace(result.solution, coef=coef))
+    return result
 
 
 def _patience(term: RowLoss, penalty: PenaltyFunction) -> float:
