@@ -22,6 +22,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polytask._dask import is_dask
+from polytask._data.problem import Problem
 from polytask._data.schema import Schema
 from polytask._data.source import RowSource
 from polytask._data.table import Table, read_table, task_positions
@@ -38,7 +39,7 @@ from polytask._estimators.protocol import (
     Strengths,
 )
 from polytask._numerics.batched import row_dots
-from polytask._numerics.threads import blas_threads
+from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_count, check_flag, check_number
 from polytask._solvers.loop import Result, Settings
 from polytask._state import stored
@@ -168,6 +169,15 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         """The work that does not depend on the strengths."""
         return None
 
+    def _blas_work(self, problem: Problem) -> float:
+        """Roughly a fit's multiplications, as those of Gram matrices on the data's short side."""
+        if problem.rows is None:
+            return float(problem.moments.xx.size) * problem.shape[1]
+        design, weights = problem.rows.design, problem.rows.loss_weights
+        copies = 1 if (weights == weights[:, :1]).all() else design.group_tasks
+        short = min(design.n_rows / design.n_groups, design.n_features)
+        return copies * short * (design.matrix.size + design.n_groups * short**2)
+
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         """The value of every strength; see `_strength`."""
         return {}
@@ -296,9 +306,10 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
             self._serve(self._request, self._prepare(data))
             return self
         state = getattr(self, "_state", None) if self.warm_start else None
-        result = self._fit_prepared(self._prepare(data), {}, state)
-        self._state = result.state if self.warm_start else None
-        self._warn(data, result)
+        with blas_threads_for(self._blas_work(data.problem)):
+            result = self._fit_prepared(self._prepare(data), {}, state)
+            self._state = result.state if self.warm_start else None
+            self._warn(data, result)
         return self
 
     def _prepare(self, data: TrainingData) -> Prepared:

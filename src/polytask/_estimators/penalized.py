@@ -1,8 +1,10 @@
 """What cASO, ASO and `MultiTask*` share: a mean loss for each task, to which a penalty is added."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+from scipy.sparse import issparse
 from sklearn.base import is_classifier
 
 from polytask._data.problem import Problem
@@ -55,6 +57,12 @@ class PenalizedEstimator(TaskEstimator):
         return data_term(
             data, LOSSES[self.loss], covariates_of(data), self._drops_features(), self._MAY_ROTATE
         )
+
+    def _blas_work(self, problem: Problem) -> float:
+        if problem.rows is None or problem.is_tall or not issparse(problem.rows.design.matrix):
+            return super()._blas_work(problem)
+        # Our kernels multiply the rows, which leaves the penalty's step in some twenty iterations.
+        return 20.0 * math.prod(problem.shape) * min(problem.shape)
 
     def _drops_features(self) -> bool:
         """Whether working sets can serve the penalty."""

@@ -1,0 +1,42 @@
+"""BLAS's limit belongs to the whole process, so every fit must leave it as it found it."""
+
+import numpy as np
+import pytest
+from threadpoolctl import ThreadpoolController
+
+from polytask import CASORegressor
+from polytask._numerics import threads
+from polytask._numerics.threads import blas_threads
+
+
+@pytest.fixture
+def limits():
+    blas = ThreadpoolController().select(user_api="blas")
+    if not blas.info():
+        pytest.skip("This BLAS has no limit to set.")
+    with blas.limit(limits=3):
+        yield lambda: {library["num_threads"] for library in blas.info()}
+
+
+@pytest.mark.parametrize(("first", "second"), [(1, 2), (2, 1), (1, 1)])
+def test_fits_that_overlap_restore_the_limit(first, second, limits):
+    earlier, later = blas_threads(first), blas_threads(second)
+    earlier.__enter__()
+    with later:
+        assert limits() == {1}
+        earlier.__exit__(None, None, None)
+        assert limits() == {second}
+    assert limits() == {3}
+
+
+@pytest.mark.parametrize(
+    ("least", "n_jobs", "expected"), [(1e9, None, 1), (1e9, 2, 1), (0, None, 3), (0, 2, 2)]
+)
+def test_only_a_large_fit_gets_threads(least, n_jobs, expected, limits, monkeypatch):
+    seen, eigh = set(), np.linalg.eigh
+    monkeypatch.setattr(threads, "_LEAST_FOR_THREADS", least)
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: seen.update(limits()) or eigh(matrix))
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    CASORegressor(n_jobs=n_jobs).fit(X, X[:, :2])
+    assert seen == {expected}
+    assert limits() == {3}
