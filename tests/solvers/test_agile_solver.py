@@ -10,6 +10,7 @@ from sklearn.base import clone
 from polytask import AGILERegressor
 from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._solvers.agile.kernels import shrink_few_rows
+from polytask._solvers.agile.operations import Operations
 from polytask._solvers.agile.roots import Root
 from polytask._solvers.agile.stacks import row_products
 
@@ -98,4 +99,18 @@ def test_roots_of_singular_matrices_keep_their_stated_error(order, rank):
     assert root.error < 1e-12
     errors = root.matrices.mT @ root.matrices - rows.mT @ rows
     assert (np.abs(errors) <= root.error * norms * norms.mT).all()
-    assert root.matrices @ root.inverses == pytest.approx(np.eye(order) * (norms > 0), abs=1e-5)
+    identity = np.eye(order) * (norms > 0)
+    divided = root.divide(root.matrices.reshape(-1, order)).reshape(identity.shape)
+    assert divided == pytest.approx(identity, abs=1e-5)
+    inverses = root.divide_transposed(np.tile(np.eye(order), (2, 1))).reshape(identity.shape).mT
+    assert root.matrices @ inverses == pytest.approx(identity, abs=1e-5)
+
+
+@pytest.mark.parametrize(("n_tasks", "n_matrices", "width"), [(5, 1, 300), (5, 1, 20), (3, 3, 70)])
+def test_a_planned_product_follows_its_arrays(n_tasks, n_matrices, width):
+    rng, plan = np.random.default_rng(0), Operations()
+    values, matrices = np.zeros((n_tasks, 400)), rng.normal(size=(n_matrices, 400, width))
+    out = plan.product(values, matrices, np.zeros((n_tasks, 2 * width))[:, 3 : 3 + width])
+    values[:] = rng.normal(size=values.shape)
+    plan.run()
+    assert out == pytest.approx((values[:, None] @ matrices)[:, 0])

@@ -8,6 +8,8 @@ from scipy import sparse
 from polytask._numerics.design import Design
 from polytask._typing import Array
 
+_BLOCK_ENTRIES = 2**15
+
 
 def shift_features(design: Design, row_weight: Array) -> tuple[Design, Array]:
     """Centre, within each group, the features that are mostly non-zero; also give the shifts.
@@ -49,9 +51,15 @@ def standard_deviations(design: Design, row_weight: Array) -> Array:
     """Of each feature over all rows; 1 for a constant one."""
     matrix, shares = design.matrix, row_weight / row_weight.sum()
     if isinstance(matrix, np.ndarray):
-        matrix = matrix - matrix[shares.argmax()]  # A constant becomes exactly zero.
-        matrix -= shares @ matrix
-        variances = shares @ np.square(matrix, out=matrix)
+        # About the heaviest row, so that a constant becomes exactly zero, and in blocks that stay
+        # in the cache. That row is at most √n deviations from the mean, so few digits cancel.
+        origin, sums = matrix[shares.argmax()], np.zeros((2, design.n_features))
+        height = max(_BLOCK_ENTRIES // design.n_features, 8)
+        for start in range(0, design.n_rows, height):
+            own, block = shares[start : start + height], matrix[start : start + height] - origin
+            sums[0] += own @ block
+            sums[1] += own @ np.square(block, out=block)
+        variances = sums[1] - sums[0] ** 2
     else:
         pooled = Design(matrix, np.array([0, design.n_rows]), 1)
         matrix = shift_features(pooled, row_weight)[0].matrix
@@ -59,11 +67,12 @@ def standard_deviations(design: Design, row_weight: Array) -> Array:
     return np.sqrt(np.where(variances > 0, variances, 1.0))
 
 
-def scale_features(design: Design, scale: Array) -> Design:
+def scale_features(design: Design, scale: Array, *, overwrite: bool = False) -> Design:
     if (scale == 1).all():
         return design
     if isinstance(design.matrix, np.ndarray):
-        return replace(design, matrix=design.matrix / scale)
+        out = design.matrix if overwrite else None
+        return replace(design, matrix=np.divide(design.matrix, scale, out=out))
     matrix = design.matrix.copy()
     matrix.data /= scale[matrix.indices]
     return replace(design, matrix=matrix)

@@ -115,7 +115,8 @@ class RowSource:
         origin = np.zeros((1, design.n_features))
         if shift:  # By the labelled rows alone: a wild value elsewhere would cost them digits.
             design, origin = shift_features(design, row_weight * weights.any(axis=1))
-        design = replace(scale_features(design, scale), group_tasks=y.shape[1])
+        is_copy = design.matrix is not self._design.matrix
+        design = replace(scale_features(design, scale, overwrite=is_copy), group_tasks=y.shape[1])
         return RowProblem(design, y, weights, row_weight, **options), origin
 
     def positions(self, keep: Array) -> tuple[Array | None, int]:

@@ -79,10 +79,12 @@ def _positions_in_x(parameter: str, chosen: Any, columns: Columns) -> Array:
     """
     if isinstance(chosen, slice):
         return np.arange(columns.count)[chosen]
-    is_whole = isinstance(chosen, np.ndarray) and chosen.ndim == 1 and chosen.dtype.kind == "i"
-    if is_whole and ((chosen >= 0) & (chosen < columns.count)).all():  # It may be a vocabulary.
-        return chosen
+    if isinstance(chosen, np.ndarray) and chosen.ndim == 1:
+        chosen = chosen.tolist()
     chosen = [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else list(chosen)
+    # It may be a vocabulary, too long to look up one by one.
+    if set(map(type, chosen)) == {int} and min(chosen) >= 0 and max(chosen) < columns.count:
+        return np.array(chosen, dtype=np.intp)
     by_name = columns.positions_by_name if any(isinstance(c, str) for c in chosen) else {}
     found = [
         by_name.get(c, []) if isinstance(c, str) else _position(c, columns.count) for c in chosen

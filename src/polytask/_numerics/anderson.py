@@ -1,6 +1,9 @@
 """Anderson acceleration of a fixed-point iteration x ← F(x), kept only while it helps."""
 
+import sys
+
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from polytask._typing import Array
 
@@ -9,6 +12,7 @@ class Anderson:
     def __init__(self, memory: int = 10) -> None:
         self._memory = memory
         self._products = np.zeros((memory, memory))
+        self._overlaps = np.zeros(memory)  # Of each change with the present residual.
         self._image_changes = self._residual_changes = np.empty((memory, 0))
         self._slack = 3.0
         self.reset()
@@ -36,16 +40,21 @@ class Anderson:
         if self._image_changes.shape[1] != image.size:
             self._image_changes = np.empty((self._memory, image.size), image.dtype)
             self._residual_changes = np.empty((self._memory, residual.size), image.dtype)
+            self._least = max(1e-10, float(np.finfo(image.dtype).eps))
         slot = self._count % self._memory
         self._count += 1
         used = min(self._count, self._memory)
         np.subtract(image.ravel(), last_image.ravel(), out=self._image_changes[slot])
         np.subtract(residual, last_residual, out=self._residual_changes[slot])
         changes = self._residual_changes[:used]
-        self._products[slot, :used] = self._products[:used, slot] = changes @ changes[slot]
-        products = self._products[:used, :used]
+        products, overlaps = self._products[:used, :used], self._overlaps[:used]
+        products[slot] = products[:, slot] = changes @ changes[slot]
+        overlaps += products[slot]  # It saves a pass over the history.
+        overlaps[slot] = changes[slot] @ residual
         # Damping by the residual's size bounds the leap where F only translates.
-        least = max(1e-10, float(np.finfo(image.dtype).eps))
-        damping = least * (products.trace() + size) + np.finfo(float).tiny
-        mix = np.linalg.solve(products + damping * np.eye(used), changes @ residual)
-        return image - (mix.astype(image.dtype) @ self._image_changes[:used]).reshape(image.shape)
+        system = products.copy()
+        diagonal = system.ravel()[:: used + 1]
+        diagonal += self._least * (sum(diagonal.tolist()) + size) + sys.float_info.min
+        mix = dgesv(system.T, overlaps, overwrite_a=True)[2]
+        point = (mix.astype(image.dtype) @ self._image_changes[:used]).reshape(image.shape)
+        return np.subtract(image, point, out=point)

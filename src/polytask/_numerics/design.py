@@ -112,7 +112,8 @@ class Design:
         if keep.all():
             return self
         kept_before = np.concatenate([[0], np.cumsum(keep)])
-        return replace(self, matrix=self.matrix[keep], starts=kept_before[self.starts])
+        rows = as_slice(np.flatnonzero(keep))
+        return replace(self, matrix=self.matrix[rows], starts=kept_before[self.starts])
 
     def select_columns(self, columns: Array | slice) -> "Design":
         if sparse.issparse(self.matrix):
@@ -179,6 +180,6 @@ class Design:
 
 def as_slice(positions: Array) -> Index:
     """Slices index without a copy."""
-    if len(positions) and (np.diff(positions) == 1).all():
+    if len(positions) and (positions[1:] - positions[:-1] == 1).all():
         return slice(positions[0], positions[-1] + 1)
     return positions

@@ -1,14 +1,13 @@
 """Covariates have no penalty, so least squares takes them out of every residual."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from polytask._solvers.agile.stacks import Stack
 from polytask._solvers.covariates import DEPENDENT, orthonormalize
 from polytask._typing import Array
-
-Projection = Callable[[list[Array]], list[Array]]
 
 
 class FreeColumns:
@@ -36,16 +35,19 @@ class FreeColumns:
         return (self._to_coef @ self._loadings(residuals))[..., 0]
 
     def remove(self, residuals: list[Array]) -> list[Array]:
-        return self._subtract(residuals, self._bases) if len(self.columns) else residuals
+        if len(self.columns):
+            residuals = [own.copy() for own in residuals]
+            self._subtract(self._bases, residuals)
+        return residuals
 
-    def remover(self, metrics: list[Array]) -> Projection:
-        """From residuals M e, to M (e − Z b) with the b that is best in the metric M."""
+    def remover(self, metrics: list[Array]) -> Callable[[list[Array]], None]:
+        """In place, from residuals M e to M (e − Z b), with the b that is best in the metric M."""
         if not len(self.columns):
-            return self.remove
+            return lambda _: None
         images = [metric @ basis for metric, basis in zip(metrics, self._bases, strict=True)]
         gram = self._pooled([b.mT @ image for b, image in zip(self._bases, images, strict=True)])
         directions = [image @ np.linalg.pinv(gram, hermitian=True) for image in images]
-        return lambda residuals: self._subtract(residuals, directions)
+        return partial(self._subtract, directions)
 
     def _orthonormal(
         self, blocks: list[Array], sizes: Array, cut: float
@@ -59,12 +61,10 @@ class FreeColumns:
         pieces = zip(np.split(basis[0], np.cumsum(list(map(len, rows)))[:-1]), blocks, strict=True)
         return [piece.reshape(*block.shape[:2], -1) for piece, block in pieces], to_coef
 
-    def _subtract(self, residuals: list[Array], directions: list[Array]) -> list[Array]:
+    def _subtract(self, directions: list[Array], residuals: list[Array]) -> None:
         loadings = self._loadings(residuals)
-        return [
-            r - (own @ loadings)[..., 0].astype(r.dtype)
-            for r, own in zip(residuals, directions, strict=True)
-        ]
+        for own, residual in zip(directions, residuals, strict=True):
+            residual -= (own @ loadings)[..., 0]
 
     def _loadings(self, residuals: list[Array]) -> Array:
         pairs = zip(self._bases, residuals, strict=True)

@@ -6,7 +6,6 @@ import numpy as np
 
 from polytask._caching import cached_property
 from polytask._data.problem import MAX_GRAM_ENTRIES, Problem, RowProblem
-from polytask._numerics.batched import row_dots
 from polytask._numerics.design import as_slice
 from polytask._solvers.agile.covariates import FreeColumns
 from polytask._solvers.agile.roots import Root
@@ -59,7 +58,8 @@ class AgileData:
         """`which` names the agreement rows. `on_rows` avoids moments where there are rows."""
         covariates = problem.covariates
         self.shape, self._arguments = problem.shape, (problem, views, which, shifts)
-        self.positions = [view[~np.isin(view, covariates)] for view in views]
+        is_penalized = np.bincount(covariates, minlength=self.shape[1]) == 0
+        self.positions = [view[is_penalized[view]] for view in views]
         self.views = [as_slice(positions) for positions in self.positions]
         self.identity = object()  # Tells a state from these data without keeping them alive.
         if problem.rows and (on_rows or not _prefers_moments(problem.rows, which)):
@@ -82,7 +82,7 @@ class AgileData:
             self.rounding = replace(rounding, unit=rounding.unit + labeled.error).from_gram
             agreement = labeled if agreeing is moments else Stack.of_moments(agreeing)
             # The part of each y's square that no feature can explain.
-            self._remainders = moments.yy - row_dots(labeled.target, labeled.target)
+            self._remainders = moments.yy - np.vecdot(labeled.target, labeled.target)
             self._moments, agreement_weight = moments, agreeing.weight
             self.stacks = [TaskStack(slice(None), labeled, agreement, self.views)]
         self.negligible = rounding.negligible
@@ -119,7 +119,7 @@ class AgileData:
 
     def products(self, left: list[Array], right: list[Array] | None = None) -> Array:
         """Each task's inner product of two residuals, or of a residual and y."""
-        return self._remainders + self.gather(list(map(row_dots, left, right or left)))
+        return self._remainders + self.gather(list(map(np.vecdot, left, right or left)))
 
     def loss(self, residuals: list[Array]) -> float:
         return max(float(self.products(residuals).sum()) / 2, 0.0)
@@ -160,7 +160,7 @@ class AgileData:
     def block_norms(self, coef: Array) -> Array:
         """T x V"""
         blocks = (coef[:, view] for view in self.views)
-        return np.sqrt(np.column_stack([row_dots(block, block) for block in blocks]))
+        return np.sqrt(np.column_stack([np.vecdot(block, block) for block in blocks]))
 
     @cached_property
     def alpha_max(self) -> float:
@@ -183,7 +183,7 @@ class AgileData:
         for view, columns in enumerate(self.views):
             norms = self._column_norms[columns]
             if len(used := norms[norms > 0]):  # Most words of a text are in no labelled row.
-                units[view] = np.median(used) * np.sqrt(max(len(used) / self.height, 1.0))
+                units[view] = median(used) * np.sqrt(max(len(used) / self.height, 1.0))
         return units
 
     @cached_property
@@ -213,6 +213,11 @@ def cells(tasks: Index, columns: Index) -> tuple[Index, Index]:
     """The index of these tasks' entries in these columns."""
     both = isinstance(tasks, np.ndarray) and isinstance(columns, np.ndarray)
     return (tasks[:, None] if both else tasks), columns  # type: ignore[index]
+
+
+def median(values: Array) -> float:
+    """The upper one, which is many times quicker than NumPy's."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
 def _prefers_moments(problem: RowProblem, which: str) -> bool:

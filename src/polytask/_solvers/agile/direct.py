@@ -1,6 +1,5 @@
 """The linear solve by dense matrices, with one system of n equations for each distinct X_t."""
 
-from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -9,33 +8,19 @@ from polytask._numerics.batched import add_diagonal, apply
 from polytask._numerics.design import as_slice
 from polytask._solvers.agile.covariates import FreeColumns
 from polytask._solvers.agile.data import AgileData, TaskStack, cells
-from polytask._solvers.agile.form import Form, Rho, Solve, Solved, WorkingSet
+from polytask._solvers.agile.form import Form, Rho, Solve, WorkingSet
+from polytask._solvers.agile.operations import Operations
 from polytask._solvers.agile.roots import Root, inverse_root
+from polytask._solvers.agile.stacks import Dense
 from polytask._typing import Array
 
 
-class _Matrices:
-    """A shared matrix is also kept transposed: BLAS then multiplies a few rows twice as fast."""
-
-    def __init__(self, matrices: Array) -> None:
-        self.matrices = np.ascontiguousarray(matrices)
-        self._transposed = self.matrices.mT
-        if len(matrices) == 1:
-            self._transposed = np.ascontiguousarray(self._transposed)
-
-    def dot(self, coef: Array) -> Array:
-        return _times(coef, self._transposed)
-
-    def transposed_dot(self, values: Array) -> Array:
-        return _times(values, self.matrices)
-
-
-class _Design(_Matrices):
+class _Design:
     """A matrix, and the column that each entry of x multiplies. The first k are W's, in order."""
 
     def __init__(self, matrices: Array, columns: Array, k: int) -> None:
-        super().__init__(matrices)
-        self._columns, self._outliers, self._k = as_slice(columns), as_slice(columns[k:]), k
+        self.matrices, self._k = matrices, k
+        self._columns, self._outliers = as_slice(columns), as_slice(columns[k:])
 
     def outlier_part(self, entries: Array) -> Array:
         """H's entries, by column."""
@@ -43,15 +28,25 @@ class _Design(_Matrices):
         coef[:, self._outliers] = entries[:, self._k :]
         return coef
 
-    def dot(self, entries: Array) -> Array:
-        if isinstance(self._columns, slice):  # No column serves both.
-            return super().dot(entries)
-        coef = self.outlier_part(entries)
-        coef[:, : self._k] += entries[:, : self._k]
-        return super().dot(coef)
-
     def transposed_dot(self, values: Array) -> Array:
-        return super().transposed_dot(values)[:, self._columns]
+        return apply(values, self.matrices)[:, self._columns]
+
+    def plan_dot(self, plan: Operations, entries: Array) -> Array:
+        if isinstance(self._columns, slice):  # No column serves both.
+            return plan.product(entries, self.matrices.mT)
+        outliers, coef, k = self.outlier_part(entries), self.outlier_part(entries), self._k
+        plan.call(outliers.__setitem__, (slice(None), self._outliers), entries[:, k:])
+        plan.call(np.add, outliers[:, :k], entries[:, :k], coef[:, :k])
+        plan.call(np.copyto, coef[:, k:], outliers[:, k:])
+        return plan.product(coef, self.matrices.mT)
+
+    def plan_transposed_dot(self, plan: Operations, values: Array) -> Array:
+        by_column = plan.product(values, self.matrices)
+        if isinstance(self._columns, slice):
+            return by_column
+        entries = np.empty((len(values), len(self._columns)), values.dtype)
+        plan.call(by_column.take, self._columns, 1, entries, "clip")
+        return entries
 
 
 class DirectForm(Form):
@@ -65,7 +60,7 @@ class DirectForm(Form):
 
     def __init__(self, data: AgileData, stack: TaskStack, chosen: WorkingSet, dtype: type) -> None:
         self._data, self._stack, self._features = data, stack, chosen.features
-        self.target, self.runs = stack.labeled.target.astype(dtype), chosen.runs
+        self.target, self.runs = stack.labeled.target.astype(dtype, order="C"), chosen.runs
         self._lay_out_entries(chosen, dtype)
         self._lay_out_predictions(dtype)
         self.shares_system = len(self.design.matrices) == 1 and self.shares_agreement
@@ -82,7 +77,7 @@ class DirectForm(Form):
         plain = [data.positions[v] for v in chosen.views if v not in self._roots]
         added = np.concatenate([own[place[own] < 0] for own in plain] or [place[:0]])
         place[added] = k + np.arange(len(added))
-        blocks = [stack.labeled.dense(np.append(chosen.features, added))]
+        blocks = [stack.labeled.dense(np.append(chosen.features, added), dtype)]
         columns = [np.arange(k)]
         for view in chosen.views:
             if view in self._roots:
@@ -90,7 +85,7 @@ class DirectForm(Form):
                 blocks.append(self._roots[view].matrices.mT)
             else:
                 columns.append(place[data.positions[view]])
-        matrices: Array = np.concatenate(blocks, axis=2, dtype=dtype)
+        matrices = np.concatenate(blocks, axis=2, dtype=dtype) if self._roots else blocks[0]
         self.design = _Design(matrices, np.concatenate(columns), k)
         bounds = np.cumsum(list(map(len, columns))).tolist()
         self._outliers = {
@@ -104,14 +99,15 @@ class DirectForm(Form):
 
     def _lay_out_predictions(self, dtype: type) -> None:
         k = len(self._features)
-        self._root, rows = None, np.empty((1, 0, k))
-        if self.runs:
-            self._rows = rows = self._stack.agreement.dense(self._features)
-        if rows.shape[1] > 1.5 * k:
-            self._root = Root.of(rows.mT @ rows)
-            rows = self._root.matrices
-        self._views: list[Array] = [rows[:, :, run].astype(dtype) for run in self.runs.values()]
-        self.agreement = list(map(_Matrices, self._views))
+        self._root, rows = None, np.empty((1, 0, k), dtype)
+        if self.runs and self._stack.agreement.height > 1.5 * k:
+            self._rows = self._stack.agreement.dense(self._features)
+            self._root = Root.of(self._rows.mT @ self._rows)
+            rows = self._root.matrices.astype(dtype)
+        elif self.runs:
+            rows = self._stack.agreement.dense(self._features, dtype)
+        self._views: list[Array] = [rows[:, :, run] for run in self.runs.values()]
+        self.agreement = list(map(Dense, self._views))
         self.height = rows.shape[1]
         self.shares_agreement = len(rows) == 1
 
@@ -121,7 +117,7 @@ class DirectForm(Form):
             root = self._roots.get(view)
             block = parts[1][cells(stack.tasks, self._data.views[view])]
             if root and block.any():
-                block = apply(stack.labeled_views[view].dot(block), root.inverses)
+                block = root.divide(stack.labeled_views[view].dot(block))
             pieces.append(block[:, : run.stop - run.start])
         return np.hstack(pieces)
 
@@ -133,29 +129,30 @@ class DirectForm(Form):
             block = entries[:, run]
             if block.any():
                 if root:
-                    block = stack.labeled_views[view].transposed_dot(apply(block, root.inverses.mT))
+                    block = stack.labeled_views[view].transposed_dot(root.divide_transposed(block))
                 parts[1][cells(stack.tasks, self._data.views[view])] = block
 
     def from_rows(self, values: Array) -> Array:
-        if self._root:
-            return _each_view(_each_view(values, self._rows), self._root.inverses)
-        return values
+        if not self._root:
+            return values
+        flat = apply(values.reshape(-1, values.shape[2]), self._rows)
+        return self._root.divide(flat).reshape(*values.shape[:2], -1)
 
     def to_rows(self, values: Array) -> Array:
-        if self._root:
-            return _each_view(_each_view(values, self._root.inverses.mT), self._rows.mT)
-        return values
+        if not self._root:
+            return values
+        flat = self._root.divide_transposed(values.reshape(-1, values.shape[2]))
+        return apply(flat, self._rows.mT).reshape(*values.shape[:2], -1)
 
-    def factorize(self, rho: Rho) -> tuple[Callable[[Array], Array], Array]:
-        """With C the inverse of the ties' Hessian: the product with C, and (I + X C Xᵀ)⁻¹."""
-        design, variances = self.design.matrices, 1 / rho.entries
+    def factorize(self, rho: Rho) -> tuple["_Covariance", Array]:
+        """C, the inverse of the ties' Hessian, and (I + X C Xᵀ)⁻¹."""
+        design, covariance = self.design.matrices, _Covariance(1 / rho.entries)
         k, systems = len(self._features), slice(1 if self.shares_system else None)
-        deviations = np.sqrt(variances[:1, None, :k])
+        deviations = np.sqrt(covariance.variances[:1, None, :k])
         # The variance of each column's coefficient: H's, and W's where A(w) does not narrow it.
-        diagonal = self.design.outlier_part(variances[systems])
+        diagonal = self.design.outlier_part(covariance.variances[systems])
         total = diagonal.copy()
-        total[:, :k] += variances[0, :k]
-        blocks: list[tuple[slice, _Matrices | Array]] = []
+        total[:, :k] += covariance.variances[0, :k]
         scaled, narrowings = design * np.sqrt(total)[:, None], []
         for rows, run in zip(self._views, self.runs.values(), strict=True):
             own = deviations[:, :, run]
@@ -163,11 +160,11 @@ class DirectForm(Form):
             if 2 * rows.shape[1] < rows.shape[2]:  # Woodbury's identity.
                 matrices = (rows * own).mT @ inverse_root(rows @ rows.mT)
                 narrowings.append(design[:, :, run] @ matrices)
-                blocks.append((run, _Matrices(matrices)))
+                covariance.narrowings.append((run, matrices))
             else:
                 half = inverse_root(rows.mT @ rows) * own.mT
                 matrices = half @ half.mT
-                blocks.append((run, matrices))
+                covariance.blocks.append((run, matrices))
                 if diagonal[:, run].any():
                     both = add_diagonal(matrices + 0 * diagonal[:, :1, None], diagonal[:, run])
                     half = Root.of(both).matrices.mT
@@ -176,46 +173,67 @@ class DirectForm(Form):
         for narrowing in narrowings:
             products -= narrowing @ narrowing.mT
         half = inverse_root(products)
-
-        def covariance(values: Array) -> Array:
-            result = values * variances
-            for run, block in blocks:
-                if isinstance(block, _Matrices):
-                    result[:, run] -= block.dot(block.transposed_dot(values[:, run]))
-                else:
-                    result[:, run] = _times(values[:, run], block)
-            return result
-
         return covariance, half @ half.mT
 
+    def plan_adjoint(self, plan: Operations, predictions: Array) -> Array:
+        entries = np.zeros(self.groups.shape, predictions.dtype)
+        for i, run in enumerate(self.runs.values()):
+            plan.product(predictions[:, i], self._views[i], entries[:, run])
+        return entries
 
-def direct_solve(forms: list[DirectForm], rhos: list[Rho], covariates: FreeColumns) -> Solve:
-    factors = [form.factorize(rho) for form, rho in zip(forms, rhos, strict=True)]
-    remove = covariates.remover([inverse for _, inverse in factors])
+    def plan_predictions(self, plan: Operations, entries: Array, out: Array) -> None:
+        for i, run in enumerate(self.runs.values()):
+            plan.product(entries[:, run], self._views[i].mT, out[:, i])
 
-    def solve(centers: list[Array], targets: list[Array]) -> Solved:
-        # First the minimum of the ties alone, and from there the move that the residual asks for.
-        solved, residuals = [], []
-        for i, (covariance, inverse) in enumerate(factors):
-            form, entries = forms[i], centers[i]
-            if form.runs:
-                pull = rhos[i].agreement[:, None] * form.adjoint(targets[i])
-                entries = covariance(rhos[i].entries * entries + pull)
-            solved.append(entries)
-            residuals.append(_times(form.target - form.design.dot(entries), inverse))
-        residuals = remove(residuals)
-        for i, (covariance, _) in enumerate(factors):
-            solved[i] = solved[i] + covariance(forms[i].design.transposed_dot(residuals[i]))
-        return solved, list(map(Form.predictions, forms, solved)), residuals
+
+class _Covariance:
+    """Diagonal, but for each view's run of W: a full block, or the diagonal less M Mᵀ."""
+
+    def __init__(self, variances: Array) -> None:
+        self.variances = variances
+        self.blocks: list[tuple[slice, Array]] = []
+        self.narrowings: list[tuple[slice, Array]] = []
+
+    def plan_dot(self, plan: Operations, values: Array, out: Array) -> None:
+        plan.call(np.multiply, values, self.variances, out)
+        for run, matrices in self.blocks:
+            plan.product(values[:, run], matrices, out[:, run])
+        for run, matrices in self.narrowings:
+            less = plan.product(plan.product(values[:, run], matrices), matrices.mT)
+            plan.call(np.subtract, out[:, run], less, out[:, run])
+
+
+def direct_solve(
+    forms: list[DirectForm],
+    rhos: list[Rho],
+    covariates: FreeColumns,
+    all_entries: list[Array],
+    all_predictions: list[Array],
+) -> Solve:
+    """First the minimum of the ties alone, and from there the move that the residual asks for."""
+    first, second, residuals, inverses = Operations(), Operations(), [], []
+    stacks = zip(forms, rhos, all_entries, all_predictions, strict=True)
+    for form, rho, entries, predictions in stacks:
+        (covariance, inverse), spare = form.factorize(rho), np.empty_like(entries)
+        if form.runs:
+            first.call(np.multiply, predictions, rho.agreement[:, None, None], predictions)
+            first.call(np.multiply, entries, rho.entries, spare)
+            first.call(np.add, spare, form.plan_adjoint(first, predictions), spare)
+            covariance.plan_dot(first, spare, entries)
+        misses = form.design.plan_dot(first, entries)
+        first.call(np.subtract, form.target, misses, misses)
+        residuals.append(first.product(misses, inverse.mT))
+        inverses.append(inverse)
+
+        covariance.plan_dot(second, form.design.plan_transposed_dot(second, residuals[-1]), spare)
+        second.call(np.add, entries, spare, entries)
+        form.plan_predictions(second, entries, predictions)
+    remove = covariates.remover(inverses)
+
+    def solve() -> list[Array]:
+        first.run()
+        remove(residuals)
+        second.run()
+        return residuals
 
     return solve
-
-
-def _times(values: Array, matrices: Array) -> Array:
-    """As `apply`, with less overhead."""
-    return values @ matrices[0] if len(matrices) == 1 else (values[:, None] @ matrices)[:, 0]
-
-
-def _each_view(values: Array, matrices: Array) -> Array:
-    """Each task's V x p values times its matrix."""
-    return apply(values.reshape(-1, values.shape[2]), matrices).reshape(*values.shape[:2], -1)

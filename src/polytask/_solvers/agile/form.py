@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Form(ABC):
     set's features, then its views for each task in turn.
     """
 
-    design: Operator  # From x to the scores.
+    design: Any  # From x to the scores.
     runs: dict[int, slice]  # Each view's entries of W.
     agreement: list[Operator]  # From those to the view's predictions.
     groups: Array  # Of x's shape.
@@ -74,7 +74,6 @@ class Rho(NamedTuple):
     agreement: Array  # T
 
 
-# From each stack's centre (c, P), to the x that minimises
-# loss(x) + Σ ρ (x − c)² / 2 + ρ ‖A(x) − P‖² / 2: each stack's x and A(x), and its residuals.
-Solved = tuple[list[Array], list[Array], list[Array]]
-Solve = Callable[[list[Array], list[Array]], Solved]
+# It replaces each stack's centre (c, P) by x and A(x), for the x that minimises
+# loss(x) + Σ ρ (x − c)² / 2 + ρ ‖A(x) − P‖² / 2, and returns the residuals.
+Solve = Callable[[], list[Array]]

@@ -11,7 +11,7 @@ from polytask._numerics.batched import apply
 from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._solvers.agile.covariates import FreeColumns
 from polytask._solvers.agile.data import AgileData, TaskStack
-from polytask._solvers.agile.form import Form, Rho, Solve, Solved, WorkingSet
+from polytask._solvers.agile.form import Form, Rho, Solve, WorkingSet
 from polytask._solvers.agile.roots import inverse_root
 from polytask._solvers.agile.stacks import Stack
 from polytask._typing import Array
@@ -129,11 +129,16 @@ def _stored(stack: Stack, columns: Array) -> sparse.coo_array:
 
 
 def iterative_solve(
-    forms: list[IterativeForm], rhos: list[Rho], covariates: FreeColumns, start: list[Array]
+    forms: list[IterativeForm],
+    rhos: list[Rho],
+    covariates: FreeColumns,
+    centers: list[Array],
+    targets: list[Array],
 ) -> Solve:
+    """The first solve starts from what `centers` holds now."""
     inverses = list(map(IterativeForm.preconditioner, forms, rhos))
     bounds = list(pairwise(np.cumsum([0] + [form.groups.size for form in forms])))
-    point = np.concatenate(start, axis=None)[None]
+    point = np.concatenate(centers, axis=None)[None]
 
     def split(flat: Array) -> list[Array]:
         return [
@@ -158,14 +163,14 @@ def iterative_solve(
         pieces = [inverse(own) for inverse, own in zip(inverses, split(flat), strict=True)]
         return np.concatenate(pieces, axis=None)[None]
 
-    def evaluate() -> Solved:
+    def evaluate() -> tuple[list[Array], list[Array], list[Array]]:
         entries = split(point)
         residuals = [f.target - f.design.dot(x) for f, x in zip(forms, entries, strict=True)]
         return entries, list(map(Form.predictions, forms, entries)), covariates.remove(residuals)
 
     last = evaluate()
 
-    def solve(centers: list[Array], targets: list[Array]) -> Solved:
+    def solve() -> list[Array]:
         # Each solve only has to improve on the last, since the centres move less and less.
         nonlocal point, last
         entries, predictions, residuals = last
@@ -175,7 +180,9 @@ def iterative_solve(
             list(map(np.subtract, targets, predictions)),
         )
         point = point + conjugate_gradient(product, precondition, descent, reduction=0.1)
-        last = evaluate()
-        return last
+        entries, predictions, residuals = last = evaluate()
+        for out, solved in zip(centers + targets, entries + predictions, strict=True):
+            out[...] = solved
+        return residuals
 
     return solve

@@ -15,14 +15,16 @@ def add_group_squares(values: Array, groups: Array, squares: Array) -> None:
 
 
 @kernel
-def shrink_groups(
-    values: Array, groups: Array, norms: Array, thresholds: Array, out: Array
-) -> None:
-    """Bring each group's norm closer to zero by its threshold. It overwrites `norms`."""
-    for g in range(len(norms)):
-        norms[g] = 1 - thresholds[g] / norms[g] if norms[g] > thresholds[g] else 0.0
+def shrink_groups(values: Array, groups: Array, thresholds: Array, room: Array, out: Array) -> None:
+    """Bring each group's norm closer to zero by its threshold. `room` has an entry a group."""
+    for g in range(len(room)):
+        room[g] = 0.0
+    add_group_squares(values, groups, room)
+    for g in range(len(room)):
+        norm = math.sqrt(room[g])
+        room[g] = 1 - thresholds[g] / norm if norm > thresholds[g] else 0.0
     for i in range(len(groups)):
-        out[i] = values[i] * norms[groups[i]]
+        out[i] = values[i] * room[groups[i]]
 
 
 @kernel

@@ -1,12 +1,14 @@
 """Cholesky factors of stacks of Gram matrices, which may be singular, and their inverses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from polytask._numerics.batched import add_diagonal
-from polytask._typing import Array
+from polytask._typing import Array, Index
 
 # Squared sizes within this ratio lose too few digits to be worth a sorted copy.
 _UNEVEN = 1e6
@@ -16,30 +18,20 @@ _UNEVEN = 1e6
 class Root:
     """Square matrices R whose RᵀR equal some Gram matrices, to a relative `error`."""
 
-    matrices: Array
-    inverses: Array
+    _triangles: Array  # R with its columns in this order, and a 1 for a column of zeros.
+    _order: Index
+    _used: Array  # The rows of R that are not zero.
     error: float
 
     @classmethod
-    def of(cls, grams: Array, squares: Array | None = None) -> "Root":
-        """`squares` are the sizes of the diagonal entries, if something has cancelled in them."""
-        squares = np.einsum("bii->bi", grams) if squares is None else squares
-        upper, inverses = np.zeros_like(grams), np.zeros_like(grams)
-        # The least ridge that outweighs rounding makes a singular matrix definite.
-        ridge = 16 * float(np.finfo(float).eps)
-        used = squares > 0
-        while not _factorize(
-            add_diagonal(grams.copy(), np.where(used, ridge * squares, 1.0)), upper, inverses
-        ):
-            ridge = 16 * max(ridge, float(np.finfo(grams.dtype).eps))
-            if ridge > 1e3:
-                raise ValueError(
-                    "The products of the features overflowed. Rescale X, or use standardize=True."
-                )
-        if not used.all():
-            upper *= used[:, None]
-            inverses *= used[:, None]
-        return cls(upper, inverses, 2 * ridge)
+    def of(cls, grams: Array, squares: Array | None = None, order: Index = slice(None)) -> "Root":
+        """It overwrites `grams`.
+
+        `squares` are the sizes of the diagonal entries, if something has cancelled in them.
+        """
+        squares = np.einsum("bii->bi", grams).copy() if squares is None else squares
+        lower, ridge = _with_least_ridge(np.linalg.cholesky, grams, squares)
+        return cls(lower.mT, order, squares > 0, 2 * ridge)
 
     @classmethod
     def largest_first(cls, grams: Array) -> "Root":
@@ -50,33 +42,72 @@ class Root:
         """
         squares = np.einsum("bii->i", grams)
         if squares.max(initial=0.0) <= _UNEVEN * squares.min(where=squares > 0, initial=np.inf):
-            return cls.of(grams)
+            return cls.of(grams.copy())
         order = np.argsort(-squares, kind="stable")
-        root, back = cls.of(grams[:, order[:, None], order].copy()), np.argsort(order)
-        return cls(root.matrices.take(back, axis=2), root.inverses.take(back, axis=1), root.error)
+        return cls.of(grams[:, order[:, None], order], order=order)
+
+    @cached_property
+    def matrices(self) -> Array:
+        matrices = np.empty(self._triangles.shape, self._triangles.dtype)
+        matrices[:, :, self._order] = self._triangles
+        matrices[~self._used] = 0.0
+        return matrices
+
+    def divide(self, values: Array) -> Array:
+        """Each row times R⁻¹, as in `apply`."""
+        return self._solve(values[:, self._order], transposed=False)
+
+    def divide_transposed(self, values: Array) -> Array:
+        """The same for the transpose of R⁻¹."""
+        result = np.empty(values.shape)
+        result[:, self._order] = self._solve(values, transposed=True)
+        return result
+
+    def _solve(self, values: Array, transposed: bool) -> Array:
+        n_blocks, size = self._used.shape
+        by_matrix = values.reshape(n_blocks, len(values) // n_blocks, size) * self._used[:, None]
+        solve = get_blas_funcs("trsm", (by_matrix,))
+        for triangle, own in zip(self._triangles, by_matrix, strict=True):
+            own[...] = solve(1.0, triangle, own.T, trans_a=not transposed).T
+        return by_matrix.reshape(values.shape)
 
 
 def inverse_root(grams: Array) -> Array:
     """L with L Lᵀ = (I + G)⁻¹. It overwrites G."""
-    return Root.of(add_diagonal(grams, 1.0)).inverses
+    squares = np.einsum("bii->bi", add_diagonal(grams, 1.0)).copy()
+    return _with_least_ridge(lambda own: _invert(own, np.zeros_like(own)), grams, squares)[0]
 
 
-def _factorize(grams: Array, upper: Array, inverses: Array) -> bool:
-    """By halves, since matrix products are faster than LAPACK. False if one is not definite."""
+def _with_least_ridge(
+    factorize: Callable[[Array], Array], grams: Array, squares: Array
+) -> tuple[Array, float]:
+    """The least ridge that outweighs rounding makes a singular matrix definite."""
+    diagonal, ridge = np.einsum("bii->bi", grams), 16 * float(np.finfo(float).eps)
+    bare = diagonal.copy()
+    while ridge < 1e3:
+        diagonal[...] = np.where(squares > 0, bare + ridge * squares, 1.0)
+        try:
+            return factorize(grams), ridge
+        except np.linalg.LinAlgError:
+            ridge = 16 * max(ridge, float(np.finfo(grams.dtype).eps))
+    raise ValueError("The products of the features overflowed. Rescale X, or use standardize=True.")
+
+
+def _invert(grams: Array, out: Array) -> Array:
+    """The upper factor's inverse, by halves, since matrix products are faster than LAPACK."""
     order = grams.shape[1]
     if order <= 80:
         cholesky, invert = get_lapack_funcs(("potrf", "trtri"), (grams,))
         for i, gram in enumerate(grams if order else ()):
-            lower, failed = cholesky(gram.T, lower=True)
+            lower, failed = cholesky(gram.T, 1)
             if failed:
-                return False
-            upper[i], inverses[i] = lower.T, invert(lower, lower=True)[0].T
-        return True
+                raise np.linalg.LinAlgError
+            out[i] = invert(lower, 1, overwrite_c=True)[0].T
+        return out
     a, b = slice(order // 2), slice(order // 2, None)
-    if not _factorize(grams[:, a, a], upper[:, a, a], inverses[:, a, a]):
-        return False
-    upper[:, a, b] = corner = inverses[:, a, a].mT @ grams[:, a, b]
-    if not _factorize(grams[:, b, b] - corner.mT @ corner, upper[:, b, b], inverses[:, b, b]):
-        return False
-    inverses[:, a, b] = -(inverses[:, a, a] @ corner) @ inverses[:, b, b]
-    return True
+    first = _invert(grams[:, a, a], out[:, a, a])
+    corner = first.mT @ grams[:, a, b]
+    rest = corner.mT @ corner
+    second = _invert(np.subtract(grams[:, b, b], rest, out=rest), out[:, b, b])
+    np.matmul(first @ np.negative(corner, out=corner), second, out=out[:, a, b])
+    return out

@@ -29,6 +29,7 @@ _FEW_VIEWS = 10
 
 class Splitting:
     _point: Array
+    distance: float  # Between the two sides' last iterates. The gap tends to fall with it.
 
     def __init__(
         self, objective: Objective, chosen: WorkingSet, parts: Array, dual: Dual, dtype: type
@@ -53,22 +54,24 @@ class Splitting:
             len(chosen.features) + data.shape[0] * len(chosen.views), objective.gamma
         )
         self._strengths[: len(chosen.features)] = objective.alpha
+        self._factors = np.empty_like(self._strengths)
 
         entries = [form.entries(parts).astype(self.dtype) for form in forms]
         predictions = list(map(Form.predictions, forms, entries))
         self._shrunk = np.concatenate(entries + predictions, axis=None)
+        self._offset, self._change = np.empty((2, len(self._shrunk)), self.dtype)
         self._tie(self._suitable_rhos(), self._first_multipliers(dual, predictions))
 
     def step(self) -> None:
-        offset = self._point - self._shrunk
-        entries, predictions, self._residuals = self._solve(*self._split(self._shrunk - offset))
-        change = np.concatenate(entries + predictions, axis=None)
+        offset, change = self._offset, self._change
+        np.subtract(self._point, self._shrunk, out=offset)
+        np.subtract(self._shrunk, offset, out=change)
+        self._residuals = self._solve()
         change -= self._shrunk
-        self._last = offset, change
-        self._point = self._anderson.next_point(
-            self._point + _RELAXATION * change, change * self._metric
-        )
-        self._shrunk = self._shrink(self._point)
+        weighted = change * self._metric
+        self.distance = math.sqrt(weighted @ weighted)
+        self._point = self._anderson.next_point(self._point + _RELAXATION * change, weighted)
+        self._shrink()
 
     def likely_gap(self, bar: float) -> float:
         """The relative gap, judged by how far the multipliers are from the edges of their balls.
@@ -135,16 +138,15 @@ class Splitting:
         self._metric = np.sqrt(self._rho)  # The norm in which the iteration contracts.
         self._anderson = Anderson()
         self._solve: Any = None  # Free the old matrices first.
-        if self._is_direct:
-            self._solve = direct_solve(forms, self._ties, data.covariates)
-        else:
-            start = self._split(self._shrunk)[0]
-            self._solve = iterative_solve(forms, self._ties, data.covariates, start)
+        self._change[:] = self._shrunk
+        solver: Any = direct_solve if self._is_direct else iterative_solve
+        self._solve = solver(forms, self._ties, data.covariates, *self._split(self._change))
         self._point = self._shrunk + multipliers / self._rho
-        self._shrunk = self._shrink(self._point)
+        self._spectral_thresholds = [self._beta / rho.agreement for rho in self._ties]
+        self._shrink()
 
     def _multipliers(self) -> Array:
-        return self._rho * np.add(*self._last)
+        return self._rho * (self._offset + self._change)
 
     def _first_multipliers(self, dual: Dual, predictions: list[Array]) -> Array:
         views, slopes, multipliers = list(self.chosen.runs), [], []
@@ -170,18 +172,16 @@ class Splitting:
         self._kernels.add_group_squares(flat, self._groups, squares)
         return np.sqrt(squares)
 
-    def _shrink(self, point: Array) -> Array:
-        shrunk, norms = np.empty_like(point), self._group_norms(point)
-        self._kernels.shrink_groups(point, self._groups, norms, self._thresholds, shrunk)
-        n_rows, pieces = len(self.chosen.runs), self._pieces[len(self._ties) :]
-        for ((start, stop), shape), rho in zip(pieces, self._ties, strict=True):
+    def _shrink(self) -> None:
+        point, shrunk, n_rows = self._point, self._shrunk, len(self.chosen.runs)
+        self._kernels.shrink_groups(point, self._groups, self._thresholds, self._factors, shrunk)
+        pieces = zip(self._pieces[len(self._ties) :], self._spectral_thresholds, strict=True)
+        for ((start, stop), shape), thresholds in pieces if n_rows else ():
             own, out = point[start:stop].reshape(shape), shrunk[start:stop].reshape(shape)
             if n_rows > _FEW_VIEWS:
-                out[...] = shrink_spectra(own, self._beta / rho.agreement[:, None])
-            elif n_rows:
-                room = np.empty((2, n_rows, n_rows))
-                self._kernels.shrink_few_rows(own, self._beta / rho.agreement, room, out)
-        return shrunk
+                out[...] = shrink_spectra(own, thresholds[:, None])
+            else:
+                self._kernels.shrink_few_rows(own, thresholds, np.empty((2, n_rows, n_rows)), out)
 
 
 def _fits_directly(data: AgileData, chosen: WorkingSet) -> bool:

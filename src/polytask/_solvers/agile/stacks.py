@@ -9,7 +9,7 @@ from polytask._caching import cached_property
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
 from polytask._numerics.batched import apply, row_dots
-from polytask._numerics.design import Design
+from polytask._numerics.design import Design, as_slice
 from polytask._solvers.agile.roots import Root
 from polytask._solvers.rounding import EPS
 from polytask._typing import Array, Index
@@ -108,7 +108,7 @@ class Stack:
     def of_moments(cls, moments: Moments) -> "Stack":
         """d rows with the same products, among themselves and with y."""
         root, ones = Root.largest_first(moments.xx), np.ones(moments.xx.shape[:2])
-        target = apply(moments.xy, root.inverses)
+        target = root.divide(moments.xy)
         offsets = moments.weight[:, None] * moments.x_mean**2
         return cls(Dense(root.matrices), target, ones, 0 * ones, root, offsets)
 
@@ -142,7 +142,7 @@ class Stack:
     def reach(self, values: Array) -> Array:
         """By task: `transposed_dot(values)` errs by at most this, times `error` and `norms`."""
         if self.root:  # The values are R z, and the product is that of the Gram matrix with z.
-            return row_dots(np.abs(apply(values, self.root.inverses.mT)), self.norms)
+            return row_dots(np.abs(self.root.divide_transposed(values)), self.norms)
         return np.sqrt(row_dots(values, values))
 
     def fit(self, scores: Array | float) -> tuple[Array, Array]:
@@ -164,15 +164,16 @@ class Stack:
     def select(self, columns: Index) -> "Stack":
         return Stack(self.matrix.select(columns), self.y, self.roots, self.shares)
 
-    def dense(self, columns: Array) -> Array:
-        """B x n x k: these columns of X_t."""
-        matrices = self.matrix.select(columns).matrices  # A copy.
-        if not self.root:
-            if self.n_blocks > len(matrices):
-                matrices = matrices.repeat(self.n_blocks, axis=0)
-            matrices -= self.shares[:, None] @ matrices
-            matrices *= self.roots[:, :, None]
-        return matrices
+    def dense(self, columns: Array, dtype: type = float) -> Array:
+        """B x n x k: a copy of these columns of X_t."""
+        matrices = self.matrix.select(as_slice(columns)).matrices
+        if self.root:
+            return matrices.astype(dtype)
+        result: Array = np.empty((self.n_blocks, *matrices.shape[1:]), dtype)
+        np.subtract(matrices, self.shares[:, None] @ matrices, out=result)
+        if (self.roots != 1).any():
+            result *= self.roots[:, :, None].astype(dtype)
+        return result
 
     def kernels(self) -> Array:
         """B x n x n: X_t X_tᵀ."""

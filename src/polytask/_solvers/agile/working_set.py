@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from polytask._caching import cached_property
+from polytask._solvers.agile.data import median
 from polytask._solvers.agile.form import WorkingSet
 from polytask._solvers.agile.objective import Dual, Objective
 from polytask._solvers.agile.splitting import Splitting
@@ -79,14 +80,16 @@ class _Solver:
         self._iteration += 1
         self._wants_review = self._is_scanned = False
         is_due = self._iteration >= self._due
-        if not is_due and self._iteration % 2:
+        distance = self._splitting.distance
+        if not is_due and distance > self._near:
             return False
         likely = self._splitting.likely_gap(math.inf if is_due else self._aim)
+        self._near = distance * (2 * self._aim / likely) ** 0.8 if likely else math.inf
         return (is_due or likely <= self._aim) and self._review(likely)
 
     def check(self) -> Checkpoint:
         if not self._is_scanned:
-            self._dual = self._objective.dual(*self._splitting.dual())
+            self._scan()
         self._parts = self._splitting.parts()
         point = self._objective.checkpoint(self._parts, self._dual)
         gap = point.objective - (point.lower_bound or 0.0)
@@ -118,31 +121,40 @@ class _Solver:
         self._n_choices += 1
         self._next, self._last = None, (self._iteration, 1.0)
         self._due = self._iteration + _SHORTEST_RUN
+        self._has_slack = False  # Whether all outside the set is too far from its limit to join.
+        self._near = math.inf  # The distance at which the gap is next worth estimating.
 
     def _review(self, likely: float) -> bool:
         """Decide on the next working set or ρ, and on whether to check now."""
-        objective, splitting, chosen = self._objective, self._splitting, self._splitting.chosen
-        self._dual, self._is_scanned = objective.dual(*splitting.dual()), True
-        outside = max(
-            np.delete(self._dual.features, chosen.features).max(initial=0.0) / objective.alpha,
-            np.delete(self._dual.blocks, chosen.views, axis=1).max(initial=0.0) / objective.gamma,
-        )
+        splitting, chosen = self._splitting, self._splitting.chosen
         (then, earlier), self._last = self._last, (self._iteration, likely)
         self._due = self._iteration + max(_SHORTEST_RUN, self._iteration // 2)
-        if outside - 1 > max(self._aim / 2, 0.3 * likely):
-            self._next = self._choose(*splitting.active())
-            return False
-        if self._dtype() is np.float64 and splitting.dtype is np.float32:
+        needs_double = self._dtype() is np.float64 and splitting.dtype is np.float32
+        if likely <= self._aim or needs_double or not self._has_slack:
+            outside = self._scan()
+            self._has_slack = outside + 3 * likely < 1
+            if outside - 1 > max(self._aim / 2, 0.3 * likely):
+                self._next = self._choose(*splitting.active())
+                return False
+        if needs_double:
             self._next = chosen
             return False
         # A new factorisation costs about ten iterations, and so does not pay near the end.
         rate = (likely / earlier) ** (1 / (self._iteration - then)) if likely < earlier else 1.0
-        self._wants_review = likely * rate**15 > self._aim
-        if self._wants_review:
+        self._wants_review = likely * rate**25 > self._aim
+        if self._wants_review and self._is_scanned:
             smaller = self._choose(*splitting.active())
             if self._cost(smaller) < 0.6 * self._cost(chosen):
                 self._next = smaller
         return likely <= self._aim or self._iteration > 100  # The loop must see a fit that stalls.
+
+    def _scan(self) -> float:
+        """One pass over all features: the largest constraint outside the set, over its limit."""
+        objective, chosen = self._objective, self._splitting.chosen
+        self._dual, self._is_scanned = objective.dual(*self._splitting.dual()), True
+        features, views = self._dual.features.copy(), self._dual.blocks.max(axis=0)
+        features[chosen.features] = views[chosen.views] = 0.0
+        return max(features.max() / objective.alpha, views.max() / objective.gamma)
 
     def _choose(self, features: Array, views: Array) -> WorkingSet:
         """These, which are not zero, and those whose constraints are broken or nearly so."""
@@ -187,7 +199,7 @@ class _Solver:
         units, target = data.feature_units, math.sqrt(2 * data.null_loss)
         largest = max(data.alpha_max / objective.alpha, data.gamma_max / objective.gamma)
         in_range = all(1e-6 < size < 1e6 for size in (units.max(), target, objective.beta or 1.0))
-        return in_range and units.max() < 300 * np.median(units) and largest < 1e4
+        return in_range and units.max() < 300 * median(units) and largest < 1e4
 
     def _cost(self, chosen: WorkingSet) -> int:
         """Of an iteration, roughly."""
