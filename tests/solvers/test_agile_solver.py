@@ -13,6 +13,7 @@ from polytask._solvers.agile.kernels import shrink_few_rows
 from polytask._solvers.agile.operations import Operations
 from polytask._solvers.agile.roots import Root
 from polytask._solvers.agile.stacks import row_products
+from polytask._solvers.agile.stiff import shrink_unevenly
 
 
 def random_problem(seed):
@@ -82,6 +83,20 @@ def test_the_kernel_shrinks_singular_values(seed, n_rows, n_columns, rank):
     left, values, right = np.linalg.svd(matrices, full_matrices=False)
     shrunk = np.maximum(values - thresholds[:, None], 0)
     assert out == pytest.approx(left * shrunk[:, None] @ right, abs=1e-9)
+
+
+@given(st.integers(0, 1000), st.integers(0, 16))
+def test_the_prox_with_a_threshold_for_each_entry_is_optimal(seed, digits):
+    rng = np.random.default_rng(seed)
+    groups, thresholds = rng.integers(4, size=12), 10 ** -rng.uniform(0, digits, 12)
+    values = rng.normal(size=12) * thresholds ** rng.choice([0, 0.5, 1])
+    shrunk = shrink_unevenly(values, groups, thresholds)
+    sizes = np.sqrt(np.bincount(groups, shrunk**2))[groups]
+    kept = sizes > 0
+    assert (shrunk + thresholds * shrunk / np.where(kept, sizes, 1))[kept] == pytest.approx(
+        values[kept], rel=1e-6, abs=0
+    )
+    assert (np.bincount(groups, (values / thresholds) ** 2)[groups][~kept] <= 1).all()
 
 
 def test_products_of_sparse_rows_with_full_and_rare_columns():

@@ -8,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from support.scaled import LONG, Extended, assert_honest, fit_quietly, scaled_case
 from support.subspace import penalty_by_bisection
 
@@ -143,6 +144,37 @@ def test_one_large_column_does_not_stall_agile_with_a_task_column(size, strength
     X[:, 0] *= size
     model = AGILERegressor(views=[6, 6], task_column=0, max_iter=200, **strengths)
     assert model.fit(np.c_[task, X], y).converged_
+
+
+def with_time_stamps(shape, columns, spread):
+    """Three tasks with rows of their own, in which these columns, one a task, are huge."""
+    rng, task = np.random.default_rng(0), np.arange(shape[0]) % 3
+    X = rng.normal(size=shape)
+    y = X[:, :4] @ rng.normal(size=4) * (1 + task) + rng.normal(size=len(X))
+    X[np.arange(len(X)), np.take(columns, task)] *= spread
+    return np.c_[task, X], y
+
+
+@pytest.mark.filterwarnings("ignore:Feature.* would improve")
+@pytest.mark.parametrize("spread", [1e5, 1e9])
+@pytest.mark.parametrize("columns", [(2, 2, 2), (2, 4, 6)], ids=["one column", "one a task"])
+@pytest.mark.parametrize("shape", [(300, 8), (60, 80)], ids=["tall", "wide"])
+def test_agile_with_time_stamps_meets_its_minimum(shape, columns, spread):
+    """Without agreement the minimum hardly depends on the spread, so a mild one can judge it."""
+    X, y = with_time_stamps(shape, columns, spread)
+    model = AGILERegressor(alpha=1, gamma=2, views=[shape[1] // 2] * 2, task_column=0, max_iter=500)
+    assert model.set_params(beta=0.1).fit(X, y).converged_
+    mild = clone(model.set_params(beta=0)).fit(*with_time_stamps(shape, columns, 200))
+    model.fit(X, y)
+    assert model.objective_ - model.dual_gap_ <= mild.objective_ <= 1.002 * model.objective_
+
+
+@pytest.mark.filterwarnings("ignore:Feature.* would improve")
+def test_agile_says_when_a_column_is_too_large_for_a_proof():
+    model = AGILERegressor(alpha=1, beta=0.1, gamma=2, views=[4, 4], task_column=0)
+    with pytest.warns(ConvergenceWarning, match="differ hugely in size"):
+        model.fit(*with_time_stamps((300, 8), (2, 2, 2), 1e13))
+    assert model.n_iter_ < 1000
 
 
 def test_a_code_in_unlabelled_rows_changes_nothing_without_agreement():

@@ -83,8 +83,8 @@ class Obstacle(Enum):
 
     ROUNDING = (
         "Rounding errors are too large to prove more: the features or targets are nearly "
-        "dependent, or vary little beside their size. Subtract large offsets, drop or subtract "
-        "near-duplicate columns, or raise tol."
+        "dependent, differ hugely in size, or vary little beside their size. Drop or subtract "
+        "near-duplicate columns, set standardize=True, subtract large offsets, or raise tol."
     )
     CONTRADICTION = (
         "Nothing is proven, since the lower bound came out above the objective. If the penalty "

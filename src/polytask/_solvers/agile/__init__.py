@@ -6,5 +6,6 @@ whatever has a row for an axis is a list with one array a stack.
 
 `stacks`, `data` and `objective` state the whole problem. `working_set` picks the features and views
 that may be non-zero, a `form` states the problem on those, and `splitting` solves it, with a linear
-solve from `direct` or `iterative`. `paper` is the published algorithm.
+solve from `direct` or `iterative`. `units`, `rhos` and `stiff` set its step sizes. `paper` is the
+published algorithm.
 """

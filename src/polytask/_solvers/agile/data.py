@@ -1,5 +1,6 @@
 """What AGILE needs of a problem at any strengths: the loss, and the map A."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from polytask._numerics.design import as_slice
 from polytask._solvers.agile.covariates import FreeColumns
 from polytask._solvers.agile.roots import Root
 from polytask._solvers.agile.stacks import Stack
+from polytask._solvers.agile.units import Units
 from polytask._solvers.rounding import Rounding
 from polytask._typing import Array, Index
 from polytask.penalties._norms import feature_lengths
@@ -170,29 +172,22 @@ class AgileData:
     def gamma_max(self) -> float:
         return float(self.block_norms(self.null_slope).max()) / len(self.views)
 
-    @cached_property
-    def feature_units(self) -> Array:
-        """The size of the scores that a coefficient of 1 gives."""
-        units = self._column_norms
-        return np.where(units > 0, units, units.max() or 1.0)
+    @property
+    def target_size(self) -> float:
+        """The norm of a typical task's centred y."""
+        return math.sqrt(2 * self.null_loss / self.shape[0]) or 1.0
 
     @cached_property
-    def view_units(self) -> Array:
-        """The same for a block of H of norm 1: its view's typical singular value."""
-        units = np.ones(len(self.views))
-        for view, columns in enumerate(self.views):
-            norms = self._column_norms[columns]
-            if len(used := norms[norms > 0]):  # Most words of a text are in no labelled row.
-                units[view] = median(used) * np.sqrt(max(len(used) / self.height, 1.0))
-        return units
+    def units(self) -> Units:
+        return Units([stack.labeled for stack in self.stacks], self.views)
 
-    @cached_property
-    def _column_norms(self) -> Array:
-        """The root mean square over the tasks."""
-        squares = sum(
-            (s.labeled.norms**2).mean(axis=0) * len(s.labeled.target) for s in self.stacks
-        )
-        return np.sqrt(squares / self.shape[0])
+    def block_width(self, view: int, height: int) -> int:
+        """How many coordinates a block of H needs: one a row if that is many fewer.
+
+        Products of the rows with each other would keep nothing but a huge column.
+        """
+        width = len(self.positions[view])
+        return height if width > 1.5 * height and not self.units.has_huge[view] else width
 
     def _row_stacks(self, problem: RowProblem, which: str) -> list[TaskStack]:
         """Tasks within a factor of two in size are padded to one, to share array operations."""
@@ -213,11 +208,6 @@ def cells(tasks: Index, columns: Index) -> tuple[Index, Index]:
     """The index of these tasks' entries in these columns."""
     both = isinstance(tasks, np.ndarray) and isinstance(columns, np.ndarray)
     return (tasks[:, None] if both else tasks), columns  # type: ignore[index]
-
-
-def median(values: Array) -> float:
-    """The upper one, which is many times quicker than NumPy's."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
 def _prefers_moments(problem: RowProblem, which: str) -> bool:

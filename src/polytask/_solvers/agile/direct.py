@@ -28,6 +28,9 @@ class _Design:
         coef[:, self._outliers] = entries[:, self._k :]
         return coef
 
+    def squares(self) -> Array:
+        return np.einsum("bij,bij->bj", self.matrices, self.matrices)[:, self._columns]
+
     def transposed_dot(self, values: Array) -> Array:
         return apply(values, self.matrices)[:, self._columns]
 
@@ -72,7 +75,9 @@ class DirectForm(Form):
         place = np.full(data.shape[1], -1)
         place[chosen.features] = np.arange(k)
         self._roots = {
-            v: stack.row_space(v) for v in chosen.views if len(data.positions[v]) > 1.5 * n
+            view: stack.row_space(view)
+            for view in chosen.views
+            if data.block_width(view, n) < len(data.positions[view])
         }
         plain = [data.positions[v] for v in chosen.views if v not in self._roots]
         added = np.concatenate([own[place[own] < 0] for own in plain] or [place[:0]])
@@ -99,7 +104,8 @@ class DirectForm(Form):
 
     def _lay_out_predictions(self, dtype: type) -> None:
         k = len(self._features)
-        self._root, rows = None, np.empty((1, 0, k), dtype)
+        self._root = None
+        rows: Array = np.empty((1, 0, k), dtype)
         if self.runs and self._stack.agreement.height > 1.5 * k:
             self._rows = self._stack.agreement.dense(self._features)
             self._root = Root.of(self._rows.mT @ self._rows)
@@ -132,6 +138,15 @@ class DirectForm(Form):
                     block = stack.labeled_views[view].transposed_dot(root.divide_transposed(block))
                 parts[1][cells(stack.tasks, self._data.views[view])] = block
 
+    def squares(self) -> Array:
+        squares, k = np.empty(self.groups.shape), len(self._features)
+        squares[:] = self.design.squares()
+        if (
+            self.runs and self.shares_agreement
+        ):  # The tasks then share W's block of C, and so its ρ.
+            squares[:, :k] = squares[:, :k].max(axis=0)
+        return squares
+
     def from_rows(self, values: Array) -> Array:
         if not self._root:
             return values
@@ -148,11 +163,11 @@ class DirectForm(Form):
         """C, the inverse of the ties' Hessian, and (I + X C Xᵀ)⁻¹."""
         design, covariance = self.design.matrices, _Covariance(1 / rho.entries)
         k, systems = len(self._features), slice(1 if self.shares_system else None)
-        deviations = np.sqrt(covariance.variances[:1, None, :k])
+        deviations = np.sqrt(covariance.variances[: 1 if self.shares_agreement else None, None, :k])
         # The variance of each column's coefficient: H's, and W's where A(w) does not narrow it.
         diagonal = self.design.outlier_part(covariance.variances[systems])
         total = diagonal.copy()
-        total[:, :k] += covariance.variances[0, :k]
+        total[:, :k] += covariance.variances[systems, :k]
         scaled, narrowings = design * np.sqrt(total)[:, None], []
         for rows, run in zip(self._views, self.runs.values(), strict=True):
             own = deviations[:, :, run]

@@ -47,6 +47,10 @@ class Form(ABC):
     def write(self, entries: Array, parts: Array) -> None:
         """Put x into W and H."""
 
+    @abstractmethod
+    def squares(self) -> Array:
+        """For each entry of x, its column's sum of squares."""
+
     def from_rows(self, values: Array) -> Array:
         """T x V x m values on the agreement rows, in the coordinates of the predictions."""
         return values

@@ -67,6 +67,9 @@ class IterativeForm(Form):
     def write(self, entries: Array, parts: Array) -> None:
         parts[self._cells] = entries
 
+    def squares(self) -> Array:
+        return np.broadcast_to(self._loss_diagonal, self.groups.shape)
+
     def preconditioner(self, rho: Rho) -> Callable[[Array], Array]:
         """The Hessian's inverse without covariates, or that of its diagonal if tasks are large.
 

@@ -101,12 +101,12 @@ class Objective:
             reach = size if rows.root else rows.reach(residual) + rows.error * size
             errors += _column_squares(rows.norms, rows.error * reach)
             block_errors.append(data.block_norms(rows.norms) * rows.error * reach[:, None])
-        excess = (dual.blocks + data.gather(block_errors)).max(axis=1) / self.gamma
+        spectra = np.zeros(data.shape[0])
         for stack, multipliers in zip(data.stacks, dual.multipliers, strict=False):
             if not multipliers.size:
                 continue
-            rows, largest = stack.agreement, Spectrum(multipliers).values[:, 0]
-            excess[stack.tasks] = np.maximum(excess[stack.tasks], largest / self.beta)
+            rows = stack.agreement
+            spectra[stack.tasks] = Spectrum(multipliers).values[:, 0] / self.beta
             for v, view in enumerate(data.views):
                 norms, factors = rows.norms[:, view], rows.error * rows.reach(multipliers[:, v])
                 errors[view] += _column_squares(norms, factors)
@@ -114,14 +114,21 @@ class Objective:
                     row_dots(np.abs(shared[cells(stack.tasks, view)]), norms) @ factors
                 )
         errors[data.covariates.columns] = 0.0
-        # A task's own constraints scale that task alone, and those of the features scale all.
-        limit = 1 / np.maximum(
-            excess, max((dual.features + np.sqrt(errors)).max() / self.alpha, 1.0)
-        )
-        if data.covariates.ties_tasks:
-            limit[:] = limit.min()
         with_target = data.products(dual.residuals, [s.labeled.target for s in data.stacks])
-        return float(limit @ with_target - limit**2 @ data.products(dual.residuals) / 2), rounding
+        squares = data.products(dual.residuals)
+
+        def value(features: Array, blocks: Array) -> float:
+            # A task's own constraints scale that task alone, and those of the features scale all.
+            excess = np.maximum(blocks.max(axis=1) / self.gamma, spectra)
+            limit = 1 / np.maximum(excess, max(features.max() / self.alpha, 1.0))
+            if data.covariates.ties_tasks:
+                limit[:] = limit.min()
+            return float(limit @ with_target - limit**2 @ squares / 2)
+
+        sure = value(dual.features + np.sqrt(errors), dual.blocks + data.gather(block_errors))
+        # Counted as rounding, this loss tells the loop when more iterations would prove nothing.
+        lost = max(value(dual.features, dual.blocks) - sure, 0.0) / 2
+        return sure + lost, rounding + lost
 
 
 def shrink_spectra(matrices: Array, thresholds: float | Array) -> Array:

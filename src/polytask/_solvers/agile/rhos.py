@@ -36,7 +36,7 @@ def suitable_rhos(
     """For an iterate with these norms of its groups, and these predictions."""
     data, k = objective.data, len(chosen.features)
     n_tasks, n_views = data.shape[0], len(data.views)
-    target = math.sqrt(2 * data.null_loss / n_tasks) or 1.0
+    target = data.target_size
 
     def sizes(effects: Array, share: float, floor: float) -> Array:
         """Of groups, by their effects on the scores. Before any is known, a `share` of y's."""
@@ -44,17 +44,13 @@ def suitable_rhos(
             return np.full(effects.shape, share * target * (0.2 if norms.any() else 1.0))
         return effects + floor * max(effects[effects > 0].mean(), 0.03 * share * target)
 
-    units = data.feature_units[chosen.features]
+    units = data.units.features[chosen.features]
     share = 0.3 * math.sqrt(n_tasks / max(k, 1))
     features = objective.alpha * units / (4 * sizes(norms[:k] * units, share, 0.2))
     # Only columns of at least γ over y's norm can keep a block from zero.
-    units = np.maximum(data.view_units[chosen.views], objective.gamma / target)
+    units = np.maximum(data.units.views[chosen.views], objective.gamma / target)
     effects = norms[k:].reshape(n_tasks, len(units)) * units
-    padded = sizes(effects, 0.5 / math.sqrt(n_views), 0.2)
-    if norms.any():  # A block may hold nothing but a tiny coefficient for a huge column.
-        largest = [data.feature_units[data.views[v]].max(initial=0.0) for v in chosen.views]
-        padded = effects + (padded - effects) * units / np.maximum(units, np.divide(largest, 10))
-    blocks = objective.gamma * units / (2 * padded)
+    blocks = objective.gamma * units / (2 * sizes(effects, 0.5 / math.sqrt(n_views), 0.2))
     agreement = np.ones(n_tasks)
     if chosen.runs:
         spectra = data.gather([np.sqrt(np.abs(np.linalg.eigvalsh(p @ p.mT))) for p in predictions])

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
+from polytask._caching import cached_property
 from polytask._numerics.batched import add_diagonal
 from polytask._typing import Array, Index
 

@@ -20,6 +20,7 @@ from polytask._solvers.agile.form import Form, Rho, WorkingSet
 from polytask._solvers.agile.iterative import IterativeForm, iterative_solve
 from polytask._solvers.agile.objective import Dual, Objective, shrink_spectra
 from polytask._solvers.agile.rhos import Rhos, suitable_rhos
+from polytask._solvers.agile.stiff import least_rhos, shrink_unevenly
 from polytask._typing import Array
 
 _RELAXATION = 1.8  # Steps longer than the plain one, which is 1, converge sooner.
@@ -59,7 +60,7 @@ class Splitting:
         entries = [form.entries(parts).astype(self.dtype) for form in forms]
         predictions = list(map(Form.predictions, forms, entries))
         self._shrunk = np.concatenate(entries + predictions, axis=None)
-        self._offset, self._change = np.empty((2, len(self._shrunk)), self.dtype)
+        self._offset, self._change = np.empty_like(self._shrunk), np.empty_like(self._shrunk)
         self._tie(self._suitable_rhos(), self._first_multipliers(dual, predictions))
 
     def step(self) -> None:
@@ -131,6 +132,7 @@ class Splitting:
         self._thresholds = self._strengths / by_group
         self._rho: Array = np.empty(len(multipliers), self.dtype)
         self._rho[: len(self._groups)] = by_group[self._groups]
+        self._uneven = self._stiffen() if data.units.are_uneven else None
         self._ties = []
         for stack, entries, predictions in zip(data.stacks, *self._split(self._rho), strict=True):
             predictions[...] = rhos.agreement[stack.tasks, None, None]
@@ -144,6 +146,15 @@ class Splitting:
         self._point = self._shrunk + multipliers / self._rho
         self._spectral_thresholds = [self._beta / rho.agreement for rho in self._ties]
         self._shrink()
+
+    def _stiffen(self) -> tuple[Array, Array, Array] | None:
+        """Raise the ρ of huge columns. It returns their groups' entries, groups and thresholds."""
+        rhos, groups = self._rho[: len(self._groups)], self._groups
+        squares = np.concatenate([form.squares() for form in self._forms], axis=None)
+        least = least_rhos(self._data, self._strengths[groups], squares)
+        at = np.flatnonzero(np.isin(groups, groups[least > rhos]))
+        np.maximum(rhos, least, out=rhos)
+        return (at, groups[at], self._strengths[groups[at]] / rhos[at]) if len(at) else None
 
     def _multipliers(self) -> Array:
         return self._rho * (self._offset + self._change)
@@ -175,6 +186,9 @@ class Splitting:
     def _shrink(self) -> None:
         point, shrunk, n_rows = self._point, self._shrunk, len(self.chosen.runs)
         self._kernels.shrink_groups(point, self._groups, self._thresholds, self._factors, shrunk)
+        if self._uneven:
+            at, groups, thresholds = self._uneven
+            shrunk[at] = shrink_unevenly(point[at], groups, thresholds)
         pieces = zip(self._pieces[len(self._ties) :], self._spectral_thresholds, strict=True)
         for ((start, stop), shape), thresholds in pieces if n_rows else ():
             own, out = point[start:stop].reshape(shape), shrunk[start:stop].reshape(shape)
@@ -194,7 +208,7 @@ def _fits_directly(data: AgileData, chosen: WorkingSet) -> bool:
             return True
         if max(n, min(m, k)) > MAX_ORDER:
             return False
-        width = k + sum(min(len(data.positions[view]), n) for view in chosen.views)
+        width = k + sum(data.block_width(view, n) for view in chosen.views)
         entries += max(labeled.n_blocks, agreement.n_blocks) * n * (width + n)
         entries += agreement.n_blocks * m * k
     return entries <= data.room

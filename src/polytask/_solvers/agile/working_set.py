@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from polytask._caching import cached_property
-from polytask._solvers.agile.data import median
 from polytask._solvers.agile.form import WorkingSet
 from polytask._solvers.agile.objective import Dual, Objective
 from polytask._solvers.agile.splitting import Splitting
@@ -48,6 +47,8 @@ class _Solver:
     """It paces its own checks, which cost many iterations, aiming for a relative gap of `tol`."""
 
     _splitting: Splitting
+    _near: float  # The splitting's distance at which the gap is next worth estimating.
+    _has_slack: bool  # Whether all outside the set is too far from its limit to join.
 
     def __init__(self, objective: Objective, state: Any, settings: Settings) -> None:
         self._objective, self._data, self._tol = objective, objective.data, settings.tol
@@ -121,8 +122,7 @@ class _Solver:
         self._n_choices += 1
         self._next, self._last = None, (self._iteration, 1.0)
         self._due = self._iteration + _SHORTEST_RUN
-        self._has_slack = False  # Whether all outside the set is too far from its limit to join.
-        self._near = math.inf  # The distance at which the gap is next worth estimating.
+        self._near, self._has_slack = math.inf, False
 
     def _review(self, likely: float) -> bool:
         """Decide on the next working set or ρ, and on whether to check now."""
@@ -196,10 +196,10 @@ class _Solver:
         parts = [rows for stack in data.stacks for rows in (stack.labeled, stack.agreement)]
         if data.shape[1] * sum(rows.roots.size for rows in parts) < _LEAST_FOR_SINGLE:
             return False
-        units, target = data.feature_units, math.sqrt(2 * data.null_loss)
+        units, target = data.units.features, math.sqrt(2 * data.null_loss)
         largest = max(data.alpha_max / objective.alpha, data.gamma_max / objective.gamma)
         in_range = all(1e-6 < size < 1e6 for size in (units.max(), target, objective.beta or 1.0))
-        return in_range and units.max() < 300 * median(units) and largest < 1e4
+        return in_range and not data.units.are_uneven and largest < 1e4
 
     def _cost(self, chosen: WorkingSet) -> int:
         """Of an iteration, roughly."""
