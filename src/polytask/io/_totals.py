@@ -31,7 +31,8 @@ def check_marked_totals(source: Source, declared: Collection[str], notices: list
             word = cells.values[cells.codes[row]]
             if not _WORDS.fullmatch(word) or cells.counts[word] > 1:
                 continue
-            agree = [_totals(c[:row], c[row]).any() for c in numeric if np.isfinite(c[row])]
+            own = (_matches(column, range(row, row + 1)) for column in numeric)
+            agree = [found[row].any() for found in own if found]
             if 2 * sum(agree) > len(agree):
                 raise InputError(
                     f"{source.where(row)}: {word!r} marks a row of totals. Delete it or, if it is "
@@ -48,14 +49,15 @@ def check_unmarked_totals(
 
     Means are never refused, since a sample whose blanks were filled in has them too.
     """
-    chosen = names[:: max(len(names) // _MOST_COLUMNS, 1)]
+    chosen = names[:: len(names) // _MOST_COLUMNS + 1]
     texts = [c for name in declared if isinstance(c := source.columns.get(name), Text)]
-    columns = [_numbers(source.columns[name]) for name in chosen]
+    numbers = (_numbers(source.columns[name]) for name in chosen)
+    columns = [(c, _matches(c, _foot(source))) for c in numbers if c is not None]
     for row in _foot(source):
         if any(_WORDS.fullmatch(text.values[text.codes[row]]) for text in texts):
             continue  # The user has said that it is data.
-        filled = [c[: row + 1] for c in columns if c is not None and np.isfinite(c[row])]
-        matches = [(c, found) for c in filled if (found := _totals(c[:row], c[row])).any()]
+        filled = [(c[: row + 1], found[row]) for c, found in columns if row in found]
+        matches = [(c, found) for c, found in filled if found.any()]
         if 2 * len(matches) <= len(filled):
             continue
         chances = np.array([np.where(found, _chance(c), 1.0) for c, found in matches])
@@ -91,11 +93,19 @@ def _tolerance(value: float) -> float:
     return 0.5 * 10.0**-decimals + 1e-3 * abs(value)
 
 
-def _totals(above: Array, last: float) -> Array:
-    """Whether the last value is the sum of those above, and whether it is their mean."""
-    known = np.isfinite(above)
-    totals = above.sum(where=known, dtype=float) / np.array([1, max(known.sum(), 1)])
-    return np.abs(totals - last) <= _tolerance(float(last))
+def _matches(column: Array, rows: range) -> dict[int, Array]:
+    """For each row with a value: whether it is the sum of those above, and whether their mean."""
+    above = column[: rows.start]
+    blank = np.isnan(above)
+    total, count = above.sum(dtype=float), len(above) - np.count_nonzero(blank)
+    if count < len(above):  # A plain sum is several times quicker.
+        total = np.nansum(above)
+    found = {}
+    for row in rows:
+        if np.isfinite(value := float(column[row])):
+            found[row] = np.abs(total / np.array([1, max(count, 1)]) - value) <= _tolerance(value)
+            total, count = total + value, count + 1
+    return found
 
 
 def _chance(column: Array) -> float:
