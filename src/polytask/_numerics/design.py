@@ -122,12 +122,15 @@ class Design:
         return replace(self, matrix=np.take(self.matrix, positions, axis=1))
 
     def scale_columns(self, factors: Array | None) -> "Design":
+        """With d factors for each group."""
         if factors is None:
             return self
-        if isinstance(self.matrix, np.ndarray):
-            return replace(self, matrix=self.matrix * factors)
-        matrix = self.matrix.copy()
-        matrix.data *= factors[matrix.indices]
+        matrix, factors = self.matrix.copy(), factors.reshape(self.n_groups, -1)
+        if isinstance(matrix, np.ndarray):
+            matrix *= self.by_row(factors)
+        else:
+            groups = np.repeat(np.arange(self.n_groups), np.diff(matrix.indptr[self.starts]))
+            matrix.data *= factors[groups, matrix.indices]
         return replace(self, matrix=matrix)
 
     @cached_property

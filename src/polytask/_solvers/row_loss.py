@@ -15,6 +15,7 @@ from polytask._numerics.batched import row_dots
 from polytask._numerics.layout import LANES
 from polytask._solvers.covariates import Covariates, RowCovariates
 from polytask._solvers.data_term import DataTerm, DualPoint, Fit, LossStep
+from polytask._solvers.large_columns import with_slope
 from polytask._solvers.rounding import EPS, Rounding
 from polytask._solvers.scales import Scales
 from polytask._typing import Array
@@ -57,8 +58,10 @@ class RowLoss(DataTerm):
             rows = rows.select_columns(columns.others)
         self.rows = rows
         sizes = self._rounding.x_sizes
-        squares = columns.penalized(np.einsum("bj,bj->j", sizes, sizes) / len(sizes))
-        self.scales: Scales = Scales(squares, reach=float(rows.design.sizes.mean()))
+        # Tasks that share their rows must scale the columns alike.
+        is_long = rows.design.n_groups > 1
+        squares = sizes**2 if is_long else np.einsum("bj,bj->j", sizes, sizes) / len(sizes)
+        self.scales: Scales = Scales(columns.penalized(squares), float(rows.design.sizes.mean()))
         # Large sparse problems wait for memory, not for arithmetic.
         self.suits_single_precision = (
             sparse.issparse(rows.design.matrix)
@@ -222,14 +225,19 @@ class _DualPass(LossStep):
         origin = shrinkage * center + (1 / shrinkage - shrinkage) * self._last
         self._ascend(origin)
         self._last = shrinkage * (origin + self._pull)
-        return self._last - center
+        self._whole_pull = self._last - center
+        return self._whole_pull
 
     def fit(self, coef: Array) -> Fit:
         scores = self._term.rows.design.scores(coef)
         return self._term.fit(coef, scores, self._term.settled(scores, self._free))
 
     def dual(self) -> DualPoint:
-        return self._term.dual(self._residuals)
+        term, residuals = self._term, self._residuals
+        if self._shrinkage is not None and self._passes:
+            slope = self._whole_pull / self._step
+            residuals = with_slope(term.rows, term.loss, residuals, slope, self._shrinkage < 1)
+        return term.dual(residuals)
 
     def review(self, coef_move: float) -> float:
         rows, (residuals, intercept) = self._term.rows, self._reviewed

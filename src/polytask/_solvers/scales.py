@@ -14,7 +14,7 @@ from polytask._typing import Array
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    squares: Array  # Each feature's mean square.
+    squares: Array  # Each feature's mean square: d, or T x d where tasks have rows of their own.
     reach: float  # The mean square that a step can bear, over the splitting's ρ.
 
     @cached_property
@@ -24,7 +24,7 @@ class Scales:
     @property
     def spoil_a_gram_matrix(self) -> bool:
         """Its eigenvalues are all in error by a fixed part of the largest."""
-        squares = self.squares
+        squares = np.atleast_2d(self.squares).mean(axis=0)
         return bool(squares.max() > 1e7 * np.min(squares, where=squares > 0, initial=np.inf))
 
     def shrinkage(self, rho: float) -> Array | None:
@@ -34,8 +34,11 @@ class Scales:
     @cached_property
     def _ordinary(self) -> float:
         """The squared length of a row, if no column were larger than the smallest quarter."""
-        present = np.sort(self.squares[self.squares > 0])
-        return float(np.minimum(present, present[len(present) // 4]).sum()) if len(present) else 1.0
+        present = self.squares[self.squares > 0]
+        if not len(present):
+            return 1.0
+        quartile = np.partition(present, len(present) // 4)[len(present) // 4]
+        return float(np.minimum(present, quartile).sum()) / len(np.atleast_2d(self.squares))
 
     def _shrunk_to(self, limit: float) -> Array | None:
         if self.squares.sum() <= 10 * np.minimum(self.squares, limit).sum():
