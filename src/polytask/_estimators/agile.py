@@ -112,10 +112,10 @@ class AGILERegressor(TaskRegressor, _AGILE):
 
         ½ Σ_t ‖y_t − b_t − X_t (w_t + h_t) / V‖²
           + alpha Σ_j ‖row j of W‖₂
-          + beta  Σ_t ‖[U_t¹w_t¹ … U_tⱽw_tⱽ]‖_*
+          + beta  Σ_t ‖[Z_t¹w_t¹ … Z_tⱽw_tⱽ]‖_*
           + gamma Σ_t Σ_v ‖h_tᵛ‖₂
 
-    X_t holds the task's labelled rows, and U_t its `agreement_rows`. A superscript picks one
+    X_t holds the task's labelled rows, and Z_t its `agreement_rows`. A superscript picks one
     view's features, and ‖·‖_* is the sum of a matrix's singular values.
 
     Parameters

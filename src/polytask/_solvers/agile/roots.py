@@ -48,6 +48,8 @@ class Root:
 
     @cached_property
     def matrices(self) -> Array:
+        if isinstance(self._order, slice) and self._used.all():
+            return self._triangles
         matrices = np.empty(self._triangles.shape, self._triangles.dtype)
         matrices[:, :, self._order] = self._triangles
         matrices[~self._used] = 0.0

@@ -25,6 +25,8 @@ _FREE_CHOICES = 6
 _SHORTEST_RUN = 7
 # Rows with fewer entries than this stay in the cache, and gain nothing from single precision.
 _LEAST_FOR_SINGLE = 100_000
+# A working set of this many features costs little more than one of a single feature.
+_FEW_FEATURES = 100
 
 
 def minimize(objective: Objective, settings: Settings, state: Any = None) -> Result:
@@ -165,8 +167,11 @@ class _Solver:
         is_warm = not self._iteration and (features.any() or views.any())
         views = views | (view_scores > 0.7 * (max(scores.max(), 1.0) if is_warm else 1.0))
         bar = (0.5 if self._parts.any() else 0.7) * max(view_scores.max(), 1.0)
+        if len(scores) > _FEW_FEATURES and scores.max() > bar:
+            # Agreement tends to bring in others, once one feature is in.
+            bar = min(bar, np.partition(scores, -_FEW_FEATURES - 1)[-_FEW_FEATURES - 1])
         near = np.flatnonzero(~features & (scores > bar))
-        count = int(max(100, 3 * data.height, features.sum()))
+        count = int(max(_FEW_FEATURES, 3 * data.height, features.sum()))
         if data.is_scattered:  # A feature then costs only its few stored values.
             count *= data.shape[0]
         if len(near) > count:
