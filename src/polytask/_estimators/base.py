@@ -8,47 +8,42 @@ Estimators are keyword-only dataclasses, so that a parameter is declared once.
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polytask._dask import is_dask
 from polytask._data.problem import Problem
-from polytask._data.schema import Schema
 from polytask._data.source import RowSource
-from polytask._data.table import Table, read_table, task_positions
 from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._estimators import notices
+from polytask._estimators.predictor import Predictor
 from polytask._estimators.protocol import (
     Fitter,
     Multiples,
-    NewRows,
     Prepared,
     Request,
     Steps,
     Strengths,
 )
-from polytask._numerics.batched import row_dots
 from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_count, check_flag, check_number
 from polytask._solvers.loop import Result, Settings
 from polytask._state import stored
-from polytask._summary.errors import error_measure, sums_to_score
 from polytask._summary.reading import Recipe
 from polytask._summary.source import SumsSource
 from polytask._summary.summary import Summary, read_sums
 from polytask._summary.sums import Sums
-from polytask._typing import Array, Matrix
+from polytask._typing import Array
 
 _DATA_OPTIONS = (
     *("feature_names", "views", "covariates", "fit_intercept", "standardize"),
@@ -73,7 +68,7 @@ _DATA_OPTIONS = (
     coding="_coding",
 )
 @dataclass(kw_only=True, eq=False, repr=False)
-class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
+class TaskEstimator(Predictor, metaclass=ABCMeta):
     task_column: str | int | None = None
     feature_names: Sequence[str] | None = None
     fit_intercept: bool = True
@@ -122,19 +117,6 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         self._check_parameters()
         with blas_threads(self._threads):
             return self._fit_data(self._read_sums(summary.__polytask_sums__()))
-
-    @property
-    def feature_importances_(self) -> Array:
-        """For each column of X, the sum of its absolute coefficients over the tasks.
-
-        Unlike `coef_` it has an entry for the task column. That entry is the largest, so that
-        scikit-learn's feature selectors keep the column.
-        """
-        importances, at = np.abs(self.coef_).sum(axis=0), self._columns.task_position
-        if at is None:
-            return importances
-        # Not far above the rest, which would move a selector's "mean" threshold.
-        return np.insert(importances, at, importances.max() * (1 + 1e-6) or 1.0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -193,20 +175,6 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         self.intercept_ = data.user_intercept(solution.coef, solution.intercept)
         self.intercept_ += self._constant_scores(data)
         self.selected_features_ = self.coef_.any(axis=0)
-
-    def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
-        """n x T scores or, given each row's task position (−1 if unseen), n x 1."""
-        if tasks is None:
-            return features @ self.coef_.T + self.intercept_
-        coef, intercept = self._linear_models(tasks)
-        return (own_task_products(features, coef, tasks) + intercept[tasks])[:, None]
-
-    def _accepts_unseen(self) -> bool:
-        return getattr(self, "unseen", "error") == "mean"
-
-    def _mean_model(self) -> tuple[Array, float]:
-        """The coefficients and the intercept for a task that was not in training."""
-        return self.coef_.mean(axis=0), self.intercept_.mean()
 
     def _notices(self, data: TrainingData) -> list[Warning]:
         """What the user should know of the fit that has just been stored."""
@@ -345,10 +313,6 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
-    @property
-    def _schema(self) -> Schema:
-        return Schema(self._columns, self._coding, self.tasks_, self.views_)
-
     def _warn(self, data: TrainingData, result: Result) -> None:
         for notice in self._notices(data):
             warnings.warn(notice, stacklevel=4)
@@ -388,71 +352,10 @@ class TaskEstimator(BaseEstimator, metaclass=ABCMeta):
     def _threads(self) -> int | None:
         return None if self.n_jobs is None else effective_n_jobs(self.n_jobs)
 
-    # Prediction.
-
-    def _read_new(self, X: Any) -> Table:
-        check_is_fitted(self)
-        if is_dask(X):
-            raise ValueError("This needs the rows in memory: pass X.compute(), or a part of it.")
-        if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
-            validate_data(self, X, reset=False, skip_check_array=True)
-            return read_table(X, self._columns.task_position, mixed_ids=True)
-        table = read_table(X, self._columns.task_position, mixed_ids=True)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return table
-
-    def _scores(self, X: Any) -> tuple[Array, Array | None]:
-        """n x k scores and, in the long layout, each row's position in `tasks_`."""
-        table = self._read_new(X)
-        tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
-        return self._task_scores(table.features, tasks), tasks
-
-    def _task_positions(self, ids: Array) -> Array:
-        remedy = " With unseen='mean', a new task is scored by the tasks' mean model."
-        where = None if self._accepts_unseen() else "X"
-        return task_positions(ids, self.tasks_, where, remedy if hasattr(self, "unseen") else "")
-
-    def _linear_models(self, tasks: Array) -> tuple[Array, Array]:
-        """Coefficients and intercepts that these positions index, −1 included."""
-        if not (tasks < 0).any():
-            return self.coef_, self.intercept_
-        coef, intercept = self._mean_model()
-        return np.vstack([self.coef_, coef]), np.append(self.intercept_, intercept)
-
-    def _squared_error(self, X: Any, y: Any, sample_weight: Any) -> float:
-        schema, tasks = self._schema, np.arange(len(self.tasks_))
-        sums = sums_to_score(schema, X, y, sample_weight)
-        if schema.is_long:
-            tasks, schema = self._task_positions(sums.owners), replace(schema, tasks=sums.owners)
-        coef, intercept = self._linear_models(tasks)
-        return error_measure(sums, schema)(coef[tasks], intercept[tasks])
-
-    def _new_rows(self, X: Any) -> NewRows:
-        table = self._read_new(X)
-        tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
-        scores = self._overridden_scores(X) or partial(self._task_scores, table.features, tasks)
-        return NewRows(table, tasks, scores, partial(self._row_thresholds, tasks))
-
-    def _overridden_scores(self, X: Any) -> Callable[[], Array] | None:
-        """Scores through the public method, if a subclass has replaced that."""
-        return None
-
-    def _row_thresholds(self, tasks: Array | None) -> Array | float:
-        return 0.0
-
-
-def own_task_products(features: Matrix, coef: Array, tasks: Array) -> Array:
-    """Each row times the coefficients of its own task."""
-    if isinstance(features, np.ndarray):
-        return row_dots(features, coef[tasks])
-    rows = np.repeat(np.arange(len(tasks)), np.diff(features.indptr))
-    products = features.data * coef[tasks[rows], features.indices]
-    return np.bincount(rows, products, minlength=len(tasks))
-
 
 def _seed(random_state: Any) -> int:
     if isinstance(random_state, Integral):
-        return _first_draw(random_state)
+        return _first_draw(int(random_state))
     return int(check_random_state(random_state).randint(2**31))
 
 

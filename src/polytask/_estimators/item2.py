@@ -8,9 +8,9 @@ import numpy as np
 
 from polytask._data.scaling import scale_features
 from polytask._data.training import TrainingData
-from polytask._estimators.base import own_task_products
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier
+from polytask._estimators.predictor import own_task_products
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._numerics.design import Design
 from polytask._parameters import check_number

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from polytask._data.training import TrainingData
-from polytask._estimators.base import TaskEstimator, own_task_products
+from polytask._estimators.base import TaskEstimator
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.penalized import ridge_anchor
+from polytask._estimators.predictor import own_task_products
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._losses import LOSSES
 from polytask._parameters import check_choice, check_count, check_number

@@ -10,10 +10,11 @@ from scipy.special import softmax
 from polytask._data.diagnostics import task_level_features
 from polytask._data.scaling import shift_features
 from polytask._data.training import TrainingData
-from polytask._estimators.base import TaskEstimator, own_task_products
+from polytask._estimators.base import TaskEstimator
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.notices import odd_weights
+from polytask._estimators.predictor import own_task_products
 from polytask._estimators.protocol import Prepared, Strengths
 from polytask._numerics.design import Design
 from polytask._parameters import check_choice, check_flag

@@ -1,0 +1,120 @@
+"""How every fitted model reads new rows and scores them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from polytask._dask import is_dask
+from polytask._data.labels import Coding
+from polytask._data.schema import Schema
+from polytask._data.table import Columns, Table, read_table, task_positions
+from polytask._estimators.protocol import NewRows
+from polytask._numerics.batched import row_dots
+from polytask._summary.errors import error_measure, sums_to_score
+from polytask._typing import Array, Matrix
+
+
+class Predictor(BaseEstimator):
+    """A linear model for each task, unless a subclass replaces `_task_scores`."""
+
+    coef_: Array
+    intercept_: Array
+    tasks_: Array
+    views_: dict[Any, Array]
+    _columns: Columns
+    _coding: Coding
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each column of X, the sum of its absolute coefficients over the tasks.
+
+        Unlike `coef_` it has an entry for the task column. That entry is the largest, so that
+        scikit-learn's feature selectors keep the column.
+        """
+        importances, at = np.abs(self.coef_).sum(axis=0), self._columns.task_position
+        if at is None:
+            return importances
+        # Not far above the rest, which would move a selector's "mean" threshold.
+        return np.insert(importances, at, importances.max() * (1 + 1e-6) or 1.0)
+
+    @property
+    def _schema(self) -> Schema:
+        return Schema(self._columns, self._coding, self.tasks_, self.views_)
+
+    def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
+        """n x T scores or, given each row's task position (−1 if unseen), n x 1."""
+        if tasks is None:
+            return features @ self.coef_.T + self.intercept_
+        coef, intercept = self._linear_models(tasks)
+        return (own_task_products(features, coef, tasks) + intercept[tasks])[:, None]
+
+    def _accepts_unseen(self) -> bool:
+        return getattr(self, "unseen", "error") == "mean"
+
+    def _mean_model(self) -> tuple[Array, float]:
+        """The coefficients and the intercept for a task that was not in training."""
+        return self.coef_.mean(axis=0), self.intercept_.mean()
+
+    def _read_new(self, X: Any) -> Table:
+        check_is_fitted(self)
+        if is_dask(X):
+            raise ValueError("This needs the rows in memory: pass X.compute(), or a part of it.")
+        if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return read_table(X, self._columns.task_position, mixed_ids=True)
+        table = read_table(X, self._columns.task_position, mixed_ids=True)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return table
+
+    def _scores(self, X: Any) -> tuple[Array, Array | None]:
+        """n x k scores and, in the long layout, each row's position in `tasks_`."""
+        table = self._read_new(X)
+        tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
+        return self._task_scores(table.features, tasks), tasks
+
+    def _task_positions(self, ids: Array) -> Array:
+        remedy = " With unseen='mean', a new task is scored by the tasks' mean model."
+        where = None if self._accepts_unseen() else "X"
+        return task_positions(ids, self.tasks_, where, remedy if hasattr(self, "unseen") else "")
+
+    def _linear_models(self, tasks: Array) -> tuple[Array, Array]:
+        """Coefficients and intercepts that these positions index, −1 included."""
+        if not (tasks < 0).any():
+            return self.coef_, self.intercept_
+        coef, intercept = self._mean_model()
+        return np.vstack([self.coef_, coef]), np.append(self.intercept_, intercept)
+
+    def _squared_error(self, X: Any, y: Any, sample_weight: Any) -> float:
+        schema, tasks = self._schema, np.arange(len(self.tasks_))
+        sums = sums_to_score(schema, X, y, sample_weight)
+        if schema.is_long:
+            tasks, schema = self._task_positions(sums.owners), replace(schema, tasks=sums.owners)
+        coef, intercept = self._linear_models(tasks)
+        return error_measure(sums, schema)(coef[tasks], intercept[tasks])
+
+    def _new_rows(self, X: Any) -> NewRows:
+        table = self._read_new(X)
+        tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
+        scores = self._overridden_scores(X) or partial(self._task_scores, table.features, tasks)
+        return NewRows(table, tasks, scores, partial(self._row_thresholds, tasks))
+
+    def _overridden_scores(self, X: Any) -> Callable[[], Array] | None:
+        """Scores through the public method, if a subclass has replaced that."""
+        return None
+
+    def _row_thresholds(self, tasks: Array | None) -> Array | float:
+        return 0.0
+
+
+def own_task_products(features: Matrix, coef: Array, tasks: Array) -> Array:
+    """Each row times the coefficients of its own task."""
+    if isinstance(features, np.ndarray):
+        return row_dots(features, coef[tasks])
+    rows = np.repeat(np.arange(len(tasks)), np.diff(features.indptr))
+    products = features.data * coef[tasks[rows], features.indices]
+    return np.bincount(rows, products, minlength=len(tasks))
