@@ -1,4 +1,4 @@
-"""The experiments of AGILE's supplement (Sun, Nguyen and Mamitsuka, IJCAI 2019)."""
+"""The experiments of AGILE's authors (Sun, Nguyen and Mamitsuka, IJCAI 2019)."""
 
 import warnings
 from typing import Any
@@ -77,8 +77,8 @@ def methods(options: Options) -> None:
     if options.methods is not None or len(parts) == 1:  # Ranks need all methods, on several sets.
         return
     figure = Figure(figsize=(8, 5), layout="constrained")
-    for metric, axes in zip(("auc", "accuracy"), figure.subplots(2), strict=True):
-        own = result.by(metric)
+    for metric, axes in zip(("AUC", "accuracy"), figure.subplots(2), strict=True):
+        own = result.by(metric.lower())
         print(f"{metric}: mean ranks {own.ranks.round(2).to_dict()}")
         print(f"Friedman p = {own.friedman.pvalue:.2g}, CD = {own.critical_difference:.2f}\n")
         plot.critical_difference(own, ax=axes).set_title(f"Mean rank by {metric}")
@@ -88,27 +88,30 @@ def methods(options: Options) -> None:
 def convergence(options: Options) -> None:
     """Both solvers at α = β = γ = 1, on 30% of the rows with labels and 30% without."""
     sets = load(options, {name: LOADERS[name] for name in ("Synthetic", "FOX", "Handwritten")})
-    figure = Figure(figsize=(4 * len(sets), 6.5), layout="constrained")
-    columns, rows = figure.subplots(2, len(sets), squeeze=False).T, []
-    for (name, dataset), column in zip(sets.items(), columns, strict=True):
+    figure = Figure(figsize=(4 * len(sets), 3.8), layout="constrained")
+    columns, rows = figure.subplots(1, len(sets), squeeze=False)[0], []
+    for (name, dataset), axes in zip(sets.items(), columns, strict=True):
         used, _ = train_test_split(np.arange(len(dataset.y)), train_size=0.6, random_state=0)
         X, y = dataset.X[used], dataset.y[used].astype(object)
         y[len(y) // 2 :] = None
-        for solver, axes in zip(("paper", "auto"), column, strict=True):
+        for solver in ("paper", "auto"):
             model = AGILEClassifier(alpha=1, beta=1, gamma=1, agreement_rows="unlabeled")
             model.set_params(views=dataset.views, task_column=dataset.task_column, solver=solver)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model.set_params(standardize=not sparse.issparse(X)).fit(X, y)
-            plot.convergence(model, ax=axes).set_title(f'{name}, solver="{solver}"')
-            axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-3))
-            axes.get_legend().remove()
+            if solver == "paper":
+                plot.convergence(model, ax=axes).set_title(name)
+                axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-3))
+                axes.get_legend().remove()
+            else:
+                axes.axhline(model.objective_, color="grey", linestyle="--", label="minimum")
             gap = f"{model.dual_gap_ / model.objective_:.1e}"
             used_features = int(model.shared_features_.sum())
             rows.append(
                 [name, solver, model.n_iter_, f"{model.objective_:.2f}", gap, used_features]
             )
     print_table(["data", "solver", "iterations", "objective", "relative gap", "rows of W"], rows)
-    figure.legend(*columns[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    figure.legend(*columns[0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
     save(options, figure, "agile-convergence")
 
 

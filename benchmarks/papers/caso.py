@@ -1,4 +1,4 @@
-"""The experiments of the cASO slides (Chen, Tang, Liu and Ye, ICML 2009) on the Yahoo pages."""
+"""The experiments of cASO's authors (Chen, Tang, Liu and Ye, ICML 2009) on the Yahoo pages."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -40,18 +40,18 @@ def default_search(options: Options) -> None:
 
 def methods(options: Options) -> None:
     sets = load(options, LOADERS)
-    for title, as_slides in (("No intercept, threshold 0", True), ("Tuned thresholds", False)):
+    for title, as_authors in (("No intercept, threshold 0", True), ("Tuned thresholds", False)):
         print(f"### {title}\n")
-        show(run(options, _searches(as_slides), sets, **PROTOCOL), ".1f", 100)
+        show(run(options, _searches(as_authors), sets, **PROTOCOL), ".1f", 100)
 
 
-def _searches(as_slides: bool) -> dict[str, MultiTaskSearchCV]:
+def _searches(as_authors: bool) -> dict[str, MultiTaskSearchCV]:
     """Four candidates for each strength. Rows have unit length, so one range serves every set."""
-    common = {"loss": "hinge", "fit_intercept": not as_slides, "tol": 1e-2}
+    common = {"loss": "hinge", "fit_intercept": not as_authors, "tol": 1e-2}
     steps = np.array([1e-3, 3e-4, 1e-4, 3e-5])
     # A fixed threshold needs a weaker ridge: a strong one pushes all scores below it.
     weak = 0.3 * steps
-    ridge, aso = (weak, weak) if as_slides else (10 * steps, 3.0 * steps)
+    ridge, aso = (weak, weak) if as_authors else (10 * steps, 3.0 * steps)
 
     def penalized(penalty: Any, values: Any) -> tuple[Any, dict[str, Any]]:
         return MultiTaskClassifier(penalty=penalty, **common), {"penalty__alpha": values}
@@ -65,11 +65,11 @@ def _searches(as_slides: bool) -> dict[str, MultiTaskSearchCV]:
         ),
         "cMTFL": penalized(SquaredTraceNorm(), weak / 15),
         "Trace norm": penalized(TraceNorm(), np.sqrt(weak) / 4),
-        "ViewRidge": (ViewRidgeClassifier(fit_intercept=not as_slides, tol=1e-2), None),
+        "ViewRidge": (ViewRidgeClassifier(fit_intercept=not as_authors, tol=1e-2), None),
     }
     validation = ShuffleSplit(1, test_size=1 / 3, random_state=0)
     return {
-        name: MultiTaskSearchCV(model, grid, cv=validation, tune_thresholds=not as_slides)
+        name: MultiTaskSearchCV(model, grid, cv=validation, tune_thresholds=not as_authors)
         for name, (model, grid) in models.items()
     }
 
@@ -94,7 +94,7 @@ def eta(options: Options) -> None:
             yield [value, *f1, convex.n_iter_, *tightness, *objectives]
 
     rows = list(measure())
-    header = ["η", "macro F1", "micro F1", "iterations", "1 + 1/η", "σ_h / σ_h+1", "tight"]
+    header = ["η", "macro F1", "micro F1", "iterations", "1 + 1/η", "σ_h / σ_{h+1}", "tight"]
     print_table([*header, "iASO", "cASO"], [[f"{row[0]:g}", *row[1:]] for row in rows])
 
     figure = Figure(figsize=(8, 3), layout="constrained")
@@ -103,7 +103,7 @@ def eta(options: Options) -> None:
         axes.semilogx(ETAS, [row[column] for row in rows], "o-", label=header[column])
     quality.set(xlabel="η = β / α", ylabel="test F1 (%)")
     work.set(xlabel="η = β / α", ylabel="iterations to a gap of 1e-4", ylim=0)
-    quality.legend()
+    quality.legend(loc="lower right")
     save(options, figure, "caso-eta")
 
 
