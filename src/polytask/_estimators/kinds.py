@@ -89,6 +89,7 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         X, y : laid out as in `fit`
             Named columns of y are matched to the tasks by name.
         sample_weight : array of shape (n,), optional
+            Each row's weight in the score.
         """
         truth, predicted, weights = _align(y, self.predict(X), sample_weight, self.tasks_)
         wrong = np.zeros(predicted.shape, dtype=bool)
@@ -198,6 +199,7 @@ class TaskRegressor(RegressorMixin, TaskEstimator):
         X, y : laid out as in `fit`
             Named columns of y are matched to the tasks by name.
         sample_weight : array of shape (n,), optional
+            Each row's weight in the score.
         """
         truth, predicted, weights = _align(y, self.predict(X), sample_weight, self.tasks_)
         values = self._coding.encode(truth)
