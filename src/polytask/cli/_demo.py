@@ -1,6 +1,9 @@
 """`polytask demo`: two short studies, and the files on which to try the other commands."""
 
-import signal
+import gc
+import pickle
+import subprocess
+import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib.externals.loky import ProcessPoolExecutor, cpu_count
+from joblib import cpu_count
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
@@ -35,7 +38,7 @@ def demo(out: Path) -> None:
     reports = [out / "hospitals.html", out / "report.html"]
     _output.check_outputs(reports, [])
     # A second process, and no threads: compiling, and fits this small, hold the interpreter's lock.
-    with threadpool_limits(1), _meanwhile(_compare_on_digits) as comparison:
+    with threadpool_limits(1), _comparing_meanwhile() as comparison:
         _hospitals(out, reports[0])
         _digits(out, reports[1], comparison)
     print(
@@ -129,19 +132,28 @@ def _compare_on_digits() -> Comparison:
 
 
 @contextmanager
-def _meanwhile(job: Callable[[], Any]) -> Iterator[Callable[[], Any]]:
-    """Start a job on a second core, if there is one, and give a function that gets its result."""
+def _comparing_meanwhile() -> Iterator[Callable[[], Comparison]]:
+    """Compare on the digits on a second core, if there is one. The function gets the result.
+
+    A pool's worker would outlive a command that is killed. This process ends with its job.
+    """
     if cpu_count() == 1:
-        yield job
+        yield _compare_on_digits
         return
-    # Ctrl-C reaches both processes. This one answers it, and ends the other.
-    pool = ProcessPoolExecutor(
-        1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    )
-    try:
-        yield pool.submit(job).result
-    finally:
-        pool.shutdown(kill_workers=True)
+    command = [sys.executable, "-P", "-m", __name__]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+
+        def result() -> Comparison:
+            pickled, messages = process.communicate()
+            sys.stderr.write(messages.decode(errors="replace"))
+            if process.returncode:
+                raise subprocess.CalledProcessError(process.returncode, command)
+            return pickle.loads(pickled)
+
+        try:
+            yield result
+        finally:
+            process.kill()
 
 
 def _report(
@@ -163,3 +175,8 @@ def _leave(path: Path, table: pd.DataFrame) -> None:
         _output.write(path, [content])
     elif path.read_bytes() != content:
         tell([f"{path} is there already and is not the demo's, so it is left as it is."])
+
+
+if __name__ == "__main__":
+    gc.set_threshold(100_000)  # As the command does.
+    pickle.dump(_compare_on_digits(), sys.stdout.buffer)
