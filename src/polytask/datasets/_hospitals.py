@@ -35,11 +35,13 @@ def make_hospital_stays(
     Parameters
     ----------
     n_hospitals : int, default=60
+        The number of hospitals. Each is a task.
     n_patients : int, default=12
         The mean number of training rows of a hospital. Sizes vary widely, from 2 rows up.
     n_test : int, default=10
         Held-out rows a hospital.
     random_state : int, RandomState or None, default=0
+        Draws all the data. The same number gives the same data.
 
     Returns
     -------

@@ -63,7 +63,9 @@ def make_multiview_multitask(
     n_labeled, n_unlabeled, n_test : int
         Rows a task. Unlabelled rows have NaN in `y`.
     n_tasks : int
+        The number of tasks.
     view_widths : sequence of int
+        The number of features in each view.
     n_relevant : sequence of int, optional
         How many of each view's first features carry shared signal. By default 0.3 of its width,
         rounded up.
@@ -72,6 +74,7 @@ def make_multiview_multitask(
     noise : float
         The standard deviation of the noise in the targets.
     random_state : int, RandomState or None
+        Draws all the data. The same number gives the same data.
 
     Returns
     -------

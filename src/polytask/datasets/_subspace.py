@@ -55,12 +55,16 @@ def make_shared_subspace(
         Wide: all tasks share the rows. Long: each has its own, and column 0 of X is the task id.
     n_samples, n_test : int
         Training and held-out rows a task.
-    n_tasks, n_features, n_components : int
+    n_tasks, n_features : int
+        The numbers of tasks and of features.
+    n_components : int
+        The dimension of the shared subspace.
     deviation : float
         The size of a task's own part, relative to the shared part.
     noise : float
         The standard deviation of the noise in the targets.
     random_state : int, RandomState or None
+        Draws all the data. The same number gives the same data.
 
     Returns
     -------
