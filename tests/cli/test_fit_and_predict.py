@@ -11,7 +11,7 @@ from support.files import cell
 import polytask
 from polytask.cli._options import MODEL_NAMES
 from polytask.io import read
-from polytask.model_selection import _search
+from polytask.model_selection import _tuning
 from polytask.model_selection._grid import Grid
 
 RIDGE = "--model ridge --set alpha=0.01 --jobs 1 --out m"
@@ -168,7 +168,7 @@ def test_r2_is_that_of_all_held_out_rows(run, table):
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_every_model_name(run, table, name, monkeypatch):
     # Tuning has tests of its own, and takes long for so many models.
-    monkeypatch.setattr(_search, "Grid", lambda model, _: Grid(model, {}))
+    monkeypatch.setattr(_tuning, "Grid", lambda model, _: Grid(model, {}))
     table = table[["u", "v", "w"]].abs().assign(p=table.u.abs() > 0.6, q=table.v.abs() > 0.6)
     table.to_csv("a.csv", index=False)
     settings = "--set tol=0.01" + " --set order=p,q" * (name == "fused")
