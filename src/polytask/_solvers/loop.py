@@ -128,7 +128,7 @@ def run(
         steps = 1 if trace else settings.max_iter if paced else progress.steps_to_next_check()
         enough = 0.0
         if gauge and iteration:
-            steps, enough = min(max(10, iteration // 2), 100), gauge() * progress.needed_factor()
+            steps, enough = max(steps, 10), gauge() * progress.needed_factor()
         for _ in range(min(steps, settings.max_iter - iteration)):
             raise_if_cancelled()
             iteration += 1
