@@ -8,7 +8,6 @@ have. Any residuals in the loss's domain give a true bound, so the correction ne
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from polytask._data.rows import Rows
 from polytask._losses import Loss
@@ -24,7 +23,9 @@ def with_slope(rows: Rows, loss: Loss, residuals: Array, slope: Array, is_large:
     if len(large) > _MOST_COLUMNS:
         return residuals
     values = design.select_columns(large).matrix
-    values = np.c_[values.toarray() if sparse.issparse(values) else values, np.ones(design.n_rows)]
+    values = np.c_[
+        values if isinstance(values, np.ndarray) else values.toarray(), np.ones(design.n_rows)
+    ]
     design = replace(design, matrix=values)
     counts = np.c_[is_large[:, large], np.full(len(slope), rows.centered)]
     excess = design.combine(rows.loss_shares * residuals)
