@@ -21,6 +21,7 @@ from polytask._solvers.least_squares import Factor, LeastSquares
 from polytask._solvers.loop import Result, Settings
 from polytask._solvers.quadratic import GramQuadratic
 from polytask._solvers.row_loss import RowLoss
+from polytask._solvers.separate_rows import SeparateRows, need_separating
 from polytask._typing import Array
 from polytask.penalties._function import PenaltyFunction
 
@@ -43,6 +44,8 @@ def data_term(
         factor = partial(Factor.of_rows, problem.rows.labeled, data.shifts)
     else:
         rows = problem.rows.labeled
+        if not len(covariates) and need_separating(rows):
+            return SeparateRows(rows, loss, data.shifts)
         if may_rotate and sparse.issparse(rows.design.matrix) and not len(covariates):
             columns = MergedColumns.of(rows.design.matrix, keep=np.any(data.shifts, axis=0))
             if columns is not None:

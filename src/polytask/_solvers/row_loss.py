@@ -209,7 +209,8 @@ class _DualPass(LossStep):
         self._usual_effort = 1.0 if term.is_smooth else min(1.6 + width / 8, 4.0)
         self._reviewed = self._residuals.copy(), self._free.intercept
         self._order = np.empty((-(-design.group_tasks // LANES), design.n_rows), dtype=np.intp)
-        self._design, self._shrinkage = design, term.scales.shrinkage(math.inf)
+        self._design = design
+        self._shrinkage: Array | None = None
 
     def pull(self, center: Array, step: float) -> Array:
         if center.dtype != self._pull.dtype:
@@ -234,7 +235,7 @@ class _DualPass(LossStep):
 
     def dual(self) -> DualPoint:
         term, residuals = self._term, self._residuals
-        if self._shrinkage is not None and self._passes:
+        if self._shrinkage is not None:
             slope = self._whole_pull / self._step
             residuals = with_slope(term.rows, term.loss, residuals, slope, self._shrinkage < 1)
         return term.dual(residuals)

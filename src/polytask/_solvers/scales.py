@@ -19,7 +19,7 @@ class Scales:
 
     @cached_property
     def are_uneven(self) -> bool:
-        return self._shrunk_to(self._ordinary) is not None
+        return self._shrunk_to(self.ordinary) is not None
 
     @property
     def spoil_a_gram_matrix(self) -> bool:
@@ -29,10 +29,10 @@ class Scales:
 
     def shrinkage(self, rho: float) -> Array | None:
         """Factors that bring the large columns down to size, or None if little would be gained."""
-        return self._shrunk_to(max(self._ordinary, rho * self.reach)) if self.are_uneven else None
+        return self._shrunk_to(max(self.ordinary, rho * self.reach)) if self.are_uneven else None
 
     @cached_property
-    def _ordinary(self) -> float:
+    def ordinary(self) -> float:
         """The squared length of a row, if no column were larger than the smallest quarter."""
         present = self.squares[self.squares > 0]
         if not len(present):
