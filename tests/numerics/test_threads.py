@@ -1,5 +1,7 @@
 """BLAS's limit belongs to the whole process, so every fit must leave it as it found it."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController
@@ -29,6 +31,27 @@ def test_fits_that_overlap_restore_the_limit(first, second, limits):
     assert limits() == {3}
 
 
+def test_an_interrupt_leaves_no_limit_behind(limits, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(threads, "_thread_pools", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt), blas_threads(1):
+            pass
+    with blas_threads(2):
+        assert limits() == {2}
+    with pytest.raises(KeyboardInterrupt), blas_threads(2):
+        raise KeyboardInterrupt
+    assert limits() == {3}
+
+
+def test_many_tasks_make_a_fit_large(limits, monkeypatch):
+    seen, eigh = set(), np.linalg.eigh
+    monkeypatch.setattr(threads, "_LEAST_FOR_THREADS", 2000)
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: seen.update(limits()) or eigh(matrix))
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(30, 14)), [4])
+    CASORegressor().fit(X, y)
+    assert seen == {3}
+
+
 @pytest.mark.parametrize(
     ("least", "n_jobs", "expected"), [(1e9, None, 1), (1e9, 2, 1), (0, None, 3), (0, 2, 2)]
 )
@@ -37,6 +60,6 @@ def test_only_a_large_fit_gets_threads(least, n_jobs, expected, limits, monkeypa
     monkeypatch.setattr(threads, "_LEAST_FOR_THREADS", least)
     monkeypatch.setattr(np.linalg, "eigh", lambda matrix: seen.update(limits()) or eigh(matrix))
     X = np.random.default_rng(0).normal(size=(30, 4))
-    CASORegressor(n_jobs=n_jobs).fit(X, X[:, :2])
+    CASORegressor(n_jobs=n_jobs).fit(X, X[:, :2]).adapt(X, X[:, 2:])
     assert seen == {expected}
     assert limits() == {3}

@@ -17,7 +17,7 @@ from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._estimators.subspace import SubspaceEstimator, component_count
 from polytask._losses import LOSSES
 from polytask._numerics.spectrum import Spectrum
-from polytask._numerics.threads import blas_threads
+from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_flag, check_number
 from polytask._solvers.choice import data_term, minimize
 from polytask._solvers.loop import Result
@@ -81,23 +81,24 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         child: Self = clone(self)
         if is_classifier(self) and isinstance(child.threshold, Mapping):
             child.threshold = 0.0  # Those thresholds are the old tasks'.
-        child._fit_within(self, X, y, sample_weight)
+        pooling = getattr(self, "_pooling", None)
+        fixed = {"pooling": pooling, "coding": self._coding} if pooling else {}
+        with blas_threads(self._threads):
+            data = child._read(X, y, sample_weight, scale=self._scale, **fixed)
+            with blas_threads_for(self._blas_work(data.problem)):
+                child._fit_within(self, data)
         return child
 
-    def _fit_within(self, parent: Self, X: Any, y: Any, sample_weight: Any) -> None:
-        pooling = getattr(parent, "_pooling", None)
-        fixed = {"pooling": pooling, "coding": parent._coding} if pooling else {}
+    def _fit_within(self, parent: Self, data: TrainingData) -> None:
         costs = direction_costs(parent.alpha_, parent.beta_, parent.structure_weights_)
         penalty = parent._fixed_penalty(parent._basis, costs[: len(parent._basis)])
-        with blas_threads(self._threads):
-            data = self._read(X, y, sample_weight, scale=parent._scale, **fixed)
-            covariates = covariates_of(data)
-            if covariates.common:
-                covariates = replace(covariates, fixed=parent._covariate_coef)
-            if not data.solved.any():  # The stand-in has no covariates, and needs no structure.
-                penalty = SharedSubspace(parent.alpha_, parent.beta_, 1)
-            term = data_term(data, LOSSES[self.loss], covariates)
-            result = minimize(term, penalty, self._settings())
+        covariates = covariates_of(data)
+        if covariates.common:
+            covariates = replace(covariates, fixed=parent._covariate_coef)
+        if not data.solved.any():  # The stand-in has no covariates, and needs no structure.
+            penalty = SharedSubspace(parent.alpha_, parent.beta_, 1)
+        term = data_term(data, LOSSES[self.loss], covariates)
+        result = minimize(term, penalty, self._settings())
         self._store(data, {name: getattr(parent, f"{name}_") for name in self._GRID}, result)
         for name in _STRUCTURE:
             setattr(self, name, getattr(parent, name))

@@ -57,7 +57,7 @@ random_state : int, RandomState or None, default=0
     For what the solver draws at random, such as the order of the rows.
 n_jobs : int, optional
     Threads for the compiled kernels and for BLAS. None is one for the kernels, and leaves BLAS
-    as it is.
+    as it is. A small fit holds BLAS to one thread whatever `n_jobs` is.
 verbose : int, default=0
     Above 0, print the solver's progress on standard error.
 

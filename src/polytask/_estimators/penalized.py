@@ -59,10 +59,11 @@ class PenalizedEstimator(TaskEstimator):
         )
 
     def _blas_work(self, problem: Problem) -> float:
+        # The penalty's step, in some twenty iterations.
+        work = 20.0 * math.prod(problem.shape) * min(problem.shape)
         if problem.rows is None or problem.is_tall or not issparse(problem.rows.design.matrix):
-            return super()._blas_work(problem)
-        # Our kernels multiply the rows, which leaves the penalty's step in some twenty iterations.
-        return 20.0 * math.prod(problem.shape) * min(problem.shape)
+            return work + super()._blas_work(problem)
+        return work  # Our own kernels multiply the rows.
 
     def _drops_features(self) -> bool:
         """Whether working sets can serve the penalty."""

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 # Waking BLAS's threads can take a tenth of a second, about as long as a fit of this much work.
 _LEAST_FOR_THREADS = 1e9
 
-_limits: list[int] = []  # Of every `blas_threads` that has not ended, on any thread.
+_limits: dict[object, int] = {}  # Of every `blas_threads` that has not ended, on any thread.
 _applied, _lock = ExitStack(), threading.Lock()
 
 
@@ -40,11 +40,12 @@ def blas_threads(count: int | None) -> Iterator[None]:
     if count is None:
         yield
         return
-    _change_limits(_limits.append, count)
-    try:
+    owner = object()
+    try:  # An interrupt may come while the limit is being set.
+        _change_limit(owner, count)
         yield
     finally:
-        _change_limits(_limits.remove, count)
+        _change_limit(owner, None)
 
 
 def blas_threads_for(work: float) -> AbstractContextManager[None]:
@@ -52,11 +53,13 @@ def blas_threads_for(work: float) -> AbstractContextManager[None]:
     return blas_threads(1 if work < _LEAST_FOR_THREADS else None)
 
 
-def _change_limits(change: Callable[[int], None], count: int) -> None:
+def _change_limit(owner: object, count: int | None) -> None:
     with _lock:
-        before = min(_limits, default=None)
-        change(count)
-        lowest = min(_limits, default=None)
+        before = min(_limits.values(), default=None)
+        _limits.pop(owner, None)
+        if count is not None:
+            _limits[owner] = count
+        lowest = min(_limits.values(), default=None)
         if lowest != before:
             _applied.close()
             if lowest is not None:
