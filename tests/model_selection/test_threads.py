@@ -89,11 +89,12 @@ def test_jobs_run_together_with_the_callers_settings_and_results_keep_their_orde
 
 
 def test_jobs_within_jobs_share_the_threads():
-    running, counts = [], []
+    running, counts, in_pairs = [], [], threading.Barrier(2, timeout=PATIENCE)
 
     def inner(value):
         running.append(value)
         counts.append(len(running))
+        in_pairs.wait()  # The third outer job is alone, and so needs the other thread's help.
         time.sleep(0.002)
         running.remove(value)
         return value
@@ -120,15 +121,15 @@ def test_three_jobs_take_turns_on_two_threads():
 
 def test_a_thread_pauses_when_cut_back_and_goes_on_when_the_other_ends(monkeypatch):
     monkeypatch.setattr(_threads, "_STALL", PATIENCE)
-    throttle, steps, ended = Fixed(2), [0, 0], []
+    throttle, steps, ended = Fixed(2), [], []
 
     def job(i):
-        def is_ahead():
-            steps[i] += 1
-            return ended or steps[i] > steps[1 - i] + 50
+        def runs_alone():
+            steps.append(i)
+            return ended or steps[-100:] == [i] * 100
 
         throttle.limit = 1
-        iterate_until(is_ahead)
+        iterate_until(runs_alone)
         ended.append(i)
 
     with shared_threads(throttle):
@@ -149,6 +150,36 @@ def test_a_paused_job_that_holds_a_lock_blocks_nobody_for_good(monkeypatch):
 
     with shared_threads(throttle):
         assert run_jobs(job, [(), ()], 2) == [True, True]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_no_job_is_lost_where_the_system_refuses_a_thread(monkeypatch):
+    start, helpers, results = threading.Thread.start, [], []
+
+    def start_only_one(thread):
+        helpers.append(thread)
+        if len(helpers) > 1:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    def inner(i):
+        if i == 0:
+            queued.set()
+            helpers[0].join(PATIENCE)  # As it ends, it tries to start a thread for the next job.
+        return i
+
+    def outer(i):
+        return run_jobs(inner, [(0,), (1,)]) if i == 0 else queued.wait(PATIENCE)
+
+    def study():
+        with shared_threads(Fixed(2)):
+            results.extend(run_jobs(outer, [(0,), (1,)]))
+
+    queued, caller = threading.Event(), threading.Thread(target=study, daemon=True)
+    monkeypatch.setattr(threading.Thread, "start", start_only_one)
+    start(caller)
+    caller.join(PATIENCE)
+    assert (results, len(helpers)) == ([[0, 1], True], 2)
 
 
 @pytest.mark.parametrize("nested", [False, True])

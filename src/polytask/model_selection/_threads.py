@@ -66,7 +66,11 @@ class _Batch(threading.Event):
 
 
 class _Pool:
-    """A thread is started when there is room for one, and ends when there is none."""
+    """A thread is started when there is room for one, and ends when there is none.
+
+    Room goes first to paused threads, which hold memory, and then to the outermost queued job.
+    A batch's caller works until its queue is empty, so no job depends on a thread being free.
+    """
 
     def __init__(self, throttle: Throttle) -> None:
         self.throttle, self._changed = throttle, threading.Condition()
@@ -116,10 +120,11 @@ class _Pool:
                 self._paused.append(turn)
             else:
                 turn.set()
-        self._thread.turn_ends = self._await(turn, batch) + time.perf_counter()
+        length = _TURN if self._await(turn, batch) else math.inf
+        self._thread.turn_ends = time.perf_counter() + length
 
-    def _await(self, turn: threading.Event, batch: _Batch) -> float:
-        """The length of the turn, once it has come."""
+    def _await(self, turn: threading.Event, batch: _Batch) -> bool:
+        """False if the thread goes on out of turn. Its job is then not paused again."""
         used = time.process_time()
         while not turn.wait(_STALL):
             before, used = used, time.process_time()
@@ -129,8 +134,8 @@ class _Pool:
                     if not turn.is_set():
                         self._paused.remove(turn)
                         self._count(+1)
-                return math.inf
-        return _TURN
+                return False
+        return True
 
     def _work(self, batch: _Batch, job: Any, is_caller: bool) -> None:
         token, is_nested = _active.set(batch), batch.parent and batch.parent.parent
@@ -156,9 +161,9 @@ class _Pool:
     def _help(self, batch: _Batch, job: Any) -> None:
         self._work(batch, job, is_caller=False)
         with self._changed:
+            self._changed.notify_all()
             self._count(-1)
             self._fill()
-            self._changed.notify_all()
 
     # The rest need the lock.
 
@@ -174,8 +179,9 @@ class _Pool:
             if self._paused:
                 self._paused.popleft().set()
             elif batch is not None:
-                run, job = batch.context.copy().run, batch.queued.popleft()
+                run, job = batch.context.copy().run, batch.queued[0]
                 threading.Thread(target=run, args=(self._help, batch, job), daemon=True).start()
+                batch.queued.popleft()  # Only now, since the system may refuse a thread.
             else:
                 return
             self._count(+1)
