@@ -103,6 +103,8 @@ def convergence(options: Options) -> None:
                 plot.convergence(model, ax=axes).set_title(name)
                 axes.set_ylim(bottom=max(axes.get_ylim()[0], 1e-3))
                 axes.get_legend().remove()
+                # This solver finds its gap only at the end.
+                next(line for line in axes.lines if line.get_label() == "duality gap").remove()
             else:
                 axes.axhline(model.objective_, color="grey", linestyle="--", label="minimum")
             gap = f"{model.dual_gap_ / model.objective_:.1e}"
@@ -110,7 +112,9 @@ def convergence(options: Options) -> None:
             rows.append(
                 [name, solver, model.n_iter_, f"{model.objective_:.2f}", gap, used_features]
             )
-    print_table(["data", "solver", "iterations", "objective", "relative gap", "rows of W"], rows)
+    print_table(
+        ["data", "solver", "iterations", "objective", "relative gap", "shared features"], rows
+    )
     figure.legend(*columns[0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
     save(options, figure, "agile-convergence")
 

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from scipy import sparse
 
@@ -15,7 +14,6 @@ from polytask import AGILERegressor, CASOClassifier, CASORegressor
 from polytask.datasets import make_shared_subspace
 
 FACTORS = (1, 3, 10)
-FIGURE = Path(__file__).parents[2] / "docs" / "images" / "scaling.png"
 
 
 def _text(n_rows: int, per_row: int) -> tuple[Any, Any]:
@@ -62,7 +60,6 @@ CURVES: dict[str, tuple[Any, int, Callable[[int], tuple[Any, Any]]]] = {
 
 
 def run(folder: Path) -> None:
-    figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained", sharey=True)
     rows = []
     for name, (model, size, make) in CURVES.items():
         jobs = {str(factor): partial(model.fit, *make(size * factor)) for factor in FACTORS}
@@ -71,8 +68,6 @@ def run(folder: Path) -> None:
             np.array(list(median_seconds(jobs, repeats=3, warm_up=False).values())) / iterations
         )
         memory = np.array([_allocated_megabytes(job) for job in jobs.values()])
-        for ax, values in zip(axes, (seconds, memory), strict=True):
-            ax.loglog(FACTORS, values / values[0], marker="o", label=name)
         growth = [seconds[0] * 1e3, seconds[-1] / seconds[0], memory[0], memory[-1] / memory[0]]
         rows.append([name, size, ", ".join(map(str, iterations)), *growth])
     print_table(
@@ -87,15 +82,6 @@ def run(folder: Path) -> None:
         ],
         rows,
     )
-    for ax, title in zip(axes, ("Time an iteration", "Peak memory"), strict=True):
-        ax.plot(FACTORS, FACTORS, color="grey", linestyle=":", label="linear")
-        ax.set(title=title, xlabel="size, relative to the smallest")
-        ax.minorticks_off()
-        ax.set_xticks(FACTORS, map(str, FACTORS))
-        ax.set_yticks(FACTORS, map(str, FACTORS))
-    axes[0].set_ylabel("relative to the smallest")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    figure.savefig(FIGURE, dpi=100)
 
 
 def _allocated_megabytes(job: Callable[[], Any]) -> float:
