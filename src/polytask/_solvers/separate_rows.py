@@ -29,7 +29,9 @@ def need_separating(rows: Rows) -> bool:
     own = rows.column_squares / rows.task_weight[:, None]
     shared = (own + rows.x_mean**2).mean(axis=0)
     ordinary = Scales(own, reach=1.0).ordinary
-    return bool((shared > 30 * np.maximum(own.min(axis=0), ordinary)).any())
+    unfit = shared > 30 * np.maximum(own.min(axis=0), ordinary)
+    # Such columns do little harm until they drown the others, as a word's odd burst does not.
+    return bool(shared[unfit].sum() > 10 * np.minimum(shared, ordinary).sum())
 
 
 class SeparateRows(RowLoss):
