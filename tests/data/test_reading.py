@@ -174,6 +174,13 @@ def test_the_score_leaves_out_unknown_targets():
     assert model.score(X, y) == pytest.approx((r2_score(Y[:, 0], predicted[:, 0]) + second) / 2)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
+def test_a_column_whose_squares_overflow_does_not_spoil_the_standardised_others():
+    model = AGILERegressor(standardize=True)
+    others = model.fit(X[:, 1:], Y).objective_
+    assert model.fit(X * [1e200, 1, 1, 1], Y).objective_ <= 1.001 * others
+
+
 @given(st.lists(st.floats(1e-6, 1e6), min_size=4, max_size=4), st.booleans(), st.booleans())
 def test_standardised_fits_ignore_units(units, intercept, is_sparse):
     model = AGILERegressor(views=[2, 2], fit_intercept=intercept)

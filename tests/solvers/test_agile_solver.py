@@ -8,10 +8,12 @@ from scipy import sparse
 from sklearn.base import clone
 
 from polytask import AGILERegressor
+from polytask._numerics.anderson import Anderson
 from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._solvers.agile.kernels import shrink_few_rows
 from polytask._solvers.agile.operations import Operations
 from polytask._solvers.agile.roots import Root
+from polytask._solvers.agile.splitting import Splitting
 from polytask._solvers.agile.stacks import row_products
 from polytask._solvers.agile.stiff import shrink_unevenly
 
@@ -72,6 +74,23 @@ def test_columns_that_are_zero_do_not_slow_a_fit():
     model = AGILERegressor(alpha=np.inf, gamma=2.0)
     plain = model.fit(X, y).n_iter_
     assert model.fit(np.c_[X, np.zeros((30, 600))], y).n_iter_ <= plain + 2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_raw_counts_and_a_view_in_other_units_keep_one_coordinate_a_row(monkeypatch):
+    rng, widths, tie = np.random.default_rng(0), [], Splitting._tie
+    monkeypatch.setattr(
+        Splitting, "_tie", lambda own, *rest: widths.append(len(own._groups)) or tie(own, *rest)
+    )
+    X = rng.normal(size=(20, 3000)) * np.r_[rng.lognormal(sigma=2, size=2000), [1e4] * 1000]
+    model = AGILERegressor(alpha=np.inf, gamma=5.0, views=[2000, 1000])
+    assert model.fit(X, rng.normal(size=20)).converged_
+    assert max(widths) == 2 * 20
+
+
+def test_acceleration_accepts_an_empty_working_set():
+    anderson = Anderson()
+    assert [anderson.next_point(np.empty(0), np.empty(0)).size for _ in range(3)] == [0] * 3
 
 
 @given(st.integers(0, 1000), st.integers(1, 10), st.integers(1, 12), st.integers(0, 10))

@@ -177,6 +177,24 @@ def test_agile_says_when_a_column_is_too_large_for_a_proof():
     assert model.n_iter_ < 1000
 
 
+@pytest.mark.filterwarnings("ignore:Feature.* would improve")
+@pytest.mark.parametrize("gamma", [5, np.inf])
+def test_time_stamps_in_the_shared_part_do_not_stall_agile_on_few_rows(gamma):
+    model = AGILERegressor(alpha=1, beta=0.1, gamma=gamma, views=[40, 40], task_column=0)
+    X, y = with_time_stamps((30, 80), (2, 2, 2), 1e9)
+    assert model.set_params(max_iter=200).fit(X, y).converged_
+
+
+@pytest.mark.filterwarnings("ignore:Feature.* would improve")
+def test_a_view_of_which_most_columns_are_huge_does_not_stall_agile():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(26, 120))
+    y = X[:, [0, 1, 30, 60]] @ rng.normal(size=(4, 3)) + rng.normal(size=(26, 3))
+    X[:, :22] *= 1e9
+    model = AGILERegressor(alpha=1, beta=0.1, gamma=2, views=[40, 80], max_iter=200)
+    assert model.fit(X, y).converged_
+
+
 def test_a_code_in_unlabelled_rows_changes_nothing_without_agreement():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 4))

@@ -59,7 +59,7 @@ def standard_deviations(design: Design, row_weight: Array) -> Array:
             own, block = shares[start : start + height], matrix[start : start + height] - origin
             sums[0] += own @ block
             sums[1] += own @ np.square(block, out=block)
-        variances = sums[1] - sums[0] ** 2
+        variances = np.fmin(sums[1] - sums[0] ** 2, sums[1])  # Infinite if they overflow.
     else:
         pooled = Design(matrix, np.array([0, design.n_rows]), 1)
         matrix = shift_features(pooled, row_weight)[0].matrix

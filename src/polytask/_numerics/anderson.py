@@ -14,7 +14,7 @@ class Anderson:
         self._products = np.zeros((memory, memory))
         self._overlaps = np.zeros(memory)  # Of each change with the present residual.
         self._image_changes = self._residual_changes = np.empty((memory, 0))
-        self._slack = 3.0
+        self._slack, self._least = 3.0, 1e-10
         self.reset()
 
     def reset(self) -> None:
@@ -40,7 +40,7 @@ class Anderson:
         if self._image_changes.shape[1] != image.size:
             self._image_changes = np.empty((self._memory, image.size), image.dtype)
             self._residual_changes = np.empty((self._memory, residual.size), image.dtype)
-            self._least = max(1e-10, float(np.finfo(image.dtype).eps))
+            self._least = max(self._least, float(np.finfo(image.dtype).eps))
         slot = self._count % self._memory
         self._count += 1
         used = min(self._count, self._memory)

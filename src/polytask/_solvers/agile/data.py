@@ -182,12 +182,9 @@ class AgileData:
         return Units([stack.labeled for stack in self.stacks], self.views)
 
     def block_width(self, view: int, height: int) -> int:
-        """How many coordinates a block of H needs: one a row if that is many fewer.
-
-        Products of the rows with each other would keep nothing but a huge column.
-        """
+        """How many coordinates a block of H needs: one a row if that is many fewer."""
         width = len(self.positions[view])
-        return height if width > 1.5 * height and not self.units.has_huge[view] else width
+        return height if width > 1.5 * height and not self.units.is_swamped[view] else width
 
     def _row_stacks(self, problem: RowProblem, which: str) -> list[TaskStack]:
         """Tasks within a factor of two in size are padded to one, to share array operations."""

@@ -141,9 +141,7 @@ class DirectForm(Form):
     def squares(self) -> Array:
         squares, k = np.empty(self.groups.shape), len(self._features)
         squares[:] = self.design.squares()
-        if (
-            self.runs and self.shares_agreement
-        ):  # The tasks then share W's block of C, and so its ρ.
+        if self.runs and self.shares_agreement:  # The tasks share W's block of C, and so its ρ.
             squares[:, :k] = squares[:, :k].max(axis=0)
         return squares
 
@@ -169,10 +167,11 @@ class DirectForm(Form):
         total = diagonal.copy()
         total[:, :k] += covariance.variances[systems, :k]
         scaled, narrowings = design * np.sqrt(total)[:, None], []
-        for rows, run in zip(self._views, self.runs.values(), strict=True):
+        for rows, (view, run) in zip(self._views, self.runs.items(), strict=True):
             own = deviations[:, :, run]
             rows = rows * (own * np.sqrt(rho.agreement[: len(rows), None, None]))
-            if 2 * rows.shape[1] < rows.shape[2]:  # Woodbury's identity.
+            # Woodbury's identity is quicker for few rows, but multiplies them with each other.
+            if 2 * rows.shape[1] < rows.shape[2] and not self._data.units.is_swamped[view]:
                 matrices = (rows * own).mT @ inverse_root(rows @ rows.mT)
                 narrowings.append(design[:, :, run] @ matrices)
                 covariance.narrowings.append((run, matrices))
@@ -181,8 +180,8 @@ class DirectForm(Form):
                 matrices = half @ half.mT
                 covariance.blocks.append((run, matrices))
                 if diagonal[:, run].any():
-                    both = add_diagonal(matrices + 0 * diagonal[:, :1, None], diagonal[:, run])
-                    half = Root.of(both).matrices.mT
+                    both = matrices.repeat(len(diagonal) // len(matrices), axis=0)
+                    half = Root.of(add_diagonal(both, diagonal[:, run])).matrices.mT
                 np.matmul(design[:, :, run], half, out=scaled[:, :, run])
         products = scaled @ scaled.mT
         for narrowing in narrowings:

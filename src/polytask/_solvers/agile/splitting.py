@@ -201,14 +201,16 @@ class Splitting:
 def _fits_directly(data: AgileData, chosen: WorkingSet) -> bool:
     """Whether the dense matrices are of a moderate order, and not much larger than the data."""
     k, entries = len(chosen.features), 0
+    swamped = [run for view, run in chosen.runs.items() if data.units.is_swamped[view]]
+    order = sum(run.stop - run.start for run in swamped)  # These need a full block of C.
     for stack in data.stacks:
         labeled, agreement = stack.labeled, stack.agreement
         n, m = labeled.height, agreement.height * bool(chosen.runs)
         if labeled.root:
             return True
-        if max(n, min(m, k)) > MAX_ORDER:
+        if max(n, min(m, k), order) > MAX_ORDER:
             return False
         width = k + sum(data.block_width(view, n) for view in chosen.views)
         entries += max(labeled.n_blocks, agreement.n_blocks) * n * (width + n)
-        entries += agreement.n_blocks * m * k
+        entries += agreement.n_blocks * (m * k + order**2)
     return entries <= data.room

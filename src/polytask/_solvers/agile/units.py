@@ -7,6 +7,8 @@ from polytask._typing import Array, Index
 
 # A column this many times the typical one is huge.
 _HUGE = 300
+# Beside a column this many times the typical one, products of rows keep few digits of the rest.
+_SWAMPING = 1e5
 
 
 class Units:
@@ -16,17 +18,17 @@ class Units:
         counts, height = [len(s.target) for s in stacks], max(s.height for s in stacks)
         squares = [(stack.norms**2).mean(axis=0) for stack in stacks]
         norms = np.sqrt(np.dot(counts, squares) / sum(counts))
-        self.limit = limit = _HUGE * typical(norms)
+        overall = _typical(norms)
+        self.limit = limit = _HUGE * overall
         huge = np.flatnonzero(norms > limit)
         self.are_uneven = len(huge) > 0
-        self.has_huge = [bool(norms[view].max(initial=0.0) > limit) for view in views]
+        by_view = [norms[view] for view in views]
+        typicals = np.array(list(map(_typical, by_view)))
+        largest = np.array([own.max(initial=0.0) for own in by_view])
+        self.is_swamped = largest > _SWAMPING * np.minimum(typicals, overall)
         # A block's is its view's typical singular value.
-        self.views = np.array(
-            [
-                typical(norms[view]) * np.sqrt(max(np.count_nonzero(norms[view]) / height, 1.0))
-                for view in views
-            ]
-        )
+        widths = np.array(list(map(np.count_nonzero, by_view)))
+        self.views = typicals * np.sqrt(np.maximum(widths / height, 1.0))
         # Where only some tasks' column is huge, the coefficients of the others size the feature.
         own = np.vstack([stack.norms[:, huge] for stack in stacks])
         usual = np.where(own <= limit, own, 0.0).max(axis=0)
@@ -34,7 +36,7 @@ class Units:
         self.features = np.where(norms > 0, norms, norms.max() or 1.0)
 
 
-def typical(sizes: Array) -> float:
+def _typical(sizes: Array) -> float:
     """The lower median of those above zero, as most words of a text are in no labelled row."""
     sizes = sizes[sizes > 0]
     middle = (len(sizes) - 1) // 2
