@@ -62,6 +62,7 @@ def test_only_our_own_warnings_are_notices(run, table, monkeypatch):
     ("library", "command"),
     [
         ("Name it with `id` or `drop`.", "Name it with --id or --drop."),
+        ('Give `features="*"`.', 'Give --features "*".'),
         ("`stack=True`, `header=False`, `header=True`", "--stack, --no-header, --header"),
         ('`decimal=","`, `views`, `transpose=["a.csv"]`', "--decimal ,, --view, --transpose a.csv"),
         (
@@ -77,6 +78,13 @@ def test_only_our_own_warnings_are_notices(run, table, monkeypatch):
 )
 def test_messages_name_the_commands_flags(library, command):
     assert _messages.with_flags(library) == command
+
+
+def test_a_notice_is_told_once_but_one_that_only_ends_alike_is_told_too():
+    messages, texts = _messages.Messages(), ["rna.csv lacks a row.", "mirna.csv lacks a row."]
+    for text in (*texts, texts[0], f"study: {texts[1]}"):
+        messages.tell(text)
+    assert messages.notices == texts
 
 
 def test_an_output_that_lacks_a_sign_gets_a_plain_one(monkeypatch):

@@ -46,8 +46,9 @@ class Messages:
         self.notices: list[str] = []
 
     def tell(self, notice: str) -> None:
+        notice = with_flags(notice)
         # A comparison repeats a fit's warnings, after the name of the data.
-        if not (notice := with_flags(notice)).endswith(tuple(self.notices)):
+        if not any(f": {notice}".endswith(f": {told}") for told in self.notices):
             self.notices.append(notice)
             print(f"Note: {notice}", file=sys.stderr)
 
@@ -106,6 +107,7 @@ def with_flags(message: str) -> str:
         if name == "header":
             return "--no-header" if value == "False" else "--header"
         shown = "" if value in ("", "True") else " " + re.sub(r"[\[\]\"']", "", value)
+        shown = shown.replace(" *", ' "*"')  # Or the shell would expand it.
         return f"--{'view' if name == 'views' else name}{shown}"
 
     for advice, instead in _ADVICE.items():
