@@ -13,9 +13,8 @@ html_show_copyright = False
 html_static_path, html_css_files = ["_static"], ["manual.css"]
 templates_path = exclude_patterns = ["_templates"]
 myst_heading_anchors = 3
-smartquotes_action = (
-    "D"  # Dashes only: curly quotes would spoil a value such as "auto" for copying.
-)
+# Dashes only: curly quotes would spoil a value such as "auto" for copying.
+smartquotes_action = "D"
 
 # The docstrings are written for `help`, where one backtick marks code.
 default_role = "literal"

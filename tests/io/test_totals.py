@@ -1,11 +1,12 @@
 """A row of sums or means that no known word marks."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.files import write
 
 from polytask import InputError
-from polytask.io import read
+from polytask.io import read, read_like
 
 VALUES = np.random.default_rng(0).uniform(10, 900, (12, 3)).round(2)
 ROWS = [["name", "a", "b", "y"], *([f"p{i}", *row] for i, row in enumerate(VALUES.tolist()))]
@@ -33,8 +34,42 @@ def test_a_row_of_sums_is_refused(read_rows, foot, role):
 
 
 def test_the_remedy_for_data_that_happen_to_add_up_works(read_rows):
-    data = read_rows([ROWS[0], ["all", *SUMS], *ROWS[1:]], id="name")
-    assert (len(data.y), data.notices) == (13, ())
+    data = read_rows([*ROWS, ["all", *SUMS]], id="name", features="*")
+    assert (len(data.y), data.feature_names) == (13, ("a", "b"))
+    assert "sums of those above, but it is read as data" in data.notices[0]
+
+
+def test_new_rows_for_a_fitted_model_are_not_refused(read_rows, tmp_path):
+    layout = read_rows(ROWS, id="name").layout
+    path = write(tmp_path / "new.csv", [*ROWS, ["all", *SUMS]])
+    data = read_like(path, layout, with_targets=True)
+    assert "sums of those above, but it is read as data" in data.notices[0]
+
+
+def test_a_doubling_series_in_several_units_is_data(read_rows):
+    doses = np.outer(2.0 ** np.arange(16), [1.5, 12.5, 0.75, 30.25])
+    assert read_rows([[*"abcy"], *doses.tolist()]).notices == ()
+
+
+def test_a_row_of_zeros_under_centred_columns_is_not_refused(read_rows):
+    values = np.random.default_rng(0).integers(-900, 900, (10, 6)).tolist()
+    rows = [[*"abcdey"], *values, *np.negative(values).tolist(), [0] * 6]
+    assert "the means of those above" in read_rows(rows).notices[0]
+
+
+def test_a_long_table_is_added_up_only_if_its_foot_stands_out(monkeypatch):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal([0, 5, -80, 9], 3, (12_000, 4)), columns=[*"abcy"])
+    frame = frame.mask(random.random(frame.shape) < 0.1).assign(y=frame["y"])
+
+    def read_with(row):
+        return read({"a": pd.concat([frame, row.to_frame().T], ignore_index=True)}, target="y")
+
+    with pytest.raises(InputError, match="the sums of those above"):
+        read_with(frame.sum())
+    assert "the means of those above" in read_with(frame.mean()).notices[0]
+    monkeypatch.delattr("polytask.io._totals._matches")
+    assert read_with(frame.mean() + 3).notices == ()
 
 
 @pytest.mark.parametrize(("row", "kind"), [(MEANS, "means"), (["", "", SUMS[2]], "sums")])

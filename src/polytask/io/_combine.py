@@ -25,8 +25,13 @@ _ADVICE = (
 )
 
 
-def combine(sources: list[Source], layout: Layout, stack: bool, notices: list[str]) -> list[Source]:
-    """Sources that have the layout's columns alone, and the same rows in one order."""
+def combine(
+    sources: list[Source], layout: Layout, stack: bool, notices: list[str], *, strict: bool
+) -> list[Source]:
+    """Sources that have the layout's columns alone, and the same rows in one order.
+
+    Unless `strict`, a row of totals that no word marks only gets a notice.
+    """
     spelt = {*layout.ids, layout.task, layout.group, *layout.categorical}
     wanted = {*layout.features, *layout.non_features}
     for source in sources:
@@ -36,7 +41,7 @@ def combine(sources: list[Source], layout: Layout, stack: bool, notices: list[st
         spelt |= source.categorical
         measured = [name for name in source.columns if name not in spelt]
         respell_numbers(source, measured)
-        check_unmarked_totals(source, measured, layout.categorical, notices)
+        check_unmarked_totals(source, measured, layout.categorical, notices, refuse=strict)
     if len(sources) == 1:
         return sources
     if stack:

@@ -129,7 +129,7 @@ def read(
         shared = source.names if stack else [name for p in roles for name in index.match(p)]
         spell_alike(sources[position + 1 :], shared)
     layout = assign_roles(sources, options, notices)
-    sources = combine(sources, layout, stack, notices)
+    sources = combine(sources, layout, stack, notices, strict=not options.features)
     vouched = set(layout.features if options.features else ())
     data = assemble(sources, layout, notices, fitted=False, vouched=vouched)
     place = {n: j if sparse.issparse(data.X) else n for j, n in enumerate(layout.features)}

@@ -86,7 +86,7 @@ def read_like(
     empty = _absent_views(sources, layout, notices)
     if not stack:
         require_one_home(sources, set(layout.features))
-    sources = combine(sources, layout, stack, notices)
+    sources = combine(sources, layout, stack, notices, strict=False)
     return assemble(sources, layout, notices, fitted=True, empty=empty)
 
 
