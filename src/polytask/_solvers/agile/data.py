@@ -63,7 +63,6 @@ class AgileData:
         is_penalized = np.bincount(covariates, minlength=self.shape[1]) == 0
         self.positions = [view[is_penalized[view]] for view in views]
         self.views = [as_slice(positions) for positions in self.positions]
-        self.identity = object()  # Tells a state from these data without keeping them alive.
         if problem.rows and (on_rows or not _prefers_moments(problem.rows, which)):
             problem = problem.rows
             self._moments, self._remainders = None, np.zeros(self.shape[0])
@@ -171,6 +170,12 @@ class AgileData:
     @cached_property
     def gamma_max(self) -> float:
         return float(self.block_norms(self.null_slope).max()) / len(self.views)
+
+    @cached_property
+    def fingerprint(self) -> tuple[object, ...]:
+        """Equal for every copy of these data, so that a warm start is the same on any worker."""
+        shapes = [(stack.labeled.target.shape, stack.agreement.height) for stack in self.stacks]
+        return self.null_loss, self.alpha_max, self.gamma_max, len(self.views), shapes
 
     @property
     def target_size(self) -> float:

@@ -39,7 +39,7 @@ def minimize(objective: Objective, settings: Settings, state: Any = None) -> Res
 
 @dataclass(frozen=True, eq=False)
 class _State:
-    identity: object
+    fingerprint: object
     beta: float
     parts: Array
     dual: Dual
@@ -104,14 +104,14 @@ class _Solver:
         return point
 
     def state(self) -> _State:
-        return _State(self._data.identity, self._objective.beta, self._parts, self._dual)
+        return _State(self._data.fingerprint, self._objective.beta, self._parts, self._dual)
 
     def _resume(self, state: _State) -> None:
         objective, data = self._objective, self._data
         if not state.parts.any():
             return
         self._parts = state.parts
-        if state.identity is not data.identity:
+        if state.fingerprint != data.fingerprint:
             self._dual = objective.dual(data.fit(state.parts.sum(axis=0))[0], [])
         else:  # B is a subgradient, and so scales with its strength.
             multipliers = [b * (objective.beta / state.beta) for b in state.dual.multipliers]
