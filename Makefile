@@ -39,7 +39,7 @@ $(BIN)/python:
 # it may keep the result.
 unexport PYTHONDONTWRITEBYTECODE
 
-# The import compiles those modules.
+# Importing the demo compiles the modules that it needs, as pip would have done.
 $(VENV)/.plain: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable .
 	$(BIN)/python -c 'import numba, polytask.cli._demo, polytask.report'
