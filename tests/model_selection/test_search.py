@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from copy import deepcopy
 from functools import partial
 
 import joblib
@@ -18,6 +19,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support.cases import make_case
+from support.estimators import REGRESSORS, every
 
 from polytask import (
     CASOClassifier,
@@ -28,7 +30,8 @@ from polytask import (
     metrics,
     penalties,
 )
-from polytask.model_selection import TaskKFold, _progress, _throttle, _tuning
+from polytask._estimators.protocol import steps_of
+from polytask.model_selection import TaskKFold, _cross_validation, _progress, _throttle, _tuning
 from polytask.preprocessing import TableEncoder
 
 GRID = {"beta": [0.01, 1.0, 0.1]}
@@ -140,6 +143,17 @@ def test_one_job_and_two_agree_exactly(tol, monkeypatch):
         np.testing.assert_array_equal(one.cv_results_[name], two.cv_results_[name])
     assert one.best_estimator_.threshold == two.best_estimator_.threshold
     np.testing.assert_array_equal(one.best_estimator_.coef_, two.best_estimator_.coef_)
+
+
+@every([model for model in REGRESSORS if steps_of(model).grid()])
+def test_workers_with_their_own_copies_of_the_folds_agree_exactly(model, monkeypatch):
+    case, model = make_case(), clone(model).set_params(tol=1e-2)
+    search = search_of(model, None, cv=[(np.arange(16), np.arange(16, 24))])
+    shared = search.fit(case.X, case.y).cv_results_
+    monkeypatch.setattr(_cross_validation, "_call", lambda job, *args: job(*deepcopy(args)))
+    copied = search.fit(case.X, case.y).cv_results_
+    for name in ("mean_test_score", "mean_n_iter"):
+        np.testing.assert_array_equal(copied[name], shared[name])
 
 
 def test_tiny_tasks_with_five_folds():
