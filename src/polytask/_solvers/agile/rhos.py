@@ -46,7 +46,7 @@ def suitable_rhos(
 
     units = data.units.features[chosen.features]
     share = 0.3 * math.sqrt(n_tasks / max(k, 1))
-    features = objective.alpha * units / (4 * sizes(norms[:k] * units, share, 0.2))
+    features = objective.alpha * units / (3 * sizes(norms[:k] * units, share, 0.2))
     # Only columns of at least γ over y's norm can keep a block from zero.
     units = np.maximum(data.units.views[chosen.views], objective.gamma / target)
     effects = norms[k:].reshape(n_tasks, len(units)) * units
