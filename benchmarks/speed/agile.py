@@ -33,7 +33,6 @@ HEADER = [
     "certified: iterations",
     "seconds",
     "speed-up",
-    "on two threads",
     "certified: two threads' time over one's",
     "paper, MB",
     "certified, MB",
@@ -44,7 +43,7 @@ def run(folder: Path) -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)  # The paper's algorithm stops short.
     scaled, plain = AGILEClassifier(standardize=True), AGILEClassifier()
     problems = {
-        "synthetic": (AGILERegressor(), make_multiview_multitask()),
+        "generated": (AGILERegressor(), make_multiview_multitask()),
         "Handwritten": (scaled, semi_supervised(real.handwritten(folder))),
         "yeast": (scaled, semi_supervised(real.yeast(folder))),
         "FOX": (plain, semi_supervised(real.fox(folder))),
@@ -52,7 +51,7 @@ def run(folder: Path) -> None:
         "BBC": (plain, semi_supervised(real.bbc(folder))),
         "breast-tcga": (scaled, semi_supervised(real.breast_tcga(folder))),
     }
-    large = "NUS-Object's size"
+    large = "generated, large"
     problems[large] = plain, _nus_object_size()
     rows: list[list[Any]] = []
 
@@ -66,12 +65,10 @@ def run(folder: Path) -> None:
     print_table(HEADER, races())
     small = [row for row in rows if row[0] != large]
     for label, chosen in (("all rows", rows), (f"all but {large}", small)):
-        one, two = (
-            [row[HEADER.index(c)] for row in chosen] for c in ("speed-up", "on two threads")
-        )
+        gains = [row[HEADER.index("speed-up")] for row in chosen]
         print(
-            f"Over {label}, the speed-ups' geometric mean is {geometric_mean(one):.3g} on one "
-            f"thread and {geometric_mean(two):.3g} on two. On one the least is {min(one):.3g}.\n"
+            f"Over {label}, the speed-ups' geometric mean is {geometric_mean(gains):.3g}, and the "
+            f"least is {min(gains):.3g}.\n"
         )
     print_table(["solver", "objective", "seconds"], _against_cvxpy())
 
@@ -95,11 +92,14 @@ def _race(model: Any, data: Dataset, strengths: dict[str, int], repeats: int) ->
     one = median_seconds({name: partial(measure, name) for name in jobs}, repeats=1, warm_up=False)
     if repeats > 1:
         one = median_seconds(jobs, repeats=repeats, warm_up=False)
-    two = median_seconds(jobs, repeats=repeats, threads=2, warm_up=False)
+    by_threads = {
+        str(n): partial(clone(ours).set_params(n_jobs=n).fit, data.X, data.y) for n in (1, 2)
+    }
+    two = median_seconds(by_threads, repeats=9, threads=2, warm_up=False)
     assert ours.converged_
     excess = f"{paper.objective_ / ours.objective_ - 1:.2%}"
     runs = [paper.n_iter_, excess, one["paper"], ours.n_iter_, one["ours"]]
-    ratios = [one["paper"] / one["ours"], two["paper"] / two["ours"], two["ours"] / one["ours"]]
+    ratios = [one["paper"] / one["ours"], two["2"] / two["1"]]
     return [*runs, *ratios, *memory.values()]
 
 

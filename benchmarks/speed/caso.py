@@ -80,14 +80,15 @@ def _loosest_svm_tolerance(X: Any, y: Any) -> float:
 
 def _against_svms(X: Any, y: Any) -> Iterator[list[Any]]:
     tol = _loosest_svm_tolerance(X, y)
+    jobs = {}
+    for threads in (1, 2):  # All take turns, so that the two numbers of threads can be compared.
+        jobs[f"svm {threads}"] = partial(_svms, X, y, tol, threads)
+        jobs[f"caso {threads}"] = partial(_caso, X, y, n_jobs=threads)
+        jobs[f"intercepts {threads}"] = partial(_caso, X, y, n_jobs=threads, fit_intercept=True)
+    seconds = median_seconds(jobs, repeats=11, threads=2)
     for threads in (1, 2):
-        jobs = {
-            "svm": partial(_svms, X, y, tol, threads),
-            "caso": partial(_caso, X, y, n_jobs=threads),
-            "intercepts": partial(_caso, X, y, n_jobs=threads, fit_intercept=True),
-        }
-        svm, caso, intercepts = median_seconds(jobs, repeats=11, threads=threads).values()
-        memory = [round(peak_megabytes(jobs[name])) for name in ("svm", "caso")]
+        svm, caso, intercepts = (seconds[f"{n} {threads}"] for n in ("svm", "caso", "intercepts"))
+        memory = [round(peak_megabytes(jobs[f"{name} {threads}"])) for name in ("svm", "caso")]
         yield [len(y), threads, svm, caso, caso / svm, intercepts, intercepts / caso, *memory]
 
 
