@@ -41,7 +41,7 @@ def run(_: Path | None = None) -> None:
             table.assign(**target).to_csv(Path(folder, f"{name}.csv"), index=False)
             command("fit", f"{name}.csv", *options.split(), "--out", name)
             jobs[f"polytask predict, {name}"] = partial(command, "predict", name, f"{name}.csv")
-        seconds = median_seconds(jobs, repeats=3)
+        seconds = median_seconds(jobs, repeats=7)
     rows = [(name, value, value / seconds[REFERENCE]) for name, value in seconds.items()]
     print_table(["command", "seconds", "over the import"], rows)
 
