@@ -92,7 +92,7 @@ class _AGILE(StudyOptions):
         self.shared_coef_[:, data.covariates] = self.coef_[:, data.covariates]
         self.shared_features_ = self.shared_coef_.any(axis=0)
         self.outliers_ = np.column_stack(
-            [self.outlier_coef_[:, view].any(axis=1) for view in data.views.values()]
+            [self.outlier_coef_.take(view, axis=1).any(axis=1) for view in data.views.values()]
         )
 
     def _advice(self) -> str:

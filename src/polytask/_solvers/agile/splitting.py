@@ -75,22 +75,27 @@ class Splitting:
         self._shrink()
 
     def likely_gap(self, bar: float) -> float:
-        """The relative gap, judged by how far the multipliers are from the edges of their balls.
+        """The relative gap to first order. Above `bar`, the estimate may be too low.
 
-        The bound scales a task's multipliers until all are inside, and so loses that part of the
-        task's penalty. Above `bar`, the estimate may be too low.
+        One part is how far the multipliers fall short of the candidate's own subgradient. The other
+        is what each task's penalty loses when the bound scales its multipliers into their balls.
         """
         data, k, multipliers = self._data, len(self.chosen.features), self._multipliers()
         squares = data.products(self._residuals)
         penalties = data.products(self._residuals, [form.target for form in self._forms]) - squares
-        shares = np.abs(penalties) / (abs(penalties.sum() + squares.sum() / 2) or 1.0)
+        objective = abs(float(penalties.sum() + squares.sum() / 2)) or 1.0
+        shortfall = (self._subgradient() - multipliers) @ self._shrunk
+
+        def gap(largest: Array) -> float:
+            return abs(float(shortfall + np.abs(penalties) @ (largest - 1))) / objective
+
         ratios = self._group_norms(multipliers) / self._strengths
-        blocks = ratios[k:].reshape(len(shares), -1)
-        largest = blocks.max(axis=1, initial=ratios[:k].max(initial=0.0))
-        if self.chosen.runs and shares @ np.maximum(largest - 1, 0.0) <= bar:
+        blocks = ratios[k:].reshape(len(squares), -1)
+        largest = blocks.max(axis=1, initial=ratios[:k].max(initial=1.0))
+        if self.chosen.runs and gap(largest) <= bar:
             values = [np.linalg.eigvalsh(b @ b.mT)[:, -1] for b in self._split(multipliers)[1]]
             largest = np.maximum(largest, np.sqrt(np.abs(data.gather(values))) / self._beta)
-        return float(shares @ np.abs(largest - 1))
+        return gap(largest)
 
     def active(self) -> tuple[Array, Array]:
         """Which features of W and which views of H are not zero."""
@@ -104,7 +109,7 @@ class Splitting:
     def review_rhos(self) -> None:
         rhos = self._suitable_rhos()
         if rhos.distance(self._rhos) > 2:
-            self._tie(rhos, self._rho * (self._point - self._shrunk))
+            self._tie(rhos, self._subgradient())
 
     def parts(self) -> Array:
         parts = np.zeros((2, *self._data.shape))
@@ -155,6 +160,10 @@ class Splitting:
         at = np.flatnonzero(np.isin(groups, groups[least > rhos]))
         np.maximum(rhos, least, out=rhos)
         return (at, groups[at], self._strengths[groups[at]] / rhos[at]) if len(at) else None
+
+    def _subgradient(self) -> Array:
+        """Of the penalties, at the candidate."""
+        return self._rho * (self._point - self._shrunk)
 
     def _multipliers(self) -> Array:
         return self._rho * (self._offset + self._change)
