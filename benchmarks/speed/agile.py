@@ -14,7 +14,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks import data as real
 from benchmarks.speed.splits import semi_supervised
-from benchmarks.speed.timing import median_seconds, peak_megabytes, print_table
+from benchmarks.speed.timing import (
+    median_seconds,
+    peak_megabytes,
+    print_table,
+    two_threads_over_one,
+)
 from polytask import AGILEClassifier, AGILERegressor, Dataset
 from polytask.datasets import make_multiview_multitask
 
@@ -58,7 +63,7 @@ def run(folder: Path) -> None:
     def races() -> Iterator[list[Any]]:
         for name, problem in problems.items():
             for setting in ("1, 1, 1", "default") if name == large else SETTINGS:
-                if cells := _race(*problem, SETTINGS[setting], repeats=1 if name == large else 3):
+                if cells := _race(*problem, SETTINGS[setting], repeats=1 if name == large else 7):
                     rows.append([name, setting, *cells])
                     yield rows[-1]
 
@@ -92,15 +97,13 @@ def _race(model: Any, data: Dataset, strengths: dict[str, int], repeats: int) ->
     one = median_seconds({name: partial(measure, name) for name in jobs}, repeats=1, warm_up=False)
     if repeats > 1:
         one = median_seconds(jobs, repeats=repeats, warm_up=False)
-    by_threads = {
-        str(n): partial(clone(ours).set_params(n_jobs=n).fit, data.X, data.y) for n in (1, 2)
-    }
-    two = median_seconds(by_threads, repeats=9, threads=2, warm_up=False)
+    two = two_threads_over_one(
+        lambda n: partial(clone(ours).set_params(n_jobs=n).fit, data.X, data.y)
+    )
     assert ours.converged_
     excess = f"{paper.objective_ / ours.objective_ - 1:.2%}"
     runs = [paper.n_iter_, excess, one["paper"], ours.n_iter_, one["ours"]]
-    ratios = [one["paper"] / one["ours"], two["2"] / two["1"]]
-    return [*runs, *ratios, *memory.values()]
+    return [*runs, one["paper"] / one["ours"], two, *memory.values()]
 
 
 def _nus_object_size() -> Dataset:

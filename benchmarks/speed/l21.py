@@ -22,7 +22,13 @@ import numpy as np
 from scipy.signal import lfilter
 from sklearn.linear_model import MultiTaskLasso
 
-from benchmarks.speed.timing import Job, median_seconds, peak_megabytes, print_table
+from benchmarks.speed.timing import (
+    Job,
+    median_seconds,
+    peak_megabytes,
+    print_table,
+    two_threads_over_one,
+)
 from polytask import MultiTaskRegressor
 from polytask.penalties import L21
 
@@ -80,7 +86,8 @@ def fastest(jobs: dict[str, Job], threads: int) -> str:
     return min(seconds, key=seconds.__getitem__)
 
 
-def shared_rows() -> Iterator[list[Any]]:
+def shared_rows(threaded: list[float]) -> Iterator[list[Any]]:
+    """Our times on two threads over those on one are appended to `threaded`."""
     import skglm
 
     X, Y = draw(np.tile(np.arange(20), (300, 1)), 20, 2000)
@@ -110,9 +117,10 @@ def shared_rows() -> Iterator[list[Any]]:
             own, *others = median_seconds(jobs, threads=threads).values()
             times = [1e3 * seconds for seconds in (own, *others)]
             yield [share, kept, threads, *times, own / min(others), megabytes]
+        threaded.append(two_threads_over_one(partial(ours, judge, alpha, X, Y)))
 
 
-def rows_by_task() -> Iterator[list[Any]]:
+def rows_by_task(threaded: list[float]) -> Iterator[list[Any]]:
     tasks = np.repeat(np.arange(10), np.linspace(60, 300, 10).astype(int))
     X, y = draw(tasks[:, None], 10, 1000)
     y = y.ravel()
@@ -120,7 +128,8 @@ def rows_by_task() -> Iterator[list[Any]]:
     with adelie_server(X=X, y=y, tasks=tasks) as ask:
         for share in SHARES:
             alpha = share * judge.alpha_max
-            own_job = ours(judge, alpha, np.c_[tasks, X], y, task_column=0)
+            job_for = partial(ours, judge, alpha, np.c_[tasks, X], y, task_column=0)
+            own_job = job_for()
             choices = {}
             for steps in (1, 5):  # A short path of warm starts can beat a single solve.
                 path = np.geomspace(judge.alpha_max, alpha, steps + 1)[1:].tolist()
@@ -143,11 +152,19 @@ def rows_by_task() -> Iterator[list[Any]]:
                 ratios = [times[0] / other for other in times[1:]]
                 megabytes = f"{peak_megabytes(own_job):.0f} / {fits[best]('memory'):.0f}"
                 yield [share, kept, threads, *times, *ratios, megabytes, best]
+            threaded.append(two_threads_over_one(job_for))
 
 
-def ours(judge: Judge, alpha: float, X: np.ndarray, y: np.ndarray, **options: Any) -> Job:
+def ours(
+    judge: Judge,
+    alpha: float,
+    X: np.ndarray,
+    y: np.ndarray,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> Job:
     """Its `tol` is the gap itself, so there is nothing to search for."""
-    model = MultiTaskRegressor(penalty=L21(alpha=alpha), tol=GAP, **options)
+    model = MultiTaskRegressor(penalty=L21(alpha=alpha), tol=GAP, n_jobs=n_jobs, **options)
     assert judge.relative_gap(model.fit(X, y).coef_, alpha) <= GAP
     return lambda: model.fit(X, y).coef_
 
@@ -180,11 +197,17 @@ def adelie_server(**problem: np.ndarray) -> Iterator[Callable[..., Any]]:
 def run(folder: Path) -> None:
     """The data is generated, so `folder` is not read."""
     setting = ["share of largest α", "features kept", "threads", "polytask, ms"]
+    threaded: list[float] = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Peers warn at loose tolerances; the judge decides.
         print(f"L21 with shared rows: 300 x 2,000, 20 tasks, relative gap {GAP:g}\n")
         peers = ["scikit-learn, ms", "skglm, ms", "ratio to the faster"]
-        print_table([*setting, *peers, "peak MB, in that order"], shared_rows())
+        print_table([*setting, *peers, "peak MB, in that order"], shared_rows(threaded))
         print(f"L21 with rows by task: 10 tasks of 60 to 300 rows, 1,000 features, gap {GAP:g}\n")
         peers = ["adelie, ms", "adelie on a ready design, ms", "ratio", "ratio to the latter"]
-        print_table([*setting, *peers, "peak MB, ours / its", "its best settings"], rows_by_task())
+        print_table(
+            [*setting, *peers, "peak MB, ours / its", "its best settings"], rows_by_task(threaded)
+        )
+    print(
+        f"In turns, two threads take us {min(threaded):.3g} to {max(threaded):.3g} of one's time.\n"
+    )

@@ -28,6 +28,12 @@ def median_seconds(
     return {name: statistics.median(values) for name, values in seconds.items()}
 
 
+def two_threads_over_one(job_for: Callable[[int], Job]) -> float:
+    """The ratio of the times of the jobs for `n_jobs=2` and `n_jobs=1`."""
+    seconds = median_seconds({str(n): job_for(n) for n in (1, 2)}, repeats=15, threads=2)
+    return seconds["2"] / seconds["1"]
+
+
 def peak_megabytes(job: Job) -> float:
     """How far the job raises resident memory, C libraries' included. Linux with glibc only."""
     import ctypes
