@@ -77,6 +77,19 @@ def test_columns_that_are_zero_do_not_slow_a_fit():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(10, 22))
+def test_a_large_beta_does_not_stall_a_fit_on_few_rows_of_text(seed):
+    """W then predicts zero on the unlabelled rows, and features join the working set late."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((40, 900)) * (rng.random((40, 900)) < np.tile(0.6 / np.arange(1, 301) ** 0.4, 3))
+    y = rng.normal(size=(40, 3))
+    y[20:] = np.nan
+    model = AGILERegressor(views=[300] * 3, agreement_rows="unlabeled", tol=0.5).fit(X, y)
+    strengths = {"alpha": model.alpha_ / 2, "beta": model.beta_ * (4 + seed % 3 * 4)}
+    assert model.set_params(**strengths, tol=1e-4, max_iter=1000).fit(X, y).converged_
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_raw_counts_and_a_view_in_other_units_keep_one_coordinate_a_row(monkeypatch):
     rng, widths, tie = np.random.default_rng(0), [], Splitting._tie
     monkeypatch.setattr(

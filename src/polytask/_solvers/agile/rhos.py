@@ -54,8 +54,11 @@ def suitable_rhos(
     agreement = np.ones(n_tasks)
     if chosen.runs:
         spectra = data.gather([np.sqrt(np.abs(np.linalg.eigvalsh(p @ p.mT))) for p in predictions])
-        spectra = sizes(spectra, 0.5 * math.sqrt(data.row_ratio) / n_views, 0.1)
-        agreement = objective.beta * np.exp(-np.log(spectra).mean(axis=1))
+        typical = sizes(spectra, 0.5 * math.sqrt(data.row_ratio) / n_views, 0.1)
+        agreement = objective.beta * np.exp(-np.log(typical).mean(axis=1))
+        if norms[:k].any() and not spectra.any():
+            # β holds W's predictions at zero, and prices any miss. Tighter ties keep that small.
+            features, agreement = 4 * features, 10 * agreement
     for stack, form in zip(data.stacks, forms, strict=True):
         own = stack.tasks
         if form.shares_system:  # The blocks that are not zero have most say.

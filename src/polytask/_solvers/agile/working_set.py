@@ -65,7 +65,7 @@ class _Solver:
         if isinstance(state, _State) and state.parts.shape == self._parts.shape:
             self._resume(state)
         self._iteration = self._n_choices = 0
-        self._aim = self._tol  # The likely gap at which the true one should be small enough.
+        self._aim = 0.9 * self._tol  # The likely gap at which the true one should be small enough.
         self._next: WorkingSet | None = None
         self._wants_review = self._is_scanned = False
 
@@ -93,14 +93,16 @@ class _Solver:
     def check(self) -> Checkpoint:
         if not self._is_scanned:
             self._scan()
+        self._has_slack = False  # If the fit goes on, B may have drifted since that was judged.
         self._parts = self._splitting.parts()
         point = self._objective.checkpoint(self._parts, self._dual)
         gap = point.objective - (point.lower_bound or 0.0)
-        if gap > 0:
-            aim = self._last[1] * min(0.5, 0.8 * self._tol * point.objective / gap)
-            self._aim = max(aim, self._aim / 5)  # One wild iterate must not mislead for good.
+        allowed = self._tol * point.objective
+        # A rough fit may go on although its gap is within `tol`.
+        aim = self._last[1] * (0.9 * allowed / gap if gap > allowed else 0.5)
+        self._aim = max(aim, self._aim / 5)  # One wild iterate must not mislead for good.
         # The multipliers can look settled while the candidate drifts, under a ρ that is too small.
-        self._wants_review |= gap > 10 * self._tol * point.objective
+        self._wants_review |= gap > 10 * allowed
         return point
 
     def state(self) -> _State:
