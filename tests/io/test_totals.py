@@ -51,6 +51,24 @@ def test_a_doubling_series_in_several_units_is_data(read_rows):
     assert read_rows([[*"abcy"], *doses.tolist()]).notices == ()
 
 
+def test_columns_that_follow_a_common_size_each_count(read_rows):
+    random = np.random.default_rng(0)
+    sizes = random.lognormal(5, 1, (12, 1)) * random.uniform(1, 20, 5)
+    values = (sizes * random.normal(1, 0.05, (12, 5))).round(1)
+    with pytest.raises(InputError, match="the sums of those above"):
+        read_rows([[*"abcdy"], *values.tolist(), values.sum(axis=0).round(1).tolist()])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sums_of_rounded_centred_columns_do_not_hide_that_of_the_target(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(12_000, 4))
+    values = np.c_[(x - x.mean(axis=0)) / x.std(axis=0), random.normal(50, 10, 12_000)].round(2)
+    frame = pd.DataFrame([*values, values.sum(axis=0).round(2)], columns=[*"abcdy"])
+    with pytest.raises(InputError, match="the sums of those above"):
+        read({"a": frame}, target="y")
+
+
 def test_a_row_of_zeros_under_centred_columns_is_not_refused(read_rows):
     values = np.random.default_rng(0).integers(-900, 900, (10, 6)).tolist()
     rows = [[*"abcdey"], *values, *np.negative(values).tolist(), [0] * 6]

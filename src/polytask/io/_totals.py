@@ -97,7 +97,8 @@ def _are_ordinary(columns: list[Array], rows: range) -> bool:
     sample, values = (np.ma.masked_invalid([c[at] for c in columns]) for at in (drawn, rows))
     distances = abs(values.T - sample.mean(axis=1)) / sample.std(axis=1)
     are_usual = ((distances > 0.2) & (distances < 4)).filled(False)
-    return bool((2 * are_usual.sum(axis=1) >= values.count(axis=0)).all())
+    is_far = (distances > 100).filled(False).any()  # The sums of centred columns may look usual.
+    return not is_far and bool((2 * are_usual.sum(axis=1) >= values.count(axis=0)).all())
 
 
 def _tolerance(value: float) -> float:
@@ -125,7 +126,7 @@ def _joint_chances(matches: list[tuple[Array, Array]]) -> tuple[float, float]:
     for column, (is_sum, is_mean) in matches:
         # Proportional columns, such as a dose in two units, match together and so count once.
         shape = np.nan_to_num(column / column[-1] if column[-1] else column)
-        is_new = all(np.abs(shape - other).sum() > 0.05 * np.abs(shape).sum() for other in seen)
+        is_new = all(np.abs(shape - other).sum() > 1e-3 * np.abs(shape).sum() for other in seen)
         if is_new and (chance := _chance(column)) <= _TELLING:
             seen.append(shape)
             of_either *= chance
