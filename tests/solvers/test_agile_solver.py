@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from polytask import AGILERegressor
 from polytask._numerics.anderson import Anderson
@@ -16,6 +17,7 @@ from polytask._solvers.agile.roots import Root
 from polytask._solvers.agile.splitting import Splitting
 from polytask._solvers.agile.stacks import row_products
 from polytask._solvers.agile.stiff import shrink_unevenly
+from polytask._solvers.agile.working_set import _Solver
 
 
 def random_problem(seed):
@@ -87,6 +89,20 @@ def test_a_large_beta_does_not_stall_a_fit_on_few_rows_of_text(seed):
     model = AGILERegressor(views=[300] * 3, agreement_rows="unlabeled", tol=0.5).fit(X, y)
     strengths = {"alpha": model.alpha_ / 2, "beta": model.beta_ * (4 + seed % 3 * 4)}
     assert model.set_params(**strengths, tol=1e-4, max_iter=1000).fit(X, y).converged_
+
+
+def test_a_working_set_that_nothing_joins_is_not_begun_again(monkeypatch):
+    choose = _Solver._choose
+
+    def only_the_first(solver, *active):
+        assert solver._n_choices <= 1
+        return solver._splitting.chosen if solver._n_choices else choose(solver, *active)
+
+    monkeypatch.setattr(_Solver, "_choose", only_the_first)
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 1000)), rng.normal(size=(30, 8))
+    with pytest.warns(ConvergenceWarning):
+        AGILERegressor(gamma=np.inf, max_iter=60).fit(X, y)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -16,6 +16,10 @@ class WorkingSet(NamedTuple):
     runs: dict[int, slice]  # Each view's place among those features, if it takes part in A(w).
     views: Array  # Of H.
 
+    def contains(self, other: "WorkingSet") -> bool:
+        has_features = np.isin(other.features, self.features).all()
+        return bool(has_features and np.isin(other.views, self.views).all())
+
 
 class Operator(Protocol):
     def dot(self, coef: Array) -> Array: ...

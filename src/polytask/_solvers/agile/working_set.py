@@ -138,8 +138,10 @@ class _Solver:
             outside = self._scan()
             self._has_slack = outside + 3 * likely < 1
             if outside - 1 > max(self._aim / 2, 0.3 * likely):
-                self._next = self._choose(*splitting.active())
-                return False
+                wider = self._choose(*splitting.active())
+                if not chosen.contains(wider):  # Nothing joins while those inside are further out.
+                    self._next = wider
+                    return False
         if needs_double:
             self._next = chosen
             return False
