@@ -53,7 +53,9 @@ def test_a_new_site_with_a_name_among_numbered_ones(run, table):
 
 def test_probabilities_and_their_intervals_are_for_the_positive_class(run, classes):
     assert "log_loss" in run(f"{FIT} --positive ill").out
-    predicted = run("predict m a.csv --probabilities --interval 0.8").table
+    result = run("predict m a.csv --probabilities --interval 0.8")
+    assert "The probabilities are those of 'ill'" in result.err
+    predicted = result.table
     assert (predicted.y == "ill").equals(predicted.probability > 0.5)
     assert predicted.probability.between(predicted.lower, predicted.upper).all()
 
@@ -86,9 +88,16 @@ def test_explain_gives_effects_with_intervals(run, table):
         effect = explained.loc["(typical)", feature]
         assert effect.lower - 0.02 < truth < effect.upper + 0.02
         assert effect.task_std == 0
-    assert "first category" in run("explain m").err
+    notes = run("explain m").err
+    assert "first category" in notes
+    assert "the difference of their estimates" in notes
     narrow = run("explain m --interval 0.5").table.set_index(["task", "feature"])
     assert narrow.upper["(typical)", "u"] < explained.upper["(typical)", "u"]
+
+
+def test_explain_claims_no_log_odds_for_three_classes(run, table):
+    run("fit a.csv --target site --categorical site --features u,v,y --model view_ridge --out m")
+    assert "the change in the score of the class" in run("explain m").err
 
 
 def test_explain_gives_coefficients_and_keeps_text_as_text(run, table):

@@ -162,7 +162,8 @@ _COMMANDS = [
         Option(
             "--interval",
             "LEVEL",
-            "Add an interval that covers this share of cases, such as 0.9 (hierarchical models).",
+            "Add an interval at this level, such as 0.9, for the outcome or, with classes, for the "
+            "probability (hierarchical models).",
             type=float,
         ),
         Option("--scores", None, "Add the raw scores, from which classes are decided."),
@@ -228,7 +229,7 @@ _COMMANDS = [
     ),
     _Command(
         "select",
-        """List the features that are selected whichever rows are drawn.
+        """List the features that most random halves of the rows select.
 
         DATA are as for `polytask fit`. A sparse model is fitted to many random halves of the rows,
         and each feature's frequency is the share of those fits that use it (stability selection).

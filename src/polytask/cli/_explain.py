@@ -39,9 +39,16 @@ def _key(estimator: Any, table: pd.DataFrame, level: float) -> Iterator[str]:
     if (labels := _fitted.labels_of(estimator)) is not None:
         scale = "log odds" if hasattr(estimator, "predict_proba") else "score"
         changed = f"the {scale} of the task's class or label"
-        if labels.shape == (1, 2):
+        if _fitted.has_many_classes(estimator):  # Its odds depend on the other classes' scores too.
+            changed = "the score of the class"
+        elif labels.shape == (1, 2):
             changed = f"the {scale} of {listed(labels[0, 1:])}"
     yield f"An estimate is the change in {changed} when the feature rises by 1."
+    if any("=" in name for name in estimator.feature_names_):
+        yield (
+            "A feature named column=category is one category of a text column. The effect of "
+            "changing from one category to another is the difference of their estimates."
+        )
     if "lower" in table:
         yield f"lower and upper are the ends of a {100 * level:g}% interval."
         if table["lower"].isna().any():

@@ -91,6 +91,8 @@ def _summary(name: str, training: Training, search: Any) -> dict[str, str]:
     folds = f"the {search.n_splits_} folds that tuned it" if tuned else f"{search.n_splits_} folds"
     facts["Cross-validated"] = f"{_output.scores_line(scores)} ({folds})"
     long = data.task_column is not None
+    if long and any(metric.endswith("_pooled") for metric in scores):
+        facts["Cross-validated"] += "; _pooled scores take the rows of all tasks together"
     words = _scores.in_words(scores, _fitted.has_many_classes(estimator), long)
     return facts | ({"In words": f"On held-out rows, {words}"} if words else {})
 
@@ -176,5 +178,6 @@ def _report(path: Path, name: str, training: Training, search: Any) -> None:
         )
     _output.write(path, [page.encode()])
     found = verdict(comparison, name)
-    print(f"\n{found}\nReport: {path}")
+    print("\nThe comparison has splits of its own, so its scores differ from those above.")
+    print(f"{found}\nReport: {path}")
     tell(_scores.how_to_fit(found))

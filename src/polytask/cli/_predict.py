@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from polytask import InputError
+from polytask._parameters import listed
 from polytask._text import as_text
 from polytask._typing import Array
 from polytask.cli import _fitted, _output
+from polytask.cli._messages import tell
 from polytask.cli._options import Cluster, FileOptions, check_level
 from polytask.cli._saved import Batch, Saved, open_model
 
@@ -42,6 +44,9 @@ def predict(
     work = partial(_as_csv, scores=scores, probabilities=probabilities, level=interval)
     parts = enumerate(saved.apply(work, data, files, cluster))
     _output.write(out, (lines if number else header + lines for number, (header, lines) in parts))
+    labels = _fitted.labels_of(saved.estimator)
+    if (probabilities or interval is not None) and labels is not None and labels.shape == (1, 2):
+        tell([f"The probabilities are those of {listed(labels[0, 1:])}."])
 
 
 def _as_csv(

@@ -82,7 +82,7 @@ def _effects(subject: Subject) -> list[Block]:
     ):
         text += (
             " To guard against chance, estimates are drawn towards no effect, except for "
-            "features that were named as covariates."
+            "features that were named as covariates (--covariates)."
         )
     if any(len(column.levels) > MOST_LEVELS + 1 for column in texts):
         text += f" Of a text column's values, the {MOST_LEVELS} that differ most are shown."
@@ -111,7 +111,12 @@ def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> lis
     caption = f"The effects{of} in the features' own units. Clear ones are in bold."
     if len(table) == MOST_FEATURES:
         caption += f" These are the strongest {MOST_FEATURES}."
-    if varies:
+    if varies and scale.is_ratio:
+        caption += (
+            " The spread is how much higher the ratio is in a task that lies one standard "
+            "deviation above the typical one."
+        )
+    elif varies:
         caption += " The spread is the standard deviation of the tasks' own effects."
     count = min(len(table), _MOST_DRAWN_EFFECTS if task is None else _MOST_DRAWN_EFFECTS // 2)
     drawing = picture(

@@ -63,7 +63,7 @@ _INTERVALS = (
     "The intervals for gains allow for two kinds of chance: which splits were drawn, and which "
     "{0} were in the data. They are widened when the best of several models is judged. They are "
     "approximate, and speak of new {0} like these. Related rows, such as one patient's visits, "
-    "make all scores too good unless they were named as groups."
+    "make all scores too good unless they were named as groups (--group)."
 )
 
 
@@ -153,8 +153,8 @@ def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> s
     if not gains.any():
         return f"{text}the same on every {noun} that has a score."
     text += f"better on {(gains > 0).sum():,} of {counted(gains.count(), noun, nouns)}"
-    most = "most on " * (len(losses) > 3)
-    text += f" and worse on {len(losses):,} ({most}{some_of(losses[:3])})." if losses else "."
+    worst = f"{'most on ' * (len(losses) > 3)}{noun if len(losses) == 1 else nouns}"
+    text += f" and worse on {len(losses):,} ({worst} {some_of(losses[:3])})." if losses else "."
     if ties := int((gains == 0).sum()):
         text += f" On {ties:,} they were level."
     if gains.isna().any():
