@@ -51,6 +51,11 @@ def test_a_doubling_series_in_several_units_is_data(read_rows):
     assert read_rows([[*"abcy"], *doses.tolist()]).notices == ()
 
 
+def test_a_rounded_dilution_series_is_data(read_rows):
+    doses = np.outer(2.0 ** np.arange(-10, 1), [1000, 600, 700, 300]).round()
+    assert len(read_rows([[*"abcy"], *doses.tolist()]).y) == 11
+
+
 def test_columns_that_follow_a_common_size_each_count(read_rows):
     random = np.random.default_rng(0)
     sizes = random.lognormal(5, 1, (12, 1)) * random.uniform(1, 20, 5)

@@ -82,7 +82,7 @@ def _effects(subject: Subject) -> list[Block]:
     ):
         text += (
             " To guard against chance, estimates are drawn towards no effect, except for "
-            "features that were named as covariates (--covariates)."
+            "features that were named as covariates (--covariates in the command)."
         )
     if any(len(column.levels) > MOST_LEVELS + 1 for column in texts):
         text += f" Of a text column's values, the {MOST_LEVELS} that differ most are shown."

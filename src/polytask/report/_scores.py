@@ -63,7 +63,7 @@ _INTERVALS = (
     "The intervals for gains allow for two kinds of chance: which splits were drawn, and which "
     "{0} were in the data. They are widened when the best of several models is judged. They are "
     "approximate, and speak of new {0} like these. Related rows, such as one patient's visits, "
-    "make all scores too good unless they were named as groups (--group)."
+    "make all scores too good unless they were named as groups (--group in the command)."
 )
 
 

@@ -12,8 +12,8 @@ from polytask.report._subject import Subject
 _MOST_TABLED_CLASSES = 12
 _LEFT_OUT = (
     "Each labelled row was left out of the fit in turn, and then scored. The views' weights still "
-    "came from all rows, so this flatters the model. For its accuracy, use the scores on rows "
-    "that were kept out of training."
+    "came from all rows, so this flatters the model. Judge its accuracy on rows that are kept "
+    "out of training."
 )
 
 
