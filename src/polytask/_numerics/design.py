@@ -14,7 +14,8 @@ from polytask._numerics.layout import LANES, Compressed, aligned_zeros, panel_wi
 from polytask._numerics.threads import run_in_threads
 from polytask._typing import Array, Index, Matrix
 
-_LEAST_FOR_THREADS = 2**18  # Entries to visit. Fewer take no longer than starting a thread.
+# Sparse entries to visit. Fewer take no longer than starting a thread. Dense ones are far quicker.
+_LEAST_FOR_THREADS, _DENSE_SPEED = 2**18, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +156,8 @@ class Design:
             kernel(first, last, panel, self._row_arrays, self.starts, *args)
 
         per_group = -(-self.group_tasks // width)
-        threads = self.threads if per_group * self.matrix.size >= _LEAST_FOR_THREADS else 1
+        work = per_group * self.matrix.size / (1 if sparse.issparse(self.matrix) else _DENSE_SPEED)
+        threads = self.threads if work >= _LEAST_FOR_THREADS else 1
         run_in_threads(run_share, self.n_groups * per_group, threads)
 
     @property

@@ -30,7 +30,7 @@ class Root:
         `squares` are the sizes of the diagonal entries, if something has cancelled in them.
         """
         squares = np.einsum("bii->bi", grams).copy() if squares is None else squares
-        lower, ridge = _with_least_ridge(_cholesky, grams, squares)
+        lower, ridge = _with_least_ridge(np.linalg.cholesky, grams, squares)
         return cls(lower.mT, order, squares > 0, 2 * ridge)
 
     @classmethod
@@ -93,15 +93,6 @@ def _with_least_ridge(
         except np.linalg.LinAlgError:
             ridge = 16 * max(ridge, float(np.finfo(grams.dtype).eps))
     raise ValueError("The products of the features overflowed. Rescale X, or use standardize=True.")
-
-
-def _cholesky(grams: Array) -> Array:
-    """The lower factors. NumPy's own routine takes up to three times as long, for its copies."""
-    factors = grams.copy()
-    cholesky = get_lapack_funcs("potrf", (grams,))
-    if any(cholesky(own.T, overwrite_a=True)[1] for own in factors if own.size):
-        raise np.linalg.LinAlgError
-    return factors
 
 
 def _invert(grams: Array, out: Array) -> Array:

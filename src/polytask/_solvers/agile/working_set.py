@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from polytask._caching import cached_property
+from polytask._numerics.threads import blas_threads_for
 from polytask._solvers.agile.form import WorkingSet
 from polytask._solvers.agile.objective import Dual, Objective
 from polytask._solvers.agile.splitting import Splitting
@@ -30,8 +31,11 @@ _FEW_FEATURES = 100
 
 
 def minimize(objective: Objective, settings: Settings, state: Any = None) -> Result:
-    solver = _Solver(objective, state, settings)
-    result = run(solver, settings, start=solver.start, paced=True)
+    # Many rows repay BLAS's threads, but the moments that then stand in for them may not.
+    entries = sum(s.labeled.n_blocks * s.labeled.height**2 for s in objective.data.stacks)
+    with blas_threads_for(entries * objective.data.shape[1]):
+        solver = _Solver(objective, state, settings)
+        result = run(solver, settings, start=solver.start, paced=True)
     if result.obstacle is None or (precise := objective.data.more_precise) is None:
         return result
     return minimize(replace(objective, data=precise), settings)
