@@ -53,7 +53,13 @@ def test_a_doubling_series_in_several_units_is_data(read_rows):
 
 def test_a_rounded_dilution_series_is_data(read_rows):
     doses = np.outer(2.0 ** np.arange(-10, 1), [1000, 600, 700, 300]).round()
-    assert len(read_rows([[*"abcy"], *doses.tolist()]).y) == 11
+    assert len(read_rows([[*"abcy"], *doses.tolist()]).y) == 11  # It adds up, so a notice is fair.
+
+
+def test_columns_that_vary_little_each_count(read_rows):
+    values = np.random.default_rng(0).normal(100, 1, (12, 5)).round(2)
+    with pytest.raises(InputError, match="the sums of those above"):
+        read_rows([[*"abcdy"], *values.tolist(), values.sum(axis=0).round(2).tolist()])
 
 
 def test_columns_that_follow_a_common_size_each_count(read_rows):

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -21,5 +23,6 @@ def test_kernels_are_matrix_products(seed, n_tasks, wide, is_sparse, threads):
         [X[rows] @ own.T for rows, own in zip(design.groups(), by_group, strict=True)]
     )
     sums = np.vstack([values[rows].T @ X[rows] for rows in design.groups()])
-    assert design.scores(coef) == pytest.approx(scores)
-    assert design.combine(values) == pytest.approx(sums)
+    with patch("polytask._numerics.design._LEAST_FOR_THREADS", 0):
+        assert design.scores(coef) == pytest.approx(scores)
+        assert design.combine(values) == pytest.approx(sums)

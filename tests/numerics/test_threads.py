@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController
 
-from polytask import CASORegressor
+from polytask import AGILERegressor, CASORegressor
 from polytask._numerics import threads
 from polytask._numerics.threads import blas_threads
 
@@ -41,6 +41,16 @@ def test_an_interrupt_leaves_no_limit_behind(limits, monkeypatch):
     with pytest.raises(KeyboardInterrupt), blas_threads(2):
         raise KeyboardInterrupt
     assert limits() == {3}
+
+
+@pytest.mark.parametrize(("least", "expected"), [(1000, 1), (10, 3)])
+def test_agile_iterates_on_small_moments_with_one_thread(least, expected, limits, monkeypatch):
+    seen, eigvalsh = set(), np.linalg.eigvalsh
+    monkeypatch.setattr(threads, "_LEAST_FOR_THREADS", least)
+    monkeypatch.setattr(np.linalg, "eigvalsh", lambda a: seen.update(limits()) or eigvalsh(a))
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(500, 6)), [4])
+    AGILERegressor(views=[2, 2]).fit(X, y)
+    assert seen == {expected}
 
 
 def test_many_tasks_make_a_fit_large(limits, monkeypatch):

@@ -1,6 +1,5 @@
 """`polytask explain`."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -45,7 +44,7 @@ def _key(estimator: Any, table: pd.DataFrame, level: float) -> Iterator[str]:
         elif labels.shape == (1, 2):
             changed = f"the {scale} of {listed(labels[0, 1:])}"
     yield f"An estimate is the change in {changed} when the feature rises by 1."
-    if any(re.search(r"\w=", name) for name in estimator.feature_names_):
+    if any("=" in name for name in estimator.feature_names_):
         yield (
             "Where a text column's categories are listed, as column=category, the effect of "
             "changing from one to another is the difference of their estimates."

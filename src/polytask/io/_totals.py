@@ -126,7 +126,8 @@ def _joint_chances(matches: list[tuple[Array, Array]]) -> tuple[float, float]:
     for column, (is_sum, is_mean) in matches:
         # Proportional columns, such as a dose in two units, match together and so count once.
         shape = np.nan_to_num(column / column[-1] if column[-1] else column)
-        is_new = all(np.abs(shape - other).sum() > 0.01 * np.abs(shape).sum() for other in seen)
+        variation = np.abs(shape[:-1] - shape[:-1].mean()).sum()
+        is_new = all(np.abs(shape - other).sum() > 0.02 * variation for other in seen)
         if is_new and (chance := _chance(column)) <= _TELLING:
             seen.append(shape)
             of_either *= chance
