@@ -127,7 +127,9 @@ def _joint_chances(matches: list[tuple[Array, Array]]) -> tuple[float, float]:
         # Proportional columns, such as a dose in two units, match together and so count once.
         shape = np.nan_to_num(column / column[-1] if column[-1] else column)
         variation = np.abs(shape[:-1] - shape[:-1].mean()).sum()
-        is_new = all(np.abs(shape - other).sum() > 0.02 * variation for other in seen)
+        # Rounding may part them by 1%, but so near are any two columns that vary little.
+        near = min(0.01 * np.abs(shape).sum(), 0.25 * variation)
+        is_new = all(np.abs(shape - other).sum() > near for other in seen)
         if is_new and (chance := _chance(column)) <= _TELLING:
             seen.append(shape)
             of_either *= chance
