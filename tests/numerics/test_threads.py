@@ -43,13 +43,24 @@ def test_an_interrupt_leaves_no_limit_behind(limits, monkeypatch):
     assert limits() == {3}
 
 
-@pytest.mark.parametrize(("least", "expected"), [(1000, 1), (10, 3)])
+@pytest.mark.parametrize(("least", "expected"), [(100, 1), (10, 3)])
 def test_agile_iterates_on_small_moments_with_one_thread(least, expected, limits, monkeypatch):
     seen, eigvalsh = set(), np.linalg.eigvalsh
     monkeypatch.setattr(threads, "_LEAST_FOR_THREADS", least)
     monkeypatch.setattr(np.linalg, "eigvalsh", lambda a: seen.update(limits()) or eigvalsh(a))
     X, y = np.hsplit(np.random.default_rng(0).normal(size=(500, 6)), [4])
     AGILERegressor(views=[2, 2]).fit(X, y)
+    assert seen == {expected}
+
+
+@pytest.mark.parametrize(("n_unlabeled", "expected"), [(0, 1), (15, 3)])
+def test_unlabeled_rows_count_as_work(n_unlabeled, expected, limits, monkeypatch):
+    seen, eigvalsh = set(), np.linalg.eigvalsh
+    monkeypatch.setattr(threads, "_LEAST_FOR_THREADS", 1.5 * 5**2 * 40)
+    monkeypatch.setattr(np.linalg, "eigvalsh", lambda a: seen.update(limits()) or eigvalsh(a))
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(5 + n_unlabeled, 42)), [40])
+    y[5:] = np.nan
+    AGILERegressor(views=[20, 20]).fit(X, y)
     assert seen == {expected}
 
 

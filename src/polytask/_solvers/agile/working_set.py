@@ -32,7 +32,7 @@ _FEW_FEATURES = 100
 
 def minimize(objective: Objective, settings: Settings, state: Any = None) -> Result:
     # Many rows repay BLAS's threads, but the moments that then stand in for them may not.
-    parts = [rows for stack in objective.data.stacks for rows in (stack.labeled, stack.agreement)]
+    parts = {rows for stack in objective.data.stacks for rows in (stack.labeled, stack.agreement)}
     entries = sum(rows.n_blocks * rows.height**2 for rows in parts)
     with blas_threads_for(entries * objective.data.shape[1]):
         solver = _Solver(objective, state, settings)
