@@ -56,24 +56,17 @@ def test_a_rounded_dilution_series_is_data(read_rows):
     assert len(read_rows([[*"abcy"], *doses.tolist()]).y) == 11  # It adds up, so a notice is fair.
 
 
-def test_an_average_height_in_several_rounded_units_is_data():
-    for heights in np.random.default_rng(0).normal(170, 8, (100, 12)):
-        cm = np.r_[heights, heights.mean()]
-        frame = pd.DataFrame({"cm": cm, "inch": cm / 2.54, "foot": cm / 30.48, "m": cm / 100})
-        frame = frame.round({"cm": 1, "inch": 1, "foot": 2, "m": 2})
-        assert read({"a": frame}, target="m").notices == ()
-
-
 def test_columns_that_vary_little_each_count(read_rows):
     values = np.random.default_rng(0).normal(100, 1, (12, 5)).round(2)
     with pytest.raises(InputError, match="the sums of those above"):
         read_rows([[*"abcdy"], *values.tolist(), values.sum(axis=0).round(2).tolist()])
 
 
-def test_columns_that_follow_a_common_size_each_count(read_rows):
+@pytest.mark.parametrize(("spread", "noise"), [(1, 0.05), (0.3, 0.01)])
+def test_columns_that_follow_a_common_size_each_count(read_rows, spread, noise):
     random = np.random.default_rng(0)
-    sizes = random.lognormal(5, 1, (12, 1)) * random.uniform(1, 20, 5)
-    values = (sizes * random.normal(1, 0.05, (12, 5))).round(1)
+    sizes = random.lognormal(5, spread, (12, 1)) * random.uniform(1, 20, 5)
+    values = (sizes * random.normal(1, noise, (12, 5))).round(1)
     with pytest.raises(InputError, match="the sums of those above"):
         read_rows([[*"abcdy"], *values.tolist(), values.sum(axis=0).round(1).tolist()])
 

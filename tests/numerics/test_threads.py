@@ -56,7 +56,7 @@ def test_agile_iterates_on_small_moments_with_one_thread(least, expected, limits
 @pytest.mark.parametrize(("n_unlabeled", "expected"), [(0, 1), (15, 3)])
 def test_unlabeled_rows_count_as_work(n_unlabeled, expected, limits, monkeypatch):
     seen, eigvalsh = set(), np.linalg.eigvalsh
-    monkeypatch.setattr(threads, "_LEAST_FOR_THREADS", 1.5 * 5**2 * 40)
+    monkeypatch.setattr(threads, "_LEAST_FOR_THREADS", 1100)
     monkeypatch.setattr(np.linalg, "eigvalsh", lambda a: seen.update(limits()) or eigvalsh(a))
     X, y = np.hsplit(np.random.default_rng(0).normal(size=(5 + n_unlabeled, 42)), [40])
     y[5:] = np.nan

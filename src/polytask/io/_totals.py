@@ -125,11 +125,10 @@ def _joint_chances(matches: list[tuple[Array, Array]]) -> tuple[float, float]:
     seen: list[Array] = []
     for column, (is_sum, is_mean) in matches:
         # Proportional columns, such as a dose in two units, match together and so count once.
+        # The allowance is narrow, since a needless notice costs less than totals read as data.
         shape = np.nan_to_num(column / column[-1] if column[-1] else column)
         variation = np.abs(shape[:-1] - shape[:-1].mean()).sum()
-        # Rounding may part them by 1%, but so near are any two columns that vary little.
-        near = min(0.01 * np.abs(shape).sum(), 0.25 * variation)
-        is_new = all(np.abs(shape - other).sum() > near for other in seen)
+        is_new = all(np.abs(shape - other).sum() > 0.02 * variation for other in seen)
         if is_new and (chance := _chance(column)) <= _TELLING:
             seen.append(shape)
             of_either *= chance
