@@ -20,7 +20,7 @@ from polytask import (
     StabilitySelection,
     penalties,
 )
-from polytask._stability import _Study
+from polytask.model_selection._stability import _Study
 from polytask.preprocessing import TableEncoder
 
 

@@ -5,23 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from polytask import datasets, io, metrics, model_selection, penalties, preprocessing
-    from polytask._dataset import Dataset
+    from polytask._data.dataset import Dataset
+    from polytask._data.summary import Summary
     from polytask._errors import InputError
     from polytask._estimators.agile import AGILEClassifier, AGILERegressor
-    from polytask._estimators.aso import ASOClassifier, ASORegressor
     from polytask._estimators.caso import CASOClassifier, CASORegressor
-    from polytask._estimators.comvl import CoMVLClassifier, CoMVLRegressor
-    from polytask._estimators.cslmvmt import CSLMVMTClassifier, CSLMVMTRegressor
     from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
-    from polytask._estimators.item2 import IteM2Classifier
-    from polytask._estimators.mfm import MFMClassifier, MFMRegressor
     from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
+    from polytask._estimators.published.aso import ASOClassifier, ASORegressor
+    from polytask._estimators.published.comvl import CoMVLClassifier, CoMVLRegressor
+    from polytask._estimators.published.cslmvmt import CSLMVMTClassifier, CSLMVMTRegressor
+    from polytask._estimators.published.item2 import IteM2Classifier
+    from polytask._estimators.published.mfm import MFMClassifier, MFMRegressor
     from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegressor
-    from polytask._solvers.hierarchical.limits import TooLargeError
-    from polytask._stability import StabilitySelection
-    from polytask._summary import Summary
+    from polytask._latent.limits import TooLargeError
     from polytask.io import load, save
     from polytask.model_selection import MultiTaskSearchCV, compare
+    from polytask.model_selection._stability import StabilitySelection
 
 __all__ = [
     "AGILEClassifier",
@@ -65,13 +65,14 @@ _PACKAGES = (
     *("datasets", "io", "metrics", "model_selection"),
     *("penalties", "plot", "preprocessing", "report"),
 )
+_PUBLISHED = ("aso", "comvl", "cslmvmt", "item2", "mfm")
 _HOMES = {
-    "Dataset": "_dataset",
+    "Dataset": "_data.dataset",
     "InputError": "_errors",
     "MultiTaskSearchCV": "model_selection",
-    "StabilitySelection": "_stability",
-    "Summary": "_summary",
-    "TooLargeError": "_solvers.hierarchical.limits",
+    "StabilitySelection": "model_selection._stability",
+    "Summary": "_data.summary",
+    "TooLargeError": "_latent.limits",
     "ViewRidgeClassifier": "_estimators.view_ridge",
     "ViewRidgeRegressor": "_estimators.view_ridge",
     "compare": "model_selection",
@@ -88,7 +89,8 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'polytask' has no attribute {name!r}")
     family = name.removesuffix("Classifier").removesuffix("Regressor").lower()
-    home = _HOMES.get(name, f"_estimators.{family}")
+    folder = "_estimators.published" if family in _PUBLISHED else "_estimators"
+    home = _HOMES.get(name, f"{folder}.{family}")
     globals()[name] = value = getattr(import_module(f"polytask.{home}"), name)
     return value
 

@@ -10,7 +10,7 @@ import pytest
 
 import polytask
 from polytask import penalties
-from polytask._solvers import loop
+from polytask._numerics import loop
 from polytask.cli import _messages, _output, _scores, _training
 from polytask.cli._options import PENALTIES
 from polytask.metrics._formulas import METRICS

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import polytask
-from polytask._solvers.hierarchical import limits
+from polytask._latent import limits
 from polytask.cli import _models
 from polytask.io import read
 

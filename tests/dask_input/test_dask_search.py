@@ -14,7 +14,7 @@ from support.cluster import count_reads, in_chunks, logged
 from support.summaries import TIGHT, assert_same_model, sorted_case
 
 from polytask import AGILERegressor, CASOClassifier, CASORegressor, MultiTaskSearchCV
-from polytask._summary import folds
+from polytask._data.summary import folds
 from polytask.model_selection import TaskKFold
 
 GRID = {"beta": [0.01, 1.0]}

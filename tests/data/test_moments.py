@@ -10,8 +10,8 @@ from scipy import sparse
 from support.summaries import summary_in_pieces
 
 from polytask._data.source import RowSource
+from polytask._data.summary.source import SumsSource
 from polytask._data.training import training_data
-from polytask._summary.source import SumsSource
 
 
 def deviations(values, weight):

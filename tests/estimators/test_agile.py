@@ -24,13 +24,13 @@ def form(request, monkeypatch):
     """Each of the solver's ways to hold the data, whatever their size."""
     name = request.param
     monkeypatch.setattr(
-        "polytask._solvers.agile.data._prefers_moments", lambda *_: name == "moments"
+        "polytask._penalized.agile.data._prefers_moments", lambda *_: name == "moments"
     )
     monkeypatch.setattr(
-        "polytask._solvers.agile.splitting._fits_directly", lambda *_: "iterative" not in name
+        "polytask._penalized.agile.splitting._fits_directly", lambda *_: "iterative" not in name
     )
     if "large" in name:
-        monkeypatch.setattr("polytask._solvers.agile.iterative._MOST_FOR_WOODBURY", 0)
+        monkeypatch.setattr("polytask._penalized.agile.iterative._MOST_FOR_WOODBURY", 0)
 
 
 def layout(case, model):
@@ -227,7 +227,7 @@ def test_the_ratio_of_the_strengths_can_remove_a_part():
 
 def agreement_term(U, w):
     """The solver's own value of ‖A(w)‖_*, beside each view's predictions."""
-    from polytask._solvers.agile.objective import Objective
+    from polytask._penalized.agile.objective import Objective
 
     model = AGILERegressor(views=WIDTHS, fit_intercept=False)
     data = model._prepare(model._read(U, np.ones(len(U)), None)).work

@@ -6,7 +6,7 @@ from scipy import sparse
 from support.cases import SETTINGS, make_case
 
 from polytask import MFMClassifier, MFMRegressor
-from polytask._solvers.factorization import Factorization
+from polytask._estimators.published.factorization import Factorization
 
 LOSSES = {
     "squared": lambda f, y: (y - f) ** 2 / 2,

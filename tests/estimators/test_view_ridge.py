@@ -17,8 +17,8 @@ from support.view_ridge import Gaussian, prior_covariance
 
 import polytask
 from polytask import ViewRidgeClassifier, ViewRidgeRegressor
-from polytask._solvers.view_ridge import blocks, likelihood
-from polytask._solvers.view_ridge.posterior import RidgeSolver
+from polytask._latent.kernel_form import blocks, likelihood
+from polytask._latent.kernel_form.posterior import RidgeSolver
 
 
 def learnt_weights(model):

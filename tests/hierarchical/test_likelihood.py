@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 from support.hierarchical import LOSSES, draw, joint_rows, newton
 
-from polytask._solvers.hierarchical import forms, roots
-from polytask._solvers.hierarchical.laplace import FAMILIES, Laplace
-from polytask._solvers.hierarchical.likelihood import Gaussian
-from polytask._solvers.hierarchical.objective import MeanPrior, Objective
-from polytask._solvers.hierarchical.prior import Prior
+from polytask._latent import forms, roots
+from polytask._latent.laplace import FAMILIES, Laplace
+from polytask._latent.likelihood import Gaussian
+from polytask._latent.objective import MeanPrior, Objective
+from polytask._latent.prior import Prior
 
 
 def problem(rng, loss, sizes, p, k):

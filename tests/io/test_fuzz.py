@@ -9,7 +9,8 @@ from scipy import sparse
 from support.files import TABLE, cell, delimited, write
 
 from polytask import InputError
-from polytask.io import _delimited, _mat, read, read_like
+from polytask.io import read, read_like
+from polytask.io.readers import _delimited, _mat
 
 ARFF = """@relation 'r: -C 1'
 @attribute y {0,1}

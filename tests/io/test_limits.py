@@ -9,7 +9,8 @@ import pytest
 from scipy.io import savemat
 from support.files import cell, write, write_mat73
 
-from polytask.io import _limits, read
+from polytask.io import read
+from polytask.io.readers import _limits
 
 
 def peak_memory(action):

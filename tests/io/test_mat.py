@@ -7,7 +7,8 @@ from scipy import sparse
 from scipy.io import loadmat, savemat
 from support.files import cell, write, write_mat73
 
-from polytask.io import _mat_file, read
+from polytask.io import read
+from polytask.io.readers import _mat_file
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(7, 2)), RNG.normal(size=(7, 3))

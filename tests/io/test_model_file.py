@@ -20,8 +20,8 @@ from support.saved import FEATURES, fitted_models, make_table, predictions
 
 import polytask
 from polytask import penalties
-from polytask.io._classes import declared_state
-from polytask.io._tree import from_tree, to_tree
+from polytask.io.saving._classes import declared_state
+from polytask.io.saving._tree import from_tree, to_tree
 
 TABLE = make_table()
 

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from polytask import InputError
-from polytask.io import _parquet, read, read_lazily
+from polytask.io import read, read_lazily
+from polytask.io.readers import _parquet
 
 FRAME = pd.DataFrame({"site": ["a", "b"] * 6, "x": np.arange(12) / 8, "y": np.arange(12) / 4})
 

@@ -14,7 +14,7 @@ from support.files import TABLE, delimited, write, write_workbook
 
 from polytask import Dataset, InputError
 from polytask.io import read
-from polytask.io._bytes import open_text
+from polytask.io.readers._bytes import open_text
 
 CLEAN = delimited(TABLE)
 COMMAS = [[cell.replace(".", ",") for cell in row] for row in TABLE]

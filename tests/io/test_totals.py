@@ -98,7 +98,7 @@ def test_a_long_table_is_added_up_only_if_its_foot_stands_out(monkeypatch):
     with pytest.raises(InputError, match="the sums of those above"):
         read_with(frame.sum())
     assert "the means of those above" in read_with(frame.mean()).notices[0]
-    monkeypatch.delattr("polytask.io._totals._matches")
+    monkeypatch.delattr("polytask.io.readers._totals._matches")
     assert read_with(frame.mean() + 3).notices == ()
 
 

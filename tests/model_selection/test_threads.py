@@ -5,8 +5,8 @@ from concurrent.futures import CancelledError
 import pytest
 from sklearn import config_context, get_config
 
-from polytask._caching import cached_property
-from polytask._solvers.loop import raise_if_cancelled
+from polytask._numerics.caching import cached_property
+from polytask._numerics.loop import raise_if_cancelled
 from polytask.model_selection import _threads
 from polytask.model_selection._jobs import run_jobs
 from polytask.model_selection._threads import shared_threads

@@ -12,8 +12,8 @@ from support.uses import uses
 
 import polytask
 from polytask._state import RECORDS
-from polytask.io._classes import declared_state, name_of
-from polytask.io._model_file import VERSION
+from polytask.io.saving._classes import declared_state, name_of
+from polytask.io.saving._model_file import VERSION
 
 SAMPLES = sorted((Path(__file__).parents[1] / "io" / "samples").glob("*/*.polytask"))
 every_sample = pytest.mark.parametrize("path", SAMPLES, ids=lambda p: f"{p.parent.name}-{p.stem}")

@@ -11,13 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 from polytask import AGILERegressor
 from polytask._numerics.anderson import Anderson
 from polytask._numerics.conjugate_gradient import conjugate_gradient
-from polytask._solvers.agile.kernels import shrink_few_rows
-from polytask._solvers.agile.operations import Operations
-from polytask._solvers.agile.roots import Root
-from polytask._solvers.agile.splitting import Splitting
-from polytask._solvers.agile.stacks import row_products
-from polytask._solvers.agile.stiff import shrink_unevenly
-from polytask._solvers.agile.working_set import _Solver
+from polytask._penalized.agile.kernels import shrink_few_rows
+from polytask._penalized.agile.operations import Operations
+from polytask._penalized.agile.roots import Root
+from polytask._penalized.agile.splitting import Splitting
+from polytask._penalized.agile.stacks import row_products
+from polytask._penalized.agile.stiff import shrink_unevenly
+from polytask._penalized.agile.working_set import _Solver
 
 
 def random_problem(seed):
@@ -45,7 +45,7 @@ def random_problem(seed):
 @pytest.mark.parametrize("seed", range(30))
 def test_a_quick_fit_and_a_precise_one_bound_each_other(seed, monkeypatch):
     """The quick one iterates in single precision, where the data's units allow it."""
-    monkeypatch.setattr("polytask._solvers.agile.working_set._LEAST_FOR_SINGLE", 0)
+    monkeypatch.setattr("polytask._penalized.agile.working_set._LEAST_FOR_SINGLE", 0)
     model, X, y, factors = random_problem(seed)
     first = clone(model).set_params(tol=0.5).fit(X, y)
     alpha, beta, gamma = factors * [first.alpha_, first.beta_, first.gamma_]
@@ -61,8 +61,8 @@ def test_many_small_sparse_tasks_take_one_step_of_conjugate_gradients_an_iterati
     def counting(product, *arguments, **options):
         return conjugate_gradient(lambda x: steps.append(1) or product(x), *arguments, **options)
 
-    monkeypatch.setattr("polytask._solvers.agile.splitting._fits_directly", lambda *_: False)
-    monkeypatch.setattr("polytask._solvers.agile.iterative.conjugate_gradient", counting)
+    monkeypatch.setattr("polytask._penalized.agile.splitting._fits_directly", lambda *_: False)
+    monkeypatch.setattr("polytask._penalized.agile.iterative.conjugate_gradient", counting)
     X = rng.random((150, 200)) * (rng.random((150, 200)) < 0.05)
     y = np.where(rng.random(150) < 0.8, X @ rng.normal(size=200), np.nan)
     model = AGILERegressor(views=[100, 100], task_column=0)

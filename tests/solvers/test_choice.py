@@ -6,7 +6,7 @@ from support.cases import make_case
 from support.multitask import judge
 
 from polytask import MultiTaskRegressor, MultiTaskSearchCV
-from polytask._solvers import choice, splitting, working_set
+from polytask._penalized import choice, splitting, working_set
 from polytask.penalties import L21, Graph
 
 

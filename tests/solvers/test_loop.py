@@ -4,7 +4,7 @@ from concurrent.futures import CancelledError
 import numpy as np
 import pytest
 
-from polytask._solvers.loop import Checkpoint, Obstacle, Settings, Solution, cancelled_by, run
+from polytask._numerics.loop import Checkpoint, Obstacle, Settings, Solution, cancelled_by, run
 
 
 class Scripted:

@@ -9,7 +9,7 @@ from support.judge import LOSSES, mean_loss
 from support.subspace import penalty_by_bisection
 
 from polytask import CASOClassifier, CASORegressor
-from polytask._solvers import row_loss, splitting
+from polytask._penalized import row_loss, splitting
 
 CASO = {"alpha": 0.2, "beta": 0.02, "n_components": 2}
 

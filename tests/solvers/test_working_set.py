@@ -8,7 +8,7 @@ from support.cases import SETTINGS, make_case
 from support.multitask import judge
 
 from polytask import MultiTaskClassifier, MultiTaskRegressor
-from polytask._solvers import working_set
+from polytask._penalized import working_set
 from polytask.penalties import L21, ElasticNet
 
 SMOOTH = ["squared", "squared_hinge", "logistic"]

@@ -48,7 +48,8 @@ def public_names():
     for package in map(import_module, PACKAGES):
         for name in package.__all__:
             value, path = getattr(package, name), f"{package.__name__}:{name}"
-            names[path] = signature(value) if callable(value) else None
+            is_error = inspect.isclass(value) and issubclass(value, Exception)
+            names[path] = signature(value) if callable(value) and not is_error else None
             for member in _members(value) if inspect.isclass(value) else ():
                 own = getattr(value, member, None)
                 names[f"{path}.{member}"] = signature(own) if inspect.isfunction(own) else None

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
-from polytask._caching import cached_property
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
+from polytask._numerics.caching import cached_property
 from polytask._numerics.design import Design
 from polytask._typing import Array
 
@@ -27,6 +27,9 @@ class Problem(ABC):
     covariates: Array = field(default_factory=lambda: np.arange(0))  # Positions of features.
     rows_count_alike: bool = False
     extra: Rows | None = None  # Rows that are not data, and count in the loss alone.
+    # T. In the long layout with several targets or classes, a task is a pair of a site and a
+    # target, and this numbers its target from 0. What sites have in common holds within a target.
+    target_of: Array | None = None
 
     @property
     def rows(self) -> "RowProblem | None":

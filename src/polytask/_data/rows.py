@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polytask._caching import cached_property
 from polytask._data.moments import Moments, moments_of
 from polytask._data.scaling import shift_features
+from polytask._numerics.caching import cached_property
 from polytask._numerics.design import Design
 from polytask._typing import Array
 

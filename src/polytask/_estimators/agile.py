@@ -13,12 +13,12 @@ from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.options import StudyOptions
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
+from polytask._numerics.loop import Result, run
 from polytask._parameters import check_choice, check_number, listed
-from polytask._solvers.agile.data import AgileData
-from polytask._solvers.agile.objective import Objective
-from polytask._solvers.agile.paper import PaperAlgorithm
-from polytask._solvers.agile.working_set import minimize
-from polytask._solvers.loop import Result, run
+from polytask._penalized.agile.data import AgileData
+from polytask._penalized.agile.objective import Objective
+from polytask._penalized.agile.paper import PaperAlgorithm
+from polytask._penalized.agile.working_set import minimize
 from polytask._state import stored
 
 

@@ -20,9 +20,13 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
-from polytask._dask import is_dask
+from polytask._data.dask import is_dask
 from polytask._data.problem import Problem
 from polytask._data.source import RowSource
+from polytask._data.summary.reading import Recipe
+from polytask._data.summary.source import SumsSource
+from polytask._data.summary.summary import Summary, read_sums
+from polytask._data.summary.sums import Sums
 from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._estimators import notices
@@ -35,14 +39,10 @@ from polytask._estimators.protocol import (
     Steps,
     Strengths,
 )
+from polytask._numerics.loop import Result, Settings
 from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_count, check_flag, check_number
-from polytask._solvers.loop import Result, Settings
 from polytask._state import stored
-from polytask._summary.reading import Recipe
-from polytask._summary.source import SumsSource
-from polytask._summary.summary import Summary, read_sums
-from polytask._summary.sums import Sums
 from polytask._typing import Array
 
 _DATA_OPTIONS = (
@@ -217,7 +217,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     def _summary_recipe(self, X: Any) -> Recipe:
         """What this model needs of a pass over Dask partitions. It refuses what it can at once."""
-        from polytask._dask.partitions import read_columns
+        from polytask._data.dask.partitions import read_columns
 
         self._require_sums_suffice()
         columns = read_columns(X, self.task_column).with_feature_names(self.feature_names)

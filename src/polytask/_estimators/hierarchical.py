@@ -22,12 +22,12 @@ from polytask._estimators.docstrings import documented
 from polytask._estimators.hierarchical_intervals import WithIntervals
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.notices import odd_weights
+from polytask._latent.counts import count_quantile
+from polytask._latent.model import Model
+from polytask._latent.notices import dispersion_notices, model_notices
+from polytask._numerics.loop import Result
 from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, counted, listed
-from polytask._solvers.hierarchical.counts import count_quantile
-from polytask._solvers.hierarchical.model import Model
-from polytask._solvers.hierarchical.notices import dispersion_notices, model_notices
-from polytask._solvers.loop import Result
 from polytask._state import stored
 from polytask._typing import Array, Matrix
 
@@ -69,7 +69,7 @@ class _Hierarchical(WithIntervals):
         sample_weight : array of shape (n,), optional
             A weight of 2 equals a repeated row.
         """
-        from polytask._solvers.hierarchical import fitting
+        from polytask._latent import fitting
 
         self._read_new(X)
         targets, is_wide = read_targets(y), self._coding.wide
@@ -107,7 +107,7 @@ class _Hierarchical(WithIntervals):
         return resolve_columns("varying", varying, data.schema.columns)
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        from polytask._solvers.hierarchical import columns, fitting
+        from polytask._latent import columns, fitting
 
         data, features = prepared.data, np.arange(len(prepared.data.scale))
         views = np.zeros_like(features)

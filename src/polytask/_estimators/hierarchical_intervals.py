@@ -10,12 +10,12 @@ from scipy.special import stdtrit
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from polytask._estimators.base import TaskEstimator
+from polytask._latent.model import Model
 from polytask._parameters import counted, listed
-from polytask._solvers.hierarchical.model import Model
 from polytask._typing import Array
 
 if TYPE_CHECKING:
-    from polytask._solvers.hierarchical.uncertainty import Uncertainty
+    from polytask._latent.uncertainty import Uncertainty
 
 
 class WithIntervals(TaskEstimator):
@@ -148,7 +148,7 @@ class WithIntervals(TaskEstimator):
         return pd.concat(tables, keys=self.tasks_.tolist(), names=["task"])
 
     def _uncertainties(self, level: float) -> list[tuple[Model, "Uncertainty"]]:
-        from polytask._solvers.hierarchical.uncertainty import Uncertainty
+        from polytask._latent.uncertainty import Uncertainty
 
         check_is_fitted(self)
         if not (isinstance(level, Real) and 0 < level < 1):

@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.metaestimators import available_if
 
-from polytask._dask import is_dask, lazy_on_dask
+from polytask._data.dask import is_dask, lazy_on_dask
 from polytask._data.labels import Targets, read_targets
 from polytask._data.table import task_positions
 from polytask._data.training import TrainingData
@@ -226,7 +226,7 @@ def _align(
     y: Any, predicted: Array, sample_weight: Any, tasks: Array
 ) -> tuple[Targets, Array, Array]:
     if is_dask(y, predicted, sample_weight):
-        from polytask._dask.prediction import gather
+        from polytask._data.dask.prediction import gather
 
         y, predicted, sample_weight = gather(y, predicted, sample_weight)
     truth, predicted = read_targets(y), predicted.reshape(len(predicted), -1)

@@ -15,8 +15,8 @@ from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.options import MeanLossOptions
 from polytask._estimators.penalized import PenalizedEstimator, covariates_of, penalized_anchor
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
-from polytask._solvers.choice import minimize
-from polytask._solvers.loop import Result
+from polytask._numerics.loop import Result
+from polytask._penalized.choice import minimize
 from polytask._state import stored
 from polytask._typing import Array
 from polytask.penalties._base import Context, Penalty

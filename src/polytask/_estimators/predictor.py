@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polytask._dask import is_dask
+from polytask._data.dask import is_dask
 from polytask._data.labels import Coding
 from polytask._data.schema import Schema
+from polytask._data.summary.errors import error_measure, sums_to_score
 from polytask._data.table import Columns, Table, read_table, task_positions
 from polytask._estimators.protocol import NewRows
 from polytask._numerics.batched import row_dots
-from polytask._summary.errors import error_measure, sums_to_score
 from polytask._typing import Array, Matrix
 
 

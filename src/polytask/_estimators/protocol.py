@@ -11,12 +11,12 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from polytask._caching import cached_property
 from polytask._data.schema import Schema
+from polytask._data.summary.reading import Recipe
 from polytask._data.table import Table
 from polytask._data.training import TrainingData
-from polytask._solvers.loop import Result
-from polytask._summary.reading import Recipe
+from polytask._numerics.caching import cached_property
+from polytask._numerics.loop import Result
 from polytask._typing import Array
 
 Strengths = dict[str, Any]  # By parameter name, as `set_params` takes them.

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from polytask._dask import lazy_on_dask
+from polytask._data.dask import lazy_on_dask
 from polytask._data.training import TrainingData
 from polytask._estimators.penalized import PenalizedEstimator, covariates_of
 from polytask._estimators.protocol import Multiples

@@ -16,14 +16,14 @@ from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.notices import odd_weights
 from polytask._estimators.predictor import own_task_products
 from polytask._estimators.protocol import Prepared, Strengths
+from polytask._latent.kernel_form.blocks import make_pools
+from polytask._latent.kernel_form.calibration import calibrate
+from polytask._latent.kernel_form.likelihood import Likelihood, Newton
+from polytask._latent.kernel_form.posterior import Posterior, RidgeSolver
+from polytask._latent.kernel_form.prior import Prior
 from polytask._numerics.design import Design
+from polytask._numerics.loop import Result, Solution, run
 from polytask._parameters import check_choice, check_flag
-from polytask._solvers.loop import Result, Solution, run
-from polytask._solvers.view_ridge.blocks import make_pools
-from polytask._solvers.view_ridge.calibration import calibrate
-from polytask._solvers.view_ridge.likelihood import Likelihood, Newton
-from polytask._solvers.view_ridge.posterior import Posterior, RidgeSolver
-from polytask._solvers.view_ridge.prior import Prior
 from polytask._state import stored
 from polytask._typing import Array, Matrix
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from polytask._caching import cached_property
+from polytask._numerics.caching import cached_property
 from polytask._numerics.layout import LANES, Compressed, aligned_zeros, panel_width
 from polytask._numerics.threads import run_in_threads
 from polytask._typing import Array, Index, Matrix

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from polytask import InputError, io
-from polytask._files import import_extra, is_parquet
 from polytask._parameters import check_count, listed
 from polytask.cli._fitted import estimator_of
 from polytask.cli._messages import tell, working
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._targets import MAX_CLASSES
 from polytask.cli._training import Training, prepare, read_labelled
+from polytask.io._files import import_extra, is_parquet
 
 _SAMPLE_ROWS = 1000
 _CONNECT_SECONDS = 10

@@ -5,7 +5,6 @@ from typing import Any
 
 import polytask
 from polytask import InputError
-from polytask._files import file_title
 from polytask._parameters import counted
 from polytask.cli import _output, _scores
 from polytask.cli._cluster import connected
@@ -21,6 +20,7 @@ from polytask.cli._models import (
 )
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._training import read_training
+from polytask.io._files import file_title
 
 _ALWAYS_TRIED = ("caso", "l21")
 

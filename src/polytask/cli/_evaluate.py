@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from polytask import InputError, metrics
-from polytask._spelling import respelt
+from polytask._data.spelling import respelt
 from polytask.cli import _fitted, _output, _scores
 from polytask.cli._options import Cluster, FileOptions
 from polytask.cli._saved import Batch, Saved, open_model

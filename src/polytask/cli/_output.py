@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from polytask._errors import InputError
-from polytask._files import replacing
 from polytask._text import NUMBER, as_text
+from polytask.io._files import replacing
 
 _SCREENFUL = 40
 

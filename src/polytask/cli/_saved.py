@@ -8,8 +8,8 @@ from typing import Any
 
 import polytask
 from polytask import InputError, io
+from polytask._data.spelling import respelt
 from polytask._parameters import named, plural
-from polytask._spelling import respelt
 from polytask.cli import _fitted
 from polytask.cli._blanks import blank_notices
 from polytask.cli._cluster import connected, over_partitions, stays_on_cluster

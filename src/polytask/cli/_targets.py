@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
+from polytask._data.spelling import respelt
 from polytask._errors import InputError
 from polytask._parameters import check_choice, listed, named, plural
-from polytask._spelling import respelt
 
 MAX_CLASSES = 20  # A target with more whole values than this is a quantity.
 

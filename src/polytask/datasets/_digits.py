@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from polytask._dataset import Dataset
+from polytask._data.dataset import Dataset
 from polytask._parameters import check_number
 from polytask._typing import Array
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from polytask._dataset import Dataset
+from polytask._data.dataset import Dataset
 from polytask._typing import Array
 
 KINDS = ("regression", "classification")

@@ -1,11 +1,11 @@
 """Read data files, and save and load models."""
 
-from polytask.io._assemble import FileDataset
-from polytask.io._encoder import FileEncoder
-from polytask.io._layout import Layout
-from polytask.io._model_file import load, save
-from polytask.io._read import read, read_lazily
-from polytask.io._read_like import read_like
+from polytask.io.readers._assemble import FileDataset
+from polytask.io.readers._encoder import FileEncoder
+from polytask.io.readers._layout import Layout
+from polytask.io.readers._read import read, read_lazily
+from polytask.io.readers._read_like import read_like
+from polytask.io.saving._model_file import load, save
 
 __all__ = [
     "FileDataset",

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
-from polytask._dask import is_dask
+from polytask._data.dask import is_dask
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
 from polytask._data.table import read_task_ids, task_positions
 from polytask._data.training import task_ids

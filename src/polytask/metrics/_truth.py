@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytask._caching import cached_property
 from polytask._data.labels import Coding, Targets
 from polytask._data.training import task_ids
+from polytask._numerics.caching import cached_property
 from polytask._typing import Array
 
 

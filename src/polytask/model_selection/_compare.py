@@ -13,7 +13,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from polytask._dataset import Dataset
+from polytask._data.dataset import Dataset
 from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
 from polytask._estimators.protocol import final_estimator, is_ours, steps_of
 from polytask._parameters import check_count, check_flag, named

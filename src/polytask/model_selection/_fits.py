@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from polytask._estimators.protocol import Fitter, final_estimator, steps_of
-from polytask._solvers.loop import Obstacle, Result
+from polytask._numerics.loop import Obstacle, Result
 from polytask._typing import Array
 from polytask.model_selection._folds import Folds, FoldScorer
 from polytask.model_selection._grid import Candidate, configured

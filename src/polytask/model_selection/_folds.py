@@ -14,6 +14,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 
 from polytask._data.labels import learn_coding, read_targets
+from polytask._data.summary.errors import error_measure
+from polytask._data.summary.folds import FoldSums
 from polytask._data.table import read_task_ids
 from polytask._data.weights import read_sample_weight
 from polytask._estimators.protocol import (
@@ -24,8 +26,6 @@ from polytask._estimators.protocol import (
     schema_of,
     steps_of,
 )
-from polytask._summary.errors import error_measure
-from polytask._summary.folds import FoldSums
 from polytask._typing import Array
 from polytask.metrics._formulas import Metric, defined_mean, metric_named
 from polytask.metrics._models import Scorer

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from polytask._data.dataset import Dataset
 from polytask._data.labels import read_targets
 from polytask._data.table import read_task_ids
-from polytask._dataset import Dataset
 from polytask._parameters import check_choice, check_number, counted
 from polytask._typing import Array
 from polytask.metrics._outcome import require_in_memory

@@ -10,8 +10,8 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import config_context, get_config
 
+from polytask._numerics.loop import raise_if_cancelled
 from polytask._numerics.threads import blas_threads
-from polytask._solvers.loop import raise_if_cancelled
 from polytask.model_selection._threads import (
     has_spare_thread,
     has_threads,

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from polytask._dask import is_dask
+from polytask._data.dask import is_dask
 from polytask._estimators.protocol import (
     final_estimator,
     final_input,

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any
 
-from polytask._solvers.loop import cancelled_by
+from polytask._numerics.loop import cancelled_by
 from polytask.model_selection._throttle import Throttle
 
 _TURN = 0.01  # Seconds for which a thread runs before it sees whether it should pause.

@@ -5,15 +5,15 @@ from typing import Any
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
-from polytask._dask import is_dask
-from polytask._dask.sending import sent_once
+from polytask._data.dask import is_dask
+from polytask._data.dask.sending import sent_once
 from polytask._estimators.protocol import (
     final_estimator,
     is_ours,
     steps_of,
 )
+from polytask._numerics.loop import Result
 from polytask._parameters import check_choice, check_flag, counted, named, plural
-from polytask._solvers.loop import Result
 from polytask._typing import Array
 from polytask.metrics._formulas import choose_metric, metric_named
 from polytask.model_selection._cross_validation import CrossValidation

@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from polytask._data.dataset import Dataset
 from polytask._data.table import Columns, read_table
 from polytask._data.views import resolve_views
-from polytask._dataset import Dataset
 from polytask._parameters import check_count, check_flag
 from polytask._state import stored
 from polytask._typing import Array, Matrix

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
+from polytask._data.dataset import Dataset
 from polytask._data.labels import Targets, learn_coding, read_targets
 from polytask._data.table import read_task_ids
-from polytask._dataset import Dataset
 from polytask._parameters import check_count
 from polytask._typing import Array
 from polytask.preprocessing._select import take

@@ -13,8 +13,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from polytask._data.spelling import distinct, respelt, respelt_ids
 from polytask._parameters import check_flag, listed
-from polytask._spelling import distinct, respelt, respelt_ids
 from polytask._state import stored
 from polytask._text import NUMBER, tidy
 from polytask._typing import Array, Matrix

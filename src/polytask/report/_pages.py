@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from polytask._data.dataset import Dataset
 from polytask._data.labels import read_targets
-from polytask._dataset import Dataset
 from polytask._estimators.protocol import final_estimator, is_ours
 from polytask._parameters import counted
 from polytask.metrics._formulas import METRICS

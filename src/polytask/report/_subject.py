@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from polytask._data.dataset import Dataset
 from polytask._data.labels import read_targets
 from polytask._data.table import task_positions
-from polytask._dataset import Dataset
 from polytask._estimators.protocol import final_estimator, schema_of
 from polytask._parameters import counted
 from polytask._typing import Array

@@ -1,0 +1,49 @@
+"""A linear model's squared error, from sums over the rows that it is judged on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from polytask._data.schema import Schema
+from polytask._data.summary.reading import Recipe
+from polytask._data.summary.source import task_keys, task_moments
+from polytask._data.summary.summary import read_sums
+from polytask._data.summary.sums import Sums, column_difference
+from polytask._numerics.batched import row_dots
+from polytask._parameters import counted
+from polytask._typing import Array
+
+
+def error_measure(sums: Sums, schema: Schema) -> Callable[[Array, Array], float]:
+    """The mean squared error of (coef, intercept) on these rows, averaged over their tasks."""
+    owners = schema.tasks.tolist() if schema.is_long else list(range(len(schema.tasks)))
+    moments = task_moments(sums.all_classes(), task_keys(owners, schema.coding), sums.n_features)
+    weight = moments.task_weight
+    present = weight > 0
+
+    def error(coef: Array, intercept: Array) -> float:
+        about_mean = moments.yy + row_dots(moments.gram_dot(coef) - 2 * moments.xy, coef)
+        bias = moments.intercept(coef) - intercept
+        errors = np.maximum(about_mean[present], 0.0) / weight[present] + bias[present] ** 2
+        return float(errors.mean()) if present.any() else np.nan
+
+    return error
+
+
+def sums_to_score(schema: Schema, X: Any, y: Any, sample_weight: Any) -> Sums:
+    """Of rows in memory or Dask's, with the columns and labels that a model knows."""
+    classify = schema.coding.labels is not None
+    sums = read_sums(Recipe(schema.columns.task_position, classify), X, y, sample_weight)
+    if sums.columns != schema.columns:
+        difference = column_difference(sums.columns, schema.columns)
+        raise ValueError(f"X must have the columns that fit saw; {difference}.")
+    targets, expected = sums.labels.as_targets(), len(schema.tasks) if schema.coding.wide else 1
+    if len(targets.names) != expected:
+        columns = counted(len(targets.names), "column")
+        raise ValueError(f"y has {columns}, but the model predicts {expected}.")
+    names = targets.in_order_of(schema.tasks).names if schema.coding.wide else targets.names
+    if names.tolist() != targets.names.tolist():
+        return sums_to_score(schema, X, y[names.tolist()], sample_weight)
+    schema.coding.encode(targets)  # It refuses labels that the model does not know.
+    return sums

@@ -1,0 +1,153 @@
+"""Sums as a source of training data."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from polytask._data.labels import Coding
+from polytask._data.moments import Moments
+from polytask._data.problem import Problem
+from polytask._data.summary.blocks import Blocks, Key, by_owner, keep_keys, merge, reweigh, stack
+from polytask._data.summary.sums import Sums
+from polytask._numerics.caching import cached_property
+from polytask._typing import Array
+
+
+class SumsSource:
+    """See `Source`."""
+
+    def __init__(self, sums: Sums) -> None:
+        self._sums, self._labeled, self._owners = sums, sums.all_classes(), sums.owners.tolist()
+        self.columns, self.is_empty = sums.columns, not sums.n_rows
+        self.ids, self.targets = sums.owners if sums.is_long else None, sums.labels.as_targets()
+        has_label = by_owner(self._labeled)
+        self.has_label = np.array(
+            [bool(has_label)] if sums.is_long else [owner in has_label for owner in self._owners]
+        )
+
+    def coding(self, classify: bool, pos_label: Any) -> Coding:
+        return self._sums.labels.coding(classify=classify, pos_label=pos_label)
+
+    def totals(self, coding: Coding) -> Array:
+        weights = {o: block.moments.weight[0] for o, block in by_owner(self._labeled).items()}
+        totals = np.array([[weights.get(owner, 0.0)] for owner in self._owners])
+        if coding.labels is None:
+            return totals
+        shares = {
+            k: m for b in self._labeled for k, m in zip(b.keys, b.moments.y_mean, strict=True)
+        }
+        totals = totals * [[shares.get(key, 0.0) for key in own] for own in self._kinds(coding)]
+        if coding.pairs is not None:  # A pair that repeats y's only label makes it positive.
+            totals[:, 0] *= coding.pairs[:, 0] != coding.pairs[:, 1]
+        return totals
+
+    def deviations(self) -> Array:
+        first, *others = (block.select([]).moments for block in _all_rows(self._sums))
+        variances = sum(others, first).variances
+        return np.sqrt(np.where(variances > 0, variances, 1.0))
+
+    def problem(
+        self,
+        coding: Coding,
+        factors: Array | None,
+        keep: Array,
+        scale: Array,
+        shift: bool,
+        **options: Any,
+    ) -> tuple[Problem, Array]:
+        labeled = self._labeled if factors is None else self._reweighed(coding, factors)
+        keys = task_keys(self._owners, coding)
+        keys = [key for key, kept in zip(keys, keep, strict=True) if kept]
+        moments = task_moments(labeled, keys, len(scale))
+        origin = moments.x_mean if shift else np.zeros((1, len(scale)))
+        if shift:
+            moments = replace(moments, x_mean=0 * origin + moments.x_rest, x_rest=0.0)
+        return SummaryProblem(self._sums, moments, keys, scale, **options), origin
+
+    def positions(self, keep: Array) -> tuple[Array | None, int]:
+        return None, self._sums.n_rows
+
+    def _kinds(self, coding: Coding) -> list[list[Key]]:
+        assert coding.labels is not None
+        labels = np.broadcast_to(coding.labels, (len(self._owners), coding.labels.shape[1]))
+        pairs = zip(self._owners, labels.tolist(), strict=True)
+        return [[(owner, label) for label in own] for owner, own in pairs]
+
+    def _reweighed(self, coding: Coding, factors: Array) -> Blocks:
+        if not self._sums.by_class:
+            raise ValueError(
+                "class_weight needs each class's own sums, and this summary pools the classes. "
+                "Make it, and all that was added to it, with Summary.from_data(..., by_class=True)."
+            )
+        keys = (key for own in self._kinds(coding) for key in own)
+        factor_of = dict(zip(keys, factors.flat, strict=True))
+        weighed = (
+            reweigh(blocks, {owner: factor_of[owner, label] for owner in by_owner(blocks)})
+            for label, blocks in self._sums.labeled.items()
+        )
+        return reduce(merge, weighed)
+
+
+@dataclass(frozen=True, eq=False)
+class SummaryProblem(Problem):
+    """A problem known only by its moments."""
+
+    sums: Sums
+    unscaled: Moments  # Of the labelled rows, with class weights.
+    keys: list[Key]  # One a task.
+    scale: Array
+
+    @cached_property
+    def observed(self) -> Moments:
+        return self._scaled(self.unscaled)
+
+    @property
+    def observed_moments(self) -> Moments:
+        return self.observed
+
+    def agreement_moments(self, which: str) -> Moments:
+        sums, keys = self.sums, [(owner, None) for owner, _ in self.keys]
+        if which == "unlabeled":
+            return self._scaled(stack(sums.unlabeled, keys, sums.n_features))
+        if not sums.unlabeled and not sums.by_class:
+            return self.observed
+        if not sums.is_long:
+            keys = [(0, None)] * len(keys)
+        return self._scaled(stack(_all_rows(sums), keys, sums.n_features))
+
+    def _scaled(self, moments: Moments) -> Moments:
+        scale = self.scale
+        if (scale != 1).any():
+            by_feature = {
+                name: getattr(moments, name) / scale for name in ("x_mean", "x_rest", "xy")
+            }
+            moments = replace(moments, xx=moments.xx / np.outer(scale, scale), **by_feature)
+        return moments if self.fit_intercept else moments.about_zero()
+
+
+def task_keys(owners: list[Any], coding: Coding) -> list[Key]:
+    """Where each task's target is: its positive label, or its value."""
+    if coding.classes is not None:
+        return [(0, label) for label in coding.classes.tolist()]
+    if coding.pairs is None:
+        return [(owner, None) for owner in owners]
+    return list(zip(owners, np.broadcast_to(coding.pairs[:, 1], len(owners)).tolist(), strict=True))
+
+
+def task_moments(blocks: Blocks, keys: list[Key], n_features: int) -> Moments:
+    moments = stack(blocks, keys, n_features)
+    if keys[0][1] is None:
+        return moments
+    # Classes are summed as 0 and 1, and fitted as −1 and +1.
+    signed = {"y_mean": 2 * moments.y_mean - 1, "xy": 2 * moments.xy, "yy": 4 * moments.yy}
+    return replace(moments, **signed, y_rest=0.0)
+
+
+def _all_rows(sums: Sums) -> Blocks:
+    """Labelled or not. Columns of y have the same rows, so there the first stands for all."""
+    parts = [*sums.labeled.values(), sums.unlabeled]
+    if not sums.is_long:
+        parts = [keep_keys(part, lambda key: key == (0, None)) for part in parts]
+    return reduce(merge, parts)

@@ -1,0 +1,1 @@
+"""The methods that AGILE and cASO were compared against, each with its solver."""

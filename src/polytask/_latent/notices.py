@@ -1,0 +1,73 @@
+"""What the user should know of estimates that the data cannot tell, and of data that misfit."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from polytask._latent.levels import level_sets
+from polytask._latent.model import Model
+from polytask._parameters import named, plural
+from polytask._typing import Array
+
+# A posterior variance, in standardised units, that only the flat prior's safeguard keeps finite.
+_UNBOUNDED = 1e3
+# Counts are overdispersed if their variance is this many times their mean, and not by chance.
+_DISPERSION, _CHANCE = 2.0, 1e-4
+
+
+def model_notices(model: Model, feature_names: Array) -> list[str]:
+    names = feature_names[model.units.features]
+    found = _redundant(model, names) + _too_free(model)
+    return found + ([] if model.loss == "squared" else _unbounded(model, names))
+
+
+def dispersion_notices(y: Array, rates: Array, weights: Array) -> list[str]:
+    """By Pearson's statistic. The weights of whole counts repeat rows, and others are exposures."""
+    known = weights > 0
+    y, rates, weights = y[known], np.maximum(rates[known], 1e-100), weights[known]
+    count = weights.sum() if (y == np.round(y)).all() else len(y)
+    statistic = weights @ ((y - rates) ** 2 / rates)
+    if statistic < _DISPERSION * count or chdtrc(count, statistic) > _CHANCE:
+        return []
+    return [
+        f"The counts are overdispersed: their variance about the fit is {statistic / count:.3g} "
+        "times what loss='poisson' assumes, so its errors and intervals are too narrow. The "
+        "squared loss, on the square root or the logarithm of y + 1, estimates the noise instead."
+    ]
+
+
+def _redundant(model: Model, names: Array) -> list[str]:
+    """The first level of a text feature is its reference, which needs no notice."""
+    redundant = model.aliased
+    redundant[[levels[0] for levels in level_sets(model.units, model.roots.matrix)]] = False
+    names = names[redundant[1:]]
+    follows, its = plural(len(names), "follows", "follow"), plural(len(names), "its", "their")
+    message = f"{follows} from the earlier ones, so {its} mean effect is set to 0."
+    return [f"{named('Covariate', names)} {message}"] if len(names) else []
+
+
+def _too_free(model: Model) -> list[str]:
+    """The weights of counts may be exposures, and their noise is known."""
+    n_effects = model.departures.size
+    if model.is_regularized or model.loss == "poisson" or model.total_weight > n_effects:
+        return []
+    return [
+        f"There are {n_effects:,} random effects for {model.total_weight:,.6g} rows, so the data "
+        "can hardly tell their variances from the noise, and intervals may be far too narrow. Use "
+        "covariance='auto', or name fewer features in varying."
+    ]
+
+
+def _unbounded(model: Model, names: Array) -> list[str]:
+    from polytask._latent.posterior import Posterior
+
+    unbounded = model.prior.flat & (Posterior(model.roots, model.prior).mean.diagonal > _UNBOUNDED)
+    names, has_classes = names[unbounded[1:]], model.loss == "logistic"
+    if len(names):
+        what = "the classes" if has_classes else "rows whose counts are all zero"
+        return [
+            f"{named('Covariate', names)} {plural(len(names), 'separates', 'separate')} {what}, "
+            f"so the estimates have no bound. Leave {plural(len(names), 'it', 'them')} out of "
+            "covariates to get finite ones."
+        ]
+    what = "one class only" if has_classes else "no count above zero"
+    return [f"y has {what}, so the model predicts the same for every row."] if unbounded[0] else []

@@ -1,0 +1,191 @@
+"""The linear solve by conjugate gradients, where dense matrices would be too large."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from polytask._numerics.batched import apply
+from polytask._numerics.conjugate_gradient import conjugate_gradient
+from polytask._penalized.agile.covariates import FreeColumns
+from polytask._penalized.agile.data import AgileData, TaskStack
+from polytask._penalized.agile.form import Form, Rho, Solve, WorkingSet
+from polytask._penalized.agile.roots import inverse_root
+from polytask._penalized.agile.stacks import Stack
+from polytask._typing import Array
+
+# Woodbury's identity costs a product for each of a task's rows, and saves some 20 an iteration.
+_MOST_FOR_WOODBURY = 300
+
+
+class IterativeForm(Form):
+    """x has a column for each of W's features, and then for each of H's.
+
+    If each task has sparse rows of its own, x is one row, of the entries that those rows touch.
+    """
+
+    def __init__(self, data: AgileData, stack: TaskStack, chosen: WorkingSet) -> None:
+        self.target, self.height = stack.labeled.target, stack.agreement.height
+        self.runs, self._room = chosen.runs, data.room
+        k, n_tasks = len(chosen.features), len(self.target)
+        columns = np.concatenate([chosen.features, *(data.positions[v] for v in chosen.views)])
+        if data.is_scattered:
+            labeled = _stored(stack.labeled, columns)
+            agreement = _stored(stack.agreement, chosen.features if self.runs else columns[:0])
+            keys = np.union1d(labeled.col, agreement.col)
+            places, tasks = np.divmod(keys[None], n_tasks)
+            self.runs = {
+                view: slice(*np.searchsorted(places[0], [run.start, run.stop]))
+                for view, run in self.runs.items()
+            }
+            self.design = replace(stack.labeled, matrix=_Scattered(labeled, keys, n_tasks))
+            self.agreement = [
+                replace(stack.agreement, matrix=_Scattered(agreement, keys[run], n_tasks))
+                for run in self.runs.values()
+            ]
+        else:
+            tasks, places = np.ogrid[:n_tasks, : len(columns)]
+            self.design = stack.labeled.select(columns)
+            self.agreement = [stack.agreement.select(columns[run]) for run in self.runs.values()]
+        self._tasks, is_outlier = tasks, places >= k
+        owners = np.arange(data.shape[0])[stack.tasks][tasks]
+        self._cells = is_outlier.astype(np.intp), owners, columns[places]
+        ends = k + np.cumsum([len(data.positions[view]) for view in chosen.views], dtype=np.intp)
+        blocks = k + len(chosen.views) * owners + np.searchsorted(ends, places, side="right")
+        self.groups = np.where(is_outlier, blocks, places)
+        self._loss_diagonal, self._agreement_diagonal = (
+            rows.norms[tasks % len(rows.norms), columns[places]] ** 2
+            for rows in (stack.labeled, stack.agreement)
+        )
+        self._agreement_diagonal *= ~is_outlier & bool(self.runs)
+
+    def entries(self, parts: Array) -> Array:
+        return parts[self._cells]
+
+    def write(self, entries: Array, parts: Array) -> None:
+        parts[self._cells] = entries
+
+    def squares(self) -> Array:
+        return np.broadcast_to(self._loss_diagonal, self.groups.shape)
+
+    def preconditioner(self, rho: Rho) -> Callable[[Array], Array]:
+        """The Hessian's inverse without covariates, or that of its diagonal if tasks are large.
+
+        The Hessian is diag(ρ) + MᵀM, where M gives a task's few scores and predictions.
+        """
+        (n_tasks, n), weights = self.target.shape, np.sqrt(rho.agreement)[:, None]
+        order = n + len(self.runs) * self.height
+        squares = self._loss_diagonal + rho.agreement[self._tasks] * self._agreement_diagonal
+        is_large = order > _MOST_FOR_WOODBURY or n_tasks * order**2 > self._room
+        # The identity subtracts, and so needs digits to spare.
+        if is_large or (squares > 1e10 * rho.entries).any():
+            diagonal = rho.entries + squares
+            return lambda values: values / diagonal
+
+        def product(entries: Array) -> Array:
+            predictions = self.predictions(entries).reshape(n_tasks, order - n)
+            return np.hstack([self.design.dot(entries), weights * predictions])
+
+        def pull_back(values: Array) -> Array:
+            predictions = (weights * values[:, n:]).reshape(n_tasks, len(self.runs), self.height)
+            entries = self.design.transposed_dot(values[:, :n]) + self.adjoint(predictions)
+            return entries / rho.entries
+
+        # No two tasks share an entry of x, so one product gives a column of every task's system.
+        systems = np.empty((n_tasks, order, order))
+        for i, unit in enumerate(np.eye(order)):
+            systems[:, i] = product(pull_back(np.tile(unit, (n_tasks, 1))))
+        halves = inverse_root(systems)
+
+        def solve(values: Array) -> Array:
+            entries = values / rho.entries
+            return entries - pull_back(apply(apply(product(entries), halves), halves.mT))
+
+        return solve
+
+
+class _Scattered:
+    """A stack's rows, each task's in columns of their own."""
+
+    def __init__(self, stored: sparse.coo_array, keys: Array, n_tasks: int) -> None:
+        kept = np.isin(stored.col, keys)
+        places = stored.row[kept], np.searchsorted(keys, stored.col[kept])
+        self._matrix = sparse.csr_array((stored.data[kept], places), (stored.shape[0], len(keys)))
+        self._transposed, self._shape = self._matrix.T, (n_tasks, stored.shape[0] // n_tasks)
+
+    def dot(self, coef: Array) -> Array:
+        return (self._matrix @ coef[0]).reshape(self._shape)
+
+    def transposed_dot(self, values: Array) -> Array:
+        return (self._transposed @ values.ravel())[None]
+
+
+def _stored(stack: Stack, columns: Array) -> sparse.coo_array:
+    """The rows' values, where task t's column j has become column j T + t."""
+    design = stack.matrix.design
+    chosen = sparse.coo_array(design.matrix[:, columns])
+    keys = chosen.col.astype(np.int64) * design.n_tasks + chosen.row // max(stack.height, 1)
+    shape = design.n_rows, len(columns) * design.n_tasks
+    return sparse.coo_array((chosen.data, (chosen.row, keys)), shape=shape)
+
+
+def iterative_solve(
+    forms: list[IterativeForm],
+    rhos: list[Rho],
+    covariates: FreeColumns,
+    centers: list[Array],
+    targets: list[Array],
+) -> Solve:
+    """The first solve starts from what `centers` holds now."""
+    inverses = list(map(IterativeForm.preconditioner, forms, rhos))
+    bounds = list(pairwise(np.cumsum([0] + [form.groups.size for form in forms])))
+    point = np.concatenate(centers, axis=None)[None]
+
+    def split(flat: Array) -> list[Array]:
+        return [
+            flat[0, a:b].reshape(f.groups.shape) for f, (a, b) in zip(forms, bounds, strict=True)
+        ]
+
+    def gradient(scores: list[Array], moves: list[Array], misses: list[Array]) -> Array:
+        pieces = [
+            form.design.transposed_dot(own)
+            + rho.entries * move
+            + form.adjoint(rho.agreement[:, None, None] * miss)
+            for form, rho, own, move, miss in zip(forms, rhos, scores, moves, misses, strict=True)
+        ]
+        return np.concatenate(pieces, axis=None)[None]
+
+    def product(flat: Array) -> Array:
+        entries = split(flat)
+        scores = covariates.remove([f.design.dot(x) for f, x in zip(forms, entries, strict=True)])
+        return gradient(scores, entries, list(map(Form.predictions, forms, entries)))
+
+    def precondition(flat: Array) -> Array:
+        pieces = [inverse(own) for inverse, own in zip(inverses, split(flat), strict=True)]
+        return np.concatenate(pieces, axis=None)[None]
+
+    def evaluate() -> tuple[list[Array], list[Array], list[Array]]:
+        entries = split(point)
+        residuals = [f.target - f.design.dot(x) for f, x in zip(forms, entries, strict=True)]
+        return entries, list(map(Form.predictions, forms, entries)), covariates.remove(residuals)
+
+    last = evaluate()
+
+    def solve() -> list[Array]:
+        # Each solve only has to improve on the last, since the centres move less and less.
+        nonlocal point, last
+        entries, predictions, residuals = last
+        descent = gradient(
+            residuals,
+            list(map(np.subtract, centers, entries)),
+            list(map(np.subtract, targets, predictions)),
+        )
+        point = point + conjugate_gradient(product, precondition, descent, reduction=0.1)
+        entries, predictions, residuals = last = evaluate()
+        for out, solved in zip(centers + targets, entries + predictions, strict=True):
+            out[...] = solved
+        return residuals
+
+    return solve

@@ -1,0 +1,115 @@
+"""Cholesky factors of stacks of Gram matrices, which may be singular, and their inverses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
+
+from polytask._numerics.batched import add_diagonal
+from polytask._numerics.caching import cached_property
+from polytask._typing import Array, Index
+
+# Squared sizes within this ratio lose too few digits to be worth a sorted copy.
+_UNEVEN = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Root:
+    """Square matrices R whose RᵀR equal some Gram matrices, to a relative `error`."""
+
+    _triangles: Array  # R with its columns in this order, and a 1 for a column of zeros.
+    _order: Index
+    _used: Array  # The rows of R that are not zero.
+    error: float
+
+    @classmethod
+    def of(cls, grams: Array, squares: Array | None = None, order: Index = slice(None)) -> "Root":
+        """It overwrites `grams`.
+
+        `squares` are the sizes of the diagonal entries, if something has cancelled in them.
+        """
+        squares = np.einsum("bii->bi", grams).copy() if squares is None else squares
+        lower, ridge = _with_least_ridge(np.linalg.cholesky, grams, squares)
+        return cls(lower.mT, order, squares > 0, 2 * ridge)
+
+    @classmethod
+    def largest_first(cls, grams: Array) -> "Root":
+        """Triangular once the columns are sorted by size.
+
+        A huge column then fills only the first row, and R Rᵀ keeps the other columns' digits.
+        One order serves the whole stack, so this holds for a column that is huge in every task.
+        """
+        squares = np.einsum("bii->i", grams)
+        if squares.max(initial=0.0) <= _UNEVEN * squares.min(where=squares > 0, initial=np.inf):
+            return cls.of(grams.copy())
+        order = np.argsort(-squares, kind="stable")
+        return cls.of(grams[:, order[:, None], order], order=order)
+
+    @cached_property
+    def matrices(self) -> Array:
+        if isinstance(self._order, slice) and self._used.all():
+            return self._triangles
+        matrices = np.empty(self._triangles.shape, self._triangles.dtype)
+        matrices[:, :, self._order] = self._triangles
+        matrices[~self._used] = 0.0
+        return matrices
+
+    def divide(self, values: Array) -> Array:
+        """Each row times R⁻¹, as in `apply`."""
+        return self._solve(values[:, self._order], transposed=False)
+
+    def divide_transposed(self, values: Array) -> Array:
+        """The same for the transpose of R⁻¹."""
+        result = np.empty(values.shape)
+        result[:, self._order] = self._solve(values, transposed=True)
+        return result
+
+    def _solve(self, values: Array, transposed: bool) -> Array:
+        n_blocks, size = self._used.shape
+        by_matrix = values.reshape(n_blocks, len(values) // n_blocks, size) * self._used[:, None]
+        solve = get_blas_funcs("trsm", (by_matrix,))
+        for triangle, own in zip(self._triangles, by_matrix, strict=True):
+            own[...] = solve(1.0, triangle, own.T, trans_a=not transposed).T
+        return by_matrix.reshape(values.shape)
+
+
+def inverse_root(grams: Array) -> Array:
+    """L with L Lᵀ = (I + G)⁻¹. It overwrites G."""
+    squares = np.einsum("bii->bi", add_diagonal(grams, 1.0)).copy()
+    return _with_least_ridge(lambda own: _invert(own, np.zeros_like(own)), grams, squares)[0]
+
+
+def _with_least_ridge(
+    factorize: Callable[[Array], Array], grams: Array, squares: Array
+) -> tuple[Array, float]:
+    """The least ridge that outweighs rounding makes a singular matrix definite."""
+    diagonal, ridge = np.einsum("bii->bi", grams), 16 * float(np.finfo(float).eps)
+    bare = diagonal.copy()
+    while ridge < 1e3:
+        diagonal[...] = np.where(squares > 0, bare + ridge * squares, 1.0)
+        try:
+            return factorize(grams), ridge
+        except np.linalg.LinAlgError:
+            ridge = 16 * max(ridge, float(np.finfo(grams.dtype).eps))
+    raise ValueError("The products of the features overflowed. Rescale X, or use standardize=True.")
+
+
+def _invert(grams: Array, out: Array) -> Array:
+    """The upper factor's inverse, by halves, since matrix products are faster than LAPACK."""
+    order = grams.shape[1]
+    if order <= 80:
+        cholesky, invert = get_lapack_funcs(("potrf", "trtri"), (grams,))
+        for i, gram in enumerate(grams if order else ()):
+            lower, failed = cholesky(gram.T, 1)
+            if failed:
+                raise np.linalg.LinAlgError
+            out[i] = invert(lower, 1, overwrite_c=True)[0].T
+        return out
+    a, b = slice(order // 2), slice(order // 2, None)
+    first = _invert(grams[:, a, a], out[:, a, a])
+    corner = first.mT @ grams[:, a, b]
+    rest = corner.mT @ corner
+    second = _invert(np.subtract(grams[:, b, b], rest, out=rest), out[:, b, b])
+    np.matmul(first @ np.negative(corner, out=corner), second, out=out[:, a, b])
+    return out

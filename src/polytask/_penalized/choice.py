@@ -1,0 +1,140 @@
+"""Which form of the loss, and which solver, serve a problem."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from polytask._data.rows import Rows
+from polytask._data.training import TrainingData
+from polytask._numerics.layout import LANES
+from polytask._numerics.loop import Result, Settings
+from polytask._numerics.merged_columns import MergedColumns
+from polytask._penalized import splitting, working_set
+from polytask._penalized.covariates import Covariates
+from polytask._penalized.data_term import DataTerm
+from polytask._penalized.least_squares import Factor, LeastSquares
+from polytask._penalized.losses import Loss
+from polytask._penalized.quadratic import GramQuadratic
+from polytask._penalized.row_loss import RowLoss
+from polytask._penalized.separate_rows import SeparateRows, need_separating
+from polytask._typing import Array
+from polytask.penalties._function import PenaltyFunction
+
+
+def data_term(
+    data: TrainingData,
+    loss: Loss,
+    covariates: Covariates,
+    for_working_sets: bool = False,
+    may_rotate: bool = False,
+) -> DataTerm:
+    """`for_working_sets` only saves work: every form serves every penalty.
+
+    With `may_rotate`, the term serves only penalties that no rotation of the features changes.
+    """
+    problem = data.problem
+    if problem.rows is None:
+        factor = partial(Factor.of_moments, problem.moments, problem.divisors, data.shifts)
+    elif loss.is_squared and problem.is_tall:
+        factor = partial(Factor.of_rows, problem.rows.labeled, data.shifts)
+    else:
+        rows = problem.rows.labeled
+        if not len(covariates) and need_separating(rows):
+            return SeparateRows(rows, loss, data.shifts)
+        if may_rotate and sparse.issparse(rows.design.matrix) and not len(covariates):
+            columns = MergedColumns.of(rows.design.matrix, keep=np.any(data.shifts, axis=0))
+            if columns is not None:
+                return _MergedRows(rows, loss, data.shifts, columns)
+        return RowLoss(rows, loss, data.shifts, covariates)
+
+    @cache
+    def precise() -> LeastSquares:
+        return LeastSquares(factor(), covariates)
+
+    @cache
+    def condensed() -> DataTerm:
+        gram = GramQuadratic(problem.moments, problem.divisors, data.shifts, precise)
+        return precise() if gram.scales.spoil_a_gram_matrix else gram
+
+    if len(covariates):
+        return precise()
+    if (
+        for_working_sets
+        and problem.rows is not None
+        and _is_slow_to_decompose(problem.rows.labeled)
+    ):
+        term = _RowsFirst(problem.rows.labeled, loss, data.shifts, condensed)
+        if not term.scales.spoil_a_gram_matrix:
+            return term
+    return condensed()
+
+
+class _RowsFirst(RowLoss):
+    """Rows whose Gram matrices are formed only if working sets do not finish the fit."""
+
+    def __init__(
+        self, rows: Rows, loss: Loss, shifts: Array, condensed: Callable[[], DataTerm]
+    ) -> None:
+        super().__init__(rows, loss, shifts)
+        self.condensed = condensed
+
+
+class _MergedRows(RowLoss):
+    """Rows with fewer columns than the problem has. `minimize` turns the result back."""
+
+    def __init__(self, rows: Rows, loss: Loss, shifts: Array, columns: MergedColumns) -> None:
+        design = replace(rows.design, matrix=columns.merge(rows.design.matrix))
+        super().__init__(replace(rows, design=design), loss, columns.merge(shifts))
+        self.to_features = columns.to_features
+
+
+def minimize(
+    term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
+) -> Result:
+    """Working sets go first where they can serve, and hand over to the splitting if they crawl."""
+    if isinstance(term, RowLoss) and working_set.suits(term, penalty):
+        patience = _patience(term, penalty)
+        # After one handover, the next fit of a path is no easier.
+        if patience == math.inf or not splitting.is_state(state):
+            result = working_set.minimize(term, penalty, settings, state, patience)
+            is_far = not result.converged and result.relative_error > working_set.NEAR
+            if not (is_far and patience < math.inf and result.n_iter < settings.max_iter):
+                return result
+            state = splitting.state_at(result.solution.coef, penalty)
+            del result  # Its arrays are as large as the coefficients.
+    if isinstance(term, _RowsFirst):
+        term = term.condensed()
+    result = splitting.minimize(term, penalty, settings, state)
+    if isinstance(term, _MergedRows):
+        coef = term.to_features(result.solution.coef)
+        return replace(result, solution=replace(result.solution, coef=coef))
+    return result
+
+
+def _patience(term: RowLoss, penalty: PenaltyFunction) -> float:
+    """About a third of what the splitting would cost, in passes of coordinate descent."""
+    if isinstance(term, _RowsFirst):
+        return _eigenbasis_cost(term.rows) / _pass_cost(term.rows) / 3
+    # With other losses, or the lasso, the splitting is slower still.
+    return 75.0 if term.loss.is_squared and working_set.is_grouped(penalty) else math.inf
+
+
+def _is_slow_to_decompose(rows: Rows) -> bool:
+    # A small problem is solved before the compiled kernels are even loaded.
+    is_large = rows.design.n_features > 64
+    return is_large and _eigenbasis_cost(rows) > max(3e7, 20 * _pass_cost(rows))
+
+
+def _eigenbasis_cost(rows: Rows) -> float:
+    """Rough nanoseconds, as is `_pass_cost`."""
+    d = rows.design.n_features
+    return rows.n_blocks * d**2 * (d / 4 + 100)
+
+
+def _pass_cost(rows: Rows) -> float:
+    return 2.5 * max(rows.design.matrix.size, 1) * math.ceil(rows.design.group_tasks / LANES)

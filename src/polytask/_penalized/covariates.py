@@ -1,0 +1,193 @@
+"""Covariates: columns outside the penalty, which a data term minimises out like the intercepts.
+
+Penalties and solvers see the other columns alone. The price in the dual is a constraint: residuals
+give a bound only if they are orthogonal to the covariates.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polytask._data.rows import Rows
+from polytask._numerics.caching import cached_property
+from polytask._parameters import named, plural
+from polytask._penalized.losses import Loss
+from polytask._typing import Array
+
+# A combination of covariates that is this small beside its terms counts as zero.
+DEPENDENT = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """Their coefficients are 1 x q if they are `common` to all tasks, and else T x q."""
+
+    positions: Array
+    feature_names: Array  # Of all columns.
+    common: bool = False
+    fixed: Array | None = None  # Common coefficients that are given, and not fitted.
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @cached_property
+    def others(self) -> Array:
+        """The penalised columns. If there is none, solvers get one of zeros."""
+        return np.delete(np.arange(len(self.feature_names)), self.positions)
+
+    def join(self, coef: Array, own: Array | float = 0.0) -> Array:
+        """Values for all columns, from those of the penalised ones and the covariates' own."""
+        if not len(self):
+            return coef
+        whole = np.empty((len(coef), len(self.feature_names)))
+        whole[:, self.others], whole[:, self.positions] = coef[:, : len(self.others)], own
+        return whole
+
+    def penalized(self, whole: Array) -> Array:
+        """The reverse of `join`, along the last axis."""
+        if not len(self.others):
+            return np.zeros((*whole.shape[:-1], 1))
+        return np.take(whole, self.others, axis=-1) if len(self) else whole
+
+    def involved(self, sizes: Array) -> Array:
+        """The names of those that matter in a combination with terms of these sizes."""
+        return self.feature_names[self.positions[np.abs(sizes) > 0.01 * np.abs(sizes).max()]]
+
+
+def orthonormalize(columns: Array, sizes: Array, cut: float) -> tuple[Array, Array]:
+    """For stacked matrices: a basis of each span, and the map from its coefficients to theirs.
+
+    Directions under `cut`, for columns divided by their `sizes`, become columns of zeros.
+    """
+    sizes = np.where(sizes > 0, sizes, 1.0)[:, None, :]
+    scaled = columns / sizes
+    basis, values, vectors = np.linalg.svd(scaled, full_matrices=False)
+    kept = values[:, None, :] > cut
+    present = np.linalg.norm(scaled, axis=1)[:, :, None] > cut
+    return basis * kept, present * kept * vectors.mT / np.maximum(
+        values[:, None, :], cut
+    ) / sizes.mT
+
+
+class RowCovariates:
+    """Covariates on rows, with the intercepts, for a smooth loss.
+
+    They are mixed into uncorrelated columns of mean square 1, the `basis`. Its coefficients, here
+    called slopes, have one row for each column of y: the groups of rows share them.
+    """
+
+    def __init__(self, rows: Rows, loss: Loss, covariates: Covariates) -> None:
+        self._rows, self._loss, self._covariates = rows, loss, covariates
+        design = rows.design
+        columns = design.select_columns(covariates.positions).matrix
+        columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
+        shares = rows.loss_shares.mean(axis=1, keepdims=True) / design.n_groups
+        self._sizes = np.sqrt(shares.T @ columns**2)
+        self.are_free = covariates.fixed is None
+        if covariates.fixed is None:
+            centered = np.sqrt(shares) * self._centered(columns, shares)[0]
+            mixing = orthonormalize(centered[None], self._sizes, DEPENDENT)[1][0]
+            self._mixing = mixing[:, mixing.any(axis=0)]
+        else:
+            self._mixing = covariates.fixed.T  # One column of offsets, whose slope stays 1.
+        self.basis: Array = np.ascontiguousarray(columns @ self._mixing)
+        self.free_basis = self.basis if self.are_free else self.basis[:, :0]
+
+    def coef(self, slopes: Array) -> Array:
+        return slopes @ self._mixing.T
+
+    def best(self, intercept: Array) -> tuple[Array, Array]:
+        """The intercepts and slopes of least loss without any other feature."""
+        found = self._newton(intercept)
+        if isinstance(found, tuple):
+            return found
+        covariates = self._covariates
+        alone = [self._separates(position, intercept) for position in covariates.positions]
+        names = covariates.involved(np.array(alone, float) if any(alone) else found)
+        verb = plural(len(names), "separates", "separate" if any(alone) else "together separate")
+        raise ValueError(
+            f"The {named('covariate', names)} {verb} the classes, so that no finite coefficient is "
+            f"best. Take {plural(len(names), 'it', 'some')} out of covariates, to be penalised."
+        )
+
+    def orthogonal(self, residuals: Array) -> Array:
+        """Nearby residuals that give a bound; zeros, which always do, if none are found.
+
+        Each moves in proportion to its curvature, which vanishes at the ends of the loss's domain.
+        """
+        rows, loss = self._rows, self._loss
+        for _ in range(20):
+            curvatures = loss.curvature(residuals)
+            move = self._step(residuals, curvatures)[2]
+            largest = 0.0 if loss.is_squared else np.abs(move[curvatures > 0]).max(initial=0.0)
+            residuals = residuals - curvatures * move / max(1.1 * largest, 1.0)
+            weighted = rows.loss_shares * residuals
+            left = np.abs(self.basis.T @ weighted).sum()
+            left += rows.centered * np.abs(rows.design.task_sums(weighted)).sum()
+            if left <= 1e-13 * (1 + np.abs(self.basis).sum(axis=1)) @ np.abs(weighted).sum(axis=1):
+                return residuals
+        return np.zeros_like(residuals)
+
+    def explained(self, others: Rows) -> float:
+        """The part of the other features' sum of squares, over all tasks, that they account for."""
+        rows, design = self._rows, others.design
+        columns = [rows.center(np.broadcast_to(z[:, None], rows.y.shape)) for z in self.basis.T]
+        if not columns or not self.are_free:
+            return 0.0
+        by_lane = (design.n_groups, design.group_tasks, -1)
+        weighted = rows.loss_shares * np.array(columns)
+        cross = np.stack([design.combine(z).reshape(by_lane).sum(axis=0) for z in weighted], axis=1)
+        gram = np.einsum("pik,qik->kpq", weighted, columns)
+        return float(np.vdot(cross, np.linalg.pinv(gram, 1e-13, hermitian=True) @ cross))
+
+    def _separates(self, position: int, intercept: Array) -> bool:
+        covariates = replace(self._covariates, positions=np.array([position]))
+        alone: RowCovariates = RowCovariates(self._rows, self._loss, covariates)
+        return not isinstance(alone._newton(intercept), tuple)
+
+    def _newton(self, intercept: Array) -> tuple[Array, Array] | Array:
+        """The minimum or, if there is none, each covariate's part in a separating direction."""
+        rows, loss = self._rows, self._loss
+        slopes = np.full((rows.y.shape[1], self.basis.shape[1]), float(not self.are_free))
+        scores = self.basis @ slopes.T + rows.design.by_row(intercept)
+        for _ in range(100):
+            residuals = loss.residual(scores, rows.y)
+            shift, change, move = self._step(residuals, loss.curvature(residuals))
+            gains = rows.y * move * (rows.loss_shares > 0)
+            largest = np.abs(gains).max(axis=0)
+            separated = (largest > 0.1) & (gains.min(axis=0) > -1e-8 * largest)
+            if separated.any() and self.are_free and not loss.is_squared:
+                return self.coef(change)[separated.argmax()] * self._sizes[0]
+            limit = np.vdot(rows.loss_shares, loss.value(scores, rows.y)) * (1 + 1e-12)
+            for length in 0.5 ** np.arange(50):
+                if np.vdot(rows.loss_shares, loss.value(scores + length * move, rows.y)) <= limit:
+                    break
+            scores = scores + length * move
+            intercept, slopes = intercept + length * shift, slopes + length * change
+            if loss.is_squared or length * largest.max() < 1e-9:
+                break
+        return intercept, slopes
+
+    def _step(self, residuals: Array, curvatures: Array) -> tuple[Array, Array, Array]:
+        """Newton's, for the intercepts, the slopes and the scores."""
+        rows, design, basis = self._rows, self._rows.design, self.free_basis
+        gradient, weights = rows.loss_shares * residuals, rows.loss_shares * curvatures
+        shift = rows.centered * design.task_sums(gradient) / (design.task_sums(weights) + 1e-300)
+        shift = shift.reshape(design.n_groups, -1)
+        change = np.zeros((rows.y.shape[1], self.basis.shape[1]))
+        for lane in range(len(change) if basis.size else 0):
+            own = weights[:, [lane]]
+            centered, means = self._centered(basis, own)
+            values, vectors = np.linalg.eigh(centered.T @ (own * centered))
+            kept = values > 1e-14 * np.vdot(own * basis, basis)
+            vectors = vectors[:, kept]
+            change[lane] = vectors @ (gradient[:, lane] @ centered @ vectors / values[kept])
+            shift[:, lane] -= means @ change[lane]
+        return shift.ravel(), change, self.basis @ change.T + design.by_row(shift)
+
+    def _centered(self, columns: Array, weights: Array) -> tuple[Array, Array]:
+        """About each group's weighted means, which are also returned; as they are, if uncentred."""
+        design = self._rows.design
+        means = design.group_sums(weights * columns) / (design.group_sums(weights) + 1e-300)
+        means = self._rows.centered * means
+        return columns - design.by_row(means), means

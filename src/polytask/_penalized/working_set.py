@@ -1,0 +1,186 @@
+"""Proximal Newton on working sets, for a smooth loss and a penalty that drops features.
+
+An iteration takes the features in use and those whose gradient most exceeds the penalty, minimises
+a quadratic model of the loss on them, and searches along the line to that minimum. Only the
+gradient, which also gives the gap, visits all features.
+
+Coordinate descent crawls where a task has many more features in use than rows, or they are highly
+correlated. No rule of sizes foresees that, so the solver counts its work, and can give up early.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from polytask._numerics.design import Design
+from polytask._numerics.loop import Checkpoint, Result, Settings, run
+from polytask._penalized.data_term import checkpoint, null_checkpoint
+from polytask._penalized.descent import QuadraticModel
+from polytask._penalized.row_loss import RowLoss, Unpenalized
+from polytask._typing import Array
+from polytask.penalties._elastic import ElasticNorm
+from polytask.penalties._function import PenaltyFunction
+from polytask.penalties._norms import ENTRIES, FEATURES, feature_lengths
+
+_FIRST_SIZE = 200
+# Near the minimum, the gap still shrinks when the objective's changes are lost in rounding.
+_ROUNDING = 1e-14
+NEAR = 0.01  # A relative gap from which finishing is quicker than starting another solver.
+
+
+def suits(term: RowLoss, penalty: PenaltyFunction) -> bool:
+    if not (term.is_smooth and isinstance(penalty, ElasticNorm)):
+        return False
+    return penalty.weight > 0 and penalty.norm in (FEATURES, ENTRIES)
+
+
+def is_grouped(penalty: PenaltyFunction) -> bool:
+    return isinstance(penalty, ElasticNorm) and penalty.norm is FEATURES
+
+
+def minimize(
+    term: RowLoss,
+    penalty: PenaltyFunction,
+    settings: Settings,
+    state: Any = None,
+    patience: float = math.inf,
+) -> Result:
+    """It stops unconverged if `patience` passes' worth over all features leave it far off."""
+    assert isinstance(penalty, ElasticNorm)
+    solver = _WorkingSet(term, penalty, settings.tol, state, patience)
+    # Every iterate is better than the last, and comes with its gap.
+    return run(solver, settings, start=solver.check(), trace=True)
+
+
+@dataclass(frozen=True, eq=False)
+class _State:
+    coef: Array
+    free: Unpenalized
+
+
+class _WorkingSet:
+    def __init__(
+        self, term: RowLoss, penalty: ElasticNorm, tol: float, state: Any, patience: float
+    ) -> None:
+        self._term, self._penalty, self._tol, self._patience = term, penalty, tol, patience
+        self._point, self._slope = null_checkpoint(term, penalty), term.null[1].slope
+        self._scores, self._free = np.zeros_like(term.rows.y), term.null_variables
+        self._residuals = self._residuals_at(self._scores, self._free)
+        self._features = np.empty(0, dtype=np.intp)
+        self._cautious = False
+        warm = isinstance(state, _State) and state.coef.shape == self._slope.shape
+        if warm and state.free.slopes.shape == self._free.slopes.shape and self._gap() > tol:
+            free = replace(state.free, intercept=state.free.intercept * term.rows.centered)
+            self._move_if_better(state.coef, term.rows.design.scores(state.coef), free)
+
+    def step(self) -> None:
+        rows, old, free = self._term.rows, self._point.solution.coef, self._free
+        features, settled = self._choose_features()
+        n_free, same = free.slopes.shape[1], np.array_equal(features, self._features)
+        if not (same and self._term.loss.is_squared):
+            design: Design = self._model.design if same else self._design_of(features)
+            self._model: QuadraticModel = QuadraticModel(
+                design, self._weights(), rows.centered, n_free
+            )
+            self._features = features
+
+        start = np.hstack([np.broadcast_to(free.slopes, (len(old), n_free)), old[:, features]])
+        target, shift, passes = self._model.minimize(
+            rows.loss_shares * self._residuals,
+            start,
+            self._penalty,
+            self._stopping_rule(settled),
+            not self._cautious,
+        )
+        move = target - start
+        score_move = self._model.design.scores(move * (np.arange(move.shape[1]) >= n_free))
+        for length in 0.5 ** np.arange(40):
+            coef, point = np.zeros_like(old), start + length * move
+            coef[:, features] = point[:, n_free:]
+            moved = Unpenalized(free.intercept + length * shift, point[: len(free.slopes), :n_free])
+            if self._move_if_better(coef, self._scores + length * score_move, moved):
+                break
+        stuck = length < 1e-9 or not (move.any() or shift.any())
+        self._patience -= passes / self._passes_per_gradient
+        if (stuck and self._cautious) or (self._patience <= 0 and self._gap() > NEAR):
+            self._point = replace(self._point, final=True)
+        self._cautious = stuck or length < 1e-3  # The extrapolation may have led uphill.
+
+    def check(self) -> Checkpoint:
+        return self._point
+
+    def state(self) -> _State:
+        return _State(self._point.solution.coef, self._free)
+
+    def _design_of(self, features: Array) -> Design:
+        """The covariates, then these features."""
+        design, basis = self._term.rows.design.select_columns(features), self._term.basis
+        if not basis.size:
+            return design
+        if isinstance(design.matrix, np.ndarray):
+            return replace(design, matrix=np.hstack([basis, design.matrix]))
+        return replace(
+            design, matrix=sparse.hstack([sparse.csr_array(basis), design.matrix], "csr")
+        )
+
+    def _gap(self) -> float:
+        objective, bound = self._point.objective, self._point.lower_bound
+        assert bound is not None
+        return 1 - bound / objective if objective > 0 else 0.0
+
+    def _move_if_better(self, coef: Array, scores: Array, free: Unpenalized) -> bool:
+        free = self._term.settled(scores, free)
+        fit = self._term.fit(coef, scores, free)
+        if not fit.loss + self._penalty.value(coef) <= self._point.objective * (1 + _ROUNDING):
+            return False
+        self._scores, self._free, self._residuals = scores, free, self._residuals_at(scores, free)
+        dual = self._term.dual(self._residuals)
+        self._point, self._slope = checkpoint(coef, fit, dual, self._penalty), dual.slope
+        return True
+
+    def _residuals_at(self, scores: Array, free: Unpenalized) -> Array:
+        return self._term.loss.residual(self._term.whole_scores(scores, free), self._term.rows.y)
+
+    def _choose_features(self) -> tuple[Array, bool]:
+        """The next working set, and whether few features are still waiting to enter the model."""
+        slope, weight = self._slope, self._penalty.weight
+        grouped = self._penalty.norm is FEATURES
+        pulls = feature_lengths(slope) if grouped else np.abs(slope).max(axis=0)
+        used = self._point.solution.coef.any(axis=0)
+        n_used, n_waiting = int(used.sum()), int((pulls[~used] > weight).sum())
+        pulls[used] = np.inf
+        # Those just short of entering are cheap to visit, and can save an iteration.
+        size = min(max(int((pulls > 0.9 * weight).sum()), 1), n_used + max(n_used, _FIRST_SIZE))
+        return np.sort(np.argpartition(-pulls, size - 1)[:size]), n_waiting <= n_used / 20
+
+    def _stopping_rule(self, settled: bool) -> Callable[[int, float], bool]:
+        """Precision is wasted on a working set that will change, unless it comes almost free."""
+        needed = min(0.3 * self._tol / max(self._gap(), _ROUNDING), 0.5)
+        useful = 0.01 if settled else 0.2
+        free = self._passes_per_gradient
+        most = self._patience * free if self._gap() > NEAR else math.inf
+        return lambda passes, move: (
+            move <= needed or (move <= useful and passes >= free) or passes >= most
+        )
+
+    @property
+    def _passes_per_gradient(self) -> float:
+        """That many read as many values as a gradient does; `size` leaves out sparse zeros."""
+        return max(self._term.rows.design.matrix.size, 1) / max(self._model.design.matrix.size, 1)
+
+    def _weights(self) -> Array:
+        """ℓ″ times the row's share, kept off zero so that the model has a minimum."""
+        rows, loss = self._term.rows, self._term.loss
+        if loss.is_squared:
+            return rows.loss_shares[:, : rows.weights.shape[1]]
+        curvatures = loss.curvature(self._residuals)
+        if loss.domain[1] < np.inf:
+            # A badly misclassified row has almost no curvature, and would ask for a huge step.
+            # The limit on that step fades with the gap, so that the last ones are Newton's.
+            least = 0.25 * max(self._gap(), 0.0) ** 0.5 * np.abs(self._residuals)
+            curvatures = np.maximum(curvatures, least)
+        return rows.loss_shares * np.maximum(curvatures, 1e-9)

@@ -1,0 +1,73 @@
+"""Excel workbooks."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+from polytask._errors import InputError
+from polytask._text import Names
+from polytask.io._files import import_extra
+from polytask.io.readers._bytes import BLOCK, library_errors
+from polytask.io.readers._header import Row, find_header, first_rows
+from polytask.io.readers._limits import check_bytes, check_shape
+from polytask.io.readers._source import Options, Source
+from polytask.io.readers._table import Table
+
+_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
+
+
+def read_excel(stream: IO[bytes], options: Options) -> Source:
+    calamine = import_extra("python_calamine", "excel")
+    with library_errors("an Excel workbook"):
+        _check_size(zipfile.ZipFile(stream))
+        stream.seek(0)
+        book = calamine.CalamineWorkbook.from_filelike(stream)
+    if options.sheet is None:
+        visible = calamine.SheetVisibleEnum.Visible
+        titles = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
+    else:
+        titles = Names(book.sheet_names).select([options.sheet], "`sheet`", "sheet")
+    tables = {}
+    for title in titles:
+        with library_errors("an Excel workbook"):
+            cells = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        if sample := first_rows(_rows(cells)):
+            tables[title] = (find_header(sample, options), cells)
+    if not tables:
+        raise InputError("There is no table in the file. A hidden one must be named with `sheet`.")
+    chosen = max(tables, key=lambda title: tables[title][0].n_named)
+    header, cells = tables[chosen]
+    source = Table(header, options, ".").from_rows(_rows(cells), "Row")
+    if len(tables) > 1:
+        source.notices.append(
+            f"The sheet read is {chosen!r}, one of {len(tables)}. Choose another with `sheet`."
+        )
+    return source
+
+
+def _rows(cells: list[list[Any]]) -> Iterator[Row]:
+    return ((line, [_as_text(cell) for cell in row]) for line, row in enumerate(cells, start=1))
+
+
+def _as_text(cell: Any) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _check_size(archive: zipfile.ZipFile) -> None:
+    """The library takes memory for a whole rectangle, however few of its cells are filled."""
+    check_bytes(sum(member.file_size for member in archive.infolist()))
+    for member in archive.infolist():
+        rows = columns = 0
+        with archive.open(member) as stream:
+            tail = b""
+            while block := stream.read(BLOCK):
+                found = _FILLED_CELL.findall(tail + block)
+                rows = max([rows, *(int(row) for _, row in found)])
+                columns = max([columns, *map(_column_number, {letters for letters, _ in found})])
+                tail = block[-200:]
+        check_shape(rows, columns, dense=True)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))

@@ -1,0 +1,210 @@
+"""Which role each column has."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from polytask._errors import InputError
+from polytask._parameters import listed
+from polytask._state import record
+from polytask._text import Names
+from polytask.io._files import file_title
+from polytask.io.readers._cells import Text
+from polytask.io.readers._source import ROW_NAMES, Options, Source
+
+
+@record(
+    "Layout",
+    "features",
+    "targets",
+    "task",
+    "ids",
+    "group",
+    "categorical",
+    "unused",
+    "prefixes",
+    "open_ended",
+    "choices",
+    "views",
+    "literal",
+)
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The roles of a dataset's columns: all that `read_like` needs to read further files.
+
+    Attributes
+    ----------
+    features, targets, ids : tuple of str
+        The columns of each role, in order.
+    task, group : str or None
+        The task column and the group column.
+    categorical : tuple of str
+        Those of the features, the targets and the task column that are text.
+    unused : tuple of str
+        The columns that are neither features nor targets.
+    prefixes : tuple of str
+        The name of each file, if it was put before its features' names.
+    open_ended : bool
+        A file need not reach the last feature, as in LIBSVM.
+    choices : dict
+        The arguments of `read` that hold for further files.
+    views : dict from str to tuple of str
+        The features of each view, if there are views.
+    literal : tuple of str
+        The columns in which a word such as NA is a category.
+    """
+
+    features: tuple[str, ...]
+    targets: tuple[str, ...] = ()
+    task: str | None = None
+    ids: tuple[str, ...] = ()
+    group: str | None = None
+    categorical: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()
+    prefixes: tuple[str, ...] = ()
+    open_ended: bool = False
+    choices: dict[str, Any] = field(default_factory=dict)
+    views: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    literal: tuple[str, ...] = ()
+
+    @property
+    def non_features(self) -> list[str]:
+        """The targets, the ids, and the task and group columns."""
+        return [*self.targets, *self.ids, *filter(None, (self.task, self.group))]
+
+
+def assign_roles(sources: list[Source], options: Options, notices: list[str]) -> Layout:
+    """Puts each file's name before its features, if the options ask for that."""
+    index = Names(name for source in sources for name in source.names)
+    hint = " ".join(source.hint for source in sources if source.hint)
+
+    def select(option: str) -> list[str]:
+        names = index.select(getattr(options, option), f"`{option}`", hint=hint)
+        if len(names) > 1 and option in ("task", "group"):
+            raise InputError(f"`{option}` takes one column, but got {listed(names)}.")
+        return names
+
+    dropped, ids, text = set(select("drop")), select("id"), set(select("categorical"))
+    task = next(iter(select("task") or [s.task for s in sources if s.task]), None)
+    group = next(iter(select("group")), None)
+    marked = [*dict.fromkeys(name for source in sources for name in source.targets)]
+    # In a .mat file the options name variables, which the reader has turned into columns.
+    by_variable = [source for source in sources if source.variables]
+    named_variable = any(source.targets for source in by_variable)
+    if by_variable == sources and not named_variable and not all(map(index.match, options.target)):
+        raise InputError(f"`target`: no variable is {listed(options.target)}. {hint}")
+    targets = select("target") if options.target and not named_variable else marked
+    if targets and not (targets := [name for name in targets if name not in dropped]):
+        raise InputError("`drop` leaves no target.")
+    if clash := [name for name in (task, group, *ids) if name in targets]:
+        raise InputError(f"{listed(clash)} cannot be a target and also a task, group or id.")
+    if task is not None and len(targets) > 1:
+        raise InputError(
+            f"With a task column there is one target, not {listed(targets)}. Name one, or leave "
+            "out `task` to make each target a task."
+        )
+    others = {*dropped, *targets, *ids, *filter(None, (task, group))}
+    holders = [source for source in sources if _has_row_names(source)]
+    if holders and ROW_NAMES not in others | text | options.folded_names:
+        others.add(ROW_NAMES)
+        ids = ids or [ROW_NAMES] * (not options.stack or len(holders) == len(sources))
+        notices.append("The first column has no name, and is read as the rows' names or numbers.")
+    if left_out := [name for name in marked if name not in others]:
+        notices.append(f"The file's other labels are not used as features: {listed(left_out)}.")
+    others.update(marked)
+    if options.features and not by_variable:
+        others.update(index.names.keys() - select("features"))
+    prefixes = titles_of(sources) if options.prefix and not options.stack else []
+    if prefixes:
+        text |= {f"{prefix}__{name}" for prefix in prefixes for name in text}
+        add_prefixes(sources, prefixes, others)
+    features = [*dict.fromkeys(n for s in sources for n in s.names if n not in others)]
+    if not features:
+        raise InputError("No column is left as a feature.")
+    if not options.stack:
+        require_one_home(sources, set(features))
+    numbered = {source.numbered for source in sources}
+    choices = {"decimal": options.decimal, "header": False if numbered == {True} else None}
+    return Layout(
+        features=tuple(features),
+        targets=tuple(targets),
+        task=task,
+        ids=tuple(ids),
+        group=group,
+        categorical=tuple(text.union(*(source.categorical for source in sources))),
+        unused=tuple(sorted(others.difference(targets))),
+        prefixes=tuple(prefixes),
+        open_ended=all(source.absent_is_zero for source in sources),
+        choices=choices | next((s.variables for s in sources if s.variables), {}),
+        views=_views(sources[:1] if options.stack else sources, features, options),
+        literal=tuple(text),
+    )
+
+
+def _has_row_names(source: Source) -> bool:
+    cells = source.columns.get(ROW_NAMES)
+    if cells is None or isinstance(cells, Text):
+        return cells is not None and len(cells.values) == len(cells)
+    return not (cells % 1).any() and pd.Index(cells).is_unique
+
+
+def name_row_names(sources: list[Source], ids: tuple[str, ...], notices: list[str]) -> None:
+    """A file that lacks the one id column may have it as its row names."""
+    for source in sources if len(ids) == 1 else ():
+        if isinstance(source.columns.get(ROW_NAMES), Text) and not Names(source.names).match(
+            ids[0]
+        ):
+            source.rename({ROW_NAMES: ids[0]})
+            notices.append(f"{source.file}: The samples' names are read as {ids[0]!r}.")
+
+
+def titles_of(sources: list[Source]) -> list[str]:
+    """A name for each file's view: its own or, where two are alike, with its folder's or number."""
+    titles = [file_title(Path(source.file)) for source in sources]
+    if len(set(titles)) < len(titles):
+        titles = [f"{Path(s.file).parent.name}_{t}" for s, t in zip(sources, titles, strict=True)]
+    if len(set(titles)) < len(titles):
+        titles = [f"{title}_{position + 1}" for position, title in enumerate(titles)]
+    return titles
+
+
+def add_prefixes(sources: list[Source], prefixes: list[str], shared: set[str]) -> None:
+    for source, prefix in zip(sources, prefixes, strict=True):
+        source.rename({name: f"{prefix}__{name}" for name in source.names if name not in shared})
+
+
+def require_one_home(sources: list[Source], features: set[str]) -> None:
+    counts = Counter(name for source in sources for name in source.names if name in features)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        files = [source.file for source in sources if repeated[0] in source.names]
+        raise InputError(
+            f"{files[0]} and {files[1]} both have {listed(repeated)}. Give `stack=True` if the "
+            "files hold further rows, `prefix=True` to put each file's name before its features, "
+            "or `id` for a column that identifies rows."
+        )
+
+
+def _views(
+    sources: list[Source], features: list[str], options: Options
+) -> dict[str, tuple[str, ...]]:
+    if options.views is not None:
+        index = Names(features)
+        views = {
+            view: tuple(index.select(patterns, f"View {view!r}", "feature"))
+            for view, patterns in options.views.items()
+        }
+        uses = Counter(name for names in views.values() for name in names)
+        if repeated := [name for name, count in uses.items() if count > 1]:
+            raise InputError(f"In more than one view: {listed(repeated)}.")
+        if left := [name for name in features if name not in uses]:
+            raise InputError(f"In no view: {listed(left)}. Name them with `views` or `drop`.")
+        return views
+    used, views = set(features), {}
+    for source, title in zip(sources, titles_of(sources), strict=True):
+        for view, names in (source.views or {title: source.names}).items():
+            if kept := tuple(name for name in names if name in used):
+                views[f"{title}_{view}" if source.views and len(sources) > 1 else view] = kept
+    return views if len(views) > 1 else {}

@@ -1,0 +1,110 @@
+"""Parquet files, folders of them, and pandas frames."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polytask._errors import InputError
+from polytask._parameters import listed
+from polytask._text import tidy
+from polytask.io._files import import_extra
+from polytask.io.readers._bytes import library_errors
+from polytask.io.readers._cells import Cells, text_of
+from polytask.io.readers._limits import LimitError, check_bytes, check_shape
+from polytask.io.readers._source import Source, require_distinct
+
+_PARTITION_BYTES = 2**28
+_UNNAMED_INDEX = re.compile(r"__(null_dask_index|index_level_\d+)__")
+
+
+def _dataset(path: Path) -> Any:
+    """A pyarrow dataset, with part 2 before part 10 as Dask has them."""
+    path.stat()
+    datasets = import_extra("pyarrow.dataset", "parquet")
+    with library_errors("Parquet"):
+        found = datasets.dataset(path.resolve(), format="parquet", partitioning="hive")
+        parts = sorted(found.get_fragments(), key=lambda part: _natural_order(part.path))
+        names = {name for part in parts for name in part.physical_schema.names}
+    if not parts:
+        raise InputError("It holds no Parquet file.")
+    if later := sorted(n for n in names - {*found.schema.names} if not _UNNAMED_INDEX.fullmatch(n)):
+        raise InputError(f"Only some of its parts have the column {listed(later)}.")
+    return datasets.FileSystemDataset(parts, found.schema, found.format, found.filesystem)
+
+
+def _natural_order(name: str) -> list[Any]:
+    return [int(piece) if j % 2 else piece for j, piece in enumerate(re.split(r"(\d+)", name))]
+
+
+def read_parquet(path: Path) -> Source:
+    dataset = _dataset(path)
+    with library_errors("Parquet"):
+        groups = [group for part in dataset.get_fragments() for group in part.row_groups]
+    try:
+        check_shape(sum(group.num_rows for group in groups), len(dataset.schema), dense=True)
+        check_bytes(sum(group.total_byte_size for group in groups))
+    except LimitError as error:
+        raise LimitError(f"{error} A Dask cluster can read it in parts.") from None
+    with library_errors("Parquet"):
+        frame = dataset.to_table().to_pandas(integer_object_nulls=True)
+    return frame_source(frame)
+
+
+def lazy_frame(path: Path) -> Any:
+    """A partition for each file, or for each run of row groups in a large one.
+
+    Dask's own reader loses or refuses some levels of pandas' index.
+    """
+    dataset, pieces = _dataset(path), []
+    with library_errors("Parquet"):
+        for part in dataset.get_fragments():
+            ends = np.cumsum([group.total_byte_size for group in part.row_groups])
+            runs = ends // _PARTITION_BYTES
+            pieces += [(part, np.flatnonzero(runs == run).tolist()) for run in np.unique(runs)]
+        meta = _flattened(dataset.schema.empty_table().to_pandas())
+    if not pieces:
+        raise InputError("There are no rows of data.")
+    dask_frames = import_extra("dask.dataframe", "dask")
+    return dask_frames.from_map(_read_piece, pieces, schema=dataset.schema, meta=meta)
+
+
+def _read_piece(piece: tuple[Any, list[int]], schema: Any) -> pd.DataFrame:
+    part, row_groups = piece
+    return _flattened(part.subset(row_group_ids=row_groups).to_table(schema).to_pandas())
+
+
+def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
+    """With tidy names, and with each named level of the index as a column."""
+    levels = [
+        name
+        for name in frame.index.names
+        if name is not None
+        and name not in frame.columns
+        and not _UNNAMED_INDEX.fullmatch(str(name))
+    ]
+    frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
+    return frame.set_axis([tidy(str(name)) for name in frame.columns], axis=1)
+
+
+def frame_source(frame: pd.DataFrame) -> Source:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError("A dict must hold pandas frames. Give several paths as a list.")
+    frame = _flattened(frame)
+    require_distinct(frame.columns)
+    return Source(
+        columns={name: _cells(column) for name, column in frame.items()},
+        lines=np.arange(1, len(frame) + 1),
+        categorical={name for name, dtype in frame.dtypes.items() if dtype == "category"},
+    )
+
+
+def _cells(column: pd.Series) -> Cells:
+    if column.dtype.kind == "f":
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    if column.dtype.kind in "iu" and not column.hasnans:
+        return np.asarray(column)
+    values = column.astype(object).where(column.notna(), "")
+    return text_of(values.map(str).to_numpy(object)).respelt(str.strip)
