@@ -1,8 +1,9 @@
-"""Limited-memory BFGS around a diagonal curvature that may change, with a descent at every step."""
+"""Limited-memory BFGS around a curvature that may change, with a descent at every step."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,27 +16,43 @@ class Evaluation:
     point: Array
     terms: dict[str, float]
     gradient: Array  # At a kink, the shortest subgradient.
-    curvature: Array  # Positive; near the Hessian's diagonal.
+    curvature: Array  # Positive definite and near the Hessian: a matrix, or only its diagonal.
 
     @property
     def objective(self) -> float:
         return sum(self.terms.values())
 
+    @property
+    def decrement(self) -> float:
+        """The fall of the objective that a Newton step on `curvature` promises."""
+        return float(self.gradient @ self.solve(self.gradient)) / 2
 
-class Objective(Protocol):
-    def evaluate(self, point: Array) -> Evaluation: ...
+    def solve(self, vector: Array) -> Array:
+        if self.curvature.ndim == 1:
+            return vector / self.curvature
+        return np.linalg.solve(self.curvature, vector)
+
+
+class Differentiable(Protocol):
+    @property
+    def evaluate(self) -> Callable[[Array], Evaluation]: ...
 
     def move(self, here: Evaluation, change: Array) -> Array:
         """`here.point + change`, stopped at any kink that it would cross."""
 
 
 class QuasiNewton:
-    """The solution's `coef` is the flat point."""
+    """The solution's `coef` is the flat point.
 
-    def __init__(self, objective: Objective, start: Array, memory: int = 10) -> None:
+    Where the objective moves by less than the share `rounding`, the gradient judges a step.
+    """
+
+    def __init__(
+        self, objective: Differentiable, start: Array, memory: int = 10, rounding: float = 0.0
+    ) -> None:
         self._objective, self._here = objective, objective.evaluate(start)
         self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
-        self._stuck = False
+        self._stuck, self._rounding = False, rounding
 
     def step(self) -> None:
         while not self._stuck and not self._descend(self._direction()):
@@ -43,26 +60,25 @@ class QuasiNewton:
             self._pairs.clear()
 
     def check(self) -> Checkpoint:
-        """The error is the relative fall that a Newton step on the diagonal promises."""
+        """The error is the relative fall that a Newton step promises."""
         here = self._here
-        promised = float(here.gradient @ (here.gradient / here.curvature)) / 2
-        error = promised / here.objective if here.objective > 0 else 0.0
+        error = here.decrement / here.objective if here.objective > 0 else 0.0
         solution = Solution(here.point, np.empty(0))
         return Checkpoint(solution, here.terms, stationarity=error, final=self._stuck)
 
-    def state(self) -> None:
+    def state(self) -> Any:
         return None
 
     def _direction(self) -> Array:
-        direction, curvature = -self._here.gradient, self._here.curvature
+        direction, solve = -self._here.gradient, self._here.solve
         shares = []
         for move, turn, product in reversed(self._pairs):
             shares.append(move @ direction / product)
             direction -= shares[-1] * turn
-        direction /= curvature
+        direction = solve(direction)
         if self._pairs:
             _, turn, product = self._pairs[-1]
-            direction *= product / (turn @ (turn / curvature))
+            direction *= product / (turn @ solve(turn))
         for move, turn, product in self._pairs:
             direction += (shares.pop() - turn @ direction / product) * move
         return direction
@@ -74,10 +90,14 @@ class QuasiNewton:
             move = point - here.point
             with np.errstate(over="ignore", invalid="ignore"):  # Too long a step is simply refused.
                 there = self._objective.evaluate(point)
-            if there.objective < here.objective + 1e-4 * min(here.gradient @ move, 0.0):
+            rise = there.objective - here.objective
+            if rise < 1e-4 * min(here.gradient @ move, 0.0) or (
+                rise < self._rounding * abs(here.objective) and there.decrement < here.decrement / 2
+            ):
                 turn = there.gradient - here.gradient
                 product = float(move @ turn)
-                if product > 1e-10 * (move @ (move * here.curvature)):
+                scale = here.curvature if here.curvature.ndim == 1 else here.curvature.diagonal()
+                if product > 1e-10 * (move**2 @ scale):
                     self._pairs.append((move, turn, product))
                 self._here = there
                 return True
