@@ -18,7 +18,7 @@ from polytask.io._files import replacing
 from polytask.io.saving._classes import name_of
 from polytask.io.saving._tree import ARRAY_KINDS, from_tree, to_tree
 
-FORMAT, VERSION = "polytask model", 2
+FORMAT, VERSION = "polytask model", 3
 _INDEX = "model.json"
 _SLACK_BYTES = 2**24  # Members are stored as they are, but a small file may have been zipped anew.
 

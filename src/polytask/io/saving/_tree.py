@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from polytask._typing import Array
+from polytask.io.saving import _format2
 from polytask.io.saving._classes import class_named, name_of, rebuild, take_apart
 
 ARRAY_KINDS = "biufU"
@@ -119,12 +120,12 @@ def from_tree(node: Any, array_at: Callable[[int], Array], version: int) -> Any:
             random.set_state(tuple(each(items)))
             return random
         case {"type": "object", "class": str(name)} if version == 1:
-            from polytask.io.saving._format1 import (
-                migrate,  # It imports every class that has changed.
-            )
+            from polytask.io.saving import _format1  # It imports every class that has changed.
 
-            return migrate(name, part("parameters"), part("fitted"))
+            parameters = _format2.current_parameters(name, part("parameters"))
+            return _format1.migrate(name, parameters, part("fitted"))
         case {"type": "object", "class": str(name)}:
             class_named(name)  # Its module declares the records that it holds.
-            return rebuild(name, part("parameters"), part("fitted"), part("added"))
+            build = _format2.migrate if version == 2 else rebuild
+            return build(name, part("parameters"), part("fitted"), part("added"))
     raise ValueError("it holds a value of no known type")

@@ -1,0 +1,23 @@
+"""Format 2, and what format 1 shares with it: the parameters that have gone or changed."""
+
+import inspect
+from typing import Any
+
+from polytask.io.saving._classes import Values, class_named, rebuild
+
+# The defaults of the time, which a file from before the parameter existed does not state.
+_DEFAULTS = {"pool_intercepts": False, "task_weight": "equal", "shared_mean": False}
+
+
+def migrate(name: str, parameters: Values, fitted: Values, added: Values) -> Any:
+    """Today's object, from a class's name in the file and values that are migrated already."""
+    return rebuild(name, current_parameters(name, parameters), fitted, added)
+
+
+def current_parameters(name: str, parameters: Values) -> Values:
+    if not name.endswith(("Classifier", "Regressor")):
+        return parameters
+    own = inspect.signature(class_named(name)).parameters
+    # What sort_classes did to a fitted model is part of its state.
+    kept = {key: value for key, value in parameters.items() if key != "sort_classes" or key in own}
+    return {key: value for key, value in _DEFAULTS.items() if key in own} | kept
