@@ -31,7 +31,8 @@ from polytask import (
     penalties,
 )
 from polytask._estimators.protocol import steps_of
-from polytask.model_selection import TaskKFold, _cross_validation, _progress, _throttle, _tuning
+from polytask._numerics import jobs
+from polytask.model_selection import TaskKFold, _cross_validation, _progress
 from polytask.preprocessing import TableEncoder
 
 GRID = {"beta": [0.01, 1.0, 0.1]}
@@ -130,8 +131,8 @@ def test_the_folds_do_not_give_away_a_tasks_prevalence():
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-3])  # The second grid is large enough to be climbed.
 def test_one_job_and_two_agree_exactly(tol, monkeypatch):
-    monkeypatch.setattr(_tuning, "_FEW_VALUES", 0)  # So small a search would else use one thread.
-    monkeypatch.setattr(_throttle, "_BREAK_EVEN", 0)
+    monkeypatch.setattr(jobs, "_LEAST_SECONDS", 0)  # So small a search would else use one thread.
+    monkeypatch.setattr(jobs, "_LEAST_CORES", 0)
     case = make_case(classify=True, awkward=True, n=40)
     model = CASOClassifier(tol=tol, **({"n_components": 1} if tol == 1e-2 else {"alpha": 0.1}))
     one, two = (

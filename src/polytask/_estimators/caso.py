@@ -16,11 +16,11 @@ from polytask._estimators.penalized import covariates_of, penalized_anchor
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._estimators.subspace import SubspaceEstimator, component_count
 from polytask._numerics.loop import Result
+from polytask._numerics.losses import LOSSES
 from polytask._numerics.spectrum import Spectrum
 from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_flag, check_number
 from polytask._penalized.choice import data_term, minimize
-from polytask._penalized.losses import LOSSES
 from polytask._state import stored
 from polytask._typing import Array
 from polytask.penalties._function import Around, PenaltyFunction

@@ -12,11 +12,11 @@ from polytask._data.training import TrainingData
 from polytask._estimators.base import TaskEstimator
 from polytask._estimators.protocol import Prepared, Strengths
 from polytask._numerics.loop import Result
+from polytask._numerics.losses import LOSSES
 from polytask._parameters import check_choice
 from polytask._penalized.choice import data_term
 from polytask._penalized.covariates import Covariates
 from polytask._penalized.data_term import DataTerm
-from polytask._penalized.losses import LOSSES
 
 
 def ridge_anchor(problem: Problem, spread: float | None = None) -> float:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -13,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 # Waking BLAS's threads can take a tenth of a second, about as long as a fit of this much work.
 _LEAST_FOR_THREADS = 1e9
 
+in_worker = ContextVar("in_worker", default=False)  # The cores are then already shared out.
+
 _limits: dict[object, int] = {}  # Of every `blas_threads` that has not ended, on any thread.
 _applied, _lock = ExitStack(), threading.Lock()
 
@@ -20,7 +23,7 @@ _applied, _lock = ExitStack(), threading.Lock()
 def run_in_threads(function: Callable[..., None], count: int, threads: int, *args: Any) -> None:
     """Call `function(first, last, *args)` on shares of `range(count)` that are independent."""
     threads = min(threads, count)
-    if threads <= 1:
+    if threads <= 1 or in_worker.get():
         function(0, count, *args)
         return
     *others, largest = pairwise(count * i // threads for i in range(threads + 1))

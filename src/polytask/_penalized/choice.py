@@ -13,12 +13,12 @@ from polytask._data.rows import Rows
 from polytask._data.training import TrainingData
 from polytask._numerics.layout import LANES
 from polytask._numerics.loop import Result, Settings
+from polytask._numerics.losses import Loss
 from polytask._numerics.merged_columns import MergedColumns
 from polytask._penalized import splitting, working_set
 from polytask._penalized.covariates import Covariates
 from polytask._penalized.data_term import DataTerm
 from polytask._penalized.least_squares import Factor, LeastSquares
-from polytask._penalized.losses import Loss
 from polytask._penalized.quadratic import GramQuadratic
 from polytask._penalized.row_loss import RowLoss
 from polytask._penalized.separate_rows import SeparateRows, need_separating

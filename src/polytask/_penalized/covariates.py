@@ -10,8 +10,8 @@ import numpy as np
 
 from polytask._data.rows import Rows
 from polytask._numerics.caching import cached_property
+from polytask._numerics.losses import Loss
 from polytask._parameters import named, plural
-from polytask._penalized.losses import Loss
 from polytask._typing import Array
 
 # A combination of covariates that is this small beside its terms counts as zero.

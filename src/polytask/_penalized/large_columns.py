@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from polytask._data.rows import Rows
-from polytask._penalized.losses import Loss
+from polytask._numerics.losses import Loss
 from polytask._typing import Array
 
 _MOST_COLUMNS = 16  # The work grows with their square.

@@ -12,10 +12,10 @@ from polytask._data.rows import Rows
 from polytask._numerics.batched import row_dots
 from polytask._numerics.caching import cached_property
 from polytask._numerics.layout import LANES
+from polytask._numerics.losses import Loss
 from polytask._penalized.covariates import Covariates, RowCovariates
 from polytask._penalized.data_term import DataTerm, DualPoint, Fit, LossStep
 from polytask._penalized.large_columns import with_slope
-from polytask._penalized.losses import Loss
 from polytask._penalized.rounding import EPS, Rounding
 from polytask._penalized.scales import Scales
 from polytask._typing import Array

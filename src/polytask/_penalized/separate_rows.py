@@ -13,8 +13,8 @@ from polytask._data.rows import Rows
 from polytask._data.scaling import shift_features
 from polytask._numerics.batched import row_dots
 from polytask._numerics.design import Design
+from polytask._numerics.losses import Loss
 from polytask._penalized.data_term import Fit
-from polytask._penalized.losses import Loss
 from polytask._penalized.rounding import Rounding
 from polytask._penalized.row_loss import RowLoss, Unpenalized
 from polytask._penalized.scales import Scales

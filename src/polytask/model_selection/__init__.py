@@ -4,7 +4,6 @@
 # _folds, which learn _thresholds and a _calibration from the held-out scores.
 # A comparison (_compare) adds _baselines, splits each data set in _holdout, runs every model on
 # every split in _testing, and returns a _comparison.
-# Both hand out their work through _jobs, by default to _threads.
 
 from polytask.model_selection._compare import compare
 from polytask.model_selection._comparison import Comparison

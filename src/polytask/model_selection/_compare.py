@@ -16,12 +16,12 @@ from sklearn.utils import check_random_state
 from polytask._data.dataset import Dataset
 from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
 from polytask._estimators.protocol import final_estimator, is_ours, steps_of
+from polytask._numerics.jobs import run_jobs
 from polytask._parameters import check_count, check_flag, named
 from polytask.metrics._formulas import choose_metric
 from polytask.model_selection._baselines import baselines_for
 from polytask.model_selection._comparison import INDEPENDENT, POOLED, Comparison
 from polytask.model_selection._holdout import Holdout
-from polytask.model_selection._jobs import run_jobs
 from polytask.model_selection._progress import shown_progress
 from polytask.model_selection._search import MultiTaskSearchCV
 from polytask.model_selection._steps import last_step

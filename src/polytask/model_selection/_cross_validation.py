@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from polytask._numerics.jobs import run_jobs
 from polytask._numerics.threads import blas_threads
 from polytask._typing import Array
 from polytask.model_selection._fits import (
@@ -21,7 +22,6 @@ from polytask.model_selection._fits import (
 )
 from polytask.model_selection._folds import Folds
 from polytask.model_selection._grid import Grid
-from polytask.model_selection._jobs import has_spare_worker, run_jobs
 from polytask.model_selection._progress import Progress
 
 # A default grid of at most this size is tried in full: climbing it would save little.
@@ -73,9 +73,7 @@ class CrossValidation:
                 self._folds.prepared.clear()
                 return chosen
             self._keep_only({chosen, *ranked[:_LEADERS]})
-            # The choice seldom changes, so a spare worker can make its final fit meanwhile.
-            is_early = chosen not in self._final_fits and has_spare_worker(self._n_jobs)
-            self._run([([i], i) for i in sorted(due)], finish, [chosen] if is_early else [])
+            self._run([([i], i) for i in sorted(due)], finish)
             (ranked, chosen), finalists = self._standings(selection), []
 
     def final_fit(self, chosen: int) -> FinalFit:

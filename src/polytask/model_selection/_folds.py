@@ -26,6 +26,7 @@ from polytask._estimators.protocol import (
     schema_of,
     steps_of,
 )
+from polytask._numerics.jobs import Shared, run_jobs
 from polytask._typing import Array
 from polytask.metrics._formulas import Metric, defined_mean, metric_named
 from polytask.metrics._models import Scorer
@@ -33,7 +34,6 @@ from polytask.metrics._outcome import Outcome, read_probabilities, recode, repor
 from polytask.metrics._truth import Ranking, Truth, read_truth
 from polytask.model_selection._calibration import calibrated, fit_calibration
 from polytask.model_selection._grid import Grid, configured
-from polytask.model_selection._jobs import Shared, run_jobs
 from polytask.model_selection._kfold import Split, TaskKFold, group_numbers, task_folds
 from polytask.model_selection._steps import fit_earlier_steps
 from polytask.model_selection._thresholds import best_thresholds

@@ -12,11 +12,11 @@ from scipy.sparse.csgraph import connected_components
 from polytask._data.dataset import Dataset
 from polytask._data.labels import read_targets
 from polytask._data.table import read_task_ids
+from polytask._numerics.jobs import Shared
 from polytask._parameters import check_choice, check_number, counted
 from polytask._typing import Array
 from polytask.metrics._outcome import require_in_memory
 from polytask.model_selection._folds import rows_by_position
-from polytask.model_selection._jobs import Shared
 from polytask.model_selection._kfold import NEVER_HELD_OUT, Strata, group_numbers, too_few_units
 
 # The roles of rows in a split.

@@ -20,10 +20,10 @@ from polytask._data.labels import read_targets
 from polytask._data.table import read_table, read_task_ids
 from polytask._data.weights import read_sample_weight
 from polytask._estimators.protocol import final_estimator, is_ours, layers, steps_of
+from polytask._numerics.jobs import Shared, run_jobs
 from polytask._parameters import check_count, counted
 from polytask._state import stored
 from polytask._typing import Array
-from polytask.model_selection._jobs import Shared, run_jobs
 from polytask.model_selection._progress import Progress, shown_progress
 from polytask.penalties import Fused
 from polytask.preprocessing._select import take

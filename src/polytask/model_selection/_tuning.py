@@ -20,14 +20,11 @@ from polytask.model_selection._cross_validation import CrossValidation
 from polytask.model_selection._fits import FoldFit
 from polytask.model_selection._folds import Folds, RowFolds, SummaryFolds
 from polytask.model_selection._grid import Grid
-from polytask.model_selection._jobs import workers
 from polytask.model_selection._progress import shown_progress
 from polytask.model_selection._steps import prefix
 
 # What a search has only if it saw the held-out rows, and not just sums over them.
 FROM_ROWS = ("calibration_", "cv_metrics_", "oof_scores_")
-# A search whose folds hold fewer numbers may be over before a trial of threads has paid for itself.
-_FEW_VALUES = 200_000
 
 
 def fit_search(
@@ -58,7 +55,6 @@ def fit_search(
     with (
         shown_progress("Tuning", search.verbose) as progress,
         sent_once(folds, search.n_jobs),
-        workers(search.n_jobs, at_once=not 0 < folds.n_values < _FEW_VALUES),
     ):
         progress.planned += 1  # The final fit.
         validation = CrossValidation(model, grid, folds, search.n_jobs, progress)

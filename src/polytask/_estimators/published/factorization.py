@@ -17,10 +17,10 @@ from polytask._numerics.caching import cached_property
 from polytask._numerics.coordinates import Coordinates, uncorrelated
 from polytask._numerics.design import Design
 from polytask._numerics.loop import Result, Settings, Solution, run
+from polytask._numerics.losses import Loss
 from polytask._numerics.quasi_newton import Evaluation, QuasiNewton
 from polytask._numerics.spectrum import shrinkage
 from polytask._penalized.data_term import DualPoint, Fit
-from polytask._penalized.losses import Loss
 from polytask._penalized.row_loss import RowLoss
 from polytask._typing import Array, Matrix
 

@@ -16,8 +16,8 @@ from polytask._estimators.predictor import own_task_products
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._estimators.published.factorization import Features, factorize
 from polytask._numerics.loop import Result
+from polytask._numerics.losses import LOSSES
 from polytask._parameters import check_choice, check_count, check_number
-from polytask._penalized.losses import LOSSES
 from polytask._state import stored
 from polytask._typing import Array, Matrix
 
