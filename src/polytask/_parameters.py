@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from polytask._errors import InputError
+
 
 def check_number(
     name: str,
@@ -31,24 +33,26 @@ def check_number(
         kind = "a number" if infinite else "a finite number"
         low = "of at least 0" if zero else "above 0"
         high = f" and at most {at_most:g}" if math.isfinite(at_most) else ""
-        raise ValueError(f"{name} must be {kind} {low}{high}; got {value!r}.")
+        raise InputError(f"{name} must be {kind} {low}{high}; got {value!r}.", parameter=name)
 
 
 def check_count(name: str, value: Any, *, optional: bool = False) -> None:
     if value is None and optional:
         return
     if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1; got {value!r}.")
+        raise InputError(
+            f"{name} must be a whole number of at least 1; got {value!r}.", parameter=name
+        )
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {listed(choices)}; got {value!r}.")
+        raise InputError(f"{name} must be one of {listed(choices)}; got {value!r}.", parameter=name)
 
 
 def check_flag(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
+        raise InputError(f"{name} must be True or False; got {value!r}.", parameter=name)
 
 
 def listed(values: Collection[Any], limit: int = 10) -> str:
