@@ -18,7 +18,7 @@ from polytask._typing import Array
 from polytask.io.readers._bytes import library_errors, open_bytes
 from polytask.io.readers._cells import text_of
 from polytask.io.readers._limits import check_shape
-from polytask.io.readers._source import Options, Source, require_distinct
+from polytask.io.readers._source import Options, SourceFile, require_distinct
 
 Lines = Iterator[tuple[int, str]]
 
@@ -43,7 +43,7 @@ class _Attribute:
         return self.levels[0] if self.levels else "0" if self.numeric else ""
 
 
-def read_arff(text: IO[str], path: Path, options: Options) -> Source:
+def read_arff(text: IO[str], path: Path, options: Options) -> SourceFile:
     lines = _content_lines(text)
     relation, attributes = _header(lines)
     names = [attribute.name for attribute in attributes]
@@ -153,7 +153,7 @@ def _sparse_row(text: str, width: int, line: int) -> tuple[list[int], list[str]]
     return positions, values
 
 
-def _data(lines: Lines, attributes: list[_Attribute]) -> Source:
+def _data(lines: Lines, attributes: list[_Attribute]) -> SourceFile:
     numbers, sizes, columns, cells, any_sparse = _entries(lines, len(attributes))
     stays_sparse = [any_sparse and a.numeric and float(a.omitted) == 0 for a in attributes]
     check_shape(len(numbers), stays_sparse.count(False), dense=True)
@@ -162,7 +162,7 @@ def _data(lines: Lines, attributes: list[_Attribute]) -> Source:
     shape = (len(numbers), len(attributes))
     places = sparse.csr_array((np.arange(len(cells)), columns, starts), shape=shape).tocsc()
     values = np.zeros(len(cells))
-    source = Source(columns={}, lines=numbers, unit="line")
+    source = SourceFile(columns={}, lines=numbers, unit="line")
     for j, attribute in enumerate(attributes):
         span = slice(places.indptr[j], places.indptr[j + 1])
         rows = places.indices[span]

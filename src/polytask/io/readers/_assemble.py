@@ -13,7 +13,7 @@ from polytask.io.readers import _guesses, _values
 from polytask.io.readers._cells import MISSING_WORDS, Cells, Text, text_of
 from polytask.io.readers._layout import Layout
 from polytask.io.readers._limits import check_shape
-from polytask.io.readers._source import ROW_NAMES, Source
+from polytask.io.readers._source import ROW_NAMES, SourceFile
 from polytask.preprocessing._frames import sparse_frame
 
 _ADVICE = " Correct or empty the cell, or name the column with `categorical` or `drop`."
@@ -42,7 +42,7 @@ class FileDataset(Dataset):
 
 
 def assemble(
-    sources: list[Source],
+    sources: list[SourceFile],
     layout: Layout,
     notices: list[str],
     *,
@@ -121,7 +121,7 @@ def assemble(
     )
 
 
-def _as_typed(source: Source, name: str) -> Any:
+def _as_typed(source: SourceFile, name: str) -> Any:
     cells = source.columns[name]
     if name == ROW_NAMES and not isinstance(cells, Text):
         return cells  # Row numbers, which would take much memory as text.
@@ -134,7 +134,7 @@ def _frame(columns: dict[str, Cells]) -> pd.DataFrame:
     )
 
 
-def _features(sources: list[Source], names: list[str], dense: dict[str, Cells]) -> Any:
+def _features(sources: list[SourceFile], names: list[str], dense: dict[str, Cells]) -> Any:
     """A frame, or CSR if any file is sparse, or a frame with sparse columns beside text."""
     if len(dense) == len(names):
         return _frame({name: dense[name] for name in names})

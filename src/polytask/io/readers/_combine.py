@@ -15,7 +15,7 @@ from polytask.io.readers._layout import Layout
 from polytask.io.readers._libsvm import SINGLE_TARGET
 from polytask.io.readers._limits import check_shape
 from polytask.io.readers._locale import respell_numbers
-from polytask.io.readers._source import ROW_NAMES, Source
+from polytask.io.readers._source import ROW_NAMES, SourceFile
 from polytask.io.readers._totals import check_marked_totals, check_unmarked_totals
 from polytask.io.readers._values import is_numeric, require_ids
 
@@ -26,8 +26,8 @@ _ADVICE = (
 
 
 def combine(
-    sources: list[Source], layout: Layout, stack: bool, notices: list[str], *, strict: bool
-) -> list[Source]:
+    sources: list[SourceFile], layout: Layout, stack: bool, notices: list[str], *, strict: bool
+) -> list[SourceFile]:
     """Sources that have the layout's columns alone, and the same rows in one order.
 
     Unless `strict`, a row of totals that no word marks only gets a notice.
@@ -58,7 +58,7 @@ def combine(
     return sources
 
 
-def spell_alike(sources: list[Source], names: list[str]) -> None:
+def spell_alike(sources: list[SourceFile], names: list[str]) -> None:
     """Give these columns one spelling in all files."""
     for source in sources:
         index = Names(source.names)
@@ -81,7 +81,7 @@ def _alike(columns: list[Text]) -> list[Text]:
     return [cells.respelt(tidy) for cells in columns]
 
 
-def _stacked(sources: list[Source], wanted: set[str]) -> Source:
+def _stacked(sources: list[SourceFile], wanted: set[str]) -> SourceFile:
     held = [wanted.intersection(source.names) for source in sources]
     everything = set().union(*held)
     if not all(source.absent_is_zero for source in sources):
@@ -114,7 +114,7 @@ def _stacked(sources: list[Source], wanted: set[str]) -> Source:
     )
 
 
-def _by_position(sources: list[Source]) -> list[Source]:
+def _by_position(sources: list[SourceFile]) -> list[SourceFile]:
     n_rows, paired = max(len(source.lines) for source in sources), []
     for source in sources:
         rows = np.arange(len(source.lines))
@@ -133,7 +133,7 @@ def _by_position(sources: list[Source]) -> list[Source]:
     return paired
 
 
-def _by_id(sources: list[Source], layout: Layout, notices: list[str]) -> list[Source]:
+def _by_id(sources: list[SourceFile], layout: Layout, notices: list[str]) -> list[SourceFile]:
     """Every sample that has features and any task and group, in the order of the files."""
     rows = _rows_by_id(sources, layout.ids)
     samples = dict.fromkeys(key for own in rows for key in own)
@@ -164,7 +164,7 @@ def _by_id(sources: list[Source], layout: Layout, notices: list[str]) -> list[So
     ]
 
 
-def _rows_by_id(sources: list[Source], ids: tuple[str, ...]) -> list[dict[Any, int]]:
+def _rows_by_id(sources: list[SourceFile], ids: tuple[str, ...]) -> list[dict[Any, int]]:
     for source in sources:
         if absent := [name for name in ids if name not in source.columns]:
             raise InputError(
@@ -190,11 +190,11 @@ def _rows_by_id(sources: list[Source], ids: tuple[str, ...]) -> list[dict[Any, i
     return [{key: row for row, key in enumerate(own)} for own in keys]
 
 
-def _check_spelling(columns: list[Text], sources: list[Source]) -> None:
+def _check_spelling(columns: list[Text], sources: list[SourceFile]) -> None:
     """S1 in one file and s1 in another would be two samples, each of which lacks a view."""
     held = [set(cells.values) for cells in columns]
     shared = set.intersection(*held)
-    first: dict[str, tuple[str, Source]] = {}
+    first: dict[str, tuple[str, SourceFile]] = {}
     for cells, source in zip(columns, sources, strict=True):
         for value in (value for value in cells.values if value not in shared):
             other, home = first.setdefault(loose_key(value), (value, source))
@@ -205,7 +205,7 @@ def _check_spelling(columns: list[Text], sources: list[Source]) -> None:
                 )
 
 
-def _merge(holders: list[Source], name: str) -> None:
+def _merge(holders: list[SourceFile], name: str) -> None:
     """Files that share a column must agree on it. The first gets the values that it lacks."""
     if len(holders) < 2:
         return

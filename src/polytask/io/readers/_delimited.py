@@ -15,28 +15,28 @@ from polytask.io.readers._cells import Text, is_empty
 from polytask.io.readers._header import Header, Row, find_header, first_rows, is_number
 from polytask.io.readers._limits import check_shape
 from polytask.io.readers._locale import mark_in_sample, may_have_decimal_commas
-from polytask.io.readers._source import Options, Source
-from polytask.io.readers._table import Table
+from polytask.io.readers._parser import CellParser
+from polytask.io.readers._source import Options, SourceFile
 
 _SEPARATORS = "\t;|, "  # In a tie the first wins: a comma may well be inside a name or a number.
 
 
-def read_delimited(text: TextIO, options: Options) -> Source:
+def read_delimited(text: TextIO, options: Options) -> SourceFile:
     guesses = [guess for mark in _SEPARATORS if (guess := _try(text, mark, options))]
     if not guesses:
         raise InputError("There is no table in the file.")
     _, separator, header = max(guesses, key=lambda guess: guess[0])
     mark = options.decimal or mark_in_sample(header, options)
     if mark is None and separator != ";":  # A point is likely, and pandas is quick with it.
-        source = _parsed(text, separator, Table(header, options, "."))
+        source = _parsed(text, separator, CellParser(header, options, "."))
         if not may_have_decimal_commas(source, options):
             return source
-    return _parsed(text, separator, Table(header, options, mark))
+    return _parsed(text, separator, CellParser(header, options, mark))
 
 
-def _parsed(text: TextIO, separator: str, table: Table) -> Source:
+def _parsed(text: TextIO, separator: str, parser: CellParser) -> SourceFile:
     notices: list[str] = []
-    source = _plain(text, separator, table) or table.from_rows(_rows(text, separator, notices))
+    source = _plain(text, separator, parser) or parser.from_rows(_rows(text, separator, notices))
     source.separator, source.unit = separator, "line"
     source.notices += notices[:1]
     return source
@@ -91,12 +91,12 @@ def _rows(text: TextIO, separator: str, notices: list[str]) -> Iterator[Row]:
         ) from error
 
 
-def _plain(text: TextIO, separator: str, table: Table) -> Source | None:
+def _plain(text: TextIO, separator: str, parser: CellParser) -> SourceFile | None:
     """A file whose every line is one whole row goes straight to pandas. None for any other.
 
     pandas fills up a short row in silence, so the separators are counted beforehand.
     """
-    header = table.header
+    header = parser.header
     if separator == " " or not header.sample or header.sample[0][0] != header.line + 1:
         return None
     with as_utf8(text) as stream:
@@ -109,7 +109,7 @@ def _plain(text: TextIO, separator: str, table: Table) -> Source | None:
             return None
         check_shape(n_rows, width, dense=True)
         try:
-            columns = table.parse(stream, header.line, separator, n_cells)
+            columns = parser.parse(stream, header.line, separator, n_cells)
         except pd.errors.ParserError:
             return None
     blank = np.ones(len(columns[0]), dtype=bool)
@@ -123,7 +123,7 @@ def _plain(text: TextIO, separator: str, table: Table) -> Source | None:
     if not all(is_empty(cells).all() for cells in columns[width:]):
         return None
     lines = header.line + 1 + np.arange(max(n_rows, n_breaks), dtype=np.uint32)
-    return table.source(columns[:width], lines[:n_rows], lines[n_rows:])
+    return parser.source(columns[:width], lines[:n_rows], lines[n_rows:])
 
 
 def _counts(stream: IO[bytes], skip: int, separator: str) -> tuple[int, int, int] | None:

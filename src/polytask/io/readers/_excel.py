@@ -11,13 +11,13 @@ from polytask.io._files import import_extra
 from polytask.io.readers._bytes import BLOCK, library_errors
 from polytask.io.readers._header import Row, find_header, first_rows
 from polytask.io.readers._limits import check_bytes, check_shape
-from polytask.io.readers._source import Options, Source
-from polytask.io.readers._table import Table
+from polytask.io.readers._parser import CellParser
+from polytask.io.readers._source import Options, SourceFile
 
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
 
 
-def read_excel(stream: IO[bytes], options: Options) -> Source:
+def read_excel(stream: IO[bytes], options: Options) -> SourceFile:
     calamine = import_extra("python_calamine", "excel")
     with library_errors("an Excel workbook"):
         _check_size(zipfile.ZipFile(stream))
@@ -38,7 +38,7 @@ def read_excel(stream: IO[bytes], options: Options) -> Source:
         raise InputError("There is no table in the file. A hidden one must be named with `sheet`.")
     chosen = max(tables, key=lambda title: tables[title][0].n_named)
     header, cells = tables[chosen]
-    source = Table(header, options, ".").from_rows(_rows(cells), "Row")
+    source = CellParser(header, options, ".").from_rows(_rows(cells), "Row")
     if len(tables) > 1:
         source.notices.append(
             f"The sheet read is {chosen!r}, one of {len(tables)}. Choose another with `sheet`."

@@ -22,8 +22,8 @@ from polytask.io.readers._excel import read_excel
 from polytask.io.readers._libsvm import read_libsvm
 from polytask.io.readers._mat import read_mat
 from polytask.io.readers._parquet import frame_source, read_parquet
-from polytask.io.readers._source import ROW_NAMES, Options, Source
-from polytask.io.readers._table import transposed
+from polytask.io.readers._parser import transposed
+from polytask.io.readers._source import ROW_NAMES, Options, SourceFile
 
 Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Paths = Files | Mapping[str, Any]
@@ -33,7 +33,7 @@ _LIBSVM_ROW = re.compile(
 )
 
 
-def open_sources(paths: Paths, options: Options, transpose: Files | None) -> list[Source]:
+def open_sources(paths: Paths, options: Options, transpose: Files | None) -> list[SourceFile]:
     files: list[Any] = [*paths] if isinstance(paths, Mapping) else as_paths(paths)
     if not files:
         raise InputError("There is no file to read.")
@@ -41,7 +41,7 @@ def open_sources(paths: Paths, options: Options, transpose: Files | None) -> lis
     for stray in turned.keys() - {Path(file).resolve() for file in files}:
         raise InputError(f"`transpose` names {turned[stray]}, which is not among the files.")
 
-    def opened(file: Any, options: Options) -> Source:
+    def opened(file: Any, options: Options) -> SourceFile:
         with named_errors(file):
             if isinstance(paths, Mapping):
                 source = frame_source(paths[file])
@@ -90,7 +90,7 @@ def named_errors(file: Path | str) -> Iterator[None]:
         ) from error
 
 
-def _read(path: Path, options: Options) -> Source:
+def _read(path: Path, options: Options) -> SourceFile:
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     if is_parquet(path):
@@ -120,7 +120,7 @@ def _read(path: Path, options: Options) -> Source:
         return source
 
 
-def _read_transposed(path: Path, options: Options) -> Source:
+def _read_transposed(path: Path, options: Options) -> SourceFile:
     """The user's names are those of its rows, and say nothing until it is turned."""
     plain = Options(
         header=options.header is not False,

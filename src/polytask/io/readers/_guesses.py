@@ -9,7 +9,7 @@ from polytask._parameters import listed
 from polytask._text import NUMBER, folded
 from polytask._typing import Array
 from polytask.io.readers._cells import Text
-from polytask.io.readers._source import UNNAMED, Source
+from polytask.io.readers._source import UNNAMED, SourceFile
 
 _MAX_CATEGORIES = 1000
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -26,7 +26,7 @@ _POSSIBLE_ID_NAME = re.compile(
 _OVERRULE = "or, if these are categories, with `categorical`."
 
 
-def check_spelling(cells: Text, source: Source, name: str) -> None:
+def check_spelling(cells: Text, source: SourceFile, name: str) -> None:
     """'Male' and 'male' are a slip, but 'Aa' and 'aa' are genotypes: the user must say."""
     counts = cells.counts
     usual: dict[str, str] = {}
@@ -39,7 +39,7 @@ def check_spelling(cells: Text, source: Source, name: str) -> None:
             )
 
 
-def check_categories(cells: Text, source: Source, name: str, notices: list[str]) -> None:
+def check_categories(cells: Text, source: SourceFile, name: str, notices: list[str]) -> None:
     counts = {value: count for value, count in cells.counts.items() if value}
     n_filled, about = sum(counts.values()), f"{source.file}: {name!r} ({listed(counts, 3)})"
     if 2 * sum(_DATE.fullmatch(value) is not None for value in counts) > len(counts):
@@ -56,7 +56,7 @@ def check_categories(cells: Text, source: Source, name: str, notices: list[str])
         notices.append(f"{name!r} has {listed(words, 3)} among numbers, and is read as categories.")
 
 
-def check_numeric_ids(values: Array, source: Source, name: str, notices: list[str]) -> None:
+def check_numeric_ids(values: Array, source: SourceFile, name: str, notices: list[str]) -> None:
     if len(values) < 3 or not float(values[0]).is_integer():
         return
     is_named = _ID_NAME.fullmatch(name)

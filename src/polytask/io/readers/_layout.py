@@ -13,7 +13,7 @@ from polytask._state import record
 from polytask._text import Names
 from polytask.io._files import file_title
 from polytask.io.readers._cells import Text
-from polytask.io.readers._source import ROW_NAMES, Options, Source
+from polytask.io.readers._source import ROW_NAMES, Options, SourceFile
 
 
 @record(
@@ -76,7 +76,7 @@ class Layout:
         return [*self.targets, *self.ids, *filter(None, (self.task, self.group))]
 
 
-def assign_roles(sources: list[Source], options: Options, notices: list[str]) -> Layout:
+def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]) -> Layout:
     """Puts each file's name before its features, if the options ask for that."""
     index = Names(name for source in sources for name in source.names)
     hint = " ".join(source.hint for source in sources if source.hint)
@@ -144,14 +144,14 @@ def assign_roles(sources: list[Source], options: Options, notices: list[str]) ->
     )
 
 
-def _has_row_names(source: Source) -> bool:
+def _has_row_names(source: SourceFile) -> bool:
     cells = source.columns.get(ROW_NAMES)
     if cells is None or isinstance(cells, Text):
         return cells is not None and len(cells.values) == len(cells)
     return not (cells % 1).any() and pd.Index(cells).is_unique
 
 
-def name_row_names(sources: list[Source], ids: tuple[str, ...], notices: list[str]) -> None:
+def name_row_names(sources: list[SourceFile], ids: tuple[str, ...], notices: list[str]) -> None:
     """A file that lacks the one id column may have it as its row names."""
     for source in sources if len(ids) == 1 else ():
         if isinstance(source.columns.get(ROW_NAMES), Text) and not Names(source.names).match(
@@ -161,7 +161,7 @@ def name_row_names(sources: list[Source], ids: tuple[str, ...], notices: list[st
             notices.append(f"{source.file}: The samples' names are read as {ids[0]!r}.")
 
 
-def titles_of(sources: list[Source]) -> list[str]:
+def titles_of(sources: list[SourceFile]) -> list[str]:
     """A name for each file's view: its own or, where two are alike, with its folder's or number."""
     titles = [file_title(Path(source.file)) for source in sources]
     if len(set(titles)) < len(titles):
@@ -171,12 +171,12 @@ def titles_of(sources: list[Source]) -> list[str]:
     return titles
 
 
-def add_prefixes(sources: list[Source], prefixes: list[str], shared: set[str]) -> None:
+def add_prefixes(sources: list[SourceFile], prefixes: list[str], shared: set[str]) -> None:
     for source, prefix in zip(sources, prefixes, strict=True):
         source.rename({name: f"{prefix}__{name}" for name in source.names if name not in shared})
 
 
-def require_one_home(sources: list[Source], features: set[str]) -> None:
+def require_one_home(sources: list[SourceFile], features: set[str]) -> None:
     counts = Counter(name for source in sources for name in source.names if name in features)
     if repeated := [name for name, count in counts.items() if count > 1]:
         files = [source.file for source in sources if repeated[0] in source.names]
@@ -188,7 +188,7 @@ def require_one_home(sources: list[Source], features: set[str]) -> None:
 
 
 def _views(
-    sources: list[Source], features: list[str], options: Options
+    sources: list[SourceFile], features: list[str], options: Options
 ) -> dict[str, tuple[str, ...]]:
     if options.views is not None:
         index = Names(features)

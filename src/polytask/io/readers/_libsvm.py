@@ -14,14 +14,14 @@ from polytask._text import as_text
 from polytask._typing import Array
 from polytask.io.readers._cells import Cells
 from polytask.io.readers._limits import check_shape
-from polytask.io.readers._source import Options, Source
+from polytask.io.readers._source import Options, SourceFile
 
 SINGLE_TARGET = "label"
 _COUNTS = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})\s+([0-9]{1,18})")  # Rows, features, labels.
 _LABEL_GAP = re.compile(r",[ \t]+(?=[^\s:]+(?:\s|$))")
 
 
-def read_libsvm(text: IO[str], options: Options) -> Source:
+def read_libsvm(text: IO[str], options: Options) -> SourceFile:
     stripped = enumerate(map(str.strip, text), start=1)
     rows = {number: line for number, line in stripped if not line.startswith("#")}
     first = next((number for number, line in rows.items() if line), None)
@@ -39,7 +39,7 @@ def read_libsvm(text: IO[str], options: Options) -> Source:
     from_zero = (matrix.indices == 0).any() or 0 < matrix.shape[1] <= n_features
     start = 0 if from_zero else 1
     matrix.resize(len(filled), max(matrix.shape[1], n_features + start))
-    source = Source(
+    source = SourceFile(
         columns=_label_columns(labels, n_labels, options),
         matrix=matrix[:, start:],
         matrix_names=[f"x{j}" for j in range(start, matrix.shape[1])],
@@ -115,7 +115,7 @@ def _label_columns(
     return dict(zip(as_text(distinct).tolist(), indicators, strict=True))
 
 
-def _with_empty_rows(source: Source, lines: Array) -> Source:
+def _with_empty_rows(source: SourceFile, lines: Array) -> SourceFile:
     """The counts line shows that blank lines are rows with no label and no feature."""
     if not np.isin(source.lines, lines).all():
         raise InputError(f"The first line promises {len(lines)} rows, but there are more.")

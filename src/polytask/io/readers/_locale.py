@@ -9,7 +9,7 @@ from polytask._errors import InputError
 from polytask._text import NUMBER
 from polytask.io.readers._cells import Text
 from polytask.io.readers._header import Header
-from polytask.io.readers._source import Options, Source
+from polytask.io.readers._source import Options, SourceFile
 
 
 def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -31,14 +31,14 @@ def mark_in_sample(header: Header, options: Options) -> str | None:
     return _vote(cell.strip() for row in rows for name, cell in row if name in measured)[0]
 
 
-def may_have_decimal_commas(source: Source, options: Options) -> bool:
+def may_have_decimal_commas(source: SourceFile, options: Options) -> bool:
     """Going by the columns that did not parse as numbers."""
     columns = map(source.columns.get, options.measured_columns(source.names))
     cells = (value for text in columns if isinstance(text, Text) for value in text.values)
     return any("," in cell and _SPELLINGS[","].fullmatch(_ascii(cell)) for cell in cells)
 
 
-def respell_numbers(source: Source, names: list[str]) -> None:
+def respell_numbers(source: SourceFile, names: list[str]) -> None:
     """Respell those of these columns that are still text. One decimal mark holds for a file."""
     columns = {n: cells for n in names if isinstance(cells := source.columns[n], Text)}
     # Typed cells have a point, and other spellings of text among them are not guessed.
@@ -53,7 +53,7 @@ def respell_numbers(source: Source, names: list[str]) -> None:
         source.columns[name] = cells.respelt(partial(_respelt, decimal=decimal))
 
 
-def _mark_in(source: Source, columns: dict[str, Text]) -> str:
+def _mark_in(source: SourceFile, columns: dict[str, Text]) -> str:
     mark, doubtful = _vote(value for cells in columns.values() for value in cells.values)
     # Only with semicolons is 1.234 likely to be a thousand.
     if mark is None and doubtful and ("," in doubtful or source.separator == ";"):

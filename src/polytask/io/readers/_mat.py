@@ -13,7 +13,7 @@ from polytask.io.readers._cells import text_of
 from polytask.io.readers._limits import check_shape
 from polytask.io.readers._mat_cells import Arrangement, arrange, is_cell, is_matrix
 from polytask.io.readers._mat_file import load_variables
-from polytask.io.readers._source import Options, Source
+from polytask.io.readers._source import Options, SourceFile
 
 TASK_COLUMN = "task"
 _FEATURE_NAMES = re.compile(r"xs?|data|fea|feats?|features?|views?", re.IGNORECASE)
@@ -28,7 +28,7 @@ _SHORT_PARTS = {"tr": "train", "te": "test", "ts": "test"}
 _MAX_GUESSED = 50  # Among more variables, only conventional names are tried.
 
 
-def read_mat(stream: IO[bytes], options: Options) -> Source:
+def read_mat(stream: IO[bytes], options: Options) -> SourceFile:
     stored = {
         name: value
         for name, value in load_variables(stream.read()).items()
@@ -133,12 +133,12 @@ def _joined(values: list[Any]) -> Any:
     return cell
 
 
-def _source(arrangement: Arrangement, features: list[str], target: str | None) -> Source:
+def _source(arrangement: Arrangement, features: list[str], target: str | None) -> SourceFile:
     blocks = arrangement.blocks
     sizes, widths = [task[0].shape[0] for task in blocks], [b.shape[1] for b in blocks[0]]
     is_sparse = any(sparse.issparse(block) for task in blocks for block in task)
     check_shape(sum(sizes), sum(widths), dense=not is_sparse)
-    source = Source(columns={}, lines=np.arange(1, sum(sizes) + 1))
+    source = SourceFile(columns={}, lines=np.arange(1, sum(sizes) + 1))
     names = [f"x{j + 1}" for j in range(widths[0])]
     if len(widths) > 1:
         titles = (

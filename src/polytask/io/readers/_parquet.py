@@ -14,7 +14,7 @@ from polytask.io._files import import_extra
 from polytask.io.readers._bytes import library_errors
 from polytask.io.readers._cells import Cells, text_of
 from polytask.io.readers._limits import LimitError, check_bytes, check_shape
-from polytask.io.readers._source import Source, require_distinct
+from polytask.io.readers._source import SourceFile, require_distinct
 
 _PARTITION_BYTES = 2**28
 _UNNAMED_INDEX = re.compile(r"__(null_dask_index|index_level_\d+)__")
@@ -39,7 +39,7 @@ def _natural_order(name: str) -> list[Any]:
     return [int(piece) if j % 2 else piece for j, piece in enumerate(re.split(r"(\d+)", name))]
 
 
-def read_parquet(path: Path) -> Source:
+def read_parquet(path: Path) -> SourceFile:
     dataset = _dataset(path)
     with library_errors("Parquet"):
         groups = [group for part in dataset.get_fragments() for group in part.row_groups]
@@ -89,12 +89,12 @@ def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis([tidy(str(name)) for name in frame.columns], axis=1)
 
 
-def frame_source(frame: pd.DataFrame) -> Source:
+def frame_source(frame: pd.DataFrame) -> SourceFile:
     if not isinstance(frame, pd.DataFrame):
         raise InputError("A dict must hold pandas frames. Give several paths as a list.")
     frame = _flattened(frame)
     require_distinct(frame.columns)
-    return Source(
+    return SourceFile(
         columns={name: _cells(column) for name, column in frame.items()},
         lines=np.arange(1, len(frame) + 1),
         categorical={name for name, dtype in frame.dtypes.items() if dtype == "category"},

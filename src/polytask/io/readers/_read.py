@@ -15,22 +15,22 @@ from polytask.io.readers._combine import combine, spell_alike
 from polytask.io.readers._formats import Files, Paths, as_paths, named_errors, open_sources
 from polytask.io.readers._layout import assign_roles, name_row_names
 from polytask.io.readers._parquet import lazy_frame
-from polytask.io.readers._source import Columns, Options, patterns
+from polytask.io.readers._source import ColumnNames, Options, patterns
 
 
 def read(
     paths: Paths,
     *,
-    target: Columns = None,
+    target: ColumnNames = None,
     task: str | None = None,
-    views: Mapping[str, Columns] | None = None,
-    drop: Columns = None,
-    id: Columns = None,
+    views: Mapping[str, ColumnNames] | None = None,
+    drop: ColumnNames = None,
+    id: ColumnNames = None,
     group: str | None = None,
-    categorical: Columns = None,
+    categorical: ColumnNames = None,
     stack: bool = False,
     prefix: bool = False,
-    features: Columns = None,
+    features: ColumnNames = None,
     cells: str | None = None,
     part: str | None = None,
     sheet: str | None = None,

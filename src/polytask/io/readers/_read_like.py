@@ -16,7 +16,7 @@ from polytask.io.readers._layout import (
     require_one_home,
     titles_of,
 )
-from polytask.io.readers._source import Columns, Options, Source, patterns
+from polytask.io.readers._source import ColumnNames, Options, SourceFile, patterns
 
 
 def read_like(
@@ -28,7 +28,7 @@ def read_like(
     stack: bool = False,
     transpose: Files | None = None,
     header: bool | None = None,
-    features: Columns = None,
+    features: ColumnNames = None,
     cells: str | None = None,
     part: str | None = None,
     sheet: str | None = None,
@@ -117,7 +117,7 @@ def _options(layout: Layout, stack: bool, given: dict[str, Any]) -> Options:
 
 
 def _check_numbering(
-    sources: list[Source], layout: Layout, stack: bool, notices: list[str]
+    sources: list[SourceFile], layout: Layout, stack: bool, notices: list[str]
 ) -> None:
     """Without a header, a column that is left out would move those after it."""
     if layout.prefixes or not all(source.numbered for source in sources):
@@ -142,7 +142,7 @@ def _check_numbering(
             )
 
 
-def _prefixes(sources: list[Source], layout: Layout) -> list[str]:
+def _prefixes(sources: list[SourceFile], layout: Layout) -> list[str]:
     """Files named as in training may come in any order, and others in the training order."""
     titles = titles_of(sources)
     if set(titles) <= set(layout.prefixes):
@@ -159,7 +159,7 @@ def _prefixes(sources: list[Source], layout: Layout) -> list[str]:
     return [title if title in layout.prefixes else free.pop(0) for title in titles]
 
 
-def _absent_views(sources: list[Source], layout: Layout, notices: list[str]) -> list[str]:
+def _absent_views(sources: list[SourceFile], layout: Layout, notices: list[str]) -> list[str]:
     """Their features. Any other column of the model must be there."""
     held = {name for source in sources for name in source.names}
     open_ended = layout.open_ended and all(source.absent_is_zero for source in sources)
@@ -192,7 +192,7 @@ def _absent_views(sources: list[Source], layout: Layout, notices: list[str]) -> 
     return empty
 
 
-def _hint(sources: list[Source], absent: list[str]) -> str:
+def _hint(sources: list[SourceFile], absent: list[str]) -> str:
     bare = {*absent, *(name.partition("__")[2] or name for name in absent)}
     for source in sources:
         first = next(iter(source.columns.values()), None)

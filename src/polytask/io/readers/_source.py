@@ -16,13 +16,13 @@ from polytask._typing import Array
 from polytask.io.readers._cells import Cells, take
 from polytask.io.readers._limits import check_shape
 
-Columns = str | Sequence[str] | None
+ColumnNames = str | Sequence[str] | None
 
 UNNAMED = "unnamed column "
 ROW_NAMES = f"{UNNAMED}1"
 
 
-def patterns(columns: Columns) -> tuple[str, ...]:
+def patterns(columns: ColumnNames) -> tuple[str, ...]:
     if columns is None:
         return ()
     return (columns,) if isinstance(columns, str) else tuple(map(str, columns))
@@ -96,7 +96,7 @@ def _matches(names: list[str], given: Sequence[str]) -> set[str]:
 
 
 @dataclass(kw_only=True, eq=False)
-class Source:
+class SourceFile:
     """A file's columns, before they have roles."""
 
     columns: dict[str, Cells]
@@ -129,7 +129,7 @@ class Source:
         file = self.file if self.files is None else self.files[row]
         return f"{file}, {self.unit} {self.lines[row]}" if self.lines[row] else file
 
-    def take(self, rows: Array) -> "Source":
+    def take(self, rows: Array) -> "SourceFile":
         """These rows. Row -1 is one whose cells are all empty."""
         if np.array_equal(rows, np.arange(len(self.lines))):
             return self

@@ -9,7 +9,7 @@ from polytask._errors import InputError
 from polytask._text import NUMBER
 from polytask._typing import Array
 from polytask.io.readers._cells import Cells, Text
-from polytask.io.readers._source import Source
+from polytask.io.readers._source import SourceFile
 
 _LAST_ROWS = 5  # Rows such as SD, Min and Max may follow the totals.
 _WORDS = re.compile(r"(grand )?(total|sum|mean|average)s?:?", re.IGNORECASE)
@@ -22,7 +22,7 @@ _SUSPECT, _CERTAIN = 1e-4, 1e-8
 
 
 @np.errstate(all="ignore")  # Sums of huge numbers may overflow, and then match nothing.
-def check_marked_totals(source: Source, declared: Collection[str], notices: list[str]) -> None:
+def check_marked_totals(source: SourceFile, declared: Collection[str], notices: list[str]) -> None:
     """A row that calls itself Total or Mean."""
     numeric = [cells for cells in source.columns.values() if not isinstance(cells, Text)]
     for name, cells in source.columns.items():
@@ -44,7 +44,11 @@ def check_marked_totals(source: Source, declared: Collection[str], notices: list
 
 @np.errstate(all="ignore")
 def check_unmarked_totals(
-    source: Source, names: list[str], declared: Collection[str], notices: list[str], refuse: bool
+    source: SourceFile,
+    names: list[str],
+    declared: Collection[str],
+    notices: list[str],
+    refuse: bool,
 ) -> None:
     """A row that only its numbers in these columns give away.
 
@@ -75,7 +79,7 @@ def check_unmarked_totals(
             notices.append(f"{about}, but it is read as data. If it is a row of totals, delete it.")
 
 
-def _foot(source: Source) -> range:
+def _foot(source: SourceFile) -> range:
     return range(max(3, len(source.lines) - _LAST_ROWS), len(source.lines))
 
 

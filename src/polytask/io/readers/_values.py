@@ -9,7 +9,7 @@ from polytask._errors import InputError
 from polytask._text import NUMBER, number_key, tidy
 from polytask._typing import Array
 from polytask.io.readers._cells import BLANKS, MISSING, MISSING_WORDS, Cells, Text, text_of
-from polytask.io.readers._source import Source
+from polytask.io.readers._source import SourceFile
 
 _FLOAT = re.compile(rf"{NUMBER.pattern}|[+-]?(?:inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _WHOLE = re.compile(r"[+-]?[0-9]+(?:\.0*)?")
@@ -43,7 +43,7 @@ def _is_boolean(cells: Cells) -> bool:
     return bool(known) and known <= _BOOLEANS.keys()
 
 
-def numbers(source: Source, name: str, advice: str = "") -> Array:
+def numbers(source: SourceFile, name: str, advice: str = "") -> Array:
     """Floats, with NaN for what is missing."""
     cells = source.columns[name]
     if isinstance(cells, Text) and _is_boolean(cells):
@@ -60,7 +60,7 @@ def numbers(source: Source, name: str, advice: str = "") -> Array:
     return cells.astype(float, copy=False)
 
 
-def numeric_target(source: Source, name: str, advice: str) -> Array:
+def numeric_target(source: SourceFile, name: str, advice: str) -> Array:
     """Booleans and whole numbers keep their kind."""
     values = numbers(source, name, advice)
     known = ~np.isnan(values)
@@ -70,7 +70,7 @@ def numeric_target(source: Source, name: str, advice: str) -> Array:
     return values.astype(np.int64) if whole else values
 
 
-def categories(source: Source, name: str, literal: bool, notices: list[str]) -> Text:
+def categories(source: SourceFile, name: str, literal: bool, notices: list[str]) -> Text:
     """With "" for what is missing. NA is a category if `literal`, or if the format declares it."""
     cells = text_of(source.columns[name])
     if name in source.categorical:
@@ -91,7 +91,7 @@ def is_numeric(values: Collection[str]) -> bool:
     return all(NUMBER.fullmatch(value) or value in MISSING for value in values)
 
 
-def require_ids(source: Source, name: str, role: str, literal: bool = False) -> Text:
+def require_ids(source: SourceFile, name: str, role: str, literal: bool = False) -> Text:
     cells = text_of(source.columns[name])
     # Among words, NA may well be a region.
     missing = MISSING if is_numeric(cells.values) and not literal else {"", "?"}

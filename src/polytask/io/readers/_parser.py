@@ -22,7 +22,7 @@ from polytask._typing import Array
 from polytask.io.readers._cells import MISSING, Cells, Text, is_empty, text_of
 from polytask.io.readers._header import Header, Row, has_content, is_number
 from polytask.io.readers._limits import check_shape
-from polytask.io.readers._source import ROW_NAMES, UNNAMED, Options, Source, require_distinct
+from polytask.io.readers._source import ROW_NAMES, UNNAMED, Options, SourceFile, require_distinct
 
 _NO_MARK = "\x01"  # With this decimal mark, a number that has a point or a comma stays text.
 # Older versions round the last digits unless told not to, and newer ones warn if told.
@@ -30,12 +30,12 @@ _EXACT = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CellParser:
     header: Header
     options: Options
     decimal: str | None  # None if the first rows do not show the mark.
 
-    def from_rows(self, rows: Iterable[Row], unit: str = "Line") -> Source:
+    def from_rows(self, rows: Iterable[Row], unit: str = "Line") -> SourceFile:
         """Check each row, and copy it to a plain file for pandas."""
         width, lines, blank_lines = len(self.header.names), array("I"), array("I")
         with TemporaryFile() as stream, TextIOWrapper(stream, "utf-8", newline="") as copy:
@@ -106,9 +106,9 @@ class Table:
             columns |= parse(dtype=object, na_filter=False, usecols=mixed)
         return [_cells(columns.pop(j)) for j in range(width)]
 
-    def source(self, columns: list[Cells], lines: Array, blank_lines: Array) -> Source:
+    def source(self, columns: list[Cells], lines: Array, blank_lines: Array) -> SourceFile:
         require_distinct(self.header.names)
-        return Source(
+        return SourceFile(
             columns={
                 name: cells
                 for name, cells in zip(self.header.names, columns, strict=True)
@@ -127,7 +127,7 @@ def _cells(column: pd.Series) -> Cells:
     return column.to_numpy() if column.dtype.kind in "iuf" else text_of(column).respelt(str.strip)
 
 
-def transposed(source: Source) -> Source:
+def transposed(source: SourceFile) -> SourceFile:
     """The first column names the features, and the header becomes the row names."""
     if source.matrix is not None or source.targets or len(source.columns) < 2:
         raise InputError("`transpose` is for a table whose first column names its rows.")
