@@ -111,7 +111,7 @@ def test_row_names_are_ids_unless_given_another_role(table):
 def test_a_last_row_is_refused_as_totals_only_if_it_adds_up(table, word, total):
     rows = [["health", "a", "b", "y"]] + [["Good", *row] for row in VALUES.tolist()]
     data = read(table([*rows, [word, 1, 2, 3]]), target="y")
-    assert (len(data.y), "is read as data" in data.notices[0]) == (13, True)
+    assert len(data.y) == 13
     path = table([*rows, [word, *total(VALUES, axis=0).round(1)]])
     with pytest.raises(InputError, match=r"line 14.*totals.*`categorical`"):
         read(path, target="y")

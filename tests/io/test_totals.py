@@ -1,4 +1,4 @@
-"""A row of sums or means that no known word marks."""
+"""A row of sums that no known word marks."""
 
 import numpy as np
 import pandas as pd
@@ -36,14 +36,12 @@ def test_a_row_of_sums_is_refused(read_rows, foot, role):
 def test_the_remedy_for_data_that_happen_to_add_up_works(read_rows):
     data = read_rows([*ROWS, ["all", *SUMS]], id="name", features="*")
     assert (len(data.y), data.feature_names) == (13, ("a", "b"))
-    assert "sums of those above, but it is read as data" in data.notices[0]
 
 
 def test_new_rows_for_a_fitted_model_are_not_refused(read_rows, tmp_path):
     layout = read_rows(ROWS, id="name").layout
     path = write(tmp_path / "new.csv", [*ROWS, ["all", *SUMS]])
-    data = read_like(path, layout, with_targets=True)
-    assert "sums of those above, but it is read as data" in data.notices[0]
+    assert len(read_like(path, layout, with_targets=True).y) == 13
 
 
 def test_a_doubling_series_in_several_units_is_data(read_rows):
@@ -53,17 +51,11 @@ def test_a_doubling_series_in_several_units_is_data(read_rows):
 
 def test_a_rounded_dilution_series_is_data(read_rows):
     doses = np.outer(2.0 ** np.arange(-10, 1), [1000, 600, 700, 300]).round()
-    assert len(read_rows([[*"abcy"], *doses.tolist()]).y) == 11  # It adds up, so a notice is fair.
-
-
-def test_columns_that_vary_little_each_count(read_rows):
-    values = np.random.default_rng(0).normal(100, 1, (12, 5)).round(2)
-    with pytest.raises(InputError, match="the sums of those above"):
-        read_rows([[*"abcdy"], *values.tolist(), values.sum(axis=0).round(2).tolist()])
+    assert len(read_rows([[*"abcy"], *doses.tolist()]).y) == 11
 
 
 @pytest.mark.parametrize(("spread", "noise"), [(1, 0.05), (0.3, 0.01)])
-def test_columns_that_follow_a_common_size_each_count(read_rows, spread, noise):
+def test_sums_of_skewed_columns(read_rows, spread, noise):
     random = np.random.default_rng(0)
     sizes = random.lognormal(5, spread, (12, 1)) * random.uniform(1, 20, 5)
     values = (sizes * random.normal(1, noise, (12, 5))).round(1)
@@ -84,29 +76,13 @@ def test_sums_of_rounded_centred_columns_do_not_hide_that_of_the_target(seed):
 def test_a_row_of_zeros_under_centred_columns_is_not_refused(read_rows):
     values = np.random.default_rng(0).integers(-900, 900, (10, 6)).tolist()
     rows = [[*"abcdey"], *values, *np.negative(values).tolist(), [0] * 6]
-    assert "the means of those above" in read_rows(rows).notices[0]
+    assert len(read_rows(rows).y) == 21
 
 
-def test_a_long_table_is_added_up_only_if_its_foot_stands_out(monkeypatch):
-    random = np.random.default_rng(0)
-    frame = pd.DataFrame(random.normal([0, 5, -80, 9], 3, (12_000, 4)), columns=[*"abcy"])
-    frame = frame.mask(random.random(frame.shape) < 0.1).assign(y=frame["y"])
-
-    def read_with(row):
-        return read({"a": pd.concat([frame, row.to_frame().T], ignore_index=True)}, target="y")
-
-    with pytest.raises(InputError, match="the sums of those above"):
-        read_with(frame.sum())
-    assert "the means of those above" in read_with(frame.mean()).notices[0]
-    monkeypatch.delattr("polytask.io.readers._totals._matches")
-    assert read_with(frame.mean() + 3).notices == ()
-
-
-@pytest.mark.parametrize(("row", "kind"), [(MEANS, "means"), (["", "", SUMS[2]], "sums")])
-def test_weaker_signs_give_a_notice(read_rows, row, kind):
-    rows = [ROWS[0], *ROWS[1:] * 10, ["", *(10 * x if kind == "sums" else x for x in row)]]
-    (notice,) = read_rows(rows, drop="name").notices
-    assert f"line 122: its numbers are the {kind} of those above, but it is read" in notice
+def test_a_sum_of_the_target_alone_is_refused_but_means_are_data(read_rows):
+    with pytest.raises(InputError, match="line 14: its numbers are the sums"):
+        read_rows([*ROWS, ["", "", "", SUMS[2]]], drop="name")
+    assert len(read_rows([*ROWS, ["", *MEANS]], drop="name").y) == 13  # As filled blanks are.
 
 
 @pytest.mark.parametrize("seed", range(10))

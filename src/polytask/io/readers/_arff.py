@@ -186,33 +186,23 @@ def _checked(cells: Array, attribute: _Attribute, lines: Array) -> Array:
     """An attribute's cells as floats or as text."""
     unknown = cells == "?"
     cells[unknown] = "nan" if attribute.numeric else ""
-    if attribute.levels:
-        allowed = set(attribute.levels)
-        faulty = {
-            cell
-            for cell in set(cells[~unknown].tolist())
-            if not _is_level(cell, attribute, allowed)
-        }
-        expected = f"one of {listed(attribute.levels)}"
-    elif attribute.numeric:
-        faulty = {cell for cell in cells[~unknown].tolist() if not NUMBER.fullmatch(cell)}
-        faulty -= {"NaN", "nan"}
-        expected = "a number"
+    known = set(cells[~unknown].tolist())
+    if attribute.numeric:
+        faulty = {cell for cell in known if not NUMBER.fullmatch(cell)}
+        if levels := {*map(float, attribute.levels)}:
+            faulty |= {cell for cell in known - faulty if float(cell) not in levels}
+        else:
+            faulty -= {"NaN", "nan"}
     else:
-        return cells
-    if faulty:
-        row = next(i for i, cell in enumerate(cells.tolist()) if cell in faulty)
+        names = set(attribute.levels)
+        faulty = {cell for cell in known if names and tidy(cell) not in names}
+    for row in (i for i, cell in enumerate(cells.tolist() if faulty else ()) if cell in faulty):
+        expected = f"one of {listed(attribute.levels)}" if attribute.levels else "a number"
         raise InputError(
             f"Line {lines[row]} has {cells[row][:40]!r} for {attribute.name!r}, which must be "
             f"{expected}."
         )
     return cells.astype(float) if attribute.numeric else cells
-
-
-def _is_level(cell: str, attribute: _Attribute, levels: set[str]) -> bool:
-    if attribute.numeric and NUMBER.fullmatch(cell):
-        return float(cell) in map(float, levels)
-    return not attribute.numeric and tidy(cell) in levels
 
 
 def _labels(
@@ -251,11 +241,6 @@ def _labels_in(xml: Path, names: list[str]) -> list[str]:
 def _xml_beside(path: Path) -> Path | None:
     """For enron-train.arff: enron-train.xml, or else enron.xml."""
     stem = re.sub(r"(\.arff)?(\.gz)?$", "", path.name, count=1, flags=re.IGNORECASE)
-    while True:
-        for suffix in (".xml", ".XML"):
-            if (xml := path.with_name(stem + suffix)).is_file():
-                return xml
-        shorter = re.sub(r"[-_. ][^-_. ]*$", "", stem)
-        if shorter in (stem, ""):
-            return None
-        stem = shorter
+    ends = [match.start() for match in re.finditer(r"[-_. ]|$", stem)]
+    names = (stem[:end] + suffix for end in reversed(ends) if end for suffix in (".xml", ".XML"))
+    return next(filter(Path.is_file, map(path.with_name, names)), None)

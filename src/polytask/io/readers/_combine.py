@@ -16,7 +16,7 @@ from polytask.io.readers._libsvm import SINGLE_TARGET
 from polytask.io.readers._limits import check_shape
 from polytask.io.readers._locale import respell_numbers
 from polytask.io.readers._source import ROW_NAMES, SourceFile
-from polytask.io.readers._totals import check_marked_totals, check_unmarked_totals
+from polytask.io.readers._totals import check_totals
 from polytask.io.readers._values import is_numeric, require_ids
 
 _ADVICE = (
@@ -30,18 +30,17 @@ def combine(
 ) -> list[SourceFile]:
     """Sources that have the layout's columns alone, and the same rows in one order.
 
-    Unless `strict`, a row of totals that no word marks only gets a notice.
+    If `strict`, a row of totals is refused even where no word marks it.
     """
     spelt = {*layout.ids, layout.task, layout.group, *layout.categorical}
     wanted = {*layout.features, *layout.non_features}
     for source in sources:
-        check_marked_totals(source, layout.categorical, notices)
         source.make_dense({*layout.non_features, *layout.categorical})
-        source.columns = {name: cells for name, cells in source.columns.items() if name in wanted}
         spelt |= source.categorical
-        measured = [name for name in source.columns if name not in spelt]
+        measured = [name for name in source.columns if name in wanted and name not in spelt]
         respell_numbers(source, measured)
-        check_unmarked_totals(source, measured, layout.categorical, notices, refuse=strict)
+        check_totals(source, measured, layout.categorical, unmarked=strict)
+        source.columns = {name: cells for name, cells in source.columns.items() if name in wanted}
     if len(sources) == 1:
         return sources
     if stack:

@@ -14,7 +14,7 @@ from polytask.io.readers._bytes import BLOCK, as_utf8, rewound
 from polytask.io.readers._cells import Text, is_empty
 from polytask.io.readers._header import Header, Row, find_header, first_rows, is_number
 from polytask.io.readers._limits import check_shape
-from polytask.io.readers._locale import mark_in_sample, may_have_decimal_commas
+from polytask.io.readers._locale import mark_in_sample
 from polytask.io.readers._parser import CellParser
 from polytask.io.readers._source import Options, SourceFile
 
@@ -26,15 +26,7 @@ def read_delimited(text: TextIO, options: Options) -> SourceFile:
     if not guesses:
         raise InputError("There is no table in the file.")
     _, separator, header = max(guesses, key=lambda guess: guess[0])
-    mark = options.decimal or mark_in_sample(header, options)
-    if mark is None and separator != ";":  # A point is likely, and pandas is quick with it.
-        source = _parsed(text, separator, CellParser(header, options, "."))
-        if not may_have_decimal_commas(source, options):
-            return source
-    return _parsed(text, separator, CellParser(header, options, mark))
-
-
-def _parsed(text: TextIO, separator: str, parser: CellParser) -> SourceFile:
+    parser = CellParser(header, options, options.decimal or mark_in_sample(header, options))
     notices: list[str] = []
     source = _plain(text, separator, parser) or parser.from_rows(_rows(text, separator, notices))
     source.separator, source.unit = separator, "line"

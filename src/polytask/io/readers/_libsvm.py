@@ -11,7 +11,6 @@ from scipy import sparse
 from polytask._errors import InputError
 from polytask._parameters import counted
 from polytask._text import as_text
-from polytask._typing import Array
 from polytask.io.readers._cells import Cells
 from polytask.io.readers._limits import check_shape
 from polytask.io.readers._source import Options, SourceFile
@@ -32,7 +31,12 @@ def read_libsvm(text: IO[str], options: Options) -> SourceFile:
     if counts:
         check_shape(n_rows, n_features, dense=False)
         rows = {number: line for number, line in rows.items() if number > first}
+        if sum(map(bool, rows.values())) < n_rows <= len(rows):
+            # Then a blank line is a row with no label and no feature.
+            rows |= {number: rows[number] or "1:0" for number in [*rows][:n_rows]}
     filled = {number: line for number, line in rows.items() if line}
+    if counts and n_rows != len(filled):
+        raise InputError(f"Line {first} promises {n_rows} rows, but there are {len(filled)}.")
     matrix, labels = _parse(filled)
     check_shape(*matrix.shape, dense=False)
     # Files with a counts line number their features from 0, and others mostly from 1.
@@ -50,10 +54,6 @@ def read_libsvm(text: IO[str], options: Options) -> SourceFile:
     source.targets = list(source.columns)
     if " qid:" in next(iter(filled.values()), ""):
         source.notices.append("Its query ids (qid) are not used.")
-    if counts and n_rows != len(filled):
-        if not len(filled) < n_rows <= len(rows):
-            raise InputError(f"Line {first} promises {n_rows} rows, but there are {len(filled)}.")
-        return _with_empty_rows(source, np.array(list(rows)[:n_rows]))
     last = max(filled, default=0)
     if skipped := sum(not line for number, line in rows.items() if first < number < last):
         source.notices.append(f"Skipped {counted(skipped, 'blank line')} between the rows.")
@@ -61,31 +61,16 @@ def read_libsvm(text: IO[str], options: Options) -> SourceFile:
 
 
 def _parse(rows: dict[int, str]) -> tuple[Any, list[tuple[float, ...]]]:
-    try:
-        return _load("\n".join(rows.values()))
-    except (ValueError, OverflowError):
-        pass
-    # The library does not say where the fault is: halve the rows until one is left.
-    numbers = list(rows)
-    while True:
-        half = numbers[: (len(numbers) + 1) // 2]
-        try:
-            _load("\n".join(rows[number] for number in half))
-            numbers = numbers[len(half) :]
-        except (ValueError, OverflowError) as error:
-            if len(half) == 1:
-                raise InputError(
-                    f"Line {half[0]} is not like '1,4 2:0.5 7:1' (labels, then index:value): "
-                    f"{error}"
-                ) from error
-            numbers = half
-
-
-def _load(text: str) -> tuple[Any, list[tuple[float, ...]]]:
     from sklearn.datasets import load_svmlight_file  # Slow to import.
 
-    stream = io.BytesIO(_LABEL_GAP.sub(",", text).encode())
-    matrix, labels = load_svmlight_file(stream, multilabel=True, zero_based=True)
+    stream = io.BytesIO("\n".join(_LABEL_GAP.sub(",", row) for row in rows.values()).encode())
+    try:
+        matrix, labels = load_svmlight_file(stream, multilabel=True, zero_based=True)
+    except (ValueError, OverflowError) as error:
+        line = [*rows][stream.getvalue().count(b"\n", 0, stream.tell() - 1)]  # The last one read.
+        raise InputError(
+            f"Line {line} is not like '1,4 2:0.5 7:1' (labels, then index:value): {error}"
+        ) from error
     return sparse.csr_array(matrix), labels
 
 
@@ -113,16 +98,3 @@ def _label_columns(
     indicators = np.zeros((len(distinct), len(labels)), dtype=np.int8)
     indicators[np.searchsorted(distinct, values), np.repeat(np.arange(len(labels)), sizes)] = 1
     return dict(zip(as_text(distinct).tolist(), indicators, strict=True))
-
-
-def _with_empty_rows(source: SourceFile, lines: Array) -> SourceFile:
-    """The counts line shows that blank lines are rows with no label and no feature."""
-    if not np.isin(source.lines, lines).all():
-        raise InputError(f"The first line promises {len(lines)} rows, but there are more.")
-    n_filled = len(source.lines)
-    positions = (np.searchsorted(lines, source.lines), np.arange(n_filled))
-    spread = sparse.csr_array((np.ones(n_filled), positions), shape=(len(lines), n_filled))
-    check_shape(len(lines), len(source.columns), dense=True)
-    source.matrix, source.lines = spread @ source.matrix, lines
-    source.columns = {name: spread @ values for name, values in source.columns.items()}
-    return source

@@ -31,13 +31,6 @@ def mark_in_sample(header: Header, options: Options) -> str | None:
     return _vote(cell.strip() for row in rows for name, cell in row if name in measured)[0]
 
 
-def may_have_decimal_commas(source: SourceFile, options: Options) -> bool:
-    """Going by the columns that did not parse as numbers."""
-    columns = map(source.columns.get, options.measured_columns(source.names))
-    cells = (value for text in columns if isinstance(text, Text) for value in text.values)
-    return any("," in cell and _SPELLINGS[","].fullmatch(_ascii(cell)) for cell in cells)
-
-
 def respell_numbers(source: SourceFile, names: list[str]) -> None:
     """Respell those of these columns that are still text. One decimal mark holds for a file."""
     columns = {n: cells for n in names if isinstance(cells := source.columns[n], Text)}

@@ -75,14 +75,9 @@ def categories(source: SourceFile, name: str, literal: bool, notices: list[str])
     cells = text_of(source.columns[name])
     if name in source.categorical:
         return cells.respelt(tidy)
-    for word in (value for value in cells.values if value in MISSING_WORDS):
-        if literal:
-            reading = "a category. To mark a missing value, leave the cell empty."
-        elif holds_codes(cells):
-            reading = "a missing value. If it is a category, give it another name."
-        else:
-            reading = "a missing value. If it is a category, name the column with `categorical`."
-        notices.append(f"In {name!r}, {word!r} is read as {reading}")
+    for word in sorted(MISSING_WORDS.intersection(cells.values)):
+        reading = "a category" if literal else "a missing value"
+        notices.append(f"In {name!r}, {word!r} is read as {reading}.")
     missing = BLANKS if literal else MISSING
     return cells.respelt(lambda value: "" if value in missing else tidy(value))
 
