@@ -28,6 +28,20 @@ def one_blas_thread():
         yield
 
 
+@pytest.fixture
+def reference_strengths(monkeypatch):
+    """For tests of what follows the choice: `fit` takes each strength's reference value, unscaled.
+
+    That suits any data, as numbers would not, and saves the fits on folds.
+    """
+    from polytask._estimators import base
+
+    def choose(estimator, *_):
+        return base.Choice(estimator.standardize or False)
+
+    monkeypatch.setattr(base, "choose", choose)
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     folder = Path(__file__).parents[2] / "shared" / "data"

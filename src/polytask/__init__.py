@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from polytask import datasets, io, metrics, model_selection, penalties, preprocessing
     from polytask._data.dataset import Dataset
     from polytask._data.summary import Summary
-    from polytask._errors import InputError
+    from polytask._errors import InputError, InputWarning
     from polytask._estimators.agile import AGILEClassifier, AGILERegressor
     from polytask._estimators.caso import CASOClassifier, CASORegressor
     from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
@@ -38,6 +38,7 @@ __all__ = [
     "HierarchicalClassifier",
     "HierarchicalRegressor",
     "InputError",
+    "InputWarning",
     "IteM2Classifier",
     "MFMClassifier",
     "MFMRegressor",
@@ -69,6 +70,7 @@ _PUBLISHED = ("aso", "comvl", "cslmvmt", "item2", "mfm")
 _HOMES = {
     "Dataset": "_data.dataset",
     "InputError": "_errors",
+    "InputWarning": "_errors",
     "MultiTaskSearchCV": "model_selection",
     "StabilitySelection": "model_selection._stability",
     "Summary": "_data.summary",

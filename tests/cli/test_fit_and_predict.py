@@ -9,10 +9,10 @@ from scipy.io import savemat
 from support.files import cell
 
 import polytask
+from polytask._estimators.tuning.grid import Grid
 from polytask.cli._options import MODEL_NAMES
 from polytask.io import read
 from polytask.model_selection import _tuning
-from polytask.model_selection._grid import Grid
 
 RIDGE = "--model ridge --set alpha=0.01 --jobs 1 --out m"
 FIT = f"fit a.csv --target y --task site --id name {RIDGE}"

@@ -1,6 +1,6 @@
 """y in any container and coding, read as numbers by task, and the way back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polytask._errors import InputError
 from polytask._parameters import listed
 from polytask._state import record
 from polytask._typing import Array
+
+# Of two classes, one that is named so is the positive one, wherever it sorts.
+_POSITIVE = ("case", "cases", "positive", "true", "yes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,21 +24,26 @@ class Targets:
     values: Array
     known: Array
     names: Array  # The columns' names, or 0 to c − 1.
+    is_frame: bool = False  # Whether numbers among the names are labels, and not just positions.
 
     def select(self, rows: Array) -> "Targets":
-        return Targets(self.values[rows], self.known[rows], self.names)
+        return replace(self, values=self.values[rows], known=self.known[rows])
 
     def in_order_of(self, names: Array) -> "Targets":
         """Named columns are matched by name, and others by position."""
         given, wanted = self.names.tolist(), names.tolist()
-        has_names = all(isinstance(name, str) for name in given + wanted)
+        has_names = self.is_frame or all(isinstance(name, str) for name in given)
         if given == wanted or not has_names or len(given) != len(wanted) or len(given) == 1:
             return self
         if set(given) != set(wanted):
-            raise ValueError(f"The columns {listed(given)} are not the tasks {listed(wanted)}.")
+            if list(range(len(given))) in (given, wanted):  # One side had no names of its own.
+                return self
+            given, wanted = list(map(str, given)), list(map(str, wanted))
+        if set(given) != set(wanted):
+            raise InputError(f"The columns {listed(given)} are not the tasks {listed(wanted)}.")
         position_of = {name: j for j, name in enumerate(given)}
         order = [position_of[name] for name in wanted]
-        return Targets(self.values[:, order], self.known[:, order], names)
+        return replace(self, values=self.values[:, order], known=self.known[:, order], names=names)
 
 
 @record("Coding", "wide", "pairs", "classes")
@@ -53,7 +62,7 @@ class Coding:
 
     @property
     def unsorted(self) -> Array:
-        """For each pair, whether `pos_label` has put the earlier label last."""
+        """For each pair, whether the positive label is the earlier one."""
         pairs = [] if self.pairs is None else self.pairs.tolist()
         return np.array(
             [isinstance(a, str) == isinstance(b, str) and b < a for a, b in pairs], dtype=bool
@@ -75,7 +84,7 @@ class Coding:
             recognised = positive | (values == self.pairs[:, 0])
         if (known & ~recognised).any():
             strange = dict.fromkeys(values[known & ~recognised].tolist())
-            raise ValueError(f"y has labels that are not among the classes: {listed(strange)}.")
+            raise InputError(f"y has labels that are not among the classes: {listed(strange)}.")
         return np.where(known, np.where(positive, 1.0, -1.0), np.nan)
 
     def decode(self, scores: Array) -> Array:
@@ -89,7 +98,7 @@ class Coding:
 
 def read_targets(y: Any) -> Targets:
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
     names = None
     if type(y) is np.ndarray:  # Asking narwhals is slow.
         values = y
@@ -112,12 +121,12 @@ def read_targets(y: Any) -> Targets:
         if values.dtype.kind == "U" and not isinstance(y, np.ndarray):
             values = np.array(y, dtype=object)  # Else a NaN among strings reads "nan".
     if values.ndim not in (1, 2) or values.size == 0:
-        raise ValueError(f"y must be a non-empty vector or matrix; its shape is {values.shape}.")
+        raise InputError(f"y must be a non-empty vector or matrix; its shape is {values.shape}.")
     if values.dtype.kind in "cmM":
-        raise ValueError("Complex data not supported in y, nor are dates.")
+        raise InputError("Complex data not supported in y, nor are dates.")
     values = values.reshape(len(values), -1)
     ids = np.arange(values.shape[1]) if names is None else _tightest(names)
-    return Targets(values, _is_known(values), ids)
+    return Targets(values, _is_known(values), ids, names is not None)
 
 
 def learn_coding(targets: Targets, *, classify: bool, pos_label: Any = None) -> Coding:
@@ -133,11 +142,11 @@ def learn_coding(targets: Targets, *, classify: bool, pos_label: Any = None) -> 
         # One coding for all, so that a column that shows one class still knows the other.
         by_column = [sorted(labels)] * len(by_column)
     elif any(isinstance(label, float) and not label.is_integer() for label in labels):
-        raise ValueError("Unknown label type: continuous. Use a regressor for such a y.")
+        raise InputError("Unknown label type: continuous. Use a regressor for such a y.")
     dtype = None if targets.values.dtype == object else targets.values.dtype
     if not wide and len(labels) > 2:
         if pos_label is not None:
-            raise ValueError(f"pos_label needs two classes, but y has {len(labels)}.")
+            raise InputError(f"pos_label needs two classes, but y has {len(labels)}.")
         return Coding(wide, classes=_tightest(by_column[0], dtype))
     pairs = [
         _pair(column, name, pos_label)
@@ -150,7 +159,7 @@ def learn_coding(targets: Targets, *, classify: bool, pos_label: Any = None) -> 
 
 def _pair(labels: list[Any], name: Any, pos_label: Any) -> list[Any]:
     if len(labels) > 2:
-        raise ValueError(
+        raise InputError(
             f"Each column of a wide y must be binary, but {name!r} has {listed(labels)}. "
             "Mark an unknown label with NaN or None."
         )
@@ -160,8 +169,11 @@ def _pair(labels: list[Any], name: Any, pos_label: Any) -> list[Any]:
         if pos_label is None and labels[0] in (0, -1):
             return [labels[0], type(labels[0])(1)]
         return labels * 2
-    if pos_label is not None and pos_label not in labels:
-        raise ValueError(f"pos_label={pos_label!r} is not among the labels {listed(labels)}.")
+    if pos_label is None:
+        first, second = (str(label).strip().casefold() in _POSITIVE for label in labels)
+        return labels[::-1] if first and not second else labels
+    if pos_label not in labels:
+        raise InputError(f"pos_label={pos_label!r} is not among the labels {listed(labels)}.")
     return labels[::-1] if pos_label == labels[0] else labels
 
 
@@ -171,7 +183,7 @@ def _distinct(values: Array) -> list[Any]:
             sorted(set(values.tolist())) if values.dtype == object else np.unique(values).tolist()
         )
     except TypeError as error:
-        raise ValueError("Unknown label type: a column of y mixes text and numbers.") from error
+        raise InputError("Unknown label type: a column of y mixes text and numbers.") from error
     return [label.item() if isinstance(label, np.generic) else label for label in labels]
 
 
@@ -194,7 +206,7 @@ def _is_known(values: Array) -> Array:
     if values.dtype == object:
         return pd.notna(values)
     if values.dtype.kind == "f" and np.isinf(values).any():
-        raise ValueError("y contains infinity. Mark an unknown label with NaN.")
+        raise InputError("y contains infinity. Mark an unknown label with NaN.")
     return values == values
 
 
@@ -203,7 +215,7 @@ def _as_numbers(targets: Targets) -> Array:
     try:
         numbers[targets.known] = targets.values[targets.known]
     except (TypeError, ValueError) as error:
-        raise ValueError(f"A regressor needs numbers in y ({error}). Use a classifier.") from error
+        raise InputError(f"A regressor needs numbers in y ({error}). Use a classifier.") from error
     if not np.isfinite(numbers[targets.known]).all():
-        raise ValueError("y contains infinity, or the text 'nan'. Mark an unknown label with NaN.")
+        raise InputError("y contains infinity, or the text 'nan'. Mark an unknown label with NaN.")
     return numbers

@@ -1,6 +1,7 @@
 """`pool_intercepts`: one more row for every task, at the overall mean of X and of y."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,46 +19,62 @@ _MAX_FEATURES = 300
 @record("Pooling", "weight", "x_mean", "y_mean")
 @dataclass(frozen=True, eq=False)
 class Pooling:
-    weight: float  # κ
-    x_mean: Array  # In the user's units.
-    y_mean: float  # Of classes coded −1 and +1.
+    """With several targets, each field has a first axis with an entry for each."""
 
-    def rows(self, origin: Array, scale: Array, classify: bool) -> Rows:
+    weight: Any  # κ
+    x_mean: Array  # In the user's units.
+    y_mean: Any  # In the problem's units, with classes coded −1 and +1.
+
+    def rows(self, problem: Problem, origin: Array, scale: Array, classify: bool) -> Rows:
         """For tasks whose features are `(X − origin) / scale`, with one origin each."""
-        y, weights = [self.y_mean], [self.weight]
+        at = problem.task_targets
+        weights, y = (np.reshape(values, (-1, 1))[at] for values in (self.weight, self.y_mean))
         if classify:
-            y, weights = [-1.0, 1.0], [self.weight * (1 + s * self.y_mean) / 2 for s in (-1, 1)]
-        matrix = np.repeat((self.x_mean - origin) / scale, len(y), axis=0)
-        design = Design(matrix, len(y) * np.arange(len(origin) + 1), 1)
-        by_row = np.tile([weights, y], len(origin))[:, :, None]
-        return Rows(design, by_row[0], by_row[1], centered=True)
+            signs = np.array([-1.0, 1.0])
+            weights, y = weights * (1 + signs * y) / 2, np.tile(signs, (len(at), 1))
+        matrix = np.repeat((np.atleast_2d(self.x_mean)[at] - origin) / scale, y.shape[1], axis=0)
+        design = Design(matrix, y.shape[1] * np.arange(len(at) + 1), 1)
+        return Rows(design, weights.reshape(-1, 1), y.reshape(-1, 1), centered=True)
 
 
 def learn_pooling(
-    weight: bool | float, problem: Problem, origin: Array, scale: Array, classify: bool
+    weight: bool | float, problem: Problem, origin: Array, scale: Array, classify: bool, k: int
 ) -> Pooling:
-    """The means are those of the labelled rows, as the loss weighs them. True estimates κ."""
+    """For k targets. The means are those of the labelled rows, as the loss weighs them."""
     observed = problem.observed
-    shares = observed.task_weight / observed.task_weight.sum()
-    # About the first task's origin, so that a large offset rounds only once.
-    x_means = (origin - origin[0]) / scale + observed.x_mean
-    x_mean, y_mean = shares @ x_means, float(shares @ observed.y_mean)
-    if isinstance(weight, bool | np.bool_):
-        variances = _residual_variances(problem, x_means - x_mean, observed.y_mean - y_mean)
-        # Half a row, as in add-half odds, keeps tasks of one class away from certainty.
-        limits = 0.5 if classify else 1e-3, max(20 * float(observed.task_weight.mean()), 1.0)
-        weight = _variance_ratio(observed.task_weight, *variances, limits)
-    return Pooling(float(weight), origin[0] + scale * x_mean, y_mean)
+    weights, x_mean, y_mean = np.zeros(k), np.zeros((k, len(scale))), np.zeros(k)
+    for target in np.unique(problem.task_targets):
+        own = problem.task_targets == target
+        n, first = observed.task_weight[own], origin[own.argmax()]
+        # About the first task's origin, so that a large offset rounds only once.
+        x_means, y_means = (
+            (origin[own] - first) / scale + observed.x_mean[own],
+            observed.y_mean[own],
+        )
+        centre, y_mean[target] = n / n.sum() @ x_means, n / n.sum() @ y_means
+        x_mean[target], weights[target] = first + scale * centre, weight
+        if isinstance(weight, bool | np.bool_):
+            variances = _residual_variances(
+                problem, own, x_means - centre, y_means - y_mean[target]
+            )
+            # Half a row, as in add-half odds, keeps tasks of one class away from certainty.
+            limits = 0.5 if classify else 1e-3, max(20 * float(n.mean()), 1.0)
+            weights[target] = _variance_ratio(n, *variances, limits)
+    if k == 1:
+        return Pooling(float(weights[0]), x_mean[0], float(y_mean[0]))
+    return Pooling(weights, x_mean, y_mean)
 
 
-def _residual_variances(problem: Problem, x_means: Array, y_means: Array) -> tuple[float, Array]:
-    """Of one least-squares fit to all tasks: the variance within tasks, and each task's mean."""
-    observed, (n_tasks, d) = problem.observed, problem.shape
-    n, squares = observed.task_weight, float(observed.yy.sum())
-    freedom = n.sum() - n_tasks
-    if d <= min(_MAX_FEATURES, freedom / 3) and n_tasks * d * d <= MAX_GRAM_ENTRIES:
+def _residual_variances(
+    problem: Problem, tasks: Array, x_means: Array, y_means: Array
+) -> tuple[float, Array]:
+    """Of one least-squares fit to these tasks: the variance within tasks, and each one's mean."""
+    observed, d = problem.observed, problem.shape[1]
+    n, squares = observed.task_weight[tasks], float(observed.yy[tasks].sum())
+    freedom = n.sum() - len(n)
+    if d <= min(_MAX_FEATURES, freedom / 3) and len(tasks) * d * d <= MAX_GRAM_ENTRIES:
         within = problem.observed_moments
-        xx, xy = within.xx.sum(axis=0), within.xy.sum(axis=0)
+        xx, xy = within.xx.sum(axis=0, where=tasks[:, None, None]), within.xy[tasks].sum(axis=0)
         gram = xx + (x_means.T * n) @ x_means
         norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         target = (xy + (n * y_means) @ x_means) / norms

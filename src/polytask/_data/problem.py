@@ -65,6 +65,17 @@ class Problem(ABC):
         return self.observed.xy.shape
 
     @property
+    def task_targets(self) -> Array:
+        """T: the number of each task's target. In the wide layout, each task is one."""
+        if self.target_of is not None:
+            return self.target_of
+        return np.arange(self.shape[0]) * (not self.is_long)
+
+    @abstractmethod
+    def with_targets_divided(self, by: Array) -> "Problem":
+        """Each task's target is divided by its entry."""
+
+    @property
     def task_weight(self) -> Array:
         """n_t: each task's total weight of labelled rows."""
         return self.observed.task_weight
@@ -116,6 +127,9 @@ class RowProblem(Problem):
             return self.observed
         rows = self.observed if self.extra is None else _joined(self.observed, self.extra)
         return replace(rows, given_divisors=self.divisors)
+
+    def with_targets_divided(self, by: Array) -> "RowProblem":
+        return replace(self, y=self.y / self.design.by_row(by))
 
     def agreement(self, which: str) -> Rows:
         return self._unlabeled_rows if which == "unlabeled" else self._all_rows

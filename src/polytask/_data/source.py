@@ -1,25 +1,30 @@
 """Where training data comes from, and the source that is rows in memory."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
+from polytask._data.folds import deal_groups, deal_rows, group_numbers
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
 from polytask._data.problem import Problem, RowProblem
 from polytask._data.repeats import merge_repeats
 from polytask._data.scaling import scale_features, shift_features, standard_deviations
 from polytask._data.table import Columns, Table, group_rows, read_table
 from polytask._data.weights import read_sample_weight
+from polytask._errors import InputError
 from polytask._numerics.design import Design
-from polytask._typing import Array
+from polytask._typing import Array, Matrix
+
+_MOST_STACKED = 10**9
 
 
 class Source(Protocol):
     """Rows or sums over them. It answers questions, and leaves every decision to `training_data`.
 
-    An owner is a task in the long layout, and else a column of y. Its labelled rows fall into L
-    kinds: negative and positive, or the classes of a multi-class target, or one for regression.
+    An owner is a column of y, at one site in the long layout. Its labelled rows fall into L kinds:
+    negative and positive, or the classes of a multi-class target, or one for regression.
     """
 
     columns: Columns
@@ -27,6 +32,7 @@ class Source(Protocol):
     ids: Array | None  # Sorted, in the long layout.
     targets: Targets  # At least y's column names.
     has_label: Array  # For each column of y.
+    groups: Array | None  # For each row of X, the number of a group that is held out together.
 
     def coding(self, classify: bool, pos_label: Any) -> Coding: ...
 
@@ -63,6 +69,7 @@ class RowSource:
         task_column: str | int | None,
         threads: int = 1,
         merges_repeats: bool = False,
+        groups: Any = None,
     ) -> None:
         table, targets = read_table(X, task_column), read_targets(y)
         require_matching(table, targets)
@@ -75,6 +82,47 @@ class RowSource:
         self.is_empty, self.has_label = not weight.any(), self.targets.known.sum(axis=0) > 0
         self._n_rows, self._merges_repeats = len(weight), merges_repeats
         self._coded: dict[Coding, Array] = {}
+        self.groups = None if groups is None else group_numbers(groups, len(weight))
+
+    @property
+    def features(self) -> Matrix:
+        """Of the rows that have any weight, in order of site, as are `targets` and the below."""
+        return self._design.matrix
+
+    @property
+    def row_sites(self) -> Array | None:
+        """Each row's position in `ids`."""
+        return None if self.ids is None else np.repeat(np.arange(len(self.ids)), self._design.sizes)
+
+    def subset(self, mask: Array) -> "RowSource":
+        """Some of the rows. It keeps every site, even one that is left without a row."""
+        part = copy(self)
+        vars(part).update(
+            targets=self.targets.select(mask),
+            _design=self._design.select_rows(mask),
+            _order=self._order[mask],
+            _weight=self._weight[mask],
+            _coded={coding: y[mask] for coding, y in self._coded.items()},
+        )
+        return part
+
+    def labels(self, coding: Coding, factors: Array | None) -> tuple[Array, Array]:
+        """The coded labels, n x k with NaN where unknown, and their weights in the loss."""
+        y = self._y(coding)
+        return y, _loss_weights(self._design, y, self._weight, coding, factors)
+
+    def in_order_of_x(self, values: Array) -> Array:
+        """Values by row, with NaN for the rows of weight 0."""
+        complete = np.full((self._n_rows, *values.shape[1:]), np.nan)
+        complete[self._order] = values
+        return complete
+
+    def folds(self, coding: Coding, n_splits: int, seed: int) -> Array:
+        """Each row's fold. It depends neither on the order of the rows nor on their units."""
+        sites, y = self.row_sites, self._y(coding)
+        if self.groups is not None:
+            return deal_groups(y, sites, self.groups[self._order], n_splits, seed)
+        return deal_rows(y, sites, self.features, self.deviations(), n_splits, seed)
 
     def coding(self, classify: bool, pos_label: Any) -> Coding:
         return learn_coding(self.targets, classify=classify, pos_label=pos_label)
@@ -101,17 +149,14 @@ class RowSource:
         design, y, row_weight = self._design, self._y(coding), self._weight
         if self._merges_repeats:
             design, y, row_weight = merge_repeats(design, y, row_weight)
-        weights = np.where(np.isnan(y), 0.0, row_weight[:, None])
-        if factors is not None and coding.classes is not None:
-            weights *= (y > 0) @ factors.T
-        elif factors is not None:
-            weights *= np.where(y > 0, design.by_row(factors[:, 1]), design.by_row(factors[:, 0]))
+        weights = _loss_weights(design, y, row_weight, coding, factors)
         if not keep.all() and self.ids is None:
             y, weights = (np.compress(keep, values, axis=1) for values in (y, weights))
-        elif not keep.all():
-            rows, starts = np.repeat(keep, design.sizes), np.r_[0, np.cumsum(design.sizes[keep])]
+        elif self.ids is not None and (len(keep) > len(self.ids) or not keep.all()):
+            rows, columns, starts = _stacked(design, keep)
             design = replace(design, matrix=design.matrix[rows], starts=starts)
-            y, weights, row_weight = y[rows], weights[rows], row_weight[rows]
+            y, weights = y[rows, columns, None], weights[rows, columns, None]
+            row_weight = row_weight[rows]
         origin = np.zeros((1, design.n_features))
         if shift:  # By the labelled rows alone: a wild value elsewhere would cost them digits.
             design, origin = shift_features(design, row_weight * weights.any(axis=1))
@@ -120,7 +165,7 @@ class RowSource:
         return RowProblem(design, y, weights, row_weight, **options), origin
 
     def positions(self, keep: Array) -> tuple[Array | None, int]:
-        rows = slice(None) if self.ids is None else np.repeat(keep, self._design.sizes)
+        rows = slice(None) if self.ids is None else _stacked(self._design, keep)[0]
         return None if self._merges_repeats else self._order[rows], self._n_rows
 
     def _y(self, coding: Coding) -> Array:
@@ -129,13 +174,37 @@ class RowSource:
         return self._coded[coding]
 
 
-def require_matching(table: Table, targets: Targets) -> None:
-    n_rows, (n_labels, n_columns) = table.features.shape[0], targets.values.shape
-    if n_rows != n_labels:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_rows} and {n_labels} rows."
+def _loss_weights(
+    design: Design, y: Array, row_weight: Array, coding: Coding, factors: Array | None
+) -> Array:
+    weights = np.where(np.isnan(y), 0.0, row_weight[:, None])
+    if factors is None:
+        return weights
+    if coding.classes is not None:
+        return weights * ((y > 0) * design.by_row(factors)).sum(axis=1, keepdims=True)
+    return weights * np.where(y > 0, design.by_row(factors[:, 1]), design.by_row(factors[:, 0]))
+
+
+def _stacked(design: Design, keep: Array) -> tuple[Array, Array, Array]:
+    """Each kept task gets its own copy of its site's rows: those rows, y's column, the starts."""
+    sites, columns = np.nonzero(keep.reshape(design.n_groups, -1))
+    sizes = design.sizes[sites]
+    starts = np.r_[0, np.cumsum(sizes)]
+    if (
+        int(starts[-1]) * design.matrix.size
+        > max(_MOST_STACKED, design.matrix.size) * design.n_rows
+    ):
+        raise InputError(
+            f"With a task column, each target or class needs its own copy of X, and together they "
+            f"would pass the limit of {_MOST_STACKED:,} numbers. Fit fewer targets at a time."
         )
-    if table.task_ids is not None and n_columns > 1:
-        raise ValueError(
-            f"With task_column each row has one task, so y needs one column, not {n_columns}."
+    rows = np.arange(starts[-1]) + np.repeat(design.starts[sites] - starts[:-1], sizes)
+    return rows, np.repeat(columns, sizes), starts
+
+
+def require_matching(table: Table, targets: Targets) -> None:
+    n_rows, n_labels = table.features.shape[0], len(targets.values)
+    if n_rows != n_labels:
+        raise InputError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {n_labels} rows."
         )

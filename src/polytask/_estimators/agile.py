@@ -9,6 +9,7 @@ import numpy as np
 
 from polytask._data.problem import AGREEMENT_ROWS
 from polytask._data.training import TrainingData
+from polytask._errors import InputError
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.options import StudyOptions
@@ -57,7 +58,7 @@ class _AGILE(StudyOptions):
             return work
         if work.more_precise is None:
             names = data.schema.columns.feature_names[data.covariates]
-            raise ValueError(
+            raise InputError(
                 f"The covariates {listed(names)} are too nearly dependent to be fitted from sums "
                 "over the rows. Replace those that are nearly equal by one and their differences."
             )

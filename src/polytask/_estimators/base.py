@@ -1,16 +1,18 @@
 """The steps of `fit` that every model shares.
 
-`fit` is `_read`, `_prepare` and `_fit_prepared`. The first two do not depend on the strengths, so
-a search runs them once a fold and the third once a candidate, through `protocol.py`.
+`fit` reads the data, chooses any strengths left at None (`tuning/`), prepares what does not depend
+on the strengths, and solves. Cross-validation prepares once a fold and solves once a candidate,
+through `protocol.py`.
 
 Estimators are keyword-only dataclasses, so that a parameter is declared once.
 """
 
+import math
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -22,23 +24,24 @@ from sklearn.utils import Tags, check_random_state
 
 from polytask._data.dask import is_dask
 from polytask._data.problem import Problem
-from polytask._data.source import RowSource
+from polytask._data.source import RowSource, Source
 from polytask._data.summary.reading import Recipe
 from polytask._data.summary.source import SumsSource
 from polytask._data.summary.summary import Summary, read_sums
 from polytask._data.summary.sums import Sums
 from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_columns, resolve_views
+from polytask._errors import InputError
 from polytask._estimators import notices
 from polytask._estimators.predictor import Predictor
 from polytask._estimators.protocol import (
     Fitter,
     Multiples,
     Prepared,
-    Request,
     Steps,
     Strengths,
 )
+from polytask._estimators.tuning.choice import Choice, choose
 from polytask._numerics.loop import Result, Settings
 from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_count, check_flag, check_number
@@ -47,8 +50,10 @@ from polytask._typing import Array
 
 _DATA_OPTIONS = (
     *("feature_names", "views", "covariates", "fit_intercept", "standardize"),
-    *("class_weight", "pos_label", "sort_classes", "task_weight", "pool_intercepts"),
+    *("class_weight", "pos_label", "task_weight", "pool_intercepts"),
 )
+# A feature that varies this many times more than the typical one is taken to be in other units.
+_OTHER_UNITS = 100.0
 
 
 @stored(
@@ -63,7 +68,7 @@ _DATA_OPTIONS = (
     "converged_",
     "n_iter_",
     "history_",
-    optional=("feature_names_in_", "dual_gap_"),
+    optional=("feature_names_in_", "dual_gap_", "standardize_", "oof_scores_"),
     columns="_columns",
     coding="_coding",
 )
@@ -72,23 +77,23 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     task_column: str | int | None = None
     feature_names: Sequence[str] | None = None
     fit_intercept: bool = True
-    standardize: bool = False
+    standardize: bool | str | None = None
     tol: float = 1e-4
     max_iter: int = 10_000
     warm_start: bool = False
     n_jobs: int | None = None
     verbose: int = 0
 
-    # For each strength, the multiples of its default that a search tries, most regularised first.
+    # For each strength, the multiples of its reference value to try, most regularised first.
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {}
     # Whether sums over rows are too little for the model, even with the squared loss.
     _NEEDS_ROWS: ClassVar[bool] = False
     # Whether the solver's path chooses among minimisers; see `_data/repeats.py`.
     _MERGES_REPEATS: ClassVar[bool] = False
-    # While a search is fitting the model: what it asks for.
-    _request: ClassVar[Request | None] = None
+    # Set on the copies that are fitted to folds, while a fit only has to rank a candidate.
+    _is_rough = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit all tasks together.
 
         Parameters
@@ -99,10 +104,14 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             NaN or None marks a label as unknown.
         sample_weight : array of shape (n,), optional
             A weight of 2 equals a repeated row, and 0 a removed one.
+        groups : array of shape (n,), optional
+            Rows with the same value, such as a patient's samples, stay together wherever the
+            model holds rows out.
         """
         self._check_parameters()
         with blas_threads(self._threads):
-            return self._fit_data(self._read(X, y, sample_weight))
+            self._warn(*self._fit_source(self._source(X, y, sample_weight, groups)))
+        return self
 
     def fit_summary(self, summary: Summary) -> Self:
         """Fit the model that the summarised rows would give. The loss must be the squared one.
@@ -116,7 +125,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             raise TypeError(f"fit_summary needs a polytask.Summary; got {type(summary).__name__}.")
         self._check_parameters()
         with blas_threads(self._threads):
-            return self._fit_data(self._read_sums(summary.__polytask_sums__()))
+            self._warn(*self._fit_source(self._source(summary.__polytask_sums__())))
+        return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -128,13 +138,17 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         return Steps(
             check=self._check_parameters,
             grid=self._grid,
-            prepare=self._fitter,
+            prepare=self._prepare_input,
+            data_options=self._data_options,
+            fitter=self._fitter,
             recipe=self._summary_recipe,
             advice=self._advice,
             accepts_unseen=self._accepts_unseen,
             schema=lambda: self._schema,
             read=self._read_new,
             new_rows=self._new_rows,
+            raw_scores=self._site_scores,
+            flipped=lambda: getattr(self, "_flipped", False),
             squared_error=self._squared_error,
             scale=lambda: getattr(self, "_scale", None),
         )
@@ -142,8 +156,12 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     # What a model supplies.
 
     def _check_parameters(self) -> None:
-        for name in ("fit_intercept", "standardize", "warm_start"):
+        for name in ("fit_intercept", "warm_start"):
             check_flag(name, getattr(self, name))
+        is_flag = isinstance(self.standardize, bool | np.bool_ | None)
+        if not is_flag and self.standardize not in ("targets", "both"):
+            choices = "None, True, False, 'targets' or 'both'"
+            raise InputError(f"standardize must be one of {choices}; got {self.standardize!r}.")
         check_number("tol", self.tol, zero=True)
         check_count("max_iter", self.max_iter)
 
@@ -185,31 +203,57 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         is_pooled = data.pooling or self._data_options().get("keep_one_class")
         if problem.is_long and problem.fit_intercept and not is_pooled:
             found += notices.confounded_features(data)
-        # A model that has no such parameter scales its features itself.
-        if not self.standardize and "standardize" in (field.name for field in fields(self)):
-            found += notices.unequal_scales(data, self.coef_)
         return found
 
-    def _grid(self) -> dict[str, Sequence[float]]:
-        """The multiples to try for each strength that is left at None."""
-        return {name: steps for name, steps in self._GRID.items() if getattr(self, name) is None}
+    def _given_strengths(self) -> dict[str, tuple[Any, Sequence[float]]]:
+        """By name, what the user gave for each strength, and its multiples."""
+        return {name: (getattr(self, name), axis) for name, axis in self._GRID.items()}
 
     # The steps of `fit`.
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> TrainingData:
+    def _source(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Source:
+        if is_dask(X, y, sample_weight, groups):
+            if groups is not None:
+                raise InputError(
+                    "On Dask input, fit holds no rows out, so it cannot keep groups together. Give "
+                    "the groups to a MultiTaskSearchCV over this model."
+                )
+            X = read_sums(self._summary_recipe(X), X, y, sample_weight)
+        if isinstance(X, Sums):
+            self._require_sums_suffice()
+            X.require_task_column(self.task_column)
+            return SumsSource(X)
+        threads, merges = self._threads or 1, self._MERGES_REPEATS
+        return RowSource(X, y, sample_weight, self.task_column, threads, merges, groups=groups)
+
+    def _read(self, source: Source, **options: Any) -> TrainingData:
         """`options` replace those of `_data_options`."""
-        if is_dask(X, y, sample_weight):
-            sums = read_sums(self._summary_recipe(X), X, y, sample_weight)
-            return self._read_sums(sums, **options)
-        source = RowSource(
-            X, y, sample_weight, self.task_column, self._threads or 1, self._MERGES_REPEATS
-        )
         return training_data(source, **self._data_options() | options)
 
-    def _read_sums(self, sums: Sums, **options: Any) -> TrainingData:
-        self._require_sums_suffice()
-        sums.require_task_column(self.task_column)
-        return training_data(SumsSource(sums), **self._data_options() | options)
+    def _grid(self) -> dict[str, Sequence[float]]:
+        """The multiples to try for each strength that is left at None."""
+        return {
+            name: axis for name, (given, axis) in self._given_strengths().items() if given is None
+        }
+
+    def _scalings(self, source: Source) -> list[bool | str]:
+        """The values of `standardize` among which to choose, the likeliest first."""
+        if self.standardize is not None:
+            return [self.standardize]
+        for name, (given, _) in self._given_strengths().items():
+            if name != "n_components" and given is not None and 0 < given < math.inf:
+                return [False]  # That strength is in the user's units.
+        scales_targets = not is_classifier(self) and len(source.targets.names) > 1
+        scalings: list[bool | str] = ["both", "targets"] if scales_targets else [True, False]
+        deviations = source.deviations()
+        differ = deviations.max() > 2 * deviations.min()
+        return (
+            scalings
+            if differ and deviations.max() < _OTHER_UNITS * np.median(deviations)
+            else scalings[:1]
+        )
 
     def _data_options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in _DATA_OPTIONS if hasattr(self, name)}
@@ -230,71 +274,79 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         loss = getattr(self, "loss", "squared")
         if self._NEEDS_ROWS or loss != "squared":
             subject = type(self).__name__ if self._NEEDS_ROWS else f"loss={loss!r}"
-            remedy = "another model" if self._NEEDS_ROWS else "loss='squared'"
-            raise ValueError(
+            remedy = "another model" if self._NEEDS_ROWS else '`loss="squared"`'
+            raise InputError(
                 f"{subject} goes back to the rows in every iteration, but summaries and Dask input "
                 f"give only sums over them. Use {remedy}, or fit on rows in memory."
             )
 
-    def _fitter(self, X: Any, y: Any = None, sample_weight: Any = None) -> Fitter:
-        self._check_parameters()
-        has_own_fit, prepared = type(self).fit is not TaskEstimator.fit, None
-        if isinstance(X, Sums):
-            if has_own_fit:
-                raise ValueError(
-                    f"{type(self).__name__} has a fit of its own, which needs rows, but a search "
-                    "on Dask input has only sums over them. Search on rows in memory."
-                )
-            prepared = self._prepare(self._read_sums(X))
-        elif not has_own_fit:
-            prepared = self._prepare(self._read(X, y, sample_weight))
-        # A subclass's `fit` need not take weights.
-        is_weighted = sample_weight is not None and np.any(np.asarray(sample_weight) != 1)
-        weights = {"sample_weight": sample_weight} if is_weighted else {}
-        rows = (X, y) if has_own_fit else ()
-
-        def serve(request: Request) -> None:
-            self.__dict__["_request"] = request
-            try:
-                if prepared is None:
-                    self.fit(*rows, **weights)
-                else:
-                    self._serve(request, prepared)
-            finally:
-                del self.__dict__["_request"]
-
-        return Fitter(serve, self._strengths, self._notices, prepared)
-
-    def _serve(self, request: Request, prepared: Prepared) -> None:
-        request.prepared = prepared
-        request.result = self._fit_prepared(prepared, request.multiples, request.state)
-
-    def _fit_data(self, data: TrainingData) -> Self:
-        if self._request is not None:
-            self._serve(self._request, self._prepare(data))
-            return self
+    def _fit_source(self, source: Source) -> tuple[TrainingData, Result]:
+        """All of `fit` but its warnings, which the threads of a search could not catch."""
+        choice = None
+        if self._grid():
+            scalings = self._scalings(source)
+            data = self._read(source, standardize=scalings[0])
+            self._check_data(data)
+            choice = choose(self, source, data, scalings, self._settings().seed)
+            if choice.standardize != data.standardize:
+                data = self._read(source, standardize=choice.standardize)
+        else:
+            data = self._read(source)
+        del source  # It may hold a copy of X.
         state = getattr(self, "_state", None) if self.warm_start else None
         with blas_threads_for(self._blas_work(data.problem)):
-            result = self._fit_prepared(self._prepare(data), {}, state)
-            self._state = result.state if self.warm_start else None
-            self._warn(data, result)
-        return self
+            result = self._fitter(data).solve(choice and choice.multiples, state)
+        self._state = result.state if self.warm_start else None
+        if choice and choice.held_out_scores is not None:
+            self._store_choice(choice)
+        return data, result
+
+    def _prepare_input(self, *input: Any) -> Fitter:
+        self._check_parameters()
+        source = self._source(*input)
+        return replace(
+            self._fitter(self._read(source)),
+            fit=lambda: self._fit_source(source)[1],
+            scalings=lambda: self._scalings(source),
+        )
+
+    def _fitter(self, data: TrainingData) -> Fitter:
+        prepared = cache(lambda: self._prepare(data))
+
+        def solve(
+            multiples: Multiples | None = None, state: Any = None, rough: bool = False
+        ) -> Result:
+            self._is_rough = rough
+            strengths = self._strengths(prepared(), multiples or {})
+            result = self._solve(prepared(), strengths, state)
+            self._store(data, strengths, result)
+            return result
+
+        return Fitter(
+            data=data,
+            solve=solve,
+            fit=solve,
+            strengths=lambda multiples: self._strengths(prepared(), multiples),
+            notices=lambda: self._notices(data),
+            scalings=lambda: [data.standardize],
+        )
+
+    def _check_data(self, data: TrainingData) -> None:
+        """Refuse parameters that do not suit the data, before the work and not after."""
 
     def _prepare(self, data: TrainingData) -> Prepared:
+        self._check_data(data)
         return Prepared(data, self._precompute(data), self._precompute)
-
-    def _fit_prepared(self, prepared: Prepared, multiples: Multiples, state: Any) -> Result:
-        """Solve and set every fitted attribute. It warns of nothing: see `_warn`."""
-        strengths = self._strengths(prepared, multiples)
-        result = self._solve(prepared, strengths, state)
-        self._store(prepared.data, strengths, result)
-        return result
 
     def _store(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         if not data.solved.any():  # The problem was only a stand-in, and no term is left.
             history = {name: np.zeros(1) for name in result.history}
             result = replace(result, objective=0.0, history=history)
+        for name in ("calibration_", "oof_scores_"):  # An earlier fit may have chosen strengths.
+            self.__dict__.pop(name, None)
         self._describe_data(data)
+        if strengths:
+            self.standardize_ = data.standardize
         for name, value in strengths.items():
             setattr(self, name.rpartition("__")[2] + "_", value)
         self.objective_, self.converged_ = result.objective, result.converged
@@ -302,6 +354,10 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         if result.gap is not None:
             self.dual_gap_ = result.gap
         self._describe(data, strengths, result)
+
+    def _store_choice(self, choice: Choice) -> None:
+        scores: Any = choice.held_out_scores
+        self.oof_scores_ = scores[:, 0] if scores.shape[1] == 1 else scores
 
     def _describe_data(self, data: TrainingData) -> None:
         schema, columns = data.schema, data.schema.columns
@@ -315,7 +371,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     def _warn(self, data: TrainingData, result: Result) -> None:
         for notice in self._notices(data):
-            warnings.warn(notice, stacklevel=4)
+            warnings.warn(notice, stacklevel=3)
         if not result.converged:
             measure = "stationarity error" if result.gap is None else "duality gap"
             message = (
@@ -323,23 +379,22 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
                 f"{measure} of {result.relative_error:.3g}, above tol={self.tol:.3g}. "
                 + (result.obstacle.value if result.obstacle else self._advice())
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _advice(self) -> str:
-        scaling = "" if self.standardize else " set standardize=True,"
-        return f"Raise max_iter or tol,{scaling} or use larger strengths."
+        scaling = "" if getattr(self, "standardize_", True) else " set `standardize=True`,"
+        return f"Raise `max_iter` or `tol`,{scaling} or use larger strengths."
 
     # Helpers for models.
 
-    def _strength(self, name: str, default: float, multiples: Multiples) -> float:
-        """The user's value or else the default, times any multiple that a search asks for."""
+    def _strength(self, name: str, reference: float, multiples: Multiples) -> float:
+        """The user's value or else a multiple of the reference value, which follows the data."""
         given = getattr(self, name)
-        return float(default * multiples.get(name, 1.0) if given is None else given)
+        return float(reference * multiples.get(name, 1.0) if given is None else given)
 
     def _settings(self) -> Settings:
         seed = _seed(self.random_state) if hasattr(self, "random_state") else 0
-        settings = Settings(self.tol, self.max_iter, bool(self.verbose), seed)
-        return replace(settings, **self._request.settings) if self._request else settings
+        return Settings(self.tol, self.max_iter, bool(self.verbose), seed, self._is_rough)
 
     def _constant_scores(self, data: TrainingData) -> Array:
         """For tasks with one class: a full margin, or add-half odds. Zero for the others."""

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from polytask._data.training import TrainingData
+from polytask._errors import InputError
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.options import MeanLossOptions
@@ -42,7 +43,7 @@ _STRUCTURE = (
 )
 @dataclass(kw_only=True, eq=False, repr=False)
 class _CASO(MeanLossOptions, SubspaceEstimator):
-    shared_mean: bool = False
+    shared_mean: bool | None = None
 
     # In the problem's units: with `shared_mean`, and with covariates in the long layout.
     _mean = _covariate_coef = cast(Array | None, None)
@@ -84,7 +85,13 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         pooling = getattr(self, "_pooling", None)
         fixed = {"pooling": pooling, "coding": self._coding} if pooling else {}
         with blas_threads(self._threads):
-            data = child._read(X, y, sample_weight, scale=self._scale, **fixed)
+            source = child._source(X, y, sample_weight)
+            standardize = getattr(self, "standardize_", False)
+            data = child._read(source, standardize=standardize, scale=self._scale, **fixed)
+            if self._schema.has_pairs or data.schema.has_pairs:
+                raise InputError(
+                    "With a task column, adapt takes one target of at most two classes."
+                )
             with blas_threads_for(self._blas_work(data.problem)):
                 child._fit_within(self, data)
         return child
@@ -102,6 +109,8 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         self._store(data, {name: getattr(parent, f"{name}_") for name in self._GRID}, result)
         for name in _STRUCTURE:
             setattr(self, name, getattr(parent, name))
+        if data.schema.is_long and hasattr(parent, "calibration_"):  # It is common to all sites.
+            self.calibration_ = parent.calibration_
         if data.solved.any():
             shared = self._basis[: len(self.components_)]
             nonconvex = self._fixed_penalty(shared, np.full(len(shared), self.beta_))
@@ -115,7 +124,11 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number("beta", self.beta, optional=True)
-        check_flag("shared_mean", self.shared_mean)
+        if self.shared_mean is not None:
+            check_flag("shared_mean", self.shared_mean)
+
+    def _shares_mean(self, data: TrainingData) -> bool:
+        return data.schema.is_long if self.shared_mean is None else self.shared_mean
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         n_tasks, n_features = prepared.data.problem.shape
@@ -129,13 +142,13 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         subspace = SharedSubspace(**strengths)
-        penalty = AboutMean(subspace) if self.shared_mean else subspace
+        penalty = AboutMean(subspace) if self._shares_mean(prepared.data) else subspace
         return minimize(prepared.work, penalty, self._settings(), state)
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
         coef, extras = result.solution.coef, result.solution.extras
-        self._mean = mean = coef.mean(axis=0) if self.shared_mean else None
+        self._mean = mean = coef.mean(axis=0) if self._shares_mean(data) else None
         self._covariate_coef = extras.get("covariates") if data.problem.is_long else None
         spectrum = Spectrum(coef if mean is None else coef - mean)
         # `adapt` may have fewer tasks than components.

@@ -19,11 +19,12 @@ views : list of widths, dict from view name to columns, or "prefix", optional
 covariates : list of column names or positions, or "all", optional
     Columns that are never penalised. Each has one coefficient for all tasks in the long layout,
     and one a task otherwise. The loss must be the squared or the logistic one.
-pool_intercepts : bool or float, default=False
-    In the long layout, give every task one more row at the overall mean of X and y, which draws
-    its level towards the overall one. A number is that row's weight, and True estimates it.
-task_weight : {"equal", "rows"}, default="equal"
-    Whether every task counts alike in the loss, or every row.
+pool_intercepts : bool or float, optional
+    Give every task one more row at the overall mean of X and y, which draws its level towards the
+    overall one. A number is that row's weight, and True estimates it. None is True in the long
+    layout, and else False.
+task_weight : {"equal", "rows"}, optional
+    Whether every task counts alike in the loss, or every row. None is "rows" in the long layout.
 unseen : {"error", "mean"}, default="error"
     Whether a task that was not in training is refused, or scored by the tasks' mean model.
 task_column : str or int, optional
@@ -33,17 +34,15 @@ feature_names : list of str, optional
     Names for the features of an X that has none, such as a sparse matrix.
 fit_intercept : bool, default=True
     Whether each task has an intercept, which is not penalised.
-standardize : bool, default=False
-    Whether to divide each feature by its standard deviation. Use it where units differ. The
-    coefficients are still reported in the original units.
+standardize : bool, "targets" or "both", optional
+    True divides each feature by its standard deviation, "targets" each target of a regression, and
+    "both" does both. None chooses with the strengths, or is False if you give one. The
+    coefficients are always reported in the original units.
 class_weight : dict from label to weight, or "balanced", optional
     Multiplies the rows' weights in the loss. "balanced" evens the classes out within each task.
 pos_label : label, optional
-    The positive one of two classes; by default the later in sorted order.
-sort_classes : bool, optional
-    True keeps `classes_` sorted whatever `pos_label` is, with `decision_function` and
-    `predict_proba` following it, as scikit-learn's tools assume. False puts the negative class
-    first. None is False, with a warning where the two differ.
+    The positive one of two classes. By default it is the one named "case", "positive", "true" or
+    "yes", or else the later in sorted order.
 threshold : float, or dict from task id to float, default=0.0
     The positive class's score above which `predict` gives it. Tasks that a dict lacks get 0.
 tol : float, default=1e-4
@@ -56,8 +55,8 @@ warm_start : bool, default=False
 random_state : int, RandomState or None, default=0
     For what the solver draws at random, such as the order of the rows.
 n_jobs : int, optional
-    Threads for the compiled kernels and for BLAS. None is one for the kernels, and leaves BLAS
-    as it is. A small fit holds BLAS to one thread whatever `n_jobs` is.
+    Threads for the folds, the compiled kernels and BLAS. None is one for the first two, and leaves
+    BLAS as it is. A small fit holds BLAS to one thread whatever `n_jobs` is.
 verbose : int, default=0
     Above 0, print the solver's progress on standard error.
 
@@ -65,15 +64,23 @@ Attributes
 ----------
 coef_, intercept_ : arrays of shape (T, d) and (T,)
     For T tasks and d features. A row's score is `coef_[t] @ x + intercept_[t]`; with two
-    classes, that is the positive class's.
+    classes, that is the positive class's, before any `calibration_`.
+standardize_ : bool or str
+    The scaling to which the strengths and the objective belong.
+oof_scores_ : array of shape (n,) or (n, k)
+    Where `fit` chose a strength: each row's prediction, or its `decision_function`, from a model
+    that was chosen and fitted without it. NaN for a row that was never held out.
+calibration_ : array of shape (2, k)
+    Where `fit` chose a strength: the slopes and intercepts that turn the scores into log odds.
 selected_features_ : boolean array of shape (d,)
     The features that any task uses.
 tasks_, feature_names_ : arrays of shape (T,) and (d,)
-    The tasks' ids and the features' names, in the order of the coefficients.
+    The tasks' ids and the features' names, in the order of the coefficients. With a task column
+    and several targets or classes, a task is a pair of an id and a target.
 views_ : dict
     From each view's name to its positions among the features.
 classes_ : array
-    The labels of a single target; for several targets, 0 to T − 1.
+    The sorted labels of a single target; for k targets, 0 to k − 1.
 objective_ : float
     The objective at the returned model. If the problem is convex, the minimum is proven to lie
     within `dual_gap_` below it.

@@ -1,6 +1,6 @@
 """What makes a model a classifier or a regressor."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -17,18 +17,20 @@ from polytask._data.labels import Targets, read_targets
 from polytask._data.table import task_positions
 from polytask._data.training import TrainingData
 from polytask._data.weights import read_sample_weight
-from polytask._estimators.base import Prepared, TaskEstimator
-from polytask._parameters import check_flag, counted
+from polytask._errors import InputError
+from polytask._estimators.base import TaskEstimator
+from polytask._estimators.tuning.calibration import log_odds
+from polytask._estimators.tuning.choice import Choice
+from polytask._parameters import counted
 from polytask._state import stored
 from polytask._typing import Array
 
 
-@stored("classes_", optional=("flipped",), flipped="_flipped")
+@stored("classes_", optional=("flipped", "calibration_"), flipped="_flipped")
 @dataclass(kw_only=True, eq=False, repr=False)
 class TaskClassifier(ClassifierMixin, TaskEstimator):
     class_weight: Mapping[Any, float] | str | None = None
     pos_label: Any = None
-    sort_classes: bool | None = None
     threshold: float | Mapping[Any, float] = 0.0
 
     @property
@@ -40,7 +42,8 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
     def decision_function(self, X: Any) -> Array:
         """Scores before any threshold: (n, T) for a wide or multi-class target, else (n,).
 
-        With two classes, a high score speaks for `classes_[1]`.
+        With two classes, a high score speaks for the later one in sorted order. Where `fit` chose
+        a strength, the scores are calibrated log odds.
 
         Parameters
         ----------
@@ -67,7 +70,7 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
     def predict_proba(self, X: Any) -> Array:
         """Probabilities of `classes_` or, for a wide target, one for each task.
 
-        That is of its positive class or, with `sort_classes=True`, of its later one.
+        That is of its later class in sorted order.
 
         Parameters
         ----------
@@ -91,7 +94,7 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         sample_weight : array of shape (n,), optional
             Each row's weight in the score.
         """
-        truth, predicted, weights = _align(y, self.predict(X), sample_weight, self.tasks_)
+        truth, predicted, weights = _align(y, self.predict(X), sample_weight, self._schema.targets)
         wrong = np.zeros(predicted.shape, dtype=bool)
         wrong[truth.known] = truth.values[truth.known] != predicted[truth.known]
         return float(np.average(~wrong.any(axis=1), weights=weights * truth.known.any(axis=1)))
@@ -101,64 +104,51 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if self.sort_classes is not None:
-            check_flag("sort_classes", self.sort_classes)
-
     def _has_probabilities(self) -> bool:
-        """Whether the scores are log odds."""
-        return getattr(self, "loss", None) == "logistic"
+        """Whether the scores are log odds, or will be."""
+        calibrates = hasattr(self, "calibration_") if hasattr(self, "tasks_") else self._grid()
+        return bool(calibrates) or getattr(self, "loss", None) == "logistic"
 
     def _class_probabilities(self, scores: Array) -> Array:
-        """For a multi-class target, from each class's log odds against the rest."""
-        return softmax(log_expit(scores), axis=1)
+        """For several classes. Uncalibrated, a score is a class's log odds against the rest."""
+        return softmax(scores if hasattr(self, "calibration_") else log_expit(scores), axis=1)
+
+    def _calibrated_scores(self, scores: Array) -> Array:
+        return log_odds(scores, self.calibration_) if hasattr(self, "calibration_") else scores
+
+    def _store_choice(self, choice: Choice) -> None:
+        super()._store_choice(choice)
+        self.calibration_: Any = choice.calibration
+        self.oof_scores_ = self._oriented(self.oof_scores_)
 
     def _oriented(self, scores: Array) -> Array:
         """Scores for the positive class as scores for the one that is reported, or back."""
         return np.where(self._flipped, -scores, scores) if hasattr(self, "_flipped") else scores
 
-    def _notices(self, data: TrainingData) -> list[Warning]:
-        notices = super()._notices(data)
-        if self.sort_classes is None and data.schema.coding.unsorted.any():
-            message = (
-                f"With pos_label={self.pos_label!r}, decision_function and predict_proba do not "
-                "follow the sorted order of the classes. scikit-learn's scorers, cross_val_predict "
-                "and calibration assume that they do, and would silently give wrong results. Set "
-                "sort_classes=True to sort them, or sort_classes=False to keep this order."
-            )
-            notices.append(UserWarning(message))
-        return notices
-
-    def _prepare(self, data: TrainingData) -> Prepared:
-        self._thresholds(data.tasks)  # Refuse a faulty threshold before the work, not after.
-        return super()._prepare(data)
+    def _check_data(self, data: TrainingData) -> None:
+        self._thresholds(data.tasks)
 
     def _describe_data(self, data: TrainingData) -> None:
         super()._describe_data(data)
         pairs = data.schema.coding.pairs
         if data.schema.coding.wide:
-            self.classes_ = np.arange(len(data.tasks))
+            self.classes_ = np.arange(len(data.schema.targets))
         elif pairs is None:
-            self.classes_ = data.tasks
+            self.classes_ = data.schema.targets
         else:
             self.classes_ = pairs[0, :1] if pairs[0, 0] == pairs[0, 1] else pairs[0]
         self.__dict__.pop("_flipped", None)
-        if self.sort_classes and data.schema.coding.unsorted.any():
+        if data.schema.coding.unsorted.any():
             self._flipped = data.schema.coding.unsorted
             self.classes_ = np.sort(self.classes_)
-
-    def _overridden_scores(self, X: Any) -> Callable[[], Array] | None:
-        if type(self).decision_function is TaskClassifier.decision_function:
-            return None
-        return lambda: self._oriented(_as_columns(self.decision_function(X)))
 
     def _row_thresholds(self, tasks: Array | None) -> Array | float:
         thresholds = self._thresholds(self.tasks_)
         if tasks is None:
             return thresholds
         unseen = 0.0 if isinstance(self.threshold, Mapping) else self.threshold
-        return np.append(thresholds, unseen)[tasks, None]
+        by_site = thresholds.reshape(len(self._schema.sites), -1)  # type: ignore[arg-type]
+        return np.vstack([by_site, np.full(by_site.shape[1], unseen)])[tasks]
 
     def _thresholds(self, tasks: Array) -> Array:
         by_task = isinstance(self.threshold, Mapping)
@@ -168,7 +158,7 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
             else [self.threshold]
         )
         if not all(isinstance(value, Real) and value == value for value in given):
-            raise ValueError(
+            raise InputError(
                 "threshold must be a number, or a dict from task id to number; "
                 f"got {self.threshold!r}."
             )
@@ -201,7 +191,7 @@ class TaskRegressor(RegressorMixin, TaskEstimator):
         sample_weight : array of shape (n,), optional
             Each row's weight in the score.
         """
-        truth, predicted, weights = _align(y, self.predict(X), sample_weight, self.tasks_)
+        truth, predicted, weights = _align(y, self.predict(X), sample_weight, self._schema.targets)
         values = self._coding.encode(truth)
         # R² needs two values; a column with fewer is left out if another has them.
         needed = min(truth.known.sum(axis=0).max(), 2)
@@ -211,15 +201,6 @@ class TaskRegressor(RegressorMixin, TaskEstimator):
             if rows.sum() >= needed
         ]
         return float(np.mean(scores))
-
-    def _overridden_scores(self, X: Any) -> Callable[[], Array] | None:
-        if type(self).predict is TaskRegressor.predict:
-            return None
-        return lambda: _as_columns(self.predict(X))
-
-
-def _as_columns(values: Any) -> Array:
-    return np.reshape(np.asarray(values), (len(values), -1))
 
 
 def _align(
@@ -232,10 +213,10 @@ def _align(
     truth, predicted = read_targets(y), predicted.reshape(len(predicted), -1)
     check_consistent_length(truth.values, predicted)
     if truth.values.shape != predicted.shape:
-        raise ValueError(
+        raise InputError(
             f"y has {counted(truth.values.shape[1], 'column')}, but the model predicts "
             f"{predicted.shape[1]}."
         )
     if not truth.known.any():
-        raise ValueError("y has no known label to score.")
+        raise InputError("y has no known label to score.")
     return truth.in_order_of(tasks), predicted, read_sample_weight(sample_weight, len(predicted))

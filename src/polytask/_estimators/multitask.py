@@ -10,6 +10,7 @@ import numpy as np
 from polytask import penalties
 from polytask._data.training import TrainingData
 from polytask._data.views import resolve_views
+from polytask._errors import InputError
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.options import MeanLossOptions
@@ -47,7 +48,7 @@ class _MultiTask(MeanLossOptions, PenalizedEstimator):
         if self.penalty is None:
             return penalties.L21()
         if not isinstance(self.penalty, Penalty):
-            raise ValueError(
+            raise InputError(
                 "penalty must be None or an object from polytask.penalties, such as L21() or "
                 f"TraceNorm(alpha=0.1), or of a subclass of Penalty; got {self.penalty!r}."
             )
@@ -61,10 +62,11 @@ class _MultiTask(MeanLossOptions, PenalizedEstimator):
         penalty = self._penalty
         return isinstance(penalty, Elastic) and penalty.l1_ratio > 0
 
-    def _grid(self) -> dict[str, Sequence[float]]:
+    def _given_strengths(self) -> dict[str, tuple[Any, Sequence[float]]]:
         penalty = self._penalty
-        grid = penalty.grid()
-        return {_PREFIX + name: grid[name] for name in grid if getattr(penalty, name) is None}
+        return {
+            _PREFIX + name: (getattr(penalty, name), axis) for name, axis in penalty.grid().items()
+        }
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         context = _context(prepared, for_defaults=bool(self._grid()))

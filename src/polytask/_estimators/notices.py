@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from polytask._data.diagnostics import dwarfed_features, task_level_features
+from polytask._data.diagnostics import task_level_features
 from polytask._data.training import TrainingData
+from polytask._errors import InputWarning
 from polytask._parameters import named, plural
 from polytask._typing import Array
 
@@ -12,12 +13,12 @@ _ODD_WEIGHT = 10.0
 
 
 def one_class_tasks(data: TrainingData) -> list[Warning]:
-    tasks = data.tasks[~data.solved]
+    tasks = data.tasks[data.one_class != 0]
     if not len(tasks):
         return []
     has, gets = plural(len(tasks), "has", "have"), plural(len(tasks), "gets", "get")
     message = f"{named('Task', tasks)} {has} one class only, and {gets} a constant predictor."
-    return [UserWarning(message)]
+    return [InputWarning(message)]
 
 
 def confounded_features(data: TrainingData) -> list[Warning]:
@@ -31,22 +32,7 @@ def confounded_features(data: TrainingData) -> list[Warning]:
         'intercepts. A coefficient of 0 there does not mean "no effect". The hierarchical models '
         "can estimate such effects."
     )
-    return [UserWarning(message)]
-
-
-def unequal_scales(data: TrainingData, coef: Array) -> list[Warning]:
-    """For a penalised fit to features that were not standardised."""
-    columns = data.schema.columns
-    missed = dwarfed_features(data.problem, coef[data.solved])
-    if not len(missed):
-        return []
-    names, largest = columns.feature_names, data.problem.observed.variances.argmax()
-    message = (
-        f"{named('Feature', names[missed])} would improve the fit, but "
-        f"{plural(len(missed), 'varies', 'vary')} so much less than {names[largest]!r} that the "
-        f"penalty all but removes {plural(len(missed), 'it', 'them')}. Set standardize=True."
-    )
-    return [UserWarning(message)]
+    return [InputWarning(message)]
 
 
 def odd_weights(weights: Array) -> list[Warning]:
@@ -61,4 +47,4 @@ def odd_weights(weights: Array) -> list[Warning]:
         f"The weights have a mean of {mean:.3g}, and a weight counts as that many rows. Scale "
         "survey or precision weights to a mean of 1, or the estimates and errors will be wrong."
     )
-    return [UserWarning(message)]
+    return [InputWarning(message)]

@@ -17,12 +17,12 @@ class StudyOptions(TaskEstimator):
     """For AGILE, whose rows all count alike. The data layer applies all but `covariates`."""
 
     covariates: Any = None
-    pool_intercepts: bool | float = False
+    pool_intercepts: bool | float | None = None
     unseen: str = "error"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if not isinstance(self.pool_intercepts, bool | np.bool_):
+        if not isinstance(self.pool_intercepts, bool | np.bool_ | None):
             check_number("pool_intercepts", self.pool_intercepts, zero=True)
         check_choice("unseen", self.unseen, ("error", "mean"))
 
@@ -36,8 +36,9 @@ class StudyOptions(TaskEstimator):
 class MeanLossOptions(StudyOptions):
     """For the models that divide each task's loss by a total weight."""
 
-    task_weight: str = "equal"
+    task_weight: str | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("task_weight", self.task_weight, ("equal", "rows"))
+        if self.task_weight is not None:
+            check_choice("task_weight", self.task_weight, ("equal", "rows"))

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 
 from polytask._data.problem import Problem
 from polytask._data.training import TrainingData
+from polytask._errors import InputError
 from polytask._estimators.base import TaskEstimator
 from polytask._estimators.protocol import Prepared, Strengths
 from polytask._numerics.loop import Result
@@ -51,7 +52,7 @@ class PenalizedEstimator(TaskEstimator):
 
     def _precompute(self, data: TrainingData) -> DataTerm:
         if len(data.covariates) and self.loss not in ("logistic", "squared"):
-            raise ValueError(
+            raise InputError(
                 f"covariates need loss='logistic' or loss='squared'; got {self.loss!r}."
             )
         return data_term(

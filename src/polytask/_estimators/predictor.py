@@ -1,6 +1,5 @@
 """How every fitted model reads new rows and scores them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -47,18 +46,30 @@ class Predictor(BaseEstimator):
         return Schema(self._columns, self._coding, self.tasks_, self.views_)
 
     def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
-        """n x T scores or, given each row's task position (−1 if unseen), n x 1."""
+        """n x T scores or, given each row's task position (negative if unseen), n x 1."""
         if tasks is None:
             return features @ self.coef_.T + self.intercept_
         coef, intercept = self._linear_models(tasks)
         return (own_task_products(features, coef, tasks) + intercept[tasks])[:, None]
 
+    def _site_scores(self, features: Matrix, sites: Array | None) -> Array:
+        """n x k scores, given each row's position among the sites (−1 if unseen)."""
+        k = len(self._schema.targets)
+        if sites is None or k == 1:
+            return self._task_scores(features, sites)
+        return np.hstack([self._task_scores(features, k * sites + j) for j in range(k)])
+
+    def _calibrated_scores(self, scores: Array) -> Array:
+        return scores
+
     def _accepts_unseen(self) -> bool:
         return getattr(self, "unseen", "error") == "mean"
 
-    def _mean_model(self) -> tuple[Array, float]:
-        """The coefficients and the intercept for a task that was not in training."""
-        return self.coef_.mean(axis=0), self.intercept_.mean()
+    def _mean_model(self) -> tuple[Array, Any]:
+        """For a site that was not in training: the coefficients and intercept of each target."""
+        k = len(self._schema.targets)
+        coef = self.coef_.reshape(-1, k, self.coef_.shape[1])
+        return coef.mean(axis=0), self.intercept_.reshape(-1, k).mean(axis=0)
 
     def _read_new(self, X: Any) -> Table:
         check_is_fitted(self)
@@ -72,18 +83,20 @@ class Predictor(BaseEstimator):
         return table
 
     def _scores(self, X: Any) -> tuple[Array, Array | None]:
-        """n x k scores and, in the long layout, each row's position in `tasks_`."""
+        """n x k scores and, in the long layout, each row's position among the sites."""
         table = self._read_new(X)
         tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
-        return self._task_scores(table.features, tasks), tasks
+        return self._calibrated_scores(self._site_scores(table.features, tasks)), tasks
 
     def _task_positions(self, ids: Array) -> Array:
         remedy = " With unseen='mean', a new task is scored by the tasks' mean model."
         where = None if self._accepts_unseen() else "X"
-        return task_positions(ids, self.tasks_, where, remedy if hasattr(self, "unseen") else "")
+        return task_positions(
+            ids, self._schema.sites, where, remedy if hasattr(self, "unseen") else ""
+        )
 
     def _linear_models(self, tasks: Array) -> tuple[Array, Array]:
-        """Coefficients and intercepts that these positions index, −1 included."""
+        """Coefficients and intercepts that these positions index, the negative ones included."""
         if not (tasks < 0).any():
             return self.coef_, self.intercept_
         coef, intercept = self._mean_model()
@@ -100,12 +113,12 @@ class Predictor(BaseEstimator):
     def _new_rows(self, X: Any) -> NewRows:
         table = self._read_new(X)
         tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
-        scores = self._overridden_scores(X) or partial(self._task_scores, table.features, tasks)
-        return NewRows(table, tasks, scores, partial(self._row_thresholds, tasks))
-
-    def _overridden_scores(self, X: Any) -> Callable[[], Array] | None:
-        """Scores through the public method, if a subclass has replaced that."""
-        return None
+        return NewRows(
+            table,
+            tasks,
+            lambda: self._calibrated_scores(self._site_scores(table.features, tasks)),
+            partial(self._row_thresholds, tasks),
+        )
 
     def _row_thresholds(self, tasks: Array | None) -> Array | float:
         return 0.0

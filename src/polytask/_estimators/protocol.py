@@ -5,7 +5,7 @@ reuses work without knowing the model.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -17,10 +17,12 @@ from polytask._data.table import Table
 from polytask._data.training import TrainingData
 from polytask._numerics.caching import cached_property
 from polytask._numerics.loop import Result
-from polytask._typing import Array
+from polytask._typing import Array, Matrix
 
 Strengths = dict[str, Any]  # By parameter name, as `set_params` takes them.
-Multiples = Mapping[str, float]  # Of the default strengths.
+Multiples = Mapping[
+    str, float
+]  # Of the strengths' reference values, which follow the data's scale.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,64 +40,19 @@ class Prepared:
         return self if data is None else Prepared(data, self.precompute(data), self.precompute)
 
 
-@dataclass(eq=False)
-class Request:
-    """One fit as a search asks for it. The estimator fills in the last two fields."""
-
-    multiples: Multiples = field(default_factory=dict)
-    state: Any = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    prepared: Prepared | None = None
-    result: Result | None = None
-
-
+@dataclass(frozen=True, eq=False)
 class Fitter:
-    """An estimator tied to its training data."""
+    """An estimator tied to its training data. It is fitted in place, and warns of nothing."""
 
-    def __init__(
-        self,
-        fit: Callable[[Request], None],
-        strengths: Callable[[Prepared, Multiples], Strengths],
-        notices: Callable[[TrainingData], list[Warning]],
-        prepared: Prepared | None,
-    ) -> None:
-        self._fit, self._strengths, self._notices = fit, strengths, notices
-        self._prepared = prepared
-
-    def solve(
-        self, multiples: Multiples | None = None, state: Any = None, **settings: Any
-    ) -> Result:
-        """Fit the estimator in place, without a warning.
-
-        Strengths left at None are `multiples` of their defaults; the others are read from the
-        estimator at each call. `state` is an earlier result's, perhaps from other data. `settings`
-        replace fields of the solver's `Settings`, such as `tol`, for this fit alone.
-        """
-        request = Request(multiples or {}, state, settings)
-        self._fit(request)
-        if request.result is None:
-            raise TypeError("A subclass's fit must call the fit of the class that it extends.")
-        self._prepared = request.prepared
-        return request.result
-
-    @property
-    def prepared(self) -> Prepared:
-        if self._prepared is None:  # Only a subclass's `fit` knows what data it passes on.
-            self.solve()
-        assert self._prepared is not None
-        return self._prepared
-
-    @property
-    def data(self) -> TrainingData:
-        return self.prepared.data
-
-    def strengths(self, multiples: Multiples) -> Strengths:
-        """The values that `solve` would use."""
-        return self._strengths(self.prepared, multiples)
-
-    def notices(self) -> list[Warning]:
-        """What `fit` would have warned of after the last `solve`, convergence aside."""
-        return self._notices(self.data)
+    data: TrainingData
+    # (multiples, state, rough): strengths left at None are multiples of their reference values, and
+    # the others are read from the estimator at each call. `state` is an earlier result's, perhaps
+    # from other data, and a `rough` fit stops once it can be ranked.
+    solve: Callable[..., Result]
+    fit: Callable[[], Result]  # As the estimator's `fit`, which chooses any strengths itself.
+    strengths: Callable[[Multiples], Strengths]  # The values that `solve` would use.
+    notices: Callable[[], list[Warning]]  # What `fit` would warn of, convergence aside.
+    scalings: Callable[[], list[bool | str]]  # The values of `standardize` that are worth trying.
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +60,8 @@ class NewRows:
     """Rows that are read once, and can be scored after each of several fits to the same data."""
 
     table: Table
-    tasks: Array | None  # Long layout: each row's position in `tasks_`, or −1 if it is unseen.
-    # n x k, for the positive class whatever `sort_classes` is. A regressor's are its predictions.
+    tasks: Array | None  # Long layout: each row's position among the sites, or −1 if it is unseen.
+    # n x k, for the positive class. A regressor's are its predictions.
     scores: Callable[[], Array]
     thresholds: Callable[[], Array | float]  # They broadcast against the scores.
 
@@ -116,9 +73,9 @@ class Steps:
     check: Callable[[], None]  # Refuses faulty parameters.
     # For each strength left at None, the multiples to try, most regularised first.
     grid: Callable[[], dict[str, Sequence[float]]]
-    # (X, y, sample_weight), or `Sums` alone. It checks the parameters. If a subclass overrides
-    # `fit`, every `solve` calls that.
-    prepare: Callable[..., Fitter]
+    prepare: Callable[..., Fitter]  # (X, y, sample_weight, groups), or `Sums` alone.
+    data_options: Callable[[], dict[str, Any]]  # For `training_data`.
+    fitter: Callable[[TrainingData], Fitter]  # One that can only `solve`.
     recipe: Callable[[Any], Recipe]  # What the model needs of a pass over this Dask X.
     advice: Callable[[], str]  # For a fit that stopped short.
     accepts_unseen: Callable[[], bool]  # Whether it scores tasks that were not in training.
@@ -126,6 +83,10 @@ class Steps:
     schema: Callable[[], Schema]
     read: Callable[[Any], Table]  # X, checked against the training columns.
     new_rows: Callable[[Any], NewRows]
+    # (features, each row's position among the sites): n x k scores before any calibration.
+    raw_scores: Callable[[Matrix, Array | None], Array]
+    # By target, whether `decision_function` speaks for the negative class.
+    flipped: Callable[[], Array | bool]
     # (X, y, sample_weight), in memory or Dask's: what a search on sums minimises.
     squared_error: Callable[[Any, Any, Any], float]
     scale: Callable[[], Array | None]  # What the features of `components_` were divided by.
@@ -149,6 +110,11 @@ def layers(model: Any) -> list[Any]:
 
 def final_estimator(model: Any) -> Any:
     return layers(model)[-1]
+
+
+def prefix(model: Any) -> str:
+    """What `set_params` needs before the names of the last step's parameters."""
+    return f"{model.steps[-1][0]}__{prefix(model[-1])}" if isinstance(model, Pipeline) else ""
 
 
 def final_input(model: Any, X: Any) -> Any:

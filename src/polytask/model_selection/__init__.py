@@ -1,7 +1,6 @@
 """Folds, tuning and comparison for many tasks with unknown labels."""
 
-# A _search is run by _tuning. There _cross_validation orders _fits of a _grid's candidates to the
-# _folds, which learn _thresholds and a _calibration from the held-out scores.
+# A _search is run by _tuning, which hands its _folds to the estimators' own cross-validation.
 # A comparison (_compare) adds _baselines, splits each data set in _holdout, runs every model on
 # every split in _testing, and returns a _comparison.
 

@@ -18,10 +18,10 @@ from polytask._estimators.protocol import (
     schema_of,
     steps_of,
 )
+from polytask._estimators.tuning.calibration import log_odds, probabilities
 from polytask._state import stored
 from polytask._typing import Array
 from polytask.metrics._models import get_scorer
-from polytask.model_selection._calibration import calibrated
 from polytask.model_selection._steps import with_last_step
 from polytask.model_selection._tuning import FROM_ROWS, fit_search
 
@@ -53,21 +53,23 @@ def _offers_probabilities(search: Any) -> bool:
     optional=FROM_ROWS,
 )
 class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
-    """Choose a model's penalty strengths by cross-validation, then fit it to all rows.
+    """Cross-validate a model with a grid, a metric or folds of your own, then fit it to all rows.
+
+    Every estimator chooses its own strengths, so no search is needed for that.
 
     Parameters
     ----------
     estimator : polytask estimator, or a Pipeline that ends in one
         Earlier steps are fitted inside each fold. A model with nothing to tune is only scored.
     param_grid : dict or list of dicts, optional
-        As for `GridSearchCV`; every candidate is tried. Without it, each penalty strength left at
-        None is tuned over multiples of its default, which each training fold sets from its rows.
+        As for `GridSearchCV`; every candidate is tried, and chooses any strength that is still
+        None in its own `fit`. Without it, the search chooses those strengths and the scaling.
     cv : int, splitter or list of splits, default=5
-        A number means `TaskKFold`. In the long layout it stratifies by class only for a score that
-        ranks the rows within each task.
+        A number means `TaskKFold`.
     scoring : str or callable, optional
-        A name from `polytask.metrics` or scikit-learn's name for it, by default "auc" or "mse".
-        Or `scorer(model, X, y)`, which also gets `sample_weight` if it takes it.
+        A name from `polytask.metrics` or scikit-learn's name for it, by default "auc", or "mse", or
+        for several targets "nmse" ("r2_pooled" in the long layout). Or
+        `scorer(model, X, y)`, which also gets `sample_weight` if it takes it.
     n_jobs : int, optional
         Threads, or the workers of the active joblib backend. It changes no result.
     random_state : int, RandomState or None, default=0
@@ -78,7 +80,7 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         With "f1_macro" or "f1_micro", set each task's `threshold` from out-of-fold scores.
     screening : bool, default=True
         Rank the candidates at a duality gap of 100 times `tol` (at most 0.01), and take only the
-        leaders to `tol`. On a default grid of over 12 candidates, try one line of it and then the
+        leaders to `tol`. Without a `param_grid`, try one line of the grid and then the
         neighbours of the leaders, until none is better. False takes every candidate to `tol`.
     verbose : int, default=0
         Above 0, show progress on standard error: a bar on a terminal, else a line every 10 s.
@@ -91,7 +93,7 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         Its mean held-out score. Higher is better, so errors are negated.
     cv_results_ : dict of columns
         One row for each candidate that was tried, with the parameters and test scores named as in
-        `GridSearchCV`. It also has `multiple_<name>` (of the default strength), `sem_test_score`
+        `GridSearchCV`. It also has `multiple_<name>` (of the reference value), `sem_test_score`
         (the standard error), `converged`, `screened` (stopped on purpose) and `mean_n_iter`.
     cv_metrics_ : dict
         The chosen candidate's mean held-out value of every metric.
@@ -169,10 +171,12 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
             return model.predict_proba(X)
         scores = model.decision_function(X)
         if scores.ndim == 2:
-            return calibrated(scores, self.calibration_, not schema_of(model).coding.wide)
+            return probabilities(
+                log_odds(scores, self.calibration_), not schema_of(model).coding.wide
+            )
         if len(self.classes_) == 1:
             return np.ones_like(scores[:, None])
-        return calibrated(scores[:, None], self.calibration_[:, :1] * [-1, 1], False)
+        return probabilities(log_odds(scores[:, None], self.calibration_[:, :1] * [-1, 1]), False)
 
     @available_if(_last_step_offers("predict_interval"))
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:

@@ -4,14 +4,11 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from polytask._estimators.protocol import prefix  # noqa: F401
+
 
 def last_step(model: Any) -> Any:
     return last_step(model[-1]) if isinstance(model, Pipeline) else model
-
-
-def prefix(model: Any) -> str:
-    """What `set_params` needs before the names of the last step's parameters."""
-    return f"{model.steps[-1][0]}__{prefix(model[-1])}" if isinstance(model, Pipeline) else ""
 
 
 def with_last_step(model: Any, estimator: Any) -> Any:

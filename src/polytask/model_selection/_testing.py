@@ -11,12 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from polytask._data.labels import read_targets
 from polytask._estimators.protocol import final_estimator, steps_of
+from polytask._estimators.tuning.grid import Grid
 from polytask._typing import Array
 from polytask.metrics._formulas import Metric
 from polytask.metrics._outcome import Outcome, from_model
 from polytask.model_selection._baselines import BestView
 from polytask.model_selection._folds import take_rows
-from polytask.model_selection._grid import Grid
 from polytask.model_selection._holdout import LABELED, TEST, UNLABELED, VALIDATION, Holdout
 from polytask.model_selection._kfold import TaskKFold
 from polytask.model_selection._other_libraries import fit_other

@@ -10,13 +10,17 @@ from polytask._data.labels import Coding
 from polytask._data.moments import Moments
 from polytask._data.problem import Problem
 from polytask._data.summary.blocks import Blocks, Key, by_owner, keep_keys, merge, reweigh, stack
+from polytask._data.summary.simulated_folds import split_moments
 from polytask._data.summary.sums import Sums
+from polytask._errors import InputError
 from polytask._numerics.caching import cached_property
 from polytask._typing import Array
 
 
 class SumsSource:
     """See `Source`."""
+
+    groups = None
 
     def __init__(self, sums: Sums) -> None:
         self._sums, self._labeled, self._owners = sums, sums.all_classes(), sums.owners.tolist()
@@ -77,7 +81,7 @@ class SumsSource:
 
     def _reweighed(self, coding: Coding, factors: Array) -> Blocks:
         if not self._sums.by_class:
-            raise ValueError(
+            raise InputError(
                 "class_weight needs each class's own sums, and this summary pools the classes. "
                 "Make it, and all that was added to it, with Summary.from_data(..., by_class=True)."
             )
@@ -106,6 +110,18 @@ class SummaryProblem(Problem):
     @property
     def observed_moments(self) -> Moments:
         return self.observed
+
+    def with_targets_divided(self, by: Array) -> "SummaryProblem":
+        own = self.unscaled
+        y = {"y_mean": own.y_mean / by, "y_rest": own.y_rest / by, "yy": own.yy / by**2}
+        return replace(self, unscaled=replace(own, xy=own.xy / by[:, None], **y))
+
+    def simulated_folds(self, n_splits: int) -> list[tuple["SummaryProblem", Moments]]:
+        """Each fold's problem, and its held-out moments, with X in the user's units."""
+        moments = self.unscaled if self.fit_intercept else self.unscaled.about_zero()
+        total = sum(block.moments.weight[0] for block in _all_rows(self.sums))
+        folds = split_moments(moments, moments.weight * self.sums.n_rows / total, n_splits)
+        return [(replace(self, unscaled=training), held_out) for training, held_out in folds]
 
     def agreement_moments(self, which: str) -> Moments:
         sums, keys = self.sums, [(owner, None) for owner, _ in self.keys]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from polytask._data.training import TrainingData
+from polytask._errors import InputError
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.penalized import ridge_anchor
@@ -33,7 +34,7 @@ class _ASO(SubspaceEstimator):
         super()._check_parameters()
         check_number("beta", self.beta, zero=True, optional=True)
         if self.alpha == 0 and self.beta == 0:
-            raise ValueError("alpha and beta are both 0, which leaves no penalty; raise either.")
+            raise InputError("alpha and beta are both 0, which leaves no penalty; raise either.")
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         problem = prepared.data.problem

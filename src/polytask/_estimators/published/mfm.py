@@ -83,7 +83,9 @@ class _MFM(TaskEstimator):
         self.linear_coef_ = data.user_coef(solution.coef)
         self.intercept_ = data.user_intercept(solution.coef, solution.intercept)
         self.intercept_ = self.intercept_ + self._constant_scores(data)
-        self.task_factors_ = data.for_all_tasks(solution.extras["tasks"])
+        self.task_factors_ = data.for_all_tasks(
+            solution.extras["tasks"] * data.target_scale[:, None]
+        )
         self.view_factors_ = [
             solution.extras[str(number)] / np.r_[1.0, data.scale[positions]][:, None]
             for number, positions in enumerate(data.views.values())

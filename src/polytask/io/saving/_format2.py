@@ -19,5 +19,5 @@ def current_parameters(name: str, parameters: Values) -> Values:
         return parameters
     own = inspect.signature(class_named(name)).parameters
     # What sort_classes did to a fitted model is part of its state.
-    kept = {key: value for key, value in parameters.items() if key != "sort_classes" or key in own}
+    kept = {key: value for key, value in parameters.items() if key != "sort_classes"}
     return {key: value for key, value in _DEFAULTS.items() if key in own} | kept

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator
 from polytask._typing import Array
 from polytask.io._files import replacing
@@ -59,9 +60,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         try:
             return _read(stream)
         except _NewerFormatError as error:
-            raise ValueError(f"{path} {error}") from None
+            raise InputError(f"{path} {error}") from None
         except Exception as error:  # Damage can surface as any exception of the ZIP or JSON reader.
-            raise ValueError(f"{path} is not a polytask model, or is damaged: {error}.") from error
+            raise InputError(f"{path} is not a polytask model, or is damaged: {error}.") from error
 
 
 class _NewerFormatError(Exception):

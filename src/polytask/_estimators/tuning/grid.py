@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from polytask._estimators.protocol import final_estimator, steps_of
-from polytask.model_selection._steps import prefix
+from polytask._errors import InputError
+from polytask._estimators.protocol import final_estimator, prefix, steps_of
 
 # Longer chains waste fewer cold starts; shorter ones keep more workers busy.
 _CHAIN_LENGTH = 16
@@ -20,24 +20,30 @@ _CHAIN_LENGTH = 16
 @dataclass(frozen=True, eq=False)
 class Candidate:
     setting: dict[str, Any]  # Parameters of the model that a fold is prepared for.
+    setting_number: int
     given: dict[str, Any]  # Strengths of the last step, by value...
-    multiples: dict[str, float]  # ...or as multiples of their defaults.
+    multiples: dict[str, float]  # ...or as multiples of their reference values.
     place: tuple[float, ...]  # For each strength, from 0 (most regularised) to 1.
 
 
 class Grid:
     """It depends on the parameters alone, so that the number of workers changes no result."""
 
-    def __init__(self, model: Any, param_grid: Any) -> None:
+    def __init__(self, model: Any, param_grid: Any, scalings: Sequence[Any] = ()) -> None:
+        """Without a `param_grid`, the strengths left at None are tried under each scaling."""
         self.candidates: list[Candidate] = []
         # A chain's candidates share one setting, and each neighbours the one before it.
         self.chains: list[list[int]] = []
-        self.shape: tuple[int, ...] = ()  # Of a default grid.
+        self.shape: tuple[int, ...] = ()  # Of a default grid: the scalings, then each strength.
         if param_grid is None:
-            steps_of(final_estimator(model)).check()
-            axes = steps_of(final_estimator(model)).grid()
-            self.shape = tuple(map(len, axes.values()))
-            self._add({}, axes, relative=True)
+            estimator = final_estimator(model)
+            steps_of(estimator).check()
+            axes = steps_of(estimator).grid()
+            chooses = axes and scalings and estimator.standardize is None
+            settings = [{prefix(model) + "standardize": s} for s in scalings] if chooses else [{}]
+            self.shape = (len(settings), *map(len, axes.values())) if axes else ()
+            for setting in settings:
+                self._add(setting, axes, relative=True)
             return
         for grid in ParameterGrid(param_grid).param_grid:
             # Which parameters are strengths can depend on the others, such as the penalty.
@@ -51,22 +57,23 @@ class Grid:
                 for rest in ParameterGrid({name: grid[name] for name in axes if not axes[name]}):
                     self._add(choice | rest, strengths, relative=False)
         if not self.candidates:
-            raise ValueError("param_grid holds no candidate.")
+            raise InputError("param_grid holds no candidate.")
 
     @property
-    def first_path(self) -> list[int]:
-        """From the strong end of a default grid's longest axis to the grid's middle.
+    def first_paths(self) -> list[list[int]]:
+        """For each scaling, from the strong end of the longest axis to the grid's middle.
 
         The middle alone can be a trap: once a model fits its few rows exactly, weaker strengths
         all score alike, and noise decides between neighbours.
         """
-        at: list[Any] = [(size - 1) // 2 for size in self.shape]
-        longest = int(np.argmax(self.shape))
+        n_scalings, *sizes = self.shape
+        at: list[Any] = [(size - 1) // 2 for size in sizes]
+        longest = int(np.argmax(sizes))
         at[longest] = np.arange(at[longest] + 1)
-        return np.ravel_multi_index(at, self.shape).tolist()
+        return [np.ravel_multi_index([s, *at], self.shape).tolist() for s in range(n_scalings)]
 
     def neighbours(self, candidate: int) -> list[int]:
-        """The candidates of a default grid that differ by one step in one strength."""
+        """The candidates of a default grid that differ by one step on one axis."""
         positions = np.array(list(np.ndindex(self.shape)))
         return np.flatnonzero(np.abs(positions - positions[candidate]).sum(axis=1) == 1).tolist()
 
@@ -74,11 +81,12 @@ class Grid:
         self, setting: dict[str, Any], axes: Mapping[str, Sequence[Any]], relative: bool
     ) -> None:
         first, sizes = len(self.candidates), [len(values) for values in axes.values()]
+        number = self.candidates[-1].setting_number + 1 if first else 0
         for index in product(*map(range, sizes)):
             values = {name: axes[name][i] for name, i in zip(axes, index, strict=True)}
             place = tuple(i / max(size - 1, 1) for i, size in zip(index, sizes, strict=True))
             given, multiples = ({}, values) if relative else (values, {})
-            self.candidates.append(Candidate(setting, given, multiples, place))
+            self.candidates.append(Candidate(setting, number, given, multiples, place))
         path = first + np.array(_snake(sizes))
         n_chains = 1 if len(path) < 8 else max(round(len(path) / _CHAIN_LENGTH), 2)
         # Weakly regularised fits take longest, so they go first and short jobs fill the end.

@@ -1,0 +1,1 @@
+"""Choosing strengths by cross-validation, for `fit` and for `MultiTaskSearchCV` alike."""

@@ -1,0 +1,107 @@
+"""Probabilities from a classifier's scores, learnt from the scores of held-out rows.
+
+A calibration is 2 x k: the slope and the intercept of the log odds for each column of scores.
+Labels are n x k and ±1, and their weight is 0 where they are unknown. With `exclusive`, the columns
+are the classes of one target.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit, log_softmax, softmax
+
+from polytask._typing import Array
+
+# Scores that show no skill get this slope: they still rank the rows, but claim nothing.
+_LEAST_SLOPE = 1e-3
+
+
+def fit_calibration(scores: Array, y: Array, weight: Array, exclusive: bool) -> Array:
+    rows = weight.any(axis=1)
+    fit = _temperature_scaling if exclusive else _platt_scaling
+    return fit(scores[rows], y[rows] > 0, weight[rows])
+
+
+def log_odds(scores: Any, calibration: Array) -> Any:
+    return scores * calibration[0] + calibration[1]
+
+
+def probabilities(odds: Any, exclusive: bool) -> Any:
+    """From n x k log odds. It uses only what Dask arrays offer too."""
+    if not exclusive:
+        return expit(odds)
+    odds = np.exp(odds - odds.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def log_losses(odds: Array, y: Array, exclusive: bool) -> Array:
+    """n x k. Of several classes, a row's loss stands in the column of its own."""
+    if exclusive:
+        return np.where(y > 0, -log_softmax(odds, axis=1), 0.0)
+    return -log_expit(np.where(y > 0, odds, -odds))
+
+
+def _platt_scaling(scores: Array, positive: Array, weight: Array) -> Array:
+    """A logistic regression for each column. Platt's smoothed labels keep it finite."""
+    hits, misses = ((weight * side).sum(axis=0) for side in (positive, ~positive))
+    target = np.where(positive, (hits + 1) / (hits + 2), 1 / (misses + 2))
+    # A column without a label gets even odds.
+    target = np.where(hits + misses > 0, target, 0.5)
+    weight = np.where(hits + misses > 0, weight, 1.0)
+    weight = weight / weight.sum(axis=0)
+    centre, rate = (weight * scores).sum(axis=0), (weight * target).sum(axis=0)
+    spread = np.sqrt((weight * (scores - centre) ** 2).sum(axis=0))
+    least = _LEAST_SLOPE / np.maximum(spread, 1.0)
+    rises = (weight * (scores - centre) * (target - rate)).sum(axis=0) > 0
+    spread = np.where(rises & (spread > 1e-9 * np.abs(centre)), spread, np.inf)
+    z = np.where(weight > 0, (scores - centre) / spread, 0.0)
+
+    slope, level = np.zeros_like(rate), np.log(rate / (1 - rate))
+    for _ in range(100):
+        p = expit(slope * z + level)
+        residual, curvature = weight * (target - p), weight * p * (1 - p)
+        # Newton's step, with z centred so that the two unknowns separate.
+        shift = (curvature * z).sum(axis=0) / curvature.sum(axis=0)
+        centred = z - shift
+        d_slope = (residual * centred).sum(axis=0) / ((curvature * centred**2).sum(axis=0) + 1e-300)
+        d_level = residual.sum(axis=0) / curvature.sum(axis=0) - shift * d_slope
+        # Shortened by how far it moves any log odds, it always lowers a logistic loss.
+        reach = np.abs(d_slope * z + d_level).max(axis=0)
+        if reach.max() < 1e-8:
+            break
+        length = np.log1p(reach) / np.maximum(reach, 1e-300)
+        slope, level = slope + length * d_slope, level + length * d_level
+    slope = np.maximum(slope / spread, least)
+    return np.array([slope, level - slope * centre])
+
+
+def _temperature_scaling(scores: Array, positive: Array, weight: Array) -> Array:
+    """One slope under a softmax, and for each class an offset with a standard normal prior."""
+    finite = np.isfinite(scores)  # A class that a training fold lacked has the score −inf.
+    scores, weight = np.where(finite, scores, scores[finite].min()), weight[:, 0]
+    total, k = weight.sum(), scores.shape[1]
+    target = np.where(positive, total + 1, 1 / (k - 1)) / (total + 2)
+    centre, prior = weight @ scores / total, np.log(weight @ target / total)
+    spread = np.sqrt(weight @ np.var(scores - centre, axis=1) / total)
+    least = _LEAST_SLOPE / max(spread, 1.0)
+    spread = spread if spread > 1e-9 * np.abs(centre).max() else np.inf
+    z = (scores - centre) / spread
+
+    slope, offsets = 0.0, np.zeros(k)
+    for _ in range(100):
+        p = softmax(slope * z + prior + offsets, axis=1)
+        weighted, residual = weight[:, None] * p, weight[:, None] * (target - p)
+        centred = z - (p * z).sum(axis=1, keepdims=True)
+        hessian = np.empty((k + 1, k + 1))
+        hessian[:k, :k] = np.diag(weighted.sum(axis=0) + 1) - weighted.T @ p
+        hessian[k, :k] = hessian[:k, k] = (weighted * centred).sum(axis=0)
+        hessian[k, k] = (weighted * centred**2).sum() + 1e-12 * total
+        gradient = np.append(residual.sum(axis=0) - offsets, (residual * z).sum())
+        step = np.linalg.solve(hessian, gradient)
+        reach = np.ptp(step[k] * z + step[:k], axis=1).max()
+        if reach < 1e-8 or (slope == 0 and step[k] <= 0):
+            break
+        step *= np.log1p(reach) / reach  # As in Platt scaling.
+        slope, offsets = slope + step[k], offsets + step[:k]
+    slope = max(slope / spread, least)
+    return np.array([np.full(k, slope), prior + offsets - slope * centre])
