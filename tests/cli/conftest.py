@@ -16,7 +16,7 @@ class Run:
 
     @property
     def table(self):
-        return pd.read_csv(io.StringIO(self.out), float_precision="round_trip")
+        return pd.read_csv(io.StringIO(self.out))
 
 
 @pytest.fixture

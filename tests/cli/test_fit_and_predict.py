@@ -57,7 +57,7 @@ def test_task_ids_are_the_same_at_predict(run, table):
     data = read("b.xlsx", target="y", task="site", id="name")
     np.testing.assert_array_equal(polytask.load("m").predict(data.X), expected[numeric.index])
     table.assign(site="Bern").to_csv("b.csv", index=False)
-    assert re.search("unseen.*'Bern'.* With --set unseen=mean,", run("predict m b.csv", 2).err)
+    assert re.search("unseen.*'Bern'", run("predict m b.csv", 2).err)
 
 
 def test_empty_cells_get_the_training_mean(run, table):

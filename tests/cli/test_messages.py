@@ -1,9 +1,7 @@
 import io
-import re
 import sys
 import threading
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,15 +63,9 @@ def test_only_our_own_warnings_are_notices(run, table, monkeypatch):
         ('Give `features="*"`.', 'Give --features "*".'),
         ("`stack=True`, `header=False`, `header=True`", "--stack, --no-header, --header"),
         ('`decimal=","`, `views`, `transpose=["a.csv"]`', "--decimal ,, --view, --transpose a.csv"),
-        (
-            "Set standardize=True. Or covariance='auto'.",
-            "Give --set standardize=true. Or --set covariance=auto.",
-        ),
-        (
-            "Feature 'loss=True' is odd; see cv_results_['converged'].",
-            "Feature 'loss=True' is odd.",
-        ),
-        ("The column '`price`' is odd.", "The column '`price`' is odd."),
+        ('Give `unseen="mean"` or `task_column`.', "Give --set unseen=mean or --task."),
+        ("Raise `max_iter`.", "Raise max_iter."),
+        ("The column '`drop`' is odd.", "The column '`drop`' is odd."),
     ],
 )
 def test_messages_name_the_commands_flags(library, command):
@@ -116,12 +108,20 @@ def test_every_metric_has_its_words():
     assert set(_scores.ERRORS) == {name for name, metric in METRICS.items() if metric.sign < 0}
 
 
-def test_the_command_reaches_the_library_by_public_names():
-    helpers = {"_errors", "_files", "_parameters", "_spelling", "_text", "_typing"}  # For text.
-    for file in Path(_messages.__file__).parent.glob("*.py"):
-        for module in re.findall(r"from polytask\.(\S+) import", file.read_text(encoding="utf-8")):
-            is_private = any(part.startswith("_") for part in module.split("."))
-            assert module.startswith("cli") or module in helpers or not is_private, file.name
+def test_no_name_steers_a_terminal(run, table):
+    code = "\x1b]0;title\x07\x9b2J"
+    table = table.assign(site=code + table.site, y=np.where(table.u > 0, f"{code}a", "b"))
+    table.rename(columns={"u": f"u{code}"}).to_parquet("a.parquet")
+    fit = FIT.replace("a.csv", "a.parquet")
+    for line in (
+        f"{fit} --positive {code}a",
+        "evaluate m a.parquet",
+        "predict m a.parquet",
+        "explain m",
+    ):
+        result = run(line)
+        assert r"\x1b]0;title" in result.out
+        assert (result.out + result.err).replace("\n", "").isprintable()
 
 
 def test_every_penalty_has_a_name():

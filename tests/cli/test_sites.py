@@ -126,19 +126,15 @@ def test_covariates_are_not_shrunk(run, table):
     np.testing.assert_allclose(estimator().coef_[:, 0], 2, atol=0.2)
 
 
-def test_a_named_model_gets_advice_and_no_new_option(run, table):
-    line = f"{FIT} --model caso --set alpha=0.1 --set beta=0.1"
-    advice = run(line).err.partition(", try ")[2].rstrip(".\n")
-    assert advice.count("--set") == 4
-    assert (estimator().pool_intercepts, estimator().unseen) == (False, "error")
-    assert ", try " not in run(f"{line} {advice}").err
-    table.assign(site="Bern").to_csv("b.csv", index=False)
-    assert "Task 'Bern' was not in training" in run("predict m b.csv").err
-
-
-@pytest.mark.parametrize("setting", ["alpha=1", "standardize=false"])
-def test_a_parameter_of_the_convex_default_chooses_it(run, table, setting):
-    assert "Fitting graph, since hierarchical has no" in run(f"{FIT} --set {setting}").err
+@pytest.mark.parametrize("model", ["hierarchical", "ridge --set alpha=1"])
+def test_no_name_gives_explain_one_key_twice(run, table, model):
+    table = table.rename(columns={"u": "intercept"}).replace({"007": "(typical)"})
+    table.to_csv("a.csv", index=False)
+    run(f"{FIT} --model {model}")
+    explained = run("explain m").table.set_index(["task", "feature"]).estimate
+    assert explained.index.is_unique
+    assert explained["(typical)", "intercept"] > 0.5
+    assert explained["Zürich", "(intercept)"] > 3
 
 
 def test_counts_choose_the_hierarchical_model_without_a_task_column(run, table):
@@ -151,7 +147,7 @@ def test_past_its_limits_the_hierarchical_model_gives_way(run, table, monkeypatc
     monkeypatch.setattr(limits, "MAX_CELLS", 10)
     assert "Fitting graph, since the data are too large" in run(FIT).err
     for asked in ("--model hierarchical", "--set varying=u"):
-        assert "Use --model caso" in run(f"{FIT} {asked}", 2).err
+        assert "cannot fit" in run(f"{FIT} {asked}", 2).err
     table.assign(y=table.y.abs().round()).to_csv("a.csv", index=False)
     said = run(f"{FIT} --kind regression --set loss=poisson", 2).err
     assert "hierarchical model cannot fit" in said

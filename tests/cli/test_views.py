@@ -44,10 +44,9 @@ def test_the_default_is_view_ridge(run, views):
     assert model[-1].best_estimator_[-1].selected_features_.shape == (12,)
 
 
-def test_a_parameter_of_agile_chooses_agile(run, views):
-    fitted = run(f"{FIT} --set beta=0 --set gamma=1")
-    assert "Fitting agile, since view_ridge has no parameter 'beta', 'gamma'" in fitted.err
-    assert "task-view pairs outlying" in fitted.out
+def test_a_parameter_of_another_model_needs_that_model(run, views):
+    assert "view_ridge has no parameter 'beta'" in run(f"{FIT} --set beta=0", 2).err
+    assert "task-view pairs outlying" in run(f"{FIT} --model agile --set beta=0 --set gamma=1").out
 
 
 def test_views_may_lack_samples_or_their_file(run, views):

@@ -280,7 +280,9 @@ def run(arguments: list[str] | None) -> int:
     messages = _messages.Messages()
     try:
         with messages.showing():
-            return app.main(arguments, "polytask", standalone_mode=False, obj=messages) or 0
+            # On Windows click would expand a pattern of columns to the names of files.
+            settings: dict[str, Any] = {"standalone_mode": False, "windows_expand_args": False}
+            return app.main(arguments, "polytask", obj=messages, **settings) or 0
     except click.Abort:
         return 130
     except click.ClickException as error:

@@ -35,7 +35,7 @@ def connected(cluster: Cluster) -> Iterator[None]:
     with ExitStack() as stack:
         address = cluster.scheduler
         if address is None:
-            check_count("--workers", cluster.workers)
+            check_count("workers", cluster.workers)
             local = distributed.LocalCluster(
                 n_workers=cluster.workers,
                 threads_per_worker=1,

@@ -8,7 +8,7 @@ from polytask import InputError
 from polytask._parameters import counted
 from polytask.cli import _output, _scores
 from polytask.cli._cluster import connected
-from polytask.cli._messages import tell, told, working
+from polytask.cli._messages import say, tell, told, working
 from polytask.cli._models import (
     default_scoring,
     model_name,
@@ -76,13 +76,13 @@ def compare(
             result = with_default_model(with_others, training, left)
     _print_scores(result.relevant, repeats)
     found = verdict(result)
-    print(f"\n{found}")
+    say(f"\n{found}")
     if report is not None:
         with working("Drawing the report"):
             facts = training.facts | {"Data": training.sizes}
             page = comparison_report(result, facts=facts, notices=told())
         _output.write(report, [page.encode()])
-        print(f"Report: {report}")
+        say(f"Report: {report}")
     tell(_scores.how_to_fit(found))
 
 
@@ -94,10 +94,10 @@ def _print_scores(result: Any, repeats: int) -> None:
     others = [name for name in summary["metric"].unique() if name != metric]
     table = table.join(summary.pivot(index="model", columns="metric", values="mean")[others])
     splits = counted(repeats, "random split") + " of the tasks" * (result.holdout == "tasks")
-    print(f"Held-out {metric} over {splits}, best ({'lowest' if is_error else 'highest'}) first")
+    say(f"Held-out {metric} over {splits}, best ({'lowest' if is_error else 'highest'}) first")
     table = table.sort_values("mean", ascending=is_error, kind="stable")
     _output.print_table(table.reset_index(names="model"))
-    print()
+    say("")
     _output.print_facts(
         {f"{name}:": _scores.MEANINGS[name] for name in (metric, *others)}
         | {f"{name}:": f"a baseline: {_scores.BASELINES[name]}" for name in result.baselines}

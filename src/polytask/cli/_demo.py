@@ -20,7 +20,7 @@ import polytask
 from polytask import metrics
 from polytask.cli import _output
 from polytask.cli._fit import certificate
-from polytask.cli._messages import tell, working
+from polytask.cli._messages import say, tell, working
 from polytask.datasets import load_multiview_digits, make_hospital_stays
 from polytask.model_selection import Comparison
 from polytask.preprocessing import TableEncoder
@@ -41,23 +41,22 @@ def demo(out: Path) -> None:
     with threadpool_limits(1), _comparing_meanwhile() as comparison:
         _hospitals(out, reports[0])
         _digits(out, reports[1], comparison)
-    print(
+    say(
         f"\nThe data are in {out} as CSV files. There, try:\n"
         "  polytask fit hospitals.csv --task hospital --target stay --out stay.model\n"
     )
     for report in reports:
-        print(f"Report: {report.resolve()}")
+        say(f"Report: {report.resolve()}")
 
 
 def _hospitals(out: Path, report: Path) -> None:
     data = make_hospital_stays()
     _leave(out / "hospitals.csv", data.X.assign(stay=data.y))
     _leave(out / "new_patients.csv", data.X_test.assign(stay=data.y_test))
-    print(
+    say(
         "1. Many hospitals with few patients each (generated data, not real patients)\n\n"
         f"{len(data.y)} patients in {data.X.hospital.nunique()} hospitals. The model predicts the "
-        "length of a stay in days,\nand each hospital borrows from the others.\n",
-        flush=True,
+        "length of a stay in days,\nand each hospital borrows from the others.\n"
     )
     estimator = polytask.HierarchicalRegressor(
         task_column="hospital", covariates=["early_mobility"]
@@ -93,12 +92,11 @@ def _digits(out: Path, report: Path, wait_for_comparison: Callable[[], Compariso
     for view, columns in data.views.items():
         _leave(out / f"{view}.csv", ids.join(data.X[columns].round(4)))
     _leave(out / "digits.csv", ids.assign(digit=data.y.map(dict(enumerate(_WORDS)))))
-    print(
+    say(
         "\n\n2. Handwritten digits with few labels (real data)\n\n"
         f"{len(hidden):,} images, each described in {len(data.views)} ways (views). The models see "
         f"{np.count_nonzero(~hidden)} labels,\nand are scored on the "
-        f"{np.count_nonzero(hidden):,} that are hidden.\n",
-        flush=True,
+        f"{np.count_nonzero(hidden):,} that are hidden.\n"
     )
     searches, facts = _searches(data.views), {}
     for name, search in searches.items():
@@ -165,7 +163,7 @@ def _report(
         page = fit_report(model, data, comparison=comparison, name=name, title=title)
     _output.write(path, [page.encode()])
     for paragraph in verdict(comparison, name).split("\n\n"):
-        print(f"\n{textwrap.fill(paragraph, 96)}", flush=True)
+        say(f"\n{textwrap.fill(paragraph, 96)}")
 
 
 def _leave(path: Path, table: pd.DataFrame) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 from polytask import InputError, metrics
 from polytask._data.spelling import respelt
 from polytask.cli import _fitted, _output, _scores
+from polytask.cli._messages import say
 from polytask.cli._options import Cluster, FileOptions
 from polytask.cli._saved import Batch, Saved, open_model
 
@@ -36,15 +37,15 @@ def evaluate(
             "skipped": skipped,
             "tasks": table.reset_index().replace([np.nan, np.inf], None).to_dict("records"),
         }
-        print(json.dumps(result, indent=2))
+        say(json.dumps(result, indent=2))
         return
     _output.print_table(table.reset_index())
-    print(f"\nOverall: {_output.scores_line(overall)}")
+    say(f"\nOverall: {_output.scores_line(overall)}")
     many_classes, long = _fitted.has_many_classes(saved.estimator), saved.layout.task is not None
     if words := _scores.in_words(overall, many_classes, long):
-        print(f"On these rows, {words}")
+        say(f"On these rows, {words}")
     if left_out := [f"{count} for {name}" for name, count in skipped.items() if count]:
-        print(f"Tasks left out, since the metric is undefined there: {', '.join(left_out)}")
+        say(f"Tasks left out, since the metric is undefined there: {', '.join(left_out)}")
 
 
 def _scored(saved: Saved, batch: Batch) -> tuple[pd.DataFrame, dict[str, Any]]:

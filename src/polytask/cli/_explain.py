@@ -15,24 +15,30 @@ from polytask.cli._messages import tell
 from polytask.cli._options import check_level
 from polytask.cli._saved import load_model
 
-TYPICAL = "(typical)"
-
 
 def explain(model: Path, out: Path | None, interval: float) -> None:
     _output.check_outputs([out], [model])
     check_level(interval)
     estimator = _fitted.estimator_of(load_model(model))
+    typical = _free_name("(typical)", as_text(estimator.tasks_).tolist())
     if hasattr(estimator, "task_effects"):
-        table = _effects(estimator, interval)
+        table = _effects(estimator, interval, typical)
     elif hasattr(estimator, "coef_"):
         table = _coefficients(estimator)
     else:
         raise InputError(f"{model} has no coefficients: its model is {type(estimator).__name__}.")
+    # Each task's intercept comes before any feature of that name.
+    is_intercept = (table.feature == "intercept") & ~table.duplicated(["task", "feature"])
+    table.loc[is_intercept, "feature"] = _free_name("intercept", list(estimator.feature_names_))
     _output.write_table(out, table)
-    tell(_key(estimator, table, interval))
+    tell(_key(estimator, table, interval, typical))
 
 
-def _key(estimator: Any, table: pd.DataFrame, level: float) -> Iterator[str]:
+def _free_name(name: str, taken: list[str]) -> str:
+    return _free_name(f"({name})", taken) if name in taken else name
+
+
+def _key(estimator: Any, table: pd.DataFrame, level: float, typical: str) -> Iterator[str]:
     """How to read the table."""
     counts = getattr(estimator, "loss", None) == "poisson"
     changed = "the log of the expected count" if counts else "the prediction"
@@ -58,7 +64,7 @@ def _key(estimator: Any, table: pd.DataFrame, level: float) -> Iterator[str]:
             )
     if "task_std" in table:
         yield (
-            f"{TYPICAL} is the typical task, and task_std the standard deviation of an effect "
+            f"{typical} is the typical task, and task_std the standard deviation of an effect "
             "from task to task."
         )
 
@@ -75,11 +81,11 @@ def _coefficients(estimator: Any) -> pd.DataFrame:
     )
 
 
-def _effects(estimator: Any, level: float) -> pd.DataFrame:
+def _effects(estimator: Any, level: float, name: str) -> pd.DataFrame:
     """The typical task, with how far the tasks spread about it, and then each task."""
     by_task = estimator.task_effects(level).reset_index(names=["task", "feature"])
     by_task = by_task[["task", "feature", "estimate", "std_error", "lower", "upper"]]
     if len(estimator.tasks_) == 1 or _fitted.has_many_classes(estimator):  # Classes share no mean.
         return by_task
-    typical = estimator.effects(level).reset_index(names="feature").assign(task=TYPICAL)
-    return pd.concat([typical, by_task])[[*by_task.columns, "task_std"]]
+    typical = estimator.effects(level).reset_index(names="feature").assign(task=name)
+    return pd.concat([typical, by_task], ignore_index=True)[[*by_task.columns, "task_std"]]

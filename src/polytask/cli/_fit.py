@@ -12,7 +12,7 @@ from polytask._parameters import counted, listed
 from polytask._text import as_text
 from polytask.cli import _fitted, _output, _scores
 from polytask.cli._cluster import connected, encoder_for, lazy_training, stays_on_cluster
-from polytask.cli._messages import tell, told, working
+from polytask.cli._messages import say, tell, told, working
 from polytask.cli._models import (
     Settings,
     default_scoring,
@@ -21,7 +21,6 @@ from polytask.cli._models import (
     read_settings,
     ready_for_blanks,
     rivals,
-    suggestions,
     with_default_model,
 )
 from polytask.cli._options import Cluster, FileOptions, Roles
@@ -58,7 +57,7 @@ def fit(
         steps = [("encode", encoder), ("search", ready_for_blanks(search, training))]
         polytask.save(Pipeline(steps), out)
         _output.print_facts(_summary(name, training, search) | {"Saved": str(out)})
-        tell([*_threshold_advice(search), *suggestions(search, training, given)])
+        tell(_threshold_advice(search))
         if report is not None:
             _report(report, name, training, search)
 
@@ -112,6 +111,8 @@ def _cross_validated(search: Any, training: Training) -> dict[str, float]:
 def _threshold_advice(search: Any) -> list[str]:
     """A model that ranks well may still miss most rare labels."""
     scores = getattr(search, "cv_metrics_", {})
+    if _fitted.has_many_classes(_fitted.estimator_of(search)):
+        return []
     # A small site's F1 in one fold is often 0 by chance, so sites are taken together.
     f1 = "f1_macro" if _fitted.estimator_of(search).task_column is None else "f1_micro"
     if search.scoring_ in ("auc", "log_loss") and scores[f1] < scores["average_precision"] / 2:
@@ -178,6 +179,6 @@ def _report(path: Path, name: str, training: Training, search: Any) -> None:
         )
     _output.write(path, [page.encode()])
     found = verdict(comparison, name)
-    print("\nThe comparison has splits of its own, so its scores differ from those above.")
-    print(f"{found}\nReport: {path}")
+    say("\nThe comparison has splits of its own, so its scores differ from those above.")
+    say(f"{found}\nReport: {path}")
     tell(_scores.how_to_fit(found))

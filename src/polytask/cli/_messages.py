@@ -9,33 +9,28 @@ import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import click
 
 from polytask._errors import InputError
+from polytask.cli._options import flag_for
 
 PROGRESS_SECONDS = 10
-_PACKAGE = Path(__file__).parent.parent
-_FRAME = re.compile(r'File "(.+)", line \d+, in .+(?:\n    (.+))?')
 _PLAIN_SIGNS = {"−": "-", "–": "-", "×": "x", "²": "2", "±": "+/-", "≤": "<=", "≥": ">="}
-# The library names its own arguments in backticks.
-_ARGUMENT = re.compile(
-    r"`(categorical|cells|covariates|decimal|drop|encoding|features|group|header|holdout|id|labels"
-    r"|part|prefix|scoring|sheet|stack|target|task|transpose|views)(?:=([^`]*))?`"
-)
-# Advice for Python, and what the command's user can do instead. A quoted name is the user's own.
-_ADVICE: dict[str, Any] = {
-    r"(?<![\w'\"])(?:Set )?(standardize|unseen|covariance|loss|fit_intercept|solver)="
-    r"(?:'(\w+)'|(True|False))": lambda found: (
-        "Give " * found[0].startswith("Set") + f"--set {found[1]}={found[2] or found[3].lower()}"
-    ),
-    r"Use CASO\w+ or MultiTask\w+,": "Use --model caso or --model graph,",
-    r"Raise (the estimator's )?max_iter( or tol)?": r"With --set, raise max_iter\2",
-    r"; see (cv_results_\['converged'\]|the result's `fits`)": "",
-    r"needs a task_column": "needs --task",
-}
+# The library names its own arguments in backticks. A name in quotes is the user's own.
+_ARGUMENT = re.compile(r"""(?<![\w'"])`(\w+)(?:=([^`]*))?`""")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    """Control characters as their escapes, so that no name can steer a terminal."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str, *, aside: bool = False) -> None:
+    """The command's `print`. What is `aside` goes to standard error."""
+    print(harmless(text).replace("\r", r"\r"), file=sys.stderr if aside else sys.stdout, flush=True)
 
 
 class Messages:
@@ -50,7 +45,7 @@ class Messages:
         # A comparison repeats a fit's warnings, after the name of the data.
         if not any(f": {notice}".endswith(f": {told}") for told in self.notices):
             self.notices.append(notice)
-            print(f"Note: {notice}", file=sys.stderr)
+            say(f"Note: {notice}", aside=True)
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -67,26 +62,19 @@ class Messages:
     def fail(self, error: Exception) -> int:
         """Say what went wrong, and give the exit status."""
         if self.debug:
-            traceback.print_exception(error)
-        message = _users_fault(error)
-        if message is None:
-            print(
-                f"polytask has a bug: {type(error).__name__}: {error}\n"
-                "Please report it, with the traceback that --debug shows.",
-                file=sys.stderr,
-            )
-            return 1
-        print(f"Error: {with_flags(message)}", file=sys.stderr)
-        return 2
+            say("".join(traceback.format_exception(error)).rstrip(), aside=True)
+        if (message := _users_fault(error)) is not None:
+            say(f"Error: {message}", aside=True)
+            return 2
+        say(f"polytask has a bug: {type(error).__name__}: {error}", aside=True)
+        say("Please report it, with the traceback that --debug shows.", aside=True)
+        return 1
 
     def _show_warning(self, message: Any, category: Any, file: str, line: int, *_: Any) -> None:
-        # `file` is that of whoever a warning blames, so look for who issued it.
-        files = [Path(frame.filename) for frame in traceback.extract_stack()[:-1]]
-        issuer = next(path for path in reversed(files) if "warnings" not in path.stem)
-        if issubclass(category, UserWarning) and _is_ours(issuer):
+        if category.__name__ in ("InputWarning", "ConvergenceWarning", "UserWarning"):
             self.tell(str(message))
         elif self.debug:
-            sys.stderr.write(warnings.formatwarning(message, category, file, line))
+            say(warnings.formatwarning(message, category, file, line).rstrip(), aside=True)
 
 
 def tell(notices: Iterable[str]) -> None:
@@ -103,15 +91,13 @@ def with_flags(message: str) -> str:
     """The command's flags in place of the library's arguments."""
 
     def flag(match: re.Match[str]) -> str:
-        name, value = match[1], (match[2] or "").strip("\"'")
-        if name == "header":
-            return "--no-header" if value == "False" else "--header"
-        shown = "" if value in ("", "True") else " " + re.sub(r"[\[\]\"']", "", value)
-        shown = shown.replace(" *", ' "*"')  # Or the shell would expand it.
-        return f"--{'view' if name == 'views' else name}{shown}"
+        own, value = flag_for(match[1]), re.sub(r"[\[\]\"']", "", match[2] or "")
+        if own.startswith("--set"):
+            return f"{own}={value}" if value else match[1]
+        if value in ("", "True", "False"):
+            return own.replace("--", "--no-") if value == "False" else own
+        return f'{own} "{value}"' if "*" in value else f"{own} {value}"  # A shell expands a star.
 
-    for advice, instead in _ADVICE.items():
-        message = re.sub(advice, instead, message)
     return _ARGUMENT.sub(flag, message)
 
 
@@ -130,7 +116,7 @@ def working(title: str) -> Iterator[None]:
         for seconds in itertools.count(PROGRESS_SECONDS, PROGRESS_SECONDS):
             if done.wait(PROGRESS_SECONDS):
                 return
-            print(f"{title}: {seconds} s so far", file=sys.stderr, flush=True)
+            say(f"{title}: {seconds} s so far", aside=True)
 
     threading.Thread(target=report, daemon=True).start()
     try:
@@ -146,23 +132,12 @@ def _users_fault(error: Exception) -> str | None:
         return f"{place}{error.strerror}." if error.strerror else str(error)
     if isinstance(error, MemoryError):
         return "There is not enough memory for these data."
-    # The estimators refuse input with a plain ValueError, as scikit-learn's do. One that NumPy
-    # raises in the midst of our code is no such refusal.
-    file, code = _origin(error)
-    on_purpose = _is_ours(file) and code.startswith("raise ")
-    refusal = on_purpose and isinstance(error, ValueError | ImportError)
-    return str(error) if refusal or isinstance(error, InputError) else None
-
-
-def _origin(error: Exception) -> tuple[str, str]:
-    """The file and the code that raised it. Of a worker's traceback, joblib keeps only the text."""
-    parts = "".join(traceback.format_exception(error)).split("Traceback (most recent call last)")
-    ends = [frames[-1] for frames in map(_FRAME.findall, parts) if frames]
-    return next((end for end in reversed(ends) if Path(end[0]).parent.name != "joblib"), ends[-1])
-
-
-def _is_ours(file: str | Path) -> bool:
-    return Path(file).is_relative_to(_PACKAGE)
+    if not isinstance(error, InputError | ValueError | ImportError):
+        return None
+    message = with_flags(str(error))
+    if (name := getattr(error, "parameter", None)) and message.startswith(f"{name} "):
+        return flag_for(name) + message.removeprefix(name)
+    return message
 
 
 def _spell_plainly(error: Any) -> tuple[str, int]:

@@ -26,12 +26,6 @@ QUICK_WORK = {"regression": 3e10, "classification": 8e9}
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 _FROM_THE_DATA = {"task_column": "--task", "views": "--view", "pos_label": "--positive"}
 _NOT_FOR_USERS = ("feature_names", "sort_classes")
-_FOR_SITES = {
-    "pool_intercepts": "true",
-    "task_weight": "rows",
-    "shared_mean": "true",
-    "unseen": "mean",
-}
 
 
 def model_name(typed: str) -> str:
@@ -74,8 +68,6 @@ def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
             convex,
             "there is one task" if training.n_tasks == 1 else "the tasks share their rows",
         )
-    if lacking := takes(convex, training, settings) - takes(name, training, settings):
-        return convex, f"{name} has no parameter {listed(sorted(lacking))}"
     if training.on_cluster and (name == "view_ridge" or training.classify):
         return convex, f"{name} needs the rows in memory"
     is_asked_for = _needs_hierarchical(training, settings) or training.roles.covariates
@@ -127,7 +119,8 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
         raise InputError(f"--covariates: {' and '.join(names)} cannot leave features unshrunk.")
     if unknown := [key for key in settings if key not in known]:
         raise InputError(
-            f"--set: there is no parameter {unknown[0]!r}. There are {listed(sorted(known), 40)}."
+            f"--set: {' or '.join(names)} has no parameter {unknown[0]!r}. Name another model, or "
+            f"one of {listed(sorted(known), 40)}."
         )
     values = {key: _value(key, text, training) for key, text in settings.items()}
     if training.roles.covariates:
@@ -164,16 +157,6 @@ def default_scoring(model: Any) -> str:
     if not is_classifier(estimator):
         return "mse"
     return "log_loss" if getattr(estimator, "loss", None) == "logistic" else "auc"
-
-
-def suggestions(model: Any, training: Training, settings: Settings) -> list[str]:
-    """The options that suit a study of many sites, unless the user has begun to set them."""
-    own = _settable(estimator_of(model))
-    suited = [f"--set {key}={value}" for key, value in _FOR_SITES.items() if key in own]
-    long = training.data.task_column is not None and training.n_tasks > 1
-    if not long or not suited or settings.keys() & _FOR_SITES.keys():
-        return []
-    return [f"Where tasks have few rows, or new ones will come, try {' '.join(suited)}."]
 
 
 def _new_estimator(name: str, training: Training) -> Any:

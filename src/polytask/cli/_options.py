@@ -36,6 +36,17 @@ PENALTIES = {
 }
 MODEL_NAMES = (*FAMILIES, *PENALTIES)
 SELECTING = ("l21", "agile", "elastic_net", "dirty", "robust_features", "feature_groups")
+# The library's arguments that a flag of another name sets.
+RENAMED = {
+    "task_column": "--task",
+    "views": "--view",
+    "pos_label": "--positive",
+    "groups": "--group",
+    "n_jobs": "--jobs",
+    "n_repeats": "--repeats",
+    "n_subsamples": "--subsamples",
+    "level": "--interval",
+}
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -57,7 +68,19 @@ def _option(metavar: str | None, text: str, heading: str, **details: Any) -> Any
 
 
 def options_of(group: Any) -> list[Option]:
-    return [Option(**{"flag": f"--{own.name}", **own.metadata}) for own in fields(group)]
+    return [Option(**{"flag": _dashed(own.name), **own.metadata}) for own in fields(group)]
+
+
+def flag_for(argument: str) -> str:
+    """How the command's user gives an argument of the library."""
+    own = {own.name for group in (Roles, FileOptions, Cluster) for own in fields(group)}
+    if argument in own | {"holdout", "scoring", "n_features"}:
+        return _dashed(argument)
+    return RENAMED.get(argument, f"--set {argument}")
+
+
+def _dashed(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _columns(text: str) -> Any:

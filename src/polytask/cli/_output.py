@@ -14,6 +14,7 @@ import pandas as pd
 
 from polytask._errors import InputError
 from polytask._text import NUMBER, as_text
+from polytask.cli._messages import harmless, say
 from polytask.io._files import replacing
 
 _SCREENFUL = 40
@@ -22,11 +23,12 @@ _SCREENFUL = 40
 def print_facts(facts: Mapping[str, str]) -> None:
     width = max(map(len, facts))
     for label, text in facts.items():
-        print(f"{label:<{width}}  {text}")
+        say(f"{label:<{width}}  {text}")
 
 
 def print_table(table: pd.DataFrame) -> None:
-    print(table.to_string(index=False, float_format="{:.4g}".format, na_rep="-"))
+    table = table.map(lambda cell: harmless(cell) if isinstance(cell, str) else cell)
+    say(table.to_string(index=False, float_format="{:.4g}".format, na_rep="-"))
 
 
 def scores_line(scores: Mapping[str, float]) -> str:
@@ -62,7 +64,7 @@ def write_table(path: Path | None, table: pd.DataFrame) -> None:
     if path is None and sys.stdout.isatty():
         print_table(table[:_SCREENFUL])
         if len(table) > _SCREENFUL:
-            print(f"These are the first of {len(table):,} rows. --out FILE.csv writes them all.")
+            say(f"These are the first of {len(table):,} rows. --out FILE.csv writes them all.")
     else:
         write(path, [csv_header(table.columns), csv_lines([c for _, c in table.items()])])
 
@@ -77,7 +79,7 @@ def csv_lines(columns: Sequence[Any]) -> bytes:
     csv.writer(SimpleNamespace(write=lines.append)).writerows(
         zip(*map(_cells, columns), strict=True)
     )
-    return "".join(line.removesuffix("\r\n") + "\n" for line in lines).encode()
+    return "".join(line.removesuffix("\r\n") + "\n" for line in map(harmless, lines)).encode()
 
 
 def _cells(column: Any) -> list[str]:

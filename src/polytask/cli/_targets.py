@@ -14,7 +14,7 @@ MAX_CLASSES = 20  # A target with more whole values than this is a quantity.
 def are_classes(labels: pd.DataFrame, kind: str | None) -> bool:
     """`labels` shows the values that each target takes, and `kind` is the user's word on them."""
     if kind is not None:
-        check_choice("--kind", kind.lower(), ("classification", "regression"))
+        check_choice("kind", kind.lower(), ("classification", "regression"))
     values = {name: column.dropna().unique().tolist() for name, column in labels.items()}
     if empty := [name for name, own in values.items() if not own]:
         verb = plural(len(empty), "has", "have")

@@ -17,6 +17,7 @@ from polytask.cli._blanks import blank_cells, blank_notices, first_columns
 from polytask.cli._messages import tell, working
 from polytask.cli._options import FileOptions, Roles
 from polytask.cli._targets import are_classes, count_class_tasks, positive_class
+from polytask.io.readers._groups import held_together
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +109,9 @@ def prepare(
         facts["Weighting"] = "TF-IDF, with rows of length 1" + " in each view" * bool(views)
     return Training(
         encoder=encoder,
-        data=Dataset(X, read.y, views or None, task_column, read.groups),
+        data=Dataset(
+            X, read.y, views or None, task_column, held_together(read.groups, read.keys, layout, [])
+        ),
         roles=roles,
         classify=classify,
         positive=positive_class(labels, roles.positive, classify),
