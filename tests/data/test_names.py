@@ -98,5 +98,4 @@ def test_selectors_keep_the_useful_feature_and_the_task_column(at):
 
 def test_a_polars_category_is_not_read_as_its_codes():
     X = pl.DataFrame({"x": CASE.X[:, 0], "arm": ["a", "b"] * 12}).cast({"arm": pl.Categorical})
-    with pytest.raises(ValueError, match="Column 'arm' of X is not numeric"):
-        CASORegressor().fit(X, CASE.y)
+    assert CASORegressor().fit(X, CASE.y).feature_names_.tolist() == ["x", "arm=a", "arm=b"]

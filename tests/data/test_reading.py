@@ -29,12 +29,8 @@ def with_value(array, value):
 @pytest.mark.parametrize(
     ("parameters", "X", "y", "message"),
     [
-        ({}, FRAME.assign(l__b=np.nan), Y, "NaN or infinity in column 'l__b'"),
-        ({}, pl.DataFrame({"a": [1.0, None]}), [1, 2], "NaN or infinity in column 'a'"),
-        ({}, FRAME.astype("Float64").assign(g__c=lambda f: f.g__c.shift()), Y, "column 'g__c'"),
-        ({}, sparse.csr_array(with_value(X, np.inf)), Y, "in column 1"),
-        ({}, LONG, Y, "'site' of X is not numeric"),
-        ({}, FRAME.assign(day=pd.Timestamp("2020-01-01")), Y, "'day' of X is not numeric"),
+        ({}, sparse.csr_array(with_value(X, np.inf)), Y, "infinity in column 'x1'"),
+        ({}, with_value(X, "n.d."), Y, "'x1' is a column of numbers, but has 'n.d.'"),
         ({}, X, Y[:-1], "30 and 29 rows"),
         ({}, X, with_value(Y, "high"), "needs numbers"),
         ({}, X, with_value(Y, np.inf), "infinity"),

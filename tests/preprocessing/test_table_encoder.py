@@ -64,7 +64,7 @@ def test_new_rows_are_matched_by_name(make):
     }
     result = encoder.transform(make(new))
     assert list(result["site"]) == ["a", "c", "b"]
-    expected = [[1, 0, 1, 1 / 3], [40, 0, 0, 1 / 3], [3.5, 2 / 3, 1 / 3, 1 / 3]]
+    expected = [[1, 0, 1, 1 / 3], [40, 2 / 3, 1 / 3, 1 / 3], [3.5, 2 / 3, 1 / 3, 1 / 3]]
     np.testing.assert_allclose(features(result), expected)
 
 
@@ -141,7 +141,10 @@ def test_an_array_is_matched_by_position():
         (lambda f: f.drop(columns="age"), "lacks the model's column 'age'"),
         (lambda f: f.assign(age="old"), "'age' is a column of numbers, but has 'old'"),
         (lambda f: f.assign(age=np.inf), "infinity in column 'age'"),
-        (lambda f: f.assign(age=pd.Timestamp("2020-01-01")), "dates or times"),
+        (
+            lambda f: f.assign(age=pd.Timestamp("2020-01-01")),
+            "column of numbers, but has Timestamp",
+        ),
         (lambda f: pd.concat([f, f.age], axis=1), "more than one column named 'age'"),
         (lambda f: f.astype({"age": pd.SparseDtype(float)}), "fill value 0"),
         (lambda f: sparse.csr_array(f.shape), "cannot hold the text of 'sex'"),
@@ -155,21 +158,21 @@ def test_faulty_tables_are_refused(change, message):
 
 def test_clashing_names_and_too_many_categories_are_refused(monkeypatch):
     frame = pd.DataFrame(TRAIN)
-    with pytest.raises(ValueError, match="Two columns would be named 'sex=f'"):
+    with pytest.raises(ValueError, match="more than one column named 'sex=f'"):
         TableEncoder().fit(frame.assign(**{"sex=f": 1}))
     monkeypatch.setattr(_table_encoder, "MAX_INDICATORS", 7)
     with pytest.raises(ValueError, match="'sex' has 2 categories"):
-        TableEncoder(task_column="site").fit(frame)
+        TableEncoder(task_column="site").fit_transform(frame)
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("values", "message"),
-    [([*map(str, range(30)), "n.d."], "among them 'n.d.'"), ([f"p{i}" for i in range(30)], "ids")],
+    [([*map(str, range(30)), "n.d."], "but has 'n.d.'"), ([f"p{i}" for i in range(30)], "ids")],
 )
-def test_text_that_is_hardly_categories_brings_a_warning(values, message):
+def test_text_that_is_hardly_categories_is_refused(values, message):
     frame = pd.DataFrame({"x": values})
-    with pytest.warns(UserWarning, match=message):
+    with pytest.raises(ValueError, match=message):
         TableEncoder().fit(frame)
     TableEncoder().fit(frame.astype("category"))
 

@@ -6,12 +6,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from polytask._data.containers import join_views
 from polytask._data.folds import deal_groups, deal_rows, group_numbers
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
 from polytask._data.problem import Problem, RowProblem
 from polytask._data.repeats import merge_repeats
 from polytask._data.scaling import scale_features, shift_features, standard_deviations
-from polytask._data.table import Columns, Table, group_rows, read_table
+from polytask._data.table import Columns, Table, group_rows, learn_table
 from polytask._data.weights import read_sample_weight
 from polytask._errors import InputError
 from polytask._numerics.design import Design
@@ -71,7 +72,9 @@ class RowSource:
         merges_repeats: bool = False,
         groups: Any = None,
     ) -> None:
-        table, targets = read_table(X, task_column), read_targets(y)
+        X, y, sample_weight, groups = join_views(X, y, sample_weight, groups)
+        table = X if isinstance(X, Table) else learn_table(X, task_column, sample_weight)
+        targets, self.blanks, self.aside = read_targets(y), table.blanks, table.aside
         require_matching(table, targets)
         weight = read_sample_weight(sample_weight, len(targets.values))
         self._order, starts, self.ids = group_rows(table.task_ids, weight)

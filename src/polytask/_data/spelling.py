@@ -12,7 +12,11 @@ from polytask._typing import Array
 
 def distinct(values: Any) -> tuple[Array, list[Any]]:
     """Each value's position among the distinct ones, or -1 if it is blank; and those values."""
-    codes, found = pd.factorize(pd.Series(values, copy=False))
+    try:
+        codes, found = pd.factorize(pd.Series(values, copy=False))
+    except TypeError as error:
+        message = f"Each cell of an argument must be a string, a number or a date ({error})."
+        raise TypeError(message) from None
     filled = np.array([not (isinstance(v, str) and not v.strip()) for v in found], dtype=bool)
     renumbered = np.append(np.where(filled, np.cumsum(filled) - 1, -1), -1)
     return renumbered[codes], found[filled].tolist()
@@ -35,7 +39,7 @@ def respelt(values: Any, known: Sequence[Any]) -> Array:
         matches = [exact[text]] if text in exact else loose.get(loose_key(text), [])
         return matches[0] if len(matches) == 1 else value
 
-    return np.array([*map(spelling, found), None], dtype=object)[codes]
+    return np.fromiter([*map(spelling, found), None], dtype=object)[codes]
 
 
 def respelt_ids(ids: Any, tasks: Array) -> Array:

@@ -1,73 +1,155 @@
 """X in any container, read as float64 features and, in the long layout, task ids."""
 
-import re
-from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
-from sklearn.utils import check_array
 
+from polytask._data import encoding
+from polytask._data.containers import (
+    as_matrix,
+    as_table,
+    column_at,
+    column_names,
+    is_plain,
+    require_distinct,
+    take_columns,
+)
+from polytask._data.spelling import respelt
+from polytask._data.weights import read_sample_weight
+from polytask._errors import InputError
 from polytask._parameters import counted, listed, named, plural
 from polytask._state import record
 from polytask._typing import Array, Matrix
 
+# The kinds of column that give no feature. Text with too many levels is a "grouping".
+_ASIDE = ("labels", "amounts", "grouping")
 
-@record("Columns", "count", "names", "task_position", "given_names")
+
+class Variable(NamedTuple):
+    """A column of X that gives features."""
+
+    name: str
+    position: int
+    kind: str
+    levels: tuple[str, ...]
+    features: Array  # Positions among the features: one, or one a level.
+
+
+@record(
+    "Columns",
+    *("count", "names", "task_position", "given_names", "kinds", "levels", "views", "means"),
+)
 @dataclass(frozen=True)
 class Columns:
-    """The columns of X, the task column included."""
+    """The columns of X, the task column included, and how they become features."""
 
     count: int
     names: tuple[str, ...] | None
     task_position: int | None
-    # The user's names of the features, where X has none of its own.
+    # The user's names of the `inputs`, where X has none of its own.
     given_names: tuple[str, ...] | None = field(default=None, compare=False)
+    # By position, for all but numbers: "text", "date", "duration", "empty", or one of `_ASIDE`.
+    kinds: dict[int, str] = field(default_factory=dict, hash=False)
+    levels: dict[int, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    # If X came as views: the positions of each one's columns.
+    views: dict[Any, list[int]] | None = field(default=None, compare=False)
+    # By feature, what a blank becomes. None refuses blanks.
+    means: Array | None = field(default=None, compare=False)
+
+    @property
+    def inputs(self) -> Array:
+        """The positions of the columns that the user has given no other role."""
+        return self._positions_without("labels", "amounts")
+
+    @property
+    def sources(self) -> Array:
+        """The positions of the columns that give features."""
+        return self._positions_without(*_ASIDE)
 
     @property
     def feature_positions(self) -> Array:
-        positions = np.arange(self.count)
-        return (
-            positions if self.task_position is None else positions[positions != self.task_position]
-        )
+        """For each feature, the position of its column in X."""
+        sources = self.sources
+        if not self.levels:
+            return sources
+        widths = np.ones(self.count, dtype=int)
+        widths[list(self.levels)] = [len(levels) for levels in self.levels.values()]
+        return np.repeat(sources, widths[sources])
+
+    @property
+    def column_names(self) -> Array:
+        if self.given_names is None:
+            return np.array(self.names, dtype=object) if self.names else _numbered(self.count)
+        names = _numbered(self.count).copy()
+        names[self.inputs] = self.given_names
+        return names
 
     @property
     def feature_names(self) -> Array:
-        if self.given_names is not None:
-            return np.array(self.given_names, dtype=object)
-        names = np.array(self.names, dtype=object) if self.names else _numbered(self.count)
-        return names[self.feature_positions]
+        positions = self.feature_positions
+        names = self.column_names[positions]
+        for j, levels in self.levels.items():
+            names[positions == j] += np.array([f"={level}" for level in levels], dtype=object)
+        return names
 
     @property
-    def positions_by_name(self) -> dict[str, list[int]]:
-        """Also by the source of the columns `source=level`, unless a column has that very name."""
-        given = zip(self.feature_positions.tolist(), self.given_names or (), strict=False)
-        own, by_source = defaultdict(list), defaultdict(list)
-        for j, name in enumerate(self.names) if self.names else given:
-            own[name].append(j)  # Given names may repeat.
-            # The source and the level may both hold a "=" of their own.
-            for sign in re.finditer("=", name):
-                by_source[name[: sign.start()]].append(j)
-        return {**by_source, **own}
+    def variables(self) -> list[Variable]:
+        names, positions = self.column_names, self.feature_positions
+        return [
+            Variable(
+                names[j],
+                j,
+                self.kinds.get(j, "number"),
+                self.levels.get(j, ()),
+                np.arange(*np.searchsorted(positions, [j, j + 1])),
+            )
+            for j in self.sources.tolist()
+        ]
+
+    def position(self, column: Any, parameter: str) -> int:
+        """Of a column that the user gives by name or position."""
+        if isinstance(column, str):
+            if self.names is None:
+                raise InputError(
+                    f"{parameter}={column!r} is a name, but X has no column names. Give a "
+                    "position, or a frame; in a Pipeline, call set_output(transform='pandas')."
+                )
+            if column not in self.names:
+                raise InputError(f"{parameter}={column!r} is not among X's {listed(self.names)}.")
+            return self.names.index(column)
+        is_position = isinstance(column, Integral) and not isinstance(column, bool)
+        if not is_position or not -self.count <= column < self.count:
+            raise InputError(
+                f"{parameter} must be a name or a position among X's {self.count} columns; "
+                f"got {column!r}."
+            )
+        return int(column) % self.count
 
     def with_feature_names(self, names: Any) -> "Columns":
         """A frame's own names come first."""
         if names is None or self.names is not None:
             return self
         if isinstance(names, str) or not np.iterable(names):
-            raise ValueError(f"feature_names must be a list of names; got {names!r}.")
-        names, n_features = tuple(map(str, names)), len(self.feature_positions)
-        if len(names) != n_features:
-            raise ValueError(
+            raise InputError(f"feature_names must be a list of names; got {names!r}.")
+        names, n_inputs = tuple(map(str, names)), len(self.inputs)
+        if len(names) != n_inputs:
+            raise InputError(
                 f"feature_names has {counted(len(names), 'name')}, but X has "
-                f"{counted(n_features, 'feature')}."
+                f"{counted(n_inputs, 'feature')}."
             )
         return replace(self, given_names=names)
+
+    def _positions_without(self, *kinds: str) -> Array:
+        out = [j for j, kind in self.kinds.items() if kind in kinds]
+        out += [] if self.task_position is None else [self.task_position]
+        return np.delete(np.arange(self.count), out) if out else np.arange(self.count)
 
 
 @lru_cache(maxsize=1)  # Naming a vocabulary takes as long as an iteration on it.
@@ -80,35 +162,183 @@ class Table:
     columns: Columns
     features: Matrix  # May share memory with the user's X: never write to it.
     task_ids: Array | None
+    # Sparse, rows by `columns.sources`: true for a blank or a new category. None if there is none.
+    blanks: Any = None
+    # By position: "amounts" as numbers, the others as text. A blank is NaN, or None.
+    aside: dict[int, Array] = field(default_factory=dict)
 
 
-def read_table(
-    X: Any, task_column: str | int | None, *, allow_nan: bool = False, mixed_ids: bool = False
+def count_blanks(blanks: Any, columns: Columns, features: Array) -> tuple[Array, int]:
+    """How many of the columns behind these features each row lacks, and how many there are."""
+    own = np.isin(columns.sources, columns.feature_positions[features])
+    return blanks @ own.astype(int), int(own.sum())
+
+
+def learn_table(
+    X: Any,
+    task_column: str | int | None,
+    sample_weight: Any = None,
+    *,
+    aside: Mapping[Any, str] | None = None,
+    max_levels: float = np.inf,
 ) -> Table:
-    """`mixed_ids` admits text beside numbers, as when a new task has a name and the old do not."""
-    columns, features, task_ids = _split(X, task_column)
-    task_ids = None if task_ids is None else as_task_ids(task_ids, mixed_ids)
-    features = _as_numbers(features, columns)
-    _require_finite(features, columns, allow_nan)
-    return Table(columns, features, task_ids)
+    """Training rows, encoded. The result's `columns` holds all that `read_like` needs.
+
+    `aside` maps the columns that are no features to "labels" or "amounts". Text with more than
+    `max_levels` levels is set aside too.
+    """
+    table = as_table(X)
+    weight = read_sample_weight(sample_weight, table.shape[0])
+    columns = _describe(table, task_column, needs_feature=not aside)
+    kinds = {columns.position(column, "column"): kind for column, kind in (aside or {}).items()}
+    columns, levels = replace(columns, kinds=kinds), {}
+    names = columns.column_names
+    for j in _not_numeric(table, columns.inputs):
+        column = column_at(table, j)[weight > 0]  # A row of no weight is as good as absent.
+        kind, found = encoding.learn_kind(column)
+        encoding.require_no_ids(column, names[j], len(found))
+        if kind != "number":
+            kinds[j] = "grouping" if len(found) > max_levels else kind
+        if kinds.get(j) == "text":
+            levels[j] = found
+    columns = replace(columns, levels=levels)
+    if levels:
+        require_distinct(columns.feature_names)
+    cells, share = _cells(table, columns), weight / (weight.sum() or 1.0)
+    with np.errstate(invalid="ignore"):
+        means = share @ cells
+    # The means show a blank at no further cost, except in a row of no weight.
+    is_whole = np.isfinite(means).all() and share.all()
+    blanks = None if is_whole else encoding.find_blanks(cells, names[columns.sources])
+    if blanks is not None and share.any():
+        means = encoding.known_means(cells, blanks, share)
+    positions = columns.feature_positions
+    means = means[np.searchsorted(columns.sources, positions)] if levels else means
+    for j, found in levels.items():
+        codes = column_at(cells, int(np.searchsorted(columns.sources, j))).to_numpy()
+        means[positions == j] = encoding.level_shares(codes, len(found), share)
+    return _encoded(table, replace(columns, means=means), cells, blanks)
+
+
+def read_like(table: Any, columns: Columns, *, stay_dense: bool = False) -> Table:
+    """New rows, from `as_table`, whose columns are those of training and in their order."""
+    if columns.levels and sparse.issparse(table):
+        text = columns.column_names[list(columns.levels)]
+        raise InputError(f"A sparse matrix cannot hold the text of {listed(text)}.")
+    cells, names = _cells(table, columns), columns.column_names[columns.sources]
+    blanks = encoding.find_blanks(cells, names)
+    if blanks is not None and columns.means is None:
+        raise InputError(
+            f"X contains NaN in {named('column', names[np.unique(blanks.indices)])}, and there is "
+            "no mean to put in its place. Fill the blanks first, as TableEncoder does."
+        )
+    return _encoded(table, columns, cells, blanks, stay_dense)
+
+
+def read_table(X: Any, task_column: str | int | None, *, allow_nan: bool = False) -> Table:
+    """X that must be numbers already, since no encoding can be learnt or kept."""
+    table = as_table(X)
+    columns = _describe(table, task_column)
+    for j in _not_numeric(table, columns.inputs):
+        column, name = column_at(table, j), columns.column_names[j]
+        try:
+            encoding.as_numbers(column, name, "number")
+        except ValueError:
+            raise InputError(
+                f"Column {name!r} of X is not numeric. Encode it with TableEncoder or, if it says "
+                "which task a row belongs to, name it as task_column."
+            ) from None
+    means = np.full(len(columns.inputs), np.nan) if allow_nan else None
+    return read_like(table, replace(columns, means=means))
 
 
 def read_task_ids(X: Any, task_column: str | int | None) -> Array | None:
     """Each row's task id, without reading the features."""
-    ids = _split(X, task_column)[2]
-    return None if ids is None else as_task_ids(ids)
+    if task_column is None:
+        return None
+    table = as_table(X)
+    return _task_ids(table, _describe(table, task_column, needs_feature=False))
+
+
+def describe_columns(count: int, names: tuple[str, ...] | None, task_column: Any) -> Columns:
+    columns = Columns(count, names, None)
+    if task_column is None:
+        return columns
+    return Columns(count, names, columns.position(task_column, "task_column"))
+
+
+def _describe(table: Any, task_column: Any, needs_feature: bool = True) -> Columns:
+    if needs_feature and task_column is not None and table.shape[1] < 2:
+        raise InputError("X needs at least one feature beside the task column.")
+    names = column_names(table)
+    require_distinct(names or ())
+    columns = describe_columns(table.shape[1], names, task_column)
+    if names is None or table.columns.nlevels != 2:
+        return columns
+    of = table.columns.get_level_values(0)
+    return replace(
+        columns, views={v: np.flatnonzero(of == v).tolist() for v in of.unique().tolist()}
+    )
+
+
+def _not_numeric(table: Any, positions: Array) -> list[int]:
+    if not isinstance(table, pd.DataFrame):
+        return []
+    dtypes = table.dtypes.tolist()
+    return [j for j in positions.tolist() if dtypes[j].kind not in "biuf"]
+
+
+def _cells(table: Any, columns: Columns) -> Matrix:
+    """One number for each row and source column."""
+    sources = columns.sources
+    odd = {*_not_numeric(table, sources), *np.intersect1d(list(columns.kinds), sources).tolist()}
+    numbers = take_columns(table, sources)
+    if odd and not sparse.issparse(table):
+        numbers, names = pd.DataFrame(numbers).copy(deep=False), columns.column_names
+        for j in sorted(map(int, odd)):
+            kind, levels = columns.kinds.get(j, "number"), columns.levels.get(j, ())
+            values = encoding.as_numbers(column_at(table, j), names[j], kind, levels)
+            numbers.isetitem(int(np.searchsorted(sources, j)), values)
+    return as_matrix(numbers)
+
+
+def _encoded(
+    table: Any, columns: Columns, cells: Matrix, blanks: Any, stay_dense: bool = False
+) -> Table:
+    if columns.means is not None and (columns.levels or blanks is not None):
+        sources = columns.sources
+        widths = {int(np.searchsorted(sources, j)): len(own) for j, own in columns.levels.items()}
+        cells = encoding.expand(cells, widths, columns.means, stay_dense)
+    aside = {
+        j: encoding.as_numbers(column_at(table, j), columns.column_names[j], "number")
+        if kind == "amounts"
+        else encoding.as_labels(column_at(table, j))
+        for j, kind in columns.kinds.items()
+        if kind in _ASIDE
+    }
+    return Table(columns, cells, _task_ids(table, columns), blanks, aside)
+
+
+def _task_ids(table: Any, columns: Columns) -> Array | None:
+    at = columns.task_position
+    if at is None:
+        return None
+    return as_task_ids(table[:, at] if is_plain(table) else column_at(table, at).to_numpy())
 
 
 def task_positions(ids: Any, tasks: Array, where: str | None, remedy: str = "") -> Array:
-    """The position of each id in `tasks`.
+    """The position of each id in `tasks`, found exactly or else as `respelt` finds it.
 
     An unseen id is an error that names `where` the ids are from or, for None, gets −1.
     """
     position_of = {task: position for position, task in enumerate(tasks.tolist())}
     ids = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
-    unseen = [task for task in dict.fromkeys(ids) if task not in position_of]
+    if unseen := [task for task in dict.fromkeys(ids) if task not in position_of]:
+        spelt = dict(zip(unseen, respelt(unseen, tasks.tolist()), strict=True))
+        position_of |= {task: position_of[as_] for task, as_ in spelt.items() if as_ in position_of}
+        unseen = [task for task in unseen if task not in position_of]
     if unseen and where:
-        raise ValueError(
+        raise InputError(
             f"{where} has {plural(len(unseen), 'a task id', 'task ids')} unseen in the training "
             f"data: {listed(unseen)}. The known {plural(len(tasks), 'task is', 'tasks are')} "
             f"{listed(tasks)}.{remedy}"
@@ -127,138 +357,27 @@ def group_rows(ids: Array | None, row_weight: Array) -> tuple[Array, Array, Arra
     return rows[order], np.append(0, np.cumsum(np.bincount(positions))), tasks
 
 
-def is_plain(X: Any) -> bool:
-    """Whether it is a NumPy matrix of real numbers, which needs no conversion and no check."""
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
-
-
-def _split(X: Any, task_column: str | int | None) -> tuple[Columns, Any, Array | None]:
-    if not is_plain(X) and nw.dependencies.is_into_dataframe(X):  # Asking narwhals is slow.
-        frame = nw.from_native(X, eager_only=True)
-        names = tuple(frame.columns)
-        named = all(isinstance(name, str) for name in names)
-        columns = describe_columns(len(names), names if named else None, task_column)
-        if columns.task_position is None:
-            return columns, frame, None
-        ids = frame[:, columns.task_position].to_numpy()
-        return columns, frame[:, columns.feature_positions.tolist()], ids
-    if isinstance(X, list | tuple) and task_column is not None:
-        X = np.array(X, dtype=object)  # Else NumPy turns numbers beside text ids into text.
-    if not is_plain(X):
-        X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
-    columns = describe_columns(X.shape[1], None, task_column)
-    if columns.task_position is None:
-        return columns, X, None
-    ids = X[:, [columns.task_position]]
-    if sparse.issparse(X):
-        return columns, X[:, columns.feature_positions], ids.toarray().ravel()
-    # Indexing would give a copy in column order, which would then be copied again.
-    return columns, np.delete(X, columns.task_position, axis=1), ids.ravel()
-
-
-def describe_columns(count: int, names: tuple[str, ...] | None, task_column: Any) -> Columns:
-    if task_column is None:
-        return Columns(count, names, None)
-    if count < 2:
-        raise ValueError("X needs at least one feature beside the task column.")
-    if isinstance(task_column, str):
-        if names is None:
-            raise ValueError(
-                f"task_column={task_column!r} is a name, but X has no column names. Give a "
-                "position, or a frame; in a Pipeline, call set_output(transform='pandas')."
-            )
-        if task_column not in names:
-            raise ValueError(f"task_column={task_column!r} is not among X's {listed(names)}.")
-        return Columns(count, names, names.index(task_column))
-    is_position = isinstance(task_column, Integral) and not isinstance(task_column, bool)
-    if not is_position or not -count <= task_column < count:
-        raise ValueError(
-            f"task_column must be a name or a position among X's {count} columns; "
-            f"got {task_column!r}."
-        )
-    return Columns(count, names, int(task_column) % count)
-
-
-def as_task_ids(ids: Array, mixed: bool = False) -> Array:
+def as_task_ids(ids: Array) -> Array:
+    """Whole numbers or, if any id is text, text: so 7 and "7" are one task."""
     if ids.dtype.kind in "OUT":
+        ids = ids.astype(object)
+        if infer_dtype(ids, skipna=False) == "string":
+            return ids
         values = ids.tolist()
-        if all(isinstance(value, str) for value in values):
-            return ids.astype(object)
         if all(isinstance(value, Real) for value in values):
             ids = np.array(values)
-        elif mixed and all(isinstance(value, str | Integral) for value in values):
-            return ids
+        elif all(isinstance(v, str) or (isinstance(v, Real) and v % 1 == 0) for v in values):
+            return np.array(
+                [v if isinstance(v, str) else str(int(v)) for v in values], dtype=object
+            )
     if ids.dtype.kind not in "biuf" or not np.isfinite(ids).all():
-        raise ValueError("Task ids must be all strings or all whole numbers, with none missing.")
+        raise InputError("Task ids must be all strings or all whole numbers, with none missing.")
     if ids.dtype.kind != "f":
         return ids if ids.dtype == np.uint64 else ids.astype(np.int64)
     fractional = ids[ids != np.round(ids)]
     if len(fractional):
-        raise ValueError(
+        raise InputError(
             f"The task column holds the fractional id {fractional[0]:g}; ids are strings or whole "
             "numbers. If a scaler touched the column, pass it through, or use standardize=True."
         )
     return ids.astype(np.int64)
-
-
-def _as_numbers(features: Any, columns: Columns) -> Matrix:
-    if isinstance(features, nw.DataFrame):
-        features = _frame_as_numbers(features, columns)
-    if is_plain(features):
-        return np.ascontiguousarray(features, np.float64)
-    features = check_array(
-        features, accept_sparse="csr", dtype=np.float64, order="C", ensure_all_finite=False
-    )
-    if not sparse.issparse(features):
-        return features
-    features = sparse.csr_array(features)
-    if not features.has_canonical_format:
-        features = features.copy()
-        features.sum_duplicates()
-    return features
-
-
-def _frame_as_numbers(frame: Any, columns: Columns) -> Any:
-    native = frame.to_native()
-    is_pandas = nw.dependencies.is_pandas_dataframe(native)
-    if is_pandas and hasattr(native, "sparse"):
-        if any(dtype.fill_value != 0 for dtype in native.dtypes):
-            raise ValueError("The sparse columns of X must have the fill value 0.")
-        return native.sparse.to_coo()
-    if is_pandas and all(isinstance(t, np.dtype) and t.kind in "fiub" for t in native.dtypes):
-        return native.to_numpy(np.float64)  # Many times faster than column by column.
-    values = np.empty(frame.shape, order="F")
-    for j, (name, column) in enumerate(
-        zip(columns.feature_names, frame.iter_columns(), strict=True)
-    ):
-        try:
-            if column.dtype.is_temporal():
-                raise TypeError("dates and times have no single numeric reading")
-            if column.dtype in (nw.Categorical, nw.Enum) and not is_pandas:
-                raise TypeError("polars' categories are text, but a cast may give their codes")
-            values[:, j] = column.cast(nw.Float64).to_numpy()
-        except (TypeError, ValueError, nw.exceptions.NarwhalsError) as error:
-            raise ValueError(
-                f"Column {name!r} of X is not numeric. Encode or drop it or, if it says which "
-                "task a row belongs to, name it as task_column."
-            ) from error
-    return values
-
-
-def _require_finite(features: Matrix, columns: Columns, allow_nan: bool) -> None:
-    values = features if isinstance(features, np.ndarray) else features.data
-    valid = ~np.isinf(values) if allow_nan else np.isfinite(values)
-    if valid.all():
-        return
-    if isinstance(features, np.ndarray):
-        faulty = np.flatnonzero(~valid.all(axis=0))
-    else:
-        faulty = np.unique(features.indices[~valid])
-    names = columns.feature_names[faulty] if columns.names else columns.feature_positions[faulty]
-    if allow_nan:
-        raise ValueError(f"X contains infinity in {named('column', names)}.")
-    raise ValueError(
-        f"X contains NaN or infinity in {named('column', names)}. Fill or drop those values "
-        "first, as polytask.preprocessing.TableEncoder does; only y may hold NaN, where it means "
-        "unknown."
-    )

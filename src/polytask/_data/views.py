@@ -1,5 +1,7 @@
 """Parameters that list columns, such as `views` and `covariates`, resolved into positions."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from polytask._data.table import Columns
+from polytask._errors import InputError
 from polytask._parameters import counted, listed, named
 from polytask._typing import Array
 
@@ -18,14 +21,17 @@ def resolve_views(
 
     `parameter` is the name for messages. A dict may leave out the `optional` features.
     """
-    n_features = len(columns.feature_positions)
+    positions = columns.feature_positions
+    if views is None and columns.views and parameter == "views":
+        found = {view: _features_of(own, positions) for view, own in columns.views.items()}
+        return {view: own for view, own in found.items() if len(own)}
     if views is None:
-        return {0: np.arange(n_features)}
+        return {0: np.arange(len(positions))}
     if isinstance(views, str) and views == "prefix":
         return _by_prefix(columns, parameter)
     if isinstance(views, Mapping):
         resolved = {
-            name: _among_features(_positions_in_x(f"{parameter}[{name!r}]", own, columns), columns)
+            name: _find_features(f"{parameter}[{name!r}]", own, columns)[0]
             for name, own in views.items()
         }
         _require_partition(resolved, columns, parameter, optional)
@@ -33,23 +39,25 @@ def resolve_views(
     if not isinstance(views, Sequence | np.ndarray) or not all(
         isinstance(width, Integral) and int(width) > 0 for width in views
     ):
-        raise ValueError(
+        raise InputError(
             f"{parameter} must be None, a list of positive widths, a dict from name to columns, "
             f"or 'prefix'; got {views!r}."
         )
-    if sum(views) != n_features:
-        raise ValueError(
+    inputs = columns.inputs
+    if sum(views) != len(inputs):
+        raise InputError(
             f"The widths in {parameter} sum to {sum(views)}, but X has "
-            f"{counted(n_features, 'feature')}."
+            f"{counted(len(inputs), 'feature')}."
         )
-    return dict(enumerate(np.split(np.arange(n_features), np.cumsum(views)[:-1])))
+    own = np.split(inputs, np.cumsum(views)[:-1])
+    return {view: _features_of(in_x, positions) for view, in_x in enumerate(own)}
 
 
 def _by_prefix(columns: Columns, parameter: str) -> dict[Any, Array]:
-    names = columns.feature_names
+    names = columns.column_names[columns.feature_positions]
     plain = [name for name in names if "__" not in name]
     if plain:
-        raise ValueError(
+        raise InputError(
             f"{parameter}='prefix' needs a frame with names like 'view__feature'; got "
             f"{listed(plain)}. In a Pipeline, call set_output(transform='pandas')."
         )
@@ -63,46 +71,68 @@ def resolve_columns(parameter: str, chosen: Any, columns: Columns) -> Array:
         return np.arange(0)
     if isinstance(chosen, str) and chosen == "all":
         return np.arange(len(columns.feature_positions))
-    in_x = _positions_in_x(parameter, chosen, columns)
-    if columns.task_position in in_x.tolist() and not isinstance(chosen, slice):
-        raise ValueError(
+    features, has_task = _find_features(parameter, chosen, columns)
+    if has_task and not isinstance(chosen, slice):
+        raise InputError(
             f"{parameter} lists the task column, which is no feature. Positions count all columns "
             f"of X, and the task column is at {columns.task_position}."
         )
-    return np.unique(_among_features(in_x, columns))
+    return np.unique(features)
 
 
-def _positions_in_x(parameter: str, chosen: Any, columns: Columns) -> Array:
-    """From names, positions or a slice.
+def _find_features(parameter: str, chosen: Any, columns: Columns) -> tuple[Array, bool]:
+    """From names, positions or a slice; and whether the task column is among them.
 
-    The name of an encoded text column stands for all of its columns `source=level`.
+    A text column stands for all of its features `source=level`.
     """
+    positions, task = columns.feature_positions, columns.task_position
     if isinstance(chosen, slice):
-        return np.arange(columns.count)[chosen]
+        chosen = np.arange(columns.count)[chosen]
     if isinstance(chosen, np.ndarray) and chosen.ndim == 1:
         chosen = chosen.tolist()
     chosen = [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else list(chosen)
     # It may be a vocabulary, too long to look up one by one.
     if set(map(type, chosen)) == {int} and min(chosen) >= 0 and max(chosen) < columns.count:
-        return np.array(chosen, dtype=np.intp)
-    by_name = columns.positions_by_name if any(isinstance(c, str) for c in chosen) else {}
+        return _features_of(chosen, positions), task in chosen
+    by_name = _features_by_name(columns) if any(isinstance(c, str) for c in chosen) else {}
+    in_x = [None if isinstance(c, str) else _position(c, columns.count) for c in chosen]
     found = [
-        by_name.get(c, []) if isinstance(c, str) else _position(c, columns.count) for c in chosen
+        by_name.get(c)
+        if isinstance(c, str)
+        else None
+        if at is None
+        else _features_of([at], positions)
+        for c, at in zip(chosen, in_x, strict=True)
     ]
-    unknown = [column for column, at in zip(chosen, found, strict=True) if not at]
-    if unknown:
-        raise ValueError(f"X has no {named('column', unknown)}, which {parameter} lists.")
-    return np.array([j for at in found for j in at], dtype=np.intp)
+    if unknown := [column for column, own in zip(chosen, found, strict=True) if own is None]:
+        raise InputError(f"X has no {named('column', unknown)}, which {parameter} lists.")
+    has_task = task is not None and (task in in_x or columns.column_names[task] in chosen)
+    return np.array([j for own in found if own is not None for j in own], dtype=np.intp), has_task
 
 
-def _among_features(in_x: Array, columns: Columns) -> Array:
-    features = in_x if columns.task_position is None else in_x[in_x != columns.task_position]
-    return np.searchsorted(columns.feature_positions, features)
+def _features_by_name(columns: Columns) -> dict[str, list[int]]:
+    """Also by the source of features `source=level`, which an earlier step may have made."""
+    if columns.names is None and columns.given_names is None:
+        return {}
+    own, by_source = defaultdict(list), defaultdict(list)
+    for j, name in enumerate(columns.feature_names):
+        own[name].append(j)  # Given names may repeat.
+        # The source and the level may both hold a "=" of their own.
+        for sign in re.finditer("=", name):
+            by_source[name[: sign.start()]].append(j)
+    return {**{name: [] for name in columns.names or ()}, **by_source, **own}
 
 
-def _position(column: Any, count: int) -> list[int]:
+def _features_of(in_x: Any, positions: Array) -> Array:
+    """The features of these columns of X, in their order."""
+    starts = np.searchsorted(positions, in_x)
+    widths = np.searchsorted(positions, in_x, side="right") - starts
+    return np.repeat(starts - np.cumsum(widths) + widths, widths) + np.arange(widths.sum())
+
+
+def _position(column: Any, count: int) -> int | None:
     is_whole = isinstance(column, Real) and not isinstance(column, bool) and column % 1 == 0
-    return [int(column) % count] if is_whole and -count <= column < count else []
+    return int(column) % count if is_whole and -count <= column < count else None
 
 
 def _require_partition(
@@ -111,7 +141,7 @@ def _require_partition(
     uses = np.zeros(len(columns.feature_positions), dtype=int)
     for name, positions in views.items():
         if not len(positions):
-            raise ValueError(f"{parameter}: {name!r} has no feature.")
+            raise InputError(f"{parameter}: {name!r} has no feature.")
         np.add.at(uses, positions, 1)
     if optional is not None:
         uses[optional] = np.maximum(uses[optional], 1)
@@ -120,7 +150,7 @@ def _require_partition(
         (uses > 1, "listed more than once"),
     ):
         if faulty.any():
-            raise ValueError(
+            raise InputError(
                 f"Every feature must be listed exactly once in {parameter}; "
                 f"{fault}: {listed(columns.feature_names[faulty])}."
             )

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from polytask._data.containers import as_table, by_name, column_names
 from polytask._data.dask import is_dask
 from polytask._data.labels import Coding
 from polytask._data.schema import Schema
 from polytask._data.summary.errors import error_measure, sums_to_score
-from polytask._data.table import Columns, Table, read_table, task_positions
+from polytask._data.table import Columns, Table, read_like, task_positions
 from polytask._estimators.protocol import NewRows
 from polytask._numerics.batched import row_dots
 from polytask._typing import Array, Matrix
@@ -32,14 +34,19 @@ class Predictor(BaseEstimator):
     def feature_importances_(self) -> Array:
         """For each column of X, the sum of its absolute coefficients over the tasks.
 
-        Unlike `coef_` it has an entry for the task column. That entry is the largest, so that
-        scikit-learn's feature selectors keep the column.
+        A text column has the sum over its categories. Unlike `coef_` it has an entry for the task
+        column. That entry is the largest, so that scikit-learn's feature selectors keep the column.
         """
-        importances, at = np.abs(self.coef_).sum(axis=0), self._columns.task_position
-        if at is None:
-            return importances
+        columns = self._columns
+        sums = np.bincount(columns.feature_positions, np.abs(self.coef_).sum(axis=0), columns.count)
         # Not far above the rest, which would move a selector's "mean" threshold.
-        return np.insert(importances, at, importances.max() * (1 + 1e-6) or 1.0)
+        largest = sums.max() * (1 + 1e-6) or 1.0
+        return np.where(np.isin(np.arange(columns.count), columns.sources), sums, largest)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
 
     @property
     def _schema(self) -> Schema:
@@ -75,12 +82,7 @@ class Predictor(BaseEstimator):
         check_is_fitted(self)
         if is_dask(X):
             raise ValueError("This needs the rows in memory: pass X.compute(), or a part of it.")
-        if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
-            validate_data(self, X, reset=False, skip_check_array=True)
-            return read_table(X, self._columns.task_position, mixed_ids=True)
-        table = read_table(X, self._columns.task_position, mixed_ids=True)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return table
+        return read_like(in_training_order(self, X), self._columns)
 
     def _scores(self, X: Any) -> tuple[Array, Array | None]:
         """n x k scores and, in the long layout, each row's position among the sites."""
@@ -122,6 +124,15 @@ class Predictor(BaseEstimator):
 
     def _row_thresholds(self, tasks: Array | None) -> Array | float:
         return 0.0
+
+
+def in_training_order(model: Any, X: Any) -> Any:
+    """The model's columns: by name if both have names, and else by position."""
+    table = as_table(X)
+    if hasattr(model, "feature_names_in_") and column_names(table):
+        return by_name(table, model.feature_names_in_)
+    validate_data(model, table, reset=False, skip_check_array=True)
+    return table
 
 
 def own_task_products(features: Matrix, coef: Array, tasks: Array) -> Array:

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 
-from polytask._data.table import read_table
+from polytask._data.table import learn_table
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
 from polytask._estimators.protocol import final_estimator
@@ -119,7 +119,7 @@ class _Columns(TransformerMixin, BaseEstimator):
 
     def resolve(self, X: Any) -> tuple[int | None, dict[Any, Any]]:
         """The positions in X of the task column, and of each view with the covariates."""
-        columns = read_table(X, self.task_column).columns.with_feature_names(self.feature_names)
+        columns = learn_table(X, self.task_column).columns.with_feature_names(self.feature_names)
         covariates = resolve_columns("covariates", self.covariates, columns)
         views = resolve_views(self.views, columns, optional=covariates)
         if len(covariates) == len(columns.feature_positions):  # Or no view would be left out.

@@ -9,36 +9,19 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array
 
+from polytask._data import containers
+from polytask._data.containers import as_frame
+from polytask._data.containers import as_matrix as as_matrix
+from polytask._data.containers import is_sparse as is_sparse
 from polytask._typing import Array, Matrix
+
+sparse_frame = as_frame
 
 
 def as_table(X: Any) -> Any:
-    """A frame of any library as a pandas frame, an array as a frame, and a sparse matrix as CSR."""
-    if isinstance(X, pd.DataFrame):
-        return X
-    if nw.dependencies.is_into_dataframe(X):
-        columns = nw.from_native(X, eager_only=True).iter_columns()
-        return pd.DataFrame({column.name: _as_pandas(column) for column in columns})
-    if isinstance(X, list | tuple):
-        X = np.array(X, dtype=object)  # Else NumPy turns numbers beside text into text.
-    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
-    if not sparse.issparse(X):
-        return pd.DataFrame(X, copy=False)
-    X = sparse.csr_array(X, dtype=float, copy=True)
-    X.sum_duplicates()
-    return X
-
-
-def _as_pandas(column: Any) -> Any:
-    if isinstance(column.dtype, nw.Enum):
-        return pd.Categorical(column.to_list(), categories=column.dtype.categories)
-    if isinstance(column.dtype, nw.Categorical):
-        return pd.Categorical(column.to_list())
-    if column.dtype == nw.String:
-        return pd.array(column.to_list(), dtype="string")
-    return column.to_numpy()
+    table = containers.as_table(X)
+    return table.copy() if sparse.issparse(table) else pd.DataFrame(table, copy=False)
 
 
 def like(original: Any, table: Any) -> Any:
@@ -72,40 +55,6 @@ def split_task(table: Any, position: int | None) -> tuple[Any, Array | None]:
     if sparse.issparse(table):
         return table[:, others], table[:, [position]].toarray().ravel()
     return table.iloc[:, others], table.iloc[:, position].to_numpy()
-
-
-def is_sparse(table: Any) -> bool:
-    return sparse.issparse(table) or any(isinstance(d, pd.SparseDtype) for d in table.dtypes)
-
-
-def as_matrix(table: Any) -> Matrix:
-    """A table of numbers as an array or, if any column is sparse, as CSR. A blank is NaN."""
-    if sparse.issparse(table):
-        return table
-    if not is_sparse(table):
-        return table.to_numpy(dtype=float, na_value=np.nan)
-    if any(getattr(dtype, "fill_value", 0) != 0 for dtype in table.dtypes):
-        raise ValueError("The sparse columns of X must have the fill value 0.")
-    return sparse.csr_array(table.astype(pd.SparseDtype(float, 0.0)).sparse.to_coo())
-
-
-def as_frame(matrix: Matrix, names: Any) -> pd.DataFrame:
-    return (
-        sparse_frame(matrix, names)
-        if sparse.issparse(matrix)
-        else pd.DataFrame(matrix, None, names)
-    )
-
-
-def sparse_frame(matrix: Any, names: Any) -> pd.DataFrame:
-    """Columns whose fill value is 0; pandas' conversion of a whole matrix may make it NaN."""
-    by_column = sparse.csc_array(matrix)
-    return pd.DataFrame(
-        {
-            name: pd.arrays.SparseArray.from_spmatrix(by_column[:, j : j + 1])
-            for j, name in enumerate(names)
-        }
-    )
 
 
 def joined(matrix: Matrix, ids: Array | None, position: int | None, names: Any) -> Any:
