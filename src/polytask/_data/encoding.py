@@ -155,6 +155,7 @@ def known_means(cells: Matrix, blanks: Any, share: Array) -> Array:
         low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
     else:
         low, high = cells.nanmin(axis=0).toarray().ravel(), cells.nanmax(axis=0).toarray().ravel()
+    share = share / share.max()  # Equal weights then add up without rounding.
     known = np.maximum(share.sum() - share @ blanks, np.finfo(float).tiny)
     means = share @ _filled(cells, np.zeros(cells.shape[1])) / known
     # Rounding must not make a constant column vary.
@@ -192,7 +193,10 @@ def expand(cells: Matrix, n_levels: Mapping[int, int], fill: Array, stay_dense: 
 
 
 def _indicators(codes: Array, fill: Array) -> Any:
-    choices = sparse.vstack([sparse.eye_array(len(fill)), sparse.csr_array(np.array([fill, np.zeros(len(fill))]))], "csr")
+    choices = sparse.vstack(
+        [sparse.eye_array(len(fill)), sparse.csr_array(np.array([fill, np.zeros(len(fill))]))],
+        "csr",
+    )
     return choices[np.nan_to_num(codes, nan=-2).astype(int)]
 
 
