@@ -8,10 +8,12 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 from support.hierarchical import LOSSES, draw, joint_rows, newton
 
-from polytask._latent import forms, roots
-from polytask._latent.laplace import FAMILIES, Laplace
-from polytask._latent.likelihood import Gaussian
-from polytask._latent.objective import MeanPrior, Objective
+from polytask._latent import covariance as forms
+from polytask._latent import roots
+from polytask._latent.criterion import Criterion, MeanPrior
+from polytask._latent.families import FAMILIES
+from polytask._latent.laplace import Laplace
+from polytask._latent.likelihood import Restricted
 from polytask._latent.prior import Prior
 
 
@@ -24,10 +26,10 @@ def problem(rng, loss, sizes, p, k):
     weights = rng.uniform(1, 2, len(y))
     if loss == "squared":
         rows = np.c_[Z, y] * np.sqrt(weights)[:, None]
-        likelihood = Gaussian(roots.from_rows(rows, starts, p, k), weights.sum(), weights @ y**2)
+        likelihood = Restricted(roots.from_rows(rows, starts, p, k), weights.sum(), weights @ y**2)
     else:
         coded = 2 * y - 1 if loss == "logistic" else y
-        likelihood = Laplace(Z, starts, coded, weights, FAMILIES[loss], tol=1e-14)
+        likelihood = Laplace(Z, starts, coded, weights, FAMILIES[loss].derivatives, tol=1e-14)
     return likelihood, joint_rows(Z, tasks, len(sizes), np.arange(k)), y, weights
 
 
@@ -56,7 +58,7 @@ def test_the_deviance_and_the_mode(loss, sizes, p, k, is_full, seed):
         assert found.noise_variance == pytest.approx(misfit / freedom, rel=1e-6)
         misfit = freedom * (1 + np.log(2 * np.pi * misfit / freedom))
     log_dets = np.linalg.slogdet(hessian)[1] - np.linalg.slogdet(precision[1:, 1:])[1]
-    assert found.deviance == pytest.approx(misfit + log_dets, abs=1e-5)
+    assert found.value == pytest.approx(misfit + log_dets, abs=1e-5)
     assert_allclose(np.append(found.mean, found.departures), coef, atol=1e-6)
 
 
@@ -70,7 +72,7 @@ def forms_of(k, n_tasks):
         "groups": common,
         "columns": scales,
         "correlated": forms.Correlated(scales, n_tasks, 2.0, np.zeros(k * (k + 1) // 2)),
-        "factor": forms.Factor(np.eye(k) / 2 + 0.1, np.tri(k, dtype=bool), n_tasks),
+        "factor": forms.CholeskyFactor(np.eye(k) / 2 + 0.1, np.tri(k, dtype=bool), n_tasks),
     }
 
 
@@ -82,10 +84,10 @@ def test_the_gradient(name, p, loss):
     likelihood, form = problem(rng, loss, sizes, p, 3)[0], forms_of(3, len(sizes))[name]
     flat = np.arange(p) < 2
     mean_prior = MeanPrior(np.where(flat, -1, np.arange(p) % 2), np.zeros(p), flat, True, 2)
-    objective, point = Objective(likelihood, form, mean_prior), np.append(form.start, [-2, -1.0])
+    objective, point = Criterion(likelihood, form, mean_prior), np.append(form.start, [-2, -1.0])
     if name == "factor" and loss != "squared":  # The flat coefficients are parameters too.
         prior = Prior(form.covariance(form.start), mean_prior.precision(point[-2:]), flat)
-        objective = Objective(likelihood, form, mean_prior, likelihood.evaluate(prior, np.zeros(p)))
+        objective = Criterion(likelihood, form, mean_prior, likelihood.evaluate(prior, np.zeros(p)))
         point = np.append(point, [0, 0])
     point = point + 0.3 * rng.normal(size=len(point))
     differences = [

@@ -9,7 +9,7 @@ from scipy.special import expit
 from support.hierarchical import LOSSES, Dense, draw, model_for, sites
 
 from benchmarks.sites.intervals import effect_coverage
-from polytask._latent.counts import count_quantile
+from polytask._latent.families import count_quantile
 
 SETTINGS = {
     "defaults": {},

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_expit, logit, ndtri
+from scipy.special import expit, log_expit, logit
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
@@ -17,13 +17,14 @@ from polytask._data.labels import read_targets
 from polytask._data.source import RowSource
 from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_columns
+from polytask._errors import InputError
 from polytask._estimators.base import Prepared, Strengths
 from polytask._estimators.docstrings import documented
 from polytask._estimators.hierarchical_intervals import WithIntervals
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.notices import odd_weights
-from polytask._latent.counts import count_quantile
-from polytask._latent.model import Model
+from polytask._latent.families import FAMILIES
+from polytask._latent.model import MixedModel
 from polytask._latent.notices import dispersion_notices, model_notices
 from polytask._numerics.loop import Result
 from polytask._numerics.threads import blas_threads
@@ -75,7 +76,7 @@ class _Hierarchical(WithIntervals):
         targets, is_wide = read_targets(y), self._coding.wide
         width = len(self.tasks_) if is_wide else 1
         if targets.values.shape[1] != width:
-            raise ValueError(
+            raise InputError(
                 f"y has {counted(targets.values.shape[1], 'column')}, but the model was fitted "
                 f"to {width}. New tasks need the long layout, with a task_column."
             )
@@ -107,14 +108,15 @@ class _Hierarchical(WithIntervals):
         return resolve_columns("varying", varying, data.schema.columns)
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        from polytask._latent import columns, fitting
+        from polytask._latent import fitting, terms
 
         data, features = prepared.data, np.arange(len(prepared.data.scale))
         views = np.zeros_like(features)
         for number, positions in enumerate(data.views.values()):
             views[positions] = number
         covariates, varying = np.isin(features, data.covariates), np.isin(features, prepared.work)
-        wanted = columns.Specification(self.loss, self.covariance, views, covariates, varying)
+        family, levels = FAMILIES[self.loss], _level_sets(data.schema.columns)
+        wanted = terms.Specification(family, self.covariance, views, covariates, varying, levels)
         by_class = data.schema.coding.classes is not None
         return fitting.fit(data.problem, wanted, by_class, self._settings())
 
@@ -147,7 +149,13 @@ class _Hierarchical(WithIntervals):
         return self.mean_coef_, self.mean_intercept_
 
 
-def _attributes(models: list[Model]) -> dict[str, Any]:
+def _level_sets(columns: Any) -> list[Array]:
+    sources = np.array([name.partition("=")[0] for name in columns.feature_names])
+    is_level = sources != columns.feature_names
+    return [np.flatnonzero(is_level & (sources == name)) for name in np.unique(sources[is_level])]
+
+
+def _attributes(models: list[MixedModel]) -> dict[str, Any]:
     """The fitted attributes that follow from the models."""
     coef = np.vstack([model.user_coef() for model in models])
     mean = coef if len(models) > 1 else models[0].user_mean()
@@ -165,7 +173,7 @@ def _attributes(models: list[Model]) -> dict[str, Any]:
 def _merge_tasks(old: Array, new: Array) -> tuple[Array, Array, Array]:
     """All ids in order, and the positions there of the old and of the new ones."""
     if isinstance(old[0], str) != isinstance(new[0], str):
-        raise ValueError(
+        raise InputError(
             f"The task ids must be all text or all numbers, but X has {listed(new)} and the model "
             f"has {listed(old)}."
         )
@@ -238,16 +246,7 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
         return tags
 
     def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
-        scores = super()._task_scores(features, tasks)
-        return np.exp(np.minimum(scores, 700.0)) if self._models[0].loss == "poisson" else scores
-
-    def _bounds(self, scores: Array, widths: Array, level: float) -> Array:
-        if self._models[0].loss == "squared":
-            return super()._bounds(scores, widths, level)
-        tail = (1 - level) / 2
-        deviations = widths.ravel() / -ndtri(tail)
-        ends = [count_quantile(scores.ravel(), deviations, share) for share in (tail, 1 - tail)]
-        return np.stack(ends, axis=-1).reshape(*scores.shape, 2)
+        return self._models[0].family.link_inverse(super()._task_scores(features, tasks))
 
 
 @documented(like=HierarchicalRegressor)

@@ -9,8 +9,9 @@ import pandas as pd
 from scipy.special import stdtrit
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from polytask._errors import InputError
 from polytask._estimators.base import TaskEstimator
-from polytask._latent.model import Model
+from polytask._latent.model import MixedModel
 from polytask._parameters import counted, listed
 from polytask._typing import Array
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class WithIntervals(TaskEstimator):
-    _models: list[Model]  # One for each class of a multi-class target, and otherwise just one.
+    _models: list[MixedModel]  # One for each class of a multi-class target, and otherwise just one.
 
     def effects(self, level: float = 0.95) -> pd.DataFrame:
         """The typical task's coefficients, with their errors and how much tasks differ.
@@ -133,26 +134,26 @@ class WithIntervals(TaskEstimator):
         scores = super()._task_scores(table.features, tasks)  # Linear, whatever the loss.
         widths = []
         for model, uncertainty in uncertainties:
-            errors, freedom = uncertainty.scores(table.features, tasks, model.loss == "squared")
+            errors, freedom = uncertainty.scores(table.features, tasks, model.family.has_scale)
             widths.append(errors * stdtrit(freedom, (1 + level) / 2))
         bounds = self._bounds(scores, np.broadcast_to(np.hstack(widths), scores.shape), level)
         return bounds[:, 0] if scores.shape[1] == 1 else bounds
 
     def _bounds(self, scores: Array, widths: Array, level: float) -> Array:
         """n x k x 2, from scores and the half widths of their intervals."""
-        return np.stack([scores - widths, scores + widths], axis=-1)
+        return self._models[0].family.interval(scores, widths, level)
 
     def _by_class(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         if len(tables) == 1:
             return tables[0]
         return pd.concat(tables, keys=self.tasks_.tolist(), names=["task"])
 
-    def _uncertainties(self, level: float) -> list[tuple[Model, "Uncertainty"]]:
+    def _uncertainties(self, level: float) -> list[tuple[MixedModel, "Uncertainty"]]:
         from polytask._latent.uncertainty import Uncertainty
 
         check_is_fitted(self)
         if not (isinstance(level, Real) and 0 < level < 1):
-            raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
+            raise InputError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
         return [(model, Uncertainty(model)) for model in self._models]
 
     @property
@@ -168,11 +169,11 @@ def _read_weights(weights: Any, names: Array) -> pd.DataFrame:
         weights = pd.DataFrame([dict(weights)])
     if isinstance(weights, pd.DataFrame):
         if unknown := [name for name in weights if name not in names.tolist()]:
-            raise ValueError(f"weights names {listed(unknown)}, which the model's features lack.")
+            raise InputError(f"weights names {listed(unknown)}, which the model's features lack.")
         return weights.reindex(columns=names).fillna(0.0)
     matrix = np.atleast_2d(weights)
     if matrix.shape[1] != len(names):
-        raise ValueError(
+        raise InputError(
             f"weights has {counted(matrix.shape[1], 'column')}, but the model has "
             f"{counted(len(names), 'feature')}. The intercept and the task column take no weight."
         )

@@ -8,12 +8,11 @@ import numpy as np
 from polytask._numerics.jit import helper, kernel
 from polytask._typing import Array
 
-# A column that earlier ones explain up to this share of its sum of squares adds no row to a root.
-RANK_TOLERANCE = 1e-12
-
 
 @kernel
-def compress(rows: Array, starts: Array, k: int, is_gram: bool, out: Array, ends: Array) -> None:
+def compress(
+    rows: Array, starts: Array, k: int, is_gram: bool, tol: float, out: Array, ends: Array
+) -> None:
     """Give each task at most k rows whose first k columns keep their products with all columns.
 
     With `is_gram`, a task's rows are those of its Gram matrix. `ends` gets the new `starts[1:]`.
@@ -27,7 +26,7 @@ def compress(rows: Array, starts: Array, k: int, is_gram: bool, out: Array, ends
         block = rows[starts[t] : starts[t + 1]]
         n = len(block)
         if is_gram:
-            end += _cholesky_rows(block, k, out[end:], left)
+            end += _cholesky_rows(block, k, tol, out[end:], left)
         elif n <= k:
             for i in range(n):
                 for j in range(width):
@@ -39,17 +38,17 @@ def compress(rows: Array, starts: Array, k: int, is_gram: bool, out: Array, ends
                 for j in range(k):
                     varying[i, j] = block[i, j]
             np.dot(varying.T, block, gram)
-            end += _cholesky_rows(gram, k, out[end:], left)
+            end += _cholesky_rows(gram, k, tol, out[end:], left)
         ends[t] = end
 
 
 @helper
-def _cholesky_rows(gram: Array, k: int, out: Array, left: Array) -> int:
+def _cholesky_rows(gram: Array, k: int, tol: float, out: Array, left: Array) -> int:
     """Write rows of a Cholesky factor, with pivots among the first k columns, and count them."""
     for j in range(k):
         left[j] = gram[j, j]
     for rank in range(k):
-        pivot, largest = -1, RANK_TOLERANCE
+        pivot, largest = -1, tol
         for j in range(k):
             if left[j] > largest * gram[j, j] > 0:
                 pivot, largest = j, left[j] / gram[j, j]

@@ -16,13 +16,13 @@ _LEAST_NOISE = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Deviance:
     """The deviance at one prior, its gradient, and the posterior mode."""
 
-    deviance: float
-    by_covariance: Array  # Shaped as Σ is.
-    by_log_precision: Array  # p; it has no meaning for flat or pinned columns.
-    by_pinned: Array  # p; by the value at which a mean coefficient is pinned.
+    value: float
+    grad_covariance: Array  # Shaped as Σ is.
+    grad_log_precision: Array  # p; it has no meaning for flat or pinned columns.
+    grad_pinned: Array  # p; by the value at which a mean coefficient is pinned.
     posterior: Posterior
     mean: Array  # μ
     departures: Array  # δ: T x k
@@ -33,12 +33,12 @@ class Likelihood(Protocol):
     n_tasks: int
     total_weight: float
 
-    def evaluate(self, prior: Prior, centre: Array) -> Evaluation:
+    def evaluate(self, prior: Prior, centre: Array) -> Deviance:
         """`centre` is the prior mean of μ, which is zero but in pinned columns."""
 
 
 @dataclass(eq=False)
-class Gaussian:
+class Restricted:
     """The restricted likelihood, at its best σ². The targets have a variance of about 1."""
 
     roots: Roots
@@ -51,7 +51,7 @@ class Gaussian:
         self._unexplained = max(self.target_squares - in_roots, 0.0)
         self._unexplained += _LEAST_NOISE * self.total_weight
 
-    def evaluate(self, prior: Prior, centre: Array) -> Evaluation:
+    def evaluate(self, prior: Prior, centre: Array) -> Deviance:
         posterior, starts = Posterior(self.roots, prior), self.roots.starts
         mean, errors = np.zeros(len(prior.precision)), posterior.targets
         # Few rows can be fitted almost exactly, and further solves restore the digits lost there.
@@ -63,17 +63,17 @@ class Gaussian:
         freedom = self.total_weight - prior.flat.sum()
         noise = float(squares / freedom)
         if self.roots.repeats == 1:
-            pulls = kernels.task_sums(errors.ravel(), posterior.varying, starts)
+            duals = kernels.task_sums(errors.ravel(), posterior.varying, starts)
         else:
-            pulls = errors[: starts[-1]].T @ posterior.varying
-        by_covariance, by_log_precision = posterior.log_det_gradient()
-        return Evaluation(
+            duals = errors[: starts[-1]].T @ posterior.varying
+        grad_covariance, grad_log_precision = posterior.log_det_gradient()
+        return Deviance(
             posterior.log_det + freedom * (1 + np.log(2 * np.pi * noise)),
-            by_covariance - prior.products(pulls, pulls) / noise,
-            by_log_precision + prior.precision * mean**2 / noise,
+            grad_covariance - prior.products(duals, duals) / noise,
+            grad_log_precision + prior.precision * mean**2 / noise,
             np.zeros_like(mean),
             posterior,
             mean,
-            prior.spread(pulls),
+            prior.spread(duals),
             noise,
         )

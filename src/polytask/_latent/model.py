@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytask._latent.levels import idle_root, level_sets
+from polytask._latent.families import FAMILIES, Family
 from polytask._latent.prior import PINNED, Prior
 from polytask._latent.roots import Roots
-from polytask._latent.units import Units
+from polytask._latent.standardization import Standardization
 from polytask._state import record
-from polytask._typing import Array, Matrix
+from polytask._typing import Array
 
 
 @record(
@@ -18,11 +18,11 @@ from polytask._typing import Array, Matrix
     *("noise_variance", "total_weight", "n_tasks", "site_level", "is_regularized"),
 )
 @dataclass(frozen=True, eq=False)
-class Model:
+class MixedModel:
     """The posterior is Gaussian, and is given by its mode and its curvature."""
 
     loss: str
-    units: Units
+    units: Standardization
     prior: Prior
     roots: Roots  # Of the loss's curvature at the mode.
     mean: Array  # μ
@@ -37,14 +37,14 @@ class Model:
     def aliased(self) -> Array:
         return self.prior.precision == PINNED
 
-    def idle(self, covariance: Array) -> Matrix:
-        """A root of the part of this prior covariance that moves no score; see `levels.py`."""
-        return idle_root(level_sets(self.units, self.roots.matrix), self.units, covariance)
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.loss]
 
     def user_variances(self) -> Array:
         """Over tasks, of the varying columns' coefficients for the user, in units of σ²."""
         covariance = self.prior.covariance
-        idle = (self.idle(covariance) ** 2).sum(axis=0)
+        idle = (self.units.null_root(covariance) ** 2).sum(axis=0)
         return np.maximum(self.units.user_diagonal(covariance) - idle, 0.0)
 
     def user_mean(self) -> Array:
@@ -67,6 +67,6 @@ class Model:
         full = np.diag(covariance) if covariance.ndim == 1 else covariance
         at = np.append(0, np.searchsorted(features, units.features) + 1)[: len(full)]
         placed = np.zeros((len(features) + 1, len(features) + 1))
-        idle = self.idle(covariance)
+        idle = units.null_root(covariance)
         placed[np.ix_(at, at)] = units.for_user(units.for_user(full).T) - idle.T @ idle
         return self.noise_variance * placed

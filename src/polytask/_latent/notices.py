@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from polytask._latent.levels import level_sets
-from polytask._latent.model import Model
+from polytask._latent.model import MixedModel
 from polytask._parameters import named, plural
 from polytask._typing import Array
 
@@ -14,10 +13,10 @@ _UNBOUNDED = 1e3
 _DISPERSION, _CHANCE = 2.0, 1e-4
 
 
-def model_notices(model: Model, feature_names: Array) -> list[str]:
+def model_notices(model: MixedModel, feature_names: Array) -> list[str]:
     names = feature_names[model.units.features]
     found = _redundant(model, names) + _too_free(model)
-    return found + ([] if model.loss == "squared" else _unbounded(model, names))
+    return found + ([] if model.family.has_scale else _unbounded(model, names))
 
 
 def dispersion_notices(y: Array, rates: Array, weights: Array) -> list[str]:
@@ -35,20 +34,24 @@ def dispersion_notices(y: Array, rates: Array, weights: Array) -> list[str]:
     ]
 
 
-def _redundant(model: Model, names: Array) -> list[str]:
+def _redundant(model: MixedModel, names: Array) -> list[str]:
     """The first level of a text feature is its reference, which needs no notice."""
     redundant = model.aliased
-    redundant[[levels[0] for levels in level_sets(model.units, model.roots.matrix)]] = False
+    redundant[[levels[0] for levels in model.units.level_columns]] = False
     names = names[redundant[1:]]
     follows, its = plural(len(names), "follows", "follow"), plural(len(names), "its", "their")
     message = f"{follows} from the earlier ones, so {its} mean effect is set to 0."
     return [f"{named('Covariate', names)} {message}"] if len(names) else []
 
 
-def _too_free(model: Model) -> list[str]:
+def _too_free(model: MixedModel) -> list[str]:
     """The weights of counts may be exposures, and their noise is known."""
-    n_effects = model.departures.size
-    if model.is_regularized or model.loss == "poisson" or model.total_weight > n_effects:
+    n_effects, family = model.departures.size, model.family
+    if (
+        model.is_regularized
+        or not (family.has_scale or family.is_binary)
+        or model.total_weight > n_effects
+    ):
         return []
     return [
         f"There are {n_effects:,} random effects for {model.total_weight:,.6g} rows, so the data "
@@ -57,11 +60,11 @@ def _too_free(model: Model) -> list[str]:
     ]
 
 
-def _unbounded(model: Model, names: Array) -> list[str]:
+def _unbounded(model: MixedModel, names: Array) -> list[str]:
     from polytask._latent.posterior import Posterior
 
     unbounded = model.prior.flat & (Posterior(model.roots, model.prior).mean.diagonal > _UNBOUNDED)
-    names, has_classes = names[unbounded[1:]], model.loss == "logistic"
+    names, has_classes = names[unbounded[1:]], model.family.is_binary
     if len(names):
         what = "the classes" if has_classes else "rows whose counts are all zero"
         return [

@@ -3,9 +3,9 @@
 import numpy as np
 
 from polytask._latent import kernels
-from polytask._latent.mean import mean_covariance
 from polytask._latent.prior import Prior
 from polytask._latent.roots import Roots
+from polytask._latent.shared import shared_covariance
 from polytask._numerics.batched import row_dots
 from polytask._numerics.caching import cached_property
 from polytask._typing import Array
@@ -25,7 +25,7 @@ class Posterior:
         )
         self.rows, self.targets = np.ascontiguousarray(whitened[:, :p]), whitened[:, p:]
         self.varying = np.ascontiguousarray(self.rows[:end, :k])
-        self.mean = mean_covariance(self.rows, roots.repeats, prior.precision, prior.flat)
+        self.mean = shared_covariance(self.rows, roots.repeats, prior.precision, prior.flat)
         log_prior = float(np.log(prior.precision[~prior.flat]).sum())
         self.log_det = roots.repeats * log_det + self.mean.log_det - log_prior
 

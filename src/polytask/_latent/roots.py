@@ -8,6 +8,9 @@ from scipy.linalg import lapack, solve_triangular
 from polytask._state import record
 from polytask._typing import Array
 
+# A column that earlier ones explain up to this share of its sum of squares adds no row to a root.
+RANK_TOLERANCE = 1e-12
+
 
 @record("HierarchicalRoots", "matrix", "starts", "repeats")
 @dataclass(frozen=True, eq=False)
@@ -52,40 +55,36 @@ def from_rows(rows: Array, starts: Array, p: int, k: int) -> Roots:
     repeats = max(rows.shape[1] - p, 1)
     if len(rows) <= p:
         return Roots(rows, starts if k else np.zeros_like(starts), repeats)
-    return _compress(rows, starts, p, k, rows[:, k:p].T @ rows[:, k:], is_gram=False)
+    root, starts = _compress(rows, starts, k, is_gram=False)
+    if k < p:
+        total = rows[:, k:p].T @ rows[:, k:]
+        rest = _root(total - root[:, k:p].T @ root[:, k:], total.diagonal())
+        root = np.vstack([root, np.pad(rest, [(0, 0), (k, 0)])])
+    return Roots(root, starts, repeats)
 
 
-def from_grams(grams: Array, k: int) -> Roots:
-    """`grams` holds, for each block, the products of the p columns with them and the targets."""
-    blocks, p, width = grams.shape
-    starts, total = p * np.arange(blocks + 1), grams[:, k:, k:].sum(axis=0)
-    return _compress(grams.reshape(-1, width), starts, p, k, total, is_gram=True)
+def cholesky_rows(grams: Array) -> tuple[Array, Array]:
+    """Stacked roots and their starts, from each block's products of d columns with all columns."""
+    blocks, d, width = grams.shape
+    return _compress(grams.reshape(-1, width), d * np.arange(blocks + 1), d, is_gram=True)
 
 
-def _compress(rows: Array, starts: Array, p: int, k: int, total: Array, is_gram: bool) -> Roots:
-    """`total` holds the products of the columns that do not vary, summed over all tasks."""
-    from polytask._latent import kernels
-
-    out = np.zeros((np.minimum(np.diff(starts), k).sum() + p - k, rows.shape[1]))
+def _compress(rows: Array, starts: Array, k: int, is_gram: bool) -> tuple[Array, Array]:
+    out = np.zeros((np.minimum(np.diff(starts), k).sum(), rows.shape[1]))
     new_starts = np.zeros(len(starts), dtype=np.int64)
     if k:
-        kernels.compress(rows, starts, k, is_gram, out, new_starts[1:])
-    end = new_starts[-1]
-    if k < p:
-        rest = _root(
-            total - out[:end, k:p].T @ out[:end, k:], total.diagonal(), kernels.RANK_TOLERANCE
-        )
-        out[end : end + len(rest), k:] = rest
-        end += len(rest)
-    return Roots(out[:end], new_starts, max(rows.shape[1] - p, 1))
+        from polytask._latent import kernels
+
+        kernels.compress(rows, starts, k, is_gram, RANK_TOLERANCE, out, new_starts[1:])
+    return out[: new_starts[-1]], new_starts
 
 
-def _root(gram: Array, squares: Array, tolerance: float) -> Array:
+def _root(gram: Array, squares: Array) -> Array:
     """Rows with these products. `squares` gives each column's size, against which rank is told."""
     norms = np.sqrt(np.where(squares > 0, squares, 1.0))
     scaled = gram / norms[:, None]
     square = scaled[:, : len(gram)] / norms
-    if square.diagonal().max() <= tolerance:
+    if square.diagonal().max() <= RANK_TOLERANCE:
         return gram[:0]
-    factor, pivots, rank, _ = lapack.dpstrf(square, tol=tolerance)
+    factor, pivots, rank, _ = lapack.dpstrf(square, tol=RANK_TOLERANCE)
     return solve_triangular(factor[:rank, :rank], scaled[pivots[:rank] - 1], trans="T")

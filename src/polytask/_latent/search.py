@@ -6,18 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from polytask._latent.columns import Columns
-from polytask._latent.forms import (
+from polytask._latent.covariance import (
+    CholeskyFactor,
     ColumnScales,
     Correlated,
-    Factor,
-    Form,
     GroupScales,
     HalfT,
+    Parametrization,
 )
+from polytask._latent.criterion import Criterion, MeanPrior, Optimum
+from polytask._latent.families import Family
 from polytask._latent.likelihood import Likelihood
-from polytask._latent.objective import MeanPrior, Objective, Optimum
 from polytask._latent.prior import PINNED, Prior
+from polytask._latent.terms import Terms
 from polytask._numerics.loop import Settings
 from polytask._typing import Array
 
@@ -39,17 +40,17 @@ _ROUGH = 0.02
 _FLAT_SAFEGUARD = 1e-6
 
 
-class Search:
+class VarianceSearch:
     def __init__(
-        self, likelihood: Likelihood, columns: Columns, loss: str, settings: Settings
+        self, likelihood: Likelihood, columns: Terms, family: Family, settings: Settings
     ) -> None:
         self._likelihood, self._columns, self._settings = likelihood, columns, settings
-        self._is_gaussian, self.n_iter = loss == "squared", 0
+        self._is_gaussian, self.n_iter = family.has_scale, 0
         shrunk = ~columns.flat & ~columns.aliased
         views = np.full(len(shrunk), -1)
         views[shrunk] = np.unique(columns.views[shrunk], return_inverse=True)[1]
         base = np.where(columns.aliased, PINNED, 0.0 if self._is_gaussian else _FLAT_SAFEGUARD)
-        growth = int(columns.flat.sum()) if loss == "logistic" else 0
+        growth = int(columns.flat.sum()) if family.is_binary else 0
         self._mean_prior = MeanPrior(views, base, columns.flat, penalized=True, growth=growth)
 
     def auto(self) -> Optimum:
@@ -73,7 +74,10 @@ class Search:
         k, units = self._columns.k, self._columns.units
         # Each column's own scale, as a start from which all entries of L are of about one size.
         first = self._minimize(self._group_scales(each=True), self._mean_prior.centres - 1)
-        basis, free = np.diag(np.sqrt(first.covariance)), np.tri(k, dtype=bool)
+        basis, free = (
+            np.diag(np.sqrt(first.deviance.posterior.prior.covariance)),
+            np.tri(k, dtype=bool),
+        )
         if covariance == "diagonal" and k > 1:
             # The user's features are not centred, so a slope of theirs also moves our intercept.
             offsets = (units.centre / units.scale)[: k - 1]
@@ -81,13 +85,13 @@ class Search:
             basis[:, 1:] /= np.maximum(np.abs(basis[0, 1:]) / basis[0, 0], 1.0)
             free = np.eye(k, dtype=bool)
         self._mean_prior = replace(self._mean_prior, penalized=False)
-        form = Factor(basis, free, self._likelihood.n_tasks)
+        form = CholeskyFactor(basis, free, self._likelihood.n_tasks)
         return self._minimize(form, first.log_scales, True, None if self._is_gaussian else first)
 
     def prior(self, found: Optimum) -> Prior:
         """The prior that was found, with no flat coefficient pinned."""
         precision = self._mean_prior.precision(found.log_scales)
-        return Prior(found.covariance, precision, self._mean_prior.flat)
+        return Prior(found.deviance.posterior.prior.covariance, precision, self._mean_prior.flat)
 
     def _group_scales(self, each: bool = False) -> GroupScales:
         """The groups are the intercept, the covariates, and each view's other features."""
@@ -115,7 +119,7 @@ class Search:
             form = form_of(strength, start)
             found = self._minimize(form, log_scales)
             start, log_scales = found.point, found.log_scales
-            complexity = form.complexity(start, found.evaluation.posterior.information)
+            complexity = form.complexity(start, found.deviance.posterior.information)
             score = found.result.objective + _COMPLEXITY_WEIGHT * complexity + step * _STEP_COST
             if score < least:
                 best, least = found, score
@@ -124,12 +128,16 @@ class Search:
         return best
 
     def _minimize(
-        self, form: Form, log_scales: Array, final: bool = False, anchor: Optimum | None = None
+        self,
+        form: Parametrization,
+        log_scales: Array,
+        final: bool = False,
+        anchor: Optimum | None = None,
     ) -> Optimum:
         settings = replace(self._settings, tol=max(self._settings.tol, 0.0 if final else _ROUGH))
-        objective = Objective(
-            self._likelihood, form, self._mean_prior, anchor.evaluation if anchor else None
+        start = anchor.deviance if anchor else None
+        found = Criterion(self._likelihood, form, self._mean_prior, start).minimize(
+            log_scales, settings
         )
-        found = objective.minimize(log_scales, settings)
         self.n_iter += found.result.n_iter
         return found

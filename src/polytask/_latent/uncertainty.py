@@ -7,7 +7,7 @@ allows for their being estimated, which matters when there are few tasks.
 import numpy as np
 
 from polytask._latent import kernels
-from polytask._latent.model import Model
+from polytask._latent.model import MixedModel
 from polytask._latent.posterior import Posterior
 from polytask._numerics.batched import row_dots
 from polytask._typing import Array, Matrix
@@ -19,12 +19,12 @@ _PRIOR_FREEDOM = 1.0
 
 
 class Uncertainty:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: MixedModel) -> None:
         self._model, self._posterior = model, Posterior(model.roots, model.prior)
         self._starts = model.roots.starts
         self._prior_freedom = _PRIOR_FREEDOM * model.is_regularized
         self.residual_freedom = np.inf
-        if model.loss == "squared":
+        if model.family.has_scale:
             self.residual_freedom = float(model.total_weight - model.prior.flat.sum())
 
     def mean_effects(self) -> tuple[Array, Array]:
@@ -43,7 +43,7 @@ class Uncertainty:
         variances = row_dots(posterior.mean.times(rows), rows)
         variances = np.maximum(variances - ((self._idle_mean() @ weights.T) ** 2).sum(0), 1e-300)
         between = row_dots(model.prior.spread(rows), rows[:, :k])
-        between -= ((model.idle(model.prior.covariance) @ weights[:, :k].T) ** 2).sum(axis=0)
+        between -= ((units.null_root(model.prior.covariance) @ weights[:, :k].T) ** 2).sum(axis=0)
         site_level = np.count_nonzero(weights[:, ~model.site_level], axis=1) == 0
         return (
             np.sqrt(model.noise_variance * variances),
@@ -108,7 +108,7 @@ class Uncertainty:
 
     def _idle_mean(self) -> Matrix:
         # A set of levels always has a column that is shrunk or pinned, so any small λ will do.
-        return self._model.idle(1 / np.maximum(self._model.prior.precision, 1e-300))
+        return self._model.units.null_root(1 / np.maximum(self._model.prior.precision, 1e-300))
 
     def _mean_freedom(self, solved: Array, variances: Array, site_level: Array) -> Array:
         """An estimate's variance is a sum over tasks, plus a part that rests on the residuals.

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from polytask.io.saving._classes import Values, class_named, rebuild
+from polytask.io.saving._hierarchical2 import migrate_model
 
 # The defaults of the time, which a file from before the parameter existed does not state.
 _DEFAULTS = {"pool_intercepts": False, "task_weight": "equal", "shared_mean": False}
@@ -11,6 +12,8 @@ _DEFAULTS = {"pool_intercepts": False, "task_weight": "equal", "shared_mean": Fa
 
 def migrate(name: str, parameters: Values, fitted: Values, added: Values) -> Any:
     """Today's object, from a class's name in the file and values that are migrated already."""
+    if name == "HierarchicalModel":
+        return migrate_model(rebuild(name, parameters, fitted))
     return rebuild(name, current_parameters(name, parameters), fitted, added)
 
 

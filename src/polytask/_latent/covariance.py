@@ -16,12 +16,12 @@ Chained = tuple[float, Array, Array]
 _FAR_TAIL = 10.0
 
 
-class Form(Protocol):
+class Parametrization(Protocol):
     start: Array
 
     def covariance(self, point: Array) -> Array: ...
 
-    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+    def chain(self, point: Array, grad_covariance: Array, information: Array) -> Chained:
         """Given the deviance's derivative by Σ, and Σ_t P_t."""
 
 
@@ -37,14 +37,14 @@ class HalfT:
 
     def chain(self, log_scales: Array) -> Chained:
         excess = log_scales - self.centres
-        penalty, slope, bend = -2 * excess, np.full(len(excess), -2.0), np.zeros(len(excess))
+        penalty, slope, second = -2 * excess, np.full(len(excess), -2.0), np.zeros(len(excess))
         tails = (self.freedom + 1, self.freedom), (self.growth, _FAR_TAIL**2)
         for weight, knee in tails if self.growth else tails[:1]:
             odds = 2 * excess - np.log(knee)
             rise = 2 * weight * expit(odds)
             penalty += weight * np.logaddexp(0, odds)
-            slope, bend = slope + rise, bend + 2 * rise * expit(-odds)
-        return float(penalty.sum()), slope, bend
+            slope, second = slope + rise, second + 2 * rise * expit(-odds)
+        return float(penalty.sum()), slope, second
 
 
 @dataclass(eq=False)
@@ -60,13 +60,13 @@ class GroupScales:
     def covariance(self, point: Array) -> Array:
         return np.exp(2 * point)[self.groups]
 
-    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+    def chain(self, point: Array, grad_covariance: Array, information: Array) -> Chained:
         variances = self.covariance(point)
-        gradient = np.bincount(self.groups, 2 * variances * by_covariance)
+        gradient = np.bincount(self.groups, 2 * variances * grad_covariance)
         learnt = np.bincount(self.groups, variances * information)
         directions = self.n_tasks * np.minimum(np.bincount(self.groups), max(self.task_size, 1.0))
-        penalty, slope, bend = self.prior.chain(point)
-        return penalty, gradient + slope, 4 * learnt**2 / directions + bend
+        penalty, slope, second = self.prior.chain(point)
+        return penalty, gradient + slope, 4 * learnt**2 / directions + second
 
 
 @dataclass(eq=False)
@@ -80,17 +80,17 @@ class ColumnScales:
     def covariance(self, point: Array) -> Array:
         return np.exp(2 * point)
 
-    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+    def chain(self, point: Array, grad_covariance: Array, information: Array) -> Chained:
         groups, variances = self.common.groups, self.covariance(point)
         shares = 1 / np.bincount(groups)
         means = np.bincount(groups, point) * shares
-        penalty, slope, bend = self.common.prior.chain(means)
+        penalty, slope, second = self.common.prior.chain(means)
         excess, pull = point - means[groups], 4 * self.strength
-        prior_bend = (pull * (1 - shares) + bend * shares**2)[groups]
+        prior_curvature = (pull * (1 - shares) + second * shares**2)[groups]
         return (
             penalty + pull / 2 * float(excess @ excess),
-            2 * variances * by_covariance + (slope * shares)[groups] + pull * excess,
-            4 * self._fisher(point, information) + prior_bend,
+            2 * variances * grad_covariance + (slope * shares)[groups] + pull * excess,
+            4 * self._fisher(point, information) + prior_curvature,
         )
 
     def complexity(self, point: Array, information: Array) -> float:
@@ -110,7 +110,7 @@ class Correlated:
     The point holds that form's parameters, and then E's upper entries, which are Gaussian about 0.
     """
 
-    scales: Form
+    scales: Parametrization
     n_tasks: int
     strength: float
     start: Array
@@ -120,28 +120,28 @@ class Correlated:
         root = deviations[:, None] * vectors * np.exp(values / 2)
         return root @ root.T
 
-    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+    def chain(self, point: Array, grad_covariance: Array, information: Array) -> Chained:
         own, entries = point[: len(self.scales.start)], point[len(self.scales.start) :]
         deviations, values, vectors = self._parts(point)
         axes = deviations[:, None] * vectors
         covariance = axes * np.exp(values) @ axes.T
         # The slope and the information that a diagonal Σ with the same effect of D would have.
-        slope = np.sum(by_covariance * covariance, axis=1)
+        slope = np.sum(grad_covariance * covariance, axis=1)
         learnt = covariance @ information
         squares = learnt.diagonal() ** 2 + information.diagonal() * np.sum(learnt * covariance, 1)
-        penalty, by_own, own_curvature = self.scales.chain(
+        penalty, grad_own, own_curvature = self.scales.chain(
             own, slope / deviations**2, np.sqrt(np.abs(squares) / 2) / deviations**2
         )
         # The derivative of the matrix exponential: divided differences of exp, in its eigenbasis.
         gaps = np.maximum(np.abs(values[:, None] - values), 1e-300)
         differences = np.exp(np.maximum.outer(values, values)) * -np.expm1(-gaps) / gaps
-        by_entries = vectors @ (differences * (axes.T @ by_covariance @ axes)) @ vectors.T
+        grad_entries = vectors @ (differences * (axes.T @ grad_covariance @ axes)) @ vectors.T
         known = self._whitened(deviations, values, vectors, information)
         fisher = (np.outer(known.diagonal(), known.diagonal()) + known**2) / self.n_tasks
         upper = self._upper(len(values))
         return (
             penalty + self.strength * float(entries @ entries),
-            np.append(by_own, 2 * (by_entries[upper] + self.strength * entries)),
+            np.append(grad_own, 2 * (grad_entries[upper] + self.strength * entries)),
             np.append(own_curvature, 2 * (fisher[upper] + self.strength)),
         )
 
@@ -174,7 +174,7 @@ class Correlated:
 
 
 @dataclass(eq=False)
-class Factor:
+class CholeskyFactor:
     """Σ = B L Lᵀ Bᵀ with no penalty, where the point holds the `free` entries of L."""
 
     basis: Array  # B
@@ -188,9 +188,9 @@ class Factor:
         root = self.basis @ self._factor(point)
         return root @ root.T
 
-    def chain(self, point: Array, by_covariance: Array, information: Array) -> Chained:
+    def chain(self, point: Array, grad_covariance: Array, information: Array) -> Chained:
         factor = self._factor(point)
-        slope, known = (self.basis.T @ m @ self.basis for m in (by_covariance, information))
+        slope, known = (self.basis.T @ m @ self.basis for m in (grad_covariance, information))
         pulled = known @ factor
         fisher = np.outer(known.diagonal(), np.einsum("ij,ij->j", factor, pulled)) + pulled**2
         # Where a column of L vanishes, the curvature is all in the slope by Σ.

@@ -3,20 +3,31 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from polytask._state import record
 from polytask._typing import Array, Matrix
 
 
-@record("HierarchicalUnits", "n_features", "features", "centre", "scale", "y_centre", "y_scale")
+@record(
+    "HierarchicalUnits",
+    "n_features",
+    "features",
+    "centre",
+    "scale",
+    "y_centre",
+    "y_scale",
+    "level_sets",
+)
 @dataclass(frozen=True, eq=False)
-class Units:
+class Standardization:
     n_features: int
     features: Array  # p − 1 positions, the varying ones first. Constant features are left out.
     centre: Array  # p − 1
     scale: Array  # p − 1
     y_centre: float = 0.0
     y_scale: float = 1.0
+    level_sets: tuple[Array, ...] = ()  # Features whose columns sum to the intercept's.
 
     def rows(self, matrix: Matrix, spare: int = 0) -> Array:
         """n x p, and that many further columns for the caller to fill."""
@@ -63,7 +74,41 @@ class Units:
         placed[..., np.append(0, self.features + 1)[: values.shape[-1]]] = values
         return placed
 
-    def select(self, chosen: Array) -> "Units":
+    def select(self, chosen: Array) -> "Standardization":
         """With these positions among `features`, in this order."""
         features, centre, scale = self.features[chosen], self.centre[chosen], self.scale[chosen]
         return replace(self, features=features, centre=centre, scale=scale)
+
+    def with_levels(self, level_sets: list[Array]) -> "Standardization":
+        """With those text features that have a column for every level."""
+        inside = [np.isin(self.features, levels) for levels in level_sets]
+        whole = [self.features[at] for at in inside if abs(self.centre[at].sum() - 1) < 1e-9]
+        return replace(self, level_sets=tuple(whole))
+
+    @property
+    def level_columns(self) -> list[Array]:
+        places = np.zeros(self.n_features, dtype=int)
+        places[self.features] = np.arange(1, len(self.features) + 1)
+        return [places[levels] for levels in self.level_sets]
+
+    def null_root(self, covariance: Array) -> Matrix:
+        """H, where HᵀH is the part of a prior covariance that moves no score, in the user's units.
+
+        Adding a number to all levels of a text feature, and taking it from the intercept, changes
+        nothing, so there the posterior is the prior. Without that part, a level's error is that
+        of its difference from an average of the levels. `covariance` is that of the first
+        columns, or its diagonal.
+        """
+        size, scale = len(covariance), np.append(0, self.scale)
+        sets = [columns for columns in self.level_columns if columns.max() < size]
+        if not sets:
+            return np.zeros((0, size))
+        owners, at = np.repeat(np.arange(len(sets)), list(map(len, sets))), np.concatenate(sets)
+        moves = sparse.csr_array((np.ones(len(at)), (owners, at)), (len(sets), size))
+        for_user = self.y_scale * sparse.hstack([-np.ones((len(sets), 1)), moves[:, 1:]]).tocsr()
+        if covariance.ndim == 1:
+            precision = np.bincount(owners, scale[at] ** 2 / covariance[at])
+            return sparse.diags_array(precision**-0.5) @ for_user
+        directions = moves.toarray() * scale[:size]
+        precision = directions @ np.linalg.solve(covariance, directions.T)
+        return np.linalg.solve(np.linalg.cholesky(precision), for_user.toarray())

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
+from polytask._errors import InputError
+from polytask._latent.families import Family
 from polytask._latent.limits import require_few_varying
 from polytask._latent.sample import Sample
-from polytask._latent.units import Units
+from polytask._latent.standardization import Standardization
 from polytask._parameters import counted
 from polytask._typing import Array
 
@@ -19,18 +20,19 @@ _DEPENDENCE = 1e-11
 class Specification:
     """The model that the user asks for. The arrays have one entry for each feature."""
 
-    loss: str
+    family: Family
     covariance: str
     views: Array  # Numbers.
     covariates: Array  # Booleans, as is the next.
     varying: Array
+    level_sets: list[Array]  # For each text column, the positions of its levels.
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Terms:
     """The arrays have one entry for each of the p columns."""
 
-    units: Units
+    units: Standardization
     k: int  # The first k vary by task: the intercept and some features, or none with one task.
     views: Array  # −1 for the intercept.
     flat: Array
@@ -38,22 +40,23 @@ class Columns:
     site_level: Array  # Constant within every task.
 
 
-def arrange(sample: Sample, wanted: Specification) -> Columns:
-    features = sample.units.features
+def arrange(sample: Sample, wanted: Specification) -> Terms:
+    units = sample.units.with_levels(wanted.level_sets)
+    features, references = units.features, [columns - 1 for columns in units.level_columns]
     covariates, varying = wanted.covariates[features], wanted.varying[features]
     varying = varying & (sample.n_tasks > 1)
     if wanted.covariance == "auto":
         varying &= sample.within  # A task cannot tell any other slope from its intercept.
     else:
         require_few_varying(int(varying.sum()), wanted.covariance)
-        varying &= ~_dependent(sample, varying)
+        varying &= ~_dependent(sample, varying, references)
     # Far too many covariates are refused before their correlations take time and memory.
     _require_rows(sample, int(covariates.sum()) // 2, covariates)
-    aliased = _dependent(sample, covariates)
+    aliased = _dependent(sample, covariates, references)
     _require_rows(sample, int((covariates & ~aliased).sum()), covariates)
     order = np.argsort(~varying, kind="stable")
-    return Columns(
-        sample.units.select(order),
+    return Terms(
+        units.select(order),
         int(varying.sum()) + (sample.n_tasks > 1),
         np.append(-1, wanted.views[features][order]),
         np.append(True, (covariates & ~aliased)[order]),
@@ -65,36 +68,26 @@ def arrange(sample: Sample, wanted: Specification) -> Columns:
 def _require_rows(sample: Sample, n_flat: int, covariates: Array) -> None:
     if sample.total_weight <= n_flat + 1:
         others = f" and {counted(int(covariates.sum()), 'covariate')}" if covariates.any() else ""
-        raise ValueError(
+        raise InputError(
             f"The labelled rows have a total weight of {sample.total_weight:.6g} (n_samples="
             f"{sample.total_weight:.6g}), which is too little to estimate an intercept{others} "
             "with their errors. A weight counts as that many rows."
         )
 
 
-def _dependent(sample: Sample, chosen: Array) -> Array:
-    """The chosen features that earlier ones and the intercept determine.
-
-    Of the 0/1 columns of one text feature, it is the first level and not the last.
-    """
-    positions, dependent = np.flatnonzero(chosen), np.zeros_like(chosen)
+def _dependent(sample: Sample, chosen: Array, level_sets: list[Array]) -> Array:
+    """Each text feature's first level, and the chosen features that earlier ones determine."""
+    dependent = np.zeros_like(chosen)
+    dependent[[levels[0] for levels in level_sets if chosen[levels].all()]] = True
+    positions = np.flatnonzero(chosen & ~dependent)
     if len(positions) < 2:
         return dependent
-    correlations, units = sample.correlations(positions), sample.units.select(positions)
-    factor, kept = np.zeros_like(correlations), np.zeros(0, dtype=int)
-    for j in range(len(positions)):
-        rank = len(kept)
-        row = correlations[j] - factor[:rank, j] @ factor[:rank]
+    correlations = sample.correlations(positions)
+    factor = np.zeros_like(correlations)  # Cholesky's, with a row of zeros for a dependent one.
+    for j, position in enumerate(positions):
+        row = correlations[j] - factor[:j, j] @ factor[:j]
         if row[j] > _DEPENDENCE:
-            factor[rank], kept = row / np.sqrt(row[j]), np.append(kept, j)
-            continue
-        coef = solve_triangular(factor[:rank, kept], factor[:rank, j])
-        involved = np.abs(coef) > 1e-6
-        others = kept[involved]
-        are_levels = (
-            np.allclose(coef[involved] * units.scale[j], -units.scale[others])
-            and np.isclose(units.centre[others].sum() + units.centre[j], 1.0)
-            and not dependent[positions[others]].any()
-        )
-        dependent[positions[others[0] if are_levels else j]] = True
+            factor[j] = row / np.sqrt(row[j])
+        else:
+            dependent[position] = True
     return dependent

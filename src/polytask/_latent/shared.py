@@ -1,7 +1,5 @@
 """The posterior covariance of the shared mean: the inverse of S = YᵀY + diag(λ)."""
 
-from typing import Protocol
-
 import numpy as np
 from scipy.linalg import lapack
 
@@ -9,16 +7,11 @@ from polytask._numerics.batched import add_diagonal
 from polytask._typing import Array
 
 
-class MeanCovariance(Protocol):
-    log_det: float  # Of S.
-    diagonal: Array
+def shared_covariance(rows: Array, repeats: int, precision: Array, flat: Array) -> "_Tall | _Wide":
+    """For Y made of `rows`, that many times over. Only `flat` columns may have a λ of zero.
 
-    def times(self, rows: Array) -> Array:
-        """rows S⁻¹"""
-
-
-def mean_covariance(rows: Array, repeats: int, precision: Array, flat: Array) -> MeanCovariance:
-    """For Y made of `rows`, that many times over. Only `flat` columns may have a λ of zero."""
+    It has the `log_det` of S, the `diagonal` of S⁻¹, and `times`, which multiplies rows by S⁻¹.
+    """
     if 2 * len(rows) < rows.shape[1]:
         return _Wide(rows, repeats, precision, flat)
     return _Tall(add_diagonal((repeats * (rows.T @ rows))[None], precision)[0])
