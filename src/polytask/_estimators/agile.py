@@ -39,7 +39,7 @@ class _AGILE(StudyOptions):
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "beta": (3.0, 0.2),
         "gamma": (3.0, 1.0, 0.4),
-        "alpha": (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02),
+        "alpha": (100.0, 50.0, 25.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02, 0.002),
     }
 
     def _check_parameters(self) -> None:

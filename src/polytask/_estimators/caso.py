@@ -51,8 +51,8 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
     _MAY_ROTATE: ClassVar[bool] = True
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "n_components": (0.1, 0.45, 1.0),
-        "alpha": (10.0, 0.3),
-        "beta": (30.0, 10.0, 3.0, 1.0, 0.3, 0.05),
+        "alpha": (100.0, 10.0, 1.0, 0.1),
+        "beta": (1e4, 1e3, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.05, 0.005, 1e-4),
     }
 
     def adapt(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -82,6 +82,7 @@ class SummaryFolds(Folds):
 
 
 class RowFolds(Folds):
+    has_ties = True
     final_rows: Array | None = None  # The rows of the final fit, if not all.
 
     def __init__(

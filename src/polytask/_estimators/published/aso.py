@@ -26,8 +26,8 @@ class _ASO(SubspaceEstimator):
     _MERGES_REPEATS: ClassVar[bool] = True
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "n_components": (0.4, 1.0),
-        "alpha": (100.0, 10.0, 1.0, 0.1),
-        "beta": (100.0, 10.0, 1.0, 0.1),
+        "alpha": (1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.003),
+        "beta": (1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01, 1e-4),
     }
 
     def _check_parameters(self) -> None:

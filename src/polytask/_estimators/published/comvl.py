@@ -17,8 +17,8 @@ from polytask._state import stored
 @dataclass(kw_only=True, eq=False, repr=False)
 class _CoMVL(CoregularizedEstimator):
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
-        "gamma": (100.0, 10.0, 1.0, 0.1),
-        "beta": (1e4, 1e3, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1),
+        "gamma": (100.0, 10.0, 1.0, 0.1, 0.001),
+        "beta": (1e4, 1e3, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1, 0.003),
     }
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:

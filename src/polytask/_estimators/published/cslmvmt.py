@@ -24,9 +24,9 @@ class _CSLMVMT(CoregularizedEstimator):
     n_components: int | None = None
 
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
-        "gamma": (100.0, 10.0, 0.3),
+        "gamma": (100.0, 10.0, 0.3, 0.003),
         "alpha": (10.0, 0.3),
-        "beta": (1e3, 100.0, 10.0, 1.0, 0.1),
+        "beta": (1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.003),
     }
 
     def _check_parameters(self) -> None:

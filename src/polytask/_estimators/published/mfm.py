@@ -42,8 +42,8 @@ class _MFM(TaskEstimator):
 
     _NEEDS_ROWS: ClassVar[bool] = True
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
-        "alpha": (3.0, 1.0, 0.3),
-        "gamma": (100.0, 10.0, 1.0, 0.1, 0.01),
+        "alpha": (100.0, 10.0, 3.0, 1.0, 0.3),
+        "gamma": (1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01),
     }
 
     def _check_parameters(self) -> None:

@@ -14,12 +14,16 @@ from polytask._typing import Array
 
 # Scores that show no skill get this slope: they still rank the rows, but claim nothing.
 _LEAST_SLOPE = 1e-3
+# A row with a wild feature gets a wild score, which must not decide for all rows. So a score counts
+# as at most this many times a large one, and a row's loss as at most that of odds of 1 in 10,000.
+_WILDEST_SCORE, _WORST_LOSS = 3.0, 9.2
 
 
 def fit_calibration(scores: Array, y: Array, weight: Array, exclusive: bool) -> Array:
     rows = weight.any(axis=1)
     fit = _temperature_scaling if exclusive else _platt_scaling
-    return fit(scores[rows], y[rows] > 0, weight[rows])
+    scores, positive, weight = scores[rows], y[rows] > 0, weight[rows]
+    return fit(_winsorized(scores, positive, weight), positive, weight)
 
 
 def log_odds(scores: Any, calibration: Array) -> Any:
@@ -37,8 +41,27 @@ def probabilities(odds: Any, exclusive: bool) -> Any:
 def log_losses(odds: Array, y: Array, exclusive: bool) -> Array:
     """n x k. Of several classes, a row's loss stands in the column of its own."""
     if exclusive:
-        return np.where(y > 0, -log_softmax(odds, axis=1), 0.0)
-    return -log_expit(np.where(y > 0, odds, -odds))
+        return np.minimum(-log_softmax(odds, axis=1) * (y > 0), _WORST_LOSS)
+    return np.minimum(-log_expit(np.where(y > 0, odds, -odds)), _WORST_LOSS)
+
+
+def _winsorized(scores: Array, positive: Array, weight: Array) -> Array:
+    finite = np.isfinite(scores)  # A class that a training fold lacked has the score −inf.
+    scores = np.where(finite, scores, scores.min(initial=0.0, where=finite))
+    columns = np.arange(scores.shape[1])
+
+    def quantile(values: Array, share: float, weight: Array) -> Array:
+        order = np.argsort(values, axis=0)
+        below = np.cumsum(np.take_along_axis(weight, order, axis=0), axis=0)
+        at = (below >= share * (1 - 1e-9) * below[-1]).argmax(axis=0)
+        return values[order[at, columns], columns]
+
+    centre = quantile(scores, 0.5, weight)
+    distance = np.abs(scores - centre)
+    # The rows of a rare class are rightly far from the centre.
+    of_class = [quantile(distance, 0.5, weight * side) for side in (positive, ~positive)]
+    limit = _WILDEST_SCORE * np.max([quantile(distance, 0.9, weight), *of_class], axis=0)
+    return np.where(limit > 0, np.clip(scores, centre - limit, centre + limit), scores)
 
 
 def _platt_scaling(scores: Array, positive: Array, weight: Array) -> Array:
@@ -77,8 +100,7 @@ def _platt_scaling(scores: Array, positive: Array, weight: Array) -> Array:
 
 def _temperature_scaling(scores: Array, positive: Array, weight: Array) -> Array:
     """One slope under a softmax, and for each class an offset with a standard normal prior."""
-    finite = np.isfinite(scores)  # A class that a training fold lacked has the score −inf.
-    scores, weight = np.where(finite, scores, scores[finite].min()), weight[:, 0]
+    weight = weight[:, 0]
     total, k = weight.sum(), scores.shape[1]
     target = np.where(positive, total + 1, 1 / (k - 1)) / (total + 2)
     centre, prior = weight @ scores / total, np.log(weight @ target / total)

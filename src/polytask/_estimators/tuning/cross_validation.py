@@ -104,6 +104,7 @@ class CrossValidation:
         mean = dict(zip(self.fits, self.statistics()[0], strict=True))
         tied = [i for i in ranked if math.isclose(mean[i], mean[ranked[0]], rel_tol=1e-12)]
         is_flat = len(tied) == len(ranked)  # As when every model predicts the majority class.
+        tied = tied if is_flat or self._folds.has_ties else []
         if is_flat or len(ranked) < _MOST_EXPLORED * len(self._grid.candidates):
             return self._untried_neighbours(ranked[:_LEADERS] + tied)
         return {}

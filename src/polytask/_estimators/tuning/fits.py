@@ -23,6 +23,7 @@ class Folds(Shared, ABC):
 
     # The errors for which a fold is passed over, where a fit to all rows would still tell of them.
     skipped_errors: tuple[type[Exception], ...] = ()
+    has_ties = False  # Whether models that differ may well score the same, as by accuracy.
 
     def __init__(self, n_splits: int, n_values: int = 0) -> None:
         self.n_splits = n_splits
