@@ -9,7 +9,6 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import (
-    check_dataframe_column_names_consistency,
     estimator_checks_generator,
 )
 from support.cases import make_case
@@ -27,7 +26,6 @@ def test_estimator_checks(name):
         # These ask for more digits than `tol` gives; see the next test.
         if not label.startswith(("check_sample_weight_equivalence", "check_array_api")):
             check(estimator)
-    check_dataframe_column_names_consistency(name, model)
 
 
 @pytest.mark.filterwarnings("ignore:Task.* one class only")

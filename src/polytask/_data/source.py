@@ -34,6 +34,8 @@ class Source(Protocol):
     targets: Targets  # At least y's column names.
     has_label: Array  # For each column of y.
     groups: Array | None  # For each row of X, the number of a group that is held out together.
+    blanks: Any  # These two are as in `Table`.
+    aside: dict[int, Array]
 
     def coding(self, classify: bool, pos_label: Any) -> Coding: ...
 

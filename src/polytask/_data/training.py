@@ -32,6 +32,8 @@ class TrainingData:
     rows: Array | None  # For rows in memory: the position in X of each row of the problem.
     n_rows: int  # Of X, those of weight 0 included.
     groups: Array | None  # For each row of X, the number of a group that is held out together.
+    blanks: Any  # These two are as in `Table`, in the order of X.
+    aside: dict[int, Array]
     standardize: bool | str
     target_scale: Array  # One entry a solved task, or one for all.
     class_factors: Array | None  # By owner and kind of label; see `Source`.
@@ -172,6 +174,8 @@ def training_data(
             rows=rows,
             n_rows=n_rows,
             groups=source.groups,
+            blanks=source.blanks,
+            aside=source.aside,
             standardize=standardize,
             target_scale=target_scale,
             class_factors=factors,

@@ -240,8 +240,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     def _scalings(self, source: Source) -> list[bool | str]:
         """The values of `standardize` among which to choose, the likeliest first."""
-        if self.standardize is not None:
-            return [self.standardize]
+        if self.standardize is not None or source.is_empty:
+            return [self.standardize or False]
         for name, (given, _) in self._given_strengths().items():
             if name != "n_components" and given is not None and 0 < given < math.inf:
                 return [False]  # That strength is in the user's units.

@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.metaestimators import available_if
 
+from polytask._data.containers import join_views
 from polytask._data.dask import is_dask, lazy_on_dask
 from polytask._data.labels import Targets, read_targets
 from polytask._data.table import task_positions
@@ -94,6 +95,7 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         sample_weight : array of shape (n,), optional
             Each row's weight in the score.
         """
+        X, y, sample_weight = join_views(X, y, sample_weight)
         truth, predicted, weights = _align(y, self.predict(X), sample_weight, self._schema.targets)
         wrong = np.zeros(predicted.shape, dtype=bool)
         wrong[truth.known] = truth.values[truth.known] != predicted[truth.known]
@@ -191,6 +193,7 @@ class TaskRegressor(RegressorMixin, TaskEstimator):
         sample_weight : array of shape (n,), optional
             Each row's weight in the score.
         """
+        X, y, sample_weight = join_views(X, y, sample_weight)
         truth, predicted, weights = _align(y, self.predict(X), sample_weight, self._schema.targets)
         values = self._coding.encode(truth)
         # R² needs two values; a column with fewer is left out if another has them.

@@ -15,6 +15,7 @@ from polytask._data.labels import Coding
 from polytask._data.schema import Schema
 from polytask._data.summary.errors import error_measure, sums_to_score
 from polytask._data.table import Columns, Table, read_like, task_positions
+from polytask._errors import InputError
 from polytask._estimators.protocol import NewRows
 from polytask._numerics.batched import row_dots
 from polytask._typing import Array, Matrix
@@ -81,7 +82,7 @@ class Predictor(BaseEstimator):
     def _read_new(self, X: Any) -> Table:
         check_is_fitted(self)
         if is_dask(X):
-            raise ValueError("This needs the rows in memory: pass X.compute(), or a part of it.")
+            raise InputError("This needs the rows in memory: pass X.compute(), or a part of it.")
         return read_like(in_training_order(self, X), self._columns)
 
     def _scores(self, X: Any) -> tuple[Array, Array | None]:
@@ -91,7 +92,7 @@ class Predictor(BaseEstimator):
         return self._calibrated_scores(self._site_scores(table.features, tasks)), tasks
 
     def _task_positions(self, ids: Array) -> Array:
-        remedy = " With unseen='mean', a new task is scored by the tasks' mean model."
+        remedy = ' With `unseen="mean"`, a new task is scored by the mean model.'
         where = None if self._accepts_unseen() else "X"
         return task_positions(
             ids, self._schema.sites, where, remedy if hasattr(self, "unseen") else ""

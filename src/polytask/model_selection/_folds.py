@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, check_random_state, indexable
+from sklearn.utils import check_random_state, indexable
 
+from polytask._data.containers import join_views, take_rows
 from polytask._data.folds import group_numbers, hold_whole_tasks
 from polytask._data.labels import learn_coding, read_targets
 from polytask._data.summary.errors import error_measure
@@ -100,6 +101,7 @@ class RowFolds(Folds):
         has_threshold: bool,
     ) -> None:
         estimator = final_estimator(model)
+        X, y, sample_weight, groups = join_views(X, y, sample_weight, groups)
         self.targets = read_targets(y)
         self.X, self.y, self._groups = rows_by_position(X, y, groups)
         self.weight = read_sample_weight(sample_weight, len(self.targets.values))
@@ -322,10 +324,3 @@ def rows_by_position(*data: Any) -> list[Any]:
         a if a is None or hasattr(a, "shape") or isinstance(a, list | tuple) else np.asarray(a)
         for a in indexable(*data)
     ]
-
-
-def take_rows(data: Any, rows: Array | None) -> Any:
-    if data is None or rows is None:
-        return data
-    # scikit-learn takes longer to tell what the container is than a small array takes to copy.
-    return data[rows] if isinstance(data, np.ndarray) else _safe_indexing(data, rows)

@@ -20,11 +20,13 @@ from polytask._typing import Array
 class SumsSource:
     """See `Source`."""
 
-    groups = None
+    groups: Array | None = None
+    blanks: Any = None
 
     def __init__(self, sums: Sums) -> None:
         self._sums, self._labeled, self._owners = sums, sums.all_classes(), sums.owners.tolist()
         self.columns, self.is_empty = sums.columns, not sums.n_rows
+        self.aside: dict[int, Array] = {}
         self.ids, self.targets = sums.owners if sums.is_long else None, sums.labels.as_targets()
         has_label = by_owner(self._labeled)
         self.has_label = np.array(
