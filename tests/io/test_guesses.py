@@ -73,9 +73,8 @@ def test_na_among_codes_is_missing_even_in_a_column_named_so(table):
     assert data.y.fillna("-").tolist() == ["0", "1", "-", "1"]
 
 
-@pytest.mark.parametrize("mark", [".", "-"])
-def test_a_recurring_dot_or_dash_does_not_turn_numbers_into_categories(table, mark):
-    path = table([["rooms", "x"], *zip(["1", "2", "4", mark] * 3, VALUES[:, 0], strict=True)])
+def test_a_recurring_dash_does_not_turn_numbers_into_categories(table):
+    path = table([["rooms", "x"], *zip(["1", "2", "4", "-"] * 3, VALUES[:, 0], strict=True)])
     with pytest.raises(InputError, match="line 5: 'rooms' is a column of numbers"):
         read(path)
 
@@ -93,9 +92,10 @@ def test_days_that_include_the_named_number_are_a_header(table):
 
 
 @pytest.mark.parametrize("numbers", [range(1, 13), range(40, 28, -1), [*range(6, 12), *range(6)]])
-def test_row_numbers_under_any_name_are_told(table, numbers):
+def test_row_numbers_under_any_name_are_refused(table, numbers):
     path = table([["n", "x", "y"], *zip(numbers, VALUES[:, 0], VALUES[:, 1], strict=True)])
-    assert "'n' looks like ids or row numbers" in read(path, target="y").notices[0]
+    with pytest.raises(InputError, match="'n' looks like ids or row numbers"):
+        read(path, target="y")
     assert read(path, target="y", features="n").notices == ()
     assert read(path, target="y", features="n").feature_names == ("n",)
 

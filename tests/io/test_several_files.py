@@ -110,12 +110,13 @@ def test_two_spellings_of_an_id_in_one_file_stay_apart(files):
     assert read(paths, task="t", stack=True).X["t"].tolist() == ["1.1", "1.10"]
 
 
-def test_pairing_by_position_is_told_and_so_are_likely_ids(files):
-    paths = files(a="sample,y\n101,.1\n102,.2\n105,.3\n", b="Sample_No\n105\n102\n101\n")
-    position, first, second = read(paths, target="y").notices
-    assert "paired by position" in position
-    assert "'sample' looks like ids" in first
-    assert "'Sample_No' looks like ids" in second
+def test_pairing_by_position_is_told_and_refused_where_dropped_ids_contradict_it(files):
+    first = "sample,y\n101,.1\n102,.2\n105,.3\n"
+    paths = files(a=first, b="Sample,x\n101,1\n102,5\n105,2\n")
+    assert "paired by position" in read(paths, target="y", drop="sample").notices[0]
+    paths = files(a=first, b="Sample,x\n105,2\n101,1\n102,5\n")
+    with pytest.raises(ValueError, match=r"'sample' in different orders.*`id`"):
+        read(paths, target="y", drop="sample")
 
 
 def test_row_names_join_files_but_row_numbers_do_not(files):

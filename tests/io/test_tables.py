@@ -1,5 +1,4 @@
 import csv
-import datetime
 import gzip
 import io
 import os
@@ -32,6 +31,11 @@ SAME = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "UTF-16": delimited(TABLE, "\t").encode("utf-16"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+    "accountants' minus": CLEAN.replace("-1.75", "(1.75)"),
+    "trailing minus": CLEAN.replace("-1.75", "1.75-"),
+    "comments": "# Trial 7\n#1,1,1,1,1\n" * 40 + CLEAN + "!end\n# By site, age, dose, sex, score\n",
+    "a padded comment": CLEAN + "#end,,,,\n",
     "separate accent": CLEAN.replace("ü", "u\u0308", 1),
     "CRLF": delimited(TABLE, newline="\r\n"),
     "CR": delimited(TABLE, newline="\r"),
@@ -124,12 +128,31 @@ def test_an_accent_far_down_a_file(encoding):
 
 def test_a_guessed_encoding_is_told_and_a_wrong_one_refused(tmp_path):
     path = write(tmp_path / "a.csv", CLEAN.encode("cp1252"))
-    assert "read as cp1252" in read(path, target="score").notices[0]
-    with pytest.raises(InputError, match="`encoding`"):
+    assert "read as Windows-1252" in read(path, target="score").notices[0]
+    with pytest.raises(InputError, match="`encoding="):
         read(path, encoding="utf-8")
     for name in ("utf-8-sig", "UTF8"):
         path = write(path, CLEAN.encode("utf-8-sig"))
         assert_is_table(read(path, target="score", task="site", encoding=name))
+
+
+@pytest.mark.parametrize("word", ["café", "año", "Città", "µg", "°C", "£5", "größe", "Þýðing"])
+def test_a_lone_word_in_windows_1252(word):
+    text = f"{word},y\n" + "0.5,1\n" * 9
+    assert open_text(io.BytesIO(text.encode("cp1252")), None).read() == text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("Zürich", "Москва").encode("cp1251"),
+        CLEAN.replace("Zürich", "北京").encode("gbk"),
+        CLEAN.encode() + "Zürich,1,2,f,3\n".encode("cp1252"),
+    ],
+)
+def test_text_that_would_be_garbled_is_refused(tmp_path, content):
+    with pytest.raises(InputError, match="`encoding="):
+        read(write(tmp_path / "a.csv", content), target="score", task="site")
 
 
 def test_a_doubtful_mark_is_not_guessed(tmp_path):
@@ -157,7 +180,7 @@ def test_missing_values_stay_missing(tmp_path, blank):
         (changed(3, "age", "5,5"), r"line 4: 'age'.*'5,5'"),
         (changed(3, "sex", "F"), r"'F'.*`categorical`"),
         (changed(3, "site", ""), r"line 4: the task column 'site' has no value"),
-        (changed(0, "dose", "age"), r"More than one column is named 'age'"),
+        (changed(0, "dose", "score"), r"More than one column is named 'score'"),
         (changed(0, "score", "scores"), r"`target`: no column matches 'score'.*mean 'scores'"),
         ([*TABLE, ["Total", "233", "1236", "", "8"]], r"line 6.*totals"),
         (CLEAN[:-6], r"Line 5 has 3 cells"),
@@ -165,7 +188,6 @@ def test_missing_values_stay_missing(tmp_path, blank):
         (CLEAN.replace("2.5", '"2.5'), r"Line 3.*quote"),
         (TABLE[:1], "no rows"),
         ("", "no table"),
-        (CLEAN.encode("utf-16-le"), "utf-16-le"),
     ],
 )
 def test_a_faulty_table_is_refused_with_the_place(tmp_path, content, message):
@@ -179,11 +201,9 @@ def test_a_faulty_table_is_refused_with_the_place(tmp_path, content, message):
         ("patient", lambda i: f"P{i:03}"),
         ("patient_id", lambda i: 100 + 3 * i),
         ("Unnamed: 0", lambda i: i),
-        ("visit", lambda i: f"0{1 + i % 2}/03/2024"),
-        ("visit", lambda i: datetime.date(2024, 3, 1 + i % 2)),
     ],
 )
-def test_ids_and_dates_are_not_features(tmp_path, name, value):
+def test_ids_are_not_features(tmp_path, name, value):
     rows = [[name, "x", "y"]] + [[value(i), i / 7, i % 2] for i in range(12)]
     for path in (write(tmp_path / "a.csv", rows), write_workbook(tmp_path / "a.xlsx", S=rows)):
         with pytest.raises(InputError, match="`id` or `drop`"):
@@ -224,8 +244,7 @@ def test_roles_views_and_patterns(tmp_path):
     assert data.views == {"genes": ["g1", "g2"], "body": ["w, kg"]}
     assert data.y.to_dict("list") == {"ya": [True, False], "yb": [0, 1]}
     assert data.groups.tolist() == ["b", "b"]
-    with pytest.raises(InputError, match=r"In no view: 'n\[1\]'"):
-        read(path, target="y?", group="who", views=views)
+    assert "n[1]" in read(path, target="y?", group="who", views=views).feature_names
 
 
 @given(
@@ -253,6 +272,8 @@ LONG = [["site", "x", "note", "y"]] + [["ab"[i % 2], i / 8, "uv"[i % 2], i / 4] 
         ("a,1,u,2,3", "Line 72 has 5 cells"),
         ("a,1,u\na,1,u,2,3", "Line 72 has 3 cells"),
         ('a,1,"u,2\nb,1,"v",3', "Line 72 .* quote"),
+        ('a,1,"u,2\nb,1,u,2\nb,1,v",3', "Line 72 .* quote.*down to line 74"),
+        ("#a\na,1,u,2", "Line 72 is a comment between"),
         ("a,one,u,2", "line 72: 'x' is a column of numbers"),
         ("a,1\x002,u,2", "line 72: 'x' is a column of numbers"),
         ('\na,1,"u\nv",2\na,TRUE,u,2', "line 75: 'x' is a column of numbers"),
@@ -274,7 +295,6 @@ def test_a_quoted_cell_may_hold_lines_that_look_like_rows(tmp_path):
     path = write(tmp_path / "a.csv", 'a,note,y\n1,"first\nthen, this, that",3\n2,b,4\n')
     data = read(path, target="y", id="note")
     assert data.ids["note"].tolist() == ["first\nthen, this, that", "b"]
-    assert "lines 2 to 3 one row" in data.notices[0]
 
 
 @pytest.mark.parametrize(

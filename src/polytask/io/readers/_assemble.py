@@ -11,12 +11,15 @@ from scipy import sparse
 from polytask._data.dataset import Dataset
 from polytask.io.readers import _guesses, _values
 from polytask.io.readers._cells import MISSING_WORDS, Cells, Text, text_of
+from polytask.io.readers._groups import held_together
 from polytask.io.readers._layout import Layout
 from polytask.io.readers._limits import check_shape
+from polytask.io.readers._missing import check_nines, columns_without_codes
 from polytask.io.readers._source import ROW_NAMES, SourceFile
 from polytask.preprocessing._frames import sparse_frame
 
-_ADVICE = " Correct or empty the cell, or name the column with `categorical` or `drop`."
+_WIDE = 100  # Among more features, some skewed one will have 99 as its largest value.
+_ADVICE = " Otherwise correct the cell, or name the column with `categorical` or `drop`."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,13 +29,13 @@ class FileDataset(Dataset):
     Attributes
     ----------
     feature_names : tuple of str
-        The columns of `X` but for the task column, which comes last. A sparse `X` has no others.
+        The columns of `X` but for any groupings and the task column, which come last.
     notices : tuple of str
         What a user should know about how the files were read.
     layout : Layout
         The columns' roles, with which `read_like` reads further files.
     keys : frame
-        The id and task columns as typed, for writing beside predictions.
+        The id, task and grouping columns as typed, for writing beside predictions.
     """
 
     feature_names: tuple[str, ...]
@@ -47,41 +50,48 @@ def assemble(
     notices: list[str],
     *,
     fitted: bool,
-    vouched: Collection[str] = (),
     empty: Collection[str] = (),
 ) -> FileDataset:
     """If `fitted`, the layout is a model's and says which columns are text; else the cells do.
 
-    The user has `vouched` for some features. The `empty` ones are those of a view with no file.
+    The `empty` features are those of a view with no file.
     """
     home = {name: source for source in reversed(sources) for name in source.columns}
     n_rows, text, literal = len(sources[0].lines), {*layout.categorical}, {*layout.literal}
     check_shape(n_rows, max(len(layout.targets), len(empty)), dense=True)
-    found_text, found_literal = [], []
+    found_text, found_na = [], []
+    # A layout that knows no codes for missing values has a dot as a category, and takes any nines.
+    codes, dates = layout.choices.get("missing"), set(layout.dates)
+    uncoded = {*home} if codes is None else columns_without_codes(codes, [*home])
 
     def column(name: str, *, is_target: bool) -> Cells:
         source = home[name]
+        if name in dates:
+            return text_of(source.columns[name]).map(str, "M8[us]")
         guess = not fitted and name not in text
         if name in text or (
             guess and _values.holds_words(source.columns[name], is_target=is_target)
         ):
             keeps_na = name in literal and (fitted or not _values.holds_codes(source.columns[name]))
-            cells = _values.categories(source, name, keeps_na, notices)
+            kept = MISSING_WORDS if keeps_na else {"."} if codes is None else set()
+            cells = _values.categories(source, name, kept, notices)
             if guess:
                 _guesses.check_spelling(cells, source, name)
             if guess and not is_target:
                 _guesses.check_categories(cells, source, name, notices)
             found_text.append(name)
-            found_literal.extend([name] * (not MISSING_WORDS.isdisjoint(cells.values)))
+            found_na.extend([name] * (not MISSING_WORDS.isdisjoint(cells.values)))
             return cells
-        if is_target:
-            return _values.numeric_target(source, name, _ADVICE * guess)
         values = _values.numbers(source, name, _ADVICE * guess)
-        if guess and name not in vouched:
-            _guesses.check_numeric_ids(values, source, name, notices)
-        return values
+        if name not in uncoded:
+            check_nines(values, source, name, wide=len(layout.features) > _WIDE)
+        return _values.as_target(values, source.columns[name]) if is_target else values
 
     def ids(name: str, role: str) -> Cells:
+        if name in layout.nested:
+            parts = (text_of(ids(part, role)).map() for part in layout.nested[name])
+            found_text.append(name)
+            return text_of(map("/".join, zip(*parts, strict=True)))
         source = home[name]
         cells = _values.require_ids(source, name, role, name in text)
         if not fitted and name not in text and role == "task":
@@ -89,40 +99,42 @@ def assemble(
         if fitted and name in text:  # The model may have kept two spellings apart.
             return cells
         values = _values.identifiers(cells, name, name in text, [] if fitted else notices)
-        found_text.extend([name] * (role == "task" and isinstance(values, Text)))
+        found_text.extend([name] * isinstance(values, Text))
         return values
 
-    keys = {name: _as_typed(home[name], name) for name in (*layout.ids, layout.task) if name}
+    last = [*layout.groupings, *filter(None, [layout.task])]
     targets = {  # A LIBSVM file need not mention every label.
         name: column(name, is_target=True) if name in home else np.zeros(n_rows, int)
         for name in layout.targets
     }
     dense = {name: column(name, is_target=False) for name in layout.features if name in home}
     dense |= {name: np.full(n_rows, None if name in text else np.nan) for name in empty}
-    if layout.task is not None:
-        dense[layout.task] = ids(layout.task, "task")
+    dense |= {name: np.full(n_rows, "NaT", "M8[us]") for name in dates.intersection(empty)}
+    dense |= {name: ids(name, "task") for name in last}
     groups = ids(layout.group, "group") if layout.group else None
-    names = [*layout.features, *filter(None, [layout.task])]
+    groups = groups.map() if isinstance(groups, Text) else groups
+    names = [*layout.features, *last]
+    typed = {n: home[n].columns[n] if n in home else dense[n] for n in (*layout.ids, *last)}
+    keys = pd.DataFrame({n: _as_typed(c, n) for n, c in typed.items()}, range(n_rows), copy=False)
     for source in sources:
         source.columns.clear()  # Frees the cells before the frame copies their values.
     X, y = _features(sources, names, dense), _frame(targets)
     if not fitted:
-        layout = replace(layout, categorical=tuple(found_text), literal=tuple(found_literal))
+        layout = replace(layout, categorical=(*dict.fromkeys(found_text),), literal=(*found_na,))
     return FileDataset(
         X=X,
         y=y if len(targets) > 1 else y.iloc[:, 0] if targets else None,
         task_column=layout.task and (len(names) - 1 if sparse.issparse(X) else layout.task),
-        groups=groups.map() if isinstance(groups, Text) else groups,
-        ids=pd.DataFrame({name: keys[name] for name in layout.ids}) if layout.ids else None,
+        groups=groups if fitted else held_together(groups, keys, layout, notices),
+        ids=keys[[*layout.ids]] if layout.ids else None,
         feature_names=layout.features,
         notices=tuple(notices),
         layout=layout,
-        keys=pd.DataFrame(keys, index=range(n_rows), copy=False),
+        keys=keys,
     )
 
 
-def _as_typed(source: SourceFile, name: str) -> Any:
-    cells = source.columns[name]
+def _as_typed(cells: Cells, name: str) -> Any:
     if name == ROW_NAMES and not isinstance(cells, Text):
         return cells  # Row numbers, which would take much memory as text.
     return text_of(cells).for_frame(empty="")
@@ -147,7 +159,7 @@ def _features(sources: list[SourceFile], names: list[str], dense: dict[str, Cell
     absent = left.keys() - set(order)
     blocks.append(sparse.csr_array((len(sources[0].lines), len(absent))))
     order += absent
-    numeric = [c for c in dense.values() if not isinstance(c, Text) and c.dtype != object]
+    numeric = [c for c in dense.values() if not isinstance(c, Text) and c.dtype.kind not in "OM"]
     if len(numeric) < len(dense):
         frame = sparse_frame(sparse.hstack(blocks), order)
         return pd.concat([frame, _frame(dense)], axis=1)[names]

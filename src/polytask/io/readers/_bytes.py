@@ -2,21 +2,22 @@
 
 import gzip
 import io
-import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TextIO
 
+import chardet
+
 from polytask._errors import InputError
-from polytask.io.readers._limits import LimitError, check_bytes
+from polytask.io.readers._limits import MAX_BYTES, LimitError, check_bytes
 
 BLOCK = 2**20
-_USUAL = ["utf-8", "cp1252"]  # Tried in this order, where there is no byte-order mark.
-
-# It prints that it has replaced characters, but only its name for the encoding is used.
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
+# Given any other code page to choose from, chardet takes words such as café for that one's.
+_USUAL = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_NOT_WESTERN = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}|[\xc2\xc3][\x80-\xbf]")  # The second is UTF-8.
 
 
 @contextmanager
@@ -39,9 +40,12 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 def open_text(stream: IO[bytes], encoding: str | None) -> TextIO:
-    from bs4 import UnicodeDammit
-
-    encoding = encoding or UnicodeDammit(stream.read(), user_encodings=_USUAL).original_encoding
+    if encoding is None:
+        content = stream.read()
+        found = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_USUAL)["encoding"]
+        if found == "Windows-1252" and _NOT_WESTERN.search(content):
+            raise UnicodeError("it is in another script, or in more than one encoding")
+        encoding = "utf-8" if found in (None, "ascii") else found  # None for control characters.
     return rewound(io.TextIOWrapper(stream, encoding))
 
 

@@ -13,7 +13,7 @@ from polytask._typing import Array
 
 _ERROR_CELLS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 BLANKS = frozenset(["", "?", "<NA>", "NaN", "nan", "NAN", "-nan", *_ERROR_CELLS])
-MISSING_WORDS = frozenset(["NA", "na", "N/A", "n/a", "NULL", "null"])  # These may be categories.
+MISSING_WORDS = frozenset(["NA", "na", "N/A", "n/a", "NULL", "null", "."])  # May be categories.
 MISSING = BLANKS | MISSING_WORDS
 
 
@@ -42,7 +42,9 @@ class Text:
         return pd.Series([value or empty for value in self.values]).array.take(self.codes)
 
     def respelt(self, spell: Callable[[str], str]) -> "Text":
-        spelt = [*map(spell, self.values)]
+        return self.replaced([*map(spell, self.values)])
+
+    def replaced(self, spelt: list[str]) -> "Text":
         if spelt == self.values:
             return self
         merged = text_of(spelt)

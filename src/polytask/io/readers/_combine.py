@@ -1,7 +1,9 @@
 """Several files as one table: more rows of the same columns, or more columns of the same rows."""
 
+import re
 from collections import Counter
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,7 @@ from polytask.io.readers._cells import MISSING, Text, concatenate, take, text_of
 from polytask.io.readers._layout import Layout
 from polytask.io.readers._libsvm import SINGLE_TARGET
 from polytask.io.readers._limits import check_shape
-from polytask.io.readers._locale import respell_numbers
 from polytask.io.readers._source import ROW_NAMES, SourceFile
-from polytask.io.readers._totals import check_totals
 from polytask.io.readers._values import is_numeric, require_ids
 
 _ADVICE = (
@@ -26,35 +26,73 @@ _ADVICE = (
 
 
 def combine(
-    sources: list[SourceFile], layout: Layout, stack: bool, notices: list[str], *, strict: bool
+    sources: list[SourceFile], layout: Layout, stack: bool, notices: list[str], *, fitted: bool
 ) -> list[SourceFile]:
-    """Sources that have the layout's columns alone, and the same rows in one order.
-
-    If `strict`, a row of totals is refused even where no word marks it.
-    """
-    spelt = {*layout.ids, layout.task, layout.group, *layout.categorical}
+    """Sources that have the layout's columns alone, and the same rows in one order."""
     wanted = {*layout.features, *layout.non_features}
+    upper = {} if stack else _upper_levels(sources, layout, fitted)
+    lower = [source for source in sources if source not in upper]
+    # Row numbers are no proof that two rows belong together; names are.
+    by_name = all(isinstance(source.columns.get(ROW_NAMES), Text) for source in lower)
+    by_id = layout.ids and (by_name or layout.ids != (ROW_NAMES,))
+    if not (stack or by_id):
+        _check_order(lower, wanted)
     for source in sources:
-        source.make_dense({*layout.non_features, *layout.categorical})
-        spelt |= source.categorical
-        measured = [name for name in source.columns if name in wanted and name not in spelt]
-        respell_numbers(source, measured)
-        check_totals(source, measured, layout.categorical, unmarked=strict)
         source.columns = {name: cells for name, cells in source.columns.items() if name in wanted}
     if len(sources) == 1:
         return sources
     if stack:
         return [_stacked(sources, wanted)]
-    # Row numbers are no proof that two rows belong together; names are.
-    by_name = all(isinstance(source.columns.get(ROW_NAMES), Text) for source in sources)
-    if layout.ids and (by_name or layout.ids != (ROW_NAMES,)):
-        sources = _by_id(sources, layout, notices)
-    else:
-        sources = _by_position(sources)
+    if len(lower) > 1 and by_id:
+        lower = _by_id(lower, layout, notices)
+    elif len(lower) > 1:
+        lower = _by_position(lower)
         notices.append("The files' rows are paired by position, since no `id` joins them.")
+    for source, key in upper.items():
+        lower.append(_by_level(source, next(s for s in lower if key in s.columns), key, notices))
     for name in layout.non_features:
-        _merge([source for source in sources if name in source.columns], name)
-    return sources
+        _merge([source for source in lower if name in source.columns], name)
+    return lower
+
+
+def _upper_levels(sources: list[SourceFile], layout: Layout, fitted: bool) -> dict[SourceFile, str]:
+    """The files with one row for each school or patient, each with the column that says which."""
+    upper: dict[SourceFile, str] = {}
+    for key in layout.levels:
+        holders = [s for s in sources if key in s.columns and s not in upper]
+        once = [s for s in holders if len(text_of(s.columns[key]).values) == len(s.lines)]
+        if once == holders:  # Which is so of new rows, if no two share a school.
+            once = sorted(once, key=lambda source: len(source.lines))[1:] if fitted else []
+        ids = set(layout.ids) - {key, ROW_NAMES}
+        upper |= {source: key for source in once if not ids or not ids.issubset(source.columns)}
+    # Patients come before sites, since it may be the patients' table that names their sites.
+    return dict(sorted(upper.items(), key=lambda item: -len(item[0].lines)))
+
+
+def _by_level(source: SourceFile, lower: SourceFile, key: str, notices: list[str]) -> SourceFile:
+    own, wanted = _alike([require_ids(source, key, "id"), text_of(lower.columns[key])])
+    _check_spelling([own, wanted], [source, lower])
+    row_of = {value: row for row, value in enumerate(own.map())}
+    if lacking := [value for value in wanted.values if value not in row_of]:
+        if len(lacking) == len(wanted.values):
+            raise InputError(f"{source.file} shares no {key!r} with {lower.file}.")
+        notices.append(f"{source.file} lacks {listed(lacking, 5)}. Its columns are empty there.")
+    if ROW_NAMES in lower.columns:
+        source.columns.pop(ROW_NAMES, None)
+    return source.take(wanted.map(lambda value: row_of.get(value, -1), int))
+
+
+def _check_order(sources: list[SourceFile], wanted: set[str]) -> None:
+    """Ids that the user has left out still show that rows must not be paired by position."""
+    for one, other in combinations(sources, 2):
+        for name in sorted(one.columns.keys() & other.columns.keys() - wanted - {ROW_NAMES}):
+            first, second = (text_of(source.columns[name]).values for source in (one, other))
+            are_ids = len(first) == len(second) == len(one.lines) < 2 * len({*first} & {*second})
+            if are_ids and first != second:
+                raise InputError(
+                    f"{one.file} and {other.file} have {name!r} in different orders, so their rows "
+                    "cannot be paired by position. Join them with `id`."
+                )
 
 
 def spell_alike(sources: list[SourceFile], names: list[str]) -> None:
@@ -137,13 +175,13 @@ def _by_id(sources: list[SourceFile], layout: Layout, notices: list[str]) -> lis
     rows = _rows_by_id(sources, layout.ids)
     samples = dict.fromkeys(key for own in rows for key in own)
     needs = {"features": set(layout.features)}
-    needs |= {repr(name): {name} for name in (layout.task, layout.group) if name}
+    needs |= {repr(name): {name} for name in layout.levels}
     for need, names in needs.items():
         holders = [
             own for s, own in zip(sources, rows, strict=True) if not names.isdisjoint(s.names)
         ]
         held = set().union(*holders)
-        if lost := [key for key in samples if key not in held]:
+        if holders and (lost := [key for key in samples if key not in held]):
             samples = dict.fromkeys(key for key in samples if key in held)
             notices.append(
                 f"No file gives {need} for {counted(len(lost), 'sample')} ({listed(lost, 5)}), "
@@ -181,11 +219,19 @@ def _rows_by_id(sources: list[SourceFile], ids: tuple[str, ...]) -> list[dict[An
     for source, own in zip(sources, keys, strict=True):
         if repeated := [key for key, count in Counter(own).items() if count > 1]:
             raise InputError(
-                f"{source.file} repeats the ids {listed(repeated)}. Views are joined on ids that "
-                "differ in every row. Give `stack=True` if the files hold further rows."
+                f"{source.file} repeats the ids {listed(repeated)}. If it is a long table, with a "
+                "row for each sample and feature, make it wide, with a column for each feature. "
+                "If its rows are visits or replicates, name the column with `group` and not `id`. "
+                "Give `stack=True` if the files hold further rows."
             )
         if all(n_files[key] == 1 for key in own):
             raise InputError(f"{source.file} shares none of its ids ({listed(own, 3)}). {_ADVICE}")
+        alone = [key for key in own if source.unit == "column" and not re.search(r"\d", str(key))]
+        if 0 < 2 * len(alone) < len(own) and all(n_files[key] == 1 for key in alone):
+            raise InputError(
+                f"{source.file}: {listed(alone)} is named unlike the samples, and no other file "
+                "has it. If it describes the features, name it with `drop`."
+            )
     return [{key: row for row, key in enumerate(own)} for own in keys]
 
 
@@ -196,7 +242,9 @@ def _check_spelling(columns: list[Text], sources: list[SourceFile]) -> None:
     first: dict[str, tuple[str, SourceFile]] = {}
     for cells, source in zip(columns, sources, strict=True):
         for value in (value for value in cells.values if value not in shared):
-            other, home = first.setdefault(loose_key(value), (value, source))
+            # In a header, R turns T-01 into T.01, and 01 into X01.
+            key = re.sub(r"\W", ".", loose_key(re.sub(r"^X(?=\d)", "", value)))
+            other, home = first.setdefault(key, (value, source))
             if other != value and not any({value, other} <= own for own in held):
                 raise InputError(
                     f"{source.where(cells.first_row(value))} has the id {value!r}, where "

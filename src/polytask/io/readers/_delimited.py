@@ -12,7 +12,7 @@ import pandas as pd
 from polytask._errors import InputError
 from polytask.io.readers._bytes import BLOCK, as_utf8, rewound
 from polytask.io.readers._cells import Text, is_empty
-from polytask.io.readers._header import Header, Row, find_header, first_rows, is_number
+from polytask.io.readers._header import Header, Row, find_header, first_rows, is_comment, is_number
 from polytask.io.readers._limits import check_shape
 from polytask.io.readers._locale import mark_in_sample
 from polytask.io.readers._parser import CellParser
@@ -27,10 +27,8 @@ def read_delimited(text: TextIO, options: Options) -> SourceFile:
         raise InputError("There is no table in the file.")
     _, separator, header = max(guesses, key=lambda guess: guess[0])
     parser = CellParser(header, options, options.decimal or mark_in_sample(header, options))
-    notices: list[str] = []
-    source = _plain(text, separator, parser) or parser.from_rows(_rows(text, separator, notices))
+    source = _plain(text, separator, parser) or parser.from_rows(_rows(text, separator))
     source.separator, source.unit = separator, "line"
-    source.notices += notices[:1]
     return source
 
 
@@ -39,9 +37,9 @@ def _try(text: TextIO, separator: str, options: Options) -> tuple[Any, str, Head
 
     def readable() -> Iterator[Row]:
         with suppress(InputError):  # A wrong separator trips over quotes; the right one reports it.
-            yield from _rows(text, separator, [])
+            yield from _rows(text, separator)
 
-    if not (sample := first_rows(readable())):
+    if not (sample := first_rows(readable(), options.skip_rows)):
         return None
     # One column of phrases splits at spaces, and one of numbers at its decimal commas.
     line, cells = sample[-1]
@@ -62,7 +60,7 @@ def _try(text: TextIO, separator: str, options: Options) -> tuple[Any, str, Head
     return (header.n_named, splits, even), separator, header
 
 
-def _rows(text: TextIO, separator: str, notices: list[str]) -> Iterator[Row]:
+def _rows(text: TextIO, separator: str) -> Iterator[Row]:
     def split(lines: Iterable[str], *, strict: bool) -> Any:
         return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
@@ -74,7 +72,9 @@ def _rows(text: TextIO, separator: str, notices: list[str]) -> Iterator[Row]:
             # A stray quote takes the rows below it into one cell, and seldom ends as a cell must.
             if any(more.count(separator) >= len(cells) - 1 for more in own[1:]):
                 next(split(own, strict=True))
-                notices.append(f"Quotes make lines {line} to {reader.line_num} one row.")
+                widths = {more.count(separator) + 1 for more in own if more.strip()}
+                if len(cells) > 1 and widths == {len(cells)}:
+                    raise csv.Error(f"it takes in the whole rows down to line {reader.line_num}")
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -111,6 +111,8 @@ def _plain(text: TextIO, separator: str, parser: CellParser) -> SourceFile | Non
         if blank.any():
             blank &= is_empty(cells)
     if len(blank) != n_rows or n_separators != n_rows * (n_cells - 1) or blank.any():
+        return None
+    if isinstance(first := columns[0], Text) and is_comment([first.values[first.codes[-1]]]):
         return None
     if not all(is_empty(cells).all() for cells in columns[width:]):
         return None

@@ -32,13 +32,14 @@ def read_excel(stream: IO[bytes], options: Options) -> SourceFile:
     for title in titles:
         with library_errors("an Excel workbook"):
             cells = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
-        if sample := first_rows(_rows(cells)):
+        if sample := first_rows(_rows(cells), options.skip_rows):
             tables[title] = (find_header(sample, options), cells)
     if not tables:
         raise InputError("There is no table in the file. A hidden one must be named with `sheet`.")
     chosen = max(tables, key=lambda title: tables[title][0].n_named)
     header, cells = tables[chosen]
     source = CellParser(header, options, ".").from_rows(_rows(cells), "Row")
+    source.separator, source.decimal = "", options.decimal
     if len(tables) > 1:
         source.notices.append(
             f"The sheet read is {chosen!r}, one of {len(tables)}. Choose another with `sheet`."

@@ -13,6 +13,8 @@ from typing import IO, Any
 import numpy as np
 
 from polytask._errors import InputError
+from polytask._parameters import listed
+from polytask._text import folded
 from polytask.io._files import is_parquet, uncompressed
 from polytask.io.readers._arff import read_arff
 from polytask.io.readers._bytes import open_bytes, open_text, rewound
@@ -51,6 +53,7 @@ def open_sources(paths: Paths, options: Options, transpose: Files | None) -> lis
                 source = _read(file, options)
             if not len(source.lines) or not source.names:
                 raise InputError("There are no rows of data.")
+            _check_repeats(source, options)
         source.file = str(file)
         source.notices = [f"{file}: {notice}" for notice in source.notices]
         if source.matrix is not None and np.isinf(source.matrix.data).any():
@@ -60,6 +63,7 @@ def open_sources(paths: Paths, options: Options, transpose: Files | None) -> lis
         return source
 
     sources = []
+    options = replace(options, may_lack_labels=options.may_lack_labels or len(files) > 1)
     for file in files:
         sources.append(source := opened(file, options))
         if source.numbered and not (options.stack or options.id or options.prefix):
@@ -74,6 +78,16 @@ def open_sources(paths: Paths, options: Options, transpose: Files | None) -> lis
     return sources
 
 
+def _check_repeats(source: SourceFile, options: Options) -> None:
+    """A name that the user gives must mean one column: a second copy of the target would leak."""
+    named = options.folded_names
+    for new, old in source.repeats.items():
+        if folded(old) in named and folded(new) not in named:
+            raise InputError(f"More than one column is named {old!r}. Rename them.")
+    if source.repeats:
+        source.notices.append(f"Repeated names are numbered: {listed(source.repeats)}.")
+
+
 def as_paths(files: Files) -> list[Path]:
     return [Path(files)] if isinstance(files, str | os.PathLike) else [*map(Path, files)]
 
@@ -86,7 +100,8 @@ def named_errors(file: Path | str) -> Iterator[None]:
         raise InputError(f"{file}: {error}") from error
     except UnicodeError as error:
         raise InputError(
-            f"{file}: The text cannot be decoded ({error}). Name its encoding with `encoding`."
+            f"{file}: The text cannot be decoded ({error}). Save it as UTF-8, or name its "
+            'encoding, as in `encoding="cp1251"` for Cyrillic.'
         ) from error
 
 
@@ -115,7 +130,7 @@ def _read(path: Path, options: Options) -> SourceFile:
             source = read_libsvm(rewound(text), options)
         else:
             source = read_delimited(text, options)
-        if not options.encoding and not text.encoding.startswith("utf"):
+        if not options.encoding and not text.encoding.lower().startswith("utf"):
             source.notices.append(f"It is read as {text.encoding}. If it is not, give `encoding`.")
         return source
 
@@ -127,10 +142,12 @@ def _read_transposed(path: Path, options: Options) -> SourceFile:
         sheet=options.sheet,
         decimal=options.decimal,
         encoding=options.encoding,
+        skip_rows=options.skip_rows,
+        may_lack_labels=options.may_lack_labels,
     )
-    source = transposed(_read(path, plain))
+    source = transposed(_read(path, plain), options.drop)
     if options.spelt_columns([name for name in source.names if name != ROW_NAMES]):
-        return transposed(_read(path, replace(plain, all_text=True)))
+        return transposed(_read(path, replace(plain, all_text=True)), options.drop)
     return source
 
 

@@ -8,16 +8,12 @@ from polytask._errors import InputError
 from polytask._parameters import listed
 from polytask._text import NUMBER, folded
 from polytask._typing import Array
-from polytask.io.readers._cells import Text
+from polytask.io.readers._cells import Text, text_of
 from polytask.io.readers._source import UNNAMED, SourceFile
+from polytask.io.readers._values import is_numeric
 
 _MAX_CATEGORIES = 1000
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}(?:[ T].*)?|\d{{1,2}}:\d\d(?::\d\d)?"
-    rf"|\d{{1,2}}[-. ]+{_MONTH}[-., ]+\d{{2,4}}|{_MONTH}\.? \d{{1,2}},? \d{{4}}",
-    re.IGNORECASE,
-)
+_TIME = re.compile(r"\d{1,2}:\d\d(?::\d\d)?")
 _DECORATED_NUMBER = re.compile(r"[($€£<>]? ?-?\d(?:[\d.,]|\s\d)*(?: ?[%)€-]| \D{1,12})?")
 _ID_NAME = re.compile(rf"(?i:(?:.*[ _.-])?id|index|{UNNAMED}\d+|unnamed: \d+)|.*[a-z]I[dD]")
 _POSSIBLE_ID_NAME = re.compile(
@@ -42,8 +38,8 @@ def check_spelling(cells: Text, source: SourceFile, name: str) -> None:
 def check_categories(cells: Text, source: SourceFile, name: str, notices: list[str]) -> None:
     counts = {value: count for value, count in cells.counts.items() if value}
     n_filled, about = sum(counts.values()), f"{source.file}: {name!r} ({listed(counts, 3)})"
-    if 2 * sum(_DATE.fullmatch(value) is not None for value in counts) > len(counts):
-        raise InputError(f"{about} holds dates or times. Name it with `id` or `drop` {_OVERRULE}")
+    if 2 * sum(_TIME.fullmatch(value) is not None for value in counts) > len(counts):
+        raise InputError(f"{about} holds times of day. Name it with `id` or `drop` {_OVERRULE}")
     if len(counts) > 5 and all(map(_DECORATED_NUMBER.fullmatch, counts)):
         raise InputError(
             f"{about} holds numbers written as text, with units, signs or separators. Leave plain "
@@ -57,24 +53,33 @@ def check_categories(cells: Text, source: SourceFile, name: str, notices: list[s
 
 
 def check_numeric_ids(values: Array, source: SourceFile, name: str, notices: list[str]) -> None:
-    if len(values) < 3 or not float(values[0]).is_integer():
+    """In a file that is sorted by its target, row numbers would predict it."""
+    if (n := len(values)) < 3 or not float(values[0]).is_integer():
         return
-    is_named = _ID_NAME.fullmatch(name)
-    counts_rows = np.ptp(values) == len(values) - 1 >= 5
+    is_named, span = _ID_NAME.fullmatch(name), float(values.max()) - float(values.min()) + 1
+    # In a short table, small counts may by chance be the numbers from 1 to n.
+    in_order = span < 2 * n and (np.diff(values.astype(float)) > 0).all()
+    counts_rows = (span == n >= (6 if in_order else 12)) or (in_order and n >= 20)
     if not (is_named or counts_rows or _POSSIBLE_ID_NAME.fullmatch(name)) or (values % 1).any():
         return
-    n_distinct = len(np.unique(values))
-    if is_named and n_distinct == len(values):
+    if (n_distinct := len(np.unique(values))) == n:
         raise InputError(
-            f"{source.file}: {name!r} looks like ids. Name it with `id` or `drop` or, if it is a "
-            'feature, give `features="*"`.'
+            f"{source.file}: {name!r} looks like ids or row numbers. Name it with `id` or `drop` "
+            'or, if it is a feature, give `features="*"`.'
         )
-    if n_distinct == len(values):
-        notices.append(
-            f"{name!r} looks like ids or row numbers, but is used as a feature. If it is not one, "
-            "name it with `id` or `drop`."
-        )
-    elif is_named and n_distinct > 2:
+    if is_named and n_distinct > 2:
         notices.append(
             f"{name!r} is used as a number. If it is an id, name it with `group`, `id` or `drop`."
         )
+
+
+def check_leading_zeros(source: SourceFile, name: str) -> None:
+    """007 and 7 may be two sites, or one that has been through a spreadsheet."""
+    cells = text_of(source.columns[name])
+    first: dict[str, str] = {}
+    for value in filter(str.isdecimal, cells.values) if is_numeric(cells.values) else ():
+        if (other := first.setdefault(value.lstrip("0"), value)) != value:
+            raise InputError(
+                f"{source.where(cells.first_row(value))}: {name!r} has {value!r}, and elsewhere "
+                f"{other!r}. Spell them alike or, if they differ, name it with `categorical`."
+            )

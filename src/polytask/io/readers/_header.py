@@ -11,7 +11,7 @@ from polytask.io.readers._source import UNNAMED, Options
 
 Row = tuple[int, Sequence[str]]  # A line number, and the cells there.
 
-_SAMPLE_ROWS, _SAMPLE_CELLS = 50, 50_000
+_SAMPLE_ROWS, _SAMPLE_CELLS, _MOST_COMMENTS = 50, 50_000, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +32,43 @@ def is_number(cell: str) -> bool:
     return NUMBER.fullmatch(cell.strip().replace(",", ".")) is not None
 
 
-def first_rows(rows: Iterable[Row]) -> list[Row]:
+def is_comment(cells: Sequence[str]) -> bool:
+    return cells[0].lstrip().startswith(("#", "!")) and cells[0].strip() not in MISSING
+
+
+def is_footnote(cells: Sequence[str], width: int) -> bool:
+    """A comment that is no row of the table, as one whose id is #12 would be."""
+    fits = len(cells) >= width and min(2, width) <= _width(cells) <= width
+    return is_comment(cells) and (not fits or cells[0].startswith("# "))
+
+
+def first_rows(rows: Iterable[Row], n_labels: int) -> list[Row]:
+    """Without the comments above and below a table, but with a header such as #id,dose."""
+    above: list[Row] = []
     sample: list[Row] = []
     n_cells = 0
     for row in (row for row in rows if has_content(row[1])):
+        if not sample and is_comment(row[1]) and len(above) < _MOST_COMMENTS:
+            above.append(row)
+            continue
         sample.append(row)
-        n_cells += len(row[1])
-        if len(sample) == _SAMPLE_ROWS or n_cells > _SAMPLE_CELLS + 5 * len(row[1]):
+        n_cells += len(row[1]) * (len(sample) > n_labels)
+        if len(sample) == _SAMPLE_ROWS + n_labels or n_cells > _SAMPLE_CELLS + 5 * len(row[1]):
             break
-    return sample
+    if not sample:
+        return above[:_SAMPLE_ROWS]
+    width = next((len(cells) for _, cells in reversed(sample) if not is_comment(cells)), 0)
+    while len(sample) > 1 and is_footnote(sample[-1][1], width):
+        sample.pop()
+    has_header = not _starts_with_data(sample)
+    return [row for row in above if not has_header and len(row[1]) == width] + sample
+
+
+def _starts_with_data(rows: list[Row]) -> bool:
+    """Names and labels are words that do not recur in their column."""
+    first, *below = (cells for _, cells in rows)
+    again = (a for cells in below for a, b in zip(first, cells, strict=False) if a == b)
+    return any(map(is_number, first)) or any(map(str.strip, again))
 
 
 def find_header(sample: list[Row], options: Options, *, may_be_short: bool = False) -> Header:
@@ -76,7 +104,11 @@ def find_header(sample: list[Row], options: Options, *, may_be_short: bool = Fal
         notices.append("The first row is taken as the header. If it is data, give `header=False`.")
     if position:
         notices.append(f"What stands above line {sample[position][0]} is skipped as a title.")
-    return Header(names, line, sample[position + (not numbered) :], n_named, numbered, notices)
+    below = sample[position + (not numbered) :]
+    labels, rest = below[: options.skip_rows], below[options.skip_rows :]
+    if labels and not (options.may_lack_labels and _starts_with_data(labels[:1] + rest)):
+        line, below = labels[-1][0], rest
+    return Header(names, line, below, n_named, numbered, notices)
 
 
 def _width(cells: Sequence[str]) -> int:

@@ -30,6 +30,9 @@ from polytask.io.readers._source import ROW_NAMES, Options, SourceFile
     "choices",
     "views",
     "literal",
+    "dates",
+    "groupings",
+    "nested",
 )
 @dataclass(frozen=True, kw_only=True)
 class Layout:
@@ -55,6 +58,12 @@ class Layout:
         The features of each view, if there are views.
     literal : tuple of str
         The columns in which a word such as NA is a category.
+    dates : tuple of str
+        The features that are dates.
+    groupings : tuple of str
+        The further columns that `task` named. They are no features, and precede the task in `X`.
+    nested : dict from str to tuple of str
+        For a task or grouping such as "site/patient", the columns that make it.
     """
 
     features: tuple[str, ...]
@@ -69,11 +78,20 @@ class Layout:
     choices: dict[str, Any] = field(default_factory=dict)
     views: dict[str, tuple[str, ...]] = field(default_factory=dict)
     literal: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
+    groupings: tuple[str, ...] = ()
+    nested: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def levels(self) -> list[str]:
+        """The files' columns that give the task, the groupings and the group."""
+        names = filter(None, (self.task, *self.groupings, self.group))
+        return [*dict.fromkeys(part for name in names for part in self.nested.get(name, [name]))]
 
     @property
     def non_features(self) -> list[str]:
-        """The targets, the ids, and the task and group columns."""
-        return [*self.targets, *self.ids, *filter(None, (self.task, self.group))]
+        """The targets, the ids and the levels."""
+        return [*self.targets, *self.ids, *self.levels]
 
 
 def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]) -> Layout:
@@ -83,12 +101,17 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
 
     def select(option: str) -> list[str]:
         names = index.select(getattr(options, option), f"`{option}`", hint=hint)
-        if len(names) > 1 and option in ("task", "group"):
+        if len(names) > 1 and option == "group":
             raise InputError(f"`{option}` takes one column, but got {listed(names)}.")
         return names
 
-    dropped, ids, text = set(select("drop")), select("id"), set(select("categorical"))
-    task = next(iter(select("task") or [s.task for s in sources if s.task]), None)
+    droppable = Names([*index.names, *(name for source in sources for name in source.skipped)])
+    dropped = set(droppable.select(options.drop, "`drop`", hint=hint))
+    ids, text = select("id"), set(select("categorical"))
+    index.select((c.partition("=")[0] for c in options.missing if "=" in c), "`missing`")
+    made_of = _levels(index, options.task, hint)
+    task, *groupings = made_of or [next((s.task for s in sources if s.task), None)]
+    levels = [task, *(part for parts in made_of.values() for part in parts)]
     group = next(iter(select("group")), None)
     marked = [*dict.fromkeys(name for source in sources for name in source.targets)]
     # In a .mat file the options name variables, which the reader has turned into columns.
@@ -99,14 +122,9 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
     targets = select("target") if options.target and not named_variable else marked
     if targets and not (targets := [name for name in targets if name not in dropped]):
         raise InputError("`drop` leaves no target.")
-    if clash := [name for name in (task, group, *ids) if name in targets]:
+    if clash := [name for name in (*levels, group, *ids) if name in targets]:
         raise InputError(f"{listed(clash)} cannot be a target and also a task, group or id.")
-    if task is not None and len(targets) > 1:
-        raise InputError(
-            f"With a task column there is one target, not {listed(targets)}. Name one, or leave "
-            "out `task` to make each target a task."
-        )
-    others = {*dropped, *targets, *ids, *filter(None, (task, group))}
+    others = {*dropped, *targets, *ids, *filter(None, (*levels, group))}
     holders = [source for source in sources if _has_row_names(source)]
     if holders and ROW_NAMES not in others | text | options.folded_names:
         others.add(ROW_NAMES)
@@ -127,7 +145,9 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
     if not options.stack:
         require_one_home(sources, set(features))
     numbered = {source.numbered for source in sources}
+    choices: dict[str, Any]
     choices = {"decimal": options.decimal, "header": False if numbered == {True} else None}
+    choices |= {"missing": options.missing, "skip_rows": options.skip_rows}
     return Layout(
         features=tuple(features),
         targets=tuple(targets),
@@ -141,7 +161,20 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
         choices=choices | next((s.variables for s in sources if s.variables), {}),
         views=_views(sources[:1] if options.stack else sources, features, options),
         literal=tuple(text),
+        groupings=tuple(filter(None, groupings)),
+        nested={name: parts for name, parts in made_of.items() if len(parts) > 1},
     )
+
+
+def _levels(index: Names, given: tuple[str, ...], hint: str) -> dict[str, tuple[str, ...]]:
+    """The task and then the groupings, each with its columns. a/b is the pair, and then a."""
+    levels = {}
+    for term in (t for g in given for t in ([g] if index.find(g) else g.split(","))):
+        parts = index.select([term] if index.find(term) else term.split("/"), "`task`", hint=hint)
+        if len(parts) > term.count("/") + 1:
+            raise InputError(f"`task`: {term!r} must be one column, but matches {listed(parts)}.")
+        levels |= {"/".join(parts[:n]): tuple(parts[:n]) for n in range(len(parts), 0, -1)}
+    return levels
 
 
 def _has_row_names(source: SourceFile) -> bool:
@@ -199,8 +232,6 @@ def _views(
         uses = Counter(name for names in views.values() for name in names)
         if repeated := [name for name, count in uses.items() if count > 1]:
             raise InputError(f"In more than one view: {listed(repeated)}.")
-        if left := [name for name in features if name not in uses]:
-            raise InputError(f"In no view: {listed(left)}. Name them with `views` or `drop`.")
         return views
     used, views = set(features), {}
     for source, title in zip(sources, titles_of(sources), strict=True):

@@ -21,6 +21,8 @@ def _spelling(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 _RESPELL = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+# As accountants write them. Without a mark, (1) may be a footnote and 1- a grade.
+_NEGATIVE = re.compile(r"\((\d+[.,][\d.,]+)\)|(\d+[.,][\d.,]+)-")
 _CLEAR_LEAD = 100
 
 
@@ -34,11 +36,12 @@ def mark_in_sample(header: Header, options: Options) -> str | None:
 def respell_numbers(source: SourceFile, names: list[str]) -> None:
     """Respell those of these columns that are still text. One decimal mark holds for a file."""
     columns = {n: cells for n in names if isinstance(cells := source.columns[n], Text)}
-    # Typed cells have a point, and other spellings of text among them are not guessed.
-    decimal = source.separator and (source.decimal or _mark_in(source, columns))
+    # In a format with typed columns, text such as 1,2 is meant as text.
+    decimal = None if source.separator is None else source.decimal or _mark_in(source, columns)
     for name, cells in columns.items():
         for value in cells.values if decimal == "," else ():
-            if "." in value and NUMBER.fullmatch(value) and not _SPELLINGS[","].fullmatch(value):
+            grouped = source.separator and _SPELLINGS[","].fullmatch(value)  # Not a typed 1.234.
+            if "." in value and NUMBER.fullmatch(value) and not grouped:
                 raise InputError(
                     f"{source.where(cells.first_row(value))}: {name!r} has {value!r}, with a "
                     "decimal point, but other numbers have a decimal comma. Use one mark."
@@ -72,6 +75,8 @@ def _vote(cells: Iterable[str]) -> tuple[str | None, str]:
 
 
 def _ascii(cell: str) -> str:
+    if cell.endswith((")", "-")) and (negative := _NEGATIVE.fullmatch(cell)):
+        cell = f"-{negative[1] or negative[2]}"
     if cell.isascii() or any(char.isdigit() and not char.isdecimal() for char in cell):
         return cell  # Normalising would turn 10² into 102.
     plain = unicodedata.normalize("NFKC", cell).replace("−", "-")

@@ -2,12 +2,12 @@
 
 import csv
 import os
+import re
 import warnings
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from io import BufferedReader, TextIOWrapper
-from itertools import takewhile
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -17,13 +17,23 @@ from pandas.api.types import infer_dtype
 
 from polytask._errors import InputError
 from polytask._parameters import counted, listed
-from polytask._text import tidy
+from polytask._text import Names, tidy
 from polytask._typing import Array
 from polytask.io.readers._cells import MISSING, Cells, Text, is_empty, text_of
-from polytask.io.readers._header import Header, Row, has_content, is_number
+from polytask.io.readers._header import Header, Row, has_content, is_footnote, is_number
 from polytask.io.readers._limits import check_shape
-from polytask.io.readers._source import ROW_NAMES, UNNAMED, Options, SourceFile, require_distinct
+from polytask.io.readers._source import (
+    ROW_NAMES,
+    UNNAMED,
+    Options,
+    SourceFile,
+    numbered_names,
+    require_distinct,
+)
 
+_ANNOTATION = re.compile(
+    r"(.*[ _.])?(id|entrez\w*|geneid|length|start|end|stop|pos(ition)?|chr(om(osome)?)?)", re.I
+)
 _NO_MARK = "\x01"  # With this decimal mark, a number that has a point or a comma stays text.
 # Older versions round the last digits unless told not to, and newer ones warn if told.
 _EXACT = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
@@ -39,16 +49,21 @@ class CellParser:
         """Check each row, and copy it to a plain file for pandas."""
         width, lines, blank_lines = len(self.header.names), array("I"), array("I")
         with TemporaryFile() as stream, TextIOWrapper(stream, "utf-8", newline="") as copy:
-            writer = csv.writer(copy, delimiter="\t")
+            writer, note = csv.writer(copy, delimiter="\t"), 0
             for line, cells in (row for row in rows if row[0] > self.header.line):
                 if not has_content(cells):
                     blank_lines.append(line)
                     continue
+                if is_footnote(cells, width):
+                    note = note or line
+                    continue
+                if note:
+                    raise InputError(f"{unit} {note} is a comment between rows of data. Delete it.")
                 if len(cells) < width or has_content(cells[width:]):
                     raise InputError(
                         f"{unit} {line} has {counted(len(cells), 'cell')}, but the table has "
                         f"{counted(width, 'column')}. Look for a missing name or cell, a stray "
-                        "separator, or a note below the table."
+                        "separator, or a note below the table that does not start with #."
                     )
                 lines.append(line)
                 check_shape(len(lines), width, dense=True)
@@ -107,14 +122,15 @@ class CellParser:
         return [_cells(columns.pop(j)) for j in range(width)]
 
     def source(self, columns: list[Cells], lines: Array, blank_lines: Array) -> SourceFile:
-        require_distinct(self.header.names)
+        names, repeats = numbered_names(self.header.names)
         return SourceFile(
             columns={
                 name: cells
-                for name, cells in zip(self.header.names, columns, strict=True)
+                for name, cells in zip(names, columns, strict=True)
                 if not (name.startswith(UNNAMED) and is_empty(cells).all())
             },
             lines=lines,
+            repeats=repeats,
             blank_lines=blank_lines if len(columns) == 1 else None,
             decimal=self.decimal,
             numbered=self.header.numbered,
@@ -127,19 +143,25 @@ def _cells(column: pd.Series) -> Cells:
     return column.to_numpy() if column.dtype.kind in "iuf" else text_of(column).respelt(str.strip)
 
 
-def transposed(source: SourceFile) -> SourceFile:
+def transposed(source: SourceFile, drop: Sequence[str]) -> SourceFile:
     """The first column names the features, and the header becomes the row names."""
     if source.matrix is not None or source.targets or len(source.columns) < 2:
         raise InputError("`transpose` is for a table whose first column names its rows.")
     (_, first), *samples = source.columns.items()
     names = [tidy(name) or f"{UNNAMED}{j + 2}" for j, name in enumerate(text_of(first).map())]
-    require_distinct(names, "row")
-    notes = [name for name, _ in takewhile(lambda sample: _is_words(sample[1]), samples)]
-    if 0 < len(notes) < len(samples):  # Such as each gene's symbol, beside its id.
-        source.notices.append(
-            f"Columns of words are not samples, and are skipped: {listed(notes)}."
-        )
-        samples = samples[len(notes) :]
+    names, repeats = numbered_names(names)
+    require_distinct([source.repeats.get(name, name) for name in source.columns], "sample")
+    # Such as each gene's symbol, number or length. They stand before the samples, or after them.
+    index = Names(name for name, _ in samples)
+    notes = {index.find(part) for name in drop for part in (name, *name.split(","))}
+    notes |= {name for name, _ in samples if _ANNOTATION.fullmatch(name)}
+    words = {name for name, cells in samples if _is_words(cells)}
+    notes |= words if len(words | notes - {None}) < len(samples) else set()
+    if skipped := [name for name, _ in samples if name in notes]:
+        source.notices.append(f"Columns that are not samples are skipped: {listed(skipped)}.")
+    lines = np.array([j + 2 for j, (name, _) in enumerate(samples) if name not in notes])
+    if not (samples := [sample for sample in samples if sample[0] not in notes]):
+        raise InputError("No column is left as a sample.")
     check_shape(len(samples), len(names), dense=True)
     columns: dict[str, Cells] = {} if source.numbered else {ROW_NAMES: text_of(dict(samples))}
     numbers = [cells for _, cells in samples if not isinstance(cells, Text)]
@@ -148,8 +170,8 @@ def transposed(source: SourceFile) -> SourceFile:
         columns |= zip(names, map(text_of, grid), strict=True)
     else:
         columns |= zip(names, np.column_stack(numbers), strict=True)
-    lines = np.arange(len(source.columns))[-len(samples) :] + 1
-    return replace(source, columns=columns, lines=lines, unit="column", blank_lines=None)
+    source.repeats, source.skipped, source.blank_lines = repeats, skipped, None
+    return replace(source, columns=columns, lines=lines, unit="column")
 
 
 def _is_words(cells: Cells) -> bool:

@@ -11,9 +11,11 @@ from polytask._errors import InputError
 from polytask._text import Names
 from polytask.io._files import import_extra
 from polytask.io.readers._assemble import FileDataset, assemble
+from polytask.io.readers._clean import clean
 from polytask.io.readers._combine import combine, spell_alike
 from polytask.io.readers._formats import Files, Paths, as_paths, named_errors, open_sources
 from polytask.io.readers._layout import assign_roles, name_row_names
+from polytask.io.readers._missing import as_codes
 from polytask.io.readers._parquet import lazy_frame
 from polytask.io.readers._source import ColumnNames, Options, patterns
 
@@ -39,6 +41,9 @@ def read(
     encoding: str | None = None,
     transpose: Files | None = None,
     header: bool | None = None,
+    missing: ColumnNames = None,
+    skip_rows: int = 0,
+    date_order: str | None = None,
 ) -> FileDataset:
     """Read CSV, TSV, xlsx, Parquet, ARFF, LIBSVM or MATLAB files, gzipped or not.
 
@@ -53,7 +58,8 @@ def read(
     target : columns, optional
         What to predict; in a .mat file, a variable. By default what the format marks as labels.
     task : str, optional
-        The column that says which task a row belongs to.
+        The column that says which task a row belongs to. In "a,b", b is a further grouping, and
+        "site/patient" makes the pair the task, and the site a grouping.
     views : dict from view name to columns, optional
         By default each file, or each cell of a .mat file, is a view.
     drop, id : columns, optional
@@ -87,6 +93,13 @@ def read(
     header : bool, optional
         Whether a table's first row holds names. If not, the columns are named "1", "2" and so on.
         By default it does, unless it looks like the rows below it.
+    missing : list of str, optional
+        Further spellings of a missing value: "999" for all features and targets, or "age=999".
+        "age=" says that one column has none, and an empty list that no column has.
+    skip_rows : int
+        Rows of labels or units under the header.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        Of dates such as 01/02/2024, where no date in the file shows it.
 
     Returns
     -------
@@ -119,19 +132,22 @@ def read(
         decimal=decimal,
         encoding=encoding,
         header=header,
+        missing=as_codes(missing),
+        skip_rows=skip_rows,
+        date_order=date_order,
     )
     sources = open_sources(paths, options, transpose)
     notices = [notice for source in sources for notice in source.notices]
     name_row_names(sources, options.id, notices)
-    roles = (*options.target, *options.task, *options.id, *options.group, *options.drop)
+    roles = (*options.target, *options.levels, *options.id, *options.group, *options.drop)
     for position, source in enumerate(sources[: 1 if stack else -1]):
         index = Names(source.names)
         shared = source.names if stack else [name for p in roles for name in index.match(p)]
         spell_alike(sources[position + 1 :], shared)
     layout = assign_roles(sources, options, notices)
-    sources = combine(sources, layout, stack, notices, strict=not options.features)
-    vouched = set(layout.features if options.features else ())
-    data = assemble(sources, layout, notices, fitted=False, vouched=vouched)
+    layout = clean(sources, layout, options, notices, fitted=False)
+    sources = combine(sources, layout, stack, notices, fitted=False)
+    data = assemble(sources, layout, notices, fitted=False)
     place = {n: j if sparse.issparse(data.X) else n for j, n in enumerate(layout.features)}
     by_view = {view: [place[name] for name in names] for view, names in layout.views.items()}
     return replace(data, views=by_view or None)

@@ -7,6 +7,7 @@ from polytask._errors import InputError
 from polytask._parameters import counted, listed, named, plural
 from polytask.io.readers._assemble import FileDataset, assemble
 from polytask.io.readers._cells import Text
+from polytask.io.readers._clean import clean
 from polytask.io.readers._combine import combine, spell_alike
 from polytask.io.readers._formats import Files, Paths, open_sources
 from polytask.io.readers._layout import (
@@ -16,6 +17,7 @@ from polytask.io.readers._layout import (
     require_one_home,
     titles_of,
 )
+from polytask.io.readers._missing import as_codes
 from polytask.io.readers._source import ColumnNames, Options, SourceFile, patterns
 
 
@@ -34,6 +36,9 @@ def read_like(
     sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    missing: ColumnNames = None,
+    skip_rows: int | None = None,
+    date_order: str | None = None,
 ) -> FileDataset:
     """Read new files as the training files were read.
 
@@ -53,13 +58,16 @@ def read_like(
         `with_targets`.
     stack, transpose, part, sheet, encoding
         As for `read`.
-    header, features, cells, decimal
+    header, features, cells, decimal, skip_rows, date_order
         As for `read`, but by default as in training. `features` is for a .mat file.
+    missing : list of str, optional
+        As for `read`, in addition to the codes of training.
 
     Returns
     -------
     FileDataset
-        `X` has the layout's features in their order, and then any task column.
+        `X` has the layout's features in their order, and then those of its groupings and its task
+        column that the files have.
     """
     if not isinstance(layout, Layout):
         raise TypeError(
@@ -75,25 +83,40 @@ def read_like(
         layout = replace(layout, targets=(target,), categorical=text, literal=literal)
     given = {"header": header, "features": patterns(features) or None, "cells": cells}
     given |= {"part": part, "sheet": sheet, "decimal": decimal, "encoding": encoding}
+    given |= {"skip_rows": skip_rows, "date_order": date_order, "may_lack_labels": not skip_rows}
+    given |= {"drop": layout.unused if transpose else None}
+    if missing is not None:
+        codes = (*layout.choices.get("missing", ()), *as_codes(missing))
+        layout = replace(layout, choices=layout.choices | {"missing": codes})
     options = _options(layout, stack, {k: value for k, value in given.items() if value is not None})
     sources = open_sources(paths, options, transpose)
     notices = [notice for source in sources for notice in source.notices]
     _check_numbering(sources, layout, stack, notices)
-    layout = replace(layout, group=None, targets=layout.targets if with_targets or target else ())
+    layout = replace(layout, targets=layout.targets if with_targets or target else ())
     spell_alike(sources, layout.non_features)
     name_row_names(sources, layout.ids, notices)
     if layout.prefixes and set(layout.features).isdisjoint(sources[0].names):
         add_prefixes(sources, _prefixes(sources, layout), set(layout.non_features))
     spell_alike(sources, [*layout.features, *layout.non_features])
     holds = all if stack else any
-    ids = tuple(name for name in layout.ids if holds(name in s.names for s in sources))
+    held = {name for name in layout.non_features if holds(name in s.names for s in sources)}
+    ids = tuple(name for name in layout.ids if name in held)
+    held |= {name for name, parts in layout.nested.items() if held.issuperset(parts)}
+    joins = not stack and sum(layout.group in source.names for source in sources) > 1
+    layout = replace(
+        layout,
+        task=layout.task if layout.task in held else None,
+        groupings=tuple(name for name in layout.groupings if name in held),
+        group=layout.group if joins else None,
+    )
     if not ids or len(sources) == 1 or stack:
         layout = replace(layout, ids=ids)
     empty = _absent_views(sources, layout, notices)
     if not stack:
         require_one_home(sources, set(layout.features))
-    sources = combine(sources, layout, stack, notices, strict=False)
-    return assemble(sources, layout, notices, fitted=True, empty=empty)
+    clean(sources, layout, options, notices, fitted=True)
+    sources = combine(sources, layout, stack, notices, fitted=True)
+    return assemble(sources, replace(layout, group=None), notices, fitted=True, empty=empty)
 
 
 def _options(layout: Layout, stack: bool, given: dict[str, Any]) -> Options:
@@ -105,7 +128,7 @@ def _options(layout: Layout, stack: bool, given: dict[str, Any]) -> Options:
     choices: dict[str, Any] = {"target": layout.targets, **layout.choices, **given}
     return Options(
         **choices,
-        task=patterns(layout.task),
+        task=tuple(layout.levels),
         id=layout.ids,
         categorical=in_file(layout.categorical),
         expected=in_file((*layout.features, *layout.non_features)),
@@ -169,11 +192,7 @@ def _absent_views(sources: list[SourceFile], layout: Layout, notices: list[str])
     empty = [name for view in views for name in layout.views[view]]
     held.update(empty)
     files = ", ".join(source.file for source in sources)
-    for role, names in (
-        ("feature", layout.features),
-        ("task column", patterns(layout.task)),
-        ("target", layout.targets),
-    ):
+    for role, names in (("feature", layout.features), ("target", layout.targets)):
         if not open_ended and (absent := [name for name in names if name not in held]):
             raise InputError(
                 f"{files}: the model's {named(role, absent)} "

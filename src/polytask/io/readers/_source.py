@@ -49,6 +49,10 @@ class Options:
     labels: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    missing: tuple[str, ...] = ()
+    skip_rows: int = 0
+    date_order: str | None = None
+    may_lack_labels: bool = False  # `skip_rows` may be meant for another file.
     expected: tuple[str, ...] = ()  # A fitted model's columns, of which the targets may be absent.
     numbers: Sequence[int] = range(1, 2**31)  # The names of this file's columns, without a header.
     all_text: bool = False  # Parse no column as numbers.
@@ -57,10 +61,13 @@ class Options:
         for name, allowed in (
             ("cells", ("views", "tasks")),
             ("decimal", (".", ",")),
+            ("date_order", ("dmy", "mdy", "ymd")),
             ("header", (True, False)),
         ):
             if (value := getattr(self, name)) is not None and value not in allowed:
                 raise InputError(f"`{name}` must be one of {listed(allowed)}; got {value!r}.")
+        if not isinstance(self.skip_rows, int) or self.skip_rows < 0:
+            raise InputError(f"`skip_rows` must be a number of rows; got {self.skip_rows!r}.")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
@@ -69,15 +76,19 @@ class Options:
     @cached_property
     def folded_names(self) -> frozenset[str]:
         """Every column that the user has named."""
-        roles = (self.target, self.task, self.id, self.group, self.drop, self.categorical)
+        roles = (self.target, self.levels, self.id, self.group, self.drop, self.categorical)
         given = [
             n for names in (*roles, self.features, *(self.views or {}).values()) for n in names
         ]
         return frozenset(map(folded, (*_with_parts(given), *self.expected)))
 
+    @property
+    def levels(self) -> list[str]:
+        return [*self.task, *(part for name in _with_parts(self.task) for part in name.split("/"))]
+
     def spelt_columns(self, names: list[str]) -> set[str]:
         """Those whose spelling matters, even if they look like numbers."""
-        return _matches(names, [*self.task, *self.id, *self.group, *self.categorical])
+        return _matches(names, [*self.levels, *self.id, *self.group, *self.categorical])
 
     def measured_columns(self, names: list[str]) -> set[str]:
         """Those that may be read as numbers."""
@@ -108,8 +119,10 @@ class SourceFile:
     files: Array | None = None  # Of stacked files, each row's.
     notices: list[str] = field(default_factory=list)
     hint: str = ""  # For the message when a column is not found.
+    repeats: dict[str, str] = field(default_factory=dict)  # Numbered names, and what they repeat.
+    skipped: list[str] = field(default_factory=list)  # Of a transposed file: they are no samples.
     # Of delimited text and sheets.
-    separator: str | None = None
+    separator: str | None = None  # "" for a sheet.
     decimal: str | None = None  # The mark that its numbers were parsed with.
     numbered: bool = False  # It has no header.
     blank_lines: Array | None = None  # Of a single column, whose values they may be.
@@ -171,3 +184,15 @@ class SourceFile:
 def require_distinct(names: Sequence[str], noun: str = "column") -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"More than one {noun} is named {listed(repeated)}. Rename them.")
+
+
+def numbered_names(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """With a second 'gene' as 'gene_2'; and the new names, each with the one that it repeats."""
+    taken, seen = set(names), Counter[str]()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name}_{seen[name]}" in taken:
+            seen[name] += 1
+        distinct.append(f"{name}_{seen[name]}" if seen[name] > 1 else name)
+    return distinct, {new: old for new, old in zip(distinct, names, strict=True) if new != old}

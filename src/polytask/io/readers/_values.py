@@ -8,7 +8,7 @@ import numpy as np
 from polytask._errors import InputError
 from polytask._text import NUMBER, number_key, tidy
 from polytask._typing import Array
-from polytask.io.readers._cells import BLANKS, MISSING, MISSING_WORDS, Cells, Text, text_of
+from polytask.io.readers._cells import MISSING, MISSING_WORDS, Cells, Text, text_of
 from polytask.io.readers._source import SourceFile
 
 _FLOAT = re.compile(rf"{NUMBER.pattern}|[+-]?(?:inf|infinity|nan)", re.IGNORECASE | re.ASCII)
@@ -24,7 +24,7 @@ def holds_words(cells: Cells, *, is_target: bool) -> bool:
     words = {value: count for value, count in known.items() if not NUMBER.fullmatch(value)}
     if len(known) - len(words) > 10 or all(map(_FLOAT.fullmatch, known)):
         return False
-    # Among codes such as 0, 1, 2 and 3+, the word recurs. But a dot or a dash stands for a missing
+    # Among codes such as 0, 1, 2 and 3+, the word recurs. But a dash stands for a missing
     # value, and so may any word in a target.
     are_codes = all(count >= 3 and any(map(str.isalnum, word)) for word, count in words.items())
     return 2 * sum(words.values()) > sum(known.values()) or (are_codes and not is_target)
@@ -50,9 +50,11 @@ def numbers(source: SourceFile, name: str, advice: str = "") -> Array:
         return cells.map(lambda value: _BOOLEANS.get(value.lower(), np.nan), float)
     if isinstance(cells, Text):
         for word in (v for v in cells.values if v not in MISSING and not _FLOAT.fullmatch(v)):
+            row = cells.first_row(word)
+            labels = " Rows of labels or units are skipped with `skip_rows`." * (row < 2)
             raise InputError(
-                f"{source.where(cells.first_row(word))}: {name!r} is a column of numbers, but has "
-                f"{word[:60]!r}.{advice}"
+                f"{source.where(row)}: {name!r} is a column of numbers, but has {word[:60]!r}."
+                f"{labels} If it stands for a missing value, say so with `missing`.{advice}"
             )
         cells = cells.map(lambda value: np.nan if value in MISSING else float(value), float)
     if np.isinf(cells).any():
@@ -60,25 +62,24 @@ def numbers(source: SourceFile, name: str, advice: str = "") -> Array:
     return cells.astype(float, copy=False)
 
 
-def numeric_target(source: SourceFile, name: str, advice: str) -> Array:
+def as_target(values: Array, cells: Cells) -> Array:
     """Booleans and whole numbers keep their kind."""
-    values = numbers(source, name, advice)
     known = ~np.isnan(values)
-    if _is_boolean(source.columns[name]):
+    if _is_boolean(cells):
         return values == 1 if known.all() else np.where(known, values == 1, np.array(None))
     whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
     return values.astype(np.int64) if whole else values
 
 
-def categories(source: SourceFile, name: str, literal: bool, notices: list[str]) -> Text:
-    """With "" for what is missing. NA is a category if `literal`, or if the format declares it."""
+def categories(source: SourceFile, name: str, kept: Collection[str], notices: list[str]) -> Text:
+    """With "" for what is missing. A word such as NA is a category if `kept`, or if declared."""
     cells = text_of(source.columns[name])
     if name in source.categorical:
         return cells.respelt(tidy)
     for word in sorted(MISSING_WORDS.intersection(cells.values)):
-        reading = "a category" if literal else "a missing value"
+        reading = "a category" if word in kept else "a missing value"
         notices.append(f"In {name!r}, {word!r} is read as {reading}.")
-    missing = BLANKS if literal else MISSING
+    missing = MISSING.difference(kept)
     return cells.respelt(lambda value: "" if value in missing else tidy(value))
 
 
@@ -111,11 +112,7 @@ def identifiers(cells: Text, name: str, literal: bool, notices: list[str]) -> Ce
         if literal or not (_WHOLE.fullmatch(one) and _WHOLE.fullmatch(other)):
             notices.append(f"In {name!r}, {one!r} and {other!r} are read as different ids.")
             return cells
-    notices.extend(
-        f"In {name!r}, {one!r} and {other!r} are read as one id. If they differ, name the column "
-        "with `categorical`."
-        for one, other in twins[:1]
-    )
+    notices.extend(f"In {name!r}, {a!r} and {b!r} are read as one id." for a, b in twins[:1])
     if all("." not in key and len(key) < 19 for key in keys.values()):
         return cells.map(lambda value: int(keys[value]), np.int64)
     return cells.respelt(keys.__getitem__)
