@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from polytask._data.containers import join_views
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -11,7 +13,8 @@ class Dataset:
     Parameters
     ----------
     X : array, sparse matrix or frame
-        The features, and in the long layout the task column.
+        The features, and in the long layout the task column. A dict or list of frames, one a view,
+        is joined on the index into one frame, whose columns are pairs of a view and a name.
     y : array or frame
         The targets. NaN or None means unknown.
     views : list, dict or "prefix", optional
@@ -30,3 +33,7 @@ class Dataset:
     task_column: str | int | None = None
     groups: Any = None
     ids: Any = None
+
+    def __post_init__(self) -> None:
+        X, y, groups, ids = join_views(self.X, self.y, self.groups, self.ids)
+        vars(self).update(X=X, y=y, groups=groups, ids=ids)

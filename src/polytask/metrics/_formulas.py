@@ -88,11 +88,6 @@ class Metric:
     def classifies(self) -> bool:
         return self.reads != "values"
 
-    @property
-    def ranks_within_tasks(self) -> bool:
-        """Whether it is blind to each task's level."""
-        return self.reads == "scores" and not self.pools
-
     def by_task(self, truth: Truth, output: Array) -> Array:
         """`output` is n x k; for a metric of labels, it is the scores less their thresholds."""
         return self.formula(truth, self._entries(truth, output))
@@ -100,7 +95,9 @@ class Metric:
     def overall(self, truth: Truth, output: Array) -> float:
         if truth.exclusive and self.by_row is not None:
             return defined_mean(self.by_row(truth.pooled(), self._entries(truth, output)))
-        return defined_mean(self.by_task(truth.pooled() if self.pools else truth, output))
+        if self.pools:  # Targets' own levels and units would pass for an ability to predict.
+            truth = truth.pooled(by_target=self.reads in ("scores", "values"))
+        return defined_mean(self.by_task(truth, output))
 
     def _entries(self, truth: Truth, output: Array) -> Array:
         return truth.decide(output) if self.reads == "labels" else output[truth.known]

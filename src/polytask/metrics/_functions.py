@@ -24,7 +24,8 @@ tasks : array of shape (n,), optional
 sample_weight : array of shape (n,), optional
     A weight of 2 equals a repeated row.
 pos_label : optional
-    The positive class; by default the later of the two in sorted order.
+    The positive class, by default as for the estimators. If it is given, one column of scores
+    or probabilities speaks for it, and otherwise for the later class in sorted order.
 
 Returns
 -------
@@ -37,11 +38,8 @@ UndefinedMetricWarning
 """
 
 _PREDICTIONS = {
-    "scores": "Scores for the positive class: one column a task, or a class in sorted order.",
-    "probabilities": (
-        "Probabilities of the positive class, one column a task; or one column a class, in\n"
-        "    sorted order."
-    ),
+    "scores": "Scores, as from `decision_function`: one column a task, or a class in sorted order.",
+    "probabilities": "As from `predict_proba`: one column a task, or a class in sorted order.",
     "labels": "Predicted labels, as from `predict`.",
     "values": "Predicted values, as from `predict`.",
 }

@@ -1,9 +1,10 @@
 """Scoring a fitted model."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import MetadataRequest
 
@@ -11,13 +12,10 @@ from polytask._state import record
 from polytask.metrics._formulas import choose_metric, metric_named
 from polytask.metrics._outcome import Outcome, from_model, from_predictions
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 def evaluate(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, task_column: Any = None
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Every metric that suits the model, for each task.
 
     Parameters
@@ -49,7 +47,7 @@ def evaluate_predictions(
     probabilities: Any = None,
     tasks: Any = None,
     sample_weight: Any = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """`evaluate` for predictions that have been made already, perhaps in parts or elsewhere.
 
     Parameters
@@ -78,9 +76,7 @@ def evaluate_predictions(
     return _table(outcome, is_classifier(model))
 
 
-def _table(outcome: Outcome, classify: bool) -> "pd.DataFrame":
-    import pandas as pd  # Slow to import, and a search does not need it.
-
+def _table(outcome: Outcome, classify: bool) -> pd.DataFrame:
     truth, metrics = outcome.truth, outcome.metrics(classify)
     counts = {"n": np.bincount(truth.task, minlength=len(truth.tasks))}
     if classify:

@@ -8,12 +8,13 @@ from scipy.special import expit, logit
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
+from polytask._data.containers import join_views
 from polytask._data.dask import is_dask
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
 from polytask._data.table import read_task_ids, task_positions
 from polytask._data.training import task_ids
 from polytask._data.weights import read_sample_weight
-from polytask._estimators.protocol import final_estimator, final_input, is_ours, schema_of
+from polytask._estimators.protocol import final_estimator, final_input, is_ours, schema_of, steps_of
 from polytask._parameters import counted, listed
 from polytask._typing import Array
 from polytask.metrics._formulas import Metric, metrics_for
@@ -49,9 +50,8 @@ class Outcome:
             return self.margins if metric.reads == "labels" else self.scores
         if self.probabilities is None:
             raise ValueError(
-                f"{metric.name} needs probabilities, but the model has no predict_proba. Use "
-                f"loss='logistic', or a MultiTaskSearchCV with scoring={metric.name!r}, which "
-                "calibrates it."
+                f"{metric.name} needs probabilities, but the model has none. Leave a strength at "
+                'None, so that it is calibrated, or use `loss="logistic"`.'
             )
         return self.probabilities
 
@@ -76,15 +76,20 @@ def from_arrays(
     else:
         coding = learn_coding(targets, classify=reads != "values", pos_label=pos_label)
         output = check_array(given.values, dtype=np.float64, input_name="y_pred")
+    # As a model gives them, they speak for the later class, unless the caller names another.
+    is_sorted = pos_label is None or (not coding.wide and output.shape[1] == 2)
     if reads == "probabilities":
         output = _checked_probabilities(output, coding)
     _require_shape(output, (len(targets.values), len(task_ids(None, targets, coding))))
+    if is_sorted and reads != "labels" and coding.unsorted.any():
+        output = np.where(coding.unsorted, (reads == "probabilities") - output, output)
     return Outcome(_truth(targets, coding, tasks, None, sample_weight), output, output, output)
 
 
 def from_model(model: Any, X: Any, y: Any, sample_weight: Any, task_column: Any = None) -> Outcome:
     """`task_column` tells the tasks apart for a model that does not know them."""
     require_in_memory("A metric", X, y, sample_weight)
+    X, y, sample_weight = join_views(X, y, sample_weight)
     predicted, scores, probabilities = (
         getattr(model, method)(X) if hasattr(model, method) else None
         for method in ("predict", "decision_function", "predict_proba")
@@ -104,11 +109,9 @@ def from_predictions(
     known_tasks = None
     if is_ours(estimator):
         schema = schema_of(model)
-        own = schema.coding
-        if schema.is_long:
-            known_tasks = schema.tasks
-        elif own.classes is None:
-            targets = replace(targets.in_order_of(schema.tasks), names=schema.tasks)
+        own, known_tasks = schema.coding, schema.sites
+        if own.wide or (own.classes is None and not schema.is_long):
+            targets = replace(targets.in_order_of(schema.targets), names=schema.targets)
         coding = _widened(own, targets, getattr(estimator, "pos_label", None))
     elif not is_classifier(model):
         own = coding = learn_coding(targets, classify=False)
@@ -132,9 +135,10 @@ def from_predictions(
 
 def reports_negative(model: Any, coding: Coding) -> Array | bool:
     """For each task, whether a classifier's `decision_function` speaks for the negative class."""
-    if coding.wide:
-        return coding.unsorted & bool(getattr(final_estimator(model), "sort_classes", False))
-    return coding.pairs is not None and model.classes_[-1] != coding.pairs[0, 1]
+    estimator = final_estimator(model)
+    if is_ours(estimator):
+        return steps_of(estimator).flipped()
+    return coding.pairs is not None and coding.unsorted
 
 
 def read_probabilities(model: Any, given: Any, own: Coding, wanted: Coding) -> Array:
@@ -171,14 +175,7 @@ def _checked_probabilities(given: Array, coding: Coding) -> Array:
         return given
     if not np.allclose(given.sum(axis=1), 1, atol=1e-2):
         raise ValueError("With one column a class, each row of y_pred must sum to 1.")
-    if coding.pairs is None or given.shape[1] != 2:
-        return given
-    if coding.unsorted.any():  # Whether they are sorted then depends on the model's sort_classes.
-        raise ValueError(
-            "With this pos_label, the order of the two columns of y_pred is ambiguous. Pass only "
-            "the column of that class."
-        )
-    return given[:, 1:]
+    return given[:, 1:] if coding.pairs is not None and given.shape[1] == 2 else given
 
 
 def _truth(
@@ -188,8 +185,8 @@ def _truth(
     n_rows, distinct, row_task = len(targets.values), None, None
     if tasks is not None:
         given = read_targets(tasks)
-        if coding.wide or given.values.shape != (n_rows, 1) or not given.known.all():
-            raise ValueError("With tasks, y needs one column, and each of its rows one task id.")
+        if given.values.shape != (n_rows, 1) or not given.known.all():
+            raise ValueError("With tasks, each row of y needs one task id.")
         ids = given.values[:, 0]
         if known_tasks is None:
             distinct, row_task = np.unique(ids, return_inverse=True)

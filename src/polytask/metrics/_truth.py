@@ -1,6 +1,6 @@
 """Known labels as one flat list of entries, so that every layout is scored by the same sums."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,8 @@ class Truth:
     y: Array  # ±1 for classes.
     weight: Array
     known: Array  # n x k: where the entries are.
-    exclusive: bool  # Whether the tasks are the classes of one target.
+    exclusive: bool  # Whether the columns are the classes of one target.
+    is_long: bool  # Whether each column has a task for every site.
 
     @cached_property
     def task_weight(self) -> Array:
@@ -36,15 +37,15 @@ class Truth:
     def means(self, values: Array) -> Array:
         return ratio(self.sums(values), self.task_weight)
 
-    def pooled(self) -> "Truth":
-        """The same entries as one task."""
-        task = np.zeros_like(self.task)
-        return Truth(np.zeros(1), task, self.y, self.weight, self.known, self.exclusive)
+    def pooled(self, by_target: bool = False) -> "Truth":
+        """The same entries as one task or, with `by_target`, one for each column of all sites."""
+        count = self.known.shape[1] if by_target and self.is_long else 1
+        return replace(self, tasks=np.arange(count), task=self.task % count)
 
     def of_rows(self, mask: Array) -> "Truth":
         kept, known = mask[np.nonzero(self.known)[0]], self.known & mask[:, None]
-        entries = self.task[kept], self.y[kept], self.weight[kept]
-        return Truth(self.tasks, *entries, known, self.exclusive)
+        task, y, weight = self.task[kept], self.y[kept], self.weight[kept]
+        return replace(self, task=task, y=y, weight=weight, known=known)
 
     def decide(self, margins: Array) -> Array:
         """Whether each entry is predicted positive, from n x k scores less their thresholds."""
@@ -56,17 +57,18 @@ class Truth:
 def read_truth(
     targets: Targets, coding: Coding, weight: Array, tasks: Array | None, row_task: Array | None
 ) -> Truth:
-    """In the long layout `row_task` gives each row's position in `tasks`; else both are None."""
+    """In the long layout `row_task` gives each row's position in the sites `tasks`; else both are None."""
     numbers = coding.encode(targets)
     known = ~np.isnan(numbers) & (weight > 0)[:, None]
     rows, columns = np.nonzero(known)
     return Truth(
         task_ids(tasks, targets, coding),
-        columns if row_task is None else row_task[rows],
+        columns if row_task is None else row_task[rows] * known.shape[1] + columns,
         numbers[known],
         weight[rows],
         known,
         coding.classes is not None,
+        row_task is not None,
     )
 
 

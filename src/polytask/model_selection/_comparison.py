@@ -3,16 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from polytask._parameters import check_choice
 from polytask.metrics._formulas import METRICS, metric_named
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 INDEPENDENT, POOLED = "independent", "pooled"
 CONSTANT, IGNORE_TASK, BEST_VIEW = "constant", "ignore_task", "best_view"
@@ -53,14 +51,14 @@ class Comparison:
         left out. They show the verdict how much a gain depends on the sample of rows.
     """
 
-    scores: "pd.DataFrame"
-    task_scores: "pd.DataFrame"
-    fits: "pd.DataFrame"
+    scores: pd.DataFrame
+    task_scores: pd.DataFrame
+    fits: pd.DataFrame
     metric: str
     model_types: Mapping[Any, str | None] = field(default_factory=dict)
     meaningless: frozenset[tuple[Any, str]] = frozenset()
     holdout: str = "rows"
-    jackknife_scores: "pd.DataFrame | None" = None
+    jackknife_scores: pd.DataFrame | None = None
 
     @property
     def baselines(self) -> list[str]:
@@ -79,13 +77,13 @@ class Comparison:
         return replace(self, meaningless=frozenset(), **tables)
 
     @property
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """The mean and standard deviation over repeats, by data set, model and metric."""
         grouped = self.scores.groupby(["dataset", "model", "metric"], sort=False)["score"]
         return grouped.agg(["mean", "std"]).reset_index()
 
     @property
-    def means(self) -> "pd.DataFrame":
+    def means(self) -> pd.DataFrame:
         """Mean scores, with a row a data set and a column a model."""
         summary = self.summary
         own = summary[summary["metric"] == self.metric]
@@ -93,7 +91,7 @@ class Comparison:
         return table.loc[own["dataset"].unique(), own["model"].unique()]
 
     @property
-    def ranks(self) -> "pd.Series":
+    def ranks(self) -> pd.Series:
         """Each model's mean rank over the data sets, best (1) first.
 
         Of the baselines, only "independent" and "pooled" are ranked.
@@ -121,7 +119,7 @@ class Comparison:
         return float(stats.studentized_range.ppf(0.95, count, np.inf) * self._rank_scale)
 
     @property
-    def nemenyi(self) -> "pd.DataFrame":
+    def nemenyi(self) -> pd.DataFrame:
         """The p-value of each pair of models."""
         ranks = self.ranks
         ranges = ranks.apply(lambda rank: (ranks - rank).abs()) / self._rank_scale
@@ -148,7 +146,7 @@ class Comparison:
         return f"Mean held-out {self.metric}\n{text}"
 
     @property
-    def _ranks(self) -> "pd.DataFrame":
+    def _ranks(self) -> pd.DataFrame:
         """Repeats share rows, so only data sets count as independent trials."""
         means, counts = self.means, self.scores.groupby("model", sort=False)["dataset"].nunique()
         unranked = set(self.baselines).intersection(_UNRANKED)
