@@ -50,6 +50,10 @@ class Design:
     def sizes(self) -> Array:
         return np.diff(self.starts)
 
+    @property
+    def row_groups(self) -> Array:
+        return np.repeat(np.arange(self.n_groups), self.sizes)
+
     @cached_property
     def squared_norms(self) -> Array:
         return row_norms(self.matrix, squared=True)

@@ -4,17 +4,26 @@ A loop over a few dozen tasks is too short for the compiler to vectorise well by
 kernels take tasks eight at a time and say so. LLVM maps the type onto any processor.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
 from polytask._numerics.layout import LANES
 
-# Untyped, since kernels call an intrinsic without its first argument.
-intrinsic: Any = extending.intrinsic
+
+def _intrinsic(in_python: Callable[..., Any]) -> Callable[[Any], Any]:
+    """`in_python` is the same operation, for NUMBA_DISABLE_JIT=1."""
+    is_compiled = not config.DISABLE_JIT  # type: ignore[attr-defined]
+    return extending.intrinsic if is_compiled else lambda _: in_python
+
+
+def _line(array: Any, line: Any) -> Any:
+    return array.reshape(-1, LANES)[line]
 
 
 class _Lanes(types.Type):
@@ -36,14 +45,14 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(builder.bitcast(data, vector.as_pointer()), [args[1]])
 
 
-@intrinsic
+@_intrinsic(lambda array: np.zeros(LANES, array.dtype))
 def zero_lanes(typing: Any, array: Any) -> Any:
     """In the precision of the array."""
     lanes = _Lanes(array.dtype)
     return lanes(array), lambda context, *_: context.get_constant_null(lanes)
 
 
-@intrinsic
+@_intrinsic(lambda array, line: _line(array, line).copy())
 def load_lanes(typing: Any, array: Any, line: Any) -> Any:
     """The `line`-th run of eight values in a contiguous array."""
 
@@ -53,7 +62,7 @@ def load_lanes(typing: Any, array: Any, line: Any) -> Any:
     return _Lanes(array.dtype)(array, types.intp), emit
 
 
-@intrinsic
+@_intrinsic(lambda array, line, values: np.copyto(_line(array, line), values))
 def store_lanes(typing: Any, array: Any, line: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args), align=4)
@@ -61,7 +70,12 @@ def store_lanes(typing: Any, array: Any, line: Any, values: Any) -> Any:
     return types.void(array, types.intp, _Lanes(array.dtype)), emit
 
 
-@intrinsic
+@_intrinsic(np.multiply)
+def multiply(typing: Any, first: Any, second: Any) -> Any:
+    return first(first, second), lambda context, builder, signature, args: builder.fmul(*args)
+
+
+@_intrinsic(lambda total, factor, values: total + factor * values)
 def add_scaled(typing: Any, total: Any, factor: Any, values: Any) -> Any:
     """`total + factor * values`, for a scalar factor."""
 
@@ -76,7 +90,7 @@ def add_scaled(typing: Any, total: Any, factor: Any, values: Any) -> Any:
     return total(total, total.dtype, total), emit
 
 
-@intrinsic
+@_intrinsic(lambda array, index: None)
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Ask for the cache line of `array[index]` ahead of its use."""
 

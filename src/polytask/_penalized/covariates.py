@@ -4,15 +4,20 @@ Penalties and solvers see the other columns alone. The price in the dual is a co
 give a bound only if they are orthogonal to the covariates.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from polytask._data.rows import Rows
+from polytask._errors import InputError
+from polytask._numerics.batched import apply
 from polytask._numerics.caching import cached_property
 from polytask._numerics.losses import Loss
+from polytask._numerics.task_groups import membership, per_task
 from polytask._parameters import named, plural
-from polytask._typing import Array
+from polytask._typing import Array, Index
 
 # A combination of covariates that is this small beside its terms counts as zero.
 DEPENDENT = 1e-11
@@ -20,12 +25,13 @@ DEPENDENT = 1e-11
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
-    """Their coefficients are 1 x q if they are `common` to all tasks, and else T x q."""
+    """Their coefficients have a row for each task or, if they are `common`, for each target."""
 
     positions: Array
     feature_names: Array  # Of all columns.
     common: bool = False
-    fixed: Array | None = None  # Common coefficients that are given, and not fitted.
+    target_of: Array | None = None  # As in `Problem`.
+    fixed: Array | None = None  # 1 x q: common coefficients that are given, and not fitted.
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -35,10 +41,11 @@ class Covariates:
         """The penalised columns. If there is none, solvers get one of zeros."""
         return np.delete(np.arange(len(self.feature_names)), self.positions)
 
-    def join(self, coef: Array, own: Array | float = 0.0) -> Array:
+    def join(self, coef: Array, own: Array | float | None = None) -> Array:
         """Values for all columns, from those of the penalised ones and the covariates' own."""
         if not len(self):
             return coef
+        own = per_task(own, self.target_of) if isinstance(own, np.ndarray) else own or 0.0
         whole = np.empty((len(coef), len(self.feature_names)))
         whole[:, self.others], whole[:, self.positions] = coef[:, : len(self.others)], own
         return whole
@@ -49,9 +56,20 @@ class Covariates:
             return np.zeros((*whole.shape[:-1], 1))
         return np.take(whole, self.others, axis=-1) if len(self) else whole
 
+    def by_target(self, columns: Array, tasks: Index = slice(None)) -> Array:
+        """A copy of the q columns for each target, which is zero in the other targets' tasks.
+
+        One coefficient a copy then serves all tasks. The first axis belongs to these `tasks`.
+        """
+        if self.target_of is None:
+            return columns
+        copies = np.einsum("tk,t...q->t...kq", membership(self.target_of)[tasks], columns)
+        return copies.reshape(*columns.shape[:-1], copies.shape[-2] * copies.shape[-1])
+
     def involved(self, sizes: Array) -> Array:
         """The names of those that matter in a combination with terms of these sizes."""
-        return self.feature_names[self.positions[np.abs(sizes) > 0.01 * np.abs(sizes).max()]]
+        sizes = np.abs(sizes).reshape(-1, len(self)).max(axis=0)
+        return self.feature_names[self.positions[sizes > 0.01 * sizes.max()]]
 
 
 def orthonormalize(columns: Array, sizes: Array, cut: float) -> tuple[Array, Array]:
@@ -64,9 +82,91 @@ def orthonormalize(columns: Array, sizes: Array, cut: float) -> tuple[Array, Arr
     basis, values, vectors = np.linalg.svd(scaled, full_matrices=False)
     kept = values[:, None, :] > cut
     present = np.linalg.norm(scaled, axis=1)[:, :, None] > cut
-    return basis * kept, present * kept * vectors.mT / np.maximum(
-        values[:, None, :], cut
-    ) / sizes.mT
+    inverse = present * kept * vectors.mT / np.maximum(values[:, None, :], cut)
+    return basis * kept, inverse / sizes.mT
+
+
+class CovariateProjection:
+    """Least squares on the covariates, through an orthonormal basis of their columns.
+
+    The tasks come in stacks, and every list has one array a stack. Residuals are T x n. Unless the
+    coefficients are common, there is one stack.
+    """
+
+    def __init__(
+        self,
+        covariates: Covariates,
+        tasks: list[Index],
+        columns: list[Array],
+        sizes: list[Array],
+        gram_target: Array | None = None,
+    ) -> None:
+        """`columns` are 1 or T x n x q, and `sizes` their norms before centring, which rounds.
+
+        If the columns are a factor of a Gram matrix, `gram_target` is y in their coordinates.
+        """
+        self.positions, self._common = covariates.positions, covariates.common
+        self.bases, self.are_blurred = columns, False
+        self.is_empty = not columns[0].shape[2]
+        if self.is_empty:
+            return
+        columns = list(map(covariates.by_target, columns, tasks))
+        norms = np.sqrt(self.pooled([own**2 for own in map(covariates.by_target, sizes, tasks)]))
+        if gram_target is None:
+            # A combination that is zero to rounding, such as all levels of a category, is left out.
+            self._orthonormalize(columns, norms, DEPENDENT)
+            return
+        # A Gram matrix hides far more. What it hides is real if it explains some of y.
+        norms = np.maximum(np.sqrt(self.pooled([(columns[0] ** 2).sum(axis=1)])), 1e-6 * norms)
+        self._orthonormalize(columns, norms, 1e-9)
+        fine, fine_coef = self.loadings([gram_target]), self.coef([gram_target])
+        self._orthonormalize(columns, norms, 1e-6)
+        lost = np.sum((fine - self.loadings([gram_target])) ** 2)
+        self.are_blurred = bool(lost > 1e-8 * np.sum(gram_target**2))
+        self.blurred_terms = (fine_coef - self.coef([gram_target])).reshape(len(fine), -1) * norms
+
+    def pooled(self, by_stack: list[Array]) -> Array:
+        """Summed over the tasks that share coefficients."""
+        return np.concatenate(by_stack).sum(axis=0, keepdims=True) if self._common else by_stack[0]
+
+    def loadings(self, residuals: list[Array]) -> Array:
+        """The basis's coefficients that best explain the residuals."""
+        return self.pooled(list(map(apply, residuals, self.bases)))
+
+    def coef(self, residuals: list[Array]) -> Array:
+        """The same for the covariates themselves."""
+        return apply(self.loadings(residuals), self._to_coef.mT).reshape(-1, len(self.positions))
+
+    def remove(self, residuals: list[Array]) -> list[Array]:
+        return self._subtract(self.bases, residuals)
+
+    def remover(self, metrics: list[Array]) -> Callable[[list[Array]], list[Array]]:
+        """From residuals M e to M (e − Z b), with the b that is best in the metric M."""
+        if self.is_empty:
+            return self.remove
+        images = list(map(np.matmul, metrics, self.bases))
+        gram = self.pooled([b.mT @ image for b, image in zip(self.bases, images, strict=True)])
+        inverse = np.linalg.pinv(gram, hermitian=True)
+        return partial(self._subtract, [image @ inverse for image in images])
+
+    def _subtract(self, directions: list[Array], residuals: list[Array]) -> list[Array]:
+        if self.is_empty:
+            return residuals
+        loadings = self.loadings(residuals)
+        return [
+            r - (d @ loadings[..., None])[..., 0]
+            for r, d in zip(residuals, directions, strict=True)
+        ]
+
+    def _orthonormalize(self, columns: list[Array], norms: Array, cut: float) -> None:
+        if not self._common:
+            basis, self._to_coef = orthonormalize(columns[0], norms, cut)
+            self.bases = [basis]
+            return
+        rows = [own.reshape(-1, own.shape[2]) for own in columns]
+        basis, self._to_coef = orthonormalize(np.vstack(rows)[None], norms, cut)
+        pieces = zip(np.split(basis[0], np.cumsum(list(map(len, rows)))[:-1]), columns, strict=True)
+        self.bases = [piece.reshape(*own.shape[:2], -1) for piece, own in pieces]
 
 
 class RowCovariates:
@@ -82,9 +182,10 @@ class RowCovariates:
         columns = design.select_columns(covariates.positions).matrix
         columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
         shares = rows.loss_shares.mean(axis=1, keepdims=True) / design.n_groups
-        self._sizes = np.sqrt(shares.T @ columns**2)
         self.are_free = covariates.fixed is None
         if covariates.fixed is None:
+            columns = covariates.by_target(columns, design.row_groups)
+            self._sizes = np.sqrt(shares.T @ columns**2)
             centered = np.sqrt(shares) * self._centered(columns, shares)[0]
             mixing = orthonormalize(centered[None], self._sizes, DEPENDENT)[1][0]
             self._mixing = mixing[:, mixing.any(axis=0)]
@@ -94,7 +195,7 @@ class RowCovariates:
         self.free_basis = self.basis if self.are_free else self.basis[:, :0]
 
     def coef(self, slopes: Array) -> Array:
-        return slopes @ self._mixing.T
+        return (slopes @ self._mixing.T).reshape(-1, len(self._covariates))
 
     def best(self, intercept: Array) -> tuple[Array, Array]:
         """The intercepts and slopes of least loss without any other feature."""
@@ -105,7 +206,7 @@ class RowCovariates:
         alone = [self._separates(position, intercept) for position in covariates.positions]
         names = covariates.involved(np.array(alone, float) if any(alone) else found)
         verb = plural(len(names), "separates", "separate" if any(alone) else "together separate")
-        raise ValueError(
+        raise InputError(
             f"The {named('covariate', names)} {verb} the classes, so that no finite coefficient is "
             f"best. Take {plural(len(names), 'it', 'some')} out of covariates, to be penalised."
         )
@@ -157,7 +258,7 @@ class RowCovariates:
             largest = np.abs(gains).max(axis=0)
             separated = (largest > 0.1) & (gains.min(axis=0) > -1e-8 * largest)
             if separated.any() and self.are_free and not loss.is_squared:
-                return self.coef(change)[separated.argmax()] * self._sizes[0]
+                return self._mixing @ change[separated.argmax()] * self._sizes[0]
             limit = np.vdot(rows.loss_shares, loss.value(scores, rows.y)) * (1 + 1e-12)
             for length in 0.5 ** np.arange(50):
                 if np.vdot(rows.loss_shares, loss.value(scores + length * move, rows.y)) <= limit:

@@ -12,7 +12,6 @@ feature and task are padded to whole panels. Otherwise there is one residual a r
 """
 
 import math
-from typing import Any
 
 from numba import intp, uint64
 
@@ -20,19 +19,13 @@ from polytask._numerics.jit import helper, kernel
 from polytask._numerics.lanes import (
     LANES,
     add_scaled,
-    intrinsic,
     load_lanes,
+    multiply,
     store_lanes,
     zero_lanes,
 )
 from polytask._numerics.layout import Compressed
 from polytask._typing import Array
-
-
-@intrinsic
-def _multiply(typing: Any, first: Any, second: Any) -> Any:
-    """Lane by lane."""
-    return first(first, second), lambda context, builder, signature, args: builder.fmul(*args)
 
 
 @helper
@@ -72,7 +65,7 @@ def _scatter_panels(
             if len(weights) == n:
                 factor *= weights[uint64(i)]
             elif len(weights):
-                change = _multiply(lanes, load_lanes(weights, base + i))
+                change = multiply(lanes, load_lanes(weights, base + i))
             line = base + i
             store_lanes(residuals, line, add_scaled(load_lanes(residuals, line), factor, change))
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
+from polytask._errors import InputError
 from polytask._numerics.batched import apply, row_dots
 from polytask._numerics.caching import cached_property
 from polytask._parameters import listed
-from polytask._penalized.covariates import DEPENDENT, Covariates, orthonormalize
+from polytask._penalized.covariates import CovariateProjection, Covariates
 from polytask._penalized.data_term import DataTerm, DualPoint, Fit, LossStep
 from polytask._penalized.rounding import EPS, Rounding
 from polytask._penalized.scales import Scales
@@ -82,9 +83,24 @@ class LeastSquares(DataTerm):
         self.matrix, self.target = covariates.penalized(factor.matrix), factor.target
         columns = factor.matrix[:, :, covariates.positions]
         if covariates.fixed is not None:
-            self.target = self.target - self._spread_out(covariates.fixed, columns)
-            columns = columns[:, :, :0]
-        self.basis, self._mixing = self._orthonormal(columns)
+            self.target, columns = (
+                self.target - _times(columns, covariates.fixed),
+                columns[:, :, :0],
+            )
+        self.projection = CovariateProjection(
+            covariates,
+            [slice(None)],
+            [columns],
+            [factor.rounding.x_sizes[:, covariates.positions]],
+            self.target if factor.from_gram else None,
+        )
+        if self.projection.are_blurred:
+            names = listed(covariates.involved(self.projection.blurred_terms))
+            raise InputError(
+                f"The covariates {names} are too nearly dependent to be fitted from sums over the "
+                "rows. Use one of them and their differences instead."
+            )
+        self.basis = self.projection.bases[0]
         self.scales = Scales((self.matrix**2).sum(axis=1).mean(axis=0), reach=100.0)
 
     @cached_property
@@ -99,40 +115,40 @@ class LeastSquares(DataTerm):
     @property
     def spread(self) -> float:
         """A row's mean squared norm, less what intercepts and covariates explain."""
-        explained = self.pooled(self.basis.mT @ self.matrix)
+        explained = self.projection.pooled([self.basis.mT @ self.matrix])
         return max(float(np.sum(self.matrix**2) - np.sum(explained**2)), 0.0) / len(self.matrix)
 
     @cached_property
     def _unexplained(self) -> Array:
         """The target less the covariates' part, which would magnify the residuals' rounding."""
-        return self.target - self.along(self.slopes(self.target))
+        return self.projection.remove([self.target])[0]
 
     def start(self, state: Any, seed: int) -> LossStep:
         return _OrthogonalStep(self)
 
     def fit(self, coef: Array) -> Fit:
         residuals = self.target - apply(coef, self.matrix.mT)
-        slopes = self.slopes(residuals)
-        residuals -= self.along(slopes)
+        own = (
+            self._covariates.fixed
+            if self.projection.is_empty
+            else self.projection.coef([residuals])
+        )
+        residuals = self.projection.remove([residuals])[0]
         loss = max(float(np.vdot(residuals, residuals)) / 2 + self._factor.rest, 0.0)
-        own = self._covariates.fixed
-        own = apply(slopes, self._mixing.mT) if own is None else own
         factor, whole = self._factor, self._covariates.join(coef, own)
         intercept = factor.y_mean - row_dots(factor.x_mean, whole)
         rounding = factor.rounding
         error = rounding.from_gram if factor.from_gram else rounding.from_residuals
-        own = own if own.size else None
         return Fit(loss, intercept, error(whole, intercept, loss), rounding.negligible, own)
 
     def dual(self, residuals: Array, coef: Array) -> DualPoint:
         """From the residuals of `coef`, which are more exact than a product with it would be."""
         factor, covariates = self._factor, self._covariates
-        residuals = residuals - self.along(self.slopes(residuals))
+        residuals = self.projection.remove([residuals])[0]
         slope, fit = apply(residuals, self.matrix), self.fit(coef)
         if factor.from_gram and coef.any():
-            own = 0.0 if fit.covariate_coef is None else fit.covariate_coef
-            slope = factor.rounding.widened(covariates.join(slope), covariates.join(coef, own))
-            slope = covariates.penalized(slope)
+            whole = covariates.join(coef, fit.covariate_coef)
+            slope = covariates.penalized(factor.rounding.widened(covariates.join(slope), whole))
         with_target = float(np.vdot(residuals, self._unexplained))
         half_square = float(np.vdot(residuals, residuals)) / 2
         return DualPoint(
@@ -141,43 +157,10 @@ class LeastSquares(DataTerm):
             fit.rounding,
         )
 
-    def slopes(self, residuals: Array) -> Array:
-        """The coefficients of the covariates' basis that best explain these residuals."""
-        return self.pooled(apply(residuals, self.basis))
 
-    def along(self, slopes: Array) -> Array:
-        return self._spread_out(slopes, self.basis)
-
-    def pooled(self, by_task: Array) -> Array:
-        return by_task.sum(axis=0, keepdims=True) if self._covariates.common else by_task
-
-    def _spread_out(self, coef: Array, columns: Array) -> Array:
-        return apply(np.broadcast_to(coef, (len(self.target), coef.shape[1])), columns.mT)
-
-    def _orthonormal(self, columns: Array) -> tuple[Array, Array]:
-        blocks, height, count = columns.shape
-        if not count:
-            return columns, np.zeros((1, 0, 0))
-        factor, covariates = self._factor, self._covariates
-        stacked = columns.reshape(1, -1, count) if covariates.common else columns
-        # Centring leaves rounding errors in proportion to a column's size before it.
-        before = np.sqrt(self.pooled(factor.rounding.x_sizes[:, covariates.positions] ** 2))
-        if not factor.from_gram:
-            basis, mixing = orthonormalize(stacked, before, DEPENDENT)
-            return basis.reshape(blocks, height, -1), mixing
-        sizes = np.maximum(np.linalg.norm(stacked, axis=1), 1e-6 * before)
-        basis, mixing = orthonormalize(stacked, sizes, 1e-6)
-        # A direction that a Gram matrix cannot tell from zero is real if it explains some of y.
-        finer, finer_mixing = orthonormalize(stacked, sizes, 1e-9)
-        hidden = ~basis.any(axis=1, keepdims=True)
-        shares = self.pooled(apply(self.target, (finer * hidden).reshape(blocks, height, -1)))
-        if np.sum(shares**2) > 1e-8 * (np.sum(self.target**2) + abs(factor.rest)):
-            terms = np.abs(apply(shares, finer_mixing.mT) * sizes).max(axis=0)
-            raise ValueError(
-                f"The covariates {listed(covariates.involved(terms))} are too nearly dependent to "
-                "be fitted from sums over the rows. Use one of them and their differences instead."
-            )
-        return basis.reshape(blocks, height, -1), mixing
+def _times(matrices: Array, coef: Array) -> Array:
+    """Each task's matrix times its coefficients. Either may be shared."""
+    return (matrices @ coef[..., None])[..., 0]
 
 
 class _OrthogonalStep(LossStep):
@@ -194,8 +177,7 @@ class _OrthogonalStep(LossStep):
         mix = apply(term.target, self._top) + apply(center / root, self._bottom)
         residuals = term.target - apply(mix, self._top.mT)
         if term.basis.size:
-            slopes = apply(term.slopes(residuals), self._inverse)
-            taken = term.along(slopes)
+            taken = _times(term.basis, apply(term.projection.loadings([residuals]), self._inverse))
             change = apply(taken, self._top)
             mix -= change
             residuals += apply(change, self._top.mT) - taken
@@ -215,5 +197,5 @@ class _OrthogonalStep(LossStep):
         self._top, self._bottom, self._step = q[:, :height], q[:, height:], step
         if term.basis.size:  # The covariates' curvature, once the penalised columns have adapted.
             shared = self._top.mT @ term.basis
-            left = term.pooled(term.basis.mT @ term.basis - shared.mT @ shared)
+            left = term.projection.pooled([term.basis.mT @ term.basis - shared.mT @ shared])
             self._inverse = np.linalg.pinv(left, hermitian=True)

@@ -95,7 +95,7 @@ class RowLoss(DataTerm):
         scores = self.whole_scores(scores, free)
         loss = float(np.sum(self.rows.loss_shares * self.loss.value(scores, self.rows.y)))
         own = None if self.covariates is None else self.covariates.coef(free.slopes)
-        whole = coef if own is None else self._columns.join(coef, own)
+        whole = self._columns.join(coef, own)
         error = self._error(whole, free.intercept, scores, loss)
         # The losses for classes have no unit.
         negligible = self._rounding.negligible if self.loss.is_squared else 1e-12

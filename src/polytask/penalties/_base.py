@@ -31,6 +31,18 @@ class Context:
     solved: Array  # Which of them are in the problem: those with one class are not.
     # From a parameter's name and its value, written like `views`, to positions in the coefficients.
     feature_groups: Callable[[str, Any], dict[Any, Array]]
+    # The task column's ids, if there is one. With several targets, `tasks` has each site's in turn.
+    sites: Array | None = None
+
+    @property
+    def ids(self) -> Array:
+        """What a parameter such as `edges` names."""
+        return self.tasks if self.sites is None else self.sites
+
+    @property
+    def positions(self) -> Array:
+        """The row of the coefficients for each of `ids` and each target; −1 if there is none."""
+        return np.where(self.solved, self.solved.cumsum() - 1, -1).reshape(len(self.ids), -1)
 
 
 class Penalty(BaseEstimator, metaclass=ABCMeta):

@@ -33,6 +33,7 @@ class Fused(BuiltIn):
         it from the data.
     order : list of task ids, optional
         Every task once, in sequence. Ids that are numbers ascend by default; text ids need it.
+        Where a task column goes with several targets or classes, each target has its own chain.
     """
 
     alpha: float | None = None
@@ -67,11 +68,9 @@ class Fused(BuiltIn):
         }
 
     def bind(self, context: Context) -> PenaltyFunction:
-        sequence = self._sequence(context.tasks)
-        if not context.solved.any():  # One task stands in.
-            return _FusedChain(np.arange(1), **self._given())
-        sequence = sequence[context.solved[sequence]]
-        return _FusedChain((context.solved.cumsum() - 1)[sequence], **self._given())
+        by_target = context.positions[self._sequence(context.ids)].T
+        chains = [own[own >= 0] for own in by_target if own.max() >= 0]
+        return _FusedChains(chains or [np.arange(1)], **self._given())  # One task may stand in.
 
     def _sequence(self, tasks: Array) -> Array:
         if self.order is None:
@@ -92,16 +91,17 @@ class Fused(BuiltIn):
 
 
 @dataclass(frozen=True, eq=False)
-class _FusedChain(PenaltyFunction):
-    sequence: Array  # The tasks' positions, in order.
+class _FusedChains(PenaltyFunction):
+    chains: list[Array]  # Each has its tasks' positions, in order.
     alpha: float
     beta: float
     gamma: float
 
     def terms(self, parts: Array) -> dict[str, float]:
+        changes = sum(ENTRIES.value(np.diff(parts[chain], axis=0)) for chain in self.chains)
         return {
             "entries": float(self.alpha * ENTRIES.value(parts)),
-            "changes": float(self.beta * ENTRIES.value(np.diff(parts[self.sequence], axis=0))),
+            "changes": float(self.beta * changes),
             "features": float(self.gamma * FEATURES.value(parts)),
         }
 
@@ -111,9 +111,10 @@ class _FusedChain(PenaltyFunction):
         # The three proxes compose in this order: none undoes a tie or a zero of the one before.
         # A feature that the last two alone would remove needs no smoothing.
         kept = np.flatnonzero(self._sparsify(parts, step).any(axis=0))
-        block = np.ix_(self.sequence, kept)
-        result = np.zeros_like(parts)
-        result[block] = self._sparsify(smooth_chains(parts[block].T, step * self.beta).T, step)
+        smooth, result = parts[:, kept], np.zeros_like(parts)
+        for chain in self.chains:
+            smooth[chain] = smooth_chains(smooth[chain].T, step * self.beta).T
+        result[:, kept] = self._sparsify(smooth, step)
         return result
 
     def _sparsify(self, parts: Array, step: float) -> Array:

@@ -25,7 +25,8 @@ class Graph(BuiltIn):
         ½ alpha Σ_edges weight · ‖u_s − u_t‖² + ½ beta ‖U‖²
 
     where ‖·‖² is the sum of squares. Without `edges` the first sum is Σ_t ‖u_t − ū‖², which pulls
-    every task towards the tasks' mean ū.
+    every task towards the tasks' mean ū. Where a task column goes with several targets or classes,
+    `edges` name its ids, and both they and the mean hold within each target.
 
     Parameters
     ----------
@@ -66,7 +67,7 @@ class Graph(BuiltIn):
 
     def strengths(self, context: Context, multiples: Values) -> Values:
         n_tasks = len(context.slope)
-        degree, n_groups = 1.0, 1
+        degree, n_groups = 1.0, len(np.unique(_targets(context)))
         if self.edges is not None:
             links = self._links(context)
             degree = links.sum() / n_tasks or 1.0
@@ -79,19 +80,30 @@ class Graph(BuiltIn):
         }
 
     def bind(self, context: Context) -> PenaltyFunction:
-        links = None if self.edges is None else self._links(context)
-        return _Coupling(links, context.slope.shape, **self._given())
+        if self.edges is None:
+            return _Coupling(None, _targets(context), context.slope.shape, **self._given())
+        links = self._links(context)
+        components = connected_components(links, directed=False)[1]
+        return _Coupling(links, components, context.slope.shape, **self._given())
 
     def _links(self, context: Context) -> sparse.csr_array:
         """The symmetric matrix of weights between the tasks in the problem."""
         assert self.edges is not None
         ids = [task for edge in self.edges for task in (edge[0], edge[1])]
-        ends = task_positions(ids, context.tasks, "edges").reshape(-1, 2)
+        ends = context.positions[task_positions(ids, context.ids, "edges")]
+        first, second = ends[::2], ends[1::2]  # Edge by target.
         weights = np.array([edge[2] if len(edge) == 3 else 1.0 for edge in self.edges], float)
-        kept = context.solved[ends].all(axis=1) & (weights > 0) & (ends[:, 0] != ends[:, 1])
-        first, second = (context.solved.cumsum() - 1)[ends[kept]].T
+        weights = np.broadcast_to(weights[:, None], first.shape)
+        kept = (first >= 0) & (second >= 0) & (weights > 0) & (first != second)
+        first, second = first[kept], second[kept]
         one_way = sparse.csr_array((weights[kept], (first, second)), (len(context.slope),) * 2)
         return one_way + one_way.T
+
+
+def _targets(context: Context) -> Array:
+    """Each solved task's target, numbered without gaps. If none is solved, one task stands in."""
+    targets = np.nonzero(context.positions >= 0)[1]
+    return np.unique(targets if len(targets) else [0], return_inverse=True)[1]
 
 
 def _is_list(value: Any) -> bool:
@@ -100,16 +112,18 @@ def _is_list(value: Any) -> bool:
 
 
 class _Coupling(PenaltyFunction):
-    """½⟨U, (αL + βI) U⟩, where L is the graph's Laplacian or, without links, removes the mean."""
+    """½⟨U, (αL + βI) U⟩, where L is the graph's Laplacian or, without links, centres each group."""
 
     def __init__(
-        self, links: sparse.csr_array | None, shape: tuple[int, ...], alpha: float, beta: float
+        self,
+        links: sparse.csr_array | None,
+        group_of: Array,
+        shape: tuple[int, ...],
+        alpha: float,
+        beta: float,
     ) -> None:
         self._links, self._shape, self._alpha, self._beta = links, shape, alpha, beta
-        n_tasks = shape[0]
-        self._group = np.zeros(n_tasks, dtype=np.intp)
-        if links is not None:
-            self._group = connected_components(links, directed=False)[1]
+        n_tasks, self._group = shape[0], group_of  # With links, the connected components.
         shares = 1 / np.bincount(self._group)[self._group]
         self._averaging = sparse.csr_array((shares, (self._group, np.arange(n_tasks))))
         # One factorisation for the conjugate, and one for the prox at its present step.

@@ -6,6 +6,7 @@ import numpy as np
 
 from polytask._numerics.batched import row_dots
 from polytask._numerics.spectrum import Spectrum
+from polytask._numerics.task_groups import group_means, group_sizes, per_task
 from polytask._typing import Array
 from polytask.penalties._function import PenaltyFunction
 
@@ -76,25 +77,34 @@ class SharedSubspace(PenaltyFunction):
 
 @dataclass(frozen=True, eq=False)
 class AboutMean(PenaltyFunction):
-    """Ω(U − ū1ᵀ) + β‖ū‖², for the tasks' mean ū. Ω's prox keeps departures summing to zero."""
+    """Ω(the tasks' departures from their target's mean ū) + β Σ_targets ‖ū‖².
+
+    Ω's prox keeps the column space of the departures, so they go on summing to zero.
+    """
 
     departures: SharedSubspace
+    target_of: Array | None = None  # As in `Problem`.
     is_smooth = True
 
     def terms(self, parts: Array) -> dict[str, float]:
-        mean = parts.mean(axis=0)
-        ridge = self.departures.beta * float(mean @ mean)
-        return {**self.departures.terms(parts - mean), "mean": ridge}
+        means, rest = self._split(parts)
+        ridge = self.departures.beta * float(np.vdot(means, means))
+        return {**self.departures.terms(rest), "mean": ridge}
 
     def prox(self, parts: Array, step: float) -> Array:
-        mean = parts.mean(axis=0)
-        shrunk = mean / (1 + 2 * step * self.departures.beta / len(parts))
-        return shrunk + self.departures.prox(parts - mean, step)
+        (means, rest), sizes = self._split(parts), group_sizes(len(parts), self.target_of)
+        means *= sizes / (sizes + 2 * step * self.departures.beta)
+        return per_task(means, self.target_of) + self.departures.prox(rest, step)
 
     def conjugate(self, slope: Array) -> tuple[float, float]:
-        total = slope.sum(axis=0)
-        ridge = float(total @ total) / (4 * self.departures.beta)
-        return 1.0, ridge + self.departures.conjugate(slope - total / len(slope))[1]
+        means, rest = self._split(slope)
+        totals = means * group_sizes(len(slope), self.target_of)
+        ridge = float(np.vdot(totals, totals)) / (4 * self.departures.beta)
+        return 1.0, ridge + self.departures.conjugate(rest)[1]
+
+    def _split(self, values: Array) -> tuple[Array, Array]:
+        means = group_means(values, self.target_of)
+        return means, values - per_task(means, self.target_of)
 
 
 @dataclass(frozen=True, eq=False)

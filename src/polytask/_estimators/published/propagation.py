@@ -14,6 +14,7 @@ from scipy import sparse
 
 from polytask._data.problem import RowProblem
 from polytask._numerics.loop import Checkpoint, Solution
+from polytask._numerics.task_groups import group_means, group_sizes, per_task
 from polytask._typing import Array, Matrix
 
 
@@ -55,6 +56,7 @@ class Graphs:
 
     def __init__(self, problem: RowProblem, views: list[Array]) -> None:
         design, labeled, self.views = problem.design, problem.labeled, views
+        self.target_of = problem.target_of  # Only tasks of one target are coupled.
         self.weights = problem.row_weight[:, None]
         # Classes that did not sum to zero would spread their imbalance to every row, in proportion
         # to the root of its degree. On dense rows that swamps the signal.
@@ -98,7 +100,9 @@ class Propagation:
     def __init__(self, graphs: Graphs, coupling: float, label_weight: float, state: Any) -> None:
         design = graphs.design
         self._graphs, self._label_weight = graphs, label_weight
-        self._pooling = coupling * design.n_tasks  # Σ_{s<t} ‖f_s − f_t‖² = T Σ_t ‖f_t − mean‖²
+        # Σ_{s<t} ‖f_s − f_t‖² = T Σ_t ‖f_t − mean‖²
+        sizes = group_sizes(design.n_tasks, graphs.target_of)
+        self._pooling = coupling * per_task(sizes, graphs.target_of)
         self._total = len(graphs.views) + label_weight
         shape = design.n_tasks, len(graphs.shift)
         warm = isinstance(state, np.ndarray) and state.shape == shape
@@ -123,7 +127,7 @@ class Propagation:
         on_rows = np.sum(graphs.weights * g * (len(graphs.views) * g - 2 * from_features))
         terms = {
             "smoothness": float(on_rows + np.vdot(f, f)),
-            "coupling": self._pooling * float(np.sum((f - f.mean(axis=0)) ** 2)),
+            "coupling": float(np.sum(self._pooling * (f - self._means(f)) ** 2)),
             "loss": self._label_weight * float(np.sum(graphs.weights * (g - graphs.y) ** 2)),
         }
         residual = self._descent(f, g)
@@ -134,15 +138,18 @@ class Propagation:
     def state(self) -> Array:
         return self._scores
 
+    def _means(self, values: Array) -> Array:
+        return per_task(group_means(values, self._graphs.target_of), self._graphs.target_of)
+
     def _row_scores(self) -> Array:
         graphs = self._graphs
         return (self._label_weight * graphs.y + graphs.to_rows(self._scores)) / self._total
 
     def _descent(self, f: Array, g: Array) -> Array:
         """Minus half the gradient in f."""
-        return self._graphs.to_features(g) - f - self._pooling * (f - f.mean(axis=0))
+        return self._graphs.to_features(g) - f - self._pooling * (f - self._means(f))
 
     def _solve_coupled(self, values: Array, ridge: float) -> Array:
         """(ridge · I + cT(I − mean))⁻¹ values"""
-        mean = values.mean(axis=0)
+        mean = self._means(values)
         return mean / ridge + (values - mean) / (ridge + self._pooling)

@@ -8,10 +8,10 @@ import numpy as np
 from polytask._data.problem import MAX_GRAM_ENTRIES, Problem, RowProblem
 from polytask._numerics.caching import cached_property
 from polytask._numerics.design import as_slice
-from polytask._penalized.agile.covariates import FreeColumns
 from polytask._penalized.agile.roots import Root
 from polytask._penalized.agile.stacks import Stack
 from polytask._penalized.agile.units import Units
+from polytask._penalized.covariates import CovariateProjection, Covariates
 from polytask._penalized.rounding import Rounding
 from polytask._typing import Array, Index
 from polytask.penalties._norms import feature_lengths
@@ -58,9 +58,10 @@ class AgileData:
         on_rows: bool = False,
     ) -> None:
         """`which` names the agreement rows. `on_rows` avoids moments where there are rows."""
-        covariates = problem.covariates
+        free, names = problem.covariates, np.arange(problem.shape[1])
+        self.covariate_layout = Covariates(free, names, problem.is_long, problem.target_of)
         self.shape, self._arguments = problem.shape, (problem, views, which, shifts)
-        is_penalized = np.bincount(covariates, minlength=self.shape[1]) == 0
+        is_penalized = np.bincount(free, minlength=self.shape[1]) == 0
         self.positions = [view[is_penalized[view]] for view in views]
         self.views = [as_slice(positions) for positions in self.positions]
         if problem.rows and (on_rows or not _prefers_moments(problem.rows, which)):
@@ -90,8 +91,12 @@ class AgileData:
         self.height = max(stack.labeled.height for stack in self.stacks)
         # How many agreement rows there are for a labelled one.
         self.row_ratio = float(agreement_weight.mean() / problem.task_weight.mean())
-        self.covariates = FreeColumns(
-            [s.labeled for s in self.stacks], covariates, common=problem.is_long
+        self.covariates = CovariateProjection(
+            self.covariate_layout,
+            [stack.tasks for stack in self.stacks],
+            [stack.labeled.dense(free) for stack in self.stacks],
+            [stack.labeled.sizes[:, free] if len(free) else free for stack in self.stacks],
+            self.stacks[0].labeled.target if self._moments else None,
         )
         self.null_residuals = self.covariates.remove([s.labeled.target for s in self.stacks])
         self.null_slope = self.slope(self.null_residuals)
@@ -129,7 +134,7 @@ class AgileData:
         """Xᵀr, the loss's negative gradient."""
         pairs = zip(self.stacks, residuals, strict=True)
         slope = self.gather([stack.labeled.transposed_dot(own) for stack, own in pairs])
-        slope[:, self.covariates.columns] = 0.0
+        slope[:, self.covariates.positions] = 0.0
         return slope
 
     def predictions(self, shared: Array) -> list[Array]:

@@ -6,13 +6,29 @@ import numpy as np
 
 from polytask._numerics.batched import add_diagonal, apply
 from polytask._numerics.design import as_slice
-from polytask._penalized.agile.covariates import FreeColumns
 from polytask._penalized.agile.data import AgileData, TaskStack, cells
 from polytask._penalized.agile.form import Form, Rho, Solve, WorkingSet
-from polytask._penalized.agile.operations import Operations
 from polytask._penalized.agile.roots import Root, inverse_root
-from polytask._penalized.agile.stacks import Dense
+from polytask._penalized.covariates import CovariateProjection
 from polytask._typing import Array
+
+# BLAS repacks a large matrix for every product, which takes longer than multiplying a few vectors
+# with it. It reads a strip of this many columns in place.
+_STRIP, _FEW_VECTORS, _LARGE_PRODUCT = 32, 36, 2 * 10**5
+
+
+def _product(values: Array, matrices: Array, out: Array | None = None) -> Array:
+    """`apply`, in strips where that is faster."""
+    out = np.empty((len(values), matrices.shape[2]), values.dtype) if out is None else out
+    if len(matrices) > 1:
+        return np.matmul(values[:, None], matrices, out[:, None])[:, 0]
+    matrix, end = matrices[0], 0
+    if 1 < len(values) <= _FEW_VECTORS and len(values) * matrix.size > _LARGE_PRODUCT:
+        end = matrix.shape[1] // _STRIP * _STRIP
+        strips = (a[:, :end].reshape(len(a), -1, _STRIP).swapaxes(0, 1) for a in (matrix, out))
+        np.matmul(values, *strips)
+    np.matmul(values, matrix[:, end:], out[:, end:])
+    return out
 
 
 class _Design:
@@ -32,24 +48,14 @@ class _Design:
         return np.einsum("bij,bij->bj", self.matrices, self.matrices)[:, self._columns]
 
     def transposed_dot(self, values: Array) -> Array:
-        return apply(values, self.matrices)[:, self._columns]
+        return _product(values, self.matrices)[:, self._columns]
 
-    def plan_dot(self, plan: Operations, entries: Array) -> Array:
+    def dot(self, entries: Array) -> Array:
         if isinstance(self._columns, slice):  # No column serves both.
-            return plan.product(entries, self.matrices.mT)
-        outliers, coef, k = self.outlier_part(entries), self.outlier_part(entries), self._k
-        plan.call(outliers.__setitem__, (slice(None), self._outliers), entries[:, k:])
-        plan.call(np.add, outliers[:, :k], entries[:, :k], coef[:, :k])
-        plan.call(np.copyto, coef[:, k:], outliers[:, k:])
-        return plan.product(coef, self.matrices.mT)
-
-    def plan_transposed_dot(self, plan: Operations, values: Array) -> Array:
-        by_column = plan.product(values, self.matrices)
-        if isinstance(self._columns, slice):
-            return by_column
-        entries = np.empty((len(values), len(self._columns)), values.dtype)
-        plan.call(by_column.take, self._columns, 1, entries, "clip")
-        return entries
+            return _product(entries, self.matrices.mT)
+        coef = self.outlier_part(entries)
+        coef[:, : self._k] += entries[:, : self._k]
+        return _product(coef, self.matrices.mT)
 
 
 class DirectForm(Form):
@@ -113,7 +119,6 @@ class DirectForm(Form):
         elif self.runs:
             rows = self._stack.agreement.dense(self._features, dtype)
         self._views: list[Array] = [rows[:, :, run] for run in self.runs.values()]
-        self.agreement = list(map(Dense, self._views))
         self.height = rows.shape[1]
         self.shares_agreement = len(rows) == 1
 
@@ -189,15 +194,17 @@ class DirectForm(Form):
         half = inverse_root(products)
         return covariance, half @ half.mT
 
-    def plan_adjoint(self, plan: Operations, predictions: Array) -> Array:
-        entries = np.zeros(self.groups.shape, predictions.dtype)
+    def predictions(self, entries: Array) -> Array:
+        result = np.empty((len(entries), len(self.runs), self.height), entries.dtype)
         for i, run in enumerate(self.runs.values()):
-            plan.product(predictions[:, i], self._views[i], entries[:, run])
-        return entries
+            _product(entries[:, run], self._views[i].mT, result[:, i])
+        return result
 
-    def plan_predictions(self, plan: Operations, entries: Array, out: Array) -> None:
+    def adjoint(self, predictions: Array) -> Array:
+        result = np.zeros(self.groups.shape, predictions.dtype)
         for i, run in enumerate(self.runs.values()):
-            plan.product(entries[:, run], self._views[i].mT, out[:, i])
+            _product(predictions[:, i], self._views[i], result[:, run])
+        return result
 
 
 class _Covariance:
@@ -208,46 +215,37 @@ class _Covariance:
         self.blocks: list[tuple[slice, Array]] = []
         self.narrowings: list[tuple[slice, Array]] = []
 
-    def plan_dot(self, plan: Operations, values: Array, out: Array) -> None:
-        plan.call(np.multiply, values, self.variances, out)
+    def dot(self, values: Array) -> Array:
+        result = values * self.variances
         for run, matrices in self.blocks:
-            plan.product(values[:, run], matrices, out[:, run])
+            _product(values[:, run], matrices, result[:, run])
         for run, matrices in self.narrowings:
-            less = plan.product(plan.product(values[:, run], matrices), matrices.mT)
-            plan.call(np.subtract, out[:, run], less, out[:, run])
+            result[:, run] -= _product(_product(values[:, run], matrices), matrices.mT)
+        return result
 
 
 def direct_solve(
     forms: list[DirectForm],
     rhos: list[Rho],
-    covariates: FreeColumns,
-    all_entries: list[Array],
-    all_predictions: list[Array],
+    covariates: CovariateProjection,
+    centers: list[Array],
+    targets: list[Array],
 ) -> Solve:
-    """First the minimum of the ties alone, and from there the move that the residual asks for."""
-    first, second, residuals, inverses = Operations(), Operations(), [], []
-    stacks = zip(forms, rhos, all_entries, all_predictions, strict=True)
-    for form, rho, entries, predictions in stacks:
-        (covariance, inverse), spare = form.factorize(rho), np.empty_like(entries)
-        if form.runs:
-            first.call(np.multiply, predictions, rho.agreement[:, None, None], predictions)
-            first.call(np.multiply, entries, rho.entries, spare)
-            first.call(np.add, spare, form.plan_adjoint(first, predictions), spare)
-            covariance.plan_dot(first, spare, entries)
-        misses = form.design.plan_dot(first, entries)
-        first.call(np.subtract, form.target, misses, misses)
-        residuals.append(first.product(misses, inverse.mT))
-        inverses.append(inverse)
-
-        covariance.plan_dot(second, form.design.plan_transposed_dot(second, residuals[-1]), spare)
-        second.call(np.add, entries, spare, entries)
-        form.plan_predictions(second, entries, predictions)
-    remove = covariates.remover(inverses)
+    """By Woodbury's identity: minimise the proximal terms alone, then correct for the residual."""
+    covariances, inverses = zip(*map(DirectForm.factorize, forms, rhos), strict=True)
+    remove = covariates.remover(list(inverses))
 
     def solve() -> list[Array]:
-        first.run()
-        remove(residuals)
-        second.run()
+        residuals = []
+        for i, (form, rho, x) in enumerate(zip(forms, rhos, centers, strict=True)):
+            if form.runs:
+                linear = form.adjoint(rho.agreement[:, None, None] * targets[i])
+                x[...] = covariances[i].dot(linear + rho.entries * x)
+            residuals.append(_product(form.target - form.design.dot(x), inverses[i].mT))
+        residuals = [own.astype(centers[0].dtype, copy=False) for own in remove(residuals)]
+        for i, (form, x) in enumerate(zip(forms, centers, strict=True)):
+            x += covariances[i].dot(form.design.transposed_dot(residuals[i]))
+            targets[i][...] = form.predictions(x)
         return residuals
 
     return solve

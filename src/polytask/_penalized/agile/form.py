@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,12 +21,6 @@ class WorkingSet(NamedTuple):
         return bool(has_features and np.isin(other.views, self.views).all())
 
 
-class Operator(Protocol):
-    def dot(self, coef: Array) -> Array: ...
-
-    def transposed_dot(self, values: Array) -> Array: ...
-
-
 class Form(ABC):
     """The free entries of W and H lie side by side in one array, x.
 
@@ -36,7 +30,6 @@ class Form(ABC):
 
     design: Any  # From x to the scores.
     runs: dict[int, slice]  # Each view's entries of W.
-    agreement: list[Operator]  # From those to the view's predictions.
     groups: Array  # Of x's shape.
     target: Array
     height: int  # Of the predictions.
@@ -62,17 +55,13 @@ class Form(ABC):
     def to_rows(self, values: Array) -> Array:
         return values
 
+    @abstractmethod
     def predictions(self, entries: Array) -> Array:
-        result = np.empty((len(self.target), len(self.runs), self.height), entries.dtype)
-        for i, run in enumerate(self.runs.values()):
-            result[:, i] = self.agreement[i].dot(entries[:, run])
-        return result
+        """A(x)"""
 
+    @abstractmethod
     def adjoint(self, predictions: Array) -> Array:
-        result = np.zeros(self.groups.shape, predictions.dtype)
-        for i, run in enumerate(self.runs.values()):
-            result[:, run] = self.agreement[i].transposed_dot(predictions[:, i])
-        return result
+        """A*(P)"""
 
 
 class Rho(NamedTuple):

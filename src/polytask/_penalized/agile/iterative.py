@@ -9,11 +9,11 @@ from scipy import sparse
 
 from polytask._numerics.batched import apply
 from polytask._numerics.conjugate_gradient import conjugate_gradient
-from polytask._penalized.agile.covariates import FreeColumns
 from polytask._penalized.agile.data import AgileData, TaskStack
 from polytask._penalized.agile.form import Form, Rho, Solve, WorkingSet
 from polytask._penalized.agile.roots import inverse_root
 from polytask._penalized.agile.stacks import Stack
+from polytask._penalized.covariates import CovariateProjection
 from polytask._typing import Array
 
 # Woodbury's identity costs a product for each of a task's rows, and saves some 20 an iteration.
@@ -66,6 +66,18 @@ class IterativeForm(Form):
 
     def write(self, entries: Array, parts: Array) -> None:
         parts[self._cells] = entries
+
+    def predictions(self, entries: Array) -> Array:
+        result = np.empty((len(self.target), len(self.runs), self.height))
+        for i, run in enumerate(self.runs.values()):
+            result[:, i] = self.agreement[i].dot(entries[:, run])
+        return result
+
+    def adjoint(self, predictions: Array) -> Array:
+        result = np.zeros(self.groups.shape)
+        for i, run in enumerate(self.runs.values()):
+            result[:, run] = self.agreement[i].transposed_dot(predictions[:, i])
+        return result
 
     def squares(self) -> Array:
         return np.broadcast_to(self._loss_diagonal, self.groups.shape)
@@ -134,7 +146,7 @@ def _stored(stack: Stack, columns: Array) -> sparse.coo_array:
 def iterative_solve(
     forms: list[IterativeForm],
     rhos: list[Rho],
-    covariates: FreeColumns,
+    covariates: CovariateProjection,
     centers: list[Array],
     targets: list[Array],
 ) -> Solve:
@@ -160,7 +172,7 @@ def iterative_solve(
     def product(flat: Array) -> Array:
         entries = split(flat)
         scores = covariates.remove([f.design.dot(x) for f, x in zip(forms, entries, strict=True)])
-        return gradient(scores, entries, list(map(Form.predictions, forms, entries)))
+        return gradient(scores, entries, list(map(IterativeForm.predictions, forms, entries)))
 
     def precondition(flat: Array) -> Array:
         pieces = [inverse(own) for inverse, own in zip(inverses, split(flat), strict=True)]
@@ -169,7 +181,11 @@ def iterative_solve(
     def evaluate() -> tuple[list[Array], list[Array], list[Array]]:
         entries = split(point)
         residuals = [f.target - f.design.dot(x) for f, x in zip(forms, entries, strict=True)]
-        return entries, list(map(Form.predictions, forms, entries)), covariates.remove(residuals)
+        return (
+            entries,
+            list(map(IterativeForm.predictions, forms, entries)),
+            covariates.remove(residuals),
+        )
 
     last = evaluate()
 

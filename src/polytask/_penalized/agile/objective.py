@@ -7,6 +7,7 @@ import numpy as np
 from polytask._numerics.batched import row_dots
 from polytask._numerics.loop import Checkpoint, Solution
 from polytask._numerics.spectrum import Spectrum, shrinkage
+from polytask._numerics.task_groups import per_task
 from polytask._penalized.agile.data import AgileData, cells
 from polytask._typing import Array
 from polytask.penalties._norms import feature_lengths
@@ -23,7 +24,7 @@ class Dual:
 
 
 @dataclass(frozen=True, eq=False)
-class Objective:
+class AgileObjective:
     """The strengths are V times the user's, since W and H are divided by V."""
 
     data: AgileData
@@ -60,8 +61,9 @@ class Objective:
         """`parts` stacks W and H. Without a dual point, the bound is zero."""
         data, (shared, outlier) = self.data, parts
         coef = shared + outlier
-        if len(data.covariates.columns):
-            coef[:, data.covariates.columns] = data.covariates.coef(data.fit(coef)[0])
+        if len(layout := data.covariate_layout):
+            own = data.covariates.coef(data.fit(coef)[0])
+            coef[:, layout.positions] = per_task(own, layout.target_of)
         residuals, intercept = data.fit(coef)
         predictions = data.predictions(shared) if self.beta and shared.any() else []
         loss = data.loss(residuals)
@@ -113,7 +115,7 @@ class Objective:
                 rounding += float(
                     row_dots(np.abs(shared[cells(stack.tasks, view)]), norms) @ factors
                 )
-        errors[data.covariates.columns] = 0.0
+        errors[data.covariates.positions] = 0.0
         with_target = data.products(dual.residuals, [s.labeled.target for s in data.stacks])
         squares = data.products(dual.residuals)
 
@@ -121,8 +123,8 @@ class Objective:
             # A task's own constraints scale that task alone, and those of the features scale all.
             excess = np.maximum(blocks.max(axis=1) / self.gamma, spectra)
             limit = 1 / np.maximum(excess, max(features.max() / self.alpha, 1.0))
-            if data.covariates.ties_tasks:
-                limit[:] = limit.min()
+            if data.covariate_layout.common and len(data.covariate_layout):
+                limit[:] = limit.min()  # The residuals must stay orthogonal to the covariates.
             return float(limit @ with_target - limit**2 @ squares / 2)
 
         sure = value(dual.features + np.sqrt(errors), dual.blocks + data.gather(block_errors))
@@ -141,3 +143,6 @@ def shrink_spectra(matrices: Array, thresholds: float | Array) -> Array:
 def _column_squares(norms: Array, factors: Array) -> Array:
     """Σ_t (norms_tj · factors_t)², where one row of norms may serve all tasks."""
     return np.einsum("bj,bj,b->j", norms, norms, (factors**2).reshape(len(norms), -1).sum(axis=1))
+
+
+Objective = AgileObjective

@@ -12,7 +12,7 @@ import numpy as np
 
 from polytask._numerics.loop import Checkpoint, Solution
 from polytask._numerics.spectrum import shrinkage
-from polytask._penalized.agile.objective import Objective, shrink_spectra
+from polytask._penalized.agile.objective import AgileObjective, shrink_spectra
 from polytask._typing import Array
 from polytask.penalties._norms import FEATURES
 
@@ -45,7 +45,7 @@ class _Iterate:
 
 
 class PaperAlgorithm:
-    def __init__(self, objective: Objective, rho: float, max_rounds: int) -> None:
+    def __init__(self, objective: AgileObjective, rho: float, max_rounds: int) -> None:
         self._objective = objective
         self._rounds_left = min(max_rounds, MAX_ROUNDS)
         zeros, n_views = np.zeros(objective.data.shape), len(objective.data.views)

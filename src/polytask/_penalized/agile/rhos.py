@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polytask._penalized.agile.form import Form, WorkingSet
-from polytask._penalized.agile.objective import Objective
+from polytask._penalized.agile.objective import AgileObjective
 from polytask._typing import Array
 
 
@@ -27,7 +27,7 @@ class Rhos(NamedTuple):
 
 
 def suitable_rhos(
-    objective: Objective,
+    objective: AgileObjective,
     chosen: WorkingSet,
     forms: list[Form],
     norms: Array,

@@ -16,9 +16,9 @@ from polytask._numerics.anderson import Anderson
 from polytask._numerics.spectrum import shrinkage
 from polytask._penalized.agile.data import MAX_ORDER, AgileData
 from polytask._penalized.agile.direct import DirectForm, direct_solve
-from polytask._penalized.agile.form import Form, Rho, WorkingSet
+from polytask._penalized.agile.form import Rho, WorkingSet
 from polytask._penalized.agile.iterative import IterativeForm, iterative_solve
-from polytask._penalized.agile.objective import Dual, Objective, shrink_spectra
+from polytask._penalized.agile.objective import AgileObjective, Dual, shrink_spectra
 from polytask._penalized.agile.rhos import Rhos, suitable_rhos
 from polytask._penalized.agile.stiff import least_rhos, shrink_unevenly
 from polytask._typing import Array
@@ -33,7 +33,7 @@ class Splitting:
     distance: float  # Between the two sides' last iterates. The gap tends to fall with it.
 
     def __init__(
-        self, objective: Objective, chosen: WorkingSet, parts: Array, dual: Dual, dtype: type
+        self, objective: AgileObjective, chosen: WorkingSet, parts: Array, dual: Dual, dtype: type
     ) -> None:
         """It starts from W and H in `parts`, and from the multipliers that `dual` implies."""
         from polytask._penalized.agile import kernels
@@ -58,7 +58,7 @@ class Splitting:
         self._factors = np.empty_like(self._strengths)
 
         entries = [form.entries(parts).astype(self.dtype) for form in forms]
-        predictions = list(map(Form.predictions, forms, entries))
+        predictions = [form.predictions(x) for form, x in zip(forms, entries, strict=True)]
         self._shrunk = np.concatenate(entries + predictions, axis=None)
         self._offset, self._change = np.empty_like(self._shrunk), np.empty_like(self._shrunk)
         self._tie(self._suitable_rhos(), self._first_multipliers(dual, predictions))

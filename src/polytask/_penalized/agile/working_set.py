@@ -15,7 +15,7 @@ from polytask._numerics.caching import cached_property
 from polytask._numerics.loop import Checkpoint, Result, Settings, run
 from polytask._numerics.threads import blas_threads_for
 from polytask._penalized.agile.form import WorkingSet
-from polytask._penalized.agile.objective import Dual, Objective
+from polytask._penalized.agile.objective import AgileObjective, Dual
 from polytask._penalized.agile.splitting import Splitting
 from polytask._typing import Array
 from polytask.penalties._norms import feature_lengths
@@ -30,7 +30,7 @@ _LEAST_FOR_SINGLE = 100_000
 _FEW_FEATURES = 100
 
 
-def minimize(objective: Objective, settings: Settings, state: Any = None) -> Result:
+def minimize(objective: AgileObjective, settings: Settings, state: Any = None) -> Result:
     # Many rows repay BLAS's threads, but the moments that then stand in for them may not.
     parts = {rows for stack in objective.data.stacks for rows in (stack.labeled, stack.agreement)}
     entries = sum(rows.n_blocks * rows.height**2 for rows in parts)
@@ -57,7 +57,7 @@ class _Solver:
     _near: float  # The splitting's distance at which the gap is next worth estimating.
     _has_slack: bool  # Whether all outside the set is too far from its limit to join.
 
-    def __init__(self, objective: Objective, state: Any, settings: Settings) -> None:
+    def __init__(self, objective: AgileObjective, state: Any, settings: Settings) -> None:
         self._objective, self._data, self._tol = objective, objective.data, settings.tol
         if settings.rough:
             self._tol = max(settings.tol, min(100 * settings.tol, 1e-2))
