@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from polytask import AGILERegressor
 from polytask._numerics.anderson import Anderson
 from polytask._numerics.conjugate_gradient import conjugate_gradient
+from polytask._penalized.agile.direct import _product
 from polytask._penalized.agile.kernels import shrink_few_rows
-from polytask._penalized.agile.operations import Operations
 from polytask._penalized.agile.roots import Root
 from polytask._penalized.agile.splitting import Splitting
 from polytask._penalized.agile.stacks import row_products
@@ -170,10 +170,8 @@ def test_roots_of_singular_matrices_keep_their_stated_error(order, rank):
 
 
 @pytest.mark.parametrize(("n_tasks", "n_matrices", "width"), [(5, 1, 300), (5, 1, 20), (3, 3, 70)])
-def test_a_planned_product_follows_its_arrays(n_tasks, n_matrices, width):
-    rng, plan = np.random.default_rng(0), Operations()
-    values, matrices = np.zeros((n_tasks, 400)), rng.normal(size=(n_matrices, 400, width))
-    out = plan.product(values, matrices, np.zeros((n_tasks, 2 * width))[:, 3 : 3 + width])
-    values[:] = rng.normal(size=values.shape)
-    plan.run()
-    assert out == pytest.approx((values[:, None] @ matrices)[:, 0])
+def test_a_product_in_strips_fills_a_slice(n_tasks, n_matrices, width):
+    rng, whole = np.random.default_rng(0), np.zeros((n_tasks, 2 * width))
+    values, matrices = rng.normal(size=(n_tasks, 400)), rng.normal(size=(n_matrices, 400, width))
+    _product(values, matrices, whole[:, 3 : 3 + width])
+    assert whole[:, 3 : 3 + width] == pytest.approx((values[:, None] @ matrices)[:, 0])
