@@ -135,6 +135,15 @@ def test_it_takes_a_pipeline_and_is_saved(tmp_path):
     assert loaded.get_feature_names_out().tolist() == narrow.columns.tolist()
 
 
+def test_it_takes_a_raw_frame_in_any_units():
+    frame, y = sites()
+    model = StabilitySelection(MultiTaskRegressor(task_column="site"), n_features=5, n_subsamples=6)
+    frequencies = model.fit(frame, y).frequencies_
+    assert model.transform(frame).columns.tolist() == ["g0", "g1", "g2", "site", "smoker"]
+    scaled = frame.assign(g0=frame.g0 / 1e4, g9=frame.g9 * 1e4)
+    assert np.array_equal(model.fit(scaled, 1e3 * y).frequencies_, frequencies)
+
+
 def test_it_is_a_step_of_a_pipeline():
     frame, y = sites()
     lasso = MultiTaskRegressor(task_column="site", standardize=True)

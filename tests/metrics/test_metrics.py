@@ -84,8 +84,32 @@ def test_probabilities_of_two_classes_in_one_column_or_two():
     expected = -np.log([0.9, 0.6, 0.8]).mean()
     assert metrics.log_loss(y, ill, pos_label="ill") == pytest.approx(expected)
     assert metrics.log_loss(y, np.c_[ill, 1 - ill]) == pytest.approx(expected)
-    with pytest.raises(ValueError, match="order of the two columns"):
-        metrics.log_loss(y, np.c_[ill, 1 - ill], pos_label="ill")
+    assert metrics.log_loss(y, np.c_[ill, 1 - ill], pos_label="ill") == pytest.approx(expected)
+
+
+def test_a_models_scores_are_read_rightly_where_the_positive_class_sorts_first():
+    case = make_case(classify=True, n=60)
+    y = np.where(case.y[:, 0] > 0, "case", "control")
+    model = CASOClassifier().fit(case.X, y)
+    overall = metrics.evaluate(model, case.X, y).attrs["overall"]
+    scores, probabilities = model.decision_function(case.X), model.predict_proba(case.X)
+    expected = reference.average_precision_score(y == "case", probabilities[:, 0])
+    assert metrics.average_precision(y, scores) == pytest.approx(expected)
+    assert overall["average_precision"] == pytest.approx(expected)
+    assert metrics.log_loss(y, probabilities) == pytest.approx(reference.log_loss(y, probabilities))
+
+
+def test_sites_with_several_targets_are_pooled_within_each_target():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=90), "site": [*"abc"] * 30})
+    y = pd.DataFrame({"u": X.x + rng.normal(size=90), "v": 1000 + rng.normal(size=90)})
+    model = CASORegressor(task_column="site", alpha=1, beta=1, n_components=1).fit(X, y)
+    table, predicted = metrics.evaluate(model, X, y[["v", "u"]]), model.predict(X)
+    assert table.index.tolist() == [(site, target) for site in "abc" for target in "uv"]
+    assert table["r2"].iloc[3] == pytest.approx(reference.r2_score(y.v[1::3], predicted[1::3, 1]))
+    expected = reference.r2_score(y, predicted)
+    assert table.attrs["overall"]["r2_pooled"] == pytest.approx(expected)
+    assert metrics.r2_pooled(y, predicted, tasks=X.site) == pytest.approx(expected)
 
 
 def test_undefined_tasks_are_skipped_and_counted():
@@ -165,14 +189,13 @@ def test_scores_other_libraries_models(model):
 
 
 @pytest.mark.parametrize("columns", [0, slice(2)])
-@pytest.mark.parametrize("sort_classes", [False, True])
-def test_the_order_of_the_classes_changes_no_metric(columns, sort_classes):
+def test_the_order_of_the_classes_changes_no_metric(columns):
     case = make_case(classify=True, n=60)
     ill = case.y[:, columns] > 0
     plain = CASOClassifier(loss="logistic", threshold=0.4).fit(case.X, ill)
     y = np.where(ill, "ill", "well")
     model = CASOClassifier(loss="logistic", threshold=0.4, pos_label="ill")
-    model.set_params(sort_classes=sort_classes).fit(case.X, y)
+    model.fit(case.X, y)
     expected = metrics.evaluate(plain, case.X, ill).attrs["overall"]
     assert metrics.evaluate(model, case.X, y).attrs["overall"] == pytest.approx(expected)
     assert expected["log_loss"] == pytest.approx(metrics.log_loss(ill, plain.predict_proba(case.X)))
@@ -197,7 +220,9 @@ def test_predictions_made_elsewhere_give_the_same_table():
 def test_a_metric_of_probabilities_says_how_to_get_them():
     case = make_case(classify=True)
     with pytest.raises(ValueError, match="log_loss needs probabilities"):
-        metrics.get_scorer("log_loss")(case.fit(CASOClassifier()), case.X, case.y)
+        metrics.get_scorer("log_loss")(
+            case.fit(CASOClassifier(alpha=1, beta=1, n_components=1)), case.X, case.y
+        )
 
 
 def test_scorers_get_weights_by_metadata_routing():

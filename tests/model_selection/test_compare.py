@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from scipy import sparse, stats
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -22,6 +22,7 @@ from polytask import (
     compare,
     penalties,
 )
+from polytask.metrics import get_scorer
 from polytask.model_selection import Comparison, _compare, _testing
 from polytask.model_selection._holdout import TEST, UNLABELED, VALIDATION, Holdout
 from polytask.model_selection._testing import fit_on_split
@@ -260,14 +261,39 @@ def test_splits_do_not_give_away_a_tasks_prevalence():
     assert abs(np.corrcoef(*counts)[0, 1]) < 0.2
 
 
-@pytest.mark.parametrize(("scoring", "all_defined"), [("auc", True), (["auc", "accuracy"], False)])
-def test_classes_are_shared_out_if_only_ranks_within_tasks_count(scoring, all_defined):
+@pytest.mark.parametrize("scoring", ["auc", "auc_pooled"])
+def test_no_metric_brings_splits_that_balance_a_tasks_classes(scoring):
     task, y = np.arange(200) // 10, np.arange(200) % 2
     data = {"d": Dataset(np.c_[task, y], y, task_column=0)}
+    models = {"m": LogisticRegression()}
+    result = compare(models, data, scoring=scoring, n_repeats=1, baselines=False)
+    assert result.task_scores["score"].isna().any()
+
+
+def test_a_model_is_judged_as_its_own_fit_gives_it_with_the_groups():
+    X, y = sites(n=60)
+    X["colour"], groups = np.where(X.b > 0, "red", None), np.arange(60) // 2
+    model = CASORegressor(task_column="site", n_components=1)
     result = compare(
-        {"m": LogisticRegression()}, data, scoring=scoring, n_repeats=1, baselines=False
+        {"m": model}, {"d": Dataset(X, y, groups=groups)}, n_repeats=1, baselines=False
     )
-    assert result.task_scores["score"].notna().all() == all_defined
+    seed = np.random.RandomState(0).randint(2**31)
+    test = holdout_of(X, y, task_column="site", groups=groups).draw(seed) == TEST
+    model.fit(X[~test], y[~test], groups=groups[~test])
+    assert result.means.iloc[0, 0] == pytest.approx(-get_scorer("mse")(model, X[test], y[test]))
+    assert result.fits["params"][0] == {"alpha": model.alpha_, "beta": model.beta_}
+
+
+def test_frames_as_views_at_sites_with_several_targets(tmp_path):
+    X, y = sites(n_tasks=3, n=60)
+    views = {"signal": X[["a", "site"]], "noise": X[["b"]].iloc[:4:-1]}
+    data = {"d": Dataset(views, pd.DataFrame({"u": y, "v": -y})[::-1], task_column="site")}
+    models = {"caso": caso(beta=0.01), "trees": HistGradientBoostingRegressor(max_iter=2)}
+    result = compare(models, data, n_repeats=1, checkpoint=tmp_path)
+    assert result.means.loc["d", "caso"] < result.means.loc["d", "constant"] / 20
+    assert result.fits.query("model == 'best_view'")["params"].item()["view"] == "signal"
+    again = compare(models, data, n_repeats=1, checkpoint=tmp_path).task_scores
+    assert set(again["task"]) == {(site, target) for site in range(3) for target in "uv"}
 
 
 def test_a_raw_frame_with_missing_views():
@@ -299,9 +325,9 @@ def test_few_labels_can_show_whether_combining_the_views_helped(both_matter):
 
 def test_a_notice_comes_once_for_all_splits_and_baselines():
     case = make_case(classify=True, n=40)
-    data = {"d": Dataset(case.X, np.where(case.y > 0, "ill", "well"))}
-    with pytest.warns(UserWarning, match="d: With pos_label") as caught:
-        compare({"caso": caso(CASOClassifier, pos_label="ill")}, data, **QUICK)
+    data = {"d": Dataset(case.X, (case.y > 0) * [1, 1, 1, 0])}
+    with pytest.warns(UserWarning, match="d: Task 3 has one class") as caught:
+        compare({"caso": caso(CASOClassifier)}, data, **QUICK)
     assert len(caught) == 1
 
 

@@ -139,7 +139,7 @@ def test_a_default_grid_in_a_pipeline_with_unconverged_candidates():
     ax = draw(plot.tuning_curve, search, "alpha")
     best = pd.DataFrame(search.cv_results_).groupby("multiple_alpha")["mean_test_score"].max()
     assert_allclose(ax.lines[0].get_ydata(), -best)
-    assert ax.get_xlabel() == "alpha (times its default)"
+    assert ax.get_xlabel() == "alpha (times its reference value)"
     assert "not converged" in texts(ax.get_legend().texts)
     with pytest.raises(ValueError, match="parameter must be one of"):
         plot.tuning_curve(search, "gamma")

@@ -1,42 +1,33 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from polytask import CASORegressor
 from polytask.plot._features import Features
+from polytask.preprocessing import TableEncoder
 
 
-def features_of(X, names):
-    model = CASORegressor(feature_names=names, standardize=True)
-    return Features(model.fit(X, np.arange(X.shape[0]) % 7), X)
+def features_of(X, *steps):
+    model = make_pipeline(*steps, CASORegressor(alpha=1, beta=1, n_components=1))
+    return Features(model.fit(X, np.arange(len(X)) % 7), X)
 
 
-@settings(max_examples=15)
-@given(st.integers(2, 5), st.sampled_from(["plain", "sparse", "scaled"]), st.integers(0, 99))
-def test_a_text_columns_size_is_the_spread_of_what_it_adds(n_levels, form, seed):
-    random = np.random.default_rng(seed)
-    X = np.eye(n_levels)[np.append(np.arange(n_levels), random.integers(n_levels, size=30))]
-    X = (X - X.mean(axis=0)) / X.std(axis=0) if form == "scaled" else X
-    names = [f"a=b=<={k}" for k in range(n_levels)]
-    features = features_of(sparse.csr_array(X) if form == "sparse" else X, names)
+@pytest.mark.parametrize("n_levels", [2, 3, 201])
+@pytest.mark.parametrize("n_steps", [0, 1, 2])
+def test_a_text_columns_size_is_the_spread_of_what_it_adds(n_levels, n_steps):
+    random = np.random.default_rng(0)
+    codes = np.append(np.arange(n_levels), random.integers(n_levels, size=30))
+    steps = TableEncoder(), StandardScaler().set_output(transform="pandas")
+    features = features_of(pd.DataFrame({"a=b": [f"<={k}" for k in codes]}), *steps[:n_steps])
     coef = random.normal(size=(3, n_levels))
-    sizes = features.sizes(features.effects(coef))
-    assert_allclose(sizes, [0] * (n_levels - 1) + [np.sqrt((X @ coef.T).var(axis=0).mean())])
+    spread = np.sqrt((features.table.features @ coef.T).var(axis=0).mean())
+    assert_allclose(features.sizes(features.effects(coef)), [0] * (n_levels - 1) + [spread])
     (column,) = features.text_columns
     assert (column.name, column.levels[0]) == ("a=b", "<=0")
 
 
-@pytest.mark.parametrize(
-    "columns",
-    [
-        {"day=1": [0.3, 0.9, 0.1, 0.5], "day=2": [0.2, 0.8, 0.7, 0.1]},
-        {"age>=65": [0, 1, 1, 0], "age>=80": [1, 0, 0, 1]},
-        {"diet=b": [0, 0, 1, 0], "diet=c": [0, 0, 0, 1]},  # The first level was dropped.
-    ],
-)
-def test_a_name_alone_makes_no_text_column(columns):
-    assert features_of(pd.DataFrame(columns).to_numpy(float), list(columns)).text_columns == []
+def test_a_name_alone_makes_no_text_column():
+    assert not features_of(pd.DataFrame({"day=1": [0, 1, 1], "day=2": [1, 0, 0]})).text_columns

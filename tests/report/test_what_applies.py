@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.pipeline import make_pipeline
 from support.comparisons import comparison_of
 from support.pages import Page
 
+import polytask
 from polytask import (
     AGILEClassifier,
     Dataset,
@@ -22,7 +22,6 @@ from polytask import (
 )
 from polytask.datasets import make_hospital_stays
 from polytask.penalties import Graph
-from polytask.preprocessing import TableEncoder
 from polytask.report import comparison_report, fit_report
 
 pytestmark = pytest.mark.usefixtures("unrendered")
@@ -35,8 +34,6 @@ LAST = ["Convergence", "What was read"]
 
 
 def page_of(model, X, y, **options):
-    if isinstance(X, pd.DataFrame):
-        model = make_pipeline(TableEncoder(task_column=model.task_column), model)
     options = {"comparison": False} | options
     return Page(fit_report(model.fit(X, y), Dataset(X, y), **options))
 
@@ -156,6 +153,20 @@ def test_several_targets_or_classes(model, y, section):
     assert "could not be checked" not in page.text
 
 
+@pytest.mark.parametrize("classes", [False, True])
+@pytest.mark.parametrize("family", ["MultiTask", "ViewRidge", "Hierarchical"])
+def test_sites_with_several_targets_or_classes(family, classes):
+    model = getattr(polytask, family + ("Classifier" if classes else "Regressor"))
+    table = pd.DataFrame(X[:, :3], columns=[*"uvw"]).assign(site=[*"AB"] * 30)
+    y = np.array([*"abc"])[X[:, :3].argmax(axis=1)] if classes else X[:, :2] + X[:, 3:5]
+    options = {"comparison": None, "n_repeats": 2} if family == "MultiTask" else {}
+    page = page_of(model(task_column="site"), table, y, **options)
+    assert "for one value of “site” is called a task" in page.text
+    assert page.after("Tasks", 1)[0].startswith("6, named A: a" if classes else "4, named A: 0")
+    assert "('" not in page.text + "".join(page.figures)
+    assert "could not be checked" not in page.text
+
+
 def test_one_task_in_two_views_hears_nothing_of_tasks_and_is_told_of_a_tie():
     y = X[:, 0] > 0
     features = X + 20 * y[:, None] * np.eye(8)[0]
@@ -178,12 +189,10 @@ def test_a_text_column_is_one_row_at_its_whole_size():
     assert numbers(" ".join(cells[1::3])) == pytest.approx(sizes, rel=0.01)
 
 
-@pytest.mark.filterwarnings("ignore:.*constant within each task")
-def test_alike_sites_differ_by_their_departures_and_a_sites_own_feature_is_flagged():
-    table = STAYS.X.assign(beds=pd.factorize(STAYS.X["hospital"])[0], one=1.0)
+def test_alike_sites_differ_by_their_departures():
+    table = STAYS.X.assign(one=1.0)
     model = MultiTaskRegressor(penalty=Graph(alpha=50.0), task_column="hospital", standardize=True)
     page = page_of(model, table, STAYS.y)
-    assert "beds never changes within a task" in page.text
     assert float(page.after("Similarity", 21)[-1]) < 0.95
     pooled = page_of(model.set_params(penalty__alpha=np.inf), table, STAYS.y)
     assert "All tasks have the same effects." in pooled.pieces

@@ -35,7 +35,7 @@ def as_table(X: Any) -> Any:
             raise InputError(f"X has {X.shape[0]} rows and {X.shape[1]} columns.")
         return X
     X = check_array(
-        _as_array(X) if isinstance(X, list | tuple) else X,
+        as_array(X) if isinstance(X, list | tuple) else X,
         accept_sparse="csr",
         dtype=None,
         ensure_all_finite=False,
@@ -50,7 +50,7 @@ def as_table(X: Any) -> Any:
     return X
 
 
-def _as_array(values: Any) -> Array:
+def as_array(values: Any) -> Array:
     array = np.asarray(values)
     # NumPy turns numbers beside text into text.
     return np.array(values, dtype=object) if array.dtype.kind == "U" else array

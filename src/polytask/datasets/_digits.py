@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import check_random_state
 
 from polytask._data.dataset import Dataset
@@ -46,8 +47,7 @@ def load_multiview_digits(*, unlabeled: float = 0.0, random_state: Any = 0) -> D
     DigitsDataset
         X is a pandas frame with names like "pixels__r3c4", and y a series named "digit".
     """
-    import pandas as pd  # Both are slow to import, and the generators need neither.
-    from sklearn.datasets import load_digits
+    from sklearn.datasets import load_digits  # Slow to import, and the generators do without.
 
     check_number("unlabeled", unlabeled, zero=True, at_most=1)
     random, digits = check_random_state(random_state), load_digits()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from polytask._data.dataset import Dataset
+from polytask._errors import InputError
 from polytask._typing import Array
 
 KINDS = ("regression", "classification")
@@ -22,7 +23,7 @@ class GeneratedDataset(Dataset):
 
 def check_rows(name: str, value: Any) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or value < 0:
-        raise ValueError(f"{name} must be a whole number of at least 0; got {value!r}.")
+        raise InputError(f"{name} must be a whole number of at least 0; got {value!r}.")
 
 
 def observe(scores: Array, kind: str, noise: float, random: np.random.RandomState) -> Array:

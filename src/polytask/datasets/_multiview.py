@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from polytask._errors import InputError
 from polytask._parameters import check_choice, check_count, check_number
 from polytask._typing import Array
 from polytask.datasets._generated import KINDS, GeneratedDataset, check_rows, long_layout, observe
@@ -132,18 +133,18 @@ def make_multiview_multitask(
 
 def _view_sizes(view_widths: Any, n_relevant: Any) -> tuple[list[int], list[int]]:
     if np.ndim(view_widths) != 1 or len(view_widths) == 0:
-        raise ValueError(f"view_widths must list the width of each view; got {view_widths!r}.")
+        raise InputError(f"view_widths must list the width of each view; got {view_widths!r}.")
     for width in view_widths:
         check_count("Each of view_widths", width)
     widths = [int(width) for width in view_widths]
     if n_relevant is None:
         return widths, [(3 * width + 9) // 10 for width in widths]
     if np.shape(n_relevant) != (len(widths),):
-        raise ValueError(f"n_relevant needs one number for each of the {len(widths)} views.")
+        raise InputError(f"n_relevant needs one number for each of the {len(widths)} views.")
     for count, width in zip(n_relevant, widths, strict=True):
         check_count("Each of n_relevant", count)
         if count > width:
-            raise ValueError(f"n_relevant asks for {count} features of a view that has {width}.")
+            raise InputError(f"n_relevant asks for {count} features of a view that has {width}.")
     return widths, [int(count) for count in n_relevant]
 
 

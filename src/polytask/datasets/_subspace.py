@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from polytask._errors import InputError
 from polytask._parameters import check_choice, check_count, check_number
 from polytask._typing import Array
 from polytask.datasets._generated import KINDS, GeneratedDataset, check_rows, long_layout, observe
@@ -80,7 +81,7 @@ def make_shared_subspace(
     check_number("deviation", deviation, zero=True)
     check_number("noise", noise, zero=True)
     if n_components > n_features:
-        raise ValueError(f"n_components={n_components} exceeds n_features={n_features}.")
+        raise InputError(f"n_components={n_components} exceeds n_features={n_features}.")
     random = check_random_state(random_state)
     components = np.linalg.qr(random.normal(size=(n_features, n_components)))[0].T
     coef = random.normal(0.0, 1 / math.sqrt(n_components), (n_tasks, n_components)) @ components

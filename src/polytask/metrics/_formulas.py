@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from polytask._errors import InputError
 from polytask._parameters import listed
 from polytask._typing import Array
 from polytask.metrics._truth import Ranking, Truth, ratio
@@ -136,7 +137,7 @@ def metric_named(name: Any, parameter: str = "scoring") -> Metric:
     name = _SCIKIT_LEARN_NAMES.get(name, name) if isinstance(name, str) else name
     if not isinstance(name, str) or name not in METRICS:
         known = listed(METRICS, len(METRICS))
-        raise ValueError(f"{parameter} must be one of {known}; got {name!r}.")
+        raise InputError(f"{parameter} must be one of {known}; got {name!r}.")
     return METRICS[name]
 
 
@@ -150,7 +151,7 @@ def choose_metric(name: str | None, classify: bool) -> Metric:
         return METRICS["auc" if classify else "mse"]
     metric = metric_named(name)
     if metric.classifies != classify:
-        raise ValueError(
+        raise InputError(
             f"scoring={name!r} does not suit a {'classifier' if classify else 'regressor'}. "
             f"Choose from {listed([metric.name for metric in metrics_for(classify)])}."
         )

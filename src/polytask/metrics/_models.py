@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from polytask._errors import InputError
 from polytask._state import record
 from polytask.metrics._formulas import choose_metric, metric_named
 from polytask.metrics._outcome import Outcome, from_model, from_predictions
@@ -71,7 +72,7 @@ def evaluate_predictions(
         As from `evaluate`.
     """
     if scores is None and hasattr(model, "decision_function"):
-        raise ValueError("scores must be given, since the model has a decision_function.")
+        raise InputError("scores must be given, since the model has a decision_function.")
     outcome = from_predictions(model, y, predicted, scores, probabilities, tasks, sample_weight)
     return _table(outcome, is_classifier(model))
 

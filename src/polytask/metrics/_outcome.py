@@ -14,6 +14,7 @@ from polytask._data.labels import Coding, Targets, learn_coding, read_targets
 from polytask._data.table import read_task_ids, task_positions
 from polytask._data.training import task_ids
 from polytask._data.weights import read_sample_weight
+from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, final_input, is_ours, schema_of, steps_of
 from polytask._parameters import counted, listed
 from polytask._typing import Array
@@ -49,7 +50,7 @@ class Outcome:
         if metric.reads != "probabilities":
             return self.margins if metric.reads == "labels" else self.scores
         if self.probabilities is None:
-            raise ValueError(
+            raise InputError(
                 f"{metric.name} needs probabilities, but the model has none. Leave a strength at "
                 'None, so that it is calibrated, or use `loss="logistic"`.'
             )
@@ -58,7 +59,7 @@ class Outcome:
 
 def require_in_memory(what: str, *data: Any) -> None:
     if is_dask(*data):
-        raise ValueError(f"{what} needs rows in memory. Call .compute() on a sample that fits.")
+        raise InputError(f"{what} needs rows in memory. Call .compute() on a sample that fits.")
 
 
 def from_arrays(
@@ -70,7 +71,7 @@ def from_arrays(
     if reads == "labels":
         _require_shape(given.values, targets.values.shape)
         if not given.known[targets.known].all():
-            raise ValueError("The predicted labels contain NaN or None.")
+            raise InputError("The predicted labels contain NaN or None.")
         coding = _coding_of_both(targets, given, pos_label)
         output = coding.encode(given)
     else:
@@ -170,11 +171,11 @@ def recode(scores: Array, own: Coding, wanted: Coding) -> Array:
 
 def _checked_probabilities(given: Array, coding: Coding) -> Array:
     if given.min() < 0 or given.max() > 1:
-        raise ValueError("y_pred must hold probabilities, between 0 and 1.")
+        raise InputError("y_pred must hold probabilities, between 0 and 1.")
     if coding.wide or given.shape[1] == 1:
         return given
     if not np.allclose(given.sum(axis=1), 1, atol=1e-2):
-        raise ValueError("With one column a class, each row of y_pred must sum to 1.")
+        raise InputError("With one column a class, each row of y_pred must sum to 1.")
     return given[:, 1:] if coding.pairs is not None and given.shape[1] == 2 else given
 
 
@@ -186,7 +187,7 @@ def _truth(
     if tasks is not None:
         given = read_targets(tasks)
         if given.values.shape != (n_rows, 1) or not given.known.all():
-            raise ValueError("With tasks, each row of y needs one task id.")
+            raise InputError("With tasks, each row of y needs one task id.")
         ids = given.values[:, 0]
         if known_tasks is None:
             distinct, row_task = np.unique(ids, return_inverse=True)
@@ -198,7 +199,7 @@ def _truth(
     weight = read_sample_weight(sample_weight, n_rows)
     truth = read_truth(targets, coding, weight, distinct, row_task)
     if not len(truth.y):
-        raise ValueError("y has no known label to score.")
+        raise InputError("y has no known label to score.")
     return truth
 
 
@@ -221,7 +222,7 @@ def _widened(own: Coding, targets: Targets, pos_label: Any) -> Coding:
     # A new class beside known ones is a rare class; anything else is another coding.
     rare = not own.wide and (seen <= shown if len(seen) == 2 else bool(seen & shown))
     if shown - seen and len(seen) > 1 and not rare:
-        raise ValueError(f"y has labels that are not among the classes: {listed(shown - seen)}.")
+        raise InputError(f"y has labels that are not among the classes: {listed(shown - seen)}.")
     known = np.ones(labels.shape, dtype=bool)
     return _coding_of_both(targets, Targets(labels, known, targets.names), pos_label)
 
@@ -235,7 +236,7 @@ def _coding_of_both(first: Targets, second: Targets, pos_label: Any) -> Coding:
 
 def _require_shape(values: Array, shape: tuple[int, ...], what: str = "the predictions") -> None:
     if values.shape != shape:
-        raise ValueError(
+        raise InputError(
             f"Expected {counted(shape[0], 'row')} and {counted(shape[1], 'column')} in {what}; "
             f"got {values.shape[0]} and {values.shape[1]}."
         )

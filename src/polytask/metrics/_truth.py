@@ -57,7 +57,7 @@ class Truth:
 def read_truth(
     targets: Targets, coding: Coding, weight: Array, tasks: Array | None, row_task: Array | None
 ) -> Truth:
-    """In the long layout `row_task` gives each row's position in the sites `tasks`; else both are None."""
+    """`row_task` gives each row's position in the sites `tasks`. Both are None if wide."""
     numbers = coding.encode(targets)
     known = ~np.isnan(numbers) & (weight > 0)[:, None]
     rows, columns = np.nonzero(known)

@@ -4,15 +4,15 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 
+from polytask._data.containers import as_table
 from polytask._data.table import learn_table
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
-from polytask._estimators.protocol import final_estimator
+from polytask._estimators.protocol import final_estimator, prefix
 from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegressor
 from polytask.model_selection._comparison import (
     BEST_VIEW,
@@ -23,7 +23,7 @@ from polytask.model_selection._comparison import (
 )
 from polytask.model_selection._holdout import Holdout
 from polytask.model_selection._search import MultiTaskSearchCV
-from polytask.model_selection._steps import fit_earlier_steps, prefix, with_last_step
+from polytask.model_selection._steps import fit_earlier_steps, with_last_step
 from polytask.penalties import Graph, Ridge
 
 _INHERITED = ("fit_intercept", "standardize", "tol", "class_weight", "pos_label")
@@ -35,32 +35,28 @@ def baselines_for(
     """With the first model's loss, settings and earlier steps, so that only sharing differs."""
     estimator = final_estimator(first.estimator)
     own, classify = estimator.get_params(deep=False), is_classifier(estimator)
-    # A model that has no `standardize` scales its features itself.
-    settings: dict[str, Any] = {"standardize": not sparse.issparse(data.X)}
-    settings |= {name: own[name] for name in _INHERITED if name in own}
+    settings = {name: own[name] for name in _INHERITED if name in own}
     settings |= {"unseen": "mean"} if data.by_task else {}
-    settings |= {"sort_classes": True} if classify else {}  # Their order then needs no warning.
     task_column, kind = own["task_column"], MultiTaskClassifier if classify else MultiTaskRegressor
 
-    def ridge(penalty: Any, task_column: str | int | None) -> Any:
-        model = kind(penalty=penalty, task_column=task_column, **settings)
-        default = "logistic" if hasattr(estimator, "predict_proba") else "squared"
-        return model.set_params(loss=own.get("loss", default)) if classify else model
+    def ridge(penalty: Any, task_column: str | int | None, **options: Any) -> Any:
+        model = kind(penalty=penalty, task_column=task_column, **settings, **options)
+        return model.set_params(loss=own["loss"]) if classify and "loss" in own else model
 
     def searched(last: Any, columns: _Columns | None = None) -> MultiTaskSearchCV:
         last = last if columns is None else Pipeline([("columns", columns), ("ridge", last)])
+        grid: Any = {} if first.param_grid == {} else None
         return clone(first).set_params(
-            estimator=with_last_step(first.estimator, last), param_grid=None
+            estimator=with_last_step(first.estimator, last), param_grid=grid
         )
 
     found: dict[str, Any] = {
-        INDEPENDENT: searched(ridge(Ridge(), task_column)),
+        INDEPENDENT: searched(ridge(Ridge(), task_column, pool_intercepts=False)),
         POOLED: searched(ridge(Graph(alpha=math.inf), task_column)),
         CONSTANT: DummyClassifier() if classify else DummyRegressor(),
     }
-    if data.n_tasks == 1 and classify and len(set(data.targets.values[data.targets.known])) > 2:
-        found[POOLED].set_params(param_grid={})  # One slope for all classes is not worth tuning.
-    elif data.n_tasks == 1:
+    has_classes = classify and len(set(data.targets.values[data.targets.known])) > 2
+    if data.n_tasks == 1 and not has_classes:
         found[POOLED] = found[INDEPENDENT]  # The very same model, which is then fitted once.
     if task_column is not None:
         found[IGNORE_TASK] = searched(ridge(Ridge(), None), _Columns(task_column))
@@ -80,7 +76,7 @@ def baselines_for(
         if has_view_ridge:  # It gains from unlabelled rows even in one view, as its rival must.
             view_ridge = ViewRidgeClassifier if classify else ViewRidgeRegressor
             last = view_ridge(task_column=last.task_column, **settings)
-        found[BEST_VIEW] = BestView(searched(last, columns), names)
+        found[BEST_VIEW] = BestView(searched(last, columns).set_params(param_grid=None), names)
     return found
 
 
@@ -125,7 +121,7 @@ class _Columns(TransformerMixin, BaseEstimator):
         if len(covariates) == len(columns.feature_positions):  # Or no view would be left out.
             covariates = covariates[:0]
         return columns.task_position, {
-            name: columns.feature_positions[np.union1d(view, covariates)]
+            name: np.unique(columns.feature_positions[np.union1d(view, covariates)])
             for name, view in views.items()
         }
 
@@ -135,7 +131,5 @@ class _Columns(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        if not hasattr(X, "shape"):
-            X = np.array(X, dtype=object)
-        X = X.tocsr() if sparse.issparse(X) else X
+        X = as_table(X)
         return getattr(X, "iloc", X)[:, self.positions_]

@@ -3,17 +3,21 @@
 import json
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import joblib
+import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from polytask._data.containers import column_names
 from polytask._data.dataset import Dataset
+from polytask._errors import InputError, InputWarning
 from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
 from polytask._estimators.protocol import final_estimator, is_ours, steps_of
 from polytask._numerics.jobs import run_jobs
@@ -24,10 +28,10 @@ from polytask.model_selection._comparison import INDEPENDENT, POOLED, Comparison
 from polytask.model_selection._holdout import Holdout
 from polytask.model_selection._progress import shown_progress
 from polytask.model_selection._search import MultiTaskSearchCV
-from polytask.model_selection._steps import last_step
 from polytask.model_selection._testing import fit_and_test
 
 Key = tuple[Any, Any, int]  # Data set, model and repeat.
+_RECORD_VERSION = 2  # Raise it when checkpoints no longer hold what a new run would give.
 
 
 def compare(
@@ -50,15 +54,16 @@ def compare(
     Parameters
     ----------
     models : dict from name to estimator
-        A polytask estimator, or a Pipeline that ends in one, has its strengths left at None tuned.
+        A polytask estimator, or a Pipeline that ends in one, chooses its strengths as in `fit`.
         A `MultiTaskSearchCV` keeps its own settings. Any other estimator is fitted as it is.
     datasets : dict from name to `Dataset`
         Their views and task column fill in those that a model leaves at None.
     scoring : str or list of str, optional
-        Names from `polytask.metrics`; by default "auc" or "mse". The first tunes and ranks.
+        Names from `polytask.metrics`; by default "auc" or "mse". The first ranks the models.
     cv : int or four shares, default=5
         The number of folds for tuning; or the shares of labelled, unlabelled, validation and test
         rows, such as (0.3, 0.3, 0.2, 0.2), to tune on validation rows that no model is fitted to.
+        With any value but 5, or with an F1 first in `scoring`, a search tunes for that metric.
     n_repeats : int, default=5
         The number of splits.
     baselines : bool, default=True
@@ -92,19 +97,22 @@ def compare(
     metrics = [choose_metric(name, classify) for name in names]  # type: ignore[arg-type]
     seeds = check_random_state(random_state).randint(2**31, size=n_repeats)
     n_folds = cv if isinstance(cv, Integral) else 5
-    defaults: dict[str, Any] = {"cv": n_folds, "scoring": metrics[0].name}
+    # An empty grid leaves the choice to the model's own fit.
+    grid: Any = None if cv != 5 or metrics[0].name.startswith("f1") else {}
+    defaults = {"param_grid": grid, "cv": n_folds, "scoring": metrics[0].name}
     searches = {name: _tuned(model, defaults) for name, model in models.items()}
     kind = MultiTaskClassifier if classify else MultiTaskRegressor
     first = next(
         (model for model in searches.values() if isinstance(model, MultiTaskSearchCV)),
-        MultiTaskSearchCV(kind(standardize=True), **defaults),
+        MultiTaskSearchCV(kind(), **defaults),
     )
 
-    types = {name: _family(model) for name, model in models.items()}
+    types = {name: family(clone(model)) for name, model in models.items()}
     jobs, files, meaningless = {}, {}, set()
     for data_name, data in datasets.items():
+        data = _with_plain_names(data)
         splits = Holdout(data, _task_column(data, first), cv, train_size, holdout)
-        drawn = [splits.draw(seed, all(m.ranks_within_tasks for m in metrics)) for seed in seeds]
+        drawn = [splits.draw(seed) for seed in seeds]
         entries = {name: _filled_in(model, data, holdout) for name, model in searches.items()}
         if holdout == "tasks":
             _require_new_tasks_scored(entries)
@@ -121,7 +129,9 @@ def compare(
                 key = data_name, model_name, repeat
                 jobs[key] = splits, model, roles, metrics
                 if checkpoint is not None:
-                    identity = joblib.hash((fingerprint, _describe(model), roles, names))
+                    identity = joblib.hash(
+                        (_RECORD_VERSION, fingerprint, _describe(model), roles, names)
+                    )
                     files[key] = Path(checkpoint, f"{identity}.json")
     records = _run(jobs, files, n_jobs, verbose)
     _warn(records, models, meaningless)
@@ -135,13 +145,13 @@ def _check_inputs(models: Any, datasets: Any) -> bool:
     """Whether the models classify."""
     for name, given in (("models", models), ("datasets", datasets)):
         if not isinstance(given, Mapping) or not given:
-            raise ValueError(f"{name} must be a dict by name, with at least one entry.")
+            raise InputError(f"{name} must be a dict by name, with at least one entry.")
     for name, data in datasets.items():
         if not isinstance(data, Dataset):
-            raise ValueError(f"datasets[{name!r}] must be a polytask.Dataset(X, y).")
+            raise InputError(f"datasets[{name!r}] must be a polytask.Dataset(X, y).")
     kinds = {is_classifier(clone(model)) for model in models.values()}
     if len(kinds) > 1:
-        raise ValueError("The models must be all classifiers or all regressors.")
+        raise InputError("The models must be all classifiers or all regressors.")
     return kinds.pop()
 
 
@@ -150,6 +160,17 @@ def _tuned(model: Any, defaults: dict[str, Any]) -> Any:
         return clone(model).set_params(scoring=model.scoring or defaults["scoring"], verbose=0)
     model = clone(model)
     return MultiTaskSearchCV(model, **defaults) if is_ours(final_estimator(model)) else model
+
+
+def _with_plain_names(data: Dataset) -> Dataset:
+    """Other libraries do not take a frame whose columns are pairs of a view and a name."""
+    if not (isinstance(data.X, pd.DataFrame) and data.X.columns.nlevels == 2):
+        return data
+    names, views = column_names(data.X) or (), dict[Any, list[str]]()
+    for (view, _), name in zip(data.X.columns, names, strict=True):
+        if name != data.task_column:
+            views.setdefault(view, []).append(name)
+    return replace(data, X=data.X.set_axis(names, axis=1), views=data.views or views)
 
 
 def _task_column(data: Dataset, first: MultiTaskSearchCV) -> str | int | None:
@@ -173,15 +194,16 @@ def _filled_in(model: Any, data: Dataset, holdout: str) -> Any:
 def _require_new_tasks_scored(models: Mapping[str, Any]) -> None:
     for name, model in models.items():
         is_search = isinstance(model, MultiTaskSearchCV)
-        if is_search and not steps_of(last_step(model.estimator)).accepts_unseen():
-            raise ValueError(
+        if is_search and not steps_of(final_estimator(model.estimator)).accepts_unseen():
+            raise InputError(
                 f"holdout='tasks' needs models that can score a new task, and {name!r} cannot. "
                 "Use a hierarchical model, or one that takes unseen='mean'."
             )
 
 
-def _family(model: Any) -> str | None:
-    estimator = final_estimator(clone(model))
+def family(model: Any) -> str | None:
+    """Such as "AGILE" or "Graph", and None for another library's model."""
+    estimator = final_estimator(model)
     if isinstance(estimator, MultiTaskSearchCV):
         estimator = final_estimator(estimator.estimator)
     if not is_ours(estimator):
@@ -231,7 +253,7 @@ def _warn(records: dict[Key, Any], models: Mapping[str, Any], meaningless: set[A
     notices = {key[:2]: r["notices"] for key, r in records.items() if r["notices"]}
     texts = [f"{key[0]}: {text}" for key in notices if key[1] in models for text in notices[key]]
     for text in dict.fromkeys(texts):
-        warnings.warn(text, UserWarning, stacklevel=3)
+        warnings.warn(text, InputWarning, stacklevel=3)
     short = [key for key, r in records.items() if not r["converged"] and key[:2] not in meaningless]
     if short:
         who = named("model", dict.fromkeys(key[1] for key in short))
@@ -240,13 +262,11 @@ def _warn(records: dict[Key, Any], models: Mapping[str, Any], meaningless: set[A
 
 
 def _tables(records: dict[Key, Any]) -> tuple[Any, Any, Any, Any]:
-    import pandas as pd  # Slow to import, and a search does not need it.
-
     index = ["dataset", "model", "repeat"]
     facts = ["n_train", "n_test", "params", "converged", "seconds"]
     scores = [(*key, *item) for key, record in records.items() for item in record["scores"].items()]
     by_task = [
-        (*key, task, name, score)
+        (*key, tuple(task) if isinstance(task, list) else task, name, score)  # JSON has no pairs.
         for key, record in records.items()
         for name, values in record["task_scores"].items()
         for task, score in zip(record["tasks"], values, strict=True)
@@ -254,7 +274,7 @@ def _tables(records: dict[Key, Any]) -> tuple[Any, Any, Any, Any]:
     by_part = [
         (*key, part, name, score)
         for key, record in records.items()
-        for part, without in enumerate(record.get("jackknife", ()))  # Older checkpoints have none.
+        for part, without in enumerate(record["jackknife"])
         for name, score in without.items()
     ]
     fits = [(*key, *(record[name] for name in facts)) for key, record in records.items()]

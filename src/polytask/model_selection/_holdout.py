@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from sklearn.utils import check_consistent_length
 
 from polytask._data.dataset import Dataset
+from polytask._data.folds import NEVER_HELD_OUT, Strata, group_numbers
 from polytask._data.labels import read_targets
 from polytask._data.table import read_task_ids
+from polytask._errors import InputError
 from polytask._numerics.jobs import Shared
 from polytask._parameters import check_choice, check_number, counted
 from polytask._typing import Array
 from polytask.metrics._outcome import require_in_memory
-from polytask.model_selection._folds import rows_by_position
-from polytask.model_selection._kfold import NEVER_HELD_OUT, Strata, group_numbers, too_few_units
+from polytask.model_selection._kfold import too_few_units
 
 # The roles of rows in a split.
 LABELED, UNLABELED, VALIDATION, TEST = range(4)
@@ -36,7 +38,8 @@ class Holdout(Shared):
     ) -> None:
         check_choice("holdout", holdout, ("rows", "tasks"))
         require_in_memory("compare", data.X, data.y, data.groups)
-        self.X, self.y, groups = rows_by_position(data.X, data.y, data.groups)
+        self.X, self.y, groups = data.X, data.y, data.groups
+        check_consistent_length(self.X, self.y)
         self.task_column, self.by_task = task_column, holdout == "tasks"
         self.targets = read_targets(self.y)
         self.has_label = self.targets.known.sum(axis=1) > 0
@@ -45,39 +48,39 @@ class Holdout(Shared):
         self._ids = None if task_column is None else read_task_ids(self.X, task_column)
         if self.by_task:
             if self._ids is None:
-                raise ValueError("holdout='tasks' needs the long layout: give a task_column.")
+                raise InputError("holdout='tasks' needs the long layout: give a task_column.")
             self.groups = _whole_tasks(self._ids, self.groups)
 
     @property
     def n_tasks(self) -> int:
-        """The columns of y, or the distinct ids. Classes do not count."""
-        return self.targets.values.shape[1] if self._ids is None else len(np.unique(self._ids))
+        """The columns of y, times the distinct ids. Classes do not count."""
+        return self.targets.values.shape[1] * (
+            1 if self._ids is None else len(np.unique(self._ids))
+        )
 
-    def draw(self, seed: int, ranks_within_tasks: bool = False) -> Array:
-        """Every row's role. The flag says that no score depends on a task's level."""
+    def draw(self, seed: int) -> Array:
+        """Every row's role."""
         rng = np.random.RandomState(seed)
         if self.by_task:
             return self._draw_tasks(rng)
-        # Balancing the classes within tasks would give away each task's prevalence in the test.
-        by_class = self._ids is None or ranks_within_tasks
-        strata = Strata(self.targets, self._ids, self.groups, by_class)
+        strata = Strata(self.targets, self._ids, self.groups, by_class=True)
         wanted = np.flatnonzero(self._shares)
         part = strata.partition(self._shares[wanted], rng)
         roles = np.where(part == NEVER_HELD_OUT, LABELED, wanted[part])
         roles[strata.units_to_keep(roles != LABELED)] = LABELED
         if not np.isin(wanted[wanted != UNLABELED], roles).all():
-            raise ValueError(too_few_units("the split", (roles != LABELED).sum(), self.groups))
+            raise InputError(too_few_units("the split", (roles != LABELED).sum(), self.groups))
         return roles[strata.unit_of_row].astype(np.int8)
 
     def _draw_tasks(self, rng: np.random.RandomState) -> Array:
         assert self.groups is not None
         units, shares = rng.permutation(np.unique(self.groups[self.has_label])), self._shares
         if shares[UNLABELED]:
-            raise ValueError("With holdout='tasks', the unlabelled share in cv must be 0.")
+            raise InputError("With holdout='tasks', the unlabelled share in cv must be 0.")
         sizes = np.where(shares > 0, np.maximum((shares * len(units)).round(), 1), 0).astype(int)
         sizes[LABELED] += len(units) - sizes.sum()
         if sizes[LABELED] < 2:
-            raise ValueError(
+            raise InputError(
                 f"holdout='tasks' leaves {counted(max(sizes[LABELED], 0), 'task')} to train on, "
                 "and needs at least 2. Tasks that share a group count as one."
             )
@@ -92,18 +95,18 @@ def _shares(cv: Any, train_size: float, n_labeled: int) -> Array:
     check_number("train_size", train_size, at_most=math.inf if is_count else 0.999)
     if isinstance(cv, Integral):
         if is_count and train_size >= n_labeled:
-            raise ValueError(f"train_size={train_size} leaves none of {n_labeled} rows to test.")
+            raise InputError(f"train_size={train_size} leaves none of {n_labeled} rows to test.")
         train = train_size / n_labeled if is_count else train_size
         return np.array([train, 0.0, 0.0, 1 - train])
     if not isinstance(cv, list | tuple) or len(cv) != 4:
-        raise ValueError(
+        raise InputError(
             "cv must be a number of folds, or the shares of labelled, unlabelled, validation and "
             f"test rows, such as (0.3, 0.3, 0.2, 0.2); got {cv!r}."
         )
     for name, share in zip(("labelled", "unlabelled", "validation", "test"), cv, strict=True):
         check_number(f"The {name} share in cv", share, zero=name == "unlabelled")
     if not math.isclose(sum(cv), 1):
-        raise ValueError(f"The shares in cv must sum to 1; got {cv!r}.")
+        raise InputError(f"The shares in cv must sum to 1; got {cv!r}.")
     return np.array(cv)
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.compose import ColumnTransformer
@@ -12,10 +12,10 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from polytask._data.containers import as_table, take_rows
 from polytask._data.labels import read_targets
 from polytask._data.table import read_task_ids, task_positions
 from polytask._typing import Array
-from polytask.model_selection._folds import take_rows
 
 
 def fit_other(model: Any, X: Any, y: Any, task_column: str | int | None) -> Any:
@@ -65,23 +65,19 @@ class _TaskIndicators(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        import pandas as pd
-
+        X = as_table(X)
         task = task_positions(read_task_ids(X, self.task_column), self.tasks_, None)
         rows, shape = np.flatnonzero(task >= 0), (len(task), len(self.tasks_))
         ones = sparse.csr_array((np.ones(len(rows)), (rows, task[rows])), shape)
-        count, at = np.shape(X)[1], self.task_column
+        count, at = X.shape[1], self.task_column
         at = list(X.columns).index(at) if isinstance(at, str) else at % count
         order = np.r_[:at, count, at + 1 : count, count + 1 : count + len(self.tasks_)]
         if sparse.issparse(X):
             # A csr_matrix narrows its indices to 32 bits, which scikit-learn's solvers need.
             joined = sparse.hstack([X, ones], format="csr")[:, order]
             return sparse.csr_matrix((joined.data, joined.indices, joined.indptr), joined.shape)
-        if not nw.dependencies.is_into_dataframe(X):
-            X = np.asarray(X, dtype=getattr(X, "dtype", object))
+        if isinstance(X, np.ndarray):
             return np.hstack([X, ones.toarray()])[:, order]
-        if not isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(nw.from_native(X).to_dict(as_series=False))
         names = [f"{X.columns[at]}={task}" for task in self.tasks_.tolist()]
         joined = pd.concat([X, pd.DataFrame(ones.toarray(), X.index, names)], axis=1)
         return joined.iloc[:, order].rename(columns=str)

@@ -15,10 +15,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from polytask._data.containers import as_table, join_views
 from polytask._data.dask import is_dask
+from polytask._data.folds import group_numbers
 from polytask._data.labels import read_targets
-from polytask._data.table import read_table, read_task_ids
+from polytask._data.table import learn_table, read_like
 from polytask._data.weights import read_sample_weight
+from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, is_ours, layers, steps_of
 from polytask._numerics.jobs import Shared, run_jobs
 from polytask._parameters import check_count, counted
@@ -26,7 +29,7 @@ from polytask._state import stored
 from polytask._typing import Array
 from polytask.model_selection._progress import Progress, shown_progress
 from polytask.penalties import Fused
-from polytask.preprocessing._select import take
+from polytask.preprocessing._select import keep_columns
 
 # Multiples of a model's default alpha: where the search starts, and how far it goes.
 _START, _WEAKEST, _STRONGEST = 20.0, 0.05, 1e9
@@ -62,7 +65,8 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
     estimator : estimator, or Pipeline that ends in one
         An AGILE model, or a `MultiTaskClassifier` or `MultiTaskRegressor` with a penalty that
         selects features, such as `L21`. Where the model has a shared part, that part's features
-        count. Its `alpha` (for `Fused`, its `gamma`) is not used. A pipeline's earlier steps are
+        count. Its `alpha` (for `Fused`, its `gamma`) is not used, and `standardize=None` is True
+        unless another strength is given. A pipeline's earlier steps are
         fitted once, on all rows and without y, and the results are about the features that they
         give.
     n_features : int, optional
@@ -121,7 +125,8 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
         """
         self._check_parameters()
         if is_dask(X, y):
-            raise ValueError("StabilitySelection needs the rows in memory: pass X.compute().")
+            raise InputError("StabilitySelection needs the rows in memory: pass X.compute().")
+        X, y, groups, sample_weight = join_views(X, y, groups, sample_weight)
         model, features = clone(self.estimator), X
         steps = [step for p in layers(model)[:-1] for _, step in p.steps[:-1]]
         earlier = Pipeline([(str(i), step) for i, step in enumerate(steps)]) if steps else None
@@ -132,7 +137,7 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
         d, margin = int(study.candidates.sum()), 2 * self.threshold - 1
         wanted = self.n_features or max(int(math.sqrt(margin * d)), 1)
         if d <= (self.n_features or 0):
-            raise ValueError(
+            raise InputError(
                 f"X has {counted(d, 'feature')} to choose from, not counting covariates and "
                 f"constant columns, which is too few to keep {wanted} and drop others."
             )
@@ -142,7 +147,7 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
             fits = study.select_in_each(halves, wanted, self.n_jobs, progress)
         _warn_of_short_fits(fits)
 
-        validate_data(self, X, skip_check_array=True)
+        validate_data(self, as_table(X), skip_check_array=True)
         kept = np.array([fit.kept for fit in fits])
         self.frequencies_, self.n_features_ = kept.mean(axis=0), float(kept.sum(axis=1).mean())
         self.frequencies_[study.covariates] = 1.0
@@ -155,6 +160,8 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """The selected features and any task column, after a pipeline's earlier steps.
 
+        A text column stays whole if any of its categories is selected.
+
         Parameters
         ----------
         X : array, sparse matrix or frame
@@ -162,12 +169,12 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         if self._earlier is not None:
-            return take(self._earlier.transform(X), self._kept_columns, axis=1)
-        if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
-            validate_data(self, X, reset=False, skip_check_array=True)
-        read_table(X, self._columns.task_position)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return take(X, self._kept_columns, axis=1)
+            return keep_columns(self._earlier.transform(X), self._kept_columns)
+        X = join_views(X)[0]
+        table = as_table(X)
+        validate_data(self, table, reset=False, skip_check_array=True)
+        read_like(table, self._columns)  # It refuses what the model would.
+        return keep_columns(X, self._kept_columns)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` returns.
@@ -178,7 +185,7 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
             Names for the columns of an X that had none.
         """
         check_is_fitted(self)
-        if self._columns.names is not None and self._earlier is not None:
+        if self._columns.views or (self._columns.names and self._earlier is not None):
             names = np.array(self._columns.names, dtype=object)
         elif self._earlier is not None:
             names = self._earlier.get_feature_names_out(input_features)
@@ -188,19 +195,20 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
 
     @property
     def _kept_columns(self) -> Array:
-        kept, at = self.selected_features_, self._columns.task_position
-        return kept if at is None else np.insert(kept, at, True)
+        columns = self._columns
+        unused = np.setdiff1d(columns.sources, columns.feature_positions[self.selected_features_])
+        return ~np.isin(np.arange(columns.count), unused)
 
     def _check_parameters(self) -> None:
         check_count("n_features", self.n_features, optional=True)
         check_count("n_subsamples", self.n_subsamples)
         if not (isinstance(self.threshold, Real) and 0.5 < float(self.threshold) <= 1):
-            raise ValueError(f"threshold must be above 0.5 and at most 1; got {self.threshold!r}.")
+            raise InputError(f"threshold must be above 0.5 and at most 1; got {self.threshold!r}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,32 +228,31 @@ class _Study(Shared):
         if isinstance(parameters.get("penalty"), Fused):  # Its alpha drops single coefficients.
             self._strength = "penalty__gamma"
         if self._strength not in parameters and parameters.get("penalty", 0) is not None:
-            raise ValueError(
+            raise InputError(
                 "estimator must be an AGILE model, a MultiTaskClassifier or MultiTaskRegressor "
                 f"with a sparse penalty, or a Pipeline that ends in one; got {estimator!r}."
             )
         self.estimator = clone(estimator).set_params(**{self._strength: None})
-        data = steps_of(self.estimator).prepare(X, y, sample_weight).data
+        # One encoding and one scaling for all halves, so that they choose among the same features.
+        X = learn_table(X, estimator.task_column, sample_weight)
+        fitter = steps_of(self.estimator).prepare(X, y, sample_weight)
+        data, self.estimator.standardize = fitter.data, fitter.scalings()[0]
         self.schema, self.covariates = data.schema, data.covariates
         self.candidates = data.problem.observed.variances > 0
         self.candidates[self.covariates] = False
         self._X, self._y, self._targets = X, y, read_targets(y)
         self._weight = read_sample_weight(sample_weight, data.n_rows)
-        ids = read_task_ids(X, estimator.task_column)
+        ids = X.task_ids
         self._tasks = np.zeros(data.n_rows, dtype=int) if ids is None else pd.factorize(ids)[0]
 
     def halves(self, groups: Any, count: int, rng: np.random.RandomState) -> Iterator[Array]:
         """Rows, or groups, are dealt in turn to two halves, one task and class after another."""
         n = len(self._weight)
-        if groups is not None and np.shape(groups) != (n,):
-            raise ValueError(f"groups needs one value for each of {counted(n, 'row')}.")
-        units = np.arange(n) if groups is None else pd.factorize(np.asarray(groups))[0]
-        if (units < 0).any():
-            raise ValueError("groups has missing values.")
+        units = np.arange(n) if groups is None else group_numbers(groups, n)
         known = self._targets.known & (self._weight > 0)[:, None]
         if len(np.unique(units[known.any(axis=1)])) < 4:
             what = "rows" if groups is None else "groups"
-            raise ValueError(f"Halving the data needs at least 4 {what} with a label.")
+            raise InputError(f"Halving the data needs at least 4 {what} with a label.")
         labels = known.astype(int)
         if is_classifier(self.estimator):
             labels[known] += pd.factorize(self._targets.values[known])[0]
@@ -266,7 +273,7 @@ class _Study(Shared):
         """The first half's alpha is where the others start."""
         first = self.select(next(halves), wanted, _START)
         if first.overshot:
-            raise ValueError(
+            raise InputError(
                 f"At every alpha, {self.estimator!r} keeps either no feature or more than "
                 f"{wanted}. Use a model that selects features, such as AGILE or the penalty L21, "
                 "or raise n_features."
@@ -280,7 +287,7 @@ class _Study(Shared):
         known = self._targets.known & (half & (self._weight > 0))[:, None]
         has_label = np.isin(self._tasks, self._tasks[known.any(axis=1)])
         columns = np.asarray(known.any(axis=0))
-        y = self._y if columns.all() else take(self._y, columns, axis=1)
+        y = self._y if columns.all() else keep_columns(self._y, columns)
         model = clone(self.estimator)
         fitter = steps_of(model).prepare(self._X, y, self._weight * half * has_label)
 

@@ -4,12 +4,6 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from polytask._estimators.protocol import prefix  # noqa: F401
-
-
-def last_step(model: Any) -> Any:
-    return last_step(model[-1]) if isinstance(model, Pipeline) else model
-
 
 def with_last_step(model: Any, estimator: Any) -> Any:
     """A model that shares the earlier steps."""

@@ -6,17 +6,19 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from polytask._data.containers import take_rows
 from polytask._data.labels import read_targets
-from polytask._estimators.protocol import final_estimator, steps_of
+from polytask._estimators.protocol import final_estimator, is_ours, prefix, steps_of
 from polytask._estimators.tuning.grid import Grid
 from polytask._typing import Array
 from polytask.metrics._formulas import Metric
 from polytask.metrics._outcome import Outcome, from_model
 from polytask.model_selection._baselines import BestView
-from polytask.model_selection._folds import take_rows
+from polytask.model_selection._folds import is_subclass
 from polytask.model_selection._holdout import LABELED, TEST, UNLABELED, VALIDATION, Holdout
 from polytask.model_selection._kfold import TaskKFold
 from polytask.model_selection._other_libraries import fit_other
@@ -41,7 +43,7 @@ def fit_and_test(data: Holdout, model: Any, roles: Array, metrics: list[Metric])
         "tasks": outcome.truth.tasks.tolist(),
         "task_scores": {metric.name: outcome.by_task(metric).tolist() for metric in metrics},
         "jackknife": [_scores(rest, metrics) for rest in _without_each_part(outcome, units)],
-        "params": {name: _for_json(v) for name, v in getattr(model, "best_params_", {}).items()},
+        "params": {name: _for_json(v) for name, v in _chosen(model).items()},
         "converged": not any(isinstance(notice, ConvergenceWarning) for notice in notices),
         "notices": [str(n) for n in notices if not isinstance(n, ConvergenceWarning)],
         "n_train": n_train,
@@ -59,19 +61,33 @@ def fit_on_split(
         view = max(fits, key=lambda view: fits[view][0].best_score_)
         fits[view][0].best_params_["view"] = view
         return fits[view]
-    if not isinstance(model, MultiTaskSearchCV):
-        X, y = _rows(data, roles, np.flatnonzero(roles == LABELED))
-        if isinstance(final_estimator(model), MultiTaskSearchCV):  # After a pipeline's steps.
-            return clone(model).fit(X, y), []
-        return fit_other(model, X, y, data.task_column), []
-    if _needs_folds(model, metrics):
+    is_search = isinstance(model, MultiTaskSearchCV)
+    if is_search and _needs_folds(model, metrics):
         return _search(data, model, roles)
-    X, y = _rows(data, roles, np.flatnonzero(np.isin(roles, (LABELED, UNLABELED))))
-    model = clone(model.estimator)
-    steps = steps_of(final_estimator(model))
-    fitter = steps.prepare(fit_earlier_steps(model, X, y), y)
-    short = [] if fitter.solve().converged else [ConvergenceWarning(steps.advice())]
+    rows = np.flatnonzero(np.isin(roles, (LABELED, UNLABELED if is_search else LABELED)))
+    (X, y), groups = _rows(data, roles, rows), take_rows(data.groups, rows)
+    model = clone(model.estimator if is_search else model)
+    estimator = final_estimator(model)
+    if isinstance(estimator, MultiTaskSearchCV) or (is_search and is_subclass(estimator)):
+        options = {} if groups is None else {"groups": groups}
+        estimator.fit(fit_earlier_steps(model, X, y), y, **options)
+        return model, []
+    if not is_search:
+        return fit_other(model, X, y, data.task_column), []
+    steps = steps_of(estimator)
+    fitter = steps.prepare(fit_earlier_steps(model, X, y), y, None, groups)
+    short = [] if fitter.fit().converged else [ConvergenceWarning(steps.advice())]
     return model, [*fitter.notices(), *short]
+
+
+def _chosen(model: Any) -> dict[str, Any]:
+    estimator = final_estimator(model)
+    if hasattr(model, "best_params_") or not is_ours(estimator):
+        return getattr(model, "best_params_", {})
+    values = {
+        n: getattr(estimator, n.rpartition("__")[2] + "_", None) for n in steps_of(estimator).grid()
+    }
+    return {prefix(model) + name: value for name, value in values.items()}
 
 
 def _needs_folds(search: MultiTaskSearchCV, metrics: list[Metric]) -> bool:
@@ -100,8 +116,6 @@ def _rows(data: Holdout, roles: Array, rows: Array) -> tuple[Any, Any]:
     X, y, hidden = take_rows(data.X, rows), take_rows(data.y, rows), roles[rows] == UNLABELED
     if not hidden.any():
         return X, y
-    import pandas as pd  # A frame keeps the tasks' names.
-
     targets = read_targets(y)
     values = targets.values.astype(float if targets.values.dtype.kind == "f" else object)
     values[hidden] = np.nan

@@ -9,12 +9,22 @@ from matplotlib.ticker import PercentFormatter
 
 from polytask._estimators.protocol import final_estimator
 from polytask._parameters import check_count
-from polytask.plot._style import COLORS, INK, axes, legend_above, name_rows, open_frame, view_name
+from polytask.plot._style import (
+    COLORS,
+    INK,
+    axes,
+    figure,
+    legend_above,
+    name_rows,
+    open_frame,
+    view_name,
+)
 from polytask.plot._weights import attribute
 
 MOST_VIEWS = 30
 
 
+@figure
 def view_importance(model: Any, *, ax: Axes | None = None) -> Axes:
     """Each view's share of the variance of the model's scores, for the 30 largest.
 
@@ -22,12 +32,6 @@ def view_importance(model: Any, *, ax: Axes | None = None) -> Axes:
     ----------
     model : fitted ViewRidge model, or a search or pipeline around one
         Its `view_importance_` is drawn.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     shares = attribute(model, "view_importance_", "a ViewRidge model")
     views = sorted(shares, key=lambda view: -shares[view])[:MOST_VIEWS]
@@ -39,6 +43,7 @@ def view_importance(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@figure
 def selection_frequencies(
     selection: Any, *, max_features: int = 30, ax: Axes | None = None
 ) -> Axes:
@@ -52,12 +57,6 @@ def selection_frequencies(
         Its `frequencies_` are drawn. Features that no half of the rows kept are left out.
     max_features : int, default=30
         How many of the most frequent features to draw.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     check_count("max_features", max_features)
     frequencies = attribute(selection, "frequencies_", "a fitted StabilitySelection")

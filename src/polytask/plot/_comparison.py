@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from polytask._errors import InputError
 from polytask._parameters import counted, listed
 from polytask._typing import Array
 from polytask.metrics._formulas import METRICS
@@ -17,6 +18,7 @@ from polytask.plot._style import (
     INK,
     axes,
     evenly,
+    figure,
     legend_above,
     literal,
     name_ticks,
@@ -28,6 +30,7 @@ from polytask.plot._style import (
 _MOST_NAMED_TASKS, _MOST_DRAWN_TASKS = 45, 1000
 
 
+@figure
 def critical_difference(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Mean ranks over data sets, with a bar joining models that Nemenyi's test cannot tell apart.
 
@@ -35,18 +38,12 @@ def critical_difference(comparison: Comparison, *, ax: Axes | None = None) -> Ax
     ----------
     comparison : the result of `compare`
         `comparison.by(metric)` ranks by another metric.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     comparison = comparison.relevant
     ranks, least = comparison.ranks, comparison.critical_difference
     count = len(ranks)
     if count < 2 or ranks.isna().any():
-        raise ValueError("This diagram needs two models or more, all scored on some data set.")
+        raise InputError("This diagram needs two models or more, all scored on some data set.")
     groups = alike_groups(ranks.to_numpy(), least)
     left, top = (count + 1) // 2, 0.8 + 0.4 * len(groups)
     ax = axes(ax, 7.5, 1.1 + 0.27 * (top + left))
@@ -94,6 +91,7 @@ def alike_groups(ranks: Array, least: float) -> list[tuple[int, int]]:
     ]
 
 
+@figure
 def task_gains(
     comparison: Comparison,
     model: str | None = None,
@@ -114,12 +112,6 @@ def task_gains(
         Any other model in the comparison.
     dataset : str, optional
         A data set's name in the comparison. By default the first.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     means = task_means(comparison, dataset)
     model, baseline = (one_of(name, means.columns, "model") for name in (model, baseline))
@@ -160,13 +152,14 @@ def task_means(comparison: Comparison, dataset: Any) -> pd.DataFrame:
     scores = comparison.task_scores
     dataset = one_of(dataset, scores["dataset"].unique(), "dataset")
     own = scores[(scores["dataset"] == dataset) & (scores["metric"] == comparison.metric)]
-    means = own.groupby(["task", "model"], sort=False)["score"].mean().unstack()
-    return means.loc[own["task"].unique(), own["model"].unique()]
+    codes, tasks = own["task"].factorize()  # pandas would take a pair for two labels.
+    means = own.groupby([codes, "model"])["score"].mean().unstack()
+    return means[own["model"].unique()].set_axis(tasks)
 
 
 def one_of(name: Any, names: Any, what: str) -> Any:
     """The name, or the first if it is None."""
     names = list(names)
     if name is not None and name not in names:
-        raise ValueError(f"The comparison has no {what} {name!r}; it has {listed(names)}.")
+        raise InputError(f"The comparison has no {what} {name!r}; it has {listed(names)}.")
     return names[0] if name is None else name

@@ -1,7 +1,5 @@
 """A model's features as its user knows them: on one scale, and with each text column whole."""
 
-import re
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from polytask._data.scaling import standard_deviations
-from polytask._estimators.protocol import final_estimator, final_input, schema_of, steps_of
+from polytask._estimators.protocol import final_estimator, final_input, layers, schema_of, steps_of
 from polytask._numerics.design import Design
 from polytask._typing import Array, Matrix
-
-# The "=" of `source=level`, which is not that of `age>=65`.
-_SEPARATOR = re.compile(r"(?<![<>!])=")
+from polytask.preprocessing import TableEncoder
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +38,15 @@ class Features:
         n_rows, means = matrix.shape[0], matrix.mean(axis=0)
         self.scale = standard_deviations(Design(matrix, np.array([0, n_rows]), 1), np.ones(n_rows))
         self.is_binary = np.isclose(self.scale**2, means * (1 - means), atol=0)
-        by_source = defaultdict(list)
-        for position, name in enumerate(self.names):
-            if found := _SEPARATOR.search(name):
-                by_source[name[: found.start()]].append(position)
-        matrix = sparse.csc_array(matrix) if by_source and sparse.issparse(matrix) else matrix
-        columns = (_text_column(self.names, np.array(at), matrix) for at in by_source.values())
-        self.text_columns = [column for column in columns if column is not None]
+        if not (levels := _text_levels(model)):
+            return
+        position = {name: j for j, name in enumerate(self.names)}
+        matrix = sparse.csc_array(matrix) if sparse.issparse(matrix) else matrix
+        for name, own in levels.items():
+            at = np.array([position.get(f"{name}={level}", -1) for level in own])
+            if len(at) > 1 and at.min() >= 0:  # A later step may have dropped some.
+                column = _text_column(name, list(own), at, matrix[:, at])
+                self.text_columns += [column] * bool(np.count_nonzero(column.shares) > 1)
 
     def effects(self, coef: Array) -> Array:
         """T x d: what one standard deviation of each feature adds to each task's score.
@@ -87,21 +85,21 @@ class Features:
         return {int(column.positions[-1]): column for column in self.text_columns}
 
 
-def _text_column(names: Array, positions: Array, matrix: Matrix) -> TextColumn | None:
-    """None for features that only have such names, as the measurements `day=1` and `day=2` do."""
-    block = matrix[:, positions]
+def _text_levels(model: Any) -> dict[str, Any]:
+    """By column, from the model's own encoding and from that of an earlier step."""
+    columns = schema_of(model).columns
+    levels = {columns.column_names[j]: own for j, own in columns.levels.items()}
+    steps = [step for layer in layers(model) for _, step in getattr(layer, "steps", ())]
+    for step in steps:
+        levels |= step.categories_ if isinstance(step, TableEncoder) else {}
+    return levels
+
+
+def _text_column(name: str, levels: list[str], positions: Array, block: Matrix) -> TextColumn:
     ends = block.min(axis=0), block.max(axis=0)
     low, high = (end.toarray().ravel() if sparse.issparse(end) else end for end in ends)
-    scaled = low, np.where(high > low, high - low, 1.0)
-    for zero, steps in (np.zeros_like(low), np.ones_like(low)), scaled:
-        sums = block @ (1 / steps) - (zero / steps).sum()
-        shares = (block.mean(axis=0) - zero) / steps
-        # A few rows may have a level that was not in training, which is 0 in every feature.
-        is_one_hot = (np.isclose(sums, 1) | np.isclose(sums, 0)).all() and sums.mean() > 0.95
-        if is_one_hot and shares.min() >= 0 and np.count_nonzero(shares) > 1:
-            own = names[positions].tolist()  # A source's name may hold a "=" of its own.
-            signs = [found.end() for found in _SEPARATOR.finditer(own[0])]
-            cut = max(end for end in signs if len({name[:end] for name in own}) == 1) - 1
-            levels = [name[cut + 1 :] for name in own]
-            return TextColumn(own[0][:cut], levels, positions, shares / shares.sum(), steps)
-    return None
+    if low.min() >= 0 and high.max() == 1:  # No step has scaled them.
+        low, high = np.zeros_like(low), np.ones_like(low)
+    steps = np.where(high > low, high - low, 1.0)
+    shares = (block.mean(axis=0) - low) / steps
+    return TextColumn(name, levels, positions, shares / (shares.sum() or 1.0), steps)

@@ -8,10 +8,11 @@ from matplotlib.ticker import MaxNLocator
 
 from polytask._estimators.protocol import final_estimator
 from polytask._parameters import check_count
-from polytask.plot._style import COLORS, GREY, INK, axes, open_frame
+from polytask.plot._style import COLORS, GREY, INK, axes, figure, open_frame
 from polytask.plot._weights import attribute, solver_coef
 
 
+@figure
 def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes:
     """The objective and each of its terms by iteration, on a logarithmic scale.
 
@@ -21,12 +22,6 @@ def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes
         Its `history_` is drawn. An objective that goes below 0 gets a linear scale.
     gap : bool, default=True
         Also draw the duality gap, where the model has one.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     curves = dict(attribute(model, "history_", "a polytask estimator"))
     iterations, ax = curves.pop("iteration"), axes(ax)
@@ -57,6 +52,7 @@ def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes
     return ax
 
 
+@figure
 def spectrum(model: Any, *, max_values: int = 40, ax: Axes | None = None) -> Axes:
     """The singular values of the coefficients; for cASO and ASO, with the shared ones marked.
 
@@ -66,12 +62,6 @@ def spectrum(model: Any, *, max_values: int = 40, ax: Axes | None = None) -> Axe
         Any linear model.
     max_values : int, default=40
         How many of the largest to draw.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     check_count("max_values", max_values)
     attribute(model, "coef_", "a linear model")

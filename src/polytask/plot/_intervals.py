@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 from sklearn.base import is_classifier
 
+from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, schema_of
 from polytask._parameters import check_count, listed
 from polytask.plot._features import Features
@@ -17,6 +18,7 @@ from polytask.plot._style import (
     INK,
     axes,
     evenly,
+    figure,
     legend_above,
     name_rows,
     name_ticks,
@@ -32,6 +34,7 @@ _MOST_NAMED_TASKS, MOST_DRAWN_TASKS = 70, 300
 _NAMES_AN_INCH = 10
 
 
+@figure
 def effects(
     model: Any,
     X: Any,
@@ -59,12 +62,6 @@ def effects(
         How many effects to draw.
     task : label, optional
         For a multi-class target, the class to set against the rest. By default the first.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     check_count("max_features", max_features)
     attribute(model, "mean_coef_", _HIERARCHICAL)
@@ -81,6 +78,7 @@ def effects(
     return ax
 
 
+@figure
 def task_differences(model: Any, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
     """How far each task lies above or below the typical task, with intervals, lowest first.
 
@@ -94,16 +92,10 @@ def task_differences(model: Any, *, level: float = 0.95, ax: Axes | None = None)
         It must have several tasks that are not the classes of one target.
     level : float, default=0.95
         The level of the intervals.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     table = attribute(model, "task_differences", _HIERARCHICAL)(level).sort_values("estimate")
     if len(table) < 2 or schema_of(model).coding.classes is not None:
-        raise ValueError("This figure needs several tasks, such as sites or the columns of y.")
+        raise InputError("This figure needs several tasks, such as sites or the columns of y.")
     ranks = evenly(np.arange(len(table)), MOST_DRAWN_TASKS)
     ax = axes(ax, 8.5, 3.6)
     _draw_intervals(ax, table.iloc[ranks], level, ratio_name(model), horizontal=False)
@@ -130,7 +122,7 @@ def typical_effects(
     names = [None] if classes is None else classes.tolist()
     if task is not None and task not in names:
         wanted = "is for multi-class targets" if classes is None else f"is one of {listed(names)}"
-        raise ValueError(f"task {wanted}; got {task!r}.")
+        raise InputError(f"task {wanted}; got {task!r}.")
     place = 0 if task is None else names.index(task)
     coef = np.atleast_2d(estimator.mean_coef_)[place]
     sizes, texts = features.sizes(features.effects(coef[None])), features.text_column_at
@@ -148,7 +140,7 @@ def typical_effects(
             rows.append((texts[j].name, change, 1.0, {at[k]: steps[k], at[0]: -steps[0]}))
     rows = rows[:most]
     if not rows:
-        raise ValueError("The model uses no feature, so it has no effect to show.")
+        raise InputError("The model uses no feature, so it has no effect to show.")
     weights = np.zeros((len(rows), len(coef)))
     for own, (*_, parts) in zip(weights, rows, strict=True):
         own[list(parts)] = list(parts.values())

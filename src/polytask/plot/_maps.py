@@ -11,7 +11,7 @@ from polytask._estimators.protocol import schema_of
 from polytask._parameters import check_choice, check_count, check_flag, counted
 from polytask._typing import Array
 from polytask.plot._features import Features
-from polytask.plot._style import INK, axes, literal, name_ticks, task_noun, view_name
+from polytask.plot._style import INK, axes, figure, literal, name_ticks, task_noun, view_name
 from polytask.plot._weights import attribute, block_norms, similarities
 
 _PARTS = {"total": "coef_", "shared": "shared_coef_", "outlier": "outlier_coef_"}
@@ -19,6 +19,7 @@ _LINEAR, _TWO_PARTS = "a linear model", "a model with shared and outlying parts,
 _NAMES_AN_INCH, _WIDEST = 8, 20.0
 
 
+@figure
 def coefficients(
     model: Any,
     X: Any = None,
@@ -44,12 +45,6 @@ def coefficients(
         Whether to draw `coef_` or, for a model with two parts, `shared_coef_` or `outlier_coef_`.
     max_features : int, default=400
         Of more features than this, only those with the largest coefficients are drawn.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     check_choice("part", part, _PARTS)
     check_count("max_features", max_features)
@@ -79,6 +74,7 @@ def coefficients(
     return ax
 
 
+@figure
 def outliers(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     """A map of the size of each task's own coefficients in each view. Zero blocks are white.
 
@@ -89,12 +85,6 @@ def outliers(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     X : array, sparse matrix or frame, optional
         Rows as the model takes them. With them, each coefficient is multiplied by its feature's
         standard deviation, so that features in different units can be compared.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     coef, schema = attribute(model, "outlier_coef_", _TWO_PARTS), schema_of(model)
     norms = block_norms(Features(model, X).effects(coef), schema.views).T
@@ -114,6 +104,7 @@ def outliers(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@figure
 def task_similarity(
     model: Any, X: Any = None, *, departures: bool | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -131,12 +122,6 @@ def task_similarity(
     departures : bool, optional
         Whether to compare each task's departure from the tasks' mean. By default this is done
         where the median cosine is above 0.5, since the mean would then hide the differences.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     if departures is not None:
         check_flag("departures", departures)

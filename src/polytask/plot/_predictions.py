@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from sklearn.base import is_classifier
 
 from polytask._data.labels import read_targets
+from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, layers, schema_of
 from polytask._parameters import check_count, counted
 from polytask._typing import Array
@@ -19,6 +20,7 @@ from polytask.plot._style import (
     INK,
     axes,
     evenly,
+    figure,
     legend_above,
     name_rows,
     open_frame,
@@ -37,6 +39,7 @@ class Pairs(NamedTuple):
     target: Array  # The column of a wide y, and else 0.
 
 
+@figure
 def calibration(model: Any, X: Any, y: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes:
     """The mean outcome against the mean prediction, in groups of rows with like predictions.
 
@@ -53,12 +56,6 @@ def calibration(model: Any, X: Any, y: Any, *, n_bins: int = 10, ax: Axes | None
         Their targets. Unknown ones are left out.
     n_bins : int, default=10
         The most groups. There are fewer where rows, or positive rows, are few.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     check_count("n_bins", n_bins)
     return draw_calibration(predicted_pairs(model, X, y), is_classifier(model), n_bins, ax=ax)
@@ -71,9 +68,9 @@ def predicted_pairs(model: Any, X: Any, y: Any) -> Pairs:
     if not is_classifier(model):
         return Pairs(outcome.scores[truth.known], truth.y, target)
     if outcome.probabilities is None:
-        raise ValueError(
-            f"{type(final_estimator(model)).__name__} has no predict_proba. Use loss='logistic', "
-            "or a MultiTaskSearchCV, which calibrates it."
+        raise InputError(
+            f"{type(final_estimator(model)).__name__} has no probabilities. Leave a strength at "
+            'None, so that it is calibrated, or use `loss="logistic"`.'
         )
     return Pairs(outcome.probabilities[truth.known], truth.positive.astype(float), target)
 
@@ -126,6 +123,7 @@ def _bins(predicted: Array, observed: Array, classify: bool, most: int) -> tuple
     return x, y, y - width, y + width
 
 
+@figure
 def scores_by_class(model: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """Each training row's score when it was left out of the fit, by its true class.
 
@@ -135,19 +133,13 @@ def scores_by_class(model: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    model : fitted `ViewRidgeClassifier`, or a `MultiTaskSearchCV` over any classifier
-        Also inside a pipeline. The scores are `loo_scores_` or else the search's `oof_scores_`.
+    model : fitted classifier, search or pipeline
+        It needs `loo_scores_` or `oof_scores_`, which a fit with all strengths given lacks.
     y : array or frame
         The labels that the model was fitted to.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     if not is_classifier(model):
-        raise ValueError("scores_by_class needs a classifier.")
+        raise InputError("scores_by_class needs a classifier.")
     scores, truth = left_out_scores(model, y)
     schema, known = schema_of(model), ~np.isnan(scores + truth)
     if schema.coding.classes is not None and scores.shape[1] > 1:
@@ -156,7 +148,7 @@ def scores_by_class(model: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     sides = [(known & (sign * truth > 0)).T for sign in (-1, 1)]
     strips = [[own[rows] for own, rows in zip(scores.T, side, strict=True)] for side in sides]
     is_binary = schema.coding.pairs is not None and not schema.coding.wide
-    names = schema.coding.pairs[0] if is_binary else schema.tasks[:MOST_STRIPS]  # type: ignore[index]
+    names = schema.coding.pairs[0] if is_binary else schema.targets[:MOST_STRIPS]  # type: ignore[index]
     ax, random = axes(ax, 7.0, 1.5 + 0.45 * len(names)), np.random.default_rng(0)
     noun = "label" if schema.coding.wide else "class"
     for side, color, label in (0, GREY, "other rows"), (1, COLORS[1], f"rows with this {noun}"):
@@ -181,24 +173,22 @@ def scores_by_class(model: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 def left_out_scores(model: Any, y: Any) -> tuple[Array, Array]:
     """n x k scores for the positive class, and targets (±1 for classes). Both may hold NaN."""
     schema, estimator = schema_of(model), final_estimator(model)
-    scores = getattr(estimator, "loo_scores_", None)
-    if scores is not None:
-        scores = scores.reshape(len(scores), -1)
-        if schema.coding.pairs is not None:
-            scores = np.where(reports_negative(estimator, schema.coding), -scores, scores)
-    else:
-        found = [layer.oof_scores_ for layer in layers(model) if hasattr(layer, "oof_scores_")]
-        if not found:
-            raise ValueError(
-                f"{type(estimator).__name__} has no scores of rows that were left out. This figure "
-                "needs a ViewRidge model, or a MultiTaskSearchCV that was fitted to rows in memory."
-            )
-        scores = found[0].reshape(len(found[0]), -1)
+    scores = getattr(estimator, "loo_scores_", getattr(estimator, "oof_scores_", None))
+    flipped = reports_negative(estimator, schema.coding)
+    if scores is None:  # A search's speak for the positive class.
+        found = (layer.oof_scores_ for layer in layers(model) if hasattr(layer, "oof_scores_"))
+        scores, flipped = next(found, None), False
+    if scores is None:
+        raise InputError(
+            f"{type(estimator).__name__} has no scores of rows that were left out. This figure "
+            "needs a model that has chosen a strength on rows in memory, or a ViewRidge model."
+        )
+    scores = np.where(flipped, -1, 1) * scores.reshape(len(scores), -1)
     targets = read_targets(y)
-    targets = targets.in_order_of(schema.tasks) if schema.coding.wide else targets
+    targets = targets.in_order_of(schema.targets) if schema.coding.wide else targets
     shape = len(scores), scores.shape[1] if schema.coding.wide else 1
     if targets.values.shape != shape:
-        raise ValueError(
+        raise InputError(
             f"y must be the targets that the model was fitted to, with {counted(shape[0], 'row')} "
             f"and {counted(shape[1], 'column')}; its shape is {targets.values.shape}."
         )

@@ -1,8 +1,9 @@
 """Colours, axes and labels that all figures share."""
 
+import inspect
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,6 +27,20 @@ _METRIC_LABELS = {
     "r2": "R²",
     "r2_pooled": "R² over all rows",
 }
+_AXES = """
+ax : matplotlib Axes, optional
+    Where to draw. By default in a new figure.
+
+Returns
+-------
+matplotlib Axes"""
+_Figure = TypeVar("_Figure", bound=Callable[..., Axes])
+
+
+def figure(function: _Figure) -> _Figure:
+    """End its docstring with what holds for every figure."""
+    function.__doc__ = inspect.cleandoc(function.__doc__ or "") + _AXES
+    return function
 
 
 def axes(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
@@ -54,6 +69,8 @@ def legend_above(ax: Axes, handles: Any = None, labels: Any = None) -> None:
 
 def plain(name: Any) -> str:
     """A name as text. Whole-number classes come as floats when y holds NaN, and lose their ".0"."""
+    if isinstance(name, tuple):  # A site and a target.
+        return ": ".join(map(plain, name))
     return str(int(name) if isinstance(name, float) and name.is_integer() else name)
 
 
@@ -73,7 +90,7 @@ def view_name(view: Any) -> str:
 
 
 def task_noun(schema: Schema) -> str:
-    return "task" if schema.coding.classes is None else "class"
+    return "task" if schema.coding.classes is None or schema.is_long else "class"
 
 
 def name_ticks(axis: Axis, names: Sequence[Any] | Array, most: int = 30, at: Any = None) -> None:

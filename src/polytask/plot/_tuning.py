@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from polytask._errors import InputError
 from polytask._estimators.protocol import layers
 from polytask._parameters import check_choice
 from polytask._typing import Array
 from polytask.metrics._formulas import METRICS
-from polytask.plot._style import COLORS, axes, legend_above, literal, metric_label, open_frame
+from polytask.plot._style import (
+    COLORS,
+    axes,
+    figure,
+    legend_above,
+    literal,
+    metric_label,
+    open_frame,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +31,7 @@ class Profile:
     values: list[Any]
     candidates: Array
     chosen: int  # The position in `values` of the search's choice.
-    relative: bool  # Whether the values are multiples of the default.
+    relative: bool  # Whether the values are multiples of the reference value.
 
     @property
     def numeric(self) -> bool:
@@ -52,7 +61,7 @@ def profiles(search: Any) -> dict[str, Profile]:
             ),
             None,
         )
-        # A strength whose default follows another's takes a new value in almost every candidate.
+        # A strength that follows another takes a new value in almost every candidate.
         relative = multiples is not None and len(set(values)) > len(set(multiples))
         values = multiples.tolist() if multiples is not None and relative else values
         numeric = all(isinstance(value, Real) for value in values)
@@ -65,6 +74,7 @@ def profiles(search: Any) -> dict[str, Profile]:
     return found
 
 
+@figure
 def tuning_curve(search: Any, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:
     """The best cross-validated score at each value of one parameter, with its standard error.
 
@@ -76,17 +86,11 @@ def tuning_curve(search: Any, parameter: str | None = None, *, ax: Axes | None =
         The candidates that it tried are drawn. A default search tries only a few.
     parameter : str, optional
         A name in `best_params_`, or its last part. By default the one with the most values.
-    ax : matplotlib Axes, optional
-        Where to draw. By default in a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
     """
     search = find_search(search)
     found = {} if search is None else profiles(search)
     if not found:
-        raise ValueError("tuning_curve needs a fitted search that tried several candidates.")
+        raise InputError("tuning_curve needs a fitted search that tried several candidates.")
     if parameter is None:
         parameter = max(found, key=lambda name: len(found[name].values))
     matches = [name for name in found if found[name].name == parameter]
@@ -106,7 +110,7 @@ def tuning_curve(search: Any, parameter: str | None = None, *, ax: Axes | None =
     short = ~results.get("converged", np.ones(len(scores), dtype=bool))[profile.candidates]
     if short.any():
         ax.plot(x[short], y[short], "kx", ms=9, zorder=4, label="not converged")
-    ax.set_xlabel(profile.name + (" (times its default)" if profile.relative else ""))
+    ax.set_xlabel(profile.name + (" (times its reference value)" if profile.relative else ""))
     ax.set_ylabel(f"cross-validated {metric_label(metric.name) if metric else 'score'}")
     legend_above(ax)
     open_frame(ax)

@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 from sklearn.utils.validation import check_is_fitted
 
+from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, is_ours, steps_of
 from polytask._typing import Array
 from polytask.plot._style import evenly
@@ -23,7 +24,7 @@ def attribute(model: Any, name: str, needs: str) -> Any:
     estimator = final_estimator(model)
     check_is_fitted(estimator)
     if not hasattr(estimator, name):
-        raise ValueError(f"{type(estimator).__name__} has no {name}; this figure needs {needs}.")
+        raise InputError(f"{type(estimator).__name__} has no {name}; this figure needs {needs}.")
     return getattr(estimator, name)
 
 

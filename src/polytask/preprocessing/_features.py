@@ -11,13 +11,15 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from polytask._data.containers import as_table
 from polytask._data.dataset import Dataset
 from polytask._data.table import Columns, read_table
 from polytask._data.views import resolve_views
+from polytask._errors import InputError
 from polytask._parameters import check_count, check_flag
 from polytask._state import stored
 from polytask._typing import Array, Matrix
-from polytask.preprocessing._select import take, zero_columns
+from polytask.preprocessing._select import keep_columns, zero_columns
 
 
 @stored(
@@ -50,7 +52,7 @@ class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         support = np.ones(table.columns.count, dtype=bool)
         support[table.columns.feature_positions] = passed = self._passes(table.features)
         if not passed.any():
-            raise ValueError(
+            raise InputError(
                 f"{self!r} keeps no feature of X, which has {table.features.shape[0]} sample(s) "
                 f"and {len(passed)} feature(s)."
             )
@@ -70,11 +72,9 @@ class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
             With the columns that `fit` saw.
         """
         check_is_fitted(self)
-        if len(getattr(X, "shape", ())) == 2:  # Report wrong columns before wrong values in them.
-            validate_data(self, X, reset=False, skip_check_array=True)
+        validate_data(self, as_table(X), reset=False, skip_check_array=True)
         read_table(X, self._task_position)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return take(X, self.support_, axis=1) if self.drop else zero_columns(X, self.support_)
+        return keep_columns(X, self.support_) if self.drop else zero_columns(X, self.support_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` returns.

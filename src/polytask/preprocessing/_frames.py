@@ -1,7 +1,4 @@
-"""A table taken apart into a matrix and a task column, and put together again.
-
-Here a table is a pandas frame or a CSR array.
-"""
+"""A transformer's result, with the task column, in the container that X came in."""
 
 from typing import Any
 
@@ -11,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from polytask._data import containers
-from polytask._data.containers import as_frame
+from polytask._data.containers import as_frame, join_views
 from polytask._data.containers import as_matrix as as_matrix
 from polytask._data.containers import is_sparse as is_sparse
 from polytask._typing import Array, Matrix
@@ -24,8 +21,16 @@ def as_table(X: Any) -> Any:
     return table.copy() if sparse.issparse(table) else pd.DataFrame(table, copy=False)
 
 
+def split_task(table: Any, position: int | None) -> tuple[Any, Array | None]:
+    if position is None:
+        return table, None
+    others = containers.take_columns(table, np.delete(np.arange(table.shape[1]), position))
+    return others, containers.column_at(table, position).to_numpy()
+
+
 def like(original: Any, table: Any) -> Any:
     """The table in the container of `original`, but a pandas frame if that was a dense array."""
+    original = join_views(original)[0]
     if sparse.issparse(original):
         return sparse.csr_matrix(table) if sparse.isspmatrix(original) else table
     if isinstance(original, pd.DataFrame):
@@ -45,16 +50,6 @@ def like(original: Any, table: Any) -> Any:
 
     first, *others = (column(str(name), values) for name, values in table.items())
     return first.to_frame().with_columns(*others).to_native()
-
-
-def split_task(table: Any, position: int | None) -> tuple[Any, Array | None]:
-    """The other columns, and the task ids."""
-    if position is None:
-        return table, None
-    others = np.delete(np.arange(table.shape[1]), position)
-    if sparse.issparse(table):
-        return table[:, others], table[:, [position]].toarray().ravel()
-    return table.iloc[:, others], table.iloc[:, position].to_numpy()
 
 
 def joined(matrix: Matrix, ids: Array | None, position: int | None, names: Any) -> Any:

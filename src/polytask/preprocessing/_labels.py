@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
+from polytask._data.containers import take_rows
 from polytask._data.dataset import Dataset
 from polytask._data.labels import Targets, learn_coding, read_targets
 from polytask._data.table import read_task_ids
+from polytask._errors import InputError
 from polytask._parameters import check_count
 from polytask._typing import Array
-from polytask.preprocessing._select import take
+from polytask.preprocessing._select import keep_columns
 
 
 def drop_rare_tasks(
@@ -30,7 +32,7 @@ def drop_rare_tasks(
     min_labels : int, default=1
         The fewest known labels that a task may have.
     pos_label : label, optional
-        The positive one of two classes; by default the later in sorted order.
+        The positive one of two classes; by default as for the estimators.
 
     Returns
     -------
@@ -46,16 +48,15 @@ def drop_rare_tasks(
 
     if data.task_column is not None:
         if counted[-1][0].shape[1] > 1:
-            raise ValueError("With task_column, y must be one column of numbers or of two classes.")
-        task = np.unique(np.asarray(read_task_ids(data.X, data.task_column)), return_inverse=True)[
-            1
-        ]
+            raise InputError("With task_column, y must be one column of numbers or of two classes.")
+        ids: Any = read_task_ids(data.X, data.task_column)
+        task = np.unique(ids, return_inverse=True)[1]
         enough = [np.bincount(task, marks[:, 0]) >= least for marks, least in counted]
         return _keep_rows(data, _require_any(np.all(enough, axis=0), "task")[task])
     enough = list(np.broadcast_arrays(*(marks.sum(axis=0) >= least for marks, least in counted)))
     keep = _require_any(np.all(enough, axis=0), "task")
     if targets.values.shape[1] > 1:
-        y = take(data.y, keep, axis=1)
+        y = keep_columns(data.y, keep)
         return Dataset(data.X, y, data.views, data.task_column, data.groups, data.ids)
     return _keep_rows(data, ~counted[-1][0][:, ~keep].any(axis=1))
 
@@ -68,7 +69,7 @@ def drop_rows_without_positive(data: Dataset, *, pos_label: Any = None) -> Datas
     data : Dataset
         It is not changed.
     pos_label : label, optional
-        The positive one of two classes; by default the later in sorted order.
+        The positive one of two classes; by default as for the estimators.
 
     Returns
     -------
@@ -106,12 +107,12 @@ def _positives(targets: Targets, pos_label: Any) -> Array:
 
 
 def _keep_rows(data: Dataset, keep: Any) -> Dataset:
-    _require_any(keep, "row")
-    X, y, groups, ids = (take(part, keep) for part in (data.X, data.y, data.groups, data.ids))
+    rows = np.flatnonzero(_require_any(keep, "row"))
+    X, y, groups, ids = (take_rows(part, rows) for part in (data.X, data.y, data.groups, data.ids))
     return Dataset(X, y, data.views, data.task_column, groups, ids)
 
 
 def _require_any(keep: Array, what: str) -> Array:
     if not keep.any():
-        raise ValueError(f"No {what} has enough labels to pass this filter.")
+        raise InputError(f"No {what} has enough labels to pass this filter.")
     return keep

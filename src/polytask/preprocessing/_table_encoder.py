@@ -8,16 +8,15 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polytask._data.containers import as_table, by_name, column_at, column_names, is_sparse
 from polytask._data.spelling import respelt_ids
-from polytask._data.table import Columns, learn_table, read_like
+from polytask._data.table import Columns, describe_columns, learn_table, read_like
 from polytask._errors import InputError
 from polytask._parameters import check_flag
 from polytask._state import stored
 from polytask._typing import Array
-from polytask.preprocessing._columns import find_task, learn_columns, require_width
 from polytask.preprocessing._frames import joined, like
 
 MAX_INDICATORS = 200_000_000  # Rows times categories, unless the table is sparse.
@@ -80,8 +79,8 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         check_flag("fill", self.fill)
         table = _named_table(X)
-        learn_columns(self, table)
-        learnt = learn_table(table, find_task(self))
+        learnt = learn_table(table, self.task_column)
+        validate_data(self, table, skip_check_array=True)
         columns, ids = learnt.columns, learnt.task_ids
         self.categories_ = {columns.column_names[j]: [*own] for j, own in columns.levels.items()}
         self.means_, self._kinds = columns.means, columns.kinds
@@ -100,7 +99,11 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         table, columns = _named_table(X), self._columns()
         if hasattr(self, "feature_names_in_") and column_names(table):
             table = by_name(table, self.feature_names_in_)
-        require_width(self, table)
+        if table.shape[1] != columns.count:
+            raise InputError(
+                f"X has {table.shape[1]} features, but TableEncoder is expecting {columns.count} "
+                "features as input."
+            )
         if not is_sparse(table):
             _require_room(table.shape[0], self.categories_)
         matrix = read_like(table, columns, stay_dense=True).features
@@ -131,10 +134,8 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _columns(self) -> Columns:
         names = OneToOneFeatureMixin.get_feature_names_out(self).tolist()
         levels = {names.index(name): tuple(own) for name, own in self.categories_.items()}
-        return Columns(
-            len(names),
-            tuple(names),
-            find_task(self),
+        return replace(
+            describe_columns(len(names), tuple(names), self.task_column),
             kinds=getattr(self, "_kinds", dict.fromkeys(levels, "old_text")),
             levels=levels,
             means=self.means_ if self.fill else np.full(len(self.means_), np.nan),

@@ -9,11 +9,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polytask._data.table import Columns
+from polytask._data.containers import as_table
+from polytask._data.table import read_table
 from polytask._data.views import resolve_views
+from polytask._errors import InputError
 from polytask._state import stored
-from polytask.preprocessing._columns import find_task, learn_columns
-from polytask.preprocessing._frames import as_matrix, as_table, is_sparse, joined, like, split_task
+from polytask.preprocessing._frames import joined, like
 
 
 @stored("idf_", "views_", "n_features_in_", optional=("feature_names_in_",))
@@ -56,11 +57,10 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         y : ignored
             Accepted so that it can stand in a pipeline.
         """
-        table = as_table(X)
-        learn_columns(self, table)
-        position, names = find_task(self), tuple(getattr(self, "feature_names_in_", ())) or None
-        self.views_ = resolve_views(self.views, Columns(table.shape[1], names, position))
-        counts = _counts(split_task(table, position)[0])
+        table = read_table(X, self.task_column, allow_nan=True)
+        counts = _counts(table.features)
+        self.views_ = resolve_views(self.views, table.columns)
+        validate_data(self, as_table(X), skip_check_array=True)
         n_documents = np.bincount(counts.indices[counts.data > 0], minlength=counts.shape[1])
         self.idf_ = np.log((1 + counts.shape[0]) / (1 + n_documents)) + 1
         return self
@@ -74,10 +74,9 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             With the columns that `fit` saw.
         """
         check_is_fitted(self)
-        table, position = as_table(X), find_task(self)
-        validate_data(self, table, reset=False, skip_check_array=True)
-        features, ids = split_task(table, position)
-        matrix = _counts(features)
+        validate_data(self, as_table(X), reset=False, skip_check_array=True)
+        table = read_table(X, self.task_column, allow_nan=True)
+        matrix, ids, position = _counts(table.features), table.task_ids, table.columns.task_position
         matrix.data *= self.idf_[matrix.indices]
         view_of = np.zeros(len(self.idf_), dtype=np.intp)
         for number, members in enumerate(self.views_.values()):
@@ -88,8 +87,8 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         matrix.data /= np.where(lengths > 0, lengths, 1.0)[parts]
         if sparse.issparse(X):
             return like(X, joined(matrix, ids, position, None))
-        weighed = matrix if is_sparse(features) else matrix.toarray()
-        return like(X, joined(weighed, ids, position, self.get_feature_names_out()))
+        weighed = matrix if sparse.issparse(table.features) else matrix.toarray()
+        return like(X, joined(weighed, ids, position, table.columns.column_names))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -99,11 +98,9 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 def _counts(features: Any) -> Any:
-    counts = sparse.csr_array(as_matrix(features), copy=True)
+    counts = sparse.csr_array(features, copy=True)
     if (counts.data < 0).any():
-        raise ValueError(
+        raise InputError(
             "Negative values in data: TF-IDF is for counts, but a feature is negative."
         )
-    if np.isinf(counts.data).any():
-        raise ValueError("X contains infinity, which is no count.")
     return counts

@@ -28,7 +28,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class Listing:
     kind: ClassVar[str] = "table"
     caption: str
     header: Sequence[str]
@@ -66,16 +66,18 @@ class Verdict:
     tone: str = "unclear"  # Or "good" or "bad".
 
 
-Block = str | Table | Picture | Facts | Notice | Verdict
+Element = str | Listing | Picture | Facts | Notice | Verdict
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: list[Block]
+    blocks: list[Element]
 
 
-def render(title: str, subtitle: str, opening: Sequence[Block], sections: Sequence[Section]) -> str:
+def render(
+    title: str, subtitle: str, opening: Sequence[Element], sections: Sequence[Section]
+) -> str:
     environment = Environment(
         loader=PackageLoader("polytask.report", "."),
         autoescape=True,

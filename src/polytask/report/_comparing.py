@@ -4,11 +4,12 @@ from typing import Any
 
 from sklearn.base import clone
 
+from polytask._errors import InputError
 from polytask._estimators.agile import AGILEClassifier, AGILERegressor
-from polytask._estimators.protocol import is_ours
+from polytask._estimators.protocol import final_estimator, is_ours
 from polytask.metrics._formulas import choose_metric
 from polytask.model_selection import Comparison, MultiTaskSearchCV, compare
-from polytask.model_selection._steps import last_step, with_last_step
+from polytask.model_selection._steps import with_last_step
 from polytask.report._subject import Subject
 
 # They mean something else there.
@@ -41,8 +42,8 @@ def _as_fitted(model: Any, scoring: str) -> MultiTaskSearchCV:
         # Splits given by row number are those of all rows, and mean nothing on a part of them.
         folds = model.cv if isinstance(model.cv, int) or hasattr(model.cv, "split") else 5
         return clone(model).set_params(cv=folds)
-    if not is_ours(last_step(model)):
-        raise ValueError(
+    if not is_ours(final_estimator(clone(model))):
+        raise InputError(
             "Held-out scores need a polytask estimator, a Pipeline that ends in one, or a "
             "MultiTaskSearchCV around either. For another search, pass comparison."
         )
@@ -50,11 +51,12 @@ def _as_fitted(model: Any, scoring: str) -> MultiTaskSearchCV:
 
 
 def _with_agile(search: MultiTaskSearchCV, subject: Subject) -> MultiTaskSearchCV:
-    """A default search over AGILE, with the same earlier steps and the same view of the data."""
+    """A tuned AGILE, with the same earlier steps and the same view of the data."""
     own = subject.estimator.get_params()
     agile = AGILEClassifier() if subject.classifies else AGILERegressor()
     shared = (own.keys() & agile.get_params().keys()) - _NOT_FOR_AGILE
     agile.set_params(**{name: own[name] for name in shared})
     return clone(search).set_params(
-        estimator=with_last_step(search.estimator, agile), param_grid=None
+        estimator=with_last_step(search.estimator, agile),
+        param_grid={} if search.param_grid == {} else None,
     )

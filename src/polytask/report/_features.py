@@ -3,28 +3,33 @@
 import numpy as np
 
 from polytask import plot
-from polytask._parameters import counted, plural
+from polytask._parameters import counted
 from polytask._typing import Array
 from polytask.plot._features import Features, TextColumn
 from polytask.plot._style import plain, shortened, view_name
-from polytask.report._blocks import MOST_ROWS, Block, Cell, Notice, Table, number, picture, some_of
+from polytask.report._blocks import (
+    MOST_ROWS,
+    Cell,
+    Element,
+    Listing,
+    Notice,
+    number,
+    picture,
+)
 from polytask.report._subject import Subject
 
 MOST_FEATURES, _MOST_DRAWN_FEATURES = 100, 40
 _LITTLE_SHARED = 0.1
 
 
-def features(subject: Subject) -> list[Block]:
+def features(subject: Subject) -> list[Element]:
     estimator, is_alone = subject.estimator, subject.n_tasks == 1
     if not hasattr(estimator, "coef_"):
         return ["This model is not linear in the features, so it has no coefficients to show."]
     effects = subject.features.effects(estimator.coef_)
     if not effects.any():
-        each = "every row" if is_alone or subject.has_classes else "all rows of a task"
-        return [
-            f"The model uses no feature: it predicts the same for {each}.",
-            *_confounded(subject),
-        ]
+        each = "every row" if is_alone or not subject.schema.is_long else "all rows of a task"
+        return [f"The model uses no feature: it predicts the same for {each}."]
     used, ranked, part, which = _used(subject, estimator.coef_), effects, "total", "features"
     share = _shared_share(subject)
     if share == 0:
@@ -41,11 +46,10 @@ def features(subject: Subject) -> list[Block]:
         if share >= _LITTLE_SHARED and subject.schema.is_long:
             ranked, part, which = shared, "shared", "shared features"
     text = " A text column counts as one feature." * bool(subject.features.text_columns)
-    blocks: list[Block] = [
+    blocks: list[Element] = [
         f"{used} A feature's effect is how far the {subject.outcome} moves when the feature rises "
         f"by one standard deviation and the others stay.{text} Effects are not causes and carry no "
         "test of significance, and correlated features can stand in for each other.",
-        *_confounded(subject),
         _table(subject, ranked, which),
     ]
     if is_alone:
@@ -69,11 +73,11 @@ def features(subject: Subject) -> list[Block]:
             part=part,
             max_features=_MOST_DRAWN_FEATURES,
         ),
-        Table(caption, header, rows, 3, 0 if subject.schema.is_long else 6, len(effects)),
+        Listing(caption, header, rows, 3, 0 if subject.schema.is_long else 6, len(effects)),
     ]
 
 
-def sharing_cautions(subject: Subject) -> list[Block]:
+def sharing_cautions(subject: Subject) -> list[Element]:
     """A two-part model can beat the baselines while it shares next to nothing."""
     share = _shared_share(subject)
     if share is None or share >= _LITTLE_SHARED:
@@ -104,32 +108,7 @@ def _used(subject: Subject, coef: Array) -> str:
     return f"The model uses {f'all {total:,} features' if total > 1 else 'its one feature'}."
 
 
-def _confounded(subject: Subject) -> list[Block]:
-    """Their coefficient of 0 would read as "no effect"."""
-    features, unused = subject.features, np.flatnonzero(~subject.estimator.coef_.any(axis=0))
-    if not subject.schema.is_long or subject.n_tasks == 1 or not len(unused):
-        return []
-    order = np.argsort(subject.row_tasks, kind="stable")
-    rows = features.table.features[order][:, unused]
-    changes, is_within = abs(rows[1:] - rows[:-1]), np.diff(subject.row_tasks[order]) == 0
-    hidden = unused[(is_within @ changes == 0) & (~is_within @ changes > 0)]
-    names = features.names.copy()
-    for column in features.text_columns:
-        names[column.positions] = column.name if np.isin(column.positions, hidden).all() else None
-    found = [name for name in dict.fromkeys(names[hidden]) if name is not None]
-    if not found:
-        return []
-    return [
-        Notice(
-            f"{some_of(found)} never {plural(len(found), 'changes', 'change')} within a task, so "
-            f"this model cannot tell {plural(len(found), 'its effect', 'their effects')} from the "
-            "tasks' own levels. That does not mean that there is none. The hierarchical model can "
-            "estimate it."
-        )
-    ]
-
-
-def _table(subject: Subject, effects: Array, which: str) -> Table:
+def _table(subject: Subject, effects: Array, which: str) -> Listing:
     features, views = subject.features, subject.schema.views
     sizes, texts = features.sizes(effects), features.text_column_at
     view_of, count = np.empty(len(sizes), dtype=object), np.count_nonzero(sizes)
@@ -153,7 +132,7 @@ def _table(subject: Subject, effects: Array, which: str) -> Table:
     )
     if subject.n_tasks == 1:
         header, caption = ["Size of effect", "Direction"], "The strongest features."
-    return Table(caption, [*names, *header], rows, len(names), total=int(count))
+    return Listing(caption, [*names, *header], rows, len(names), total=int(count))
 
 
 def _signs(subject: Subject, effects: Array) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from polytask import plot
+from polytask._estimators.protocol import steps_of
 from polytask._parameters import counted, plural
 from polytask.plot._style import view_name
-from polytask.plot._tuning import Profile, find_search, profiles, standard_errors
-from polytask.report._blocks import Block, Facts, Notice, number, picture, some_of
+from polytask.plot._tuning import find_search, profiles
+from polytask.report._blocks import Element, Facts, Notice, number, picture, some_of
 from polytask.report._subject import Subject
 
 _STRENGTHS = ("alpha", "beta", "gamma", "n_components", "coupling", "label_weight")
@@ -24,61 +25,41 @@ def strengths(estimator: Any) -> list[str]:
     ]
 
 
-def tuning(subject: Subject) -> list[Block]:
+def tuning(subject: Subject) -> list[Element]:
     search, values = find_search(subject.model), strengths(subject.estimator)
     used = f"How simple the model is kept is set by {some_of(values)}."
-    found = {} if search is None else profiles(search)
-    if not found:
-        return [f"{used} The settings were not tuned."] if values else []
+    if search is None or not (found := profiles(search)):
+        how = "They were chosen by their error on held-out rows."
+        return [f"{used} {how if is_tuned(subject) else 'They were not tuned.'}"] * bool(values)
     results = search.cv_results_
-    scores, errors = results["mean_test_score"], standard_errors(search)
+    scores = results["mean_test_score"]
     text = (
         f"The search tried {len(results['params']):,} candidates by cross-validation, testing on "
         f"{counted(search.n_splits_, 'part')} of the rows in turn."
     )
-    pictures, notices = list[Block](), list[Block]()
-    tied, level = list[str](), list[str]()
-    for name, profile in found.items():
-        spread = np.ptp(scores[profile.candidates])
-        if spread <= 1e-6 * abs(scores[search.best_index_]):
-            tied.append(profile.name)
-            continue
-        level += [profile.name] * bool(spread < errors[search.best_index_])
-        caption = "The best score at each value, ± one standard error."
-        pictures.append(picture(caption, (4.2, 3.0), plot.tuning_curve, search, name))
-        if _still_improves(profile, scores, errors[search.best_index_]):
-            notices.append(
-                Notice(
-                    f"The chosen {profile.name} is at the end of its range, where the score is "
-                    "still improving. A wider range may do better."
-                )
-            )
+    least = 1e-6 * abs(scores[search.best_index_])
+    tied = [name for name, own in found.items() if np.ptp(scores[own.candidates]) <= least]
     if tied:
         text += (
-            f" The values of {some_of(tied)} tied for the best score. The data could not "
-            "choose among them, so nothing should be read into the choice."
+            f" The values of {some_of([found[name].name for name in tied])} tied for the best "
+            "score, so nothing should be read into the choice."
         )
-    if level:
-        text += f" The values of {some_of(level)} differ in score by less than chance would give."
-    if pictures:
-        text += " These scores chose the model, so they flatter it slightly."
-    short = int(np.count_nonzero(~results.get("converged", np.ones(1, dtype=bool))))
-    if short:
-        notices.append(Notice(f"{counted(short, 'candidate')} stopped short of the tolerance."))
-    return [f"{used} {text}" if values else text, *pictures, *notices]
+    caption = "The best score at each value, ± one standard error. Choosing flatters it slightly."
+    blocks: list[Element] = [f"{used} {text}" if values else text]
+    for name in (name for name in found if name not in tied):
+        blocks.append(picture(caption, (4.2, 3.0), plot.tuning_curve, search, name))
+    if short := int(np.count_nonzero(~results.get("converged", np.ones(1, dtype=bool)))):
+        blocks.append(Notice(f"{counted(short, 'candidate')} stopped short of the tolerance."))
+    return blocks
 
 
-def _still_improves(profile: Profile, scores: Any, error: float) -> bool:
-    """At the end of a flat curve there is nothing to gain, so only a clear slope counts."""
-    last, bounds = len(profile.values) - 1, (1,) if profile.name == "n_components" else (0, np.inf)
-    if not profile.numeric or 0 < profile.chosen < last or profile.values[profile.chosen] in bounds:
-        return False
-    chosen, neighbour = profile.candidates[[0, 1] if profile.chosen == 0 else [last, last - 1]]
-    is_perfect = scores[chosen] == 1
-    return bool(scores[chosen] - scores[neighbour] > 2 * error and not is_perfect)
+def is_tuned(subject: Subject) -> bool:
+    """Whether a fit to other rows would choose its strengths anew, if it has any."""
+    chooses = steps_of(subject.estimator).grid() or find_search(subject.model) is not None
+    return bool(chooses) or not strengths(subject.estimator)
 
 
-def convergence(subject: Subject) -> list[Block]:
+def convergence(subject: Subject) -> list[Element]:
     estimator = subject.estimator
     state = "converged" if estimator.converged_ else "stopped short"
     text = f"The fit {state} after {counted(estimator.n_iter_, 'step')}."
@@ -97,7 +78,7 @@ def convergence(subject: Subject) -> list[Block]:
     return [text, picture(caption, (8.5, 2.8), plot.convergence, subject.model)]
 
 
-def cautions(subject: Subject) -> list[Block]:
+def cautions(subject: Subject) -> list[Element]:
     """What a reader must know before anything else."""
     if subject.estimator.converged_:
         return []
@@ -135,7 +116,7 @@ def data_facts(subject: Subject) -> dict[str, str]:
 
 def reading(
     own: Mapping[str, str], facts: Mapping[str, Any] | None, notices: Sequence[str]
-) -> list[Block]:
+) -> list[Element]:
     """The caller's facts come first, and replace ours of the same name."""
     items = {str(label): str(value) for label, value in (facts or {}).items()}
     items |= {label: value for label, value in own.items() if label not in items}

@@ -8,15 +8,15 @@ import pandas as pd
 from sklearn.base import clone
 
 from polytask import plot
+from polytask._data.containers import take_rows
 from polytask._data.labels import read_targets
 from polytask._estimators.protocol import final_estimator, final_input
 from polytask._parameters import counted, plural
-from polytask.model_selection._folds import rows_by_position, take_rows
 from polytask.model_selection._kfold import TaskKFold, task_folds
 from polytask.plot._intervals import MOST_DRAWN_TASKS, MOST_LEVELS, ratio_name, typical_effects
 from polytask.plot._predictions import Pairs, draw_calibration, predicted_pairs
 from polytask.plot._style import plain
-from polytask.report._blocks import MOST_ROWS, Block, Cell, Section, Table, number, picture
+from polytask.report._blocks import MOST_ROWS, Cell, Element, Listing, Section, number, picture
 from polytask.report._features import MOST_FEATURES, features
 from polytask.report._subject import Subject
 
@@ -28,6 +28,11 @@ _ENOUGH_HELD_OUT = 10_000
 
 def sections(subject: Subject) -> list[Section]:
     title = f"Each {subject.task_column or 'task'} against the average"
+    if subject.schema.has_pairs:  # One model a target, each with effects of its own.
+        return [
+            Section("Features", features(subject)),
+            Section("Calibration", _calibration(subject)),
+        ]
     by_task = [] if subject.schema.is_long or subject.n_tasks == 1 else features(subject)
     return [
         Section("Effects", _effects(subject)),
@@ -61,7 +66,7 @@ class _Scale:
         return [Cell(texts[0], best=row.lower > 0 or row.upper < 0), interval]
 
 
-def _effects(subject: Subject) -> list[Block]:
+def _effects(subject: Subject) -> list[Element]:
     scale, texts = _Scale(subject), subject.features.text_columns
     varies = subject.n_tasks > 1 and not subject.has_classes
     where = " in a typical task" if varies else ""
@@ -90,14 +95,14 @@ def _effects(subject: Subject) -> list[Block]:
     if subject.has_classes and len(classes) < subject.n_tasks:
         text += f" These are the first {len(classes)} of {subject.n_tasks:,} classes."
     means = subject.features.effects(np.atleast_2d(subject.estimator.mean_coef_))
-    blocks: list[Block] = [text]
+    blocks: list[Element] = [text]
     for task, mean in zip(classes, means, strict=False):
         if mean.any():
             blocks += _effects_of(subject, scale, task, varies)
     return blocks if len(blocks) > 1 else ["No feature has an effect in the typical task."]
 
 
-def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> list[Block]:
+def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> list[Element]:
     table = typical_effects(subject.model, subject.features, _LEVEL, MOST_FEATURES, task)
     varies = varies and bool(table["task_std"].any())
     rows = []
@@ -129,10 +134,10 @@ def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> lis
         max_features=count,
         task=task,
     )
-    return [drawing, Table(caption, header, rows, 2, 12 if task is None else 0)]
+    return [drawing, Listing(caption, header, rows, 2, 12 if task is None else 0)]
 
 
-def _differences(subject: Subject) -> list[Block]:
+def _differences(subject: Subject) -> list[Element]:
     if subject.n_tasks == 1 or subject.has_classes:
         return []
     scale = _Scale(subject)
@@ -155,11 +160,14 @@ def _differences(subject: Subject) -> list[Block]:
     table = table.sort_values("estimate", ascending=False, kind="stable")
     header = [subject.task_column or "Task", "Rows", *scale.heading("Difference")]
 
-    def listing(caption: str, part: pd.DataFrame, open_rows: int) -> Table:
+    def listing(caption: str, part: pd.DataFrame, open_rows: int) -> Listing:
         rows = [[plain(row.Index), f"{row.rows:,}", *scale.cells(row)] for row in part.itertuples()]
-        return Table(caption, header, rows, 1, open_rows)
+        return Listing(caption, header, rows, 1, open_rows)
 
-    blocks: list[Block] = [text, picture(caption, (8.5, 3.6), plot.task_differences, subject.model)]
+    blocks: list[Element] = [
+        text,
+        picture(caption, (8.5, 3.6), plot.task_differences, subject.model),
+    ]
     if len(table) <= 4 * _ENDS:
         return [*blocks, listing("The tasks, highest first.", table, len(table))]
     half = min(len(table) // 2, MOST_ROWS // 2)
@@ -175,7 +183,7 @@ def _count(count: int) -> str:
     return f"{count:,}" if count else "none"
 
 
-def _calibration(subject: Subject) -> list[Block]:
+def _calibration(subject: Subject) -> list[Element]:
     try:
         pairs, covered = _held_out(subject)
     except ValueError as error:
@@ -206,13 +214,12 @@ def _calibration(subject: Subject) -> list[Block]:
 def _held_out(subject: Subject) -> tuple[Pairs, list[bool]]:
     """Predictions by cross-validation and, for numbers, whether each interval held the truth."""
     data, model = subject.data, getattr(subject.model, "best_estimator_", subject.model)
-    X, y, groups = rows_by_position(data.X, data.y, data.groups)
-    cv, ids = TaskKFold(stratify=not subject.schema.is_long), subject.features.table.task_ids
+    X, y, groups, ids = data.X, data.y, data.groups, subject.features.table.task_ids
     if ids is not None and groups is not None:
-        n_groups = pd.Series(np.ravel(groups)).groupby(subject.row_tasks).nunique()
+        n_groups = pd.Series(np.ravel(groups)).groupby(ids).nunique()
         ids = None if n_groups.max() == 1 else ids  # Whole tasks are then held out, as in a search.
     parts, covered = list[Pairs](), list[bool]()
-    for train, test in task_folds(cv, subject.targets, ids, groups):
+    for train, test in task_folds(TaskKFold(), subject.targets, ids, groups):
         X_test, y_test = take_rows(X, test), take_rows(y, test)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # The fit to all rows has given them.

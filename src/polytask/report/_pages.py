@@ -9,14 +9,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytask._data.dataset import Dataset
 from polytask._data.labels import read_targets
+from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, is_ours
 from polytask._parameters import counted
 from polytask.metrics._formulas import METRICS
-from polytask.model_selection import Comparison, MultiTaskSearchCV
+from polytask.model_selection import Comparison
 from polytask.model_selection._comparison import BEST_VIEW
 from polytask.plot._comparison import one_of
 from polytask.report import _fitting, _hierarchical, _scores, _view_ridge
-from polytask.report._blocks import Block, Notice, Section, render
+from polytask.report._blocks import Element, Notice, Section, render
 from polytask.report._comparing import compare_as_fitted
 from polytask.report._features import features, sharing_cautions
 from polytask.report._structure import structure
@@ -26,7 +27,7 @@ from polytask.report._verdict import AGILE_OR_VIEW_RIDGE, SHARING, verdicts
 _SCORES = "How well does it predict?"
 _UNTUNED = (
     "The model was scored with its settings as they are, and the baselines were tuned. If those "
-    "settings were chosen on these rows, its scores are too good: report on the search instead."
+    "settings were chosen on these rows, its scores are too good: leave them to the model."
 )
 _BACKGROUND = {
     AGILE_OR_VIEW_RIDGE: [
@@ -101,17 +102,17 @@ def fit_report(
     estimator = final_estimator(model)
     check_is_fitted(estimator)
     if not is_ours(estimator):
-        raise ValueError(f"The report needs a polytask model; got {type(estimator).__name__}.")
+        raise InputError(f"The report needs a polytask model; got {type(estimator).__name__}.")
     if not isinstance(data, Dataset):
-        raise ValueError("data must be the polytask.Dataset(X, y) that the model was fitted to.")
+        raise InputError("data must be the polytask.Dataset(X, y) that the model was fitted to.")
     if data.task_column is None:
         data = replace(data, task_column=estimator.task_column)
     if isinstance(comparison, Comparison):
         if len(comparison.means) > 1:
-            raise ValueError("comparison must hold this data set alone; see comparison_report.")
+            raise InputError("comparison must hold this data set alone; see comparison_report.")
         name = one_of(name, comparison.means.columns, "model")
     elif comparison is not None and comparison is not False:
-        raise ValueError("comparison must be the result of polytask.compare, False or None.")
+        raise InputError("comparison must be the result of polytask.compare, False or None.")
     subject = Subject(model, data)
     name = subject.family if name is None else name
     learnt, cautions = _learnt(subject), _fitting.cautions(subject)
@@ -119,9 +120,9 @@ def fit_report(
     if comparison is None:
         options = {"n_repeats": n_repeats, "n_jobs": n_jobs, "verbose": verbose}
         comparison = compare_as_fitted(subject, name, scoring, options)
-        if not isinstance(model, MultiTaskSearchCV) and _fitting.strengths(estimator):
+        if not _fitting.is_tuned(subject):
             cautions.append(Notice(_UNTUNED))
-    by_task, method = list[Block](), list[Block]()
+    by_task, method = list[Element](), list[Element]()
     if comparison is False:
         untested = "The model was not scored against simpler ones on held-out rows."
         first = [Section(_SCORES, [untested])]
@@ -142,7 +143,7 @@ def fit_report(
     ]
     sizes += [counted(subject.n_tasks, subject.noun, subject.nouns)] * (subject.n_tasks > 1)
     what = subject.target or (
-        counted(subject.n_tasks, "target") if subject.schema.coding.wide else ""
+        counted(len(subject.schema.targets), "target") if subject.schema.coding.wide else ""
     )
     return render(
         title or (f"Predicting {what}" if what else f"Results of {name}"),
@@ -189,7 +190,7 @@ def comparison_report(
         The page. Save it as UTF-8.
     """
     if not isinstance(comparison, Comparison):
-        raise ValueError("comparison must be the result of polytask.compare.")
+        raise InputError("comparison must be the result of polytask.compare.")
     comparison = comparison.relevant
     means, sections = comparison.means, [_scores.ranking(comparison)]
     n_tasks = comparison.task_scores.groupby("dataset", sort=False)["task"].nunique()
@@ -225,7 +226,7 @@ def _answers(comparison: Comparison, dataset: Any, name: Any, n_tasks: int) -> l
     found = verdicts(comparison, dataset, name)
     if n_tasks == 1:
         found.pop(SHARING, None)
-    table: list[Block] = [
+    table: list[Element] = [
         _scores.overall(comparison, dataset, n_tasks),
         _scores.meanings(comparison),
     ]

@@ -20,10 +20,10 @@ from polytask.plot._comparison import draw_gains, task_means
 from polytask.plot._style import metric_label, plain, task_metric_label
 from polytask.report._blocks import (
     MOST_ROWS,
-    Block,
     Cell,
+    Element,
+    Listing,
     Section,
-    Table,
     column_format,
     number,
     picture,
@@ -67,7 +67,7 @@ _INTERVALS = (
 )
 
 
-def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> Table:
+def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> Listing:
     """Best model first."""
     summary = comparison.summary.loc[lambda table: table["dataset"] == dataset]
     means, spreads = (
@@ -92,7 +92,7 @@ def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> Table:
         f"Scores on {comparison.holdout} that were kept out of training, with the best in bold. "
         "Each is the mean ± the standard deviation over several random splits."
     )
-    return Table(caption, header, list(zip(*columns, strict=True)), open_rows=MOST_ROWS)
+    return Listing(caption, header, list(zip(*columns, strict=True)), open_rows=MOST_ROWS)
 
 
 def meanings(comparison: Comparison) -> str:
@@ -110,7 +110,7 @@ def meanings(comparison: Comparison) -> str:
 
 def by_task(
     comparison: Comparison, dataset: Any, model: Any, noun: str = "task", nouns: str = "tasks"
-) -> list[Block]:
+) -> list[Element]:
     means, sign = task_means(comparison, dataset), METRICS[comparison.metric].sign
     if comparison.holdout == "tasks":  # Few splits leave many tasks untested.
         means = means.dropna(how="all")
@@ -128,7 +128,7 @@ def by_task(
         [plain(task), *_marked(scores, sign, show)]
         for task, scores in zip(means.index[:MOST_ROWS], means.to_numpy(), strict=False)
     ]
-    blocks: list[Block] = []
+    blocks: list[Element] = []
     if rival is not None:
         gains = sign * (means[model] - means[rival])
         # So small a difference is the solvers' tolerance, and no win or loss.
@@ -142,7 +142,7 @@ def by_task(
             blocks.append(picture(caption, (8.5, 2.8), draw_gains, *arguments))
     where = " that a split left out" if comparison.holdout == "tasks" else ", on held-out rows"
     caption = f"The {task_metric_label(comparison.metric)} of each {noun}{where}."
-    return [*blocks, Table(caption, header, rows, open_rows=6, total=len(means))]
+    return [*blocks, Listing(caption, header, rows, open_rows=6, total=len(means))]
 
 
 def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> str:
@@ -165,7 +165,7 @@ def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> s
     return f"{text} Trust the pattern more than any one {noun}'s score, which rests on fewer rows."
 
 
-def method(comparison: Comparison) -> list[Block]:
+def method(comparison: Comparison) -> list[Element]:
     fits, held_out = comparison.fits, comparison.holdout
     splits = counted(fits["repeat"].nunique(), "random split")
     text = (
@@ -203,7 +203,7 @@ def ranking(comparison: Comparison) -> Section:
                 plot.critical_difference,
                 comparison,
             ),
-            Table(
+            Listing(
                 f"Held-out {metric_label(comparison.metric)}, as the mean over the splits.",
                 ["Data set", *map(str, means.columns)],
                 rows,

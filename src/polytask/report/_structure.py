@@ -6,7 +6,7 @@ from polytask import plot
 from polytask._parameters import counted, plural
 from polytask.plot._style import plain, view_name
 from polytask.plot._weights import block_norms, similarities, solver_coef
-from polytask.report._blocks import Block, Cell, Section, Table, number, picture
+from polytask.report._blocks import Cell, Element, Listing, Section, number, picture
 from polytask.report._subject import Subject
 
 _MOST_LISTED, _MOST_PAIRS = 100, 8
@@ -23,7 +23,7 @@ def structure(subject: Subject) -> list[Section]:
     ]
 
 
-def _outliers(subject: Subject) -> list[Block]:
+def _outliers(subject: Subject) -> list[Element]:
     schema, noun = subject.schema, subject.noun
     norms = block_norms(subject.features.effects(subject.estimator.outlier_coef_), schema.views)
     views, count = [view_name(view) for view in schema.views], int(np.count_nonzero(norms))
@@ -51,7 +51,7 @@ def _outliers(subject: Subject) -> list[Block]:
     ]
     names = [noun.capitalize(), *["View"] * subject.has_views]
     caption = "The largest own parts, by the root sum of squares of their effects."
-    table = Table(caption, [*names, "Size of own part"], rows, len(names), 6, count)
+    table = Listing(caption, [*names, "Size of own part"], rows, len(names), 6, count)
     if not subject.has_views:
         return [text, table]
     size = 8.5, 2.0 + 0.22 * min(len(views), 30)
@@ -59,7 +59,7 @@ def _outliers(subject: Subject) -> list[Block]:
     return [text, picture(caption, size, plot.outliers, subject.model, subject.data.X), table]
 
 
-def _outside_subspace(subject: Subject) -> list[Block]:
+def _outside_subspace(subject: Subject) -> list[Element]:
     estimator = subject.estimator
     directions = getattr(estimator, "components_", None)
     if directions is None or len(directions) >= min(estimator.coef_.shape):
@@ -76,7 +76,7 @@ def _outside_subspace(subject: Subject) -> list[Block]:
         for t in np.argsort(-outside, kind="stable")[:_MOST_LISTED]
     ]
     mixes = counted(len(directions), "weighted mix", "weighted mixes")
-    blocks: list[Block] = [
+    blocks: list[Element] = [
         f"The {subject.nouns} share {mixes} of the features, which "
         f"{plural(len(directions), 'accounts', 'account')} for {inside.sum() / total.sum():.1%} of "
         f"their squared {what}. A {subject.noun} with much left over departs from the main pattern."
@@ -88,10 +88,10 @@ def _outside_subspace(subject: Subject) -> list[Block]:
         )
         blocks.append(picture(caption, (8.5, 2.6), plot.spectrum, estimator))
     caption, header = f"The {subject.nouns} with most left over.", subject.noun.capitalize()
-    return [*blocks, Table(caption, [header, "Share left over"], rows, 1, 6, len(total))]
+    return [*blocks, Listing(caption, [header, "Share left over"], rows, 1, 6, len(total))]
 
 
-def _similarity(subject: Subject) -> list[Block]:
+def _similarity(subject: Subject) -> list[Element]:
     effects, nouns = subject.features.effects(subject.estimator.coef_), subject.nouns
     # A few classes are opposites whatever the data, and one feature gives only 1 or −1.
     if (subject.has_classes and subject.n_tasks < 4) or effects.any(axis=0).sum() < 2:
@@ -119,7 +119,7 @@ def _similarity(subject: Subject) -> list[Block]:
     ]
     drawn = "" if len(names) == subject.n_tasks else f" among the {len(names)} {nouns} drawn"
     noun = subject.noun.capitalize()
-    pairs: Block = Table(f"The most similar pairs{drawn}.", [noun, noun, "Similarity"], rows, 2)
+    pairs: Element = Listing(f"The most similar pairs{drawn}.", [noun, noun, "Similarity"], rows, 2)
     if not rows:
         pairs = f"No two {nouns} are alike: every similarity is 0 or below."
     elif len(rows) > 1 and rows[-1][2] == "1.00":

@@ -12,9 +12,10 @@ from polytask._data.table import task_positions
 from polytask._estimators.protocol import final_estimator, schema_of
 from polytask._parameters import counted
 from polytask._typing import Array
+from polytask.model_selection._compare import family
 from polytask.plot._features import Features
 from polytask.plot._style import plain, task_noun, view_name
-from polytask.report._blocks import Block, some_of
+from polytask.report._blocks import Element, some_of
 
 _MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}
 _MOST_NAMED_CLASSES = 6
@@ -23,17 +24,19 @@ SHARING_MEANS = "Sharing means that the tasks learn from each other, and are not
 _ON_TASKS = {
     "Hierarchical": "This is a mixed model: it learns typical effects, and lets each task "
     "depart from them as far as that task's own rows justify.",
-    "AGILE": "This model picks features that serve all tasks, and lets a task add some of its own.",
-    "cASO": "This model finds a few mixes of the features that serve all tasks.",
-    "ASO": "This model finds a few mixes of the features that serve all tasks.",
+    **dict.fromkeys(
+        ("AGILE", "Dirty"),
+        "This model picks features that serve all tasks, and lets a task add some of its own.",
+    ),
+    **dict.fromkeys(
+        ("cASO", "ASO", "TraceNorm", "SquaredTraceNorm"),
+        "This model finds a few mixes of the features that serve all tasks.",
+    ),
     "L21": "This model picks one set of features for all tasks.",
     "Graph": "This model draws the tasks' effects towards each other.",
     "Fused": "This model keeps the effects of neighbouring tasks alike.",
     "FeatureGroups": "This model keeps or drops whole groups of features, for all tasks at once.",
-    "TraceNorm": "This model finds a few mixes of the features that serve all tasks.",
-    "SquaredTraceNorm": "This model finds a few mixes of the features that serve all tasks.",
     "CSL-MVMT": "This model finds a few mixes of each view's features that serve all tasks.",
-    "Dirty": "This model picks features that serve all tasks, and lets a task add some of its own.",
     "RobustFeatures": "This model picks features for all tasks, and lets a few tasks stand apart.",
     "RobustLowRank": "This model finds a few mixes of the features that serve all tasks, and lets "
     "a few tasks stand apart.",
@@ -55,18 +58,12 @@ class Subject:
         self.estimator, self.schema = final_estimator(model), schema_of(model)
         self.features, self.targets = Features(model, data.X), read_targets(data.y)
         self.classifies, self.n_tasks = is_classifier(self.estimator), len(self.schema.tasks)
-        self.has_classes = self.schema.coding.classes is not None  # Each a task.
+        self.has_classes = self.schema.coding.classes is not None  # Each a task, at every site.
         self.has_views = len(self.schema.views) > 1
         self.noun = task_noun(self.schema)
-        self.nouns = "classes" if self.has_classes else "tasks"
-
-    @property
-    def family(self) -> str:
-        estimator = self.estimator
-        name = type(estimator).__name__.removesuffix("Classifier").removesuffix("Regressor")
-        if name == "MultiTask":
-            return "L21" if estimator.penalty is None else type(estimator.penalty).__name__
-        return _MODEL_NAMES.get(name, name)
+        self.nouns = "classes" if self.noun == "class" else "tasks"
+        name = family(model) or ""
+        self.family = _MODEL_NAMES.get(name, name)
 
     @property
     def target(self) -> str | None:
@@ -91,21 +88,18 @@ class Subject:
         return f"score for a {'class' if self.has_classes else 'label'}"
 
     @cached_property
-    def row_tasks(self) -> Array:
-        """Long layout: each row's position among the tasks, or −1."""
-        return task_positions(self.features.table.task_ids, self.schema.tasks, None)
-
-    @cached_property
     def task_sizes(self) -> Array:
         """Each task's labelled rows; for classes, the rows of each."""
-        known = self.targets.known
-        if self.schema.is_long:
-            return np.bincount(self.row_tasks[known[:, 0]] + 1, minlength=self.n_tasks + 1)[1:]
-        if self.has_classes:
-            return (self.schema.coding.encode(self.targets) > 0).sum(axis=0)
-        return self.targets.in_order_of(self.schema.tasks).known.sum(axis=0)
+        schema, targets = self.schema, self.targets
+        y = schema.coding.encode(targets.in_order_of(schema.targets))
+        counts = y > 0 if self.has_classes else ~np.isnan(y)
+        if schema.sites is None:
+            return counts.sum(axis=0)
+        sites = task_positions(self.features.table.task_ids, schema.sites, None)
+        sizes = [np.bincount(sites + 1, own, len(schema.sites) + 1)[1:] for own in counts.T]
+        return np.column_stack(sizes).ravel().astype(int)
 
-    def introduction(self, name: str, tests_sharing: bool) -> list[Block]:
+    def introduction(self, name: str, tests_sharing: bool) -> list[Element]:
         """Says what the page's few terms mean for these data."""
         n_columns = self.features.n_columns
         parts = [
@@ -134,7 +128,7 @@ class Subject:
         coding = self.schema.coding
         if coding.wide:
             kind = "yes-or-no labels" if self.classifies else "targets"
-            return f"{self.n_tasks:,} {kind} ({some_of(self.schema.tasks, 4)})"
+            return f"{len(self.schema.targets):,} {kind} ({some_of(self.schema.targets, 4)})"
         default = "a class" if self.classifies else "a number"
         target = default if self.target is None else f"“{self.target}”"
         if coding.labels is None:
@@ -145,6 +139,12 @@ class Subject:
 
     @property
     def _tasks(self) -> str:
+        if self.schema.has_pairs:
+            what = (
+                "Telling one class from the rest" if self.has_classes else "Predicting one target"
+            )
+            where = f"for one value of “{self.task_column}”" if self.task_column else "at one site"
+            return f"{what} {where} is called a task."
         if self.has_classes:
             return "Telling one class from the rest is called a task."
         if not self.schema.is_long:

@@ -6,7 +6,7 @@ from polytask import plot
 from polytask.plot._bars import MOST_VIEWS
 from polytask.plot._predictions import MOST_STRIPS, Pairs, draw_calibration, left_out_scores
 from polytask.plot._style import plain, view_name
-from polytask.report._blocks import Block, Cell, Section, Table, picture
+from polytask.report._blocks import Cell, Element, Listing, Section, picture
 from polytask.report._subject import Subject
 
 _MOST_TABLED_CLASSES = 12
@@ -24,7 +24,7 @@ def sections(subject: Subject) -> list[Section]:
     return [shares, Section("Predictions against the truth", _against_truth(subject))]
 
 
-def _shares(subject: Subject) -> list[Block]:
+def _shares(subject: Subject) -> list[Element]:
     shares = subject.estimator.view_importance_
     first = max(shares, key=shares.get)
     if not shares[first]:
@@ -44,7 +44,7 @@ def _shares(subject: Subject) -> list[Block]:
     ]
 
 
-def _by_class(subject: Subject) -> list[Block]:
+def _by_class(subject: Subject) -> list[Element]:
     coding = subject.schema.coding
     if coding.wide:
         reading = "Right of the line, the model finds the label more likely than not."
@@ -53,7 +53,7 @@ def _by_class(subject: Subject) -> list[Block]:
     else:
         reading = f"Right of the line, the model favours “{plain(coding.labels[0, 1])}”."  # type: ignore[index]
     strips = max(min(subject.n_tasks, MOST_STRIPS) if coding.wide or subject.has_classes else 2, 2)
-    blocks: list[Block] = [
+    blocks: list[Element] = [
         f"{_LEFT_OUT} {reading} The less the two colours overlap, the better it tells them apart.",
         picture(
             "Each dot is a row. Of many rows, an evenly spaced selection is drawn.",
@@ -79,10 +79,10 @@ def _by_class(subject: Subject) -> list[Block]:
         "The rows of each true class, by the class that the model finds most likely. It is right "
         f"for {counts.trace():,} of {counts.sum():,}."
     )
-    return [*blocks, Table(caption, ["True class", *names], rows)]
+    return [*blocks, Listing(caption, ["True class", *names], rows)]
 
 
-def _against_truth(subject: Subject) -> list[Block]:
+def _against_truth(subject: Subject) -> list[Element]:
     predicted, truth = left_out_scores(subject.model, subject.data.y)
     known = ~np.isnan(predicted + truth)
     pairs = Pairs(predicted[known], truth[known], np.nonzero(known)[1])
