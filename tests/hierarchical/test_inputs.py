@@ -336,7 +336,7 @@ MISTAKES = {
     "weights names 'site'": lambda m, X, y: m.contrasts({"site": 1}),
     "weights contains infinity": lambda m, X, y: m.contrasts({"a": np.inf}),
     "not fitted": lambda m, X, y: clone(m).update(X, y),
-    "feature names": lambda m, X, y: m.update(X.drop(columns="a"), y),
+    "'a'": lambda m, X, y: m.update(X.drop(columns="a"), y),
     "y has 2 columns": lambda m, X, y: m.update(X, np.c_[y, y]),
     "all text or all numbers": lambda m, X, y: m.update(X.assign(site="new"), y),
     "only sums over them": lambda m, X, y: m.set_params(loss="poisson").fit_summary(

@@ -9,8 +9,6 @@ from polytask._latent import laplace
 from polytask._latent.families import Derivatives, Family, Gaussian
 from polytask._latent.model import MixedModel
 from polytask._latent.sample import LabeledRows, Sample, labeled_rows, pseudo_rows
-
-# DEL(
 from polytask._latent.search import VarianceSearch
 from polytask._latent.terms import Specification, arrange
 from polytask._numerics.batched import row_dots
