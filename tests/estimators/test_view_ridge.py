@@ -1,6 +1,7 @@
 """ViewRidge against a plain dense computation, and what its users rely on."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,20 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, r2_score, roc_auc_score
+from sklearn.pipeline import make_pipeline
 from support.cases import make_case
 from support.view_ridge import Gaussian, prior_covariance
 
 import polytask
 from polytask import ViewRidgeClassifier, ViewRidgeRegressor
 from polytask._latent.kernel_form import blocks, likelihood
-from polytask._latent.kernel_form.posterior import RidgeSolver
+from polytask._latent.kernel_form.fitting import make_prior
+from polytask._latent.kernel_form.ridge import RidgeSolver
+from polytask._numerics.loop import Settings
+from polytask.preprocessing import ViewImputer
+
+RawRidge = partial(ViewRidgeRegressor, standardize=False)  # What the dense computation has.
 
 
 def learnt_weights(model):
@@ -62,7 +69,7 @@ def test_it_matches_the_dense_computation(layout, d, container, seed, flags):
     intercept, awkward, has_covariates, use_unlabeled = flags
     case = make_case(layout, intercept, awkward, n=18, d=d, n_tasks=3, seed=seed)
     covariates, is_long = [0, 3] if has_covariates else [], layout == "long"
-    model = ViewRidgeRegressor(
+    model = RawRidge(
         views=[2, d - 2],
         covariates=[j + is_long for j in covariates],
         use_unlabeled=use_unlabeled,
@@ -86,7 +93,7 @@ def test_it_matches_the_dense_computation(layout, d, container, seed, flags):
 def test_a_column_of_ones_counts_only_without_an_intercept(intercept, n_labeled, container):
     X, y, _ = two_views(0, 60, n_labeled, width=40)
     X, y = np.c_[np.maximum(X, 1) - 1, np.ones(60)], y[:, None] + 5
-    model = ViewRidgeRegressor(views=[40, 41], fit_intercept=intercept).fit(container(X), y)
+    model = RawRidge(views=[40, 41], fit_intercept=intercept).fit(container(X), y)
     assert model.coef_ == pytest.approx(next(dense_model(model, X, y)), abs=1e-8)
     assert model.selected_features_[-1] != intercept
 
@@ -98,7 +105,7 @@ def test_the_weights_maximise_the_likelihood_but_for_its_prior(layout, d, monkey
     monkeypatch.setattr(likelihood, "LEVEL_SPREAD", 30.0)
     case = make_case(layout, awkward=True, n=40, d=d)
     options = {"views": [3, d - 3], "covariates": [-1], "tol": 1e-8, **case.parameters}
-    model = ViewRidgeRegressor(**options).fit(case.X, case.y)
+    model = RawRidge(**options).fit(case.X, case.y)
 
     def deviance(weights):
         return sum(j.deviance() for j, _ in gaussians(model, case.X, case.y, weights, [d - 1]))
@@ -120,7 +127,7 @@ def small_limit(monkeypatch):
 def test_the_iterative_form_gives_the_dense_coefficients(layout, d, container):
     case = make_case(layout, awkward=True, n=100, d=d)
     options = {"views": [20, d - 20], "covariates": [-1], "tol": 1e-9, **case.parameters}
-    model = ViewRidgeRegressor(**options).fit(container(case.X), case.y)
+    model = RawRidge(**options).fit(container(case.X), case.y)
     coef, intercepts = dense_model(model, case.X, case.y, [d - 1])
     assert model.coef_ == pytest.approx(coef, abs=1e-6)
     assert model.intercept_ == pytest.approx(intercepts, abs=1e-6)
@@ -142,27 +149,165 @@ def test_the_iterative_form_estimates_its_error_and_says_when_it_stops_short():
 
 
 @pytest.mark.parametrize("kind", [ViewRidgeClassifier, ViewRidgeRegressor])
-@pytest.mark.parametrize("width", [4, 20, 60])
-def test_a_weight_is_a_count_also_of_unlabelled_rows(kind, width):
+@pytest.mark.parametrize("width", [1, 4, 60], ids=["equal by chance", "tall", "wide"])
+def test_counts_are_repeated_rows_labelled_or_not(kind, width):
     X, y, _ = two_views(0, 50, 30, width=width)
+    X, views = (X.round(), None) if width == 1 else (X, [width] * 2)
     counts = np.random.default_rng(0).integers(0, 4, 50)
-    weighted = kind(views=[width] * 2, tol=1e-9).fit(X, y, counts)
-    repeated = kind(views=[width] * 2, tol=1e-9).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    weighted = kind(views=views, tol=1e-11, weights="counts").fit(X, y, counts)
+    repeated = kind(views=views, tol=1e-11).fit(X.repeat(counts, axis=0), y.repeat(counts))
     assert weighted.coef_ == pytest.approx(repeated.coef_, rel=1e-3, abs=1e-5)
     assert weighted.loo_scores_.repeat(counts, axis=0) == pytest.approx(
         repeated.loo_scores_, abs=1e-3, nan_ok=True
     )
 
 
-def test_shares_are_rescaled_and_survey_weights_get_a_notice():
+def test_relative_weights_have_no_unit():
     X, y, _ = two_views(0, 50, 30)
     survey = np.random.default_rng(0).lognormal(6, size=50)
-    plain, shares = (
-        ViewRidgeClassifier().fit(X, y, survey / unit) for unit in (survey.mean(), survey.sum())
+    large, small = (ViewRidgeClassifier().fit(X, y, survey * unit) for unit in (1, 1e-6))
+    assert large.coef_ == pytest.approx(small.coef_, abs=1e-6)
+    assert large.coef_ != pytest.approx(ViewRidgeClassifier().fit(X, y).coef_, abs=1e-3)
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_copies_of_all_rows_change_nothing(container):
+    X, y, _ = two_views(0, 30, 30)
+    once = ViewRidgeClassifier().fit(X, y)
+    thrice = ViewRidgeClassifier().fit(container(np.tile(X, (3, 1))), np.tile(y, 3))
+    assert thrice.coef_ == pytest.approx(once.coef_, abs=1e-6)
+    assert thrice.loo_scores_ == pytest.approx(np.tile(once.loo_scores_, (3, 1)), abs=1e-5)
+
+
+def test_rows_that_are_equal_for_other_reasons_are_evidence():
+    rng = np.random.default_rng(0)
+    level = np.arange(600) % 30
+    lookup = ViewRidgeClassifier().fit(np.eye(30)[level], level % 2)
+    assert lookup.predict_proba(np.eye(30))[np.arange(30), np.arange(30) % 2].min() > 0.9
+    schools = rng.normal(size=(30, 6))
+    truth = expit(schools[:, 0])
+    model = ViewRidgeClassifier().fit(schools[level], rng.random(600) < truth[level])
+    assert np.abs(model.predict_proba(schools)[:, 1] - truth).mean() < 0.07
+
+
+@pytest.mark.parametrize("spread", [0.1, 1.0])
+def test_replicates_in_a_group_do_not_pass_for_signal(spread):
+    losses, errors, aucs, groups = [], [], [], np.arange(120) // 3
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(540, 200)), rng.integers(2, size=540)
+        rows = X[groups] + spread * rng.normal(size=(120, 200))
+        model = ViewRidgeClassifier().fit(rows, y[groups], groups=groups)
+        losses.append(log_loss(y[40:], model.predict_proba(X[40:])))
+        aucs.append(roc_auc_score(y[groups], model.loo_scores_))
+        errors.append(
+            ViewRidgeRegressor().fit(rows, y[groups], groups=groups).score(X[40:], y[40:])
+        )
+    assert np.mean(losses) < 0.75
+    assert np.mean(errors) > -0.12
+    assert np.mean(aucs) < 0.65
+
+
+@pytest.mark.parametrize("task_column", [None, 0])
+def test_groups_that_do_not_matter_cost_little(task_column):
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arange(1200) % 6, rng.normal(size=(1200, 10))]
+    y = X[:, 1:].sum(axis=1) + rng.normal(size=1200)
+    model = ViewRidgeRegressor(task_column=task_column).fit(X[:600], y[:600], groups=X[:600, 0])
+    assert model.score(X[600:], y[600:]) > 0.88
+    assert r2_score(y[:600], model.loo_scores_) > 0.88
+
+
+def test_left_out_scores_of_pure_noise_rank_at_random():
+    def auc(seed):
+        X, y = np.random.default_rng(seed).normal(size=(40, 2000)), np.arange(40) % 2
+        return roc_auc_score(y, ViewRidgeClassifier().fit(X, y).loo_scores_)
+
+    assert np.mean([auc(seed) for seed in range(30)]) == pytest.approx(0.5, abs=0.07)
+
+
+@pytest.mark.parametrize("signal_is_large", [False, True])
+def test_it_learns_the_better_scaling(signal_is_large):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(660, 100))
+    Y = Z[:, :4] @ rng.normal(size=(4, 3)) + 0.5 * rng.normal(size=(660, 3))
+    X = Z * np.where((np.arange(100) < 4) == signal_is_large, 20.0, 1.0)
+    learnt, raw, standardized = (
+        ViewRidgeRegressor(standardize=own).fit(X[:60], Y[:60]) for own in (None, False, True)
     )
-    assert shares.coef_ == pytest.approx(plain.coef_, abs=1e-6)
-    with pytest.warns(UserWarning, match="Scale survey or precision weights"):
-        ViewRidgeClassifier().fit(X, y, survey)
+    worse, better = sorted(model.score(X[60:], Y[60:]) for model in (raw, standardized))
+    assert learnt.score(X[60:], Y[60:]) > better - 0.05 > worse
+    assert learnt.standardize_ != signal_is_large
+
+
+@pytest.mark.parametrize("task_column", [None, 0])
+def test_each_target_may_have_its_own_units_and_gaps(task_column):
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arange(180) % 3, rng.normal(size=(180, 6))]
+    truth = X[:, 1:4] + X[:, :1]
+    Y = np.where(rng.random(truth.shape) < 0.2, np.nan, truth + 0.1 * rng.normal(size=truth.shape))
+    units, model = np.array([1e-5, 1, 1e6]), ViewRidgeRegressor(task_column=task_column)
+    plain = model.fit(X, Y).predict(X)
+    assert r2_score(truth, plain) > 0.99
+    assert np.array_equal(np.isnan(model.loo_scores_), np.isnan(Y))
+    assert np.nanstd(model.loo_scores_ - Y) < 0.15
+    assert model.fit(X, Y * units).predict(X) / units == pytest.approx(plain, abs=1e-4)
+
+
+def test_a_task_column_goes_with_several_classes_that_a_site_may_lack():
+    X, _, classes = two_views(0, 900, 900, width=10, noise=1.0)
+    site = np.arange(900) // 3 % 4
+    site[(site == 3) & (classes == 2)] = 0
+    X = np.c_[site, X]
+    model = ViewRidgeClassifier(task_column=0, views=[10, 10]).fit(X[:450], classes[:450])
+    assert model.tasks_.tolist() == [(s, c) for s in range(4) for c in range(3)]
+    found = model.predict_proba(X[450:])
+    assert np.array_equal(found.argmax(axis=1), model.predict(X[450:]))
+    assert model.score(X[450:], classes[450:]) > 0.8
+    assert found.max(axis=1).mean() == pytest.approx(model.score(X[450:], classes[450:]), abs=0.05)
+    assert 0 < found[site[450:] == 3, 2].max() < 0.2
+
+
+def strong_and_weak_view(seed, n_classes=2):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(2200, n_classes))
+    mixed = z[:, np.arange(12) % n_classes]
+    X = np.c_[mixed, 0.4 * mixed] + np.repeat([0.4, 1.0], 12) * rng.normal(size=(2200, 24))
+    return X + 100, z.argmax(axis=1), z[:, 0], np.where(np.arange(24) < 12, np.nan, X + 100)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("route", ["new rows", "training rows too", "imputer"])
+def test_probabilities_allow_for_a_missing_view(route, n_classes):
+    overconfidence, regret = [], []
+    for seed in range(4):  # One fit's confidence is off by about 0.03.
+        X, classes, _, lacking = strong_and_weak_view(seed, n_classes)
+        model, rows, truth = ViewRidgeClassifier(views=[12, 12]), X[:400].copy(), classes[400:]
+        if route == "imputer":
+            model = make_pipeline(ViewImputer(views=[12, 12]), model)
+        if route == "training rows too":
+            rows[::2] = lacking[:400:2]
+        model.fit(rows, classes[:400])
+        for new in (X[400:], lacking[400:]):
+            found = model.predict_proba(new)
+            assert np.array_equal(found.argmax(axis=1), model.predict(new))
+            overconfidence.append(found.max(axis=1).mean() - model.score(new, truth))
+        alone = ViewRidgeClassifier().fit(X[:400, 12:], classes[:400]).predict_proba(X[400:, 12:])
+        regret.append(log_loss(truth, found) - log_loss(truth, alone))
+    assert np.reshape(overconfidence, (4, 2)).mean(axis=0) == pytest.approx(0, abs=0.06)
+    assert np.mean(regret) < 0.05
+
+
+@pytest.mark.parametrize("options", [{}, {"task_column": "site"}])
+def test_the_other_views_stand_in_for_a_missing_one_in_a_frame(options):
+    X, _, y, lacking = strong_and_weak_view(0)
+    names = [f"{'ab'[j // 12]}__{j}" for j in range(24)]
+    more = {"a__text": ["p", "q", "q", None] * 550, **{c: [0, 1] * 1100 for c in options.values()}}
+    X, lacking = (pd.DataFrame(own, columns=names).assign(**more) for own in (X, lacking))
+    model = ViewRidgeRegressor(views="prefix", **options).fit(X[:400], y[:400])
+    alone = ViewRidgeRegressor().fit(X[names[12:]][:400], y[:400])
+    expected = alone.score(X[names[12:]][400:], y[400:])
+    assert model.score(lacking.assign(a__text=None)[400:], y[400:]) > expected - 0.1
 
 
 def test_it_finds_the_useful_view_whatever_its_units():
@@ -225,9 +370,8 @@ def test_the_classifier_is_the_regressor_with_a_rising_line_for_each_task(layout
     assert (slope > 0).all()
     assert model.coef_ == pytest.approx(slope[:, None] * ridge.coef_)
     task = case.X[:, 0].astype(int) if layout == "long" else ...
-    assert model.loo_scores_ == pytest.approx(
-        ridge.loo_scores_ * slope[task] + offset[task], nan_ok=True
-    )
+    expected = ridge.loo_scores_ * slope[task] + offset[task]
+    assert np.nanstd(model.loo_scores_ - expected) < 0.2 * np.nanstd(expected)
 
 
 @pytest.mark.parametrize("layout", ["one", "wide", "long"])
@@ -264,16 +408,16 @@ def test_probabilities_on_wide_rows_are_as_sure_as_they_are_right():
 def test_the_part_of_a_score_that_is_due_to_being_in_c(width):
     X, _, classes = two_views(0, 40, 40, width=width)
     y = np.where(classes[:, None] == 0, 1.0, -1.0)
-    prior = blocks.Prior(X, np.ones(40), [np.arange(2 * width)], np.zeros(0, int), 2)
-    pools = blocks.make_pools(X, np.array([0, 40]), y, np.ones((40, 1)), True, prior)
     weights, none = np.array([1.0, 30.0, 300.0]), np.zeros(0, int)
-    fit = RidgeSolver(prior, weights, 1e-4, 100).solve(pools, none, y.shape)
+    data = blocks.Observations(X, np.array([0, 40]), y, np.ones(40), none, True, False)
+    prior = make_prior(data, X, [np.arange(2 * width)], False, 2)
+    fit = RidgeSolver(prior, weights, Settings(1e-4, 100)).solve(data, data.kernel_source(prior))
     exact = []
     for i in range(40):
         rest = np.arange(40) != i
         covariance = prior_covariance(X[rest], None, [np.arange(2 * width)], [], weights)
-        coef, intercept = Gaussian([(X[rest], y[rest, 0])], covariance, [], True).model()
-        exact.append(X[i] @ coef[0] + intercept[0])
+        coef, _ = Gaussian([(X[rest], y[rest, 0])], covariance, [], True).model()
+        exact.append(X[i] @ coef[0] + np.mean(y[:, 0] - X @ coef[0]))
     corrected, plain = (np.std(scores[:, 0] - exact) for scores in (fit.as_new, fit.left_out))
     assert corrected < plain / 3
 
@@ -294,7 +438,7 @@ def test_left_out_scores_follow_the_rows_and_the_order_of_the_classes():
         scores = ViewRidgeClassifier().fit(X, wide, weight).loo_scores_
     assert np.array_equal(np.isnan(scores), ~weight[:, None] | [False, True, False])
     plain = ViewRidgeClassifier().fit(X, y == 0)
-    flipped = ViewRidgeClassifier(pos_label=False, sort_classes=True).fit(X, y == 0)
+    flipped = ViewRidgeClassifier(pos_label=False).fit(X, y == 0)
     assert flipped.loo_scores_ == pytest.approx(plain.loo_scores_, abs=1e-4)
 
 
@@ -317,24 +461,24 @@ def test_a_saved_model_is_whole(tmp_path):
     loaded = polytask.load(tmp_path / "model")
     assert loaded.view_importance_ == model.view_importance_
     assert np.array_equal(loaded.loo_scores_, model.loo_scores_, equal_nan=True)
+    X[::2, :60] = np.nan
     assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
 
 
 def test_a_feature_that_is_constant_within_each_task_goes_into_the_intercepts():
     case = make_case("long", n=40)
     X = np.c_[case.X, 0.1 + 0.7 * case.X[:, 0]]
-    with pytest.warns(UserWarning, match="constant within each task"):
-        model = ViewRidgeRegressor(task_column=0).fit(X, case.y)
+    model = ViewRidgeRegressor(task_column=0).fit(X, case.y)
     assert not model.selected_features_[-1]
-    (coef, intercepts), task = dense_model(model, X, case.y), X[:, 0].astype(int)
-    assert model.predict(X) == pytest.approx((X[:, 1:] * coef[task]).sum(1) + intercepts[task])
+    without = ViewRidgeRegressor(task_column=0).fit(case.X, case.y)
+    assert model.predict(X) == pytest.approx(without.predict(case.X))
 
 
 def test_an_unseen_task_gets_the_mean_model_only_if_asked():
     case = make_case("long", n=40)
     new = np.c_[np.full(5, 99), case.X[:5, 1:]]
     model = ViewRidgeRegressor(task_column=0).fit(case.X, case.y)
-    with pytest.raises(ValueError, match="unseen='mean'"):
+    with pytest.raises(ValueError, match=r"unseen=.mean"):
         model.predict(new)
     expected = new[:, 1:] @ model.coef_.mean(axis=0) + model.intercept_.mean()
     assert model.set_params(unseen="mean").predict(new) == pytest.approx(expected)

@@ -14,7 +14,8 @@ from sklearn.utils.estimator_checks import (
 )
 
 import polytask
-from polytask.preprocessing import TableEncoder, ViewImputer, _view_imputer
+from polytask._data import imputation
+from polytask.preprocessing import TableEncoder, ViewImputer
 
 VIEWS = [8, 5, 6]
 VIEW_OF = np.repeat(np.arange(3), VIEWS)
@@ -57,6 +58,19 @@ def test_unrelated_wide_views_get_about_the_mean():
     new = np.where(np.arange(400) < 200, X[40:], np.nan)
     filled = ViewImputer(views=[200, 200]).fit(X[:40]).transform(new)
     assert np.std(filled[:, 200:] - X[:40, 200:].mean(axis=0)) < 0.2
+
+
+@pytest.mark.parametrize(("n_repeated", "spread"), [(1, 0.0), (60, 0.0), (3, 0.01)])
+def test_repeated_rows_do_not_make_it_interpolate(n_repeated, spread):
+    rng = np.random.default_rng(0)
+    X = 0.4 * rng.normal(size=(360, 5)) @ rng.normal(size=(5, 200)) + rng.normal(size=(360, 200))
+    repeated = np.r_[X[:60], X[:n_repeated] + spread * rng.normal(size=(n_repeated, 200))]
+    new = np.where(np.arange(200) < 100, X[60:], np.nan)
+    clean, found = (
+        np.var(ViewImputer(views=[100, 100]).fit(rows).transform(new) - X[60:])
+        for rows in (X[:60], repeated)
+    )
+    assert found < 1.05 * clean
 
 
 @given(seed=st.integers(0, 999), n=st.integers(1, 30), share=st.floats(0, 0.9))
@@ -129,7 +143,7 @@ def test_an_empty_view_is_missing_only_if_asked():
 
 def test_too_much_to_fill_and_infinity_are_refused(monkeypatch):
     X = with_gaps(related_views(40))
-    monkeypatch.setattr(_view_imputer, "_MAX_FILLED", 100)
+    monkeypatch.setattr(imputation, "_MAX_FILLED", 100)
     with pytest.raises(ValueError, match="Drop rare features"):
         ViewImputer(views=VIEWS).fit_transform(sparse.csr_array(X))
     with pytest.raises(ValueError, match="infinity"):

@@ -4,128 +4,181 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array
+from pandas import factorize
 from scipy.special import softmax
+from sklearn.base import is_classifier
 
-from polytask._data.diagnostics import task_level_features
+from polytask._data.imputation import Imputation, was_filled
 from polytask._data.scaling import shift_features
+from polytask._data.table import Columns, count_blanks
 from polytask._data.training import TrainingData
 from polytask._estimators.base import TaskEstimator
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
-from polytask._estimators.notices import odd_weights
-from polytask._estimators.predictor import own_task_products
-from polytask._estimators.protocol import Prepared, Strengths
-from polytask._latent.kernel_form.blocks import make_pools
+from polytask._estimators.protocol import NewRows, Prepared, Strengths
+from polytask._latent.kernel_form.blocks import Observations, site_products
 from polytask._latent.kernel_form.calibration import calibrate
-from polytask._latent.kernel_form.likelihood import Likelihood, Newton
-from polytask._latent.kernel_form.posterior import Posterior, RidgeSolver
-from polytask._latent.kernel_form.prior import Prior
+from polytask._latent.kernel_form.fitting import KernelFit, KernelFitter, make_prior, merge_copies
+from polytask._latent.kernel_form.missing import ViewParts, moderation, terms_covariance
 from polytask._numerics.design import Design
-from polytask._numerics.loop import Result, Solution, run
+from polytask._numerics.loop import Result, Solution
 from polytask._parameters import check_choice, check_flag
 from polytask._state import stored
-from polytask._typing import Array, Matrix
+from polytask._typing import Array
 
 
-@stored("view_importance_", "view_weights_", "covariance_weights_", "loo_scores_")
+@stored(
+    *("view_importance_", "view_weights_", "covariance_weights_"),
+    optional=("loo_scores_", "parts"),
+    parts="_parts",
+)
 @dataclass(kw_only=True, eq=False, repr=False)
 class _ViewRidge(TaskEstimator):
     views: Any = None
     covariates: Any = None
     use_unlabeled: bool = True
+    weights: str = "relative"
     unseen: str = "error"
 
     _NEEDS_ROWS: ClassVar[bool] = True
+    _parts: ClassVar[ViewParts | None] = None  # Until a fit to several views sets it.
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_flag("use_unlabeled", self.use_unlabeled)
+        check_choice("weights", self.weights, ("relative", "counts"))
         check_choice("unseen", self.unseen, ("error", "mean"))
 
+    def _data_options(self) -> dict[str, Any]:
+        own = {"standardize": False, "shift": False, "keep_one_class": self.task_column is not None}
+        return super()._data_options() | own
+
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        data, settings = prepared.data, self._settings()
-        problem = data.problem.require_rows()
-        design, counts = problem.design, _counts(data)
-        views, powers = list(data.views.values()), 2 if self.use_unlabeled else 0
-        prior = Prior(self._pooled_rows(data), counts, views, data.covariates, powers)
+        data = prepared.data
+        rows, positions, class_factors = _unstacked(data, self.weights == "counts")
+        views = [np.setdiff1d(view, data.covariates) for view in data.views.values()]
+        absent = _absent(data.blanks, data.schema.columns, views, data.n_rows)[positions]
+        rows, first = merge_copies(rows)
+        if absent.any():
+            imputation = Imputation.learn(rows.matrix, views, ~absent)
+            rows = replace(rows, matrix=imputation.fill(rows.matrix, ~absent))
+        mean = rows.weight @ rows.matrix / rows.weight.sum()
+        centred, origin = shift_features(Design(rows.matrix, rows.starts[[0, -1]], 1), rows.weight)
+        rows = replace(rows, matrix=centred.matrix) if self.fit_intercept else rows
 
-        weights = (problem.loss_weights > 0) * counts[:, None]
-        pools = make_pools(
-            design.matrix, design.starts, problem.y, weights, self.fit_intercept, prior
-        )
-        newton = Newton(Likelihood(pools, data.covariates, prior), state)
-        result = run(newton, settings, trace=True)
-        learnt = result.solution.extras["weights"]
-        solver = RidgeSolver(prior, learnt, settings.tol, settings.max_iter)
-        fit = self._calibrated(solver.solve(pools, data.covariates, weights.shape), data, weights)
+        standardize = None if self.standardize is None else self.standardize in (True, "both")
+        prior = make_prior(rows, centred.matrix, views, standardize, 2 * self.use_unlabeled)
+        groups = None if data.groups is None else data.groups[positions]
+        views.append(data.covariates)
+        fit = KernelFitter(prior, views, self._settings(), state).fit(rows, groups)
+        slope, offset, scores = self._calibrate(fit, data, class_factors, absent)
+        coef, intercept = fit.ridge.coef * slope[:, :, None], fit.ridge.intercept * slope + offset
 
-        extras = {"weights": learnt, "left_out": fit.left_out}
-        if self.fit_intercept and problem.is_long:
-            # The prior ties these to other features, but they are 0 once each task is centred.
-            fit.coef[:, task_level_features(problem, data.shifts)] = 0.0
-        error = max(result.relative_error, fit.error)
+        # In the wide layout, a column of one class is no part of the fit.
+        is_long, k = data.problem.is_long, len(data.schema.targets)
+        columns = np.eye(k)[:, slice(None) if is_long or not data.solved.any() else data.solved]
+        loo_scores, parts = np.full((data.n_rows, k), np.nan), None
+        if data.solved.any():
+            loo_scores[np.ix_(positions, columns.any(axis=1))] = scores[first]
+            if fit.terms is not None:
+                covariance = terms_covariance(
+                    fit.terms * slope[rows.sites], fit.data.weight, absent
+                )
+                alone = columns @ (fit.alone * slope[:, :, None])
+                parts = ViewParts(views, mean, alone, np.tensordot(columns, covariance, 1))
+        by_view, of_powers = np.split(fit.weights, [len(data.views)])
+        attributes = {
+            "view_weights_": dict(zip(data.views, by_view.tolist(), strict=True)),
+            "covariance_weights_": of_powers if self.use_unlabeled else np.zeros(2),
+            "view_importance_": _variance_shares(rows, coef, data.views),
+            "standardize_": fit.standardized if standardize is None else standardize,
+            "loo_scores_": loo_scores[:, 0] if k == 1 else loo_scores,
+            "_parts": parts,
+        }
+        intercept = intercept - self.fit_intercept * (coef @ origin[0].astype(np.longdouble))
+        solved = data.solved if is_long else slice(None)
+        solution = Solution(np.vstack(coef)[solved], intercept.ravel()[solved], attributes)  # type: ignore[arg-type]
+        error = max(fit.result.relative_error, fit.ridge.error or 0.0)
         return replace(
-            result,
-            solution=Solution(fit.coef, fit.intercept, extras),
-            relative_error=error,
-            converged=error <= settings.tol,
+            fit.result, solution=solution, relative_error=error, converged=error <= self.tol
         )
 
-    def _pooled_rows(self, data: TrainingData) -> Matrix:
-        """With one shift for all tasks, as C needs, where the problem has one for each."""
-        problem = data.problem.require_rows()
-        design, matrix = problem.design, problem.design.matrix
-        if self.fit_intercept and design.n_groups == 1:
-            return matrix
-        if self.fit_intercept:
-            shifts = data.shifts if isinstance(matrix, np.ndarray) else csr_array(data.shifts)
-            matrix = matrix + shifts[np.repeat(np.arange(design.n_groups), design.sizes)]
-        as_one_task = Design(matrix, design.starts[[0, -1]], 1)
-        return shift_features(as_one_task, problem.row_weight)[0].matrix
-
-    def _calibrated(self, fit: Posterior, data: TrainingData, weights: Array) -> Posterior:
-        return fit
+    def _calibrate(
+        self, fit: KernelFit, data: TrainingData, class_factors: Array, absent: Array
+    ) -> tuple[Array, Array, Array]:
+        """A slope and an offset for each task, and the held-out scores with them."""
+        shape = fit.ridge.intercept.shape
+        return np.ones(shape), np.zeros(shape), fit.ridge.left_out
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
-        extras = result.solution.extras
-        by_view, of_powers = np.split(extras["weights"], [len(data.views)])
-        self.view_weights_ = dict(zip(data.views, by_view.tolist(), strict=True))
-        self.covariance_weights_ = of_powers if self.use_unlabeled else np.zeros(2)
-        shares = _variance_shares(data, result.solution.coef)
-        self.view_importance_ = dict(zip(data.views, shares.tolist(), strict=True))
-        columns = np.ones(1, dtype=bool) if data.schema.is_long else data.solved
-        scores = np.full((data.n_rows, len(columns)), np.nan)
-        if data.solved.any():
-            scores[np.ix_(data.rows, columns)] = extras["left_out"]  # type: ignore[arg-type]
-        self.loo_scores_ = scores[:, 0] if len(columns) == 1 else scores
-
-    def _notices(self, data: TrainingData) -> list[Warning]:
-        return super()._notices(data) + odd_weights(_counts(data))
+        vars(self).update(result.solution.extras)
 
     def _advice(self) -> str:
-        return "Raise max_iter or tol."
+        return "Raise `max_iter` or `tol`."
+
+    def _scores(self, X: Any) -> tuple[Array, Array | None]:
+        new = self._new_rows(X)
+        return new.scores(), new.tasks
+
+    def _new_rows(self, X: Any) -> NewRows:
+        new = super()._new_rows(X)
+        return replace(new, scores=lambda: self._allowing_for_missing_views(new, X))
+
+    def _allowing_for_missing_views(self, new: NewRows, X: Any) -> Array:
+        scores, parts = new.scores(), self._parts
+        if parts is None:
+            return scores
+        absent = _absent(new.table.blanks, self._columns, parts.views[:-1], len(scores))
+        if len(rows := np.flatnonzero(absent.any(axis=1))):
+            sites = 0 * rows if new.tasks is None else new.tasks[rows]
+            scores[rows] += parts.correction(
+                new.table.features[rows], sites, self.coef_, absent[rows]
+            )
+        if is_classifier(self):
+            for column, view in zip(absent.T, parts.views[:-1], strict=True):
+                column |= was_filled(X, view)
+            scores *= moderation(parts.covariance, absent, self._coding.classes is not None)
+        return scores
 
 
-def _counts(data: TrainingData) -> Array:
-    """How many rows each stands for. Weights that are all below 1 are taken for shares."""
-    weight = data.problem.require_rows().row_weight
-    return weight if weight.max() >= 1 else weight / weight[weight > 0].mean()
-
-
-def _variance_shares(data: TrainingData, coef: Array) -> Array:
-    """Of each view's part of the scores, within tasks and over all rows."""
+def _unstacked(data: TrainingData, as_counts: bool) -> tuple[Observations, Array, Array]:
+    """Each row once, with a column of y for each target. Also its place in X, and class weights."""
     problem = data.problem.require_rows()
-    design, weight = problem.design, problem.row_weight[:, None]
-    tasks = np.repeat(np.arange(design.n_groups), design.sizes)
-    variances = np.zeros(len(data.views))
-    for number, view in enumerate(data.views.values()):
-        X, own = design.matrix[:, view], coef[:, view]
-        scores = X @ own.T if design.n_groups == 1 else own_task_products(X, own, tasks)[:, None]
-        means = design.task_sums(weight * scores) / design.task_sums(weight)
-        variances[number] = (weight * (scores - design.by_row(means)) ** 2).sum()
-    return variances / (variances.sum() or 1.0)
+    design, y, weight = problem.design, problem.y, problem.row_weight
+    matrix, starts, factors = design.matrix, design.starts, problem.loss_weights / weight[:, None]
+    positions = data.rows if data.solved.any() else np.arange(len(y)) % data.n_rows
+    assert positions is not None
+    if problem.target_of is not None:
+        k, (row_of, positions) = len(data.schema.targets), factorize(positions)
+        first = np.unique(row_of, return_index=True)[1]
+        sites, targets = np.divmod(np.repeat(np.flatnonzero(data.solved), design.sizes), k)
+        y, by_target = np.full((len(first), k), np.nan), np.zeros((len(first), k))
+        y[row_of, targets], by_target[row_of, targets] = problem.y[:, 0], factors[:, 0]
+        matrix, weight, factors = matrix[first], weight[first], by_target
+        starts = np.r_[0, np.bincount(sites[first]).cumsum()]
+    y = np.where(factors > 0, y, np.nan)
+    rows = Observations(
+        matrix, starts, y, weight, data.covariates, problem.fit_intercept, as_counts
+    )
+    return rows, positions, factors
+
+
+def _absent(blanks: Any, columns: Columns, views: list[Array], n_rows: int) -> Array:
+    """n x views: whether all of a view's columns are blank. With one view, none can stand in."""
+    if blanks is None or len(views) == 1:
+        return np.zeros((n_rows, len(views)), dtype=bool)
+    counts = (count_blanks(blanks, columns, view) for view in views)
+    return np.column_stack([blank == max(width, 1) for blank, width in counts])
+
+
+def _variance_shares(rows: Observations, coef: Array, views: dict[Any, Array]) -> dict[Any, float]:
+    """Of each view's part of the scores, within sites and over all rows."""
+    weight, variances = rows.weight[:, None], {}
+    for name, view in views.items():
+        part = site_products(rows.matrix[:, view], rows.sites, coef[:, :, view])
+        variances[name] = float((weight * (part - rows.site_means(part, weight)) ** 2).sum())
+    return {name: own / (sum(variances.values()) or 1.0) for name, own in variances.items()}
 
 
 @documented()
@@ -142,6 +195,10 @@ class ViewRidgeRegressor(TaskRegressor, _ViewRidge):
     are common to all tasks and are found by marginal likelihood. The terms in C favour directions
     in which the features vary together, within and across views.
 
+    A row lacks a view where all the view's columns are blank. That view's part of its score is
+    then predicted from the other parts. With `groups`, the model learns how many independent rows
+    a group is worth, and holds its rows out together.
+
     Where labelled rows and features both pass about 3,000, the weights are learnt on a sample of
     the rows, and the coefficients are found by conjugate gradients: the iterative form.
 
@@ -149,11 +206,18 @@ class ViewRidgeRegressor(TaskRegressor, _ViewRidge):
     ----------
     use_unlabeled : bool, default=True
         False leaves out the terms in C. Rows without a label then only help to scale the views.
+    standardize : bool, optional
+        True divides each feature by its standard deviation, and False scales each view as a whole.
+        None learns a mixture of the two for each view. The targets' units never matter.
+    weights : {"relative", "counts"}, default="relative"
+        How to read `sample_weight`. Multiplying relative weights by one number changes nothing.
+        Counts are repeated rows. Exact copies of a row give it more say but add no evidence,
+        unless the features have so few values that rows can be equal by chance.
     covariates : list of column names or positions, or "all", optional
         Columns that are not shrunk. Each has one coefficient for all tasks in the long layout,
         and one a task otherwise.
     tol : float, default=1e-4
-        Stop after a step that was expected to lower `objective_` by no more than this. In the
+        Stop once a step is expected to lower `objective_` by no more than this. In the
         iterative form, it is also the relative residual of the linear system.
     max_iter : int, default=10000
         The most steps for the weights, and for each linear system in the iterative form.
@@ -166,14 +230,17 @@ class ViewRidgeRegressor(TaskRegressor, _ViewRidge):
         For each view, the variance of its part of the scores, as a share of the sum over views.
     loo_scores_ : array of shape (n,) or (n, T)
         For each row of X, its score when its label is left out, with s and a held fixed; NaN
-        where there is no label. The iterative form leaves out a fifth of the rows at a time.
+        where there is no label. A row's copies are left out with it. With `groups`, and in the
+        iterative form, a fifth of the rows are left out at a time.
+    standardize_ : bool
+        Whether the scaling is mostly, or wholly, that of standardised features.
     view_weights_ : dict
         s, by view.
     covariance_weights_ : array of shape (2,)
         a₁ and a₂.
     selected_features_ : boolean array of shape (d,)
         The features with a non-zero coefficient. The model selects none: only those that the
-        intercepts make redundant, and constant views, are left out.
+        intercepts make redundant are left out.
     objective_ : float
         −2 times the log marginal likelihood, plus a weak penalty on the log weights.
     """
@@ -188,7 +255,8 @@ class ViewRidgeClassifier(TaskClassifier, _ViewRidge):
     weight, and how far to trust what the features share on unlabelled rows, by marginal
     likelihood. A logistic or multinomial model of the leave-one-out scores then turns the scores
     into log odds. That calibration is part of `coef_`, `intercept_` and `loo_scores_`, so that
-    `predict` agrees with `predict_proba`.
+    `predict` agrees with `predict_proba`. For a row that lacks a view, the log odds are drawn
+    towards 0 by as much as that view's part is uncertain.
 
     Parameters
     ----------
@@ -211,19 +279,25 @@ class ViewRidgeClassifier(TaskClassifier, _ViewRidge):
         super()._describe(data, strengths, result)
         self.loo_scores_ = self._oriented(self.loo_scores_)  # As decision_function's are.
 
-    def _calibrated(self, fit: Posterior, data: TrainingData, weights: Array) -> Posterior:
-        problem = data.problem.require_rows()
-        labeled = weights.any(axis=1)
-        factors = problem.loss_weights[labeled] / problem.row_weight[labeled, None]
-        slope, offset = calibrate(
-            fit.as_new[labeled],
-            np.nan_to_num(problem.y[labeled]),
-            np.concatenate([[0], np.cumsum(labeled)])[problem.design.starts],
-            weights[labeled],
-            weights[labeled] * factors,
-            exclusive=data.schema.coding.classes is not None and weights.shape[1] > 1,
-            centered=self.fit_intercept,
-        )
-        left_out = fit.left_out * problem.design.by_row(slope) + problem.design.by_row(offset)
-        coef, intercept = fit.coef * slope[:, None], fit.intercept * slope + offset
-        return replace(fit, coef=coef, intercept=intercept, left_out=left_out)
+    def _calibrate(
+        self, fit: KernelFit, data: TrainingData, class_factors: Array, absent: Array
+    ) -> tuple[Array, Array, Array]:
+        rows, ridge, factors = fit.data, fit.ridge, np.ones((len(absent), 1))
+        labeled = np.flatnonzero(rows.weights.any(axis=1))
+        exclusive = data.schema.coding.classes is not None and rows.y.shape[1] > 1
+        # The rows that lack a view count with their moderated scores, which depend on the slopes.
+        for _ in range(4 if absent[labeled].any() else 1):
+            lines = calibrate(
+                (ridge.as_new * factors)[labeled],
+                np.nan_to_num(rows.y[labeled]),
+                labeled.searchsorted(rows.starts),
+                rows.weights[labeled],
+                (rows.weights * class_factors)[labeled],
+                exclusive=exclusive,
+                centered=self.fit_intercept,
+            )
+            slope, offset = np.reshape(lines, (2, *ridge.intercept.shape))
+            if fit.terms is not None and absent.any():
+                covariance = terms_covariance(fit.terms * slope[rows.sites], rows.weight, absent)
+                factors = moderation(covariance, absent, exclusive)
+        return slope, offset, (ridge.as_new * slope[rows.sites] + offset[rows.sites]) * factors

@@ -1,5 +1,6 @@
-"""Ridge regression whose prior is learnt by marginal likelihood.
+"""ViewRidge's form of the Gaussian model, which works on kernels and so suits wide data.
 
-`prior` states the prior's terms, `blocks` arranges the labelled rows, `likelihood` learns the
-terms' weights, `posterior` finds the coefficients, and `calibration` turns scores into log odds.
+`prior` states the kernels, `blocks` arranges the labelled rows, `likelihood` learns the kernels'
+weights, `ridge` finds the coefficients, and `fitting` runs those steps. `calibration` turns scores
+into log odds, and `missing` scores rows that lack a view.
 """

@@ -1,48 +1,107 @@
 """The labelled rows, in blocks of tasks that have the same ones."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import lapack
 
-from polytask._latent.kernel_form.prior import Prior, dense, gram
+from polytask._latent.kernel_form.prior import KernelPrior, dense, gram
 from polytask._numerics.caching import cached_property
 from polytask._typing import Array, Matrix
 
 MAX_ORDER = 3000
 
+# From positions of rows to their kernels, one for each term of the prior, as a new array.
+KernelSource = Callable[[Array], Array]
 
-def largest_order(prior: Prior) -> int:
+
+def largest_order(prior: KernelPrior) -> int:
     """Of a matrix that is factorised: less than `MAX_ORDER` where its kernels would pass 400 MB."""
     return min(MAX_ORDER, int(np.sqrt(5e7 / prior.n_terms)))
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """The matrix √weight (X − its weighted mean), or √weight X if not `centered`, never formed."""
+class Observations:
+    """Rows, sorted by site. The wide layout has one site, and a task is a site's column of y."""
 
-    matrix: Matrix  # All rows of the problem.
+    matrix: Matrix
+    starts: Array
+    y: Array  # n x k; NaN where unknown.
+    weight: Array  # n
+    covariates: Array
+    centered: bool  # Whether each task has an intercept.
+    as_counts: bool  # Whether a row stands for several, of which only one is ever left out.
+
+    @cached_property
+    def weights(self) -> Array:
+        """n x k, with 0 where y is unknown."""
+        return ~np.isnan(self.y) * self.weight[:, None]
+
+    @cached_property
+    def sites(self) -> Array:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def site_means(self, values: Array, weights: Array) -> Array:
+        """For each row, the weighted mean of the values in its site."""
+        sums, totals = (np.add.reduceat(a, self.starts[:-1]) for a in (weights * values, weights))
+        return (sums / np.maximum(totals, 1e-300))[self.sites]
+
+    def kernel_source(self, prior: KernelPrior) -> KernelSource:
+        """Where the labelled rows are few, all subsets of them share one computation."""
+        labeled, most = np.flatnonzero(self.weights.any(axis=1)), largest_order(prior)
+        if len(self.starts) > 2 or len(labeled) > min(most, self.matrix.shape[1]):
+            return lambda rows: prior.kernels(self.matrix[rows])
+        shared, position = cache(lambda: prior.kernels(self.matrix[labeled])), labeled.searchsorted
+        return lambda rows: shared().take(position(rows), axis=1).take(position(rows), axis=2)
+
+    def pools(self, source: KernelSource) -> list[list["RowBlock"]]:
+        """A pool for each set of y's columns with the same labelled rows, with a block a site.
+
+        A pool's blocks share the noise and the covariates' coefficients, column by column.
+        """
+        alike: dict[bytes, list[int]] = {}
+        for number, column in enumerate(self.weights.T):
+            if column.any():
+                alike.setdefault(np.packbits(column > 0).tobytes(), []).append(number)
+        pools = []
+        for columns in alike.values():
+            labeled = np.flatnonzero(self.weights[:, columns[0]])
+            spans = np.split(labeled, labeled.searchsorted(self.starts[1:-1]))
+            pools.append([RowBlock(self, rows, columns, source) for rows in spans if len(rows)])
+        return pools
+
+
+@dataclass(frozen=True, eq=False)
+class RowBlock:
+    """The matrix √weight (X − its weighted mean), or √weight X if not centred, never formed."""
+
+    data: Observations
     rows: Array
-    weight: Array
-    y: Array  # One column a task.
-    tasks: Array
-    centered: bool
-    raw_kernels: Callable[[Array], Array]  # Of any rows of the matrix, as a new array.
+    columns: list[int]  # Of y.
+    source: KernelSource
 
     @property
     def X(self) -> Matrix:
-        return self.matrix if len(self.rows) == self.matrix.shape[0] else self.matrix[self.rows]
+        matrix = self.data.matrix
+        return matrix if len(self.rows) == matrix.shape[0] else matrix[self.rows]
 
     @property
-    def is_tall(self) -> bool:
-        return len(self.rows) > self.matrix.shape[1]
+    def y(self) -> Array:
+        return self.data.y[np.ix_(self.rows, self.columns)]
+
+    @property
+    def weight(self) -> Array:
+        return self.data.weight[self.rows]
 
     @property
     def order(self) -> int:
-        return min(len(self.rows), self.matrix.shape[1])
+        return min(len(self.rows), self.data.matrix.shape[1])
+
+    @property
+    def is_tall(self) -> bool:
+        return len(self.rows) > self.order
 
     @cached_property
     def roots(self) -> Array:
@@ -51,7 +110,7 @@ class Block:
     @cached_property
     def shares(self) -> Array:
         """Each row's part in the mean that is subtracted."""
-        return self.weight / self.weight.sum() * self.centered
+        return self.weight / self.weight.sum() * self.data.centered
 
     def center(self, values: Array) -> Array:
         """Columns of values by row, centred and weighted as X is."""
@@ -61,7 +120,6 @@ class Block:
         values = self.roots * values
         return values - np.outer(self.shares, values.sum(axis=0))
 
-    @cached_property
     def gram(self) -> Array:
         X = self.X
         mean = self.shares @ X
@@ -69,68 +127,30 @@ class Block:
             return gram(X - mean, self.weight)
         return gram(X, self.weight) - self.weight.sum() * np.outer(mean, mean)
 
-    @cached_property
     def kernels(self) -> Array:
-        """One for each term of the prior."""
-        stack = self.raw_kernels(self.rows)
+        stack = self.source(self.rows)
         for kernel in stack:
             kernel[:] = self.center(self.center(kernel).T)
         return stack
 
-    def release(self) -> None:
-        """Forget the cached matrices, so that many blocks need not hold theirs at once."""
-        for name in ("gram", "kernels"):
-            vars(self).pop(name, None)
 
-    def take(self, keep: Array) -> "Block":
-        return replace(self, rows=self.rows[keep], weight=self.weight[keep], y=self.y[keep])
-
-
-def make_pools(
-    matrix: Matrix, starts: Array, y: Array, weights: Array, centered: bool, prior: Prior
-) -> list[list[Block]]:
-    """A pool's blocks share the noise and the covariates' coefficients, column by column of y.
-
-    The long layout is one pool, with a block for each task. In the wide layout, each set of tasks
-    with the same labelled rows is a pool of one block. `weights` is 0 where y is unknown.
-    """
-
-    def kernels(rows: Array) -> Array:
-        return prior.kernels(matrix[rows])
-
-    def block(rows: Array, columns: Array, tasks: Array, source: Callable[[Array], Array]) -> Block:
-        weight = weights[rows, columns[0]]
-        return Block(matrix, rows, weight, y[np.ix_(rows, columns)], tasks, centered, source)
-
-    if len(starts) > 2:
-        only = np.array([0])
-        spans = (start + np.flatnonzero(weights[start:stop]) for start, stop in pairwise(starts))
-        return [[block(rows, only, only + task, kernels) for task, rows in enumerate(spans)]]
-
-    alike: dict[bytes, list[int]] = {}
-    for task, column in enumerate(weights.T):
-        alike.setdefault(np.packbits(column > 0).tobytes(), []).append(task)
-    labeled = np.flatnonzero(weights.any(axis=1))
-    shared = cache(lambda: kernels(labeled))
-
-    def part_of_shared(rows: Array) -> Array:
-        positions = np.searchsorted(labeled, rows)
-        return shared().take(positions, axis=1).take(positions, axis=2)
-
-    few = len(labeled) <= min(largest_order(prior), matrix.shape[1])
-    source = part_of_shared if len(alike) > 1 and few else kernels
-    return [
-        [block(np.flatnonzero(weights[:, tasks[0]]), tasks, tasks, source)]
-        for tasks in map(np.array, alike.values())
-    ]
+def site_products(X: Matrix, sites: Array, coef: Array) -> Array:
+    """n x k: each row times its own site's coefficients, which are sites x k x d."""
+    if len(coef) == 1:
+        return X @ coef[0].T
+    order, products = np.argsort(sites), np.empty((len(sites), coef.shape[1]))
+    for rows in np.split(order, np.flatnonzero(np.diff(sites[order])) + 1):
+        products[rows] = X[rows] @ coef[sites[rows[0]]].T
+    return products
 
 
-def pool_columns(pool: list[Block], covariates: Array) -> tuple[list[Array], Array]:
+def pool_columns(pool: list[RowBlock]) -> tuple[list[Array], Array]:
     """For each block, its part of an orthonormal basis of the covariates, and then its centred y.
 
     Also the matrix that turns coefficients of that basis into those of the covariates. Among
     covariates that depend on each other, they have the least standardised norm.
     """
+    covariates = pool[0].data.covariates
     if not len(covariates):
         return [block.center(block.y) for block in pool], np.zeros((0, 0))
     values = [dense(block.X[:, covariates]) for block in pool]

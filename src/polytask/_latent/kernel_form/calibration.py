@@ -7,6 +7,7 @@ scores, and the slopes towards each other. Slopes stay positive, which keeps the
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from scipy.special import expit, log_softmax, logit
 
 from polytask._typing import Array
@@ -32,37 +33,44 @@ def calibrate(
     `weights` are those of the ridge fit, and `class_weights` also have the classes' factors. Both
     are 0 where y is unknown. `exclusive` says that each row has exactly one positive task.
     """
+    membership = csr_array((np.ones(len(y)), np.arange(len(y)), starts))
 
     def by_row(values: Array) -> Array:
         by_group = values.reshape(len(starts) - 1, -1)
         return by_group if len(by_group) == 1 else np.repeat(by_group, np.diff(starts), axis=0)
 
     def sums(values: Array) -> Array:
-        return np.add.reduceat(values, starts[:-1]).ravel()
+        return (membership @ values).ravel()
 
     def means(values: Array, weights: Array) -> Array:
         return sums(weights * values) / np.maximum(sums(weights), 1e-300)
 
-    positive, total = y > 0, sums(weights)
-    prevalence, level = means(positive, class_weights), centered * means(y, weights)
-    usable = np.isfinite(scores).all(axis=1, keepdims=True) if exclusive else np.isfinite(scores)
-    scores, copies = np.where(usable, scores, 0.0), np.minimum(weights, 1.0)
-    weights, class_weights = weights * usable, class_weights * usable
+    def of_all_sites(values: Array) -> Array:
+        return np.resize(values.reshape(-1, y.shape[1]).sum(axis=0), len(values))
 
-    # Even a perfect fit leaves some doubt.
-    squares = np.maximum(sums(weights * (y - scores) ** 2), 0.05 * total * (1 - level**2))
-    own_noise = y.shape[1] > 1 and not exclusive
-    slope = (
-        2 * total / squares if own_noise else np.full(len(total), 2 * total.sum() / squares.sum())
+    positive, total = y > 0, sums(weights)
+    # One more row of all sites' mix keeps a site that lacks a class from ruling it out.
+    hits, tries = sums(class_weights * positive), sums(class_weights)
+    least = 0.5 / (of_all_sites(total) + 1)
+    overall = np.clip(of_all_sites(hits) / of_all_sites(tries), least, 1 - least)
+    prevalence, level = (hits + overall) / (tries + 1), centered * means(y, weights)
+    usable = np.isfinite(scores).all(axis=1, keepdims=True) if exclusive else np.isfinite(scores)
+    scores, weights, class_weights = (
+        np.where(usable, a, 0.0) for a in (scores, weights, class_weights)
     )
+
+    # Even a perfect fit leaves some doubt, and a row without a score leaves it all.
+    variance = np.maximum(1 - level**2, 1 / (total + 1))
+    squares = sums(weights * (y - scores) ** 2) + (total - sums(weights))
+    squares = np.maximum(squares, 0.05 * total * variance)
+    slope = 2 * of_all_sites(total) / of_all_sites(squares)
+    if exclusive:  # The odds of two classes are a difference of two scores.
+        slope = np.full(len(total), total.sum() / squares.sum())
     middle = offset = np.zeros(len(total))
     if centered:
-        # Leaving a row out moves the intercept against its label, which new rows will not see.
-        scores = scores + copies * (y - by_row(level)) / np.maximum(by_row(total) - copies, 1.0)
         middle = (means(scores, weights * positive) + means(scores, weights * ~positive)) / 2
+        middle = np.where(np.abs(level) < 1 - 1e-9, middle, level)
         offset = np.log(prevalence) if exclusive else logit(prevalence)
-    if exclusive:
-        slope = slope / 2  # The odds of two classes are a difference of two scores.
     scores = scores - by_row(middle)
 
     # As if one more row of no known class had been seen, so that no probability is certain.

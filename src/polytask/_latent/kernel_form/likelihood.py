@@ -1,22 +1,24 @@
-"""The marginal likelihood of the prior's weights, and Newton's method on their logarithms.
+"""The marginal likelihood of the prior's weights, and its maximum over their logarithms.
 
 Intercepts and covariates are integrated out as in REML, and each noise variance is at its best
 value. The deviance is −2 times the logarithm of that likelihood.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polytask._latent.kernel_form.blocks import (
-    Block,
+    RowBlock,
     invert,
     largest_order,
     pool_columns,
     square_root,
 )
-from polytask._latent.kernel_form.prior import Prior
-from polytask._numerics.loop import Checkpoint, Solution
+from polytask._latent.kernel_form.prior import KernelPrior
+from polytask._latent.optimizer import minimize
+from polytask._numerics.loop import Result, Settings
+from polytask._numerics.quasi_newton import Evaluation
 from polytask._typing import Array
 
 # The noise is at least this share of y's variance, so that a perfect fit has finite weights, and
@@ -24,11 +26,10 @@ from polytask._typing import Array
 NOISE_FLOOR = 1e-6
 # Standard deviations of the log weights: about their mean, and of that mean.
 SPREAD, LEVEL_SPREAD = 1.0, 4.0
-_LONGEST_STEP = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class _Pool:
+class _ReducedPool:
     kernels: list[Array]  # By block: terms x m x m.
     columns: list[Array]  # By block: m x (n_flat + tasks), the covariates' basis and then y.
     n_flat: int
@@ -72,110 +73,44 @@ class _Pool:
         return float(deviance), k * traces - explained.sum(axis=1), information
 
 
-class Likelihood:
-    """Of all labelled rows or, where they and the features are both many, of a sample."""
+def learn_weights(
+    pools: list[list[RowBlock]], prior: KernelPrior, settings: Settings, start: Array | None = None
+) -> tuple[Array, Result]:
+    """Minimise the deviance plus a normal prior on log(weights / reference).
 
-    def __init__(self, pools: list[list[Block]], covariates: Array, prior: Prior) -> None:
-        reduced = (_reduce(pool, covariates, prior) for pool in _sample(pools, prior))
-        self._pools = [pool for pool in reduced if pool is not None]
-        # At these weights, each term adds about 1 / n_terms of the noise's variance to a score.
-        self.reference = np.full(prior.n_terms, 1 / prior.n_terms)
-        traces = np.zeros(prior.n_terms)
-        for pool in self._pools:
-            traces += sum(np.einsum("jii->j", stack) for stack in pool.kernels)
-        typical, of_powers = traces[: prior.n_views].mean(), traces[prior.n_views :]
-        if (of_powers > 1e-12 * typical).all() and typical > 0:
-            self.reference[prior.n_views :] *= typical / of_powers
-
-    def evaluate(self, weights: Array) -> tuple[float, Array, Array]:
-        """The deviance, its gradient and the average information, by the weights' logarithms."""
-        deviance, gradient, information = 0.0, 0 * weights, np.zeros((len(weights),) * 2)
-        for value, slope, curvature in (pool.evaluate(weights) for pool in self._pools):
-            deviance += value
-            gradient += weights * slope
-            information += np.outer(weights, weights) * curvature
-        return deviance, gradient, information
-
-
-@dataclass(frozen=True, eq=False)
-class _Point:
-    position: Array  # log(weights / reference)
-    terms: dict[str, float]
-    gradient: Array
-    information: Array
-
-    @property
-    def objective(self) -> float:
-        return sum(self.terms.values())
-
-
-class Newton:
-    """Minimises the deviance plus a normal prior on log(weights / reference).
-
-    The exact Hessian would cost a product of two kernels for each term. The average information
-    costs next to nothing, and secant updates (SR1) learn the difference. The stationarity is the
-    fall of the objective that the last step expected. That is the square of a distance, so judging
-    by the next step would leave the weights with half of the digits that `tol` asks for.
+    The deviance is of all labelled rows or, where they and the features are both many, of a sample.
     """
+    reduced = [own for pool in _sample(pools, prior) if (own := _reduce(pool, prior))]
+    size, n_diagonal = prior.n_terms, prior.n_diagonal
+    # At these weights, each term adds about 1 / size of the noise's variance to a score.
+    reference, traces = np.full(size, 1 / size), np.zeros(size)
+    for pool in reduced:
+        traces += sum(np.einsum("jii->j", stack) for stack in pool.kernels)
+    typical, of_powers = traces[:n_diagonal].mean(), traces[n_diagonal:]
+    if (of_powers > 1e-12 * typical).all() and typical > 0:
+        reference[n_diagonal:] *= typical / of_powers
+    precision = (np.eye(size) - 1 / size) / SPREAD**2 + 1 / (size * LEVEL_SPREAD) ** 2
 
-    def __init__(self, likelihood: Likelihood, start: Array | None = None) -> None:
-        self._likelihood, size = likelihood, len(likelihood.reference)
-        mean = np.full((size, size), 1 / size)
-        self._precision = (np.eye(size) - mean) / SPREAD**2 + mean / (size * LEVEL_SPREAD**2)
-        self._correction, self._stuck = np.zeros((size, size)), False
-        if start is None or len(start) != size:
-            start = np.zeros(size)
-        self._point, self._expected = self._evaluate(np.clip(start, -5, 5)), np.inf
+    def evaluate(point: Array) -> Evaluation:
+        weights = reference * np.exp(point)
+        deviance, gradient, information = 0.0, 2 * precision @ point, 2 * precision
+        try:
+            for value, slope, curvature in (pool.evaluate(weights) for pool in reduced):
+                deviance += value
+                gradient += weights * slope
+                information += np.outer(weights, weights) * curvature
+        except np.linalg.LinAlgError:
+            deviance = np.inf
+        terms = {"deviance": deviance, "prior": float(point @ precision @ point)}
+        return Evaluation(point, terms, gradient, information)
 
-    def step(self) -> None:
-        old = self._point
-        step, self._expected = self._direction(old), self._fall(old)
-        step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
-        for length in 0.5 ** np.arange(10):
-            try:
-                new = self._evaluate(old.position + length * step)
-            except np.linalg.LinAlgError:
-                continue
-            rise = new.objective - old.objective
-            # Near the minimum, rounding hides the objective's fall, and the gradient must judge.
-            if rise < 0 or (rise < 1e-7 * abs(old.objective) and self._fall(new) < self._expected):
-                self._correct(old, new)
-                self._point = new
-                return
-        self._stuck = True
-
-    def check(self) -> Checkpoint:
-        point = self._point
-        weights = self._likelihood.reference * np.exp(point.position)
-        solution = Solution(np.empty((0, 0)), np.empty(0), {"weights": weights})
-        return Checkpoint(solution, point.terms, stationarity=self._expected, final=self._stuck)
-
-    def state(self) -> Array:
-        return self._point.position
-
-    def _evaluate(self, position: Array) -> _Point:
-        weights = self._likelihood.reference * np.exp(position)
-        deviance, gradient, information = self._likelihood.evaluate(weights)
-        pull = self._precision @ position
-        terms = {"deviance": deviance, "prior": float(position @ pull)}
-        return _Point(position, terms, gradient + 2 * pull, information + 2 * self._precision)
-
-    def _direction(self, point: _Point) -> Array:
-        curvatures, axes = np.linalg.eigh(point.information + self._correction)
-        return -axes @ (axes.T @ point.gradient / np.maximum(np.abs(curvatures), 1e-3))
-
-    def _fall(self, point: _Point) -> float:
-        return float(-point.gradient @ self._direction(point) / 2)
-
-    def _correct(self, old: _Point, new: _Point) -> None:
-        step = new.position - old.position
-        hessian = (old.information + new.information) / 2 + self._correction
-        miss = new.gradient - old.gradient - hessian @ step
-        if abs(miss @ step) > 0.05 * np.linalg.norm(miss) * np.linalg.norm(step):
-            self._correction += np.outer(miss, miss) / (miss @ step)
+    if start is None or len(start) != size:
+        start = np.zeros(size)
+    result = minimize(evaluate, np.clip(start, -5, 5), settings)
+    return reference * np.exp(result.state), result
 
 
-def _sample(pools: list[list[Block]], prior: Prior) -> list[list[Block]]:
+def _sample(pools: list[list[RowBlock]], prior: KernelPrior) -> list[list[RowBlock]]:
     """Few enough rows that all blocks together take the memory of one of the largest order."""
     orders, limit = np.array([b.order for pool in pools for b in pool]), largest_order(prior)
     size = limit
@@ -183,23 +118,23 @@ def _sample(pools: list[list[Block]], prior: Prior) -> list[list[Block]]:
         size = int(0.9 * size)
     rng = np.random.default_rng(0)
 
-    def cut(block: Block) -> Block:
+    def cut(block: RowBlock) -> RowBlock:
         if block.order <= size:
             return block
-        return block.take(np.sort(rng.choice(len(block.rows), size, replace=False)))
+        return replace(block, rows=np.sort(rng.choice(block.rows, size, replace=False)))
 
     return [[cut(block) for block in pool] for pool in pools]
 
 
-def _reduce(pool: list[Block], covariates: Array, prior: Prior) -> _Pool | None:
+def _reduce(pool: list[RowBlock], prior: KernelPrior) -> _ReducedPool | None:
     """None if intercepts and covariates leave nothing to explain."""
-    columns, to_covariates = pool_columns(pool, covariates)
+    columns, to_covariates = pool_columns(pool)
     q = to_covariates.shape[1]
     flat_coef = sum(own[:, :q].T @ own[:, q:] for own in columns)
     left = [own[:, q:] - own[:, :q] @ flat_coef for own in columns]
     squares = (np.vstack(left) ** 2).sum(axis=0)
     varies = squares > 1e-28 * sum(block.weight @ block.y**2 for block in pool)
-    freedom = sum(block.weight.sum() - block.centered for block in pool) - q
+    freedom = sum(block.weight.sum() - block.data.centered for block in pool) - q
     if freedom <= 0 or not varies.any():
         return None
     kernels, kept = [], []
@@ -208,9 +143,9 @@ def _reduce(pool: list[Block], covariates: Array, prior: Prior) -> _Pool | None:
         if block.is_tall:
             # The likelihood sees only products of columns, which fewer rows can reproduce.
             cross = block.X.T @ block.center_transposed(own)
-            root = square_root(np.block([[block.gram, cross], [cross.T, own.T @ own]]))
+            root = square_root(np.block([[block.gram(), cross], [cross.T, own.T @ own]]))
             rows, own = np.hsplit(root, [len(cross)])
         if len(own):
-            kernels.append(prior.kernels(rows) if block.is_tall else block.kernels)
+            kernels.append(prior.kernels(rows) if block.is_tall else block.kernels())
             kept.append(own)
-    return _Pool(kernels, kept, q, freedom, NOISE_FLOOR * squares[varies])
+    return _ReducedPool(kernels, kept, q, freedom, NOISE_FLOOR * squares[varies])

@@ -1,14 +1,16 @@
 """The covariance of a task's coefficients, Σ_v s_v I_v + a₁C + a₂C², as an operator.
 
-The formula holds for features whose views are scaled to a total variance of 1. That scaling is
-part of the operator, so the rows are never copied for it. The weights are (s_1, …, s_V, a₁, a₂).
+The formula holds for scaled features. The scaling is part of the operator, so the rows are never
+copied for it. The weights are (s_1, …, s_V) for each scaling in turn, and then a₁ and a₂.
 """
 
-from collections.abc import Iterator, Sequence
-from copy import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
+from polytask._numerics.caching import cached_property
 from polytask._typing import Array, Matrix
 
 # The most entries of a dense array that is made only to be multiplied (32 MB).
@@ -17,58 +19,44 @@ _CHUNK_ENTRIES = 2**22
 _FEW_ROWS = 4096
 
 
-class Prior:
-    """`rows` are all rows, labelled or not, with no mean much larger than its feature's spread."""
+@dataclass(frozen=True, eq=False)
+class KernelPrior:
+    rows: Matrix  # Labelled or not, with no mean much larger than its feature's spread.
+    shares: Array  # Each row's part in C.
+    view_of: Array  # d
+    scalings: Array  # Rows of squared scale factors, 0 for a feature left out. C has the first.
+    n_views: int
+    powers: int = 0  # Of C: 0 or 2.
 
-    def __init__(
-        self, rows: Matrix, weight: Array, views: Sequence[Array], covariates: Array, powers: int
-    ) -> None:
-        self.total_weight, self.powers = weight.sum(), powers
-        self._rows, self._shares = rows, weight / self.total_weight
-        self._mean = self._shares @ rows
-        variances = np.maximum(self._shares @ rows**2 - self._mean**2, 0.0)
-        variances[covariates] = 0.0
-        self._view = np.zeros(len(variances), dtype=np.intp)  # A covariate may be in no view.
-        for number, features in enumerate(views):
-            self._view[features] = number
-        self.n_views = len(views)
-        totals = np.bincount(self._view, variances)[self._view]
-        totals[covariates] = 0.0
-        # The square of each feature's scale factor. A 0 leaves out covariates and constant views.
-        self._factor = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)[:, None]
-        self._covariance = None
-        if powers and len(variances) ** 2 <= min(rows.size, _CHUNK_ENTRIES):
-            self._covariance = gram(rows, self._shares) - np.outer(self._mean, self._mean)
+    @property
+    def n_diagonal(self) -> int:
+        return len(self.scalings) * self.n_views
 
     @property
     def n_terms(self) -> int:
-        return self.n_views + self.powers
+        return self.n_diagonal + self.powers
 
-    @property
-    def _width(self) -> int:
-        """The longest column that a product with C makes."""
-        return max(self._rows.shape) if self._covariance is None else len(self._mean)
+    def without(self, rows: Array) -> "KernelPrior":
+        """With C from the rows that are not marked. A hundredth of them is not worth the work."""
+        if not self.powers or self.shares @ rows < 0.01:
+            return self
+        return replace(self, shares=self.shares * ~rows / (self.shares @ ~rows))
 
-    def without(self, rows: Array) -> "Prior":
-        """With C from the other rows, and the views' scales as they are."""
-        shares = self._shares.copy()
-        shares[rows] = 0.0
-        shares /= shares.sum()
-        other = copy(self)
-        vars(other).update(_shares=shares, _mean=shares @ self._rows, _covariance=None)
-        return other
+    def diagonal(self, weights: Array) -> Array:
+        """Of the terms without C."""
+        by_view = weights[: self.n_diagonal].reshape(-1, self.n_views)
+        return (by_view[:, self.view_of] * self.scalings).sum(axis=0)
 
     def dot(self, weights: Array, columns: Array) -> Array:
         """The prior covariance times d x k columns."""
-        columns = self._factor * columns
-        total = weights[self._view, None] * columns
-        for weight in weights[self.n_views :]:
+        total, columns = self.diagonal(weights)[:, None] * columns, self.scalings[:1].T * columns
+        for weight in weights[self.n_diagonal :]:
             columns = self._apply_covariance(columns)
             total += weight * columns
         return total
 
     def matrix(self, weights: Array) -> Array:
-        identity = np.eye(len(self._mean))
+        identity = np.eye(len(self.view_of))
         parts = chunks(len(identity), self._width)
         return np.hstack([self.dot(weights, identity[:, chunk]) for chunk in parts])
 
@@ -76,39 +64,55 @@ class Prior:
         """X M Xᵀ for each term M of the prior, stacked."""
         n = X.shape[0]
         stack = np.empty((self.n_terms, n, n))
-        for view, kernel in enumerate(stack[: self.n_views]):
-            features = np.flatnonzero(self._view == view)
-            kernel[:] = gram(X[:, features].T, self._factor[features, 0])
+        for term, (scaling, view) in enumerate(product(self.scalings, range(self.n_views))):
+            features = np.flatnonzero(self.view_of == view)
+            stack[term] = gram(X[:, features].T, scaling[features])
         if not self.powers:
             return stack
-        if self._covariance is None and len(self._shares) <= min(3 * n, _FEW_ROWS):
+        if self._covariance is None and len(self.shares) <= min(3 * n, _FEW_ROWS):
             # X has a good part of all rows, so dense products among them beat n products with C.
-            cross = self._with_rows(X)
-            among = self._with_rows(self._rows)
-            among -= self._shares @ among
-            among *= np.sqrt(self._shares)[:, None]
+            cross, among = self._with_rows(X), self._with_rows(self.rows)
+            among -= self.shares @ among
+            among *= np.sqrt(self.shares)[:, None]
             stack[-2], stack[-1] = cross @ cross.T, cross @ among @ cross.T
             return stack
         for chunk in chunks(n, self._width):
-            columns = np.multiply(self._factor, dense(X[chunk].T), order="C")
-            for kernel in stack[self.n_views :]:
+            columns = np.multiply(self.scalings[:1].T, dense(X[chunk].T), order="C")
+            for kernel in stack[self.n_diagonal :]:
                 columns = self._apply_covariance(columns)
                 kernel[:, chunk] = X @ columns
         return stack
 
+    @cached_property
+    def _mean(self) -> Array:
+        return self.shares @ self.rows
+
+    @cached_property
+    def _covariance(self) -> Array | None:
+        """Formed only where it is smaller than the rows."""
+        if len(self.view_of) ** 2 > min(self.rows.size, _CHUNK_ENTRIES):
+            return None
+        return gram(self.rows, self.shares) - np.outer(self._mean, self._mean)
+
+    @property
+    def _width(self) -> int:
+        """The longest column that a product with C makes."""
+        uses_rows = self.powers and self._covariance is None
+        return max(self.rows.shape) if uses_rows else len(self.view_of)
+
     def _with_rows(self, X: Matrix) -> Array:
         """X Zᵀ in the scaled features, for the centred and weighted rows Z that give C = ZᵀZ."""
-        products = dense((X * self._factor.T) @ self._rows.T)
-        products -= (products @ self._shares)[:, None]
-        products *= np.sqrt(self._shares)
+        products = dense((X * self.scalings[:1]) @ self.rows.T)
+        products -= (products @ self.shares)[:, None]
+        products *= np.sqrt(self.shares)
         return products
 
     def _apply_covariance(self, columns: Array) -> Array:
         if self._covariance is not None:
-            return self._factor * (self._covariance @ columns)
+            return self.scalings[:1].T * (self._covariance @ columns)
         total = np.outer(-self._mean, self._mean @ columns)
-        total += self._rows.T @ (self._shares[:, None] * (self._rows @ columns))
-        total *= self._factor
+        total += self.rows.T @ (self.shares[:, None] * (self.rows @ columns))
+        total *= self.scalings[:1].T
         return total
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from polytask.io.saving._classes import Values, class_named, rebuild
 from polytask.io.saving._hierarchical2 import migrate_model
+from polytask.io.saving._imputer2 import current_imputer_state
 
 # The defaults of the time, which a file from before the parameter existed does not state.
 _DEFAULTS = {"pool_intercepts": False, "task_weight": "equal", "shared_mean": False}
@@ -14,6 +15,8 @@ def migrate(name: str, parameters: Values, fitted: Values, added: Values) -> Any
     """Today's object, from a class's name in the file and values that are migrated already."""
     if name == "HierarchicalModel":
         return migrate_model(rebuild(name, parameters, fitted))
+    if name == "ViewImputer":
+        fitted = current_imputer_state(fitted)
     return rebuild(name, current_parameters(name, parameters), fitted, added)
 
 
