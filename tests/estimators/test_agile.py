@@ -14,6 +14,8 @@ from support.judge import agreement_matrix, assert_certified, minimum, variables
 from polytask import AGILEClassifier, AGILERegressor, Summary
 from polytask.datasets import make_multiview_multitask
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 WIDTHS = [2, 3, 1]
 VIEWS = [slice(0, 2), slice(2, 5), slice(5, 6)]
 STRENGTHS = {"alpha": 2.0, "beta": 0.4, "gamma": 1.8, "views": WIDTHS}

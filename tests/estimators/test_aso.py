@@ -9,6 +9,8 @@ from support.judge import LOSSES, mean_loss, minimum, variables
 
 from polytask import ASOClassifier, ASORegressor, CASORegressor
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 
 def assert_stationary(case, model):
     """Neither block can improve: Θ is the best for U, and U is the best for Θ."""

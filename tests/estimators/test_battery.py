@@ -17,6 +17,8 @@ from support.estimators import CLASSIFIERS, MODELS, REGRESSORS, every, having, s
 from polytask import AGILERegressor, MultiTaskClassifier, MultiTaskRegressor, penalties
 from polytask._estimators.protocol import steps_of
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 TRANSLATION_INVARIANT = [m for m in MODELS if not type(m).__name__.startswith(("MFM", "IteM2"))]
 
 

@@ -10,6 +10,8 @@ from support.subspace import penalty_by_bisection, semidefinite_penalty
 
 from polytask import CASOClassifier, CASORegressor
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 
 def sdp_minimum(case, loss, alpha, beta, h):
     """The paper's semidefinite programme."""

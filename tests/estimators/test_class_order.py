@@ -1,4 +1,4 @@
-"""`sort_classes` makes scikit-learn's tools agree with ours, whatever `pos_label` is."""
+"""scikit-learn's tools agree with ours, whatever `pos_label` is."""
 
 import numpy as np
 import pytest
@@ -22,7 +22,7 @@ PAIRS = [(0, 1), (-1, 1), (False, True), ("ill", "well")]
 @pytest.mark.parametrize("pair", PAIRS, ids=str)
 def test_scikit_learn_agrees_with_us(pair, positive):
     y = np.array(pair)[IS_LATER[:, 0]]
-    model = CASOClassifier(loss="logistic", pos_label=pair[positive], sort_classes=True).fit(X, y)
+    model = CASOClassifier(loss="logistic", pos_label=pair[positive]).fit(X, y)
     assert model.classes_.tolist() == list(pair)
     assert get_scorer("roc_auc")(model, X, y) == pytest.approx(
         metrics.get_scorer("auc")(model, X, y)
@@ -38,23 +38,34 @@ def test_scikit_learn_agrees_with_us(pair, positive):
 
 
 def test_a_wide_target_follows_the_later_class():
-    model = CASOClassifier(loss="logistic", pos_label=0, sort_classes=True).fit(X, IS_LATER)
+    model = CASOClassifier(loss="logistic", pos_label=0).fit(X, IS_LATER)
     auc = metrics.get_scorer("auc")(model, X, IS_LATER)
     assert get_scorer("roc_auc")(model, X, IS_LATER) == pytest.approx(auc)
     assert_array_equal(model.predict_proba(X) > 0.5, model.predict(X))
 
 
+@pytest.mark.usefixtures("reference_strengths")
 @every(CLASSIFIERS)
-def test_only_the_order_differs_and_leaving_it_open_warns(model, tmp_path):
-    y = np.array(["ill", "well"])[IS_LATER[:, 0]]
-    model = clone(model).set_params(pos_label="ill", threshold=0.2, tol=1e-3)
-    with pytest.warns(UserWarning, match="sort_classes=True"):
-        released = clone(model).fit(X, y)
-    kept, ordered = (clone(model).set_params(sort_classes=s).fit(X, y) for s in (False, True))
-    polytask.save(ordered, tmp_path / "model")
-    ordered = polytask.load(tmp_path / "model")
-    assert released.classes_.tolist() == kept.classes_.tolist() == ["well", "ill"]
-    assert_array_equal(kept.decision_function(X), released.decision_function(X))
-    assert_array_equal(ordered.decision_function(X), -released.decision_function(X))
-    assert_array_equal(ordered.predict(X), released.predict(X))
-    assert metrics.evaluate(ordered, X, y).equals(metrics.evaluate(released, X, y))
+def test_the_names_of_the_classes_change_only_the_order(model, tmp_path):
+    model, ill = clone(model).set_params(threshold=0.2, tol=1e-3), IS_LATER[:, 0] == 0
+    y, plain = np.where(ill, "ill", "well"), clone(model).fit(X, ill)
+    polytask.save(model.set_params(pos_label="ill").fit(X, y), tmp_path / "model")
+    named = polytask.load(tmp_path / "model")
+    assert named.classes_.tolist() == ["ill", "well"]
+    assert_array_equal(named.decision_function(X), -plain.decision_function(X))
+    assert_array_equal(named.predict(X) == "ill", plain.predict(X))
+    assert metrics.evaluate(named, X, y).equals(metrics.evaluate(plain, X, ill))
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [("ctl", "case"), ("no", "Yes"), ("false", "TRUE"), ("negative", "Positive"), ("a", "b")],
+)
+def test_the_positive_class_goes_by_its_name(pair):
+    y = np.array(pair)[IS_LATER[:, 0]]
+    model = polytask.MultiTaskClassifier().fit(X, y)
+    assert model.labels_.tolist() == [list(pair)]
+    assert model.classes_.tolist() == sorted(pair)
+    assert model.coef_[0, 0] > 0
+    assert get_scorer("roc_auc")(model, X, y) > 0.9
+    assert metrics.auc(y == model.classes_[1], model.oof_scores_) > 0.9

@@ -18,6 +18,8 @@ from polytask import (
     CSLMVMTRegressor,
 )
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 VIEWS = [[0, 3, 5], [1, 2], [4]]
 
 

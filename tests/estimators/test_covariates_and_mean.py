@@ -24,6 +24,8 @@ from polytask import (
 )
 from polytask.penalties import L21, FeatureGroups, Ridge
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 CASO = {"alpha": 0.2, "beta": 0.02, "n_components": 2}
 FREE, PENALIZED = [1, 4], [0, 2, 3, 5, 6, 7]  # Among the features.
 

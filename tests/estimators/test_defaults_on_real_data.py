@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from support.cases import AS_PUBLISHED
 
 from benchmarks import data as real
 from polytask import (
@@ -28,16 +29,16 @@ def held_out_score(model, data, n_train, metric):
     return metrics.get_scorer(metric)(model, data.X[test], data.y[test])
 
 
+@pytest.mark.usefixtures("reference_strengths")  # Choosing among 24,000 terms takes long.
 @pytest.mark.parametrize("model", [AGILEClassifier, CASOClassifier])
 def test_science(model, data_folder):
     assert held_out_score(model(), science(data_folder), 1000, "auc") > 0.8
 
 
-@pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("model", [AGILEClassifier, CASOClassifier])
-def test_handwritten(model, standardize, data_folder):
+def test_handwritten(model, data_folder):
     data = handwritten(data_folder)
-    assert held_out_score(model(standardize=standardize), data, 1000, "accuracy") > 0.8
+    assert held_out_score(model(), data, 100, "accuracy") > 0.9
 
 
 @pytest.mark.parametrize("model", [AGILERegressor, CASORegressor])
@@ -52,6 +53,7 @@ def test_parkinsons(model, data_folder):
     assert held_out_score(model(), data, 3000, "r2") > 0.5
 
 
+@pytest.mark.usefixtures("reference_strengths")
 @pytest.mark.filterwarnings("ignore:Task.* one class only")
 @pytest.mark.parametrize(
     ("model", "kind"), [(CASORegressor, "regression"), (CASOClassifier, "classification")]
@@ -61,7 +63,7 @@ def test_five_thousand_small_tasks_gain_from_their_subspace(model, kind):
         kind=kind, layout="long", n_tasks=5000, n_samples=24, n_features=16, n_test=5
     )
     shared, alone = (
-        model(task_column=data.task_column, alpha=alpha)
+        model(task_column=data.task_column, alpha=alpha, **AS_PUBLISHED)
         .fit(data.X, data.y)
         .score(data.X_test, data.y_test)
         for alpha in (None, 0.0)

@@ -13,6 +13,8 @@ from support.judge import assert_certified, minimum
 
 from polytask import IteM2Classifier
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 VIEWS = [slice(0, 2), slice(2, 6)]
 
 

@@ -8,6 +8,8 @@ from support.cases import SETTINGS, make_case
 from polytask import MFMClassifier, MFMRegressor
 from polytask._estimators.published.factorization import Factorization
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 LOSSES = {
     "squared": lambda f, y: (y - f) ** 2 / 2,
     "logistic": lambda f, y: np.logaddexp(0, -y * f),

@@ -12,6 +12,8 @@ from support.penalties import EXAMPLES, KINDS
 from polytask import AGILERegressor, MultiTaskClassifier, MultiTaskRegressor, penalties
 from polytask.penalties import L21, ElasticNet, Fused, Graph, Ridge, RobustFeatures
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 
 @pytest.mark.parametrize("layout", ["wide", "long"])
 @pytest.mark.parametrize("loss", LOSSES)

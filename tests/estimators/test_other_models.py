@@ -19,6 +19,8 @@ from polytask import (
     MFMClassifier,
 )
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 MULTI_VIEW = [CoMVLClassifier, CSLMVMTClassifier, MFMClassifier, IteM2Classifier]
 
 

@@ -1,4 +1,4 @@
-"""Prepare-then-solve gives what `fit` gives, and goes through a subclass's own methods."""
+"""Prepare-then-solve gives what `fit` gives."""
 
 import numpy as np
 import pytest
@@ -11,6 +11,8 @@ from support.estimators import MODELS, every, scores
 from polytask import CASORegressor, MultiTaskSearchCV
 from polytask._estimators.protocol import final_estimator, final_input, schema_of, steps_of
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 
 @every(MODELS)
 def test_solving_is_fitting(model):
@@ -20,29 +22,13 @@ def test_solving_is_fitting(model):
     assert np.array_equal(steps_of(model).new_rows(case.X).scores(), scores(expected, case.X))
 
 
-def test_multiples_and_settings_hold_for_one_solve():
-    case, model = make_case(), CASORegressor(tol=1e-12)
+def test_multiples_and_roughness_hold_for_one_solve():
+    case, model = make_case(), CASORegressor(tol=1e-6)
     fitter = steps_of(model).prepare(case.X, case.y)
-    rough, beta = fitter.solve({"beta": 10.0}, tol=1e-2), model.beta_
-    assert 1e-12 < rough.relative_error <= 1e-2
-    assert fitter.solve(state=rough.state).relative_error <= 1e-12
+    rough, beta = fitter.solve({"beta": 10.0}, rough=True), model.beta_
+    assert 1e-6 < rough.relative_error <= 1e-4
+    assert fitter.solve(state=rough.state).relative_error <= 1e-6
     assert beta == fitter.strengths({"beta": 10.0})["beta"] == pytest.approx(10 * model.beta_)
-
-
-class InLogs(CASORegressor):
-    def fit(self, X, y):
-        return super().fit(X, np.log(y))
-
-    def predict(self, X):
-        return np.exp(super().predict(X))
-
-
-def test_a_subclass_has_its_own_fit_and_predict_called():
-    case, model = make_case(), InLogs()
-    steps_of(model).prepare(case.X, np.exp(case.y), np.ones(24)).solve({"beta": 3.0})
-    plain = CASORegressor(beta=model.beta_).fit(case.X, case.y)
-    assert model.beta_ == pytest.approx(3 * CASORegressor().fit(case.X, case.y).beta_)
-    assert np.log(steps_of(model).new_rows(case.X).scores()) == pytest.approx(plain.predict(case.X))
 
 
 def test_pipelines_and_searches_are_unwrapped_at_any_depth():

@@ -19,6 +19,8 @@ import polytask
 from polytask import CASOClassifier, CASORegressor, MultiTaskClassifier, MultiTaskRegressor
 from polytask.penalties import Graph, Ridge
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 OPTIONS = {
     "pooled": {"pool_intercepts": 2.5},
     "rows": {"task_weight": "rows"},

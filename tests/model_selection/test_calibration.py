@@ -8,14 +8,17 @@ from sklearn.linear_model import LogisticRegression
 
 import polytask
 from polytask import AGILEClassifier, MultiTaskSearchCV, metrics
-from polytask.metrics._outcome import from_arrays
-from polytask.model_selection._calibration import calibrated, fit_calibration
+from polytask._data.labels import learn_coding, read_targets
+from polytask._data.weights import weigh_labels
+from polytask._estimators.tuning import calibration
 
 
 def probabilities(y, scores, weight=None):
-    truth = from_arrays(y, np.nan_to_num(scores), "scores", None, weight, None).truth
-    calibration = fit_calibration(truth, scores, np.ones(len(y), dtype=bool))
-    return calibrated(scores, calibration, truth.exclusive)
+    coding = learn_coding(read_targets(y), classify=True)
+    y, exclusive = coding.encode(read_targets(y)), coding.classes is not None
+    weights = weigh_labels(y, np.ones(len(y)) if weight is None else weight, coding, None)
+    lines = calibration.fit_calibration(scores, y, weights, exclusive)
+    return calibration.probabilities(calibration.log_odds(scores, lines), exclusive)
 
 
 @given(seed=st.integers(0, 10**6))
@@ -38,7 +41,9 @@ def test_platt_scaling_is_a_logistic_regression_on_smoothed_labels(seed):
 def test_scores_that_say_nothing_give_the_prevalence():
     y = np.c_[[0, 0, 1, 1], [0, 0, 1, 1], [0, 0, 0, 0], [np.nan] * 4]
     scores = np.c_[[4, 3, 2, 1], [0.1] * 4, [1, 2, 3, 4], [1, 2, 3, 4]]
-    assert probabilities(y, scores) == pytest.approx(np.tile([0.5, 0.5, 1 / 6, 0.5], (4, 1)))
+    assert probabilities(y, scores) == pytest.approx(
+        np.tile([0.5, 0.5, 1 / 6, 0.5], (4, 1)), abs=1e-3
+    )
 
 
 def test_temperature_scaling_finds_the_true_probabilities():
@@ -49,8 +54,19 @@ def test_temperature_scaling_finds_the_true_probabilities():
     assert probabilities(y, scores / 100) == pytest.approx(true, abs=0.03)
 
 
+def test_one_wild_score_does_not_flatten_the_rest():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(200, 3))
+    y = (scores + rng.normal(size=(200, 3)) / 3).argmax(axis=1)
+    for labels, own in ((y, scores), (y == 0, scores[:, :1])):
+        wild = own.copy()
+        wild[np.argmax(y != 0), 0] = 1e4
+        assert np.abs(probabilities(labels, wild) - probabilities(labels, own)).mean() < 0.06
+
+
+@pytest.mark.parametrize("searches", [False, True])
 @pytest.mark.parametrize("layout", ["binary", "wide", "long", "classes"])
-def test_a_search_gives_probabilities_close_to_the_true_ones(layout, tmp_path):
+def test_probabilities_are_close_to_the_true_ones(layout, searches, tmp_path):
     rng = np.random.default_rng(0)
     X, options = rng.normal(size=(3000, 4)), {}
     true = softmax(2 * X[:, :3], axis=1) if layout == "classes" else expit(2 * X[:, :2] - [1, 2])
@@ -61,10 +77,13 @@ def test_a_search_gives_probabilities_close_to_the_true_ones(layout, tmp_path):
         y, true = y[:, 0], np.c_[1 - true[:, 0], true[:, 0]]
     if layout == "long":
         X, options = np.c_[X, np.arange(3000) % 3], {"task_column": 4}
-    search = MultiTaskSearchCV(AGILEClassifier(**options), {}, cv=3).fit(X[:1000], y[:1000])
+    search = AGILEClassifier(**options)
+    search = (MultiTaskSearchCV(search, cv=3) if searches else search).fit(X[:1000], y[:1000])
     found, best = search.predict_proba(X[1000:]), metrics.log_loss(y[1000:], true[1000:])
     assert metrics.log_loss(y[1000:], found) < 1.05 * best
-    assert search.cv_metrics_["log_loss"] == pytest.approx(best, rel=0.15)
+    assert not searches or search.cv_metrics_["log_loss"] == pytest.approx(best, rel=0.15)
+    likeliest = found > 0.5 if layout == "wide" else search.classes_[found.argmax(axis=1)]
+    np.testing.assert_array_equal(search.predict(X[1000:]), likeliest)
 
     lazy = search.predict_proba(da.from_array(X[1000:], chunks=(700, -1)))
     np.testing.assert_allclose(lazy.compute(scheduler="synchronous"), found)

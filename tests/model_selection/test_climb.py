@@ -6,16 +6,18 @@ from support.cases import make_case
 
 from polytask import CoMVLRegressor, MultiTaskSearchCV
 
+GRID = {"gamma": (100.0, 10.0, 1.0, 0.1), "beta": (1e4, 1e3, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1)}
 SHAPE = (4, 8)  # The search starts with the first four candidates of the second row.
 
 
-@pytest.fixture(scope="module")
-def climb():
+@pytest.fixture
+def climb(monkeypatch):
+    monkeypatch.setattr(CoMVLRegressor, "_GRID", GRID)
     case = make_case()
     same_rows = [(np.arange(len(case.y)),) * 2]
 
     def search(**options):
-        model = CoMVLRegressor(views=[3, 3], tol=1e-2)
+        model = CoMVLRegressor(views=[3, 3], tol=1e-2, standardize=False)
         return MultiTaskSearchCV(model, cv=same_rows, **options).fit(case.X, case.y)
 
     every = search(screening=False).cv_results_

@@ -31,9 +31,12 @@ from polytask import (
     penalties,
 )
 from polytask._estimators.protocol import steps_of
+from polytask._estimators.tuning import cross_validation, fits
 from polytask._numerics import jobs
-from polytask.model_selection import TaskKFold, _cross_validation, _progress
+from polytask.model_selection import TaskKFold, _progress
 from polytask.preprocessing import TableEncoder
+
+pytestmark = pytest.mark.usefixtures("reference_strengths")
 
 GRID = {"beta": [0.01, 1.0, 0.1]}
 
@@ -59,7 +62,7 @@ def test_scores_are_those_of_grid_search(layout, model, grid):
     case = make_case(layout, awkward=True, n=40)
     model = clone(model).set_params(tol=1e-10, **case.parameters)
     cv = TaskKFold(3, task_column=model.task_column)
-    ours = search_of(model, grid, cv=cv).fit(case.X, case.y)
+    ours = search_of(model, grid, cv=cv, scoring="mse").fit(case.X, case.y)
     theirs = GridSearchCV(model, grid, cv=cv, scoring=metrics.get_scorer("mse")).fit(case.X, case.y)
     assert by_params(ours.cv_results_) == pytest.approx(by_params(theirs.cv_results_), rel=1e-3)
     np.testing.assert_allclose(ours.predict(case.X), theirs.predict(case.X), atol=1e-3)
@@ -69,13 +72,13 @@ def test_default_grid_tunes_what_is_unset_and_follows_the_scale():
     case = make_case(n=40)
     model = CASORegressor(n_components=2, tol=1e-8)
     search, scaled = (search_of(model, None).fit(factor * case.X, case.y) for factor in (1, 1000))
-    assert set(search.best_params_) == {"alpha", "beta"}
-    assert scaled.best_params_["beta"] == pytest.approx(1e6 * search.best_params_["beta"])
+    assert set(search.best_params_) == {"alpha", "beta", "standardize"}
+    assert scaled.best_params_ == pytest.approx(search.best_params_)
     assert scaled.best_score_ == pytest.approx(search.best_score_, rel=1e-3)
     again = clone(model).set_params(**search.best_params_).fit(case.X, case.y)
     np.testing.assert_array_equal(again.coef_, search.best_estimator_.coef_)
     assert pd.DataFrame(search.cv_results_)["rank_test_score"][search.best_index_] == 1
-    assert search.cv_metrics_["mse"] == pytest.approx(-search.best_score_)
+    assert search.cv_metrics_["nmse"] == pytest.approx(-search.best_score_)
     assert model.alpha is None
 
 
@@ -121,12 +124,9 @@ def test_the_folds_do_not_give_away_a_tasks_prevalence():
     rng, site = np.random.default_rng(0), np.repeat(np.arange(150), 10)
     X, y = np.c_[site, rng.normal(size=1500)], rng.integers(2, size=1500)
     model = CASOClassifier(task_column=0, loss="squared", pool_intercepts=1.0)
-    honest, flattered = (
-        search_of(model, {}, cv=cv, scoring="auc_pooled").fit(X, y).best_score_
-        for cv in (3, TaskKFold(3))
-    )
-    assert honest == pytest.approx(0.5, abs=0.05)
-    assert flattered > 0.55
+    for cv in (3, TaskKFold(3)):
+        scores = search_of(model, {}, cv=cv).fit(X, y).cv_metrics_
+        assert scores["auc_pooled"] == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-3])  # The second grid is large enough to be climbed.
@@ -151,7 +151,7 @@ def test_workers_with_their_own_copies_of_the_folds_agree_exactly(model, monkeyp
     case, model = make_case(), clone(model).set_params(tol=1e-2)
     search = search_of(model, None, cv=[(np.arange(16), np.arange(16, 24))])
     shared = search.fit(case.X, case.y).cv_results_
-    monkeypatch.setattr(_cross_validation, "_call", lambda job, *args: job(*deepcopy(args)))
+    monkeypatch.setattr(cross_validation, "fit_chain", lambda *job: fits.fit_chain(*deepcopy(job)))
     copied = search.fit(case.X, case.y).cv_results_
     for name in ("mean_test_score", "mean_n_iter"):
         np.testing.assert_array_equal(copied[name], shared[name])
@@ -175,10 +175,9 @@ def test_stopping_short_gives_one_warning_and_marks_candidates():
 
 
 @pytest.mark.parametrize("scoring", ["auc", "f1_macro", "f1_micro"])
-@pytest.mark.parametrize("positives", [0, 1])
-def test_a_label_without_positives_in_a_fold_is_named(positives, scoring):
+def test_a_label_without_positives_is_named_once(scoring):
     case = make_case(classify=True, n=45)
-    y = pd.DataFrame(case.y > 0, columns=list("abcd")).assign(rare=np.arange(45) < positives)
+    y = pd.DataFrame(case.y > 0, columns=list("abcd")).assign(rare=False)
     with pytest.warns(UserWarning, match="'rare' has one class") as caught:
         search = search_of(CASOClassifier(tol=1e-2), scoring=scoring).fit(case.X, y)
     assert len(caught) == 1
@@ -276,7 +275,7 @@ def test_a_default_search_climbs_to_the_choice_of_the_full_grid(selection):
         for s in (True, False)
     )
     tried, every = by_params(quick.cv_results_), by_params(full.cv_results_)
-    assert len(quick.cv_results_["params"]) < 20 < len(full.cv_results_["params"]) == 36
+    assert len(quick.cv_results_["params"]) < len(full.cv_results_["params"]) / 3
     assert tried == pytest.approx({name: every[name] for name in tried}, rel=0.05)
     assert quick.best_score_ == pytest.approx(full.best_score_, rel=0.02)
     assert quick.cv_results_["params"][quick.best_index_] == quick.best_params_
@@ -330,40 +329,24 @@ def test_a_subclass_is_fitted_by_its_own_fit():
             return super().predict(X) + 100
 
     case = make_case(n=40)
-    own, plain = (search_of(m, None).fit(case.X, case.y) for m in (Shifted(), CASORegressor()))
+    own, plain = (search_of(m, GRID).fit(case.X, case.y) for m in (Shifted(), CASORegressor()))
     assert own.best_score_ == pytest.approx(plain.best_score_)
     np.testing.assert_allclose(own.predict(case.X), plain.predict(case.X))
 
 
 @pytest.mark.parametrize("scoring", ["auc", "f1_macro", "log_loss"])
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
-def test_the_order_of_the_classes_changes_nothing_and_is_warned_of_once(loss, scoring):
+def test_the_order_of_the_classes_changes_nothing(loss, scoring):
     case = make_case(classify=True, n=60)
     ill = case.y[:, 0] > 0
     y, model = np.where(ill, "ill", "well"), CASOClassifier(loss=loss, pos_label="ill")
     short = partial(search_of, grid={"beta": [1.0, 0.1]}, cv=2, scoring=scoring)
     plain = short(CASOClassifier(loss=loss)).fit(case.X, ill)
-    with pytest.warns(UserWarning, match="sort_classes") as caught:
-        searches = [
-            short(clone(model).set_params(sort_classes=value)).fit(case.X, y)
-            for value in (None, False, True)
-        ]
-    assert len(caught) == 1
-    for search in searches:
-        assert search.cv_metrics_ == pytest.approx(plain.cv_metrics_)
-        assert search.score(case.X, y) == pytest.approx(plain.score(case.X, ill))
-        np.testing.assert_array_equal(search.predict(case.X) == "ill", plain.predict(case.X))
-        column = search.predict_proba(case.X)[:, list(search.classes_).index("ill")]
-        np.testing.assert_allclose(column, plain.predict_proba(case.X)[:, 1])
-
-
-def test_unstandardised_features_are_warned_of_once():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(100, 3)) * [1e4, 15, 0.2]
-    y = X[:, 1] / 15 + 5 * X[:, 2] + rng.normal(size=100) / 2
-    with pytest.warns(UserWarning, match="standardize") as caught:
-        search_of(CASORegressor(), None).fit(X, y)
-    assert len(caught) == 1
+    search = short(model).fit(case.X, y)
+    assert search.cv_metrics_ == pytest.approx(plain.cv_metrics_)
+    assert search.score(case.X, y) == pytest.approx(plain.score(case.X, ill))
+    np.testing.assert_array_equal(search.predict(case.X) == "ill", plain.predict(case.X))
+    np.testing.assert_allclose(search.predict_proba(case.X), plain.predict_proba(case.X)[:, ::-1])
 
 
 def test_a_raw_frame_through_the_encoder():

@@ -5,6 +5,8 @@ from itertools import product
 
 import numpy as np
 
+AS_PUBLISHED = {"pool_intercepts": False, "task_weight": "equal", "shared_mean": False}
+
 
 @dataclass
 class Task:
@@ -31,7 +33,10 @@ class Case:
         return self.parameters["fit_intercept"]
 
     def fit(self, estimator, **parameters):
-        estimator.set_params(**self.parameters, **parameters)
+        """With the papers' objectives, which the judges state, unless other options are set."""
+        own = estimator.get_params()
+        plain = {name: value for name, value in AS_PUBLISHED.items() if own.get(name, 0) is None}
+        estimator.set_params(**plain | self.parameters | parameters)
         return estimator.fit(self.X, self.y, sample_weight=self.weight)
 
 
