@@ -109,14 +109,13 @@ def test_the_levels_of_wide_targets_do_not_pass_for_skill():
     assert np.abs(ax.lines[0].get_xdata()).max() < 0.01
 
 
-@pytest.mark.parametrize("sort_classes", [True, False])
-@pytest.mark.parametrize("searched", [True, False])
-def test_the_positive_class_scores_high_whatever_the_order(sort_classes, searched):
+@pytest.mark.parametrize("source", ["left out", "own folds", "search"])
+def test_the_positive_class_scores_high_whatever_the_order(source):
     y = np.where(X[:, 0] > 0, "a", "b")
-    options = {"pos_label": "a", "sort_classes": sort_classes}
-    model = ViewRidgeClassifier(**options)
-    if searched:
-        model = MultiTaskSearchCV(CASOClassifier(loss="squared", **options), {}, cv=2)
+    model = ViewRidgeClassifier(pos_label="a")
+    if source != "left out":
+        model = CASOClassifier(loss="squared", pos_label="a")
+        model = MultiTaskSearchCV(model, cv=2) if source == "search" else model
     ax = draw(plot.scores_by_class, model.fit(X, y), y)
     assert texts(ax.get_yticklabels()) == ["b", "a"]
     assert ax.lines[0].get_xdata().mean() < 0 < ax.lines[1].get_xdata().mean()
@@ -148,14 +147,14 @@ def test_frequencies_are_drawn_in_order_with_the_threshold():
 
 
 def test_a_model_that_lacks_what_is_drawn_is_named():
-    model = CASOClassifier(loss="squared").fit(X, CLASSES)
+    model = CASOClassifier(loss="squared", alpha=1, beta=1, n_components=1).fit(X, CLASSES)
     for function, arguments, needs in (
         (plot.effects, [X], "a hierarchical model"),
         (plot.task_differences, [], "a hierarchical model"),
         (plot.view_importance, [], "a ViewRidge model"),
-        (plot.scores_by_class, [CLASSES], "a ViewRidge model, or a MultiTaskSearchCV"),
+        (plot.scores_by_class, [CLASSES], "has chosen a strength"),
         (plot.selection_frequencies, [], "StabilitySelection"),
-        (plot.calibration, [X, CLASSES], "no predict_proba"),
+        (plot.calibration, [X, CLASSES], "no probabilities"),
     ):
         with pytest.raises(ValueError, match=f"CASOClassifier has .*{needs}"):
             function(model, *arguments)

@@ -43,7 +43,7 @@ def baselines_for(
         model = kind(penalty=penalty, task_column=task_column, **settings, **options)
         return model.set_params(loss=own["loss"]) if classify and "loss" in own else model
 
-    def searched(last: Any, columns: _Columns | None = None) -> MultiTaskSearchCV:
+    def searched(last: Any, columns: _KeepColumns | None = None) -> MultiTaskSearchCV:
         last = last if columns is None else Pipeline([("columns", columns), ("ridge", last)])
         grid: Any = {} if first.param_grid == {} else None
         return clone(first).set_params(
@@ -59,12 +59,12 @@ def baselines_for(
     if data.n_tasks == 1 and not has_classes:
         found[POOLED] = found[INDEPENDENT]  # The very same model, which is then fitted once.
     if task_column is not None:
-        found[IGNORE_TASK] = searched(ridge(Ridge(), None), _Columns(task_column))
+        found[IGNORE_TASK] = searched(ridge(Ridge(), None), _KeepColumns(task_column))
     views = views if own.get("views") is None else own["views"]
     if views is None:
         return found
     is_long = task_column is not None
-    columns = _Columns(task_column, is_long, views, own["feature_names"], own.get("covariates"))
+    columns = _KeepColumns(task_column, is_long, views, own["feature_names"], own.get("covariates"))
     # Nothing but the names of the views is taken from this fit.
     features = fit_earlier_steps(clone(first.estimator), data.X, data.y)
     try:
@@ -94,7 +94,7 @@ class BestView(BaseEstimator):
         return {name: clone(self.search).set_params(**{parameter: name}) for name in self.names}
 
 
-class _Columns(TransformerMixin, BaseEstimator):
+class _KeepColumns(TransformerMixin, BaseEstimator):
     """Keeps the task column if asked, one view (by default all features) and the covariates."""
 
     def __init__(
