@@ -12,6 +12,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from polytask import AGILEClassifier, AGILERegressor, CASOClassifier, CASORegressor
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(30, 4))
 Y = X[:, :2] + RNG.normal(size=(30, 2)) / 2
@@ -36,7 +38,6 @@ def with_value(array, value):
         ({}, X, with_value(Y, np.inf), "infinity"),
         ({}, X, pd.DataFrame({"a": Y[:, 0], "b": np.nan}), "'b' has no label"),
         ({"task_column": "site"}, LONG, np.where(LONG.site == "a", np.nan, 1), "'a' has no label"),
-        ({"task_column": "site"}, LONG, Y, "one column"),
         ({"task_column": "site"}, X, SIGN, "no column names"),
         ({"task_column": "Site"}, LONG, SIGN, "not among"),
         ({"task_column": 4}, X, SIGN, "among X's 4 columns"),
@@ -122,14 +123,12 @@ def test_each_column_may_have_its_own_pair_of_labels():
     )
 
 
-def test_pos_label_turns_the_scores_round():
+def test_pos_label_turns_the_coefficients_round():
     y = np.where(SIGN, "well", "ill")
-    plain, turned = (
-        AGILEClassifier(pos_label=label, sort_classes=False).fit(X, y) for label in (None, "ill")
-    )
-    assert turned.decision_function(X) == pytest.approx(-plain.decision_function(X))
+    plain, turned = (AGILEClassifier(pos_label=label).fit(X, y) for label in (None, "ill"))
+    assert turned.coef_ == pytest.approx(-plain.coef_)
+    assert turned.decision_function(X) == pytest.approx(plain.decision_function(X))
     assert np.array_equal(turned.predict(X), plain.predict(X))
-    assert list(turned.classes_) == ["well", "ill"]
 
 
 def test_three_classes_are_three_tasks():

@@ -53,7 +53,7 @@ def objective(case, model, W, H, intercept):
     )
     x_mean, y_mean = (np.average(part, axis=0, weights=all_weight) for part in (all_X, all_y))
     tasks = [
-        (np.vstack([X, x_mean]), np.r_[y, y_mean], np.r_[weight, model.pool_intercepts])
+        (np.vstack([X, x_mean]), np.r_[y, y_mean], np.r_[weight, model.pool_intercepts or 0])
         for X, y, weight in (task.labeled for task in case.tasks)
     ]
     total += weighted_loss("squared", tasks, (W + H) / len(model.views), intercept)
@@ -229,11 +229,11 @@ def test_the_ratio_of_the_strengths_can_remove_a_part():
 
 def agreement_term(U, w):
     """The solver's own value of ‖A(w)‖_*, beside each view's predictions."""
-    from polytask._penalized.agile.objective import Objective
+    from polytask._penalized.agile.objective import AgileObjective
 
     model = AGILERegressor(views=WIDTHS, fit_intercept=False)
-    data = model._prepare(model._read(U, np.ones(len(U)), None)).work
-    terms = Objective(data, 1, 1, 1).terms(w[None], 0 * w[None], 0, data.predictions(w[None]))
+    data = model._prepare(model._read(model._source(U, np.ones(len(U))))).work
+    terms = AgileObjective(data, 1, 1, 1).terms(w[None], 0 * w[None], 0, data.predictions(w[None]))
     return terms["agreement"], np.array([U[:, view] @ w[view] for view in VIEWS])
 
 

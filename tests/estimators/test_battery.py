@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from support.cases import make_case
+from support.cases import AS_PUBLISHED, make_case
 from support.estimators import CLASSIFIERS, MODELS, REGRESSORS, every, having, scores
 
 from polytask import AGILERegressor, MultiTaskClassifier, MultiTaskRegressor, penalties
@@ -185,11 +185,15 @@ def test_unknown_labels_in_both_layouts(model):
     case = case_for(model)
     y = case.y.copy()
     y[[4, 9, 9], [0, 1, 3]] = np.nan
+    own = model.get_params()
+    model = clone(model).set_params(**{k: v for k, v in AS_PUBLISHED.items() if k in own})
     long = np.c_[np.repeat(np.arange(4), 24), np.tile(case.X, (4, 1))]
     wide, by_task = fit(model, case.X, y), fit(model, long, y.T.ravel(), task_column=0)
     assert by_task.objective_ == pytest.approx(wide.objective_, rel=1e-6)
     assert scores(by_task, long) == pytest.approx(scores(wide, case.X).T.ravel(), abs=5e-3)
-    if not hasattr(model, "agreement_rows") and model in TRANSLATION_INVARIANT:
+    if not hasattr(model, "agreement_rows") and not type(model).__name__.startswith(
+        ("MFM", "IteM2")
+    ):
         known = ~np.isnan(y.T.ravel())
         assert_same(by_task, fit(model, long[known], y.T.ravel()[known], task_column=0), long)
 

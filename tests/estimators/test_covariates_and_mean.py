@@ -160,7 +160,7 @@ def test_at_a_huge_strength_covariates_get_their_plain_values(strength, loss, la
     )
     if strength == "caso":
         model = estimator("caso", loss).set_params(beta=1e9)
-    model.set_params(covariates=covariates(case), task_weight="rows", **case.parameters)
+    model.set_params(covariates=covariates(case), pool_intercepts=False, **case.parameters)
     X = case.X[:, covariates(case)]
     if strength == "nothing penalised":
         model.set_params(penalty=None, covariates="all")
@@ -195,6 +195,7 @@ def test_covariates_may_depend_on_each_other_and_on_the_task(loss):
     case = make_case("long", classify=True, n=60)
     levels = np.arange(len(case.X))[:, None] % 3 == np.arange(3)
     model = estimator("l21", loss.replace("summary", "squared"), task_column=0, tol=1e-9)
+    model.set_params(pool_intercepts=False)
     plain = clone(model).set_params(covariates=[7, 8]).fit(np.c_[case.X, levels[:, :2]], case.y)
     X = np.c_[case.X, levels, 0.1 * case.X[:, 0]]
     model.set_params(covariates=[7, 8, 9, 10])

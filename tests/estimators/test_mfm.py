@@ -79,7 +79,9 @@ def test_wide_sparse_data_in_either_coordinates(layout, max_order, monkeypatch):
 def test_gradient_matches_finite_differences(seed, setting, loss, penalty, views):
     case = make_case(*setting, classify=True, seed=seed)
     model = MFMClassifier(rank=3, loss=loss, penalty=penalty, views=views, **case.parameters)
-    function = Factorization(model._precompute(model._read(case.X, case.y, case.weight)), 0.1, 0.2)
+    function = Factorization(
+        model._precompute(model._read(model._source(case.X, case.y, case.weight))), 0.1, 0.2
+    )
     rng = np.random.default_rng(seed)
     point, direction = rng.normal(size=(2, len(function.start(0))))
     function.split(direction)[0][:] *= case.intercept

@@ -17,6 +17,17 @@ from support.estimators import MODELS, NAMES, every
 import polytask
 
 
+@pytest.fixture
+def short_grids(monkeypatch):
+    """The checks fit a model hundreds of times. `MultiTask*` alone climbs its whole grid in each."""
+    for name in NAMES:
+        cls = getattr(polytask, name)
+        monkeypatch.setattr(cls, "_GRID", dict.fromkeys(cls._GRID, (1.0,)))
+
+
+pytestmark = pytest.mark.usefixtures("short_grids")
+
+
 @pytest.mark.filterwarnings("ignore:Task.* one class only")
 @pytest.mark.parametrize("name", NAMES)
 def test_estimator_checks(name):

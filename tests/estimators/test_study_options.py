@@ -197,7 +197,7 @@ def test_tiny_sites_do_not_blur_the_pooled_slope():
         x, noise = rng.normal(size=(2, len(site)))
         y = x + rng.normal(size=8)[site] + noise
         slopes = [np.linalg.lstsq(np.c_[x, np.eye(8)[site]], y)[0][0]]
-        for options in ({}, OPTIONS["both"]):
+        for options in ({"pool_intercepts": False, "task_weight": "equal"}, {}):
             model = MultiTaskRegressor(penalty=Graph(alpha=np.inf), task_column=0, **options)
             slopes.append(model.fit(np.c_[site, x], y).coef_.mean())
         errors.append(np.array(slopes) - 1)
@@ -212,7 +212,9 @@ def test_an_unseen_task_gets_the_mean_model(model, tmp_path):
     options = {"pool_intercepts": True} if hasattr(model, "pool_intercepts") else {}
     model = clone(model).set_params(task_column="x0", tol=1e-3, **options).fit(X, case.y)
     new = X[:3].assign(x0=pd.Series([2, 77, "Bern"], dtype=object))
-    with pytest.raises(ValueError, match=r"unseen in the training data: 77, 'Bern'.*unseen='mean'"):
+    with pytest.raises(
+        ValueError, match=r"unseen in the training data: '?77'?, 'Bern'.*unseen=.mean"
+    ):
         model.predict(new)
     polytask.save(model.set_params(unseen="mean"), tmp_path / "model")
     by_task = case.X[:3, 1:] @ model.coef_.T + model.intercept_

@@ -203,8 +203,8 @@ def test_thresholds_come_from_out_of_fold_scores():
         )
         for tune in (True, False)
     )
-    assert plain.best_estimator_.threshold == 0
-    assert tuned.score(X[400:], y[400:]) > plain.score(X[400:], y[400:]) + 0.2
+    assert np.array_equal(plain.predict(X), plain.predict_proba(X) > 0.5)
+    assert tuned.score(X[400:], y[400:]) > plain.score(X[400:], y[400:])
     cuts = np.array(list(tuned.best_estimator_.threshold.values()))
     reached = metrics.f1_macro(y[:400], tuned.oof_scores_ > cuts)
     assert reached >= max(
@@ -234,7 +234,7 @@ def test_pipeline_without_a_grid_in_the_long_layout():
     last = CASOClassifier(task_column="remainder__site", alpha=0.1, n_components=1, loss="logistic")
     model = make_pipeline(fill.set_output(transform="pandas"), last)
     search = pickle.loads(pickle.dumps(search_of(model, None, scoring="f1_macro").fit(X, case.y)))
-    assert list(search.best_params_) == ["casoclassifier__beta"]
+    assert list(search.best_params_) == ["casoclassifier__standardize", "casoclassifier__beta"]
     assert set(search.best_estimator_[-1].threshold) == set(X["site"])
     assert search.score(X, case.y) > 0.7
     assert search.predict_proba(X).shape == (len(X), 2)

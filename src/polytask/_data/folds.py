@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from polytask._data.copies import first_copies
 from polytask._data.labels import Targets, read_targets
 from polytask._errors import InputError
 from polytask._typing import Array, Matrix
@@ -13,9 +14,6 @@ NEVER_HELD_OUT = -1
 
 # A single numeric target with more distinct values than this is not treated as classes.
 _MAX_CLASSES = 50
-
-# Rows of fewer 0/1 features than this may well be equal by chance.
-_FEW_INDICATORS = 10
 
 
 def deal_groups(y: Array, sites: Array | None, groups: Array, n_splits: int, seed: int) -> Array:
@@ -32,33 +30,21 @@ def deal_rows(
     random = np.random.default_rng(0)
     keys = X @ (random.random(X.shape[1]) / deviations)
     keys = keys if sites is None else keys + sites * (2 * np.ptp(keys) + 1)
-    labels = np.c_[np.nan_to_num(y), np.isnan(y)]
     order = np.argsort(keys)
-    # The keys of equal rows differ by rounding at most.
-    equal_rows = np.r_[0, np.cumsum(np.diff(keys[order]) > 1e-14 * np.abs(keys).max())]
-    order = order[np.lexsort((*labels[order].T, equal_rows))]
-    is_first = np.diff(equal_rows, prepend=-1) > 0
-    is_copy = ~is_first & ~np.diff(labels[order], axis=0, prepend=0).any(axis=1)
-    if not _are_copies(X, equal_rows, is_first, is_copy) or (~is_copy).sum() < n_splits:
-        is_copy[:] = False
-    units = order[~is_copy]
+    # The keys of equal rows differ by rounding at most, and then the labels decide.
+    ranks = np.r_[0, np.cumsum(np.diff(keys[order]) > 1e-14 * np.abs(keys).max())]
+    order = order[np.lexsort((*y[order].T, ranks))]
+    has_ties = ranks[-1] < len(y) - 1
+    firsts = first_copies(X, y, 0 * ranks if sites is None else sites) if has_ties else None
+    if firsts is None or len(np.unique(firsts)) < n_splits:
+        firsts = np.arange(len(y))
+    units = order[firsts[order] == order]
     if sites is not None and len(units) < sites[-1] + 1 + n_splits:  # Hardly any has two rows.
         sites = None
     strata = _strata(y[units], None if sites is None else sites[units], None)
     folds = np.empty(len(y), dtype=np.intp)
-    folds[order] = strata.folds(n_splits, np.random.RandomState(seed))[np.cumsum(~is_copy) - 1]
-    return folds
-
-
-def _are_copies(X: Matrix, equal_rows: Array, is_first: Array, is_copy: Array) -> bool:
-    """Rows that are equal by chance often differ in their labels, and copies never do."""
-    if not is_copy.any():
-        return False
-    values = X.data if sparse.issparse(X) else X
-    if np.count_nonzero(values) == (values == 1).sum() < _FEW_INDICATORS * X.shape[0]:
-        return False
-    differing = np.unique(equal_rows[~is_first & ~is_copy])
-    return len(differing) <= 0.1 * len(np.unique(equal_rows[~is_first]))
+    folds[units] = strata.folds(n_splits, np.random.RandomState(seed))
+    return folds[firsts]
 
 
 def _strata(y: Array, sites: Array | None, groups: Array | None) -> "Strata":

@@ -17,7 +17,7 @@ from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._numerics.loop import Result, run
 from polytask._parameters import check_choice, check_number, listed
 from polytask._penalized.agile.data import AgileData
-from polytask._penalized.agile.objective import Objective
+from polytask._penalized.agile.objective import AgileObjective
 from polytask._penalized.agile.paper import PaperAlgorithm
 from polytask._penalized.agile.working_set import minimize
 from polytask._state import stored
@@ -82,7 +82,7 @@ class _AGILE(StudyOptions):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         scaled = {name: value * len(prepared.data.views) for name, value in strengths.items()}
-        objective, settings = Objective(prepared.work, **scaled), self._settings()
+        objective, settings = AgileObjective(prepared.work, **scaled), self._settings()
         if self.solver == "paper":
             return run(PaperAlgorithm(objective, self.rho, self.max_iter), settings, trace=True)
         return minimize(objective, settings, state)

@@ -19,6 +19,7 @@ from polytask._estimators.subspace import SubspaceEstimator, component_count
 from polytask._numerics.loop import Result
 from polytask._numerics.losses import LOSSES
 from polytask._numerics.spectrum import Spectrum
+from polytask._numerics.task_groups import group_means, per_task
 from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_flag, check_number
 from polytask._penalized.choice import data_term, minimize
@@ -142,15 +143,20 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         subspace = SharedSubspace(**strengths)
-        penalty = AboutMean(subspace) if self._shares_mean(prepared.data) else subspace
+        penalty = (
+            AboutMean(subspace, prepared.data.problem.target_of)
+            if self._shares_mean(prepared.data)
+            else subspace
+        )
         return minimize(prepared.work, penalty, self._settings(), state)
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
         coef, extras = result.solution.coef, result.solution.extras
-        self._mean = mean = coef.mean(axis=0) if self._shares_mean(data) else None
+        target_of = data.problem.target_of
+        self._mean = mean = group_means(coef, target_of) if self._shares_mean(data) else None
         self._covariate_coef = extras.get("covariates") if data.problem.is_long else None
-        spectrum = Spectrum(coef if mean is None else coef - mean)
+        spectrum = Spectrum(coef if mean is None else coef - per_task(mean, target_of))
         # `adapt` may have fewer tasks than components.
         n_components = min(strengths["n_components"], len(spectrum.values))
         penalty = SharedSubspace(strengths["alpha"], strengths["beta"], n_components)
@@ -159,7 +165,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         self.tight_ = penalty.is_tight(values)
         self.nonconvex_objective_ = _loss(result) + penalty.nonconvex_value_at(values)
         if mean is not None:
-            self.nonconvex_objective_ += penalty.beta * float(mean @ mean)
+            self.nonconvex_objective_ += penalty.beta * float(np.vdot(mean, mean))
         # M's eigenvectors, of which the components are the first.
         self._basis: Array = spectrum.row_space(
             max(int(np.count_nonzero(self.structure_weights_)), n_components)

@@ -117,7 +117,12 @@ def _context(prepared: Prepared, for_defaults: bool = False) -> Context:
 
     slope = source.work.null[1].slope
     return Context(
-        slope, lambda: 2 * penalized_anchor(prepared), data.tasks, data.solved, feature_groups
+        slope,
+        lambda: 2 * penalized_anchor(prepared),
+        data.tasks,
+        data.solved,
+        feature_groups,
+        data.schema.sites,
     )
 
 

@@ -33,7 +33,8 @@ def penalized_anchor(prepared: Prepared) -> float:
 
 
 def covariates_of(data: TrainingData) -> Covariates:
-    return Covariates(data.covariates, data.schema.columns.feature_names, data.problem.is_long)
+    names, problem = data.schema.columns.feature_names, data.problem
+    return Covariates(data.covariates, names, problem.is_long, problem.target_of)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

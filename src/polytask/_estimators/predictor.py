@@ -75,9 +75,14 @@ class Predictor(BaseEstimator):
 
     def _mean_model(self) -> tuple[Array, Any]:
         """For a site that was not in training: the coefficients and intercept of each target."""
-        k = len(self._schema.targets)
-        coef = self.coef_.reshape(-1, k, self.coef_.shape[1])
-        return coef.mean(axis=0), self.intercept_.reshape(-1, k).mean(axis=0)
+        return self._site_means(self.coef_), self._site_means(self.intercept_)
+
+    def _site_means(self, by_task: Array) -> Array:
+        return by_task.reshape(-1, len(self._schema.targets), *by_task.shape[1:]).mean(axis=0)
+
+    def _with_site_means(self, by_task: Array) -> Array:
+        """Values that the negative positions of an unseen site index too."""
+        return np.concatenate([by_task, self._site_means(by_task)])
 
     def _read_new(self, X: Any) -> Table:
         check_is_fitted(self)

@@ -114,4 +114,5 @@ class IteM2Classifier(TaskClassifier):
         rows = normalize_rows(scaled.matrix, self._shift, list(self.views_.values()))
         if tasks is None:
             return rows @ self._weights.T + self.intercept_
-        return (own_task_products(rows, self._weights, tasks) + self.intercept_[tasks])[:, None]
+        weights, intercept = map(self._with_site_means, (self._weights, self.intercept_))
+        return (own_task_products(rows, weights, tasks) + intercept[tasks])[:, None]

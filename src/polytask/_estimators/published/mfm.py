@@ -98,8 +98,10 @@ class _MFM(TaskEstimator):
         if tasks is None:
             linear = features @ self.linear_coef_.T + self.intercept_
             return linear + products @ self.task_factors_.T
-        linear = own_task_products(features, self.linear_coef_, tasks) + self.intercept_[tasks]
-        return (linear + own_task_products(products, self.task_factors_, tasks))[:, None]
+        parts = self.linear_coef_, self.intercept_, self.task_factors_
+        coef, intercept, factors = map(self._with_site_means, parts)
+        linear = own_task_products(features, coef, tasks) + intercept[tasks]
+        return (linear + own_task_products(products, factors, tasks))[:, None]
 
 
 @documented()

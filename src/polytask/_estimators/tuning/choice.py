@@ -40,7 +40,7 @@ def choose(
         n_jobs=None, verbose=0, max_iter=min(estimator.max_iter, _MOST_ITERATIONS)
     )
     has_rows = isinstance(source, RowSource)
-    folds = _RowFolds(source, data, seed) if has_rows else _SimulatedFolds(source)
+    folds = _HeldOutRows(source, data, seed) if has_rows else _SimulatedFolds(source)
     grid = Grid(model, None, scalings)
     validation = CrossValidation(model, grid, folds, estimator.n_jobs)
     choice, scores = Choice(scalings[0]), None
@@ -50,7 +50,7 @@ def choose(
             candidate, fits = grid.candidates[chosen], validation.fits
             choice = Choice(scalings[candidate.setting_number], candidate.multiples)
             scores = [fits[i] for i in (chosen, *validation.leaders_without_each_fold())]
-    if not isinstance(folds, _RowFolds):
+    if not isinstance(folds, _HeldOutRows):
         return choice
     outcomes = [[fit.outcome for fit in fits] for fits in scores or [[]]]
     return replace(
@@ -60,7 +60,7 @@ def choose(
     )
 
 
-class _RowFolds(Folds):
+class _HeldOutRows(Folds):
     """The score is minus the squared error over each target's variance, or minus the log loss."""
 
     skipped_errors = (ValueError,)  # A rare covariate may separate the classes in one fold alone.
