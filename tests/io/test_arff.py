@@ -111,3 +111,9 @@ def test_a_declared_level_is_never_missing(tmp_path):
     text = "@relation r\n@attribute x real\n@attribute y {NA,EU}\n@data\n1,NA\n2,EU\n3,?\n"
     data = read(write(tmp_path / "a.arff", text), target="y")
     assert data.y.fillna("-").tolist() == ["NA", "EU", "-"]
+
+
+def test_an_option_of_a_filter_is_no_count_of_labels_and_a_quoted_mark_is_a_level(tmp_path):
+    header = "@relation 'r-weka.filters.F -C 1'\n@attribute a real\n@attribute c {'?',u}\n@data\n"
+    data = read(write(tmp_path / "a.arff", header + "1,'?'\n2,?\n5,u\n"))
+    assert (data.y, data.X["c"].isna().tolist()) == (None, [False, True, False])

@@ -59,3 +59,8 @@ def test_stacked_files_may_differ_in_width_and_labels(tmp_path):
 def test_faults_are_named(tmp_path, text, message):
     with pytest.raises(ValueError, match=message):
         read(write(tmp_path / "a.svm", text))
+
+
+def test_a_row_with_no_label_among_single_labels_is_unlabelled(tmp_path):
+    data = read(write(tmp_path / "a.svm", "-1 1:1\n 1:2\n+1 2:1\n"))
+    np.testing.assert_array_equal(data.y, [-1, np.nan, 1])

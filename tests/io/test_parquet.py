@@ -59,3 +59,26 @@ def test_a_large_file_and_a_folder_by_value_become_partitions(tmp_path, monkeypa
         lazy = read_lazily(path)
         rows = lazy.compute(scheduler="sync").sort_values("x")
         assert (lazy.npartitions > 1, rows.to_dict("list")) == (True, FRAME.to_dict("list"))
+
+
+def test_folders_above_a_file_are_no_columns(tmp_path):
+    (folder := tmp_path / "site=all" / "run=3").mkdir(parents=True)
+    FRAME.to_parquet(folder / "a.parquet")
+    for path in (folder, folder / "a.parquet"):
+        assert read(path).X.to_dict("list") == FRAME.to_dict("list")
+
+
+def test_a_folder_by_value_keeps_leading_zeros(tmp_path):
+    FRAME.assign(site=["007", "7"] * 6).to_parquet(tmp_path, partition_cols=["site"])
+    assert {*read(tmp_path, task="site", categorical="site").X["site"]} == {"007", "7"}
+
+
+@pytest.mark.parametrize("first", [[1, 0], [True, False], [None, None]])
+def test_parts_take_the_widest_type_and_keep_their_index(tmp_path, monkeypatch, first):
+    monkeypatch.setattr(_parquet, "_PARTITION_BYTES", 50)
+    for start, x in ((0, first), (2, [0.25, 0.5])):
+        part = pd.DataFrame({"x": x}, pd.RangeIndex(start, start + 2, name="who"))
+        part.to_parquet(tmp_path / f"{start}.parquet", row_group_size=1)
+    for given in (tmp_path, {"lazy": read_lazily(tmp_path).compute(scheduler="sync")}):
+        data = read(given, id="who")
+        assert (data.X["x"].tolist()[2:], data.ids["who"].tolist()) == ([0.25, 0.5], [*"0123"])

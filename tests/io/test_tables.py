@@ -355,3 +355,27 @@ def test_a_file_large_enough_for_pandas_to_read_in_parts(tmp_path):
     assert ends.to_numpy().tolist() == [[1, "u", "a"], [-1, "NA", "007"]]
     assert data.X["c"].value_counts().to_dict() == {"01": 599_900, "u": 100, "NA": 1}
     assert (len(data.y), data.y.sum()) == (600_001, 150_002)
+
+
+def test_a_merged_cell_holds_for_its_rows(tmp_path):
+    path = write_workbook(tmp_path / "a.xlsx", S=[["Trial 7"], *TABLE])
+    book = openpyxl.load_workbook(path)
+    for cells in ("A1:E1", "A3:A4", "A5:A6"):
+        book["S"].merge_cells(cells)
+    book.save(path)
+    assert_is_table(read(path, target="score", task="site"))
+
+
+def test_a_formula_with_no_value_is_refused(tmp_path):
+    path = write_workbook(tmp_path / "a.xlsx", S=changed(2, "dose", "=B3*2"))
+    with pytest.raises(InputError, match="Row 3: 'dose' is a formula with no stored value"):
+        read(path, target="score")
+    assert len(read(path, target="score", drop="dose").X) == 4
+
+
+def test_numbers_as_text_in_a_sheet_may_have_a_decimal_comma(tmp_path):
+    assert_is_table(
+        read(write_workbook(tmp_path / "a.xlsx", S=COMMAS), target="score", task="site")
+    )
+    with pytest.raises(InputError, match="Use one mark"):
+        read(write_workbook(tmp_path / "a.xlsx", S=[["x"], ["2,5"], [1.234]]))

@@ -77,6 +77,8 @@ def _fields(text: str, line: int) -> list[str]:
 
 def _unquoted(text: str) -> str:
     text = text.strip()
+    if text in ("'?'", '"?"'):  # It keeps its quotes, since a bare one is a missing value.
+        return "'?'"
     if len(text) > 1 and text[0] in "'\"" and text[-1] == text[0]:
         text = re.sub(r"\\(.)", lambda m: " " if m[1] in "nrt" else m[1], text[1:-1])
     return tidy(text)
@@ -184,7 +186,7 @@ def _data(lines: Lines, attributes: list[_Attribute]) -> SourceFile:
 
 def _checked(cells: Array, attribute: _Attribute, lines: Array) -> Array:
     """An attribute's cells as floats or as text."""
-    unknown = cells == "?"
+    unknown = (cells == "?") | ((cells == "'?'") & ("'?'" not in attribute.levels))
     cells[unknown] = "nan" if attribute.numeric else ""
     known = set(cells[~unknown].tolist())
     if attribute.numeric:
@@ -209,7 +211,8 @@ def _labels(
     relation: str, names: list[str], path: Path, options: Options, notices: list[str]
 ) -> list[str]:
     """The XML file comes first, since Weka's filters move attributes and leave -C as it was."""
-    count = int(match[1]) if (match := _LABEL_COUNT.search(relation)) else 0
+    match = _LABEL_COUNT.search(relation.partition("weka.")[0])  # A filter's own -C may follow.
+    count = int(match[1]) if match else 0
     counted = (names[:count] if count > 0 else names[count:]) if 0 < abs(count) < len(names) else []
     if xml := Path(options.labels) if options.labels else _xml_beside(path):
         try:

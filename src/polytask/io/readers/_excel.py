@@ -10,17 +10,22 @@ from polytask._text import Names
 from polytask.io._files import import_extra
 from polytask.io.readers._bytes import BLOCK, library_errors
 from polytask.io.readers._header import Row, find_header, first_rows
-from polytask.io.readers._limits import check_bytes, check_shape
+from polytask.io.readers._limits import check_bytes, check_count, check_shape
 from polytask.io.readers._parser import CellParser
 from polytask.io.readers._source import Options, SourceFile
 
+# openpyxl writes formulas, but only a spreadsheet program computes their values.
+_BARE_FORMULA = re.compile(
+    rb'c r="([A-Z]{1,3})([0-9]{1,9})"(?![^<>]*"str")[^<>]*+>'
+    rb"<f[^<>]*+>(?:[^<>]*+</f>)?(?:<v ?/>|<v></v>)?</c>"
+)
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
 
 
 def read_excel(stream: IO[bytes], options: Options) -> SourceFile:
     calamine = import_extra("python_calamine", "excel")
     with library_errors("an Excel workbook"):
-        _check_size(zipfile.ZipFile(stream))
+        formulas = _scan(zipfile.ZipFile(stream))
         stream.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(stream)
     if options.sheet is None:
@@ -31,13 +36,24 @@ def read_excel(stream: IO[bytes], options: Options) -> SourceFile:
     tables = {}
     for title in titles:
         with library_errors("an Excel workbook"):
-            cells = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            sheet = book.get_sheet_by_name(title)
+            cells = sheet.to_python(skip_empty_area=False)
+            _unmerge(cells, sheet.merged_cell_ranges or [])
         if sample := first_rows(_rows(cells), options.skip_rows):
             tables[title] = (find_header(sample, options), cells)
     if not tables:
         raise InputError("There is no table in the file. A hidden one must be named with `sheet`.")
     chosen = max(tables, key=lambda title: tables[title][0].n_named)
     header, cells = tables[chosen]
+    read = options.measured_columns(header.names) | options.spelt_columns(header.names)
+    for row, column in sorted(formulas):
+        if header.line < row <= len(cells) and column <= len(header.names):
+            name = header.names[column - 1]
+            if cells[row - 1][column - 1] == "" and name in read:
+                raise InputError(
+                    f"Row {row}: {name!r} is a formula with no stored value. Open the workbook in "
+                    "a spreadsheet program and save it, or name the column with `drop`."
+                )
     source = CellParser(header, options, ".").from_rows(_rows(cells), "Row")
     source.separator, source.decimal = "", options.decimal
     if len(tables) > 1:
@@ -55,8 +71,22 @@ def _as_text(cell: Any) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def _check_size(archive: zipfile.ZipFile) -> None:
-    """The library takes memory for a whole rectangle, however few of its cells are filled."""
+def _unmerge(cells: list[list[Any]], ranges: list[Any]) -> None:
+    """A merged cell holds for all its rows. Across columns, it is a title and stays one."""
+    check_count(sum(min(bottom, len(cells)) - top for (top, _), (bottom, _) in ranges))
+    filled = [any(cell != "" for cell in row) for row in cells] if ranges else []
+    for (top, left), (bottom, _) in ranges:
+        for row in range(top + 1, min(bottom + 1, len(cells))):
+            if filled[row] and left < len(cells[row]):
+                cells[row][left] = cells[top][left]
+
+
+def _scan(archive: zipfile.ZipFile) -> set[tuple[int, int]]:
+    """Check the sizes, and return the row and column of each formula that has no value.
+
+    The library takes memory for a whole rectangle, however few of its cells are filled.
+    """
+    formulas: set[tuple[int, int]] = set()
     check_bytes(sum(member.file_size for member in archive.infolist()))
     for member in archive.infolist():
         rows = columns = 0
@@ -66,8 +96,11 @@ def _check_size(archive: zipfile.ZipFile) -> None:
                 found = _FILLED_CELL.findall(tail + block)
                 rows = max([rows, *(int(row) for _, row in found)])
                 columns = max([columns, *map(_column_number, {letters for letters, _ in found})])
+                bare = _BARE_FORMULA.findall(tail + block) if b"<f" in block else ()
+                formulas |= {(int(row), _column_number(letters)) for letters, row in bare}
                 tail = block[-200:]
         check_shape(rows, columns, dense=True)
+    return formulas
 
 
 def _column_number(letters: bytes) -> int:

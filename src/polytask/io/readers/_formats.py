@@ -23,6 +23,7 @@ from polytask.io.readers._delimited import read_delimited
 from polytask.io.readers._excel import read_excel
 from polytask.io.readers._libsvm import read_libsvm
 from polytask.io.readers._mat import read_mat
+from polytask.io.readers._packages import R_SUFFIXES, READSTAT, read_anndata, read_statistics
 from polytask.io.readers._parquet import frame_source, read_parquet
 from polytask.io.readers._parser import transposed
 from polytask.io.readers._source import ROW_NAMES, Options, SourceFile
@@ -111,16 +112,21 @@ def _read(path: Path, options: Options) -> SourceFile:
     if is_parquet(path):
         return read_parquet(path)
     suffix = uncompressed(path).suffix.lower()
-    with open_bytes(path) as stream:
+    with open_bytes(path, may_be_packed=suffix in R_SUFFIXES) as stream:
+        if suffix in (*READSTAT, *R_SUFFIXES):
+            return read_statistics(stream.read(), suffix, options)
+        if suffix in (".h5ad", ".h5mu"):
+            return read_anndata(stream.read(), options)
         if suffix == ".mat":
             return read_mat(stream, options)
         if suffix in (".xlsx", ".xlsm"):
             return read_excel(stream, options)
-        text = open_text(stream, options.encoding)
-        start = text.read(1024)
-        if suffix in (".xls", ".ods") or "\0\0\0" in start:
+        # Office files start with one of these, and other binary formats have runs of NUL.
+        if re.search(rb"\A(PK\x03|\xd0\xcf\x11)|\0{6}", stream.read(1024)):
             raise InputError("This format is not read. Save the data as .xlsx or .csv.")
-        if re.search("\0.\0.\0", start):
+        stream.seek(0)
+        text = open_text(stream, options.encoding)
+        if re.search("\0.\0.\0", text.read(1024)):
             raise InputError('It has NUL bytes. If it is UTF-16, give `encoding="utf-16-le"`.')
         if suffix not in (".csv", ".tsv", ".arff", ".svm", ".libsvm"):
             suffix = _suffix_by_content(rewound(text))

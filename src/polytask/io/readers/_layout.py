@@ -135,6 +135,9 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
     others.update(marked)
     if options.features and not by_variable:
         others.update(index.names.keys() - select("features"))
+    elif notes := [n for s in sources for n in s.annotations if n not in others and n not in text]:
+        others.update(notes)
+        notices.append(f"Left out, unless named with `features`: {listed(notes)} of obs.")
     prefixes = titles_of(sources) if options.prefix and not options.stack else []
     if prefixes:
         text |= {f"{prefix}__{name}" for prefix in prefixes for name in text}

@@ -77,13 +77,13 @@ def _parse(rows: dict[int, str]) -> tuple[Any, list[tuple[float, ...]]]:
 def _label_columns(
     labels: list[tuple[float, ...]], n_declared: int, options: Options
 ) -> dict[str, Cells]:
-    """One target where every row has one label, else one 0/1 column a label."""
+    """One target where no row has several labels, else one 0/1 column a label."""
     values = np.fromiter(chain.from_iterable(labels), dtype=float)
     sizes = np.array([len(row) for row in labels], dtype=np.intp)
     if options.expected:
         single = SINGLE_TARGET in options.expected
     else:
-        single = not n_declared and bool((sizes == 1).all())
+        single = not n_declared and sizes.max(initial=0) == 1
     if single:
         if (sizes > 1).any():
             raise InputError("A row has several labels, but the model was fitted to one a row.")

@@ -1,11 +1,6 @@
 """The variables of a MATLAB file: arrays, sparse matrices, and cells as arrays of objects."""
 
 import io
-import os
-import pickle
-import subprocess
-import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +8,9 @@ from scipy import sparse
 
 from polytask.io._files import import_extra
 from polytask.io.readers import _limits
-from polytask.io.readers._bytes import library_errors
+from polytask.io.readers._bytes import library_errors, load_isolated
 
 _FORM = "a MATLAB file"
-_MAX_INFLATION = 1032  # Of zlib.
 _CELL_DEPTH = 2  # Tasks that hold views.
 
 
@@ -40,21 +34,7 @@ def _check_indices(values: Any) -> None:
 
 
 def _load_version_5(content: bytes) -> dict[str, Any]:
-    """In a process of its own, with no more memory than the content could inflate to."""
-    memory = 2**29 + 3 * min(_MAX_INFLATION * len(content), _limits.MAX_BYTES)
-    process = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("_mat_process.py"), str(memory)],
-        input=content,
-        capture_output=True,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # Each thread would reserve memory.
-        check=False,
-    )
-    with library_errors(_FORM):
-        if process.returncode:
-            fault = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            beyond = "it declares sizes beyond the limit" * ("MemoryError" in fault)
-            raise ValueError(beyond or fault or "SciPy's reader crashed")
-        variables = pickle.loads(process.stdout)
+    variables = load_isolated(_FORM, content, "matlab")
     return {name: value for name, value in variables.items() if not name.startswith("__")}
 
 

@@ -1,6 +1,7 @@
 """Parquet files, folders of them, and pandas frames."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from polytask.io._files import import_extra
 from polytask.io.readers._bytes import library_errors
 from polytask.io.readers._cells import Cells, text_of
 from polytask.io.readers._limits import LimitError, check_bytes, check_shape
-from polytask.io.readers._source import SourceFile, require_distinct
+from polytask.io.readers._source import SourceFile, numbered_names
 
 _PARTITION_BYTES = 2**28
 _UNNAMED_INDEX = re.compile(r"__(null_dask_index|index_level_\d+)__")
@@ -24,15 +25,39 @@ def _dataset(path: Path) -> Any:
     """A pyarrow dataset, with part 2 before part 10 as Dask has them."""
     path.stat()
     datasets = import_extra("pyarrow.dataset", "parquet")
+    arrow = import_extra("pyarrow", "parquet")
+
+    def opened(keys: Any) -> Any:
+        # Given one file, pyarrow would take columns from the names of the folders above it.
+        return datasets.dataset(path.resolve(), partitioning=keys if path.is_dir() else None)
+
     with library_errors("Parquet"):
-        found = datasets.dataset(path.resolve(), format="parquet", partitioning="hive")
+        found = opened("hive")
+        keys = found.partitioning.schema if found.partitioning and path.is_dir() else []
+        if padded := set(re.findall(r"([^/]+)=0\d", "/".join(found.files))):  # 007 is not 7.
+            kinds = [(k.name, "string" if k.name in padded else k.type) for k in keys]
+            found = opened(datasets.partitioning(arrow.schema(kinds), flavor="hive"))
         parts = sorted(found.get_fragments(), key=lambda part: _natural_order(part.path))
-        names = {name for part in parts for name in part.physical_schema.names}
+        kinds = defaultdict(set)
+        for field in (field for part in parts for field in part.physical_schema):
+            kinds[field.name].add(field.type)
     if not parts:
         raise InputError("It holds no Parquet file.")
-    if later := sorted(n for n in names - {*found.schema.names} if not _UNNAMED_INDEX.fullmatch(n)):
+    if later := sorted(
+        n for n in kinds.keys() - found.schema.names if not _UNNAMED_INDEX.fullmatch(n)
+    ):
         raise InputError(f"Only some of its parts have the column {listed(later)}.")
-    return datasets.FileSystemDataset(parts, found.schema, found.format, found.filesystem)
+
+    def widest(field: Any) -> Any:
+        """Each part is cast to one type, and the first part's may be the narrowest."""
+        own = {str(kind): kind for kind in kinds[field.name]}
+        for kind in ("large_string", "string", "double", "float", "int64", "int32"):
+            if len(own) > 1 and kind in own:
+                return field.with_type(arrow.float64() if kind == "float" else own[kind])
+        return field
+
+    schema = arrow.schema(map(widest, found.schema), found.schema.metadata)
+    return datasets.FileSystemDataset(parts, schema, found.format, found.filesystem)
 
 
 def _natural_order(name: str) -> list[Any]:
@@ -49,7 +74,9 @@ def read_parquet(path: Path) -> SourceFile:
     except LimitError as error:
         raise LimitError(f"{error} A Dask cluster can read it in parts.") from None
     with library_errors("Parquet"):
-        frame = dataset.to_table().to_pandas(integer_object_nulls=True)
+        parts = [_part_table(part, None, dataset.schema) for part in dataset.get_fragments()]
+        table = import_extra("pyarrow", "parquet").concat_tables(parts)
+        frame = table.to_pandas(integer_object_nulls=True)
     return frame_source(frame)
 
 
@@ -64,7 +91,7 @@ def lazy_frame(path: Path) -> Any:
             ends = np.cumsum([group.total_byte_size for group in part.row_groups])
             runs = ends // _PARTITION_BYTES
             pieces += [(part, np.flatnonzero(runs == run).tolist()) for run in np.unique(runs)]
-        meta = _flattened(dataset.schema.empty_table().to_pandas())
+        meta = _read_piece((next(dataset.get_fragments()), []), dataset.schema)
     if not pieces:
         raise InputError("There are no rows of data.")
     dask_frames = import_extra("dask.dataframe", "dask")
@@ -72,8 +99,20 @@ def lazy_frame(path: Path) -> Any:
 
 
 def _read_piece(piece: tuple[Any, list[int]], schema: Any) -> pd.DataFrame:
-    part, row_groups = piece
-    return _flattened(part.subset(row_group_ids=row_groups).to_table(schema).to_pandas())
+    return _flattened(_part_table(*piece, schema).to_pandas())
+
+
+def _part_table(part: Any, row_groups: list[int] | None, schema: Any) -> Any:
+    """pandas stores an index that counts as its two ends, and each part has its own."""
+    table = (part if row_groups is None else part.subset(row_group_ids=row_groups)).to_table(schema)
+    for level in (part.physical_schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(level, dict) and level["name"] not in (None, *schema.names):
+            counts = range(level["start"], level["stop"], level["step"])
+            first = sum(group.num_rows for group in part.row_groups[: min(row_groups or [0])])
+            if len(counts) == part.metadata.num_rows:
+                values = np.array(counts[first : first + len(table)], dtype=np.int64)
+                table = table.add_column(0, str(level["name"]), [values])
+    return table
 
 
 def _flattened(frame: pd.DataFrame) -> pd.DataFrame:
@@ -93,10 +132,12 @@ def frame_source(frame: pd.DataFrame) -> SourceFile:
     if not isinstance(frame, pd.DataFrame):
         raise InputError("A dict must hold pandas frames. Give several paths as a list.")
     frame = _flattened(frame)
-    require_distinct(frame.columns)
+    names, repeats = numbered_names(frame.columns)
+    frame = frame.set_axis(names, axis=1)
     return SourceFile(
         columns={name: _cells(column) for name, column in frame.items()},
         lines=np.arange(1, len(frame) + 1),
+        repeats=repeats,
         categorical={name for name, dtype in frame.dtypes.items() if dtype == "category"},
     )
 

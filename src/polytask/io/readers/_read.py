@@ -45,7 +45,7 @@ def read(
     skip_rows: int = 0,
     date_order: str | None = None,
 ) -> FileDataset:
-    """Read CSV, TSV, xlsx, Parquet, ARFF, LIBSVM or MATLAB files, gzipped or not.
+    """Read tables from files of text, Excel, Parquet, statistics packages, AnnData and others.
 
     No value is filled or encoded: an empty cell is NaN, and text stays text. Columns are given
     as a list or a comma-separated string of names and glob patterns.
@@ -81,7 +81,7 @@ def read(
     part : str, optional
         Of a .mat file with several parts, such as "train" or "test".
     sheet : str, optional
-        Of a workbook. By default the first with the named columns.
+        Of a workbook, by default the first with the named columns; or a table of an R file.
     labels : path, optional
         Mulan's XML file, if it is not beside the ARFF file.
     decimal : {".", ","}, optional

@@ -88,12 +88,12 @@ class Options:
 
     def spelt_columns(self, names: list[str]) -> set[str]:
         """Those whose spelling matters, even if they look like numbers."""
-        return _matches(names, [*self.levels, *self.id, *self.group, *self.categorical])
+        return matches(names, [*self.levels, *self.id, *self.group, *self.categorical])
 
     def measured_columns(self, names: list[str]) -> set[str]:
         """Those that may be read as numbers."""
         used = [name for name in names if not self.expected or folded(name) in self.folded_names]
-        return set(used) - self.spelt_columns(names) - _matches(names, self.drop)
+        return set(used) - self.spelt_columns(names) - matches(names, self.drop)
 
 
 def _with_parts(given: Sequence[str]) -> list[str]:
@@ -101,7 +101,7 @@ def _with_parts(given: Sequence[str]) -> list[str]:
     return [*given, *(part for name in given if "," in name for part in name.split(","))]
 
 
-def _matches(names: list[str], given: Sequence[str]) -> set[str]:
+def matches(names: list[str], given: Sequence[str]) -> set[str]:
     index = Names(names)
     return {name for pattern in _with_parts(given) for name in index.match(pattern)}
 
@@ -131,6 +131,7 @@ class SourceFile:
     task: str | None = None
     views: dict[str, list[str]] = field(default_factory=dict)
     categorical: set[str] = field(default_factory=set)
+    annotations: list[str] = field(default_factory=list)  # Features only if the user says so.
     absent_is_zero: bool = False
     variables: dict[str, Any] | None = None  # The options that find a .mat file's arrays again.
 
@@ -177,7 +178,7 @@ class SourceFile:
         require_distinct(renamed(self.names))
         self.columns = dict(zip(renamed(self.columns), self.columns.values(), strict=True))
         self.matrix_names, self.targets = renamed(self.matrix_names), renamed(self.targets)
-        self.categorical = set(renamed(self.categorical))
+        self.categorical, self.annotations = {*renamed(self.categorical)}, renamed(self.annotations)
         self.views = {view: renamed(names) for view, names in self.views.items()}
 
 
