@@ -21,7 +21,7 @@ def test_the_demo_and_then_the_commands_of_the_readme(run, monkeypatch):
     assert min(accuracies) > 0.85
     for line in demo.out.splitlines()[-2:]:
         assert Path(line.removeprefix("Report: ")).stat().st_size > 10_000
-    assert polytask.load("polytask-demo/agile.polytask").best_estimator_.converged_
+    assert polytask.load("polytask-demo/agile.polytask").converged_
 
     monkeypatch.chdir("polytask-demo")
     blocks = re.findall(r"^```sh\n(.*?)^```", README.read_text(encoding="utf-8"), re.S | re.M)

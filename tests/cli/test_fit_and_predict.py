@@ -9,10 +9,8 @@ from scipy.io import savemat
 from support.files import cell
 
 import polytask
-from polytask._estimators.tuning.grid import Grid
 from polytask.cli._options import MODEL_NAMES
-from polytask.io import read
-from polytask.model_selection import _tuning
+from polytask.io import read, read_like
 
 RIDGE = "--model ridge --set alpha=0.01 --jobs 1 --out m"
 FIT = f"fit a.csv --target y --task site --id name {RIDGE}"
@@ -22,7 +20,7 @@ def test_fit_predict_evaluate(run, table):
     fitted = run("fit a.csv --target y --task site --id name --out m")
     assert "Fitting hierarchical" in fitted.err
     assert "0/1 column for each: 'sex' (2)" in fitted.err
-    assert "60 rows, 5 features from 4 columns, 3 tasks" in fitted.out
+    assert "60 rows, 4 features, 3 tasks" in fitted.out
     assert "Cross-validated  mse" in fitted.out
     predicted = run("predict m a.csv --scores")
     assert predicted.out.startswith("name,site,y,score\n000,007,")
@@ -64,7 +62,7 @@ def test_empty_cells_get_the_training_mean(run, table):
     table.loc[:2, "u"] = table.loc[5, "y"] = np.nan
     table.to_csv("a.csv", index=False)
     notices = run(FIT).err
-    assert "training mean: 'u' (3)" in notices
+    assert "empty cells: 'u' (3)" in notices
     assert "unlabelled: 1 of 60" in notices
     table[:1].to_csv("empty.csv", index=False)
     table[:1].assign(u=table.u.mean()).to_csv("mean.csv", index=False)
@@ -73,17 +71,6 @@ def test_empty_cells_get_the_training_mean(run, table):
     assert empty.table.y[0] == pytest.approx(run("predict m mean.csv").table.y[0])
     table[:1].assign(sex="x").to_csv("new.csv", index=False)
     assert "the new category 'x'" in run("predict m new.csv").err
-
-
-def test_a_held_out_row_does_not_move_its_folds_means(run, table):
-    table.loc[:20, "u"] = np.nan
-    scores = []
-    for value in (0.0, 1e6):
-        table.loc[30, "u"] = value
-        table.to_csv("a.csv", index=False)
-        run(FIT)
-        scores.append(polytask.load("m")[-1].oof_scores_)
-    assert 8 <= (scores[0] == scores[1]).sum() < 15  # The other rows of that fold.
 
 
 def test_classes_keep_their_spelling(run, table):
@@ -110,8 +97,9 @@ def test_libsvm_with_fewer_or_more_features_at_predict(run):
     for text in ("2 1:2\n1 2:1\n", "2 1:2 9:4\n1 2:1\n"):
         Path("b.svm").write_text(text)
         assert run("predict m b.svm").out == "0,1,2\n0,0,1\n1,1,0\n"
-        for given in (read("b.svm"), read("b.svm").X):
-            assert polytask.load("m").predict(given).tolist() == [[0, 0, 1], [1, 1, 0]]
+        model = polytask.load("m")
+        X = read_like("b.svm", model[-1].layout_).X
+        assert model.predict(X).tolist() == [[0, 0, 1], [1, 1, 0]]
         assert json.loads(run("evaluate m b.svm --json").out)["overall"]["f1_micro"] == 0.8
 
 
@@ -157,23 +145,34 @@ def test_a_line_break_in_a_cell_starts_no_row(run, table):
     assert run("predict m b.parquet").table.name.tolist() == names
 
 
-def test_r2_is_that_of_all_held_out_rows(run, table):
-    printed = run(FIT.replace("0.01", "1")).out
-    errors = polytask.load("m")[-1].oof_scores_ - table.y
-    r2 = 1 - (errors**2).mean() / table.y.var(ddof=0)
-    assert f"r2_pooled {r2:.4g}" in printed
-    assert f"explains {r2:.0%} of the target's variance" in printed
-
-
 @pytest.mark.parametrize("name", MODEL_NAMES)
-def test_every_model_name(run, table, name, monkeypatch):
-    # Tuning has tests of its own, and takes long for so many models.
-    monkeypatch.setattr(_tuning, "Grid", lambda model, _: Grid(model, {}))
+def test_every_model_name(run, table, name, reference_strengths):
     table = table[["u", "v", "w"]].abs().assign(p=table.u.abs() > 0.6, q=table.v.abs() > 0.6)
     table.to_csv("a.csv", index=False)
     settings = "--set tol=0.01" + " --set order=p,q" * (name == "fused")
     run(f"fit a.csv --target p,q --view a=u,v --view b=w --model {name} {settings} --out m")
     assert list(run("predict m a.csv").table) == ["p", "q"]
+
+
+@pytest.mark.parametrize("name", MODEL_NAMES)
+def test_rows_without_a_site_get_the_typical_one(run, table, name, reference_strengths):
+    """The sites are low, high and in between, so the typical one is none of them."""
+    rng = np.random.default_rng(0)
+    y = rng.random(60) < table.site.map({"007": 0.15, "1.0": 0.5, "Zürich": 0.85})
+    table[["u", "v", "w"]].abs().assign(site=table.site, y=y).to_csv("a.csv", index=False)
+    settings = "--set tol=0.01" + " --set order=['007','1.0','Zürich']" * (name == "fused")
+    run(
+        f"fit a.csv --target y --task site --view a=u,v --view b=w --model {name} {settings} --out m"
+    )
+    rows = table[["u", "v", "w"]].abs()[:1]
+    rows.to_csv("new.csv", index=False)
+    pd.concat([rows] * 3).assign(site=table.site.unique()).to_csv("sites.csv", index=False)
+    typical, by_site = run("predict m new.csv --scores"), run("predict m sites.csv --scores").table
+    assert "With no column 'site'" in typical.err
+    assert list(typical.table) == ["y", "score"]
+    assert typical.table.score[0] == pytest.approx(
+        by_site.score.mean(), abs=0.1 * np.ptp(by_site.score)
+    )
 
 
 @pytest.mark.parametrize(

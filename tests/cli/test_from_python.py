@@ -6,40 +6,74 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import polytask
-from polytask.penalties import Graph
+from polytask.penalties import L21
 from polytask.preprocessing import TableEncoder
 
+SITES = {"task_column": "site"}
+VIEWS = {"views": {"a": ["u", "sex", "day"], "b": ["v", "w", "smokes"]}}
+VIEW_FLAGS = "--view a=u,sex,day --view b=v,w,smokes"
 
-def compare_with_the_command(run, path, task, target, text, number, name):
-    frame = pd.read_csv(path)
-    model = {
-        "graph": polytask.MultiTaskRegressor(task_column=task, penalty=Graph(), standardize=True),
-        "hierarchical": polytask.HierarchicalRegressor(task_column=task),
-    }[name]
-    search = polytask.MultiTaskSearchCV(make_pipeline(TableEncoder(task_column=task), model))
-    search.fit(frame.drop(columns=target), frame[target])
-    polytask.save(search, "python.model")
+
+@pytest.fixture
+def frame(table):
+    """As pandas reads a file with text, booleans, dates and blanks."""
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta((9 * table.w).round(), "D")
+    table = table.assign(site=["A", "B", "C"] * 20, day=days, smokes=table.v > 0.3)
+    table = table.assign(z=100 * table.v + table.y, ill=np.where(table.y > 0, "case", "control"))
+    table["grade"] = pd.qcut(table.y, 3, ["low", "mid", "high"])
+    table.loc[:2, "u"] = table.loc[7, "sex"] = None
+    table.drop(columns="name").to_csv("a.csv", index=False)
+    return pd.read_csv("a.csv")
+
+
+@pytest.mark.parametrize(
+    ("options", "targets", "model"),
+    [
+        ("--task site", "y", polytask.HierarchicalRegressor(**SITES)),
+        ("--task site", "ill", polytask.HierarchicalClassifier(**SITES)),
+        ("--task site", "grade", polytask.HierarchicalClassifier(**SITES)),
+        ("--task site", "y,z", polytask.HierarchicalRegressor(**SITES)),
+        ("--task site --model caso", "y", polytask.CASORegressor(**SITES)),
+        ("--task site --model l21", "y,z", polytask.MultiTaskRegressor(penalty=L21(), **SITES)),
+        (
+            f"--task site {VIEW_FLAGS} --model agile",
+            "ill",
+            polytask.AGILEClassifier(**SITES, **VIEWS),
+        ),
+        (f"--drop site {VIEW_FLAGS}", "grade", polytask.ViewRidgeClassifier(**VIEWS)),
+        ("", "y,z", polytask.ViewRidgeRegressor()),
+    ],
+)
+def test_the_command_gives_the_model_that_python_does(run, frame, options, targets, model):
+    names = targets.split(",")
+    others = [name for name in ("y", "z", "ill", "grade") if name not in names]
+    X = frame.drop(columns=[*names, *others, *["site"] * ("--drop" in options)])
+    model.fit(X, frame[names] if len(names) > 1 else frame[targets])
+    run(f"fit a.csv --target {targets} --drop {','.join(others)} {options} --out m")
+    saved = polytask.load("m")
+    assert type(saved) is type(model)
+    order = [list(saved.feature_names_).index(name) for name in model.feature_names_]
+    np.testing.assert_allclose(saved.coef_[:, order], model.coef_, rtol=1e-9, atol=1e-12)
 
     new = frame[:6].iloc[:, ::-1].copy()
-    new.loc[0, text], new.loc[1, text], new.loc[2, number] = "unheard of", None, None
+    new.loc[0, "sex"], new.loc[1, "sex"], new.loc[2, "v"] = "unheard of", None, None
     new.to_csv("new.csv", index=False)
-    predicted = polytask.load("python.model").predict(new)
-    run(f"fit {path} --task {task} --target {target} --model {name} --out command.model")
-    np.testing.assert_allclose(run("predict command.model new.csv").table[target], predicted)
-    from_python = run("predict python.model new.csv")
-    np.testing.assert_allclose(from_python.table.target, predicted)
-    assert "new category 'unheard of'" in from_python.err
+    polytask.save(model, "python.model")
+    for path in ("m", "python.model"):
+        result = run(f"predict {path} new.csv")
+        assert "new category 'unheard of'" in result.err
+        predicted = result.table.drop(columns="site", errors="ignore").to_numpy().ravel().tolist()
+        assert predicted == pytest.approx(model.predict(new).ravel().tolist())
+    assert "Overall" in run("evaluate m a.csv").out
+    explained = run("explain m").table
+    assert not explained.filter(["task", "target", "feature"]).duplicated().any()
 
 
-def test_a_pipeline_predicts_as_the_command_does(run, table):
-    table.drop(columns="name").to_csv("a.csv", index=False)
-    compare_with_the_command(run, "a.csv", "site", "y", "sex", "u", "hierarchical")
-
-
-@pytest.mark.filterwarnings("ignore:.*constant within each task")
-def test_so_it_does_on_exam_scores(run, data_folder):
-    path = data_folder / "sites" / "exam.csv"
-    compare_with_the_command(run, path, "task", "target", "intake", "standLRT", "graph")
+def test_a_pipeline_saved_from_python(run, frame):
+    model = make_pipeline(TableEncoder(**SITES), polytask.HierarchicalRegressor(**SITES))
+    X = frame[["site", "u", "sex", "day"]]
+    polytask.save(model.fit(X, frame.y), "m")
+    np.testing.assert_allclose(run("predict m a.csv").table.target, model.predict(X))
 
 
 def test_an_estimator_saved_from_python(run, table):
@@ -50,9 +84,8 @@ def test_an_estimator_saved_from_python(run, table):
     assert "Overall" in run("evaluate m a.csv --target y").out
 
 
-@pytest.mark.parametrize("sort_classes", [False, True])
-def test_scores_and_probabilities_are_those_of_the_positive_class(run, table, sort_classes):
-    model = polytask.MultiTaskClassifier(pos_label="ill", sort_classes=sort_classes)
+def test_scores_and_probabilities_are_those_of_the_positive_class(run, table):
+    model = polytask.MultiTaskClassifier(pos_label="ill")
     polytask.save(model.fit(table[["u", "v"]], np.where(table.u > 0, "ill", "well")), "m")
     predicted = run("predict m a.csv --scores --probabilities").table
     assert (predicted.target == "ill").equals(predicted.score_target > 0)
@@ -61,7 +94,7 @@ def test_scores_and_probabilities_are_those_of_the_positive_class(run, table, so
 
 def test_so_they_are_for_several_targets_in_sorted_order(run, table):
     y = (table[["u", "v"]] > 0).map({True: "ill", False: "well"}.get).add_prefix("y")
-    model = polytask.MultiTaskClassifier(pos_label="ill", sort_classes=True)
+    model = polytask.MultiTaskClassifier(pos_label="ill")
     polytask.save(model.fit(table[["u", "v"]], y), "m")
     assert model.labels_.tolist() == [["well", "ill"]] * 2
     predicted = run("predict m a.csv --scores --probabilities").table

@@ -12,12 +12,10 @@ FIT = "fit a.csv --target y --task site --id name --model ridge --out m"
     [
         (FIT.replace("a.csv", "b.csv"), "b.csv: No such file"),
         (FIT.replace("--target y", ""), "--target"),
-        (FIT.replace("--target y", "--target y,u"), "one target"),
-        (FIT + " --categorical y --kind classification", "With --task, the target has two classes"),
         (FIT.replace("ridge", "forest"), "The models are hierarchical"),
         (FIT.replace("ridge", "item2"), "classification only"),
         (FIT + " --set alpha", "NAME=VALUE"),
-        (FIT + " --set alpha=big", "alpha must be"),
+        (FIT + " --set alpha=big", "--set alpha must be"),
         (FIT + " --set gamma=1", "no parameter 'gamma'"),
         (FIT + " --scoring auc", "does not suit a regressor"),
         (FIT + " --kind classification", "holds fractions"),

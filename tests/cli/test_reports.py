@@ -18,7 +18,7 @@ def test_fit_writes_a_report_with_names_as_text(run, table, monkeypatch):
 def test_compare_ranks_models_and_baselines(run, table):
     options = "--target y --task site --id name --models l21,trace_norm --set alpha=0.1"
     printed = run(f"compare a.csv {options} --repeats 1 --report r.html").out
-    rows = [line.split() for line in printed.partition("\n\n")[0].splitlines()[2:]]
+    rows = [line.split() for line in printed.split("\n\n")[1].splitlines()[2:]]
     baselines = {"independent", "pooled", "ignore_task", "constant"}
     assert {row[0] for row in rows} == {"l21", "trace_norm", *baselines}
     assert [float(row[1]) for row in rows] == sorted(float(row[1]) for row in rows)

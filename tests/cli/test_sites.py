@@ -8,14 +8,14 @@ import pytest
 import polytask
 from polytask._latent import limits
 from polytask.cli import _models
-from polytask.io import read
+from polytask.io import read, read_like
 
 DATA = "a.csv --target y --task site --id name --jobs 1"
 FIT = f"fit {DATA} --out m"
 
 
 def estimator():
-    return polytask.load("m")[-1].best_estimator_[-1]
+    return polytask.load("m")
 
 
 @pytest.fixture
@@ -60,13 +60,10 @@ def test_probabilities_and_their_intervals_are_for_the_positive_class(run, class
     assert predicted.probability.between(predicted.lower, predicted.upper).all()
 
 
-@pytest.mark.parametrize(
-    ("options", "scoring"),
-    [("--model ridge", "log_loss"), ("--model ridge --set loss=hinge", "auc")],
-)
-def test_a_logistic_model_is_tuned_by_log_loss(run, classes, options, scoring):
-    run(f"{FIT} {options}")
-    assert polytask.load("m")[-1].scoring_ == scoring
+@pytest.mark.parametrize("options", ["", "--set loss=hinge", "--set loss=hinge --scoring auc"])
+def test_a_tuned_classifier_has_probabilities(run, classes, options):
+    run(f"{FIT} --model ridge {options}")
+    assert hasattr(polytask.load("m"), "best_estimator_") == ("--scoring" in options)
     probability = run("predict m a.csv --probabilities").table.probability
     assert probability[classes.y == "well"].mean() > probability[classes.y == "ill"].mean() + 0.1
 
@@ -74,9 +71,7 @@ def test_a_logistic_model_is_tuned_by_log_loss(run, classes, options, scoring):
 def test_small_sites_alone_bring_no_advice_on_rare_labels(run, data_folder):
     path = data_folder / "sites" / "contraception.csv"
     fitted = run(f"fit {path} --task task --target target --set varying=none --out m")
-    scores = polytask.load("m")[-1].cv_metrics_
-    assert scores["f1_macro"] < scores["average_precision"] / 2
-    assert "seldom predicts" not in fitted.err
+    assert "seldom" not in fitted.err
 
 
 def test_explain_gives_effects_with_intervals(run, table):
@@ -172,9 +167,13 @@ def test_compare_may_hold_out_whole_tasks(run, table):
     assert "tuned to beta" in run(f"{FIT} --model graph --set alpha=inf").out
 
 
-def test_a_released_program_reads_the_default_model(run, table):
+def test_the_saved_model_is_the_estimator(run, table):
     run(FIT)
-    data = read("a.csv", target="y", task="site", id="name")
+    model = polytask.load("m")
     expected = run("predict m a.csv").table.y
-    for given in (data, data.X):
-        np.testing.assert_allclose(polytask.load("m").predict(given), expected)
+    for data in (
+        read("a.csv", target="y", task="site", id="name"),
+        read_like("a.csv", model.layout_),
+    ):
+        np.testing.assert_allclose(model.predict(data.X), expected)
+    assert model.effects().estimate["u"] == pytest.approx(2, abs=0.1)

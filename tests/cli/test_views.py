@@ -7,7 +7,6 @@ import pytest
 
 import polytask
 from polytask.io import read
-from polytask.preprocessing import ViewImputer
 
 FIT = "fit one.csv two.csv --id name --target kind --jobs 1 --out m"
 
@@ -40,8 +39,8 @@ def test_the_default_is_view_ridge(run, views):
     np.testing.assert_allclose(predicted[by_class[3:]].sum(axis=1), 1)
 
     model, data = polytask.load("m"), read(["two.csv", "one.csv"], id="name", target="kind")
-    assert model.predict(data.X).tolist() == model.predict(data).tolist() == predicted.kind.tolist()
-    assert model[-1].best_estimator_[-1].selected_features_.shape == (12,)
+    assert model.predict(data.X).tolist() == predicted.kind.tolist()
+    assert model.selected_features_.shape == (12,)
 
 
 def test_a_parameter_of_another_model_needs_that_model(run, views):
@@ -51,23 +50,18 @@ def test_a_parameter_of_another_model_needs_that_model(run, views):
 
 def test_views_may_lack_samples_or_their_file(run, views):
     pd.read_csv("two.csv")[5:].to_csv("two.csv", index=False)
-    said = run(FIT).err
-    assert "estimated from" in said
-    assert "training mean" not in said
+    assert "two.csv lacks 5 of the 60 samples" in run(FIT).err
     scored = run("evaluate m one.csv --json")
-    assert "estimated from" in scored.err
+    assert "No file holds the view 'two'" in scored.err
     assert json.loads(scored.out)["overall"]["accuracy"] > 0.95
 
 
-def test_complete_views_are_learnt_once_for_new_rows_that_lack_one(run, views, monkeypatch):
-    sizes, fit = [], ViewImputer.fit
-    monkeypatch.setattr(ViewImputer, "fit", lambda own, X, y: sizes.append(len(X)) or fit(own, X))
-    run(FIT)
-    assert sizes == [60]
-    assert json.loads(run("evaluate m one.csv --json").out)["overall"]["accuracy"] > 0.95
-    data = read(["one.csv", "two.csv"], id="name", target="kind")
-    data.X.loc[0, "a"] = np.nan
-    assert polytask.load("m").fit(data.X, data.y).score(data.X, data.y) > 0.95
+def test_covariates_need_no_view(run, views):
+    views.assign(batch=["p", "q"] * 30).to_csv("all.csv", index=False)
+    line = "fit all.csv --id name --target kind --view one=a,b,c --view two=u,v,w,noise* --out m"
+    assert "In no view: 'batch'" in run(line, 2).err
+    run(f"{line} --covariates batch")
+    assert [len(own) for own in polytask.load("m").views_.values()] == [3, 9]
 
 
 def test_tumours_are_typed_without_the_protein_file(run, data_folder):

@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-import numpy as np
 import pandas as pd
 
-from polytask import InputError, io
+from polytask import InputError, MultiTaskSearchCV, io
 from polytask._parameters import check_count, listed
-from polytask.cli._fitted import estimator_of
 from polytask.cli._messages import tell, working
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._targets import MAX_CLASSES
-from polytask.cli._training import Training, prepare, read_labelled
+from polytask.cli._training import Training, count_levels, prepare, read_labelled
 from polytask.io._files import import_extra, is_parquet
 
 _SAMPLE_ROWS = 1000
@@ -67,7 +65,7 @@ def lazy_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Tr
         raise InputError(f"{paths[0]}: There are no rows of data.")
     read = read_labelled({str(paths[0]): sample}, roles, files)
     layout = read.layout
-    text = [name for name in layout.features if name in layout.categorical]
+    text = [*count_levels(read), *layout.dates, *layout.groupings]
     if text or roles.tfidf:
         raise InputError(
             f"{listed(text) or '--tfidf'}: rows that stay on a cluster are not encoded or weighed. "
@@ -78,14 +76,16 @@ def lazy_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Tr
     with working("Reading the targets"):
         labels = y.map_partitions(_distinct_values, meta=dict.fromkeys(y.columns, object)).compute()
     training = prepare(read, labels, paths, roles)
+    group = layout.group or next((name for name in layout.ids if name != layout.task), None)
     data = replace(
-        training.data,
+        read,
         X=frame[[*layout.features, *filter(None, [layout.task])]],
         y=y if len(layout.targets) > 1 else frame[layout.targets[0]],
-        groups=frame[layout.group] if layout.group else None,
+        groups=None if read.groups is None else frame[group],
     )
-    n_tasks = max(training.n_tasks, 2 if layout.task else 1)  # The sample may show only one.
-    return replace(training, data=data, on_cluster=True, n_tasks=n_tasks)
+    facts = training.facts | {"Data": training.facts["Data"].partition(", ")[2]}
+    # The sample may show only one task, and its rows are not the data's.
+    return replace(training, data=data, on_cluster=True, has_sites=bool(layout.task), facts=facts)
 
 
 def _distinct_values(part: pd.DataFrame) -> pd.DataFrame:
@@ -96,13 +96,17 @@ def _distinct_values(part: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(values, dtype=object) for name, values in shown.items()})
 
 
-def encoder_for(layout: io.Layout, model: Any) -> io.FileEncoder:
-    """One that knows all of the model's tasks, which the first rows need not have shown."""
-    tasks = estimator_of(model).tasks_
-    frame = pd.DataFrame(np.zeros((len(tasks), len(layout.features))), columns=layout.features)
-    return io.FileEncoder(layout).fit(
-        frame.assign(**{layout.task: tasks}) if layout.task else frame
-    )
+def fit_on_cluster(
+    model: Any, training: Training, scoring: str | None, jobs: int
+) -> tuple[Any, dict[str, float]]:
+    """The model and its held-out error, from a search, which sums all folds in one pass."""
+    data = training.data
+    # Only folds can keep groups together, and those that tune a model would flatter it.
+    tunes = scoring is not None or data.groups is not None
+    search = MultiTaskSearchCV(model, None if tunes else {}, scoring=scoring, n_jobs=jobs)
+    search.fit(data.X, data.y, groups=data.groups)
+    is_flattered = len(search.cv_results_["params"]) > 1
+    return search.best_estimator_, {} if is_flattered else {"mse": -search.best_score_}
 
 
 def over_partitions(paths: Sequence[Path], work: Callable[[Any], Any]) -> Iterator[Any]:

@@ -10,11 +10,11 @@ from polytask.cli import _output, _scores
 from polytask.cli._cluster import connected
 from polytask.cli._messages import say, tell, told, working
 from polytask.cli._models import (
-    default_scoring,
     model_name,
     new_models,
     read_settings,
     rivals,
+    searched,
     takes,
     with_default_model,
 )
@@ -51,13 +51,10 @@ def compare(
 
         def compared(names: list[str]) -> Any:
             built = new_models(names, training, given)
-            tuning = {n: (scoring or default_scoring(m)).lower() for n, m in built.items()}
-            # Models that are tuned by different metrics are classifiers.
-            decides = tuning[names[0]] if len(set(tuning.values())) == 1 else "auc"
             return polytask.compare(
-                {n: polytask.MultiTaskSearchCV(m, scoring=tuning[n]) for n, m in built.items()},
+                {name: searched(model, scoring) for name, model in built.items()},
                 datasets,
-                scoring=_scores.shown_metrics(decides, training),
+                scoring=_scores.shown_metrics(scoring, training),
                 n_repeats=repeats,
                 holdout=holdout,
                 n_jobs=jobs,
@@ -74,13 +71,13 @@ def compare(
             taken = {key for name in _ALWAYS_TRIED for key in takes(name, training, given)}
             left = {key: text for key, text in given.items() if key not in taken}
             result = with_default_model(with_others, training, left)
+    say(f"Target {training.facts['Target']}\n")
     _print_scores(result.relevant, repeats)
     found = verdict(result)
     say(f"\n{found}")
     if report is not None:
         with working("Drawing the report"):
-            facts = training.facts | {"Data": training.sizes}
-            page = comparison_report(result, facts=facts, notices=told())
+            page = comparison_report(result, facts=training.facts, notices=told())
         _output.write(report, [page.encode()])
         say(f"Report: {report}")
     tell(_scores.how_to_fit(found))

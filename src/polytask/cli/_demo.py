@@ -13,17 +13,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import cpu_count
-from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import polytask
-from polytask import metrics
 from polytask.cli import _output
 from polytask.cli._fit import certificate
 from polytask.cli._messages import say, tell, working
 from polytask.datasets import load_multiview_digits, make_hospital_stays
 from polytask.model_selection import Comparison
-from polytask.preprocessing import TableEncoder
 
 _FOLDS = 3
 _REPEATS = 3
@@ -58,14 +55,12 @@ def _hospitals(out: Path, report: Path) -> None:
         f"{len(data.y)} patients in {data.X.hospital.nunique()} hospitals. The model predicts the "
         "length of a stay in days,\nand each hospital borrows from the others.\n"
     )
-    estimator = polytask.HierarchicalRegressor(
-        task_column="hospital", covariates=["early_mobility"]
-    )
+    model = polytask.HierarchicalRegressor(task_column="hospital", covariates=["early_mobility"])
     with working("Fitting"):
-        model = make_pipeline(TableEncoder(task_column="hospital"), estimator).fit(data.X, data.y)
+        model.fit(data.X, data.y)
     polytask.save(model, out / "hospitals.polytask")
-    effect = estimator.effects().loc["early_mobility"]
-    low, high = estimator.predict_interval(model[0].transform(data.X_test), 0.9).T
+    effect = model.effects().loc["early_mobility"]
+    low, high = model.predict_interval(data.X_test, 0.9).T
     _output.print_facts(
         {
             "Treatment": f"early_mobility changes a stay by {effect.estimate:.2f} days (95% "
@@ -98,34 +93,33 @@ def _digits(out: Path, report: Path, wait_for_comparison: Callable[[], Compariso
         f"{np.count_nonzero(~hidden)} labels,\nand are scored on the "
         f"{np.count_nonzero(hidden):,} that are hidden.\n"
     )
-    searches, facts = _searches(data.views), {}
-    for name, search in searches.items():
-        search.set_params(verbose=1).fit(data.X, data.y)
-        polytask.save(search, out / f"{name}.polytask")
-        accuracy = metrics.get_scorer("accuracy")(search, data.X[hidden], data.y_true[hidden])
-        facts[name] = f"accuracy {accuracy:.3f}; {certificate(search.best_estimator_)}"
+    models, facts = _models(data.views), {}
+    for name, model in models.items():
+        with working("Fitting"):
+            polytask.save(model.fit(data.X, data.y), out / f"{name}.polytask")
+        accuracy = model.score(data.X[hidden], data.y_true[hidden])
+        facts[name] = f"accuracy {accuracy:.3f}; {certificate(model)}"
     _output.print_facts(facts)
     with working("Comparing"):
         comparison = wait_for_comparison()
     title = "Handwritten digits with few labels"
-    _report(report, title, "view_ridge", searches["view_ridge"], data, comparison)
+    _report(report, title, "view_ridge", models["view_ridge"], data, comparison)
 
 
-def _searches(views: Any) -> dict[str, Any]:
-    estimators = {
+def _models(views: Any) -> dict[str, Any]:
+    return {
         "view_ridge": polytask.ViewRidgeClassifier(views=views),
-        "agile": polytask.AGILEClassifier(views=views, standardize=True),
-        "caso": polytask.CASOClassifier(loss="squared", standardize=True),
+        "agile": polytask.AGILEClassifier(views=views),
+        "caso": polytask.CASOClassifier(loss="squared"),
     }
-    return {name: polytask.MultiTaskSearchCV(own, cv=_FOLDS) for name, own in estimators.items()}
 
 
 def _compare_on_digits() -> Comparison:
     data = load_multiview_digits()
-    searches = _searches(data.views)
-    del searches["caso"]  # It knows nothing of views, which is what the report asks about.
+    models = _models(data.views)
+    del models["caso"]  # It knows nothing of views, which is what the report asks about.
     return polytask.compare(
-        searches, {"data": data}, scoring=["auc", "accuracy"], cv=_SHARES, n_repeats=_REPEATS
+        models, {"data": data}, scoring=["auc", "accuracy"], cv=_SHARES, n_repeats=_REPEATS
     )
 
 

@@ -9,10 +9,11 @@ import pandas as pd
 
 from polytask import InputError, metrics
 from polytask._data.spelling import respelt
-from polytask.cli import _fitted, _output, _scores
+from polytask.cli import _output, _scores
 from polytask.cli._messages import say
 from polytask.cli._options import Cluster, FileOptions
 from polytask.cli._saved import Batch, Saved, open_model
+from polytask.cli._targets import positives
 
 
 def evaluate(
@@ -30,19 +31,21 @@ def evaluate(
     labels, outputs = zip(*parts, strict=True)
     joined = {name: np.concatenate([own[name] for own in outputs]) for name in outputs[0]}
     table = metrics.evaluate_predictions(saved.model, pd.concat(labels), **joined)
-    overall, skipped = table.attrs["overall"], table.attrs["skipped"]
+    schema, overall, skipped = saved.schema, table.attrs["overall"], table.attrs["skipped"]
+    rows = _output.with_targets_apart(table.reset_index())
     if as_json:
         result = {
             "overall": {name: value for name, value in overall.items() if np.isfinite(value)},
             "skipped": skipped,
-            "tasks": table.reset_index().replace([np.nan, np.inf], None).to_dict("records"),
+            "tasks": rows.replace([np.nan, np.inf], None).to_dict("records"),
         }
         say(json.dumps(result, indent=2))
         return
-    _output.print_table(table.reset_index())
+    _output.print_table(rows)
     say(f"\nOverall: {_output.scores_line(overall)}")
-    many_classes, long = _fitted.has_many_classes(saved.estimator), saved.layout.task is not None
-    if words := _scores.in_words(overall, many_classes, long):
+    if schema.coding.pairs is not None:
+        say(f"The positive class is {positives(schema.coding.pairs)}.")
+    if words := _scores.in_words(overall, schema.coding.classes is not None, schema.is_long):
         say(f"On these rows, {words}")
     if left_out := [f"{count} for {name}" for name, count in skipped.items() if count]:
         say(f"Tasks left out, since the metric is undefined there: {', '.join(left_out)}")
@@ -50,14 +53,14 @@ def evaluate(
 
 def _scored(saved: Saved, batch: Batch) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The labels and the model's outputs: all that need come back from a cluster."""
-    estimator, labels = saved.estimator, pd.DataFrame(batch.read.y)
-    outputs = {"predicted": estimator.predict(batch.X)}
-    if (classes := _fitted.labels_of(estimator)) is not None:
+    model, labels = saved.model, pd.DataFrame(batch.read.y)
+    outputs = {"predicted": model.predict(batch.X)}
+    if (classes := saved.schema.coding.labels) is not None:
         known = list(dict.fromkeys(classes.ravel().tolist()))
         labels = pd.DataFrame({name: respelt(own, known).tolist() for name, own in labels.items()})
-        outputs["scores"] = estimator.decision_function(batch.X)
-    if hasattr(saved.model, "predict_proba"):
-        outputs["probabilities"] = saved.model.predict_proba(batch.given)
-    if (ids := _fitted.task_ids(estimator, batch.X)) is not None:
-        outputs["tasks"] = ids
+        outputs["scores"] = model.decision_function(batch.X)
+    if hasattr(model, "predict_proba"):
+        outputs["probabilities"] = model.predict_proba(batch.X)
+    if batch.tasks is not None:
+        outputs["tasks"] = batch.tasks
     return labels, outputs

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 
 from polytask import InputError
-from polytask._parameters import listed
-from polytask._text import as_text
-from polytask.cli import _fitted, _output
+from polytask._estimators.protocol import final_estimator, schema_of
+from polytask.cli import _output
 from polytask.cli._messages import tell
 from polytask.cli._options import check_level
-from polytask.cli._saved import load_model
+from polytask.cli._saved import free_name, load_model, typical_name
+from polytask.cli._targets import positives
 
 
 def explain(model: Path, out: Path | None, interval: float) -> None:
     _output.check_outputs([out], [model])
     check_level(interval)
-    estimator = _fitted.estimator_of(load_model(model))
-    typical = _free_name("(typical)", as_text(estimator.tasks_).tolist())
+    estimator = final_estimator(load_model(model))
+    typical = typical_name(schema_of(estimator))
     if hasattr(estimator, "task_effects"):
         table = _effects(estimator, interval, typical)
     elif hasattr(estimator, "coef_"):
@@ -29,26 +29,22 @@ def explain(model: Path, out: Path | None, interval: float) -> None:
         raise InputError(f"{model} has no coefficients: its model is {type(estimator).__name__}.")
     # Each task's intercept comes before any feature of that name.
     is_intercept = (table.feature == "intercept") & ~table.duplicated(["task", "feature"])
-    table.loc[is_intercept, "feature"] = _free_name("intercept", list(estimator.feature_names_))
-    _output.write_table(out, table)
+    table.loc[is_intercept, "feature"] = free_name("intercept", list(estimator.feature_names_))
+    _output.write_table(out, _output.with_targets_apart(table))
     tell(_key(estimator, table, interval, typical))
-
-
-def _free_name(name: str, taken: list[str]) -> str:
-    return _free_name(f"({name})", taken) if name in taken else name
 
 
 def _key(estimator: Any, table: pd.DataFrame, level: float, typical: str) -> Iterator[str]:
     """How to read the table."""
     counts = getattr(estimator, "loss", None) == "poisson"
     changed = "the log of the expected count" if counts else "the prediction"
-    if (labels := _fitted.labels_of(estimator)) is not None:
+    coding = schema_of(estimator).coding
+    if coding.classes is not None:  # Its odds depend on the other classes' scores too.
+        changed = "the score of the class"
+    elif coding.pairs is not None:
         scale = "log odds" if hasattr(estimator, "predict_proba") else "score"
-        changed = f"the {scale} of the task's class or label"
-        if _fitted.has_many_classes(estimator):  # Its odds depend on the other classes' scores too.
-            changed = "the score of the class"
-        elif labels.shape == (1, 2):
-            changed = f"the {scale} of {listed(labels[0, 1:])}"
+        scale = "uncalibrated score" if hasattr(estimator, "calibration_") else scale
+        changed = f"the {scale} of {positives(coding.pairs)}"
     yield f"An estimate is the change in {changed} when the feature rises by 1."
     if any("=" in name for name in estimator.feature_names_):
         yield (
@@ -71,7 +67,7 @@ def _key(estimator: Any, table: pd.DataFrame, level: float, typical: str) -> Ite
 
 def _coefficients(estimator: Any) -> pd.DataFrame:
     features = np.array(["intercept", *estimator.feature_names_], dtype=object)
-    tasks = as_text(estimator.tasks_).astype(object)
+    tasks = estimator.tasks_
     return pd.DataFrame(
         {
             "task": np.repeat(tasks, len(features)),
@@ -85,7 +81,7 @@ def _effects(estimator: Any, level: float, name: str) -> pd.DataFrame:
     """The typical task, with how far the tasks spread about it, and then each task."""
     by_task = estimator.task_effects(level).reset_index(names=["task", "feature"])
     by_task = by_task[["task", "feature", "estimate", "std_error", "lower", "upper"]]
-    if len(estimator.tasks_) == 1 or _fitted.has_many_classes(estimator):  # Classes share no mean.
+    if len(estimator.tasks_) == 1 or schema_of(estimator).coding.classes is not None:
         return by_task
     typical = estimator.effects(level).reset_index(names="feature").assign(task=name)
     return pd.concat([typical, by_task], ignore_index=True)[[*by_task.columns, "task_std"]]

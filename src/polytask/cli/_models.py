@@ -1,22 +1,21 @@
-"""From a model's name, the data and `--set` to a pipeline; and which model is the default."""
+"""From a model's name, the data and `--set` to an estimator; and which model is the default."""
 
 import ast
 from collections.abc import Callable
-from copy import copy
 from typing import Any
 
 import pandas as pd
 from scipy import sparse
-from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 import polytask
 from polytask import InputError, penalties, preprocessing
+from polytask._data.containers import take_rows
+from polytask._estimators.protocol import final_estimator, prefix
 from polytask._parameters import listed
-from polytask.cli._fitted import estimator_of
 from polytask.cli._messages import tell
-from polytask.cli._options import FAMILIES, MODEL_NAMES, PENALTIES, assignments
-from polytask.cli._training import Training
+from polytask.cli._options import FAMILIES, MODEL_NAMES, PENALTIES, RENAMED, assignments
+from polytask.cli._training import Training, count_levels
 
 Settings = dict[str, str]  # As typed.
 
@@ -24,8 +23,6 @@ Settings = dict[str, str]  # As typed.
 # and final fit take at most a quarter of an hour. The library's own limit is for one fit.
 QUICK_WORK = {"regression": 3e10, "classification": 8e9}
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
-_FROM_THE_DATA = {"task_column": "--task", "views": "--view", "pos_label": "--positive"}
-_NOT_FOR_USERS = ("feature_names", "sort_classes")
 
 
 def model_name(typed: str) -> str:
@@ -40,8 +37,8 @@ def read_settings(entries: tuple[str, ...]) -> Settings:
         key.replace("-", "_").removeprefix("penalty__"): text
         for key, text in assignments(entries, "--set").items()
     }
-    for key in settings.keys() & _FROM_THE_DATA.keys():
-        raise InputError(f"--set {key}: use {_FROM_THE_DATA[key]}.")
+    for key in settings.keys() & RENAMED.keys():
+        raise InputError(f"--set {key}: use {RENAMED[key]}.")
     return settings
 
 
@@ -49,9 +46,9 @@ def convex_default(training: Training) -> str:
     """The default among the models with a penalty, which serve where the others cannot."""
     if training.data.views:
         return "agile"
-    if training.n_tasks == 1:
-        return "elastic_net"
-    return "caso" if training.data.task_column is None else "graph"
+    if training.has_sites:
+        return "graph"
+    return "elastic_net" if training.n_outputs == 1 else "caso"
 
 
 def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
@@ -59,15 +56,14 @@ def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
     convex = convex_default(training)
     if settings.get("loss") == "poisson":
         return "hierarchical", "no other model has the Poisson loss"
-    if training.data.task_column is not None and training.n_tasks > 1:
+    if training.has_sites:
         name, reason = "hierarchical", "each task has rows of its own"
     elif training.data.views:
         name, reason = "view_ridge", "the features come in views"
+    elif training.n_outputs > 1:
+        name, reason = "view_ridge", "the tasks share their rows"
     else:
-        return (
-            convex,
-            "there is one task" if training.n_tasks == 1 else "the tasks share their rows",
-        )
+        return convex, "there is one task"
     if training.on_cluster and (name == "view_ridge" or training.classify):
         return convex, f"{name} needs the rows in memory"
     is_asked_for = _needs_hierarchical(training, settings) or training.roles.covariates
@@ -77,9 +73,11 @@ def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
 
 
 def _is_quick(training: Training) -> bool:
-    rows, features = int(pd.DataFrame(training.data.y).count().sum()), len(training.feature_names)
+    data = training.data
+    rows = int(pd.DataFrame(data.y).count().max())
+    features = len(data.feature_names) + sum(n - 1 for n in count_levels(data).values())
     most = QUICK_WORK["classification" if training.classify else "regression"]
-    return rows * features * min(rows, features) <= most
+    return training.n_outputs * rows * features * min(rows, features) <= most
 
 
 def _needs_hierarchical(training: Training, settings: Settings) -> bool:
@@ -134,29 +132,31 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
             if "loss" not in values:
                 tell(["The loss is logistic, since the hinge loss takes no covariates."])
         estimator.set_params(**{own[key]: value for key, value in values.items() if key in own})
-    if training.on_cluster:
+    if not training.roles.tfidf:
         return estimators
-    earlier = [
-        step for step in _earlier_steps(training) if step[0] != "fill" or training.has_blanks
-    ]
-    return {n: Pipeline([*earlier, ("model", e)]) for n, e in estimators.items()}
+    task, views = training.data.task_column, training.data.views
+    steps = [("tfidf", preprocessing.ViewTfidf(views=views, task_column=task))]
+    if count_levels(training.data):
+        steps.insert(0, ("encode", preprocessing.TableEncoder(task_column=task, fill=False)))
+    return {name: Pipeline([*steps, ("model", own)]) for name, own in estimators.items()}
 
 
-def ready_for_blanks(search: Any, training: Training) -> Any:
-    """New rows may have blanks where the training rows have none, and the folds filled none."""
-    if training.on_cluster or training.has_blanks:
-        return search
-    ready, earlier = copy(search), Pipeline(_earlier_steps(training)).fit(training.data.X)
-    ready.estimator = Pipeline([*_earlier_steps(training), search.estimator.steps[-1]])
-    ready.best_estimator_ = Pipeline([*earlier.steps, search.best_estimator_.steps[-1]])
-    return ready
+def searched(model: Any, scoring: str | None) -> Any:
+    """A model chooses its own strengths, unless the user names the metric to choose them by."""
+    return model if scoring is None else polytask.MultiTaskSearchCV(model, scoring=scoring.lower())
 
 
-def default_scoring(model: Any) -> str:
-    estimator = estimator_of(model)
-    if not is_classifier(estimator):
-        return "mse"
-    return "log_loss" if getattr(estimator, "loss", None) == "logistic" else "auc"
+def fitted(model: Any, training: Training, rows: Any = None) -> Any:
+    data = training.data
+    X, y, groups = (take_rows(values, rows) for values in (data.X, data.y, data.groups))
+    return model.fit(X, y, **{f"{prefix(model)}groups": groups})
+
+
+def typical_for_new_tasks(model: Any) -> Any:
+    """The final estimator, which from now on takes a new task for the typical one."""
+    estimator = final_estimator(model)
+    estimator.unseen = "mean"
+    return estimator
 
 
 def _new_estimator(name: str, training: Training) -> Any:
@@ -168,12 +168,11 @@ def _new_estimator(name: str, training: Training) -> Any:
         "task_column": training.data.task_column,
         "views": training.data.views,
         "pos_label": training.positive,
-        "sort_classes": False,
-        # IteM² reads features as the weights of links.
-        "standardize": not training.encoder.sparse_ and name != "item2",
     }
+    if name == "item2":  # It reads features as the weights of links.
+        wanted["standardize"] = False
     if sparse.issparse(training.data.X):
-        wanted["feature_names"] = training.feature_names
+        wanted["feature_names"] = training.data.feature_names
     if training.on_cluster:
         wanted["loss"] = "squared"
     if name == "iaso":
@@ -188,22 +187,12 @@ def _new_estimator(name: str, training: Training) -> Any:
     return estimator.set_params(**{key: value for key, value in wanted.items() if key in own})
 
 
-def _earlier_steps(training: Training) -> list[tuple[str, Any]]:
-    """What is learnt from the features of each fold's training rows."""
-    task, views = training.data.task_column, training.data.views
-    tfidf = [("tfidf", preprocessing.ViewTfidf(views=views, task_column=task))]
-    tfidf = tfidf if training.roles.tfidf else []
-    if views:  # It may fill in negative values, which are no counts.
-        return [*tfidf, ("fill", preprocessing.ViewImputer(views=views, task_column=task))]
-    return [("fill", preprocessing.TableEncoder(task_column=task)), *tfidf]
-
-
 def _settable(estimator: Any) -> dict[str, str]:
     """`set_params`' name for each name that `--set` takes. A penalty's need no prefix."""
     return {
         name.rpartition("__")[2]: name
         for name, value in estimator.get_params().items()
-        if not hasattr(value, "get_params") and name not in (*_FROM_THE_DATA, *_NOT_FOR_USERS)
+        if not hasattr(value, "get_params") and name not in (*RENAMED, "feature_names")
     }
 
 

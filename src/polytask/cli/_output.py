@@ -31,6 +31,14 @@ def print_table(table: pd.DataFrame) -> None:
     say(table.to_string(index=False, float_format="{:.4g}".format, na_rep="-"))
 
 
+def with_targets_apart(table: pd.DataFrame) -> pd.DataFrame:
+    """Where each task is a pair of a site and a target, the targets get a column of their own."""
+    if not isinstance(table["task"].iloc[0], tuple):
+        return table
+    pairs = pd.DataFrame(table["task"].tolist(), columns=["task", "target"], index=table.index)
+    return pairs.join(table.drop(columns="task"))
+
+
 def scores_line(scores: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {value:.4g}" for name, value in scores.items() if value == value)
 

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from polytask import InputError
-from polytask._parameters import listed
+from polytask._estimators.protocol import final_estimator, final_input, steps_of
 from polytask._text import as_text
 from polytask._typing import Array
-from polytask.cli import _fitted, _output
+from polytask.cli import _output
 from polytask.cli._messages import tell
 from polytask.cli._options import Cluster, FileOptions, check_level
 from polytask.cli._saved import Batch, Saved, open_model
+from polytask.cli._targets import positives
+from polytask.metrics._outcome import read_probabilities
 
 Column = tuple[str, Any]
 
@@ -30,68 +32,55 @@ def predict(
 ) -> None:
     _output.check_outputs([out], [model, *data])
     saved = open_model(model)
-    if probabilities and _fitted.labels_of(saved.estimator) is None:
+    if probabilities and saved.schema.coding.labels is None:
         raise InputError(f"--probabilities is for classes, but {model} predicts a quantity.")
     if probabilities and not hasattr(saved.model, "predict_proba"):
         raise InputError(
-            f"--probabilities: {model} has none. Fit it again with `polytask fit`, on rows in "
-            "memory and not on a cluster."
+            f"--probabilities: {model} has none. Fit it on rows in memory, and leave a strength "
+            "unset or give --set loss=logistic."
         )
     if interval is not None:
         check_level(interval)
-        if not hasattr(saved.estimator, "predict_interval"):
+        if not hasattr(final_estimator(saved.model), "predict_interval"):
             raise InputError(f"--interval: {model} has none. Fit with --model hierarchical.")
     work = partial(_as_csv, scores=scores, probabilities=probabilities, level=interval)
     parts = enumerate(saved.apply(work, data, files, cluster))
     _output.write(out, (lines if number else header + lines for number, (header, lines) in parts))
-    labels = _fitted.labels_of(saved.estimator)
-    if (probabilities or interval is not None) and labels is not None and labels.shape == (1, 2):
-        tell([f"The probabilities are those of {listed(labels[0, 1:])}."])
+    if (pairs := saved.schema.coding.pairs) is not None:
+        if probabilities or interval is not None:
+            tell([f"The probabilities are those of {positives(pairs)}."])
+        if scores:
+            tell([f"A high score speaks for {positives(pairs)}."])
 
 
 def _as_csv(
     saved: Saved, batch: Batch, scores: bool, probabilities: bool, level: float | None
 ) -> tuple[bytes, bytes]:
-    estimator, X = saved.estimator, batch.X
-    predictions = estimator.predict(X).reshape(X.shape[0], -1)
+    """Scores, probabilities and intervals are for the positive class, or for each class."""
+    estimator, X, schema = (
+        final_estimator(saved.model),
+        final_input(saved.model, batch.X),
+        saved.schema,
+    )
+    predictions, steps = estimator.predict(X).reshape(X.shape[0], -1), steps_of(estimator)
     columns = [*batch.read.keys.items(), *zip(saved.layout.targets, predictions.T, strict=True)]
+
+    def by_target(name: str, values: Array) -> list[Column]:
+        if values.shape[1] == 1:
+            return [(name, values[:, 0])]
+        return [(f"{name}_{t}", v) for t, v in zip(as_text(schema.targets), values.T, strict=True)]
+
     if scores:
-        values = _scores(estimator, X)
-        lone = "score" if saved.layout.task else f"score_{saved.layout.targets[0]}"
-        columns += (
-            _by_task("score", values, estimator) if values.shape[1] > 1 else [(lone, values[:, 0])]
-        )
-    if probabilities:
-        columns += _by_task("probability", _probabilities(saved, batch), estimator)
+        values = steps.new_rows(X).scores()
+        is_lone = values.shape[1] == 1 and not schema.is_long
+        columns += by_target(f"score_{saved.layout.targets[0]}" if is_lone else "score", values)
+    if probabilities:  # A search may have calibrated them.
+        given, coding = saved.model.predict_proba(batch.X), schema.coding
+        columns += by_target("probability", read_probabilities(estimator, given, coding, coding))
     if level is not None:
         ends = estimator.predict_interval(X, level).reshape(X.shape[0], -1, 2)
-        turned = np.reshape(_fitted.reports_negative(estimator), (-1, 1))
-        ends = np.where(turned, 1 - ends[:, :, ::-1], ends)
-        lower, upper = (
-            _by_task(n, ends[:, :, i], estimator) for i, n in enumerate(("lower", "upper"))
-        )
+        ends = np.where(np.reshape(steps.flipped(), (-1, 1)), 1 - ends[:, :, ::-1], ends)
+        lower, upper = by_target("lower", ends[:, :, 0]), by_target("upper", ends[:, :, 1])
         columns += [column for pair in zip(lower, upper, strict=True) for column in pair]
-    names, values = zip(*columns, strict=True)
-    return _output.csv_header(names), _output.csv_lines(values)
-
-
-def _by_task(name: str, values: Array, estimator: Any) -> list[Column]:
-    if values.shape[1] == 1:
-        return [(name, values[:, 0])]
-    return [
-        (f"{name}_{t}", own) for t, own in zip(as_text(estimator.tasks_), values.T, strict=True)
-    ]
-
-
-def _scores(estimator: Any, X: Any) -> Array:
-    """For the positive class, or for each label or class. A regressor's are its predictions."""
-    values = getattr(estimator, "decision_function", estimator.predict)(X).reshape(X.shape[0], -1)
-    return np.where(_fitted.reports_negative(estimator), -values, values)
-
-
-def _probabilities(saved: Saved, batch: Batch) -> Array:
-    """Of the positive class, or of each label or class. A search may have calibrated them."""
-    values, estimator = saved.model.predict_proba(batch.given), saved.estimator
-    if len(saved.layout.targets) == 1 and not _fitted.has_many_classes(estimator):
-        values = values[:, -1:]
-    return np.where(_fitted.reports_negative(estimator), 1 - values, values)
+    names, cells = zip(*columns, strict=True)
+    return _output.csv_header(names), _output.csv_lines(cells)

@@ -1,4 +1,4 @@
-"""A saved model applied to new files: what `predict` and `evaluate` share."""
+"""A model with the layout of its files: saving it, and applying it to new files."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,16 +6,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
 import polytask
 from polytask import InputError, io
+from polytask._data.containers import as_frame
+from polytask._data.schema import Schema
 from polytask._data.spelling import respelt
+from polytask._data.table import read_task_ids, task_positions
+from polytask._estimators.protocol import final_estimator, final_input, layers, schema_of
 from polytask._parameters import named, plural
-from polytask.cli import _fitted
-from polytask.cli._blanks import blank_notices
+from polytask._text import as_text
+from polytask._typing import Array
 from polytask.cli._cluster import connected, over_partitions, stays_on_cluster
 from polytask.cli._messages import tell, working
+from polytask.cli._models import typical_for_new_tasks
 from polytask.cli._options import Cluster, FileOptions
-from polytask.preprocessing import TableEncoder, ViewImputer
+from polytask.cli._training import blank_notice
+from polytask.io.saving._command2 import LayoutStep
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +32,8 @@ class Batch:
     """The rows of some files, or of one partition."""
 
     read: io.FileDataset
-    given: Any  # As the whole model takes it.
-    X: Any  # As the final estimator takes it.
+    X: Any  # As the model takes it.
+    tasks: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +42,8 @@ class Saved:
     layout: io.Layout
 
     @property
-    def estimator(self) -> Any:
-        return _fitted.estimator_of(self.model)
+    def schema(self) -> Schema:
+        return schema_of(self.model)
 
     def apply(
         self,
@@ -60,28 +69,36 @@ class Saved:
     def _on_batch(
         self, work: Callable[..., Any], reading: dict[str, Any], paths: Any
     ) -> tuple[Any, list[str]]:
-        read = io.read_like(paths, self.layout, **reading)
-        from_files = _step(self.model, io.FileEncoder) is not None
-        given = read if from_files else _as_fitted(self.model, read)
-        X = _fitted.transformed(self.model, given)
-        result = work(self, Batch(read, given, X))
-        filled = blank_notices(read, by_view=_step(self.model, ViewImputer) is not None)
-        return result, [*read.notices, *filled, *self._new_categories(read), *self._new_tasks(X)]
+        read, layout, schema = io.read_like(paths, self.layout, **reading), self.layout, self.schema
+        X, notices = read.X, [*read.notices, *blank_notice(read), *self._new_categories(read)]
+        wanted = [*layout.groupings, *filter(None, [layout.task])]
+        if absent := [name for name in wanted if name not in read.keys]:
+            typical_for_new_tasks(self.model)
+            if not isinstance(X, pd.DataFrame):
+                X = as_frame(X, [*layout.features, *(n for n in wanted if n not in absent)])
+            X = X.assign(**dict.fromkeys(absent, typical_name(schema)))
+            X = X[[*layout.features, *wanted]]
+            notices += [
+                f"With no column {name!r}, rows get the typical one's model." for name in absent
+            ]
+        if isinstance(X, pd.DataFrame) and hasattr(self.model, "feature_names_in_"):
+            X = X[list(self.model.feature_names_in_)]
+        tasks = None
+        if schema.is_long:
+            tasks = read_task_ids(final_input(self.model, X), schema.columns.task_position)
+            notices += [] if layout.task in absent else _new_tasks(tasks, schema)
+        return work(self, Batch(read, X, tasks)), notices
 
     def _new_categories(self, read: io.FileDataset) -> Iterator[str]:
         for name, levels in _categories(self.model).items():
             if new := set(respelt(read.X[name], levels)).difference(levels, [None]):
                 found = named("category", sorted(new), "categories")
-                verb = plural(len(new), "adds", "add")
-                yield f"{name!r} has the new {found}, which {verb} nothing to a prediction."
+                yield f"{name!r} has the new {found}, of which the model knows nothing."
 
-    def _new_tasks(self, X: Any) -> list[str]:
-        ids = _fitted.task_ids(self.estimator, X)
-        known = set(self.estimator.tasks_.tolist())
-        if ids is None or not (new := [t for t in dict.fromkeys(ids.tolist()) if t not in known]):
-            return []
-        were, get = plural(len(new), "was", "were"), plural(len(new), "gets", "get")
-        return [f"{named('Task', new)} {were} not in training, and {get} the typical task's model."]
+
+def save_model(model: Any, layout: io.Layout, path: Path) -> None:
+    _holder(model).layout_ = layout
+    polytask.save(model, path)
 
 
 def load_model(path: Path) -> Any:
@@ -93,25 +110,44 @@ def load_model(path: Path) -> Any:
 
 def open_model(path: Path) -> Saved:
     model = load_model(path)
-    encoder = _step(model, io.FileEncoder)
-    return Saved(model, _layout_of(model, path) if encoder is None else encoder.layout)
+    if isinstance(model, Pipeline) and isinstance(model[0], LayoutStep):
+        return Saved(model, model[0].layout)
+    return Saved(model, getattr(_holder(model), "layout_", None) or _layout_of(model, path))
 
 
-def _step(model: Any, kind: type) -> Any:
-    """The first of the model's steps that is of this kind, or None."""
-    return next((step for step in _fitted.steps(model) if isinstance(step, kind)), None)
+def typical_name(schema: Schema) -> str:
+    ids = schema.tasks if schema.sites is None else schema.sites
+    return free_name("(typical)", as_text(ids).tolist())
 
 
-def _categories(model: Any) -> dict[str, list[str]]:
-    encoder = getattr(_step(model, io.FileEncoder), "encoder_", None) or _step(model, TableEncoder)
-    return getattr(encoder, "categories_", {})
+def free_name(name: str, taken: list[str]) -> str:
+    return free_name(f"({name})", taken) if name in taken else name
 
 
-def _as_fitted(model: Any, read: io.FileDataset) -> Any:
-    """The frame that a model from Python was fitted to."""
-    if not hasattr(read.X, "columns"):
-        raise InputError("This model was fitted to a frame in Python, and reads no sparse file.")
-    return read.X[list(model.feature_names_in_)]
+def _holder(model: Any) -> Any:
+    """A model file keeps no attribute of a pipeline's own."""
+    return model[-1] if isinstance(model, Pipeline) else model
+
+
+def _new_tasks(ids: Any, schema: Any) -> list[str]:
+    if not (new := [*dict.fromkeys(ids[task_positions(ids, schema.sites, None) < 0].tolist())]):
+        return []
+    were, get = plural(len(new), "was", "were"), plural(len(new), "gets", "get")
+    return [f"{named('Task', new)} {were} not in training, and {get} the typical task's model."]
+
+
+def _encoder(model: Any) -> Any:
+    """The first step that encodes the table, or None if the estimator does."""
+    steps = [step for own in layers(model) if isinstance(own, Pipeline) for _, step in own.steps]
+    steps = [getattr(step, "encoder", step) for step in steps]
+    return next((step for step in steps if hasattr(step, "categories_")), None)
+
+
+def _categories(model: Any) -> dict[str, Any]:
+    if (encoder := _encoder(model)) is not None:
+        return encoder.categories_
+    columns = schema_of(model).columns
+    return {columns.column_names[j]: levels for j, levels in columns.levels.items()}
 
 
 def _layout_of(model: Any, path: Path) -> io.Layout:
@@ -121,18 +157,22 @@ def _layout_of(model: Any, path: Path) -> io.Layout:
             f"{path} is not a model that knows its columns by name. Use it from Python, with "
             "polytask.load."
         )
-    estimator, columns = _fitted.estimator_of(model), list(model.feature_names_in_)
-    task, tasks, labels = estimator.task_column, estimator.tasks_, _fitted.labels_of(estimator)
+    schema, names, encoder = schema_of(model), list(model.feature_names_in_), _encoder(model)
+    task, labels = final_estimator(model).task_column, schema.coding.labels
     if task is not None and not isinstance(task, str):
-        task = getattr(estimator, "feature_names_in_", columns)[task]
-    are_targets = task is None and not _fitted.has_many_classes(estimator)
-    by_name = are_targets and (isinstance(tasks[0], str) or len(tasks) > 1)
-    targets = tuple(map(str, tasks)) if by_name else ("target",)
+        task = (schema.columns.names or names)[task]
+    is_named = schema.coding.classes is None and isinstance(schema.targets[0], str)
+    targets = tuple(map(str, schema.targets)) if is_named or schema.coding.wide else ("target",)
     is_text = labels is not None and isinstance(labels.flat[0], str)
-    text_ids = [task] if task and isinstance(tasks[0], str) else []
+    text_ids = [task] if schema.sites is not None and isinstance(schema.sites[0], str) else []
+    kinds = schema.columns.kinds if encoder is None else getattr(encoder, "_kinds", {})
+    groupings = [names[j] for j, kind in kinds.items() if kind in ("labels", "grouping")]
     return io.Layout(
-        features=tuple(name for name in columns if name != task),
+        features=tuple(name for name in names if name not in (task, *groupings)),
         targets=targets,
         task=task,
-        categorical=(*_categories(model), *targets * is_text, *text_ids),
+        categorical=(*_categories(model), *targets * is_text, *text_ids, *groupings),
+        dates=tuple(names[j] for j, kind in kinds.items() if kind == "date"),
+        groupings=tuple(groupings),
+        choices={"missing": ()},
     )

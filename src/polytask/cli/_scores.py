@@ -43,14 +43,15 @@ def how_to_fit(verdict: str) -> list[str]:
     ]
 
 
-def shown_metrics(first: str, training: Training) -> list[str]:
+def shown_metrics(scoring: str | None, training: Training) -> list[str]:
     """The metric that decides, and then those that are easier to judge."""
     pooled = "_pooled" * (training.data.task_column is not None)  # One site's rows say little.
-    if not training.classify:
-        others = [f"r2{pooled}"]
-    else:
-        others = [f"auc{pooled}", "f1_macro" if training.data.y.ndim > 1 else "accuracy"]
-    return list(dict.fromkeys([first, *others]))
+    several = training.data.y.ndim > 1
+    if training.classify:
+        names = ["log_loss", f"auc{pooled}", "f1_macro" if several else "accuracy"]
+    else:  # By mse, the target in the largest units would decide for all.
+        names = [f"r2{pooled}", "mse"] if several else ["mse", f"r2{pooled}"]
+    return list(dict.fromkeys([scoring.lower(), *names] if scoring else names))
 
 
 def in_words(scores: Mapping[str, float], many_classes: bool, long: bool) -> str | None:

@@ -11,7 +11,7 @@ from polytask.cli import _output
 from polytask.cli._messages import tell
 from polytask.cli._models import model_name, new_models, read_settings
 from polytask.cli._options import SELECTING, FileOptions, Roles
-from polytask.cli._training import read_training, source_features
+from polytask.cli._training import count_levels, read_training
 
 
 def select(
@@ -43,12 +43,13 @@ def select(
     ).fit(training.data.X, training.data.y, groups=training.data.groups)
 
     selected = selection.selected_features_
-    views = training.encoder.layout.views
-    view_of = {name: view for view, names in views.items() for name in names}
+    view_of = {name: view for view, names in training.data.layout.views.items() for name in names}
+    for name in count_levels(training.data).keys() & view_of.keys():
+        view_of |= {f"{name}={level}": view_of[name] for level in training.data.X[name].unique()}
     table = pd.DataFrame(
         {
             "feature": selection.feature_names_,
-            "view": [view_of.get(name, "") for name in source_features(training.encoder)],
+            "view": [view_of.get(name, "") for name in selection.feature_names_],
             "frequency": selection.frequencies_,
             "selected": selected,
         }

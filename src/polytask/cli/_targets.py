@@ -4,9 +4,12 @@ from typing import Any
 
 import pandas as pd
 
+from polytask._data.labels import learn_coding, read_targets
 from polytask._data.spelling import respelt
 from polytask._errors import InputError
 from polytask._parameters import check_choice, listed, named, plural
+from polytask._text import as_text
+from polytask._typing import Array
 
 MAX_CLASSES = 20  # A target with more whole values than this is a quantity.
 
@@ -48,17 +51,12 @@ def are_classes(labels: pd.DataFrame, kind: str | None) -> bool:
     return classify
 
 
-def count_class_tasks(labels: pd.DataFrame, has_task_column: bool) -> int:
-    """Each of over two classes is a task, so there can be no other tasks beside them."""
+def count_outputs(labels: pd.DataFrame) -> int:
+    """Of a classifier: one for each target of two classes, or for each of more classes."""
     counts = labels.nunique()
     name, most = counts.idxmax(), int(counts.max())
     if most <= 2:
         return len(counts)
-    if has_task_column:
-        raise InputError(
-            f"With --task, the target has two classes or is a quantity, but {name!r} has {most} "
-            "classes. Leave out --task, or give --kind regression."
-        )
     if len(counts) > 1:
         raise InputError(
             f"Targets that are fitted together have two classes each, but {name!r} has {most}. "
@@ -77,3 +75,16 @@ def positive_class(labels: pd.DataFrame, typed: str | None, classify: bool) -> A
     if label not in known:
         raise InputError(f"--positive {typed!r} is not among the labels {listed(known)}.")
     return label
+
+
+def in_words(labels: pd.DataFrame, classify: bool, positive: Any) -> str:
+    coding = learn_coding(read_targets(labels), classify=classify, pos_label=positive)
+    if coding.classes is not None:
+        return f"classification, {len(coding.classes)} classes"
+    if coding.pairs is None:
+        return "regression"
+    return f"classification, positive class {positives(coding.pairs)}"
+
+
+def positives(pairs: Array) -> str:
+    return listed(dict.fromkeys(as_text(pairs[:, 1]).tolist()), 5)

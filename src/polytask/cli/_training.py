@@ -1,8 +1,7 @@
 """Training files made ready for a model: what `fit`, `compare` and `select` share."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,68 +9,45 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polytask import Dataset, InputError, io
+from polytask import InputError, io
 from polytask._parameters import counted, listed
 from polytask._text import Names
-from polytask.cli._blanks import blank_cells, blank_notices, first_columns
 from polytask.cli._messages import tell, working
 from polytask.cli._options import FileOptions, Roles
-from polytask.cli._targets import are_classes, count_class_tasks, positive_class
-from polytask.io.readers._groups import held_together
+from polytask.cli._targets import are_classes, count_outputs, in_words, positive_class
+
+_LISTED = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    encoder: io.FileEncoder  # Fitted.
-    data: Dataset  # Encoded, with its blanks.
+    data: io.FileDataset
     roles: Roles
     classify: bool
     positive: Any
-    n_tasks: int
-    facts: dict[str, str]  # For a report.
-    on_cluster: bool = False  # Whether the data are Dask frames.
+    n_outputs: int  # Targets or, if there are over two, classes.
+    has_sites: bool  # Whether a task column has several values.
+    facts: dict[str, str]  # For the summary, and for a report.
+    on_cluster: bool = False  # Whether X and y are Dask frames.
 
-    @property
-    def feature_names(self) -> list[str]:
-        names = self.encoder.get_feature_names_out().tolist()
-        return names if self.data.task_column is None else names[:-1]
-
-    @property
-    def sizes(self) -> str:
-        """A text column becomes several features, but a report counts it once."""
-        n_features, n_columns = len(self.feature_names), len(self.encoder.layout.features)
-        features = counted(n_features, "feature")
-        if n_features != n_columns:
-            features += f" from {counted(n_columns, 'column')}"
-        if self.data.views:
-            features += f" in {counted(len(self.data.views), 'view')}"
-        return (
-            features if self.on_cluster else f"{counted(self.data.X.shape[0], 'row')}, {features}"
-        )
-
-    @cached_property
-    def has_blanks(self) -> bool:
-        return len(blank_cells(self.data.X, len(self.feature_names))[0]) > 0
-
-    def columns(self, patterns: Iterable[str], option: str) -> Any:
-        """The features that the user names, as an estimator's parameters list them."""
-        chosen = Names(self.encoder.layout.features).select(patterns, option, "feature")
-        return _encoded_columns(self.encoder, chosen, self.data.X)
+    def columns(self, patterns: Iterable[str], option: str) -> list[str]:
+        """The features that the user names."""
+        return Names(self.data.layout.features).select(patterns, option, "feature")
 
 
 def read_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Training:
     with working("Reading"):
         read = read_labelled(paths, roles, files)
         training = prepare(read, pd.DataFrame(read.y), paths, roles)
-    if read.layout.task is not None and training.n_tasks == len(read.y) > 1:
+    task = read.layout.task
+    if task is not None and read.keys[task].nunique() == len(read.y) > 1:
         raise InputError(
-            f"--task: every row has its own {read.layout.task!r}, but a task is a group of rows. "
+            f"--task: every row has its own {task!r}, but a task is a group of rows. "
             "If the column identifies rows, name it with --id."
         )
-    tell([*read.notices, *blank_notices(read, by_view=True)])
-    if categories := training.encoder.encoder_.categories_:
-        coded = [f"{name!r} ({len(levels)})" for name, levels in categories.items()]
-        tell([f"Text is read as categories, with a 0/1 column for each: {first_columns(coded)}."])
+    tell([*read.notices, *blank_notice(read)])
+    if levels := count_levels(read):
+        tell([f"Text is read as categories, with a 0/1 column for each: {_counts(levels)}."])
     if unknown := int(pd.DataFrame(read.y).isna().to_numpy().sum()):
         tell([f"Targets that are empty count as unlabelled: {unknown:,} of {read.y.size:,}."])
     return training
@@ -93,46 +69,52 @@ def prepare(
 ) -> Training:
     """`labels` shows the values that each target takes."""
     layout, classify = read.layout, are_classes(labels, roles.kind)
-    n_targets = count_class_tasks(labels, layout.task is not None) if classify else labels.shape[1]
-    encoder = io.FileEncoder(layout, sparse=roles.tfidf)
-    X = encoder.fit_transform(read)
-    tasks = encoder.encoder_.tasks_
-    views = {
-        view: _encoded_columns(encoder, _names(members, layout), X)
-        for view, members in (read.views or {}).items()
+    n_outputs = count_outputs(labels) if classify else labels.shape[1]
+    positive = positive_class(labels, roles.positive, classify)
+    sizes = f"{counted(len(read.y), 'row')}, {counted(len(layout.features), 'feature')}"
+    facts = {
+        "Files": ", ".join(map(str, paths)),
+        "Data": sizes + f" in {counted(len(layout.views), 'view')}" * bool(layout.views),
+        "Target": f"{listed(layout.targets, 5)}: {in_words(labels, classify, positive)}",
     }
-    task_column = layout.task and (X.shape[1] - 1 if sparse.issparse(X) else layout.task)
-    facts = {"Files": ", ".join(map(str, paths)), "Target": listed(layout.targets, 5)}
     if dropped := [name for name in layout.unused if name not in layout.non_features]:
         facts["Left out"] = listed(dropped, 5)
     if roles.tfidf:
-        facts["Weighting"] = "TF-IDF, with rows of length 1" + " in each view" * bool(views)
-    return Training(
-        encoder=encoder,
-        data=Dataset(
-            X, read.y, views or None, task_column, held_together(read.groups, read.keys, layout, [])
-        ),
-        roles=roles,
-        classify=classify,
-        positive=positive_class(labels, roles.positive, classify),
-        n_tasks=n_targets if tasks is None else len(tasks),
-        facts=facts,
-    )
+        facts["Weighting"] = "TF-IDF, with rows of length 1" + " in each view" * bool(layout.views)
+    if text := _text(read):  # The reader has judged them, so the model need not guess again.
+        read = replace(read, X=read.X.astype(dict.fromkeys(text, "category")))
+    has_sites = layout.task is not None and read.keys[layout.task].nunique() > 1
+    training = Training(read, roles, classify, positive, n_outputs, has_sites, facts)
+    if layout.views and roles.covariates != ("all",):
+        placed = {name for names in layout.views.values() for name in names}
+        placed.update(training.columns(roles.covariates, "--covariates"))
+        if left := [name for name in layout.features if name not in placed]:
+            raise InputError(
+                f"In no view: {listed(left)}. Name them with --view, --covariates or --drop."
+            )
+    return training
 
 
-def _names(members: list[Any], layout: io.Layout) -> list[str]:
-    return [name if isinstance(name, str) else layout.features[name] for name in members]
+def count_levels(read: io.FileDataset) -> dict[str, int]:
+    """Of each text feature."""
+    return {name: read.X[name].nunique() for name in _text(read)}
 
 
-def _encoded_columns(encoder: io.FileEncoder, chosen: list[str], X: Any) -> Any:
-    """Names, if a text feature must stand for its 0/1 columns in a frame; else positions."""
-    if encoder.encoder_.categories_ and not sparse.issparse(X):
-        return chosen
-    wanted = set(chosen)
-    return np.flatnonzero([name in wanted for name in source_features(encoder)])
+def blank_notice(read: io.FileDataset) -> list[str]:
+    if sparse.issparse(read.X):
+        counts = np.bincount(read.X.indices[np.isnan(read.X.data)], minlength=read.X.shape[1])
+    else:
+        counts = read.X.isna().to_numpy(bool).sum(axis=0)
+    blanks = {name: n for name, n in zip(read.feature_names, counts, strict=False) if n}
+    return [f"The model fills in the empty cells: {_counts(blanks)}."] if blanks else []
 
 
-def source_features(encoder: io.FileEncoder) -> list[str]:
-    """For each encoded feature, the column that it came from."""
-    categories = encoder.encoder_.categories_
-    return [name for name in encoder.layout.features for _ in categories.get(name, [name])]
+def _text(read: io.FileDataset) -> list[str]:
+    text = set(read.layout.categorical)
+    return [name for name in read.layout.features if name in text]
+
+
+def _counts(by_column: dict[str, int]) -> str:
+    shown = [f"{name!r} ({count:,})" for name, count in list(by_column.items())[:_LISTED]]
+    rest = len(by_column) - _LISTED
+    return ", ".join(shown) + f" and {counted(rest, 'more column')}" * (rest > 0)

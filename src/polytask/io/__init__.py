@@ -1,7 +1,6 @@
 """Read data files, and save and load models."""
 
 from polytask.io.readers._assemble import FileDataset
-from polytask.io.readers._encoder import FileEncoder
 from polytask.io.readers._layout import Layout
 from polytask.io.readers._read import read, read_lazily
 from polytask.io.readers._read_like import read_like
@@ -9,7 +8,6 @@ from polytask.io.saving._model_file import load, save
 
 __all__ = [
     "FileDataset",
-    "FileEncoder",
     "Layout",
     "load",
     "read",

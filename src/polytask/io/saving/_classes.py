@@ -8,7 +8,6 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator
 
 from polytask._state import RECORDS, State, state_of
-from polytask.io.readers._encoder import FileEncoder
 
 Values = dict[str, Any]
 
@@ -55,8 +54,6 @@ def name_of(cls: type) -> str | None:
 def _find(name: str) -> type | None:
     if name in _FOREIGN:
         return getattr(import_module(_FOREIGN[name]), name)
-    if name == "FileEncoder":
-        return FileEncoder
     if name in RECORDS:
         return RECORDS[name]
     for package in map(import_module, _PACKAGES):

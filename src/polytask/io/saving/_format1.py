@@ -15,6 +15,7 @@ from polytask.io.saving._classes import (
     declared_state,
     rebuild,
 )
+from polytask.io.saving._command2 import LayoutStep
 from polytask.metrics import get_scorer
 
 _KEYS = {OUTPUT_ATTRIBUTE: OUTPUT_KEY} | {
@@ -64,8 +65,7 @@ def _file_encoder(layout: Layout, levels: Values, tasks: list[Any], keeps_sparse
             "feature_names_in_": np.array(names, dtype=object),
         },
     )
-    fitted = {"encoder_": table_encoder, "sparse_": keeps_sparse}
-    return rebuild("FileEncoder", {"layout": layout, "sparse": keeps_sparse}, fitted)
+    return LayoutStep(layout, table_encoder, keeps_sparse)
 
 
 def _ids(tasks: list[Any]) -> Any:

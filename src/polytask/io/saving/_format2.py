@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from polytask.io.saving._classes import Values, class_named, rebuild
+from polytask.io.saving._command2 import LayoutStep
 from polytask.io.saving._hierarchical2 import migrate_model
 from polytask.io.saving._imputer2 import current_imputer_state
 
@@ -13,6 +14,8 @@ _DEFAULTS = {"pool_intercepts": False, "task_weight": "equal", "shared_mean": Fa
 
 def migrate(name: str, parameters: Values, fitted: Values, added: Values) -> Any:
     """Today's object, from a class's name in the file and values that are migrated already."""
+    if name == "FileEncoder":
+        return LayoutStep(parameters["layout"], fitted["encoder_"], fitted["sparse_"])
     if name == "HierarchicalModel":
         return migrate_model(rebuild(name, parameters, fitted))
     if name == "ViewImputer":

@@ -1,0 +1,82 @@
+"""The scores that `fit` prints are honest."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+
+import polytask
+from polytask.io import read
+
+
+def printed(result):
+    line = re.search("Cross-validated +(.*)", result.out)[1]
+    return {name: float(value) for name, value in map(str.split, line.split(", "))}
+
+
+def test_they_are_those_of_the_models_own_held_out_scores(run, table):
+    scores = printed(run("fit a.csv --target y --task site --id name --model ridge --out m"))
+    errors = polytask.load("m").oof_scores_ - table.y
+    assert scores["r2_pooled"] == pytest.approx(1 - (errors**2).mean() / table.y.var(ddof=0), 1e-3)
+
+
+@pytest.mark.parametrize(("name", "own"), [("ridge", "oof_scores_"), ("view_ridge", "loo_scores_")])
+def test_so_they_are_where_the_positive_class_sorts_first(run, table, name, own):
+    y = np.where(table.u + table.w > 0, "case", "ctl")
+    table[["u", "v"]].assign(y=y).to_csv("a.csv", index=False)
+    result = run(f"fit a.csv --target y --model {name} --out m")
+    assert "positive class 'case'" in result.out
+    assert "The positive class is 'case'" in run("evaluate m a.csv").out
+    assert "speaks for 'case'" in run("predict m a.csv --scores").err
+    odds, scores = -getattr(polytask.load("m"), own), printed(result)
+    assert scores["auc"] == pytest.approx(roc_auc_score(y == "case", odds), 1e-3)
+    assert scores["log_loss"] == pytest.approx(log_loss(y == "case", 1 / (1 + np.exp(-odds))), 1e-3)
+    assert scores["accuracy"] == pytest.approx(np.mean((odds > 0) == (y == "case")), 1e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--model ridge",
+        "--model view_ridge",
+        "--model ridge --set alpha=0.01",
+        "--model ridge --set loss=squared --scoring auc",
+        "--model ridge --set alpha=0.01 --task site",
+    ],
+)
+def test_a_repeated_id_keeps_its_rows_together(run, options):
+    """The labels are noise, which a patient on both sides of a split would give away."""
+    rng, who = np.random.default_rng(0), np.repeat(np.arange(40), 4)
+    table = pd.DataFrame(rng.normal(size=(40, 50))[who] + rng.normal(size=(160, 50)) / 10)
+    table = table.add_prefix("g").assign(patient=who, site=who % 2, y=rng.integers(2, size=40)[who])
+    table.to_csv("a.csv", index=False)
+    result = run(f"fit a.csv --target y --id patient {options} --out m")
+    assert "same 'patient' are held out together" in result.err
+    assert printed(result)["accuracy"] < 0.7
+
+
+def test_ids_and_groups_both_hold(run):
+    rows = {"who": [*"aabbcd", "", ""], "home": [*"pqqrstuv"], "site": [*"AABBCDEF"]}
+    pd.DataFrame(rows).assign(x=0.5, y=1.5).to_csv("a.csv", index=False)
+    groups = read("a.csv", target="y", id="who", group="home", drop="site").groups
+    assert pd.factorize(groups)[0].tolist() == [0, 0, 0, 0, 1, 2, 3, 4]
+    assert read("a.csv", target="y", id="site", task="site", drop="who,home").groups is None
+
+
+def test_groups_that_are_whole_sites_test_on_new_sites(run, table):
+    site = np.arange(60) % 10
+    table[["u"]].assign(site=site, y=site + table.v / 10).to_csv("a.csv", index=False)
+    for model in ("hierarchical", "ridge --set alpha=1"):
+        line = f"fit a.csv --target y --task site --model {model} --out m"
+        assert printed(run(line))["r2_pooled"] > 0.9
+        assert printed(run(f"{line} --group site"))["r2_pooled"] < 0.1
+
+
+def test_a_class_of_one_row_is_scored_too(run, table):
+    y = ["rare", *np.where(table.u > 0, "high", "low")[1:]]
+    table[["u", "v"]].assign(y=y).to_csv("a.csv", index=False)
+    result = run("fit a.csv --target y --model ridge --set alpha=0.01 --out m")
+    assert 0.85 < printed(result)["accuracy"] < 1
+    assert "positive class" not in result.out + result.err
