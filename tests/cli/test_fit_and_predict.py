@@ -160,10 +160,9 @@ def test_rows_without_a_site_get_the_typical_one(run, table, name, reference_str
     rng = np.random.default_rng(0)
     y = rng.random(60) < table.site.map({"007": 0.15, "1.0": 0.5, "Zürich": 0.85})
     table[["u", "v", "w"]].abs().assign(site=table.site, y=y).to_csv("a.csv", index=False)
-    settings = "--set tol=0.01" + " --set order=['007','1.0','Zürich']" * (name == "fused")
-    run(
-        f"fit a.csv --target y --task site --view a=u,v --view b=w --model {name} {settings} --out m"
-    )
+    settings = "--view a=u,v --view b=w --set tol=0.01"
+    settings += " --set order=['007','1.0','Zürich']" * (name == "fused")
+    run(f"fit a.csv --target y --task site {settings} --model {name} --out m")
     rows = table[["u", "v", "w"]].abs()[:1]
     rows.to_csv("new.csv", index=False)
     pd.concat([rows] * 3).assign(site=table.site.unique()).to_csv("sites.csv", index=False)

@@ -60,7 +60,7 @@ def test_probabilities_and_their_intervals_are_for_the_positive_class(run, class
     assert predicted.probability.between(predicted.lower, predicted.upper).all()
 
 
-@pytest.mark.parametrize("options", ["", "--set loss=hinge", "--set loss=hinge --scoring auc"])
+@pytest.mark.parametrize("options", ["", "--set loss=hinge", "--set loss=hinge --scoring brier"])
 def test_a_tuned_classifier_has_probabilities(run, classes, options):
     run(f"{FIT} --model ridge {options}")
     assert hasattr(polytask.load("m"), "best_estimator_") == ("--scoring" in options)

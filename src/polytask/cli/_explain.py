@@ -27,9 +27,6 @@ def explain(model: Path, out: Path | None, interval: float) -> None:
         table = _coefficients(estimator)
     else:
         raise InputError(f"{model} has no coefficients: its model is {type(estimator).__name__}.")
-    # Each task's intercept comes before any feature of that name.
-    is_intercept = (table.feature == "intercept") & ~table.duplicated(["task", "feature"])
-    table.loc[is_intercept, "feature"] = free_name("intercept", list(estimator.feature_names_))
     _output.write_table(out, _output.with_targets_apart(table))
     tell(_key(estimator, table, interval, typical))
 
@@ -66,7 +63,8 @@ def _key(estimator: Any, table: pd.DataFrame, level: float, typical: str) -> Ite
 
 
 def _coefficients(estimator: Any) -> pd.DataFrame:
-    features = np.array(["intercept", *estimator.feature_names_], dtype=object)
+    names = list(estimator.feature_names_)
+    features = np.array([free_name("intercept", names), *names], dtype=object)
     tasks = estimator.tasks_
     return pd.DataFrame(
         {
