@@ -129,8 +129,10 @@ def test_frames_are_views_joined_on_their_index():
     a, b = FRAME[["age", "sex", "site"]], FRAME[["day", "age"]]
     views = {"a": a.iloc[5:].sample(frac=1, random_state=0), "b": b.iloc[:-5]}
     whole = pd.concat([a.iloc[5:].reindex(a.index), b.iloc[:-5].add_prefix("b")], axis=1)
-    model = ridge().fit(views, Y[::-1])
-    np.testing.assert_allclose(model.predict(views), ridge().fit(whole, Y).predict(whole))
+    options = {"alpha": 0.1, "beta": 0.1, "gamma": 0.1}
+    model = AGILERegressor(**options).fit(views, Y[::-1])
+    by_hand = AGILERegressor(views=[3, 2], **options).fit(whole, Y)
+    np.testing.assert_allclose(model.predict(views), by_hand.predict(whole))
     assert model.feature_names_.tolist() == ["a__age", "sex=f", "sex=m", "site", "day", "b__age"]
     assert {v: own.tolist() for v, own in model.views_.items()} == {"a": [0, 1, 2, 3], "b": [4, 5]}
     table = learn_table(take_rows(views, np.arange(8)), None)
@@ -141,6 +143,20 @@ def test_frames_are_views_joined_on_their_index():
     with pytest.raises(ValueError, match="shares no id"):
         join_views([a, b.rename(index=str)])
     assert len(ridge().fit([np.eye(N), sparse.eye(N)], Y).views_) == 2
+
+
+def test_a_missing_view_is_estimated_from_the_others_and_not_set_to_its_mean(tmp_path):
+    rng = np.random.default_rng(0)
+    cause, lacks = rng.normal(size=(900, 1)), rng.random(900) < 0.3
+    strong, weak = (pd.DataFrame(k * cause + rng.normal(size=(900, 8))) for k in (2, 0.5))
+    views, y = {"strong": strong[~lacks], "weak": weak}, cause[:, 0] + 0.3 * rng.normal(size=900)
+    train = np.arange(900) < 200
+    polytask.save(ridge().fit(views, np.where(train, y, np.nan)), tmp_path / "m")
+    errors = (polytask.load(tmp_path / "m").predict(views) - y) ** 2
+    filled = np.c_[strong.mask(np.tile(lacks, (8, 1)).T).fillna(strong[~lacks].mean()), weak]
+    by_mean = (ridge().fit(filled[train], y[train]).predict(filled) - y) ** 2
+    for rows in lacks & ~train, ~lacks & ~train:
+        assert errors[rows].mean() < 0.9 * by_mean[rows].mean()
 
 
 def test_text_of_many_levels_is_sparse_or_set_aside():

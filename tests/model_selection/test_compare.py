@@ -284,6 +284,13 @@ def test_a_model_is_judged_as_its_own_fit_gives_it_with_the_groups():
     assert result.fits["params"][0] == {"alpha": model.alpha_, "beta": model.beta_}
 
 
+def test_copies_of_a_row_stay_on_one_side():
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(40, 3)), (2, 1)), np.tile(rng.normal(size=40), 2)
+    first, second = holdout_of(X, y).draw(0).reshape(2, 40)
+    assert np.array_equal(first, second)
+
+
 def test_frames_as_views_at_sites_with_several_targets(tmp_path):
     X, y = sites(n_tasks=3, n=60)
     views = {"signal": X[["a", "site"]], "noise": X[["b"]].iloc[:4:-1]}

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from polytask._data.containers import join_views
 from polytask._data.folds import deal_groups, deal_rows, group_numbers
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
 from polytask._data.problem import Problem, RowProblem
@@ -74,7 +73,6 @@ class RowSource:
         merges_repeats: bool = False,
         groups: Any = None,
     ) -> None:
-        X, y, sample_weight, groups = join_views(X, y, sample_weight, groups)
         table = X if isinstance(X, Table) else learn_table(X, task_column, sample_weight)
         targets, self.blanks, self.aside = read_targets(y), table.blanks, table.aside
         require_matching(table, targets)

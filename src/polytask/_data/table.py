@@ -45,6 +45,7 @@ class Variable(NamedTuple):
 @record(
     "Columns",
     *("count", "names", "task_position", "given_names", "kinds", "levels", "views", "means"),
+    "imputation",
 )
 @dataclass(frozen=True)
 class Columns:
@@ -62,6 +63,7 @@ class Columns:
     views: dict[Any, list[int]] | None = field(default=None, compare=False)
     # By feature, what a blank becomes. None refuses blanks.
     means: Array | None = field(default=None, compare=False)
+    imputation: Any = field(default=None, compare=False)  # See `missing_views.py`.
 
     @property
     def inputs(self) -> Array:

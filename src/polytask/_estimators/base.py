@@ -22,13 +22,16 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
+from polytask._data.containers import join_views
 from polytask._data.dask import is_dask
+from polytask._data.missing_views import learn_missing_views
 from polytask._data.problem import Problem
 from polytask._data.source import RowSource, Source
 from polytask._data.summary.reading import Recipe
 from polytask._data.summary.source import SumsSource
 from polytask._data.summary.summary import Summary, read_sums
 from polytask._data.summary.sums import Sums
+from polytask._data.table import Table, learn_table
 from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._errors import InputError
@@ -225,6 +228,11 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             self._require_sums_suffice()
             X.require_task_column(self.task_column)
             return SumsSource(X)
+        X, y, sample_weight, groups = join_views(X, y, sample_weight, groups)
+        if not isinstance(X, Table):
+            X = learn_table(X, self.task_column, sample_weight)
+            if self._given_strengths():  # The Gaussian models have their own way.
+                X = learn_missing_views(X, self._data_options(), sample_weight)
         threads, merges = self._threads or 1, self._MERGES_REPEATS
         return RowSource(X, y, sample_weight, self.task_column, threads, merges, groups=groups)
 

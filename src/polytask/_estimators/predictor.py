@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from polytask._data.containers import as_table, by_name, column_names
 from polytask._data.dask import is_dask
 from polytask._data.labels import Coding
+from polytask._data.missing_views import fill_missing_views
 from polytask._data.schema import Schema
 from polytask._data.summary.errors import error_measure, sums_to_score
 from polytask._data.table import Columns, Table, read_like, task_positions
@@ -88,7 +89,7 @@ class Predictor(BaseEstimator):
         check_is_fitted(self)
         if is_dask(X):
             raise InputError("This needs the rows in memory: pass X.compute(), or a part of it.")
-        return read_like(in_training_order(self, X), self._columns)
+        return fill_missing_views(read_like(in_training_order(self, X), self._columns))
 
     def _scores(self, X: Any) -> tuple[Array, Array | None]:
         """n x k scores and, in the long layout, each row's position among the sites."""

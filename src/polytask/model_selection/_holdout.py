@@ -6,14 +6,16 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.utils import check_consistent_length
 
+from polytask._data.copies import first_copies
 from polytask._data.dataset import Dataset
 from polytask._data.folds import NEVER_HELD_OUT, Strata, group_numbers
 from polytask._data.labels import read_targets
-from polytask._data.table import read_task_ids
+from polytask._data.table import learn_table, read_task_ids
 from polytask._errors import InputError
 from polytask._numerics.jobs import Shared
 from polytask._parameters import check_choice, check_number, counted
@@ -50,6 +52,8 @@ class Holdout(Shared):
             if self._ids is None:
                 raise InputError("holdout='tasks' needs the long layout: give a task_column.")
             self.groups = _whole_tasks(self._ids, self.groups)
+        elif self.groups is None:
+            self.groups = self._copies()
 
     @property
     def n_tasks(self) -> int:
@@ -71,6 +75,17 @@ class Holdout(Shared):
         if not np.isin(wanted[wanted != UNLABELED], roles).all():
             raise InputError(too_few_units("the split", (roles != LABELED).sum(), self.groups))
         return roles[strata.unit_of_row].astype(np.int8)
+
+    def _copies(self) -> Array | None:
+        """A row's copy in training would give its label away."""
+        try:
+            features = learn_table(self.X, self.task_column).features
+        except (TypeError, ValueError):  # Such as texts, which a pipeline's first step reads.
+            return None
+        labels = pd.factorize(self.targets.values.ravel())[0].reshape(len(self.has_label), -1)
+        sites = np.zeros(len(labels)) if self._ids is None else pd.factorize(self._ids)[0]
+        first = first_copies(features, labels, sites)
+        return None if first is None else pd.factorize(first)[0]
 
     def _draw_tasks(self, rng: np.random.RandomState) -> Array:
         assert self.groups is not None
