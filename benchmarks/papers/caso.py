@@ -58,9 +58,9 @@ def _searches(as_authors: bool) -> dict[str, MultiTaskSearchCV]:
 
     models = {
         "SVM": penalized(Ridge(), 2 * ridge),
-        "ASO": (ASOClassifier(n_components=COMPONENTS, **common), {"alpha": 2 * aso}),
+        "ASO": (ASOClassifier(beta=0.0, n_components=COMPONENTS, **common), {"alpha": 2 * aso}),
         "cASO": (
-            CASOClassifier(n_components=COMPONENTS, **common),
+            CASOClassifier(beta=0.0, n_components=COMPONENTS, **common),
             [{"beta": [beta], "alpha": [beta]} for beta in ridge],
         ),
         "cMTFL": penalized(SquaredTraceNorm(), weak / 15),

@@ -39,13 +39,13 @@ def test_iaso_descends_to_a_stationary_point(loss, setting):
 @pytest.mark.parametrize("setting", SETTINGS, ids=str)
 def test_aso_regression_descends_to_a_stationary_point(setting):
     case = make_case(*setting)
-    assert_stationary(case, case.fit(ASORegressor(alpha=0.3, n_components=2, tol=1e-10)))
+    assert_stationary(case, case.fit(ASORegressor(alpha=0.3, beta=0, n_components=2, tol=1e-10)))
 
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_aso_classifier_descends_to_a_stationary_point(loss):
     case = make_case(classify=True, n=80)  # Enough rows that no task is separable.
-    model = ASOClassifier(alpha=0.1, n_components=1, loss=loss, tol=1e-9)
+    model = ASOClassifier(alpha=0.1, beta=0, n_components=1, loss=loss, tol=1e-9)
     assert_stationary(case, case.fit(model))
 
 
@@ -63,9 +63,9 @@ def test_iaso_lies_between_casos_bound_and_casos_model(seed, eta, h):
 def test_aso_ends_on_separable_data(loss):
     case = make_case(classify=True, n=15, d=40)
     case.y = case.y[:, [0, 1, 0, 1]] * [1, 1, -1, 1]  # Separable within two directions.
-    model = case.fit(ASOClassifier(loss=loss, max_iter=1000))
+    model = case.fit(ASOClassifier(beta=0, loss=loss, max_iter=1000))
     assert model.converged_
-    longer = case.fit(ASOClassifier(loss=loss, tol=1e-6))
+    longer = case.fit(ASOClassifier(beta=0, loss=loss, tol=1e-6))
     assert model.objective_ < 0.1  # The infimum is 0.
     assert longer.objective_ <= model.objective_ + np.finfo(float).eps  # The hinge reaches 0.
     assert np.array_equal(longer.predict(case.X), case.y)
@@ -78,11 +78,11 @@ def test_among_many_minimisers_a_weight_picks_what_repeats_do(loss, container):
     X, y, counts = rng.random((15, 30)), np.arange(15) % 3, rng.integers(1, 4, 15)
     X *= rng.random(X.shape) < 0.5
     rows = rng.permutation(np.arange(15).repeat(counts))
-    weighted = ASOClassifier(loss=loss).fit(container(X), y, counts)
-    repeated = ASOClassifier(loss=loss).fit(container(X[rows]), y[rows])
+    weighted = ASOClassifier(beta=0, loss=loss).fit(container(X), y, counts)
+    repeated = ASOClassifier(beta=0, loss=loss).fit(container(X[rows]), y[rows])
     assert np.array_equal(weighted.decision_function(X), repeated.decision_function(X))
 
 
 def test_a_model_without_any_penalty_is_refused():
     with pytest.raises(ValueError, match="alpha and beta are both 0"):
-        make_case().fit(ASORegressor(alpha=0))
+        make_case().fit(ASORegressor(alpha=0, beta=0))

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.base import clone
 from support.cases import SETTINGS, make_case
 from support.judge import agreement_matrix, assert_certified, minimum, task_scores, variables
 from support.subspace import penalty_by_bisection, semidefinite_penalty
@@ -114,3 +115,16 @@ def test_cslmvmt_without_alpha_is_comvl():
     case, shared = make_case(awkward=True), {"views": [2, 4], "tol": 1e-12}
     model = case.fit(CSLMVMTRegressor(alpha=0.0, **shared))
     assert model.coef_ == pytest.approx(case.fit(CoMVLRegressor(**shared)).coef_, abs=1e-5)
+
+
+@pytest.mark.parametrize("tall", [True, False])
+def test_pooling_adds_a_row_at_the_overall_means_to_each_tasks_mean_loss(tall, monkeypatch):
+    monkeypatch.setattr("polytask._data.problem.RowProblem.is_tall", tall)
+    case = make_case("long")
+    model = CoMVLRegressor(beta=0.1, gamma=0.0, views=[2, 4], task_column=0, tol=1e-12)
+    pooled = clone(model).set_params(pool_intercepts=3.0).fit(case.X, case.y)
+    extra = np.c_[np.arange(4), np.tile(case.X[:, 1:].mean(axis=0), (4, 1))]
+    weight = np.r_[np.ones(len(case.y)), [3.0] * 4]
+    model.set_params(pool_intercepts=False)
+    model.fit(np.r_[case.X, extra], np.r_[case.y, [case.y.mean()] * 4], weight)
+    assert pooled.predict(case.X) == pytest.approx(model.predict(case.X), abs=1e-5)

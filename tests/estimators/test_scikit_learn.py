@@ -19,7 +19,7 @@ import polytask
 
 @pytest.fixture
 def short_grids(monkeypatch):
-    """The checks fit a model hundreds of times. `MultiTask*` alone climbs its whole grid in each."""
+    """The checks fit a model hundreds of times, so only `MultiTask*` keeps its whole grid."""
     for name in NAMES:
         cls = getattr(polytask, name)
         monkeypatch.setattr(cls, "_GRID", dict.fromkeys(cls._GRID, (1.0,)))

@@ -12,8 +12,6 @@ def _make(name):
     model = getattr(polytask, name)(tol=1e-9)
     if hasattr(model, "views"):
         model.set_params(views=[2, 4])
-    if name.startswith("ASO"):
-        model.set_params(beta=None)  # At β = 0, separable rows leave no minimum to compare.
     if name.startswith("MFM"):
         model.set_params(rank=2)
     return model

@@ -125,11 +125,17 @@ class RowProblem(Problem):
         """All rows in the loss."""
         if self.extra is None and not self.rows_count_alike:
             return self.observed
-        rows = self.observed if self.extra is None else _joined(self.observed, self.extra)
+        rows = self.with_extra_rows(self.observed, weighed=True)
         return replace(rows, given_divisors=self.divisors)
 
     def with_targets_divided(self, by: Array) -> "RowProblem":
         return replace(self, y=self.y / self.design.by_row(by))
+
+    def with_extra_rows(self, rows: Rows, weighed: bool) -> Rows:
+        """These rows of the design and then any extra ones, with their own weight or with none."""
+        if self.extra is None:
+            return rows
+        return _joined(rows, replace(self.extra, weights=self.extra.weights * weighed))
 
     def agreement(self, which: str) -> Rows:
         return self._unlabeled_rows if which == "unlabeled" else self._all_rows

@@ -1,10 +1,12 @@
 """Where training data comes from, and the source that is rows in memory."""
 
+import math
 from copy import copy
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.sparse import issparse
 
 from polytask._data.folds import deal_groups, deal_rows, group_numbers
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
@@ -18,6 +20,8 @@ from polytask._numerics.design import Design
 from polytask._typing import Array, Matrix
 
 _MOST_STACKED = 10**9
+# So small a fold is quicker dense, and its container then cannot tip a choice by rounding.
+_FEW_CELLS = 2**15
 
 
 class Source(Protocol):
@@ -99,10 +103,12 @@ class RowSource:
 
     def subset(self, mask: Array) -> "RowSource":
         """Some of the rows. It keeps every site, even one that is left without a row."""
-        part = copy(self)
+        part, design = copy(self), self._design.select_rows(mask)
+        if issparse(design.matrix) and math.prod(design.matrix.shape) <= _FEW_CELLS:
+            design = replace(design, matrix=design.matrix.toarray())
         vars(part).update(
             targets=self.targets.select(mask),
-            _design=self._design.select_rows(mask),
+            _design=design,
             _order=self._order[mask],
             _weight=self._weight[mask],
             _coded={coding: y[mask] for coding, y in self._coded.items()},

@@ -98,7 +98,7 @@ class _AGILE(StudyOptions):
 
     def _advice(self) -> str:
         if self.solver == "paper":
-            return "The paper's algorithm stops by its own rule; solver='auto' reaches the minimum."
+            return "The paper's algorithm stops by its own rule; `solver=auto` reaches the minimum."
         return super()._advice()
 
 
@@ -122,13 +122,12 @@ class AGILERegressor(TaskRegressor, _AGILE):
     Parameters
     ----------
     alpha : float > 0, optional
-        The larger it is, the fewer features the tasks share; `inf` removes W. By default it is a
-        hundredth of the value at which none is left.
+        The larger it is, the fewer features the tasks share; `inf` removes W. `fit` chooses each
+        strength that is left at None by held-out error.
     beta : float >= 0, optional
-        The larger it is, the more the views' predictions must agree. The default follows `alpha`.
+        The larger it is, the more the views' predictions must agree.
     gamma : float > 0, optional
-        The larger it is, the fewer pairs of a task and a view are outliers; `inf` removes H. The
-        default follows `alpha`.
+        The larger it is, the fewer pairs of a task and a view are outliers; `inf` removes H.
     agreement_rows : {"all", "unlabeled"}, default="all"
         The rows of a task on which the views should agree. The paper uses the unlabelled ones.
     solver : {"auto", "paper"}, default="auto"
@@ -159,6 +158,6 @@ class AGILERegressor(TaskRegressor, _AGILE):
 class AGILEClassifier(TaskClassifier, _AGILE):
     """Classifiers that share features across tasks and views, and tolerate outliers of both.
 
-    It minimises `AGILERegressor`'s objective, with the classes coded as −1 and +1. Its scores are
-    not probabilities; a `MultiTaskSearchCV` over it has calibrated ones.
+    It minimises `AGILERegressor`'s objective, with the classes coded as −1 and +1. Where `fit`
+    chooses a strength, it also calibrates the scores, which gives `predict_proba`.
     """

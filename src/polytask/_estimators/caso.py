@@ -194,19 +194,17 @@ class CASOClassifier(TaskClassifier, _CASO):
     Parameters
     ----------
     alpha : float >= 0, optional
-        The extra cost of leaving the subspace; 0 gives independent fits. None sets it from the
-        data, and lets `MultiTaskSearchCV` tune it.
+        The extra cost of leaving the subspace; 0 gives independent fits. None lets `fit` choose.
     beta : float > 0, optional
         The ridge penalty on all coefficients. None is as for `alpha`.
     n_components : int, optional
-        The dimension of the subspace. None is √min(T, d), rounded.
+        The dimension of the subspace. None lets `fit` choose it, up to √min(T, d).
     loss : {"hinge", "squared_hinge", "logistic", "squared"}, default="hinge"
         For a score f and a label y of ±1: max(0, 1 − yf), its square, log(1 + exp(−yf)) or
-        ½(y − f)². Only "logistic" gives `predict_proba`, and only "squared" can be fitted from a
-        `Summary` or on Dask.
-    shared_mean : bool, default=False
+        ½(y − f)². Only "squared" can be fitted from a `Summary` or on Dask.
+    shared_mean : bool, optional
         Whether the subspace holds the tasks' departures from their mean coefficients, which
-        themselves bear only `beta`, once. It suits sites that mostly agree.
+        themselves bear only `beta`, once. None is True in the long layout.
 
     Attributes
     ----------

@@ -145,11 +145,10 @@ class MultiTaskClassifier(TaskClassifier, _MultiTask):
     penalty : polytask.penalties.Penalty, optional
         What the tasks share. None is `L21()`, under which all use the same few features. The
         penalty's strengths, the numbers that multiply its terms, are reached as `penalty__alpha`
-        and so on. Those left at None are set from the data, and `MultiTaskSearchCV` tunes them.
+        and so on. `fit` chooses those left at None by held-out error.
     loss : {"hinge", "squared_hinge", "logistic", "squared"}, default="logistic"
         For a score f and a label y of ±1: max(0, 1 − yf), its square, log(1 + exp(−yf)) or
-        ½(y − f)². Only "logistic" gives `predict_proba`, and only "squared" can be fitted from a
-        `Summary` or on Dask.
+        ½(y − f)². Only "squared" can be fitted from a `Summary` or on Dask.
 
     Attributes
     ----------

@@ -13,10 +13,9 @@ from polytask._state import stored
 
 @stored(optional=("pool_intercepts_", "pooling"), pooling="_pooling")
 @dataclass(kw_only=True, eq=False, repr=False)
-class StudyOptions(TaskEstimator):
-    """For AGILE, whose rows all count alike. The data layer applies all but `covariates`."""
+class SiteOptions(TaskEstimator):
+    """For any model with an intercept a task."""
 
-    covariates: Any = None
     pool_intercepts: bool | float | None = None
     unseen: str = "error"
 
@@ -30,6 +29,13 @@ class StudyOptions(TaskEstimator):
         super()._describe_data(data)
         self._pooling = data.pooling
         self.pool_intercepts_ = data.pooling.weight if data.pooling else 0.0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class StudyOptions(SiteOptions):
+    """For AGILE, whose rows all count alike."""
+
+    covariates: Any = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -26,7 +26,8 @@ def split_moments(moments: Moments, n_rows: Array, n_splits: int) -> list[tuple[
         freedom = max(round(n_rows[block]) - 1, len(root))
         counts = (freedom + random.permutation(n_splits)) // n_splits
         pieces = [_wishart_root(count, len(root), random) for count in counts]
-        rows = np.linalg.qr(np.vstack(pieces))[0] @ root
+        rotation, triangle = np.linalg.qr(np.vstack(pieces))
+        rows = rotation * np.sign(triangle.diagonal()) @ root  # LAPACK's signs are not random.
         shares[:, block] = counts / (freedom + 1)
         for fold, own in enumerate(np.split(rows, np.cumsum([len(p) for p in pieces])[:-1])):
             x, y = own[:, :d], own[:, d:]

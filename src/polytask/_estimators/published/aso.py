@@ -8,6 +8,7 @@ from polytask._data.training import TrainingData
 from polytask._errors import InputError
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
+from polytask._estimators.options import SiteOptions
 from polytask._estimators.penalized import ridge_anchor
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._estimators.published.alternation import alternate
@@ -19,9 +20,7 @@ from polytask.penalties._subspace import SharedSubspace
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _ASO(SubspaceEstimator):
-    beta: float | None = 0.0
-
+class _ASO(SiteOptions, SubspaceEstimator):
     # Without β, classes that can be separated have many minimisers.
     _MERGES_REPEATS: ClassVar[bool] = True
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
@@ -76,17 +75,15 @@ class ASOClassifier(TaskClassifier, _ASO):
     Parameters
     ----------
     alpha : float >= 0, optional
-        The cost of leaving the subspace. None sets it from the data, and lets `MultiTaskSearchCV`
-        tune it.
-    beta : float >= 0 or None, default=0.0
+        The cost of leaving the subspace. None lets `fit` choose it.
+    beta : float >= 0, optional
         The ridge penalty on all coefficients: 0 is Ando and Zhang's model, and above 0 it is the
-        iASO of Chen, Tang, Liu and Ye (2009). None is as for `alpha`.
+        iASO of Chen, Tang, Liu and Ye (2009). None lets `fit` choose it.
     n_components : int, optional
-        The dimension of the subspace. None is √min(T, d), rounded.
+        The dimension of the subspace. None lets `fit` choose it, up to √min(T, d).
     loss : {"hinge", "squared_hinge", "logistic", "squared"}, default="hinge"
         For a score f and a label y of ±1: max(0, 1 − yf), its square, log(1 + exp(−yf)) or
-        ½(y − f)². Only "logistic" gives `predict_proba`, and only "squared" can be fitted from a
-        `Summary` or on Dask.
+        ½(y − f)². Only "squared" can be fitted from a `Summary` or on Dask.
 
     Attributes
     ----------

@@ -42,9 +42,9 @@ class CoMVLClassifier(TaskClassifier, _CoMVL):
     Parameters
     ----------
     beta : float > 0, optional
-        The ridge penalty on all weights. By default it is set from the data.
+        The ridge penalty on all weights. None lets `fit` choose it.
     gamma : float >= 0, optional
-        The cost of disagreement between views; by default 0.1 / V.
+        The cost of disagreement between views. None lets `fit` choose it.
     agreement_rows : {"all", "unlabeled"}, default="all"
         The rows of a task on which the views should agree.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from polytask._data.problem import AGREEMENT_ROWS
 from polytask._data.training import TrainingData
-from polytask._estimators.base import TaskEstimator
+from polytask._estimators.options import SiteOptions
 from polytask._estimators.penalized import ridge_anchor
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._estimators.published.agreement import Coregularized
@@ -14,7 +14,7 @@ from polytask._parameters import check_choice, check_number
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CoregularizedEstimator(TaskEstimator):
+class CoregularizedEstimator(SiteOptions):
     beta: float | None = None
     gamma: float | None = None
     views: Any = None

@@ -66,11 +66,11 @@ class CSLMVMTClassifier(TaskClassifier, _CSLMVMT):
     Parameters
     ----------
     alpha : float >= 0, optional
-        The cost of leaving a view's shared subspace; 0 gives coMVL. The default follows `beta`.
+        The cost of leaving a view's shared subspace; 0 gives coMVL. None lets `fit` choose it.
     beta : float > 0, optional
-        The ridge penalty on all weights. By default it is set from the data.
+        The ridge penalty on all weights. None lets `fit` choose it.
     gamma : float >= 0, optional
-        The cost of disagreement between views; by default 0.1 / V.
+        The cost of disagreement between views. None lets `fit` choose it.
     n_components : int, optional
         The dimension of each subspace. By default it is set from the number of tasks.
     agreement_rows : {"all", "unlabeled"}, default="all"

@@ -52,9 +52,9 @@ class IteM2Classifier(TaskClassifier):
     Parameters
     ----------
     coupling : float >= 0, optional
-        How closely the tasks' feature scores are tied; None is 0.01.
+        How closely the tasks' feature scores are tied. None lets `fit` choose it.
     label_weight : float > 0, optional
-        How closely row scores keep to the labels; None is 1.
+        How closely row scores keep to the labels. None lets `fit` choose it.
 
     Attributes
     ----------

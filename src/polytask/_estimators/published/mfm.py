@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from polytask._data.training import TrainingData
-from polytask._estimators.base import TaskEstimator
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
+from polytask._estimators.options import SiteOptions
 from polytask._estimators.penalized import ridge_anchor
 from polytask._estimators.predictor import own_task_products
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
@@ -31,7 +31,7 @@ from polytask._typing import Array, Matrix
     optional=("coef_", "selected_features_"),
 )
 @dataclass(kw_only=True, eq=False, repr=False)
-class _MFM(TaskEstimator):
+class _MFM(SiteOptions):
     rank: int = 20
     alpha: float | None = None
     gamma: float | None = None
@@ -120,7 +120,7 @@ class MFMClassifier(TaskClassifier, _MFM):
     rank : int, default=20
         The number of products.
     alpha, gamma : float > 0, optional
-        The penalties on the factors and on the linear part; by default set from the data.
+        The penalties on the factors and on the linear part; None lets `fit` choose.
     penalty : {"l2", "l21"}, default="l2"
         Ω₂: the sum of squares, or the sum over features of their norm across tasks.
     loss : {"logistic", "squared"}, default="logistic"
