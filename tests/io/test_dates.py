@@ -62,3 +62,9 @@ def test_dates_that_are_categories_stay_text(table):
     path = table(["01/02/2024"] * 2)
     layout = read(path, categorical="day").layout
     assert read_like(path, replace(layout, choices={})).X["day"].tolist() == ["01/02/2024"] * 2
+
+
+def test_short_years_are_refused_where_their_century_is_in_doubt(table):
+    assert read(table(["31/01/40", "31/01/24"])).X["day"].dt.year.tolist() == [1940, 2024]
+    with pytest.raises(InputError, match="four digits"):
+        read(table(["31/01/40", "31/01/32"]))

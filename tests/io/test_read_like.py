@@ -105,3 +105,11 @@ def test_a_file_that_should_be_transposed_is_named(files):
     for paths in ([a], [b, a]):
         with pytest.raises(InputError, match=r"a.csv.*`transpose`"):
             read_like(paths, layout)
+
+
+def test_the_task_column_may_be_absent_but_not_from_some_stacked_files(files):
+    a, b = files(a="t,x\nu,1\nv,2\n", b="x\n3\n")
+    layout = read(a, task="t").layout
+    assert read_like(b, layout).task_column is None
+    with pytest.raises(InputError, match="lacks 't'"):
+        read_like([a, b], layout, stack=True)

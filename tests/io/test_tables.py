@@ -35,6 +35,7 @@ SAME = {
     "accountants' minus": CLEAN.replace("-1.75", "(1.75)"),
     "trailing minus": CLEAN.replace("-1.75", "1.75-"),
     "comments": "# Trial 7\n#1,1,1,1,1\n" * 40 + CLEAN + "!end\n# By site, age, dose, sex, score\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
     "a padded comment": CLEAN + "#end,,,,\n",
     "separate accent": CLEAN.replace("ü", "u\u0308", 1),
     "CRLF": delimited(TABLE, newline="\r\n"),
@@ -377,5 +378,7 @@ def test_numbers_as_text_in_a_sheet_may_have_a_decimal_comma(tmp_path):
     assert_is_table(
         read(write_workbook(tmp_path / "a.xlsx", S=COMMAS), target="score", task="site")
     )
+    path = write_workbook(tmp_path / "a.xlsx", S=[["x"], ["2,5"], ["1.234"]])
+    assert read(path).X["x"].tolist() == [2.5, 1234]
     with pytest.raises(InputError, match="Use one mark"):
         read(write_workbook(tmp_path / "a.xlsx", S=[["x"], ["2,5"], [1.234]]))

@@ -62,7 +62,8 @@ def _upper_levels(sources: list[SourceFile], layout: Layout, fitted: bool) -> di
         holders = [s for s in sources if key in s.columns and s not in upper]
         once = [s for s in holders if len(text_of(s.columns[key]).values) == len(s.lines)]
         if once == holders:  # Which is so of new rows, if no two share a school.
-            once = sorted(once, key=lambda source: len(source.lines))[1:] if fitted else []
+            once.sort(key=lambda source: len(source.lines))
+            once = once[1:] if fitted and key not in layout.ids else []
         ids = set(layout.ids) - {key, ROW_NAMES}
         upper |= {source: key for source in once if not ids or not ids.issubset(source.columns)}
     # Patients come before sites, since it may be the patients' table that names their sites.

@@ -62,6 +62,13 @@ def respell_dates(source: SourceFile, names: Collection[str], order: str | None)
                     f"{source.where(cells.first_row(value))}: {name!r} has {value!r}, and no date "
                     f"shows which part is the day and which the month. Give {ways}."
                 )
+        years = [
+            d[:4] for d, f in zip(dates, fields[name], strict=True) if len(f.get("y", "")) == 2
+        ]
+        if years and min(years) < "1945" and max(years) >= "2030":
+            raise InputError(
+                f"{source.file}: {name!r} needs years of four digits to show their century."
+            )
         source.columns[name] = cells.replaced(dates)
     return told.pop() if len(told) == 1 else order
 

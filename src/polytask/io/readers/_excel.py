@@ -55,7 +55,9 @@ def read_excel(stream: IO[bytes], options: Options) -> SourceFile:
                     "a spreadsheet program and save it, or name the column with `drop`."
                 )
     source = CellParser(header, options, ".").from_rows(_rows(cells), "Row")
-    source.separator, source.decimal = "", options.decimal
+    # Where no cell is a typed fraction, text such as 1.234 is read as in a text file.
+    typed = any(isinstance(cell, float) and cell % 1 for row in cells for cell in row)
+    source.separator, source.decimal = "" if typed else "\t", options.decimal
     if len(tables) > 1:
         source.notices.append(
             f"The sheet read is {chosen!r}, one of {len(tables)}. Choose another with `sheet`."

@@ -33,7 +33,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_comment(cells: Sequence[str]) -> bool:
-    return cells[0].lstrip().startswith(("#", "!")) and cells[0].strip() not in MISSING
+    return cells[0].lstrip().startswith(("#", "!", "```")) and cells[0].strip() not in MISSING
 
 
 def is_footnote(cells: Sequence[str], width: int) -> bool:

@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from io import BufferedReader, TextIOWrapper
+from itertools import takewhile
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -17,7 +18,7 @@ from pandas.api.types import infer_dtype
 
 from polytask._errors import InputError
 from polytask._parameters import counted, listed
-from polytask._text import Names, tidy
+from polytask._text import is_glob, tidy
 from polytask._typing import Array
 from polytask.io.readers._cells import MISSING, Cells, Text, is_empty, text_of
 from polytask.io.readers._header import Header, Row, has_content, is_footnote, is_number
@@ -27,6 +28,7 @@ from polytask.io.readers._source import (
     UNNAMED,
     Options,
     SourceFile,
+    matches,
     numbered_names,
     require_distinct,
 )
@@ -151,12 +153,10 @@ def transposed(source: SourceFile, drop: Sequence[str]) -> SourceFile:
     names = [tidy(name) or f"{UNNAMED}{j + 2}" for j, name in enumerate(text_of(first).map())]
     names, repeats = numbered_names(names)
     require_distinct([source.repeats.get(name, name) for name in source.columns], "sample")
-    # Such as each gene's symbol, number or length. They stand before the samples, or after them.
-    index = Names(name for name, _ in samples)
-    notes = {index.find(part) for name in drop for part in (name, *name.split(","))}
-    notes |= {name for name, _ in samples if _ANNOTATION.fullmatch(name)}
-    words = {name for name, cells in samples if _is_words(cells)}
-    notes |= words if len(words | notes - {None}) < len(samples) else set()
+    # Such as each gene's symbol, number or length, which stand before the samples.
+    leading = {name for name, _ in takewhile(lambda sample: _describes(*sample), samples)}
+    notes = leading if len(leading) < len(samples) else set()
+    notes |= matches([name for name, _ in samples], [name for name in drop if not is_glob(name)])
     if skipped := [name for name, _ in samples if name in notes]:
         source.notices.append(f"Columns that are not samples are skipped: {listed(skipped)}.")
     lines = np.array([j + 2 for j, (name, _) in enumerate(samples) if name not in notes])
@@ -174,6 +174,6 @@ def transposed(source: SourceFile, drop: Sequence[str]) -> SourceFile:
     return replace(source, columns=columns, lines=lines, unit="column")
 
 
-def _is_words(cells: Cells) -> bool:
+def _describes(name: str, cells: Cells) -> bool:
     words = set(cells.values) - MISSING if isinstance(cells, Text) else ()
-    return bool(words) and not any(map(is_number, words))
+    return bool(_ANNOTATION.fullmatch(name) or (words and not any(map(is_number, words))))

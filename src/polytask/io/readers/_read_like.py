@@ -99,8 +99,8 @@ def read_like(
         add_prefixes(sources, _prefixes(sources, layout), set(layout.non_features))
     spell_alike(sources, [*layout.features, *layout.non_features])
     holds = all if stack else any
-    held = {name for name in layout.non_features if holds(name in s.names for s in sources)}
-    ids = tuple(name for name in layout.ids if name in held)
+    ids = tuple(name for name in layout.ids if holds(name in s.names for s in sources))
+    held = {name for source in sources for name in source.names}
     held |= {name for name, parts in layout.nested.items() if held.issuperset(parts)}
     joins = not stack and sum(layout.group in source.names for source in sources) > 1
     layout = replace(

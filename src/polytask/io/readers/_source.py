@@ -122,7 +122,7 @@ class SourceFile:
     repeats: dict[str, str] = field(default_factory=dict)  # Numbered names, and what they repeat.
     skipped: list[str] = field(default_factory=list)  # Of a transposed file: they are no samples.
     # Of delimited text and sheets.
-    separator: str | None = None  # "" for a sheet.
+    separator: str | None = None  # "" for a sheet with typed fractions.
     decimal: str | None = None  # The mark that its numbers were parsed with.
     numbered: bool = False  # It has no header.
     blank_lines: Array | None = None  # Of a single column, whose values they may be.
