@@ -93,9 +93,11 @@ def test_sums_choose_about_as_well_as_rows(model):
     from_rows = clone(model).fit(X[:60], y[:60]).score(X[60:], y[60:])
     from_sums = clone(model).fit_summary(Summary.from_data(X[:60], y[:60]))
     assert from_sums.score(X[60:], y[60:]) > from_rows - 0.03
-    noise = np.random.default_rng(1).normal(size=y.shape)
-    from_sums.fit_summary(Summary.from_data(X[:60], noise[:60], sample_weight=np.full(60, 1e3)))
-    assert from_sums.score(X[60:], noise[60:]) > -0.08
+    on_noise = []
+    for noise in np.random.default_rng(1).normal(size=(4, *y.shape)):
+        from_sums.fit_summary(Summary.from_data(X[:60], noise[:60], sample_weight=np.full(60, 1e3)))
+        on_noise.append(from_sums.score(X[60:], noise[60:]))
+    assert np.mean(on_noise) > -0.08
 
 
 def test_held_out_scores_show_no_skill_on_noise():

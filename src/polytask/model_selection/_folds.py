@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
-from sklearn.utils import check_random_state, indexable
+from sklearn.utils import check_consistent_length, check_random_state
 
 from polytask._data.containers import join_views, take_rows
 from polytask._data.folds import group_numbers, hold_whole_tasks
@@ -103,7 +103,8 @@ class RowFolds(Folds):
         estimator = final_estimator(model)
         X, y, sample_weight, groups = join_views(X, y, sample_weight, groups)
         self.targets = read_targets(y)
-        self.X, self.y, self._groups = rows_by_position(X, y, groups)
+        check_consistent_length(X, y, groups)
+        self.X, self.y, self._groups = X, y, groups
         self.weight = read_sample_weight(sample_weight, len(self.targets.values))
         self.scoring, self.classify = scoring, is_classifier(estimator)
         rows = np.flatnonzero(self.weight)  # A row of weight 0 is a removed row.
@@ -316,11 +317,3 @@ def _takes_weights(scorer: Any) -> bool:
         requests = getattr(getattr(scorer.get_metadata_routing(), "score", None), "requests", {})
         return requests.get("sample_weight", False) is not False
     return "sample_weight" in inspect.signature(scorer).parameters
-
-
-def rows_by_position(*data: Any) -> list[Any]:
-    """Data of equal length, each as an array if its rows cannot be picked as it is."""
-    return [
-        a if a is None or hasattr(a, "shape") or isinstance(a, list | tuple) else np.asarray(a)
-        for a in indexable(*data)
-    ]

@@ -25,6 +25,8 @@ from polytask.model_selection._progress import shown_progress
 
 # What a search has only if it saw the held-out rows, and not just sums over them.
 FROM_ROWS = ("calibration_", "cv_metrics_", "oof_scores_")
+# A ranking is blind to the size of the scores, and would let a ridge penalty shrink them away.
+_MOST_FOR_RANKING = 30.0
 
 
 def fit_search(
@@ -54,7 +56,9 @@ def fit_search(
         folds, scoring = _row_folds(search, grid, X, y, sample_weight, groups)
         folds.final_rows = final_rows
     if grid.shape:
-        grid = Grid(model, None, folds.prepare(clone(model), None).scalings())
+        ranks = not callable(scoring) and metric_named(scoring).ranks_within_tasks
+        scalings = folds.prepare(clone(model), None).scalings()
+        grid = Grid(model, None, scalings, _MOST_FOR_RANKING if ranks else np.inf)
 
     with shown_progress("Tuning", search.verbose) as progress, sent_once(folds, search.n_jobs):
 

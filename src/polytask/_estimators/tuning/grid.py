@@ -1,5 +1,6 @@
 """The candidates of a search, and the order in which each starts from another's solution."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -29,8 +30,13 @@ class Candidate:
 class Grid:
     """It depends on the parameters alone, so that the number of workers changes no result."""
 
-    def __init__(self, model: Any, param_grid: Any, scalings: Sequence[Any] = ()) -> None:
-        """Without a `param_grid`, the strengths left at None are tried under each scaling."""
+    def __init__(
+        self, model: Any, param_grid: Any, scalings: Sequence[Any] = (), most: float = math.inf
+    ) -> None:
+        """Without a `param_grid`, the strengths left at None are tried under each scaling.
+
+        Multiples above `most` are left out.
+        """
         self.candidates: list[Candidate] = []
         # A chain's candidates share one setting, and each neighbours the one before it.
         self.chains: list[list[int]] = []
@@ -39,6 +45,7 @@ class Grid:
             estimator = final_estimator(model)
             steps_of(estimator).check()
             axes = steps_of(estimator).grid()
+            axes = {name: [m for m in axis if m <= most] or axis for name, axis in axes.items()}
             chooses = axes and scalings and estimator.standardize is None
             settings = [{prefix(model) + "standardize": s} for s in scalings] if chooses else [{}]
             self.shape = (len(settings), *map(len, axes.values())) if axes else ()
