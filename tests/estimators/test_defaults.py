@@ -204,3 +204,14 @@ def test_three_classes_at_each_site(name):
     assert model.tasks_.tolist() == [(site, label) for site in "xyz" for label in "abc"]
     assert np.array_equal(model.predict(X), model.classes_[model.predict_proba(X).argmax(axis=1)])
     assert model.score(X, y) > 0.75
+
+
+def test_new_sites_are_adapted_in_the_parents_encoding():
+    X, y = sites_and_targets()
+    X["arm"] = np.where(X.b > 0, "drug", "placebo")
+    y = y.up + 3 * (X.arm == "drug")
+    parent = CASORegressor(task_column="site").fit(X[X.site != "z"], y[X.site != "z"])
+    few = (X.site == "z") & (X.arm == "placebo")
+    child = parent.adapt(X[few], y[few])
+    assert child.feature_names_.tolist() == parent.feature_names_.tolist()
+    assert child.score(X[X.site == "z"], y[X.site == "z"]) > 0.9

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from polytask._data.containers import join_views
 from polytask._data.training import TrainingData
 from polytask._errors import InputError
 from polytask._estimators.docstrings import documented
@@ -78,7 +79,8 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         estimator
             A fitted model of the same class.
         """
-        self._read_new(X)
+        X, y, sample_weight = join_views(X, y, sample_weight)
+        table = self._read_new(X)
         self._check_parameters()
         child: Self = clone(self)
         if is_classifier(self) and isinstance(child.threshold, Mapping):
@@ -86,7 +88,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         pooling = getattr(self, "_pooling", None)
         fixed = {"pooling": pooling, "coding": self._coding} if pooling else {}
         with blas_threads(self._threads):
-            source = child._source(X, y, sample_weight)
+            source = child._source(table, y, sample_weight)
             standardize = getattr(self, "standardize_", False)
             data = child._read(source, standardize=standardize, scale=self._scale, **fixed)
             if self._schema.has_pairs or data.schema.has_pairs:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from polytask._data.dask import lazy_on_dask
@@ -16,13 +17,21 @@ from polytask._typing import Array
 
 
 def component_count(given: int | None, shape: tuple[int, int], multiples: Multiples) -> int:
-    """By default √min(T, d); never more than min(T, d), where the subspace holds everything."""
+    """The reference is √min(T, d); never more than min(T, d), where the subspace holds everything."""
     if given is None:
         given = max(round(math.sqrt(min(shape)) * multiples.get("n_components", 1.0)), 1)
     return int(min(given, *shape))
 
 
-@stored("alpha_", "beta_", "n_components_", "components_", scale="_scale")
+@stored(
+    "alpha_",
+    "beta_",
+    "n_components_",
+    "components_",
+    optional=("target_scale",),
+    scale="_scale",
+    target_scale="_target_scale",
+)
 @dataclass(kw_only=True, eq=False, repr=False)
 class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PenalizedEstimator):
     alpha: float | None = None
@@ -56,3 +65,5 @@ class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Penal
 
     def _describe_subspace(self, data: TrainingData, components: Array) -> None:
         self.components_, self._scale = covariates_of(data).join(components), data.scale
+        by_task = np.broadcast_to(data.target_scale, data.problem.shape[0])
+        self._target_scale = data.for_all_tasks(by_task)

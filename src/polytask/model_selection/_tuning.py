@@ -56,7 +56,7 @@ def fit_search(
         folds, scoring = _row_folds(search, grid, X, y, sample_weight, groups)
         folds.final_rows = final_rows
     if grid.shape:
-        ranks = not callable(scoring) and metric_named(scoring).ranks_within_tasks
+        ranks = not callable(scoring) and metric_named(scoring).reads == "scores"
         scalings = folds.prepare(clone(model), None).scalings()
         grid = Grid(model, None, scalings, _MOST_FOR_RANKING if ranks else np.inf)
 
