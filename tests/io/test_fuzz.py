@@ -26,6 +26,10 @@ SAMPLES = {
     "numbers.csv": ("1,2.5,3\n2,0.5,4\n1,1.5,2\n2,3.5,1\n", {"target": "3"}),
     "turned.csv": ("gene,p,q,r\ng,1,2,3\nh,4,5,6\ny,u,v,u\n", {"target": "y"}),
     "joined.csv": ("id,x,y\n1,0.5,u\n2,1.5,v\n3,2,u\n", {"target": "y", "id": "id"}),
+    "dates.csv": (
+        "#a\nd,e,x\nu,u,kg\n13/01/24,3 Jan 2024,.\n01/02/24,2024-01-05 10:30+01:00,9\n!end\n",
+        {"skip_rows": 1, "missing": "x=9"},
+    ),
     "dense.arff": (ARFF + "1,0.5,'p q'\n0,?,r\n", {}),
     "sparse.arff": (ARFF + "{0 1,1 0.5}\n{}\n{2 r}\n", {}),
     "labels.svm": ("0,2 1:0.5 3:2\n 2:1\n2 1:3 # note\n", {}),

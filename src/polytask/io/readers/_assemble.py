@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polytask._data.containers import as_frame
 from polytask._data.dataset import Dataset
 from polytask.io.readers import _guesses, _values
 from polytask.io.readers._cells import MISSING_WORDS, Cells, Text, text_of
@@ -16,7 +17,6 @@ from polytask.io.readers._layout import Layout
 from polytask.io.readers._limits import check_shape
 from polytask.io.readers._missing import check_nines, columns_without_codes
 from polytask.io.readers._source import ROW_NAMES, SourceFile
-from polytask.preprocessing._frames import sparse_frame
 
 _WIDE = 100  # Among more features, some skewed one will have 99 as its largest value.
 _ADVICE = " Otherwise correct the cell, or name the column with `categorical` or `drop`."
@@ -161,7 +161,7 @@ def _features(sources: list[SourceFile], names: list[str], dense: dict[str, Cell
     order += absent
     numeric = [c for c in dense.values() if not isinstance(c, Text) and c.dtype.kind not in "OM"]
     if len(numeric) < len(dense):
-        frame = sparse_frame(sparse.hstack(blocks), order)
+        frame = as_frame(sparse.hstack(blocks), order)
         return pd.concat([frame, _frame(dense)], axis=1)[names]
     blocks += [sparse.csr_array(np.column_stack(numeric))] if numeric else []
     position = {name: j for j, name in enumerate([*order, *dense])}
