@@ -256,7 +256,11 @@ def test_screening_saves_iterations_and_keeps_the_choice(signal):
     y = signal * X[:, :1] + rng.normal(size=(6000, 3))
     rough, full = (
         search_of(
-            MultiTaskRegressor(penalty=penalties.TraceNorm()), None, cv=KFold(2), screening=s
+            MultiTaskRegressor(penalty=penalties.TraceNorm(), standardize=False),
+            None,
+            cv=KFold(2),
+            scoring="mse",
+            screening=s,
         ).fit(X, y)
         for s in (True, False)
     )

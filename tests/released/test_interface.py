@@ -1,7 +1,8 @@
-"""A program written against a release keeps working."""
+"""A program written against a release keeps working, or the changelog says what it must do."""
 
 import inspect
 import json
+import re
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -10,6 +11,14 @@ from support.interface import flags, signature
 
 RELEASES = sorted(Path(__file__).parent.glob("*.json"))
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+CHANGELOG = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
+UPGRADE_STEPS = CHANGELOG.partition("## What you must do")[2].partition("\n## ")[0]
+
+
+def is_announced(name):
+    """Whether an upgrade step has the name in code."""
+    spans = " ".join(UPGRADE_STEPS.split("`")[1::2])
+    return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", spans))
 
 
 def breaks(old, new):
@@ -39,25 +48,41 @@ def test_a_break_is_noticed():
         "b has another default",
         "e is new and required",
     ]
+    assert is_announced("sort_classes")
+    assert not is_announced("sort")
 
 
-@every_release
-def test_names_and_arguments_remain(release):
-    faults = {}
-    for path, old in json.loads(release.read_text())["names"].items():
+def changes(path, old):
+    """What has become of a released name: sentences that begin with the name to announce."""
+    owner, _, member = path.rpartition(".")
+    name = re.split("[:.]", path)[-1]
+    try:
         if old is not None:
-            faults[path] = breaks(old, signature(resolve_name(path)))
-        elif "." in path.partition(":")[2]:
-            owner, _, member = path.rpartition(".")
+            found = breaks(old, signature(resolve_name(path)))
+            return [f"{name}: {fault}" if fault == "positions moved" else fault for fault in found]
+        if "." in path.partition(":")[2]:
             cls = resolve_name(owner)
             remains = member in dir(cls) or member in inspect.signature(cls).parameters
-            faults[path] = [] if remains else ["it is gone"]
-        else:
-            resolve_name(path)
-    assert {path: found for path, found in faults.items() if found} == {}
+            return [] if remains else [f"{name} is gone"]
+        resolve_name(path)
+    except AttributeError:
+        top = path.partition(":")[2].partition(".")[0]
+        return [f"{name if hasattr(resolve_name(path.partition(':')[0]), top) else top} is gone"]
+    return []
 
 
 @every_release
-def test_flags_remain(release):
+def test_each_changed_name_or_default_has_an_upgrade_step(release):
+    silent = {
+        (path, change)
+        for path, old in json.loads(release.read_text())["names"].items()
+        for change in changes(path, old)
+        if not is_announced(re.match(r"\w+", change)[0])
+    }
+    assert silent == set()
+
+
+@every_release
+def test_each_removed_flag_has_an_upgrade_step(release):
     for command, old in json.loads(release.read_text())["flags"].items():
-        assert set(old) - set(flags(command)) == set(), command
+        assert [f for f in set(old) - set(flags(command)) if not is_announced(f)] == [], command

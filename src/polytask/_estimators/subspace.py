@@ -17,7 +17,7 @@ from polytask._typing import Array
 
 
 def component_count(given: int | None, shape: tuple[int, int], multiples: Multiples) -> int:
-    """The reference is √min(T, d); never more than min(T, d), where the subspace holds everything."""
+    """The reference is √min(T, d). At min(T, d) the subspace holds everything."""
     if given is None:
         given = max(round(math.sqrt(min(shape)) * multiples.get("n_components", 1.0)), 1)
     return int(min(given, *shape))
