@@ -167,6 +167,17 @@ def test_sites_with_several_targets_or_classes(family, classes):
     assert "could not be checked" not in page.text
 
 
+def test_a_targets_units_decide_neither_the_scores_nor_the_effects():
+    y = X[:, :2] * [3, 1] + X[:, 2:4] + X[::-1, :2]
+    pages = [
+        page_of(MultiTaskRegressor(), X, own, comparison=None, n_repeats=2)
+        for own in (y, y * [1, 1000])
+    ]
+    for heading, count in ("Lowers most", 12), ("Model", 1), ("Gain", 8):
+        plain, scaled = (page.after(heading, count) for page in pages)
+        assert plain == scaled
+
+
 def test_one_task_in_two_views_hears_nothing_of_tasks_and_is_told_of_a_tie():
     y = X[:, 0] > 0
     features = X + 20 * y[:, None] * np.eye(8)[0]

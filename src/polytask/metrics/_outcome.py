@@ -164,7 +164,7 @@ def recode(scores: Array, own: Coding, wanted: Coding) -> Array:
         scores = np.hstack([-scores, scores])
     position = {label: j for j, label in enumerate(wanted.classes.tolist())}
     complete = np.full((len(scores), len(position)), -np.inf)
-    for label, column in zip(_labels(own).ravel().tolist(), scores.T, strict=True):
+    for label, column in zip(np.ravel(own.labels).tolist(), scores.T, strict=True):
         complete[:, position[label]] = column
     return complete
 
@@ -203,19 +203,11 @@ def _truth(
     return truth
 
 
-def _labels(coding: Coding) -> Array:
-    """A classifier's labels, as rows of y."""
-    if coding.classes is not None:
-        return coding.classes[:, None]
-    assert coding.pairs is not None
-    return coding.pairs.T
-
-
 def _widened(own: Coding, targets: Targets, pos_label: Any) -> Coding:
     """The model's coding, with any class that only the held-out rows show."""
-    if own.pairs is None and own.classes is None:
+    if own.labels is None:
         return own
-    labels = _labels(own)
+    labels = own.labels.T  # As rows of y.
     seen, shown = set(labels.ravel().tolist()), set(targets.values[targets.known].tolist())
     if shown <= seen and (own.classes is not None or (labels[0] != labels[1]).all()):
         return own

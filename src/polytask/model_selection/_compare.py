@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -59,7 +60,8 @@ def compare(
     datasets : dict from name to `Dataset`
         Their views and task column fill in those that a model leaves at None.
     scoring : str or list of str, optional
-        Names from `polytask.metrics`; by default "auc" or "mse". The first ranks the models.
+        Names from `polytask.metrics`; the first ranks the models. By default "auc" or "mse" or,
+        for several targets, which may differ in units, "nmse" ("r2_pooled" in the long layout).
     cv : int or four shares, default=5
         The number of folds for tuning; or the shares of labelled, unlabelled, validation and test
         rows, such as (0.3, 0.3, 0.2, 0.2), to tune on validation rows that no model is fitted to.
@@ -93,8 +95,9 @@ def compare(
     classify = _check_inputs(models, datasets)
     check_count("n_repeats", n_repeats)
     check_flag("baselines", baselines)
-    names = list(scoring) if isinstance(scoring, list | tuple) and scoring else [scoring]
-    metrics = [choose_metric(name, classify) for name in names]  # type: ignore[arg-type]
+    scoring = scoring or default_scoring(classify, datasets.values())
+    names = list(scoring) if isinstance(scoring, list | tuple) else [scoring]
+    metrics = [choose_metric(name, classify) for name in names]
     seeds = check_random_state(random_state).randint(2**31, size=n_repeats)
     n_folds = cv if isinstance(cv, Integral) else 5
     # An empty grid leaves the choice to the model's own fit.
@@ -139,6 +142,13 @@ def compare(
     return Comparison(
         scores, by_task, fits, metrics[0].name, types, frozenset(meaningless), holdout, by_part
     )
+
+
+def default_scoring(classify: bool, datasets: Iterable[Dataset]) -> str:
+    several = [data for data in datasets if np.shape(data.y)[1:] > (1,)]
+    if classify or not several:
+        return "auc" if classify else "mse"
+    return "nmse" if all(data.task_column is None for data in several) else "r2_pooled"
 
 
 def _check_inputs(models: Any, datasets: Any) -> bool:

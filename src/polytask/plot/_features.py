@@ -31,6 +31,8 @@ class Features:
         self.names = schema_of(model).columns.feature_names
         self.scale, self.is_binary = np.ones(len(self.names)), np.zeros(len(self.names), dtype=bool)
         self.text_columns: list[TextColumn] = []
+        # By task: what its effects are measured in, where targets may differ in units.
+        self.units: Array | None = None
         if X is None:
             return
         self.table = steps_of(final_estimator(model)).read(final_input(model, X))
@@ -54,6 +56,8 @@ class Features:
         A row leaves one level only for another, so a level is set against the rest of its column.
         Of two levels the first says nothing more, and gets 0.
         """
+        if self.units is not None and len(coef) == len(self.units):
+            coef = coef / self.units[:, None]
         effects = coef * self.scale
         for column in self.text_columns:
             levels, shares = coef[:, column.positions] * column.steps, column.shares
@@ -83,6 +87,11 @@ class Features:
     def text_column_at(self) -> dict[int, TextColumn]:
         """By the position where `sizes` has it."""
         return {int(column.positions[-1]): column for column in self.text_columns}
+
+
+def features_of(model: Any, X: Any) -> Features:
+    """The report gives its own in place of X."""
+    return X if isinstance(X, Features) else Features(model, X)
 
 
 def _text_levels(model: Any) -> dict[str, Any]:

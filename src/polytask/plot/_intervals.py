@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, schema_of
 from polytask._parameters import check_count, listed
-from polytask.plot._features import Features
+from polytask.plot._features import Features, features_of
 from polytask.plot._style import (
     COLORS,
     GREY,
@@ -65,7 +65,7 @@ def effects(
     """
     check_count("max_features", max_features)
     attribute(model, "mean_coef_", _HIERARCHICAL)
-    table = typical_effects(model, Features(model, X), level, max_features, task)
+    table = typical_effects(model, features_of(model, X), level, max_features, task)
     ax = axes(ax, 7.0, 1.3 + 0.25 * len(table))
     ends = table[["estimate", "lower", "upper"]].mul(table["step"], axis=0)
     _draw_intervals(ax, ends, level, ratio_name(model), horizontal=True)

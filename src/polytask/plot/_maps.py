@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from polytask._estimators.protocol import schema_of
 from polytask._parameters import check_choice, check_count, check_flag, counted
 from polytask._typing import Array
-from polytask.plot._features import Features
+from polytask.plot._features import features_of
 from polytask.plot._style import INK, axes, figure, literal, name_ticks, task_noun, view_name
 from polytask.plot._weights import attribute, block_norms, similarities
 
@@ -49,7 +49,7 @@ def coefficients(
     check_choice("part", part, _PARTS)
     check_count("max_features", max_features)
     coef = attribute(model, _PARTS[part], _LINEAR if part == "total" else _TWO_PARTS)
-    features, schema = Features(model, X), schema_of(model)
+    features, schema = features_of(model, X), schema_of(model)
     effects = features.effects(coef)
     sizes, drawn = np.linalg.norm(effects, axis=0), np.zeros(coef.shape[1], dtype=bool)
     n_used = np.count_nonzero(sizes) or len(sizes)
@@ -87,7 +87,7 @@ def outliers(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
         standard deviation, so that features in different units can be compared.
     """
     coef, schema = attribute(model, "outlier_coef_", _TWO_PARTS), schema_of(model)
-    norms = block_norms(Features(model, X).effects(coef), schema.views).T
+    norms = block_norms(features_of(model, X).effects(coef), schema.views).T
     ax = axes(ax, 8.0, 2.0 + 0.25 * min(len(norms), 30))
     image = ax.imshow(
         np.ma.masked_equal(norms, 0),
@@ -126,7 +126,7 @@ def task_similarity(
     if departures is not None:
         check_flag("departures", departures)
     coef, schema = attribute(model, "coef_", _LINEAR), schema_of(model)
-    found = similarities(Features(model, X).effects(coef), departures)
+    found = similarities(features_of(model, X).effects(coef), departures)
     ax, names, noun = axes(ax, 6.0, 5.0), schema.tasks[found.tasks], task_noun(schema)
     label = "similarity of departures from the mean" if found.of_departures else "similarity"
     _signed_map(ax, found.cosines, 1.0, label, "lightgrey")

@@ -31,7 +31,9 @@ def attribute(model: Any, name: str, needs: str) -> Any:
 def solver_coef(estimator: Any) -> Array:
     """The coefficients in the units in which a subspace was learnt."""
     scale = steps_of(estimator).scale() if is_ours(estimator) else None
-    return estimator.coef_ if scale is None else estimator.coef_ * scale
+    coef = estimator.coef_ if scale is None else estimator.coef_ * scale
+    units = np.reshape(getattr(estimator, "_target_scale", 1.0), (-1, 1))
+    return coef / np.where(units > 0, units, 1.0)
 
 
 def block_norms(coef: Array, views: dict[Any, Array]) -> Array:

@@ -1,5 +1,6 @@
 """Filters of features, as transformers and as functions of a `Dataset`."""
 
+import inspect
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,6 +22,25 @@ from polytask._state import stored
 from polytask._typing import Array, Matrix
 from polytask.preprocessing._select import keep_columns, zero_columns
 
+_OPTIONS = """
+task_column : str or int, optional
+    The column that says which task a row belongs to. It always stays.
+views : list of widths, dict from view name to columns, or "prefix", optional
+    The groups of features, which are used only to give `views_`.
+drop : bool, default=True
+    False fills the filtered columns with zeros instead. Then no column moves, so a later step
+    of a `Pipeline` can give its views and task column by position.
+
+Attributes
+----------
+support_ : boolean array
+    Whether each column of X stays.
+task_column_ : str, int or None
+    The `task_column` to give an estimator that takes the transformed X.
+views_ : list, dict, "prefix" or None
+    Likewise its `views`. An emptied view is left out.
+"""
+
 
 @stored(
     "support_",
@@ -35,6 +55,10 @@ class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
     task_column: str | int | None = None
     views: Any = None
     drop: bool = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = inspect.cleandoc(cls.__doc__ or "") + _OPTIONS
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the features to keep.
@@ -119,22 +143,6 @@ class RareTermFilter(_FeatureFilter):
     ----------
     min_rows : int, default=5
         The fewest rows in which a feature must be non-zero to stay.
-    task_column : str or int, optional
-        The column that says which task a row belongs to. It always stays.
-    views : list of widths, dict from view name to columns, or "prefix", optional
-        The groups of features, which are used only to give `views_`.
-    drop : bool, default=True
-        False fills the filtered columns with zeros instead. Then no column moves, so a later step
-        of a `Pipeline` can give its views and task column by position.
-
-    Attributes
-    ----------
-    support_ : boolean array
-        Whether each column of X stays.
-    task_column_ : str, int or None
-        The `task_column` to give an estimator that takes the transformed X.
-    views_ : list, dict, "prefix" or None
-        Likewise its `views`. An emptied view is left out.
     """
 
     min_rows: int = 5
@@ -150,22 +158,6 @@ class ConstantFeatureFilter(_FeatureFilter):
 
     Parameters
     ----------
-    task_column : str or int, optional
-        The column that says which task a row belongs to. It always stays.
-    views : list of widths, dict from view name to columns, or "prefix", optional
-        The groups of features, which are used only to give `views_`.
-    drop : bool, default=True
-        False fills the filtered columns with zeros instead. Then no column moves, so a later step
-        of a `Pipeline` can give its views and task column by position.
-
-    Attributes
-    ----------
-    support_ : boolean array
-        Whether each column of X stays.
-    task_column_ : str, int or None
-        The `task_column` to give an estimator that takes the transformed X.
-    views_ : list, dict, "prefix" or None
-        Likewise its `views`. An emptied view is left out.
     """
 
     def _passes(self, features: Matrix) -> Array:

@@ -3,29 +3,13 @@
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from polytask._data import containers
 from polytask._data.containers import as_frame, join_views
-from polytask._data.containers import as_matrix as as_matrix
-from polytask._data.containers import is_sparse as is_sparse
 from polytask._typing import Array, Matrix
 
 sparse_frame = as_frame
-
-
-def as_table(X: Any) -> Any:
-    table = containers.as_table(X)
-    return table.copy() if sparse.issparse(table) else pd.DataFrame(table, copy=False)
-
-
-def split_task(table: Any, position: int | None) -> tuple[Any, Array | None]:
-    if position is None:
-        return table, None
-    others = containers.take_columns(table, np.delete(np.arange(table.shape[1]), position))
-    return others, containers.column_at(table, position).to_numpy()
 
 
 def like(original: Any, table: Any) -> Any:

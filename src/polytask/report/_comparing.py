@@ -9,6 +9,7 @@ from polytask._estimators.agile import AGILEClassifier, AGILERegressor
 from polytask._estimators.protocol import final_estimator, is_ours
 from polytask.metrics._formulas import choose_metric
 from polytask.model_selection import Comparison, MultiTaskSearchCV, compare
+from polytask.model_selection._compare import default_scoring
 from polytask.model_selection._steps import with_last_step
 from polytask.report._subject import Subject
 
@@ -28,8 +29,9 @@ def compare_as_fitted(
 
 def _metric_names(subject: Subject, scoring: str | None) -> list[str]:
     """The metric that decides, then the others that a reader will look for."""
+    default = default_scoring(subject.classifies, [subject.data])
     searched = getattr(subject.model, "scoring_", None)
-    scoring = scoring or (searched if isinstance(searched, str) else None)
+    scoring = scoring or (searched if isinstance(searched, str) else default)
     others = ["mse", "r2_pooled" if subject.schema.is_long else "r2"]
     if subject.classifies:
         others = ["auc", "accuracy", "f1_macro"]

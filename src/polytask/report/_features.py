@@ -46,6 +46,8 @@ def features(subject: Subject) -> list[Element]:
         if share >= _LITTLE_SHARED and subject.schema.is_long:
             ranked, part, which = shared, "shared", "shared features"
     text = " A text column counts as one feature." * bool(subject.features.text_columns)
+    if subject.features.units is not None:
+        text += " Effects are measured in standard deviations of each target."
     blocks: list[Element] = [
         f"{used} A feature's effect is how far the {subject.outcome} moves when the feature rises "
         f"by one standard deviation and the others stay.{text} Effects are not causes and carry no "
@@ -69,7 +71,7 @@ def features(subject: Subject) -> list[Element]:
             (8.5, 1.9 + 0.05 * longest + 0.11 * min(len(effects), 30)),
             plot.coefficients,
             subject.model,
-            subject.data.X,
+            subject.features,
             part=part,
             max_features=_MOST_DRAWN_FEATURES,
         ),

@@ -130,7 +130,7 @@ def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> lis
         (8.5, 1.1 + 0.23 * count),
         plot.effects,
         subject.model,
-        subject.data.X,
+        subject.features,
         max_features=count,
         task=task,
     )
@@ -146,8 +146,8 @@ def _differences(subject: Subject) -> list[Element]:
     if not table["std_error"].any():
         return ["The data show no difference between the tasks, once the features are allowed for."]
     found = (
-        f"{_count(above)} of the {subject.n_tasks:,} tasks {plural(above or 1, 'lies', 'lie')} "
-        f"clearly above the typical task, and {_count(below)} clearly below"
+        f"{above or 'none'} of the {subject.n_tasks:,} tasks {plural(above or 1, 'lies', 'lie')} "
+        f"clearly above the typical task, and {below or 'none'} clearly below"
     )
     text = (
         f"For a row with average features, {found}. A task with few rows is drawn towards the "
@@ -177,10 +177,6 @@ def _differences(subject: Subject) -> list[Element]:
         listing("The highest tasks.", table.head(rest), _ENDS),
         listing("The lowest tasks.", table[::-1].head(half), _ENDS),
     ]
-
-
-def _count(count: int) -> str:
-    return f"{count:,}" if count else "none"
 
 
 def _calibration(subject: Subject) -> list[Element]:

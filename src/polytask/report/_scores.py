@@ -10,11 +10,8 @@ from polytask._parameters import counted, plural
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
 from polytask.model_selection._comparison import (
-    BEST_VIEW,
-    CONSTANT,
     IGNORE_TASK,
     INDEPENDENT,
-    POOLED,
 )
 from polytask.plot._comparison import draw_gains, task_means
 from polytask.plot._style import metric_label, plain, task_metric_label
@@ -47,13 +44,6 @@ _MEANINGS = {
     "r2": "R² is the share of the variation that is predicted: 0 is no better than the mean, and "
     "1 is perfect.",
 }
-_BASELINES = {
-    INDEPENDENT: "each task fitted alone",
-    POOLED: "the same effects for all tasks, each at its own level",
-    IGNORE_TASK: "one model that ignores the task",
-    BEST_VIEW: "the best single view",
-    CONSTANT: "the same prediction for every row",
-}
 _RIDGE = (
     "The baselines, apart from the constant one, are ridge models: plain linear models whose "
     "effects are drawn towards zero, by an amount that is tuned. A model's lead over them can also "
@@ -78,7 +68,7 @@ def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> Listing:
         order.sort_values(ascending=False, kind="stable").index,
         summary["metric"].unique(),
     )
-    words = {name: _BASELINES[name] for name in comparison.baselines}
+    words = {name: BASELINE_WORDS[name] for name in comparison.baselines}
     if n_tasks == 1 and INDEPENDENT in words:
         words[INDEPENDENT] = "a plain linear model of all features"
     columns = [[Cell(f"{name}: {words[name]}" if name in words else str(name)) for name in models]]

@@ -56,7 +56,7 @@ def _outliers(subject: Subject) -> list[Element]:
         return [text, table]
     size = 8.5, 2.0 + 0.22 * min(len(views), 30)
     caption = f"Each {noun}'s own part in each view. White means none."
-    return [text, picture(caption, size, plot.outliers, subject.model, subject.data.X), table]
+    return [text, picture(caption, size, plot.outliers, subject.model, subject.features), table]
 
 
 def _outside_subspace(subject: Subject) -> list[Element]:
@@ -65,8 +65,11 @@ def _outside_subspace(subject: Subject) -> list[Element]:
     if directions is None or len(directions) >= min(estimator.coef_.shape):
         return []
     coef, what = solver_coef(estimator), "effects"
-    if getattr(estimator, "shared_mean", False):
-        coef, what = coef - coef.mean(axis=0), "departures from the mean effects"
+    shares_mean = getattr(estimator, "shared_mean", False)
+    if shares_mean := subject.schema.is_long if shares_mean is None else shares_mean:
+        k = len(subject.schema.targets) if subject.schema.is_long else 1
+        by_site, what = coef.reshape(-1, k, coef.shape[1]), "departures from the mean effects"
+        coef = (by_site - by_site.mean(axis=0)).reshape(coef.shape)
     total, inside = (coef**2).sum(axis=1), ((coef @ directions.T) ** 2).sum(axis=1)
     if not total.any():
         return []
@@ -81,7 +84,7 @@ def _outside_subspace(subject: Subject) -> list[Element]:
         f"{plural(len(directions), 'accounts', 'account')} for {inside.sum() / total.sum():.1%} of "
         f"their squared {what}. A {subject.noun} with much left over departs from the main pattern."
     ]
-    if not getattr(estimator, "shared_mean", False):
+    if not shares_mean:
         caption = (
             "Each bar is one mix of the features (a direction), and its height (the singular "
             f"value) says how much the {subject.nouns} use it."
@@ -131,6 +134,6 @@ def _similarity(subject: Subject) -> list[Element]:
     if np.isnan(found.cosines).any():
         caption += f" Grey marks a {subject.noun} that has no effects to compare."
     drawing = picture(
-        caption, (side + 1.2, side), plot.task_similarity, subject.model, subject.data.X
+        caption, (side + 1.2, side), plot.task_similarity, subject.model, subject.features
     )
     return [text, drawing, pairs]

@@ -62,6 +62,10 @@ class Subject:
         self.has_views = len(self.schema.views) > 1
         self.noun = task_noun(self.schema)
         self.nouns = "classes" if self.noun == "class" else "tasks"
+        if self.schema.coding.wide and not self.classifies:
+            y = self.schema.coding.encode(self.targets.in_order_of(self.schema.targets))
+            spreads = np.nanstd(y, axis=0)
+            self.features.units = np.resize(np.where(spreads > 0, spreads, 1.0), self.n_tasks)
         name = family(model) or ""
         self.family = _MODEL_NAMES.get(name, name)
 
