@@ -14,9 +14,9 @@ from support.cases import make_case
 from polytask import (
     CASOClassifier,
     CASORegressor,
-    CoMVLRegressor,
     Dataset,
     HierarchicalRegressor,
+    IteM2Classifier,
     MultiTaskSearchCV,
     ViewRidgeRegressor,
     compare,
@@ -235,7 +235,7 @@ def test_the_jackknife_leaves_out_whole_test_tasks(n_tasks):
 def test_a_model_that_cannot_score_new_tasks_is_refused_at_once():
     data = {"d": Dataset(*sites(), task_column="site")}
     with pytest.raises(ValueError, match="'old' cannot"):
-        compare({"old": CoMVLRegressor()}, data, holdout="tasks")
+        compare({"old": IteM2Classifier()}, data, holdout="tasks")
 
 
 @pytest.mark.parametrize("holdout", ["rows", "tasks"])

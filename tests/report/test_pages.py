@@ -72,7 +72,7 @@ def test_features_rank_by_effect_whatever_their_units_behind_a_pipeline():
     model = make_pipeline(filler, CASORegressor(standardize=True)).fit(X, y)
     cells = Page(fit_report(model, Dataset(X, y), comparison=False)).after("Lowers most", 12)
     assert cells[::4] == ["strong", "weak", "idle"]
-    assert cells[2:4] == ["1", "2"]
+    assert cells[2:4] in (["0", "2"], ["1", "2"])  # The first two differ only in their units.
 
 
 def test_users_text_stays_text_whatever_the_matplotlib_settings():

@@ -129,7 +129,7 @@ def as_labels(column: pd.Series) -> Array:
     return np.array([*(tidy(str(cell)) for cell in whole), None], dtype=object)[codes]
 
 
-def find_blanks(cells: Matrix, names: Array) -> Any:
+def find_blanks(cells: Any, names: Array) -> Any:
     """A sparse matrix of where the blanks are, or None if there is none."""
     is_dense = isinstance(cells, np.ndarray)
     values = cells if is_dense else cells.data

@@ -293,11 +293,11 @@ def _not_numeric(table: Any, positions: Array) -> list[int]:
 def _cells(table: Any, columns: Columns) -> Matrix:
     """One number for each row and source column."""
     sources = columns.sources
-    odd = {*_not_numeric(table, sources), *np.intersect1d(list(columns.kinds), sources).tolist()}
+    odd = {*_not_numeric(table, sources), *(j for j in columns.kinds if j in sources)}
     numbers = take_columns(table, sources)
     if odd and not sparse.issparse(table):
         numbers, names = pd.DataFrame(numbers).copy(deep=False), columns.column_names
-        for j in sorted(map(int, odd)):
+        for j in sorted(odd):
             kind, levels = columns.kinds.get(j, "number"), columns.levels.get(j, ())
             values = encoding.as_numbers(column_at(table, j), names[j], kind, levels)
             numbers.isetitem(int(np.searchsorted(sources, j)), values)

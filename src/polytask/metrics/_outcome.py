@@ -158,7 +158,7 @@ def recode(scores: Array, own: Coding, wanted: Coding) -> Array:
     """Scores for the tasks of `wanted`, from a model that may not have seen all its classes."""
     if wanted.pairs is not None and own.pairs is not None:
         return np.where(own.pairs[:, 1] == wanted.pairs[:, 1], scores, -scores)
-    if wanted.classes is None:
+    if wanted.classes is None or own.labels is None:
         return scores
     if own.pairs is not None:
         scores = np.hstack([-scores, scores])

@@ -96,7 +96,7 @@ def compare(
     check_count("n_repeats", n_repeats)
     check_flag("baselines", baselines)
     scoring = scoring or default_scoring(classify, datasets.values())
-    names = list(scoring) if isinstance(scoring, list | tuple) else [scoring]
+    names: list[Any] = list(scoring) if isinstance(scoring, list | tuple) else [scoring]
     metrics = [choose_metric(name, classify) for name in names]
     seeds = check_random_state(random_state).randint(2**31, size=n_repeats)
     n_folds = cv if isinstance(cv, Integral) else 5
@@ -148,7 +148,7 @@ def default_scoring(classify: bool, datasets: Iterable[Dataset]) -> str:
     several = [data for data in datasets if np.shape(data.y)[1:] > (1,)]
     if classify or not several:
         return "auc" if classify else "mse"
-    return "nmse" if all(data.task_column is None for data in several) else "r2_pooled"
+    return "nmse" if any(data.task_column is None for data in several) else "r2_pooled"
 
 
 def _check_inputs(models: Any, datasets: Any) -> bool:

@@ -83,8 +83,9 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         validate_data(self, table, skip_check_array=True)
         columns, ids = learnt.columns, learnt.task_ids
         self.categories_ = {columns.column_names[j]: [*own] for j, own in columns.levels.items()}
-        self.means_, self._kinds = columns.means, columns.kinds
-        self.tasks_ = None if ids is None else np.unique(ids)
+        self.means_: Any = columns.means
+        self._kinds = columns.kinds
+        self.tasks_: Any = None if ids is None else np.unique(ids)
         return self
 
     def transform(self, X: Any) -> Any:
