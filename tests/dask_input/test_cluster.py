@@ -17,6 +17,8 @@ from polytask import AGILERegressor, CASORegressor, MultiTaskSearchCV
 
 GRID = {"beta": [0.01, 1.0]}
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 
 @pytest.fixture(scope="module", autouse=True)
 def client():

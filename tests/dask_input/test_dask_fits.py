@@ -17,7 +17,7 @@ from support.summaries import TIGHT, assert_same_model, sorted_case
 import polytask
 from polytask import AGILEClassifier, CASOClassifier, CASORegressor, Summary
 
-pytestmark = pytest.mark.usefixtures("_in_this_thread")
+pytestmark = pytest.mark.usefixtures("_in_this_thread", "reference_strengths")
 
 
 @pytest.fixture
@@ -112,6 +112,22 @@ def test_prediction_is_lazy_for_any_loss(tmp_path, layout, method):
     assert_allclose(lazy.compute(), expected)
 
 
+def test_booleans_with_blanks_stay_booleans():
+    table = pd.DataFrame({"a": make_case().X[:, 0], "c": np.array([True, False, None] * 8)})
+    lazy, estimator = dd.from_pandas(table, npartitions=2), CASOClassifier(loss="squared", **TIGHT)
+    model, expected = (clone(estimator).fit(own[["a"]], own.c) for own in (lazy, table))
+    assert model.classes_.tolist() == [False, True]
+    assert_same_model(model, expected, table[["a"]])
+    assert model.score(lazy[["a"]], lazy.c) == expected.score(table[["a"]], table.c)
+
+
+def test_prediction_takes_text_blanks_and_several_targets_a_site(table):
+    X, y = table[["a", "label", "site"]], table[["b", "c"]]
+    model = CASORegressor(task_column="site").fit(X, y)
+    lazy = dd.from_pandas(X[["site", "label", "a"]], npartitions=3)
+    assert_allclose(model.predict(lazy).compute(), model.predict(X))
+
+
 def test_predictions_join_their_frame(table):
     model = site_model().fit(*split(table))
     lazy = dd.from_pandas(table, npartitions=3)
@@ -124,7 +140,7 @@ def test_prediction_checks_at_once(table):
     X = split(dd.from_pandas(table, npartitions=3))[0]
     with pytest.raises(NotFittedError):
         site_model().predict(X)
-    with pytest.raises(ValueError, match="feature names should match"):
+    with pytest.raises(ValueError, match="'a'"):
         site_model().fit(*split(table)).predict(X.drop(columns="a"))
 
 
@@ -162,7 +178,7 @@ X, Y = make_case().X, make_case().y
         (
             frame(X * [1, 1, np.nan, 1, 1, 1], 2).add_prefix("f"),
             Y,
-            "NaN or infinity in column 'f2'",
+            "column 'f2', X has blanks",
         ),
     ],
 )

@@ -17,6 +17,8 @@ from polytask import AGILERegressor, CASOClassifier, CASORegressor, MultiTaskSea
 from polytask._data.summary import folds
 from polytask.model_selection import TaskKFold
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 GRID = {"beta": [0.01, 1.0]}
 
 
@@ -71,7 +73,8 @@ def test_scores_and_choice_are_those_of_rows_in_memory(
     assert count_reads(tmp_path) == X.npartitions
 
     cv = splits(row_folds(len(case.y), 25))
-    expected = MultiTaskSearchCV(estimator, grid, cv=cv).fit(case.X, case.y, case.weight)
+    expected = MultiTaskSearchCV(estimator, grid, cv=cv, scoring="mse")
+    expected.fit(case.X, case.y, case.weight)
     for fold in range(3):
         column = f"split{fold}_test_score"
         assert_allclose(search.cv_results_[column], expected.cv_results_[column], rtol=1e-4)
@@ -79,6 +82,19 @@ def test_scores_and_choice_are_those_of_rows_in_memory(
     assert_same_model(search.best_estimator_, expected.best_estimator_, case.X)
     assert_allclose(search.predict(X).compute(), search.predict(case.X))
     assert search.score(X, y, weight) == pytest.approx(search.score(case.X, case.y, case.weight))
+
+
+def test_a_task_column_with_several_targets(row_folds):
+    case = make_case(n=60, n_tasks=2)
+    X, estimator = (
+        np.c_[np.arange(60) % 3, case.X],
+        CASORegressor(task_column=0, alpha=0.1, **TIGHT),
+    )
+    search = MultiTaskSearchCV(estimator, GRID, cv=3).fit(*in_chunks(30, X, case.y))
+    cv = splits(row_folds(60, 30))
+    expected = MultiTaskSearchCV(estimator, GRID, cv=cv, scoring="mse").fit(X, case.y)
+    assert search.best_score_ == pytest.approx(expected.best_score_, rel=1e-4)
+    assert search.score(X, case.y) == pytest.approx(expected.score(X, case.y), rel=1e-4)
 
 
 def test_classifiers_are_scored_by_squared_error_on_signs(row_folds):

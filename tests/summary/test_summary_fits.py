@@ -15,6 +15,8 @@ import polytask
 from polytask import CASOClassifier, CASORegressor, Summary
 from polytask._estimators.protocol import steps_of
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")  # Sums have no folds to choose on.
+
 VIEWS = {"views": [2, 4]}
 MODELS = [
     ("CASO", {"loss": "squared"}),
@@ -75,6 +77,36 @@ def test_any_pieces_give_the_moments_of_the_whole(seed, layout, cuts, mean, is_s
     assert ours.spread == pytest.approx(theirs.spread)
 
 
+@pytest.mark.parametrize(("name", "parameters"), MODELS[1:4])
+@pytest.mark.parametrize("n_sites", [1, 3])
+@pytest.mark.parametrize("kind", ["targets", "labels", "classes"])
+def test_a_task_column_with_several_targets_or_classes(name, parameters, kind, n_sites, tmp_path):
+    case, options = make_case(awkward=True, classify=kind == "labels", n=90, n_tasks=3), {}
+    X, y = np.c_[np.arange(90) % n_sites, case.X], case.y
+    estimator = getattr(polytask, name + ("Regressor" if kind == "targets" else "Classifier"))(
+        task_column=0, standardize=True, **TIGHT, **parameters
+    )
+    if kind == "classes":
+        y = np.where(np.isnan(y[:, 0]), None, np.array([*"abc"])[case.X[:, :3].argmax(axis=1)])
+    if kind != "targets":
+        estimator, options = estimator.set_params(class_weight="balanced"), {"by_class": True}
+    model, _ = check(estimator, X, y, case.weight, **options)
+    assert len(model.tasks_) == 3 * n_sites
+    summary = Summary.from_data(X, y, task_column=0, sample_weight=case.weight, **options)
+    polytask.save(summary, tmp_path / "summary")
+    assert_same_model(estimator.fit_summary(polytask.load(tmp_path / "summary")), model)
+
+
+def test_dates_are_summed_and_new_rows_may_have_blanks():
+    case = make_case()
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(24) ** 2, "D")
+    X = pd.DataFrame(case.X).add_prefix("f").assign(day=days)
+    summary = Summary.from_data(X[:9], case.y[:9]) + Summary.from_data(X[9:], case.y[9:])
+    estimator = CASORegressor(standardize=True, **TIGHT)
+    expected = clone(estimator).fit(X, case.y)
+    assert_same_model(estimator.fit_summary(summary), expected, X.assign(f1=np.nan))
+
+
 def test_many_slabs_of_rows_and_a_task_column_in_the_middle():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20_000, 4)).astype(np.float32) + 1e4
@@ -124,7 +156,7 @@ def test_a_declared_class_without_rows_is_never_predicted():
 def test_codings_and_pos_label(pair, first_is_positive):
     case = make_case(classify=True)
     y = np.array(pair)[(case.y > 0).astype(int)]
-    estimator = classifier(pos_label=pair[0] if first_is_positive else None, sort_classes=True)
+    estimator = classifier(pos_label=pair[0] if first_is_positive else None)
     model, expected = check(estimator, case.X, y)
     assert_array_equal(model.predict(case.X), expected.predict(case.X))
 
@@ -153,7 +185,8 @@ def test_tasks_with_one_class(layout, constant):
     where = np.isin(case.X[:, 0], constant) if layout == "long" else (slice(None), constant)
     case.y[where] = -np.abs(case.y[where])
     estimator = polytask.AGILEClassifier(standardize=True, **VIEWS, **TIGHT, **case.parameters)
-    model, _ = check(estimator, case.X, case.y, case.weight)
+    check(estimator, case.X, case.y, case.weight)
+    model, _ = check(estimator.set_params(pool_intercepts=False), case.X, case.y, case.weight)
     assert not model.coef_[constant].any()
     with pytest.warns(UserWarning, match="one class only"):
         estimator.fit_summary(Summary.from_data(case.X, case.y, task_column=estimator.task_column))

@@ -75,13 +75,20 @@ def test_unlike_summaries_are_not_added(first, second, message):
         Summary.from_data(*first) + Summary.from_data(*second)
 
 
-def test_text_and_numeric_ids_are_not_mixed():
+@pytest.mark.parametrize("y", [Y[:, 0], Y])
+def test_a_number_and_its_text_are_one_task(y):
     numbers, text = (
-        Summary.from_data(FRAME.assign(site=ids), Y[:, 0], task_column="site")
+        Summary.from_data(FRAME.assign(site=ids), y, task_column="site")
         for ids in (IDS, IDS.astype(str))
     )
-    with pytest.raises(ValueError, match="all strings or all whole numbers"):
-        numbers + text
+    mixed, alike = (CASORegressor(alpha=1, beta=1).fit_summary(s + text) for s in (numbers, text))
+    assert (numbers + text).tasks.tolist() == ["0", "1", "2"]
+    assert mixed.coef_ == pytest.approx(alike.coef_)
+
+
+def test_text_is_refused_with_the_reason():
+    with pytest.raises(ValueError, match="column 'sex', X has text, and no part knows"):
+        Summary.from_data(FRAME.assign(sex=["f", "m"] * 12), Y)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +118,7 @@ def test_only_a_summary_is_fitted_as_one():
 def test_a_missing_feature_is_named_in_any_row(value, weight, label):
     rows, y, weights = np.c_[IDS, X], Y[:, 0].copy(), np.ones(24)
     rows[7, 4], y[7], weights[7] = value, label, weight
-    with pytest.raises(ValueError, match="NaN or infinity in column 4"):
+    with pytest.raises(ValueError, match=r"column 'x4', X has blanks|infinity in column 'x4'"):
         Summary.from_data(rows, y, task_column=0, sample_weight=weights)
 
 
@@ -121,7 +128,6 @@ def test_a_missing_feature_is_named_in_any_row(value, weight, label):
         (IDS, {"classes": [0, 1]}, "not among the classes: 2"),
         (IDS, {"classes": "012"}, "classes must list"),
         (Y[:, 0], {"by_class": True}, "continuous"),
-        (IDS, {"classes": [0, 1, 2], "task_column": 0}, "each task is one binary problem"),
         (Y[:5], {}, "inconsistent numbers of samples"),
     ],
 )

@@ -16,6 +16,10 @@ from scipy import sparse
 
 from polytask._data.dask import is_dask
 from polytask._data.table import Columns, describe_columns
+from polytask._errors import InputError
+
+# Dask turns a column of booleans with blanks into text.
+BOOLEANS = {"False": False, "True": True}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +59,12 @@ def partitions(values: Any) -> list[Delayed]:
 
 def require_table(X: Any) -> None:
     if not is_dask(X):
-        raise ValueError(
+        raise InputError(
             "X is in memory, but y or the weights are Dask collections. Call compute() on them, "
             "or make X a Dask array or frame too."
         )
     if isinstance(X, Delayed) or getattr(X, "ndim", None) != 2:
-        raise ValueError(f"X must be a Dask data frame or a 2D Dask array; got {X!r}.")
+        raise InputError(f"X must be a Dask data frame or a 2D Dask array; got {X!r}.")
 
 
 def read_columns(X: Any, task_column: str | int | None) -> Columns:
@@ -84,6 +88,7 @@ def map_partitions(
         apply = dask.delayed(function)
         return [apply(number, *part) for number, part in enumerate(_aligned(X, others))]
     # Dask fuses a blockwise step with those that make its input, so no chunk is ever stored.
+    # That spares a worker about a third of its memory.
     numbers = da.arange(arrays[0].numblocks[0], chunks=1)
     indexed = [(a, None if a is None else "ij"[: a.ndim]) for a in (numbers, *arrays)]
     results = da.blockwise(
@@ -144,7 +149,7 @@ def _split(values: Any) -> _Split:
 def _recut(name: str, split: _Split, lengths: tuple[int, ...]) -> _Split:
     ends, new_ends = np.cumsum(split.known_lengths()), np.cumsum(lengths)
     if ends[-1] != new_ends[-1]:
-        raise ValueError(
+        raise InputError(
             f"X and {name} have inconsistent numbers of samples: "
             f"{new_ends[-1]} and {ends[-1]} rows."
         )

@@ -10,23 +10,23 @@ import numpy as np
 from polytask._data.moments import Moments
 from polytask._state import record
 
-# (owner, label). The owner is a task id in the long layout, else the position of a column of y.
+# (owner, label). For owners, see `sums.owner_of`.
 # The target is 1 in the rows with that label and 0 in the others or, for None, y's own value.
 Key = tuple[Any, Any]
 
 
 @record("Block", "keys", "moments")
 @dataclass(frozen=True, eq=False)
-class Block:
+class SumsBlock:
     """The moments of one set of rows: one Gram matrix, and one target for each key."""
 
     keys: tuple[Key, ...]
     moments: Moments
 
-    def select(self, keys: Iterable[Key]) -> "Block":
+    def select(self, keys: Iterable[Key]) -> "SumsBlock":
         """With these targets. A label that these rows never had is 0 in all of them."""
         keys = tuple(keys)
-        return self if keys == self.keys else Block(keys, self.moments_for(keys))
+        return self if keys == self.keys else SumsBlock(keys, self.moments_for(keys))
 
     def moments_for(self, keys: Sequence[Key]) -> Moments:
         position_of = {key: position for position, key in enumerate(self.keys)}
@@ -38,10 +38,10 @@ class Block:
 
 
 # No owner is in two of the blocks.
-Blocks = tuple[Block, ...]
+Blocks = tuple[SumsBlock, ...]
 
 
-def by_owner(blocks: Blocks) -> dict[Any, Block]:
+def by_owner(blocks: Blocks) -> dict[Any, SumsBlock]:
     return {owner: block for block in blocks for owner, _ in block.keys}
 
 
@@ -54,14 +54,14 @@ def merge(left: Blocks, right: Blocks) -> Blocks:
     if not left or not right:
         return left or right
     in_left, in_right = by_owner(left), by_owner(right)
-    shared: dict[tuple[Block | None, Block | None], dict[Key, None]] = defaultdict(dict)
+    shared: dict[tuple[SumsBlock | None, SumsBlock | None], dict[Key, None]] = defaultdict(dict)
     for block in left + right:
         for key in block.keys:
             shared[in_left.get(key[0]), in_right.get(key[0])][key] = None
     merged = []
     for pair, keys in shared.items():
         first, *second = (block.select(keys).moments for block in pair if block is not None)
-        merged.append(Block(tuple(keys), sum(second, first)))
+        merged.append(SumsBlock(tuple(keys), sum(second, first)))
     return tuple(merged)
 
 
@@ -76,20 +76,20 @@ def reweigh(blocks: Blocks, factors: Mapping[Any, float]) -> Blocks:
         for factor, keys in alike.items():
             old = block.select(keys).moments
             sums = {name: factor * getattr(old, name) for name in ("weight", "xx", "xy", "yy")}
-            weighed.append(Block(tuple(keys), replace(old, **sums)))
+            weighed.append(SumsBlock(tuple(keys), replace(old, **sums)))
     return tuple(weighed)
 
 
-def stack(blocks: Blocks, keys: Sequence[Key], n_features: int) -> Moments:
-    """One task a key. Owners without a block have no weight."""
+def stack(blocks: Blocks, keys: Sequence[Key], n_features: int, is_long: bool) -> Moments:
+    """One task a key. Owners without a block have no weight. Only wide tasks share a matrix."""
     block_of, nothing = by_owner(blocks), _no_rows(n_features)
     chosen = [block_of.get(owner, nothing) for owner, _ in keys]
-    if len(set(chosen)) == 1:
+    if len(set(chosen)) == 1 and not is_long:
         return chosen[0].select(keys).moments
     parts = [vars(block.moments_for([key])) for block, key in zip(chosen, keys, strict=True)]
     return Moments(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
-def _no_rows(d: int) -> Block:
+def _no_rows(d: int) -> SumsBlock:
     zero, zeros = np.zeros(1), np.zeros((1, d))
-    return Block(((None, None),), Moments(zero, zeros, np.zeros((1, d, d)), zero, zeros, zero))
+    return SumsBlock(((None, None),), Moments(zero, zeros, np.zeros((1, d, d)), zero, zeros, zero))

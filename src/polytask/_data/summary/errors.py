@@ -10,15 +10,21 @@ from polytask._data.summary.reading import Recipe
 from polytask._data.summary.source import task_keys, task_moments
 from polytask._data.summary.summary import read_sums
 from polytask._data.summary.sums import Sums, column_difference
+from polytask._errors import InputError
 from polytask._numerics.batched import row_dots
 from polytask._parameters import counted
 from polytask._typing import Array
 
 
-def error_measure(sums: Sums, schema: Schema) -> Callable[[Array, Array], float]:
-    """The mean squared error of (coef, intercept) on these rows, averaged over their tasks."""
-    owners = schema.tasks.tolist() if schema.is_long else list(range(len(schema.tasks)))
-    moments = task_moments(sums.all_classes(), task_keys(owners, schema.coding), sums.n_features)
+def error_measure(
+    sums: Sums, schema: Schema, sites: Array | None = None
+) -> Callable[[Array, Array], float]:
+    """The mean squared error of (coef, intercept) on these rows, averaged over their tasks.
+
+    `sites` are those that the coefficients are for, if not the schema's.
+    """
+    owners = sums.owners_of(schema.sites if sites is None else sites)
+    moments = task_moments(sums.all_classes(), task_keys(owners, schema.coding), sums)
     weight = moments.task_weight
     present = weight > 0
 
@@ -37,12 +43,12 @@ def sums_to_score(schema: Schema, X: Any, y: Any, sample_weight: Any) -> Sums:
     sums = read_sums(Recipe(schema.columns.task_position, classify), X, y, sample_weight)
     if sums.columns != schema.columns:
         difference = column_difference(sums.columns, schema.columns)
-        raise ValueError(f"X must have the columns that fit saw; {difference}.")
-    targets, expected = sums.labels.as_targets(), len(schema.tasks) if schema.coding.wide else 1
+        raise InputError(f"X must have the columns that fit saw; {difference}.")
+    targets, expected = sums.labels.as_targets(), len(schema.targets) if schema.coding.wide else 1
     if len(targets.names) != expected:
         columns = counted(len(targets.names), "column")
-        raise ValueError(f"y has {columns}, but the model predicts {expected}.")
-    names = targets.in_order_of(schema.tasks).names if schema.coding.wide else targets.names
+        raise InputError(f"y has {columns}, but the model predicts {expected}.")
+    names = targets.in_order_of(schema.targets).names if schema.coding.wide else targets.names
     if names.tolist() != targets.names.tolist():
         return sums_to_score(schema, X, y[names.tolist()], sample_weight)
     schema.coding.encode(targets)  # It refuses labels that the model does not know.

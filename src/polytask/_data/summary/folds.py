@@ -12,6 +12,7 @@ from polytask._data.labels import read_targets
 from polytask._data.summary.blocks import by_owner
 from polytask._data.summary.reading import Partition, Recipe
 from polytask._data.summary.sums import Sums
+from polytask._errors import InputError
 from polytask._typing import Array
 
 
@@ -31,7 +32,7 @@ class FoldSums:
                 self._kept += replace(sums.with_labels_of(stranded), n_rows=0, unlabeled=())
                 self.held_out[fold] = sums.with_labels_of(labeled[fold] - stranded)
         if any(labeled) and not any(map(_labeled_owners, self.held_out)):
-            raise ValueError(
+            raise InputError(
                 "No labelled row can be held out while every task keeps a label to train on. "
                 "If each task is one group, leave the groups out."
             )
@@ -71,7 +72,7 @@ def _hashed(groups: Any, n_splits: int, seed: int) -> Array:
     """A group's fold follows from its id alone, so all partitions agree on it."""
     given = read_targets(groups) if np.ndim(groups) else None
     if given is None or given.values.shape[1] != 1 or not given.known.all():
-        raise ValueError("groups needs one value for each row, with none missing.")
+        raise InputError("groups needs one value for each row, with none missing.")
     ids = given.values[:, 0]
     hashes = hash_array(ids.astype(float if ids.dtype.kind in "biuf" else object))
     return hash_array(hashes ^ np.uint64(seed)) % n_splits

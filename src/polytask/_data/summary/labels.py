@@ -7,7 +7,7 @@ import numpy as np
 from pandas import factorize
 
 from polytask._data.labels import Coding, Targets, learn_coding
-from polytask._data.training import task_ids
+from polytask._errors import InputError
 from polytask._parameters import listed
 from polytask._state import record
 from polytask._typing import Array
@@ -35,19 +35,19 @@ class Labels:
             remedy = "Give a task without labels as a column of NaN."
             if len(self.names + other.names) == 2:
                 remedy = "If both are one target, give it one name."
-            raise ValueError(
+            raise InputError(
                 "Summaries need the same columns of y, in the same order; got "
                 f"{listed(self.names)} against {listed(other.names)}. {remedy}"
             )
         dtypes = [labels.dtype for labels in (self, other) if labels.dtype]
         if len(dtypes) == 2 and self.is_text != other.is_text and len(self.names) == 1:
-            raise ValueError("y is text in some rows and numbers in others.")
+            raise InputError("y is text in some rows and numbers in others.")
         seen = None
         if self.seen is not None and other.seen is not None:
             pairs = zip(self.seen, other.seen, strict=True)
             seen = tuple(tuple(dict.fromkeys(mine + theirs)) for mine, theirs in pairs)
         elif self.is_text or other.is_text:
-            raise ValueError("y is text in some rows and numbers in others.")
+            raise InputError("y is text in some rows and numbers in others.")
         dtype = np.result_type(*dtypes).name if dtypes else None
         return Labels(names, seen, dtype, self.declared or other.declared).within_limits()
 
@@ -56,7 +56,7 @@ class Labels:
         if most > 2 and not (self.declared or self.is_text):
             return replace(self, seen=None)
         if most > MAX_CLASSES:
-            raise ValueError(
+            raise InputError(
                 f"y has over {MAX_CLASSES} distinct labels, which is more classes than a summary "
                 "holds. If y is continuous, give it as numbers, to a regressor."
             )
@@ -74,17 +74,17 @@ class Labels:
 
     def coding(self, *, classify: bool, pos_label: Any = None) -> Coding:
         if classify and self.seen is None:
-            raise ValueError(
+            raise InputError(
                 "y was summarised as numbers, since it has more than two values. For a classifier, "
                 "pass its labels to Summary.from_data as classes=; else use a regressor."
             )
         if not classify and self.is_text:
-            raise ValueError("A regressor needs numbers in y, but y is text. Use a classifier.")
+            raise InputError("A regressor needs numbers in y, but y is text. Use a classifier.")
         return learn_coding(self.as_targets(), classify=classify, pos_label=pos_label)
 
 
 def read_labels(
-    targets: Targets, *, classify: bool | None, classes: Any, long: bool
+    targets: Targets, *, classify: bool | None, classes: Any
 ) -> tuple[Labels, Array | None]:
     """Also each label's position in its column's `seen`, −1 where unknown.
 
@@ -103,11 +103,9 @@ def read_labels(
         codes[known, j], found = factorize(targets.values[known, j])
         seen.append(_with_classes(_plain(found), classes, wide=len(names) > 1))
     labels = Labels(names, tuple(seen), dtype, declared=bool(classify)).within_limits()
-    if labels.seen is None:
-        return labels, None
-    if max(map(len, seen)) > 2:  # Refuse what no classifier takes now, not after the pass.
-        task_ids(np.zeros(1) if long else None, targets, _coding_so_far(labels))
-    return labels, codes
+    if labels.declared and len(seen) == 1 and len(seen[0]) > 2:
+        labels.coding(classify=True)  # It refuses measurements now, not after the pass.
+    return labels, None if labels.seen is None else codes
 
 
 def _starts_with_many_numbers(targets: Targets) -> bool:
@@ -116,23 +114,15 @@ def _starts_with_many_numbers(targets: Targets) -> bool:
     return first.dtype.kind in "iuf" and len(np.unique(first)) > 2
 
 
-def _coding_so_far(labels: Labels) -> Coding:
-    targets = labels.as_targets()
-    some = targets.known.any(axis=0)
-    return learn_coding(
-        Targets(targets.values[:, some], targets.known[:, some], targets.names[some]), classify=True
-    )
-
-
 def _with_classes(found: tuple[Any, ...], classes: Any, wide: bool) -> tuple[Any, ...]:
     if classes is None:
         return found
     given = _plain(np.asarray(classes, dtype=object)) if np.ndim(classes) == 1 else ()
     if not given or any(label is None or label != label for label in given):
-        raise ValueError(f"classes must list y's labels, without NaN or None; got {classes!r}.")
+        raise InputError(f"classes must list y's labels, without NaN or None; got {classes!r}.")
     strange = [label for label in found if label not in given]
     if strange:
-        raise ValueError(f"y has labels that are not among the classes: {listed(strange)}.")
+        raise InputError(f"y has labels that are not among the classes: {listed(strange)}.")
     # The columns of a wide y are binary, so a longer list spans several codings.
     return found if wide and len(given) > 2 else tuple(dict.fromkeys(found + given))
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import dask
 
-from polytask._data.dask.partitions import count_rows, map_partitions, read_columns
+from polytask._data.dask.partitions import BOOLEANS, count_rows, map_partitions, read_columns
 from polytask._data.summary.reading import Partition, Recipe
 from polytask._data.summary.sums import Sums, require_room
+from polytask._errors import InputError
 
 # A merge holds its two inputs and their sum, and a worker holds several results and a partition.
 _WORKER_MEMORY_SHARE = 8
@@ -33,7 +35,7 @@ def summarize_subsets(
     """Add up `subsets(partition, its number, its groups)` over all partitions."""
     n_features = len(read_columns(X, recipe.task_column).feature_positions)
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
     recipe = replace(recipe, max_bytes=min([recipe.max_bytes, *_worker_allowances()]))
     require_room(1, n_features, recipe.max_bytes)
     others = {"y": y, "sample_weight": sample_weight, "groups": groups}
@@ -45,8 +47,19 @@ def summarize_subsets(
         level = [dask.delayed(_merge)(recipe.max_bytes, *pair) for pair in pairs]
     total = level[0].compute()
     if not total:
-        raise ValueError("X has no rows.")
-    return total
+        raise InputError("X has no rows.")
+    return _with_booleans(total)
+
+
+def _with_booleans(total: Subsets) -> Subsets:
+    labels = total[0].labels
+    if not labels.is_text or not {*chain(*labels.seen or ())} <= BOOLEANS.keys():
+        return total
+    seen = tuple(tuple(map(BOOLEANS.get, column)) for column in labels.seen or ())
+    labels = replace(labels, seen=seen, dtype="bool")
+    return tuple(
+        replace(own.renamed(lambda owner: owner, BOOLEANS), labels=labels) for own in total
+    )
 
 
 def _worker_allowances() -> list[int]:
@@ -72,7 +85,7 @@ def _read(
 ) -> Subsets:
     for name, values in (("y", y), ("sample_weight", sample_weight), ("groups", groups)):
         if getattr(values, "shape", ()) and count_rows(values) != count_rows(X):
-            raise ValueError(
+            raise InputError(
                 f"Partition {number} has {count_rows(X)} rows of X but {count_rows(values)} of "
                 f"{name}. Take both from one frame, or partition them alike."
             )

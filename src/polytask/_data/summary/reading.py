@@ -1,20 +1,23 @@
 """Rows in memory, turned into sums: the work that is done once for each partition."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from polytask._data.containers import is_plain
 from polytask._data.labels import Coding, read_targets
 from polytask._data.moments import Moments, moments_of
 from polytask._data.source import require_matching
-from polytask._data.summary.blocks import Block, Blocks, merge
+from polytask._data.summary.blocks import Blocks, SumsBlock, merge
 from polytask._data.summary.labels import read_labels
-from polytask._data.summary.sums import MAX_BYTES, Sums, require_room
-from polytask._data.table import Table, as_task_ids, group_rows, is_plain, read_table
+from polytask._data.summary.sums import MAX_BYTES, Sums, owner_of, require_room
+from polytask._data.table import Table, group_rows, learn_table, read_task_ids
 from polytask._data.weights import read_sample_weight
-from polytask._typing import Array, Matrix
+from polytask._errors import InputError
+from polytask._parameters import named
+from polytask._typing import Array
 
 # Rows are summed this many at a time and then merged, which bounds rounding and memory.
 _STRETCH_ROWS = 16_384
@@ -35,12 +38,17 @@ class Partition:
     """The arguments of `fit`, checked and indexed, ready to sum any subset of their rows."""
 
     def __init__(self, recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> None:
-        self._recipe, self._X = recipe, X
-        self._table, targets = _read_in_place(X, recipe.task_column), read_targets(y)
+        self._recipe, self._in_place = recipe, is_plain(X)
+        # Copying a plain array would double a worker's memory. So it stands for its features, ids
+        # and all, and only a sum that is not finite leads to a search for blanks.
+        self._table = _read_numbers(X[:1] if self._in_place else X, recipe.task_column)
+        if self._in_place:
+            self._table = Table(self._table.columns, X, read_task_ids(X, recipe.task_column))
+        targets = read_targets(y)
         require_matching(self._table, targets)
         self._weight = read_sample_weight(sample_weight, len(targets.values))
-        if not self._weight.all():  # No sum will show a fault in these rows.
-            self._require_finite(self._table.features[self._weight == 0])
+        if self._in_place and not self._weight.all():  # No sum will show a fault in these rows.
+            _read_numbers(X[self._weight == 0], recipe.task_column)
         self.order, starts, ids = group_rows(self._table.task_ids, self._weight)
         self._ids = None if ids is None else ids.tolist()
         # From here on, a row is a position in `order`.
@@ -48,10 +56,12 @@ class Partition:
         targets = targets.select(self.order)
         self.known = targets.known
         self._labels, self.codes = read_labels(
-            targets, classify=recipe.classify, classes=recipe.classes, long=self._ids is not None
+            targets, classify=recipe.classify, classes=recipe.classes
         )
         self._numbers = np.zeros(self.known.shape)
-        if not self._labels.is_text:
+        if self._labels.is_text:  # It may prove to be booleans that Dask has spelt out.
+            self._numbers[self.known] = targets.values[self.known] == "True"
+        else:
             np.copyto(self._numbers, Coding(wide=True).encode(targets), where=self.known)
         self._n_blocks = 0
 
@@ -86,7 +96,7 @@ class Partition:
             if pattern.any():
                 alike[np.packbits(pattern).tobytes()].append(j)
         columns = self._table.columns
-        self._n_blocks += len(alike) or len(np.bincount(self.group[common]).nonzero()[0])
+        self._n_blocks += max(len(alike), 1) * len(np.unique(self.group[member.any(axis=1)]))
         require_room(self._n_blocks, len(columns.feature_positions), self._recipe.max_bytes)
         own: Blocks = ()
         for js in alike.values():
@@ -107,10 +117,9 @@ class Partition:
             for i, group in enumerate(self.group[stretch[starts[:-1]]].tolist()):
                 own = moments.select(slice(i * k, (i + 1) * k), slice(i, i + 1))
                 by_group[group] = by_group[group] + own if group in by_group else own
-        if self._ids is None:
-            return tuple(Block(tuple(keys), moments) for moments in by_group.values())
+        sites, k = self._ids or [None], len(self._labels.names)
         return tuple(
-            Block(tuple((self._ids[group], label) for _, label in keys), moments)
+            SumsBlock(tuple((owner_of(sites[group], j, k), label) for j, label in keys), moments)
             for group, moments in by_group.items()
         )
 
@@ -122,26 +131,27 @@ class Partition:
             columns, codes = np.transpose(classes)
             y = np.hstack([y, self.codes[rows][:, columns] == codes])
         in_x, matrix = self.order[rows], self._table.features
-        skipped = self._table.columns.task_position if is_plain(self._X) else None
+        skipped = self._table.columns.task_position if self._in_place else None
         with np.errstate(invalid="ignore", over="ignore"):
             moments = moments_of(matrix, in_x, starts, self._weight[in_x], y, skipped)
         if not np.isfinite(moments.variances).all():
-            self._require_finite(matrix[in_x])
-            raise ValueError("The squares of X overflowed. Rescale X.")
+            if self._in_place:
+                _read_numbers(matrix[in_x], self._recipe.task_column)
+            raise InputError("The squares of X overflowed. Rescale X.")
         return moments
 
-    def _require_finite(self, rows: Matrix) -> None:
-        if is_plain(self._X):  # Any other X has been checked.
-            read_table(rows, self._recipe.task_column)
 
-
-def _read_in_place(X: Any, task_column: str | int | None) -> Table:
-    """As `read_table`, but a plain array stands for its features, ids and all, unchecked.
-
-    Copying it and searching it for NaN would take as long as its Gram matrix does.
-    """
-    if not is_plain(X):
-        return read_table(X, task_column)
-    columns = read_table(X[:1], task_column).columns
-    at = columns.task_position
-    return Table(columns, X, None if at is None else as_task_ids(X[:, at].copy()))
+def _read_numbers(X: Any, task_column: str | int | None) -> Table:
+    table = learn_table(X, task_column)
+    columns, faulty = table.columns, list(table.columns.levels)
+    reason = "text, and no part knows all categories. Give each category a column of 0 and 1"
+    if not faulty and table.blanks is not None:
+        faulty = columns.sources[np.unique(table.blanks.indices)].tolist()
+        reason = "blanks (NaN), and no part knows the mean to put there. Fill them"
+    if faulty:
+        raise InputError(
+            f"Summaries and Dask input are summed part by part. In "
+            f"{named('column', columns.column_names[faulty])}, X has {reason} first, or fit on "
+            "rows in memory."
+        )
+    return replace(table, columns=replace(columns, means=None))

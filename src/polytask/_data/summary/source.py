@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from polytask._data.moments import Moments
 from polytask._data.problem import Problem
 from polytask._data.summary.blocks import Blocks, Key, by_owner, keep_keys, merge, reweigh, stack
 from polytask._data.summary.simulated_folds import split_moments
-from polytask._data.summary.sums import Sums
+from polytask._data.summary.sums import Sums, owner_of
 from polytask._errors import InputError
 from polytask._numerics.caching import cached_property
 from polytask._typing import Array
@@ -24,14 +25,21 @@ class SumsSource:
     blanks: Any = None
 
     def __init__(self, sums: Sums) -> None:
-        self._sums, self._labeled, self._owners = sums, sums.all_classes(), sums.owners.tolist()
-        self.columns, self.is_empty = sums.columns, not sums.n_rows
-        self.aside: dict[int, Array] = {}
-        self.ids, self.targets = sums.owners if sums.is_long else None, sums.labels.as_targets()
+        self._sums, self._labeled = sums, sums.all_classes()
+        self.ids, self.targets = sums.sites if sums.is_long else None, sums.labels.as_targets()
+        self._owners, self.is_empty = sums.owners_of(self.ids), not sums.n_rows
         has_label = by_owner(self._labeled)
-        self.has_label = np.array(
-            [bool(has_label)] if sums.is_long else [owner in has_label for owner in self._owners]
-        )
+        by_site = np.array([owner in has_label for owner in self._owners], dtype=bool)
+        self.has_label = by_site.reshape(-1, len(self.targets.names)).any(axis=0)
+        self.columns = sums.columns
+        self.aside: dict[int, Array] = {}
+        if not self.is_empty:  # New rows may have blanks, as for a model that was fitted to rows.
+            self.columns = replace(sums.columns, means=self._features.x_mean[0])
+
+    @cached_property
+    def _features(self) -> Moments:
+        first, *others = (block.select([]).moments for block in _all_rows(self._sums))
+        return sum(others, first)
 
     def coding(self, classify: bool, pos_label: Any) -> Coding:
         return self._sums.labels.coding(classify=classify, pos_label=pos_label)
@@ -46,12 +54,11 @@ class SumsSource:
         }
         totals = totals * [[shares.get(key, 0.0) for key in own] for own in self._kinds(coding)]
         if coding.pairs is not None:  # A pair that repeats y's only label makes it positive.
-            totals[:, 0] *= coding.pairs[:, 0] != coding.pairs[:, 1]
+            totals[:, 0] *= np.resize(coding.pairs[:, 0] != coding.pairs[:, 1], len(totals))
         return totals
 
     def deviations(self) -> Array:
-        first, *others = (block.select([]).moments for block in _all_rows(self._sums))
-        variances = sum(others, first).variances
+        variances = self._features.variances
         return np.sqrt(np.where(variances > 0, variances, 1.0))
 
     def problem(
@@ -66,7 +73,7 @@ class SumsSource:
         labeled = self._labeled if factors is None else self._reweighed(coding, factors)
         keys = task_keys(self._owners, coding)
         keys = [key for key, kept in zip(keys, keep, strict=True) if kept]
-        moments = task_moments(labeled, keys, len(scale))
+        moments = task_moments(labeled, keys, self._sums)
         origin = moments.x_mean if shift else np.zeros((1, len(scale)))
         if shift:
             moments = replace(moments, x_mean=0 * origin + moments.x_rest, x_rest=0.0)
@@ -77,7 +84,7 @@ class SumsSource:
 
     def _kinds(self, coding: Coding) -> list[list[Key]]:
         assert coding.labels is not None
-        labels = np.broadcast_to(coding.labels, (len(self._owners), coding.labels.shape[1]))
+        labels = np.resize(coding.labels, (len(self._owners), coding.labels.shape[1]))
         pairs = zip(self._owners, labels.tolist(), strict=True)
         return [[(owner, label) for label in own] for owner, own in pairs]
 
@@ -128,12 +135,11 @@ class SummaryProblem(Problem):
     def agreement_moments(self, which: str) -> Moments:
         sums, keys = self.sums, [(owner, None) for owner, _ in self.keys]
         if which == "unlabeled":
-            return self._scaled(stack(sums.unlabeled, keys, sums.n_features))
+            return self._scaled(stack(sums.unlabeled, keys, sums.n_features, sums.is_long))
         if not sums.unlabeled and not sums.by_class:
             return self.observed
-        if not sums.is_long:
-            keys = [(0, None)] * len(keys)
-        return self._scaled(stack(_all_rows(sums), keys, sums.n_features))
+        keys = [_first_key(sums, owner) for owner, _ in keys]
+        return self._scaled(stack(_all_rows(sums), keys, sums.n_features, sums.is_long))
 
     def _scaled(self, moments: Moments) -> Moments:
         scale = self.scale
@@ -148,14 +154,14 @@ class SummaryProblem(Problem):
 def task_keys(owners: list[Any], coding: Coding) -> list[Key]:
     """Where each task's target is: its positive label, or its value."""
     if coding.classes is not None:
-        return [(0, label) for label in coding.classes.tolist()]
+        return list(product(owners, coding.classes.tolist()))
     if coding.pairs is None:
         return [(owner, None) for owner in owners]
-    return list(zip(owners, np.broadcast_to(coding.pairs[:, 1], len(owners)).tolist(), strict=True))
+    return list(zip(owners, np.resize(coding.pairs[:, 1], len(owners)).tolist(), strict=True))
 
 
-def task_moments(blocks: Blocks, keys: list[Key], n_features: int) -> Moments:
-    moments = stack(blocks, keys, n_features)
+def task_moments(blocks: Blocks, keys: list[Key], sums: Sums) -> Moments:
+    moments = stack(blocks, keys, sums.n_features, sums.is_long)
     if keys[0][1] is None:
         return moments
     # Classes are summed as 0 and 1, and fitted as −1 and +1.
@@ -166,6 +172,10 @@ def task_moments(blocks: Blocks, keys: list[Key], n_features: int) -> Moments:
 def _all_rows(sums: Sums) -> Blocks:
     """Labelled or not. Columns of y have the same rows, so there the first stands for all."""
     parts = [*sums.labeled.values(), sums.unlabeled]
-    if not sums.is_long:
-        parts = [keep_keys(part, lambda key: key == (0, None)) for part in parts]
+    if len(sums.labels.names) > 1:
+        parts = [keep_keys(part, lambda key: key == _first_key(sums, key[0])) for part in parts]
     return reduce(merge, parts)
+
+
+def _first_key(sums: Sums, owner: Any) -> Key:
+    return owner_of(sums.site_of(owner), 0, len(sums.labels.names)), None

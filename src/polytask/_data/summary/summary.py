@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from polytask._data.containers import join_views
 from polytask._data.dask import is_dask
 from polytask._data.summary.reading import Partition, Recipe
 from polytask._data.summary.sums import MAX_BYTES, Sums, require_room
@@ -42,7 +43,7 @@ class Summary:
         Parameters
         ----------
         X : array, sparse matrix, frame or Dask collection
-            The rows, as for an estimator's `fit`.
+            The rows, as for an estimator's `fit`, but with no text feature and no blank.
         y : array, frame or Dask collection of shape (n,) or (n, T)
             NaN or None marks a label as unknown.
         task_column : str or int, optional
@@ -83,7 +84,7 @@ class Summary:
     @property
     def tasks(self) -> Array:
         """The sorted task ids in the long layout; else the names or positions of y's columns."""
-        return self._sums.owners if self._sums.is_long else self._sums.labels.as_targets().names
+        return self._sums.sites if self._sums.is_long else self._sums.labels.as_targets().names
 
     @property
     def feature_names(self) -> Array:
@@ -99,6 +100,7 @@ class Summary:
 
 def read_sums(recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> Sums:
     if not is_dask(X, y, sample_weight):
+        X, y, sample_weight = join_views(X, y, sample_weight)
         return Partition(recipe, X, y, sample_weight).sums()
     from polytask._data.summary.partitioned import summarize
 

@@ -1,6 +1,6 @@
 """All that is kept of some rows, and how two such records merge."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 from polytask._data.summary.blocks import Blocks, keep_keys, merge
 from polytask._data.summary.labels import Labels
 from polytask._data.table import Columns
-from polytask._parameters import counted, listed
+from polytask._errors import InputError
+from polytask._parameters import counted
 from polytask._state import record
 from polytask._typing import Array
 
@@ -43,12 +44,29 @@ class Sums:
         return sum(self.labeled.values(), self.unlabeled)
 
     @property
-    def owners(self) -> Array:
-        """Sorted task ids, or the positions of y's columns."""
-        if not self.is_long:
-            return np.arange(len(self.labels.names))
-        ids = sorted({owner for block in self.blocks for owner, _ in block.keys})
+    def sites(self) -> Array:
+        """The sorted ids of the task column."""
+        ids = sorted({self.site_of(owner) for block in self.blocks for owner, _ in block.keys})
         return np.array(ids, dtype=object if ids and isinstance(ids[0], str) else None)
+
+    owners = sites
+
+    def owners_of(self, sites: Array | None) -> list[Any]:
+        k, ids = len(self.labels.names), [None] if sites is None else sites.tolist()
+        return [owner_of(site, column, k) for site in ids for column in range(k)]
+
+    def site_of(self, owner: Any) -> Any:
+        if not self.is_long:
+            return None
+        return owner[0] if len(self.labels.names) > 1 else owner
+
+    def renamed(self, owner: Callable[[Any], Any], labels: Mapping[Any, Any]) -> "Sums":
+        def rename(blocks: Blocks) -> Blocks:
+            keys = ([(owner(o), labels.get(label, label)) for o, label in b.keys] for b in blocks)
+            return tuple(replace(b, keys=tuple(own)) for b, own in zip(blocks, keys, strict=True))
+
+        labeled = {labels.get(label, label): rename(own) for label, own in self.labeled.items()}
+        return replace(self, labeled=labeled, unlabeled=rename(self.unlabeled))
 
     def all_classes(self) -> Blocks:
         """The labelled rows."""
@@ -68,37 +86,42 @@ class Sums:
         spellings = [] if at is None else [names[at] if names else at, at, at - self.columns.count]
         if task_column is not None and task_column not in spellings:
             made_with = spellings[0] if spellings else None
-            raise ValueError(
+            raise InputError(
                 f"task_column={task_column!r}, but the summary was made with {made_with!r}."
             )
 
     def __add__(self, other: "Sums") -> "Sums":
-        self._require_alike(other)
+        if self.columns != other.columns:
+            raise InputError(
+                "Summaries need the same columns of X, in the same order, and the same "
+                f"task_column; {column_difference(self.columns, other.columns)}."
+            )
         labels, by_class = self.labels + other.labels, self.by_class and other.by_class
+        sides = [self, other]
+        if len({isinstance(s.site_of(b.keys[0][0]), str) for s in sides for b in s.blocks[:1]}) > 1:
+            sides = [side.renamed(_with_text_id, {}) for side in sides]
         left, right = (
-            side.labeled if by_class else {None: _for_labels(side, labels)}
-            for side in (self, other)
+            side.labeled if by_class else {None: _for_labels(side, labels)} for side in sides
         )
         labeled = {key: merge(left.get(key, ()), right.get(key, ())) for key in left | right}
-        unlabeled = merge(self.unlabeled, other.unlabeled)
+        unlabeled = merge(*(side.unlabeled for side in sides))
         return Sums(self.columns, labels, self.n_rows + other.n_rows, by_class, labeled, unlabeled)
 
     def __sizeof__(self) -> int:
         """Dask places and spills results by their size."""
         return sum(block.moments.xx.nbytes + block.moments.xy.nbytes for block in self.blocks)
 
-    def _require_alike(self, other: "Sums") -> None:
-        mine, theirs = self.columns, other.columns
-        if mine != theirs:
-            raise ValueError(
-                "Summaries need the same columns of X, in the same order, and the same "
-                f"task_column; {column_difference(mine, theirs)}."
-            )
-        ids = [blocks[0].keys[0][0] for blocks in (self.blocks, other.blocks) if blocks]
-        if len({isinstance(task, str) for task in ids}) > 1:
-            raise ValueError(
-                f"Task ids must be all strings or all whole numbers; got {listed(ids)}."
-            )
+
+def owner_of(site: Any, column: int, n_columns: int) -> Any:
+    """Whose labels these are: a column of y's, a site's or, with several columns, the pair's."""
+    if site is None:
+        return column
+    return site if n_columns == 1 else (site, column)
+
+
+def _with_text_id(owner: Any) -> Any:
+    """As in one table, 7 and "7" are one task."""
+    return (str(owner[0]), owner[1]) if isinstance(owner, tuple) else str(owner)
 
 
 def _for_labels(sums: Sums, labels: Labels) -> Blocks:
@@ -111,6 +134,8 @@ def _for_labels(sums: Sums, labels: Labels) -> Blocks:
 def column_difference(first: Columns, second: Columns) -> str:
     if first.count != second.count:
         return f"one has {counted(first.count, 'column')} and the other {second.count}"
+    if first.kinds != second.kinds:
+        return "a column holds dates or durations in only one"
     if first.names == second.names:
         return f"the task column is at {first.task_position} and at {second.task_position}"
     if first.names is None or second.names is None:
@@ -122,7 +147,7 @@ def column_difference(first: Columns, second: Columns) -> str:
 def require_room(n_blocks: int, n_features: int, max_bytes: int) -> None:
     needed = 8 * n_blocks * n_features**2
     if needed > max_bytes:
-        raise ValueError(
+        raise InputError(
             f"X is too wide to summarise: {n_features} features need at least {n_blocks} x "
             f"{n_features} x {n_features} sums, {needed / 2**30:.3g} GiB, and there is memory for "
             f"{max_bytes / 2**30:.3g} GiB. Use fewer features, or fit on rows in memory, where "
