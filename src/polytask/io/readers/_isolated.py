@@ -74,7 +74,9 @@ def r(stream: io.BytesIO, encoding: str) -> Any:
     encoding = encoding or parsed.extra.encoding or "utf-8"
     convert = rdata.conversion.SimpleConverter(own, default_encoding=encoding).convert
     node, found = parsed.object, {}
-    while node.info.type.name == "LIST":  # A workspace, whose functions are left alone.
+    while (
+        node.tag is not None and node.info.type.name == "LIST"
+    ):  # A workspace, whose functions are left alone.
         if node.value[0].info.type.name in ("VEC", "REAL", "INT"):
             found[convert(node.tag)] = convert(node.value[0])
         node = node.value[1]

@@ -171,7 +171,7 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
 
 def _levels(index: Names, given: tuple[str, ...], hint: str) -> dict[str, tuple[str, ...]]:
     """The task and then the groupings, each with its columns. a/b is the pair, and then a."""
-    levels = {}
+    levels: dict[str, tuple[str, ...]] = {}
     for term in (t for g in given for t in ([g] if index.find(g) else g.split(","))):
         parts = index.select([term] if index.find(term) else term.split("/"), "`task`", hint=hint)
         if len(parts) > term.count("/") + 1:

@@ -35,8 +35,8 @@ def _dataset(path: Path) -> Any:
         found = opened("hive")
         keys = found.partitioning.schema if found.partitioning and path.is_dir() else []
         if padded := set(re.findall(r"([^/]+)=0\d", "/".join(found.files))):  # 007 is not 7.
-            kinds = [(k.name, "string" if k.name in padded else k.type) for k in keys]
-            found = opened(datasets.partitioning(arrow.schema(kinds), flavor="hive"))
+            types = [(k.name, "string" if k.name in padded else k.type) for k in keys]
+            found = opened(datasets.partitioning(arrow.schema(types), flavor="hive"))
         parts = sorted(found.get_fragments(), key=lambda part: _natural_order(part.path))
         kinds = defaultdict(set)
         for field in (field for part in parts for field in part.physical_schema):

@@ -81,7 +81,11 @@ def read_like(
             for names in (layout.categorical, layout.literal)
         )
         layout = replace(layout, targets=(target,), categorical=text, literal=literal)
-    given = {"header": header, "features": patterns(features) or None, "cells": cells}
+    given: dict[str, Any] = {
+        "header": header,
+        "features": patterns(features) or None,
+        "cells": cells,
+    }
     given |= {"part": part, "sheet": sheet, "decimal": decimal, "encoding": encoding}
     given |= {"skip_rows": skip_rows, "date_order": date_order, "may_lack_labels": not skip_rows}
     given |= {"drop": layout.unused if transpose else None}
