@@ -25,7 +25,7 @@ BLOCK = 2**20
 _MAX_INFLATION = 1032  # Of zlib.
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZ": bz2, b"\xfd7": lzma}
 # Given any other code page to choose from, chardet takes words such as café for that one's.
-_USUAL = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_USUAL = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _NOT_WESTERN = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}|[\xc2\xc3][\x80-\xbf]")  # The second is UTF-8.
 
 
@@ -50,13 +50,13 @@ def open_bytes(path: Path, *, may_be_packed: bool = False) -> Iterator[IO[bytes]
 
 
 def open_text(stream: IO[bytes], encoding: str | None) -> TextIO:
-    if encoding is None:
-        content = stream.read()
-        found = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_USUAL)["encoding"]
-        if found == "Windows-1252" and _NOT_WESTERN.search(content):
+    content = b"" if encoding else stream.read()
+    if not content.isascii() or b"\0" in content[:2]:  # Plain text is spared the search.
+        found = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_USUAL)
+        encoding = found["encoding"]
+        if encoding == "Windows-1252" and _NOT_WESTERN.search(content):
             raise UnicodeError("it is in another script, or in more than one encoding")
-        encoding = "utf-8" if found in (None, "ascii") else found  # None for control characters.
-    return rewound(io.TextIOWrapper(stream, encoding))
+    return rewound(io.TextIOWrapper(stream, encoding or "utf-8"))
 
 
 @contextmanager
