@@ -17,14 +17,14 @@ LABELS = (RNG.random((7, 4)) < 0.5).astype(float)
 TASKS = [1, 1, 1, 2, 2, 2, 2]
 
 
-def load_here(content):
+def load_here(form, content, loader):
     return loadmat(io.BytesIO(content), spmatrix=False)
 
 
 @pytest.fixture(params=["v5", "v7.3"])
 def mat(request, tmp_path, monkeypatch):
     if "refused" not in request.node.name:  # Sound files are spared the start of a process.
-        monkeypatch.setattr(_mat_file, "_load_version_5", load_here)
+        monkeypatch.setattr(_mat_file, "load_isolated", load_here)
 
     def save(**variables):
         path = tmp_path / "a.mat"

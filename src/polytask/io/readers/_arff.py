@@ -25,6 +25,7 @@ Lines = Iterator[tuple[int, str]]
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^'"%]++)*+""")
 _FIELD = re.compile(rf"""((?:{_QUOTED}|[^'",]++)*+),""")
+_ALL_FIELDS = re.compile(rf"(?:{_FIELD.pattern})++")
 _WORD = re.compile(rf"""{_QUOTED}|[^\s,]++""")  # Weka also takes tabs and spaces for commas.
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
 _LABEL_COUNT = re.compile(r"[\s:]-[Cc]\s+(-?[0-9]{1,9})\b")
@@ -65,14 +66,9 @@ def _content_lines(text: IO[str]) -> Lines:
 def _fields(text: str, line: int) -> list[str]:
     if "'" not in text and '"' not in text:
         return text.split(",")
-    fields, position, text = [], 0, text + ","
-    while position < len(text):
-        match = _FIELD.match(text, position)
-        if match is None:
-            raise InputError(f"Line {line} has a quote that is not closed.")
-        fields.append(match.group(1))
-        position = match.end()
-    return fields
+    if not _ALL_FIELDS.fullmatch(text := text + ","):
+        raise InputError(f"Line {line} has a quote that is not closed.")
+    return _FIELD.findall(text)
 
 
 def _unquoted(text: str) -> str:

@@ -13,7 +13,6 @@ from polytask.io.readers._source import UNNAMED, SourceFile
 from polytask.io.readers._values import is_numeric
 
 _MAX_CATEGORIES = 1000
-_TIME = re.compile(r"\d{1,2}:\d\d(?::\d\d)?")
 _DECORATED_NUMBER = re.compile(r"[($€£<>]? ?-?\d(?:[\d.,]|\s\d)*(?: ?[%)€-]| \D{1,12})?")
 _ID_NAME = re.compile(rf"(?i:(?:.*[ _.-])?id|index|{UNNAMED}\d+|unnamed: \d+)|.*[a-z]I[dD]")
 _POSSIBLE_ID_NAME = re.compile(
@@ -38,8 +37,6 @@ def check_spelling(cells: Text, source: SourceFile, name: str) -> None:
 def check_categories(cells: Text, source: SourceFile, name: str, notices: list[str]) -> None:
     counts = {value: count for value, count in cells.counts.items() if value}
     n_filled, about = sum(counts.values()), f"{source.file}: {name!r} ({listed(counts, 3)})"
-    if 2 * sum(_TIME.fullmatch(value) is not None for value in counts) > len(counts):
-        raise InputError(f"{about} holds times of day. Name it with `id` or `drop` {_OVERRULE}")
     if len(counts) > 5 and all(map(_DECORATED_NUMBER.fullmatch, counts)):
         raise InputError(
             f"{about} holds numbers written as text, with units, signs or separators. Leave plain "

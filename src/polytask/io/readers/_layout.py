@@ -100,10 +100,7 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
     hint = " ".join(source.hint for source in sources if source.hint)
 
     def select(option: str) -> list[str]:
-        names = index.select(getattr(options, option), f"`{option}`", hint=hint)
-        if len(names) > 1 and option == "group":
-            raise InputError(f"`{option}` takes one column, but got {listed(names)}.")
-        return names
+        return index.select(getattr(options, option), f"`{option}`", hint=hint)
 
     droppable = Names([*index.names, *(name for source in sources for name in source.skipped)])
     dropped = set(droppable.select(options.drop, "`drop`", hint=hint))
@@ -112,7 +109,9 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
     made_of = _levels(index, options.task, hint)
     task, *groupings = made_of or [next((s.task for s in sources if s.task), None)]
     levels = [task, *(part for parts in made_of.values() for part in parts)]
-    group = next(iter(select("group")), None)
+    group, *more = select("group") or [None]
+    if more:
+        raise InputError(f"`group` takes one column, but got {listed([group, *more])}.")
     marked = [*dict.fromkeys(name for source in sources for name in source.targets)]
     # In a .mat file the options name variables, which the reader has turned into columns.
     by_variable = [source for source in sources if source.variables]

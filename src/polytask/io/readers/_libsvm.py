@@ -52,8 +52,6 @@ def read_libsvm(text: IO[str], options: Options) -> SourceFile:
         absent_is_zero=True,
     )
     source.targets = list(source.columns)
-    if " qid:" in next(iter(filled.values()), ""):
-        source.notices.append("Its query ids (qid) are not used.")
     last = max(filled, default=0)
     if skipped := sum(not line for number, line in rows.items() if first < number < last):
         source.notices.append(f"Skipped {counted(skipped, 'blank line')} between the rows.")

@@ -107,7 +107,8 @@ def _choose(
         y_choices = [None]
     found = []
     for names in x_choices:
-        values = _joined([variables[name] for name in names])
+        views = np.fromiter((variables[name] for name in names), object).reshape(1, -1)
+        values = views if len(names) > 1 else views[0, 0]
         for name in y_choices:
             if name not in names and (fit := arrange(values, variables.get(name), options.cells)):
                 found.append((names, name, fit))
@@ -121,16 +122,6 @@ def _choose(
     raise InputError(
         "It is not plain which variables to use: name them with `features` and `target`."
     )
-
-
-def _joined(values: list[Any]) -> Any:
-    """Several variables as a cell of views."""
-    if len(values) == 1:
-        return values[0]
-    cell = np.empty((1, len(values)), dtype=object)
-    for position, value in enumerate(values):
-        cell[0, position] = value
-    return cell
 
 
 def _source(arrangement: Arrangement, features: list[str], target: str | None) -> SourceFile:

@@ -16,10 +16,10 @@ _CELL_DEPTH = 2  # Tasks that hold views.
 
 def load_variables(content: bytes) -> dict[str, Any]:
     is_hdf5 = content[512:516] == b"\x89HDF"
-    variables = _load_hdf5(content) if is_hdf5 else _load_version_5(content)
+    variables = _load_hdf5(content) if is_hdf5 else load_isolated(_FORM, content, "matlab")
     with library_errors(_FORM):
         _check_indices(variables.values())
-    return variables
+    return {name: value for name, value in variables.items() if not name.startswith("__")}
 
 
 def _check_indices(values: Any) -> None:
@@ -31,11 +31,6 @@ def _check_indices(values: Any) -> None:
                 raise ValueError("a sparse matrix has columns of negative length")
         elif isinstance(value, np.ndarray) and value.dtype == object:
             _check_indices(value.flat)
-
-
-def _load_version_5(content: bytes) -> dict[str, Any]:
-    variables = load_isolated(_FORM, content, "matlab")
-    return {name: value for name, value in variables.items() if not name.startswith("__")}
 
 
 def _load_hdf5(content: bytes) -> dict[str, Any]:
