@@ -109,9 +109,9 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
     made_of = _levels(index, options.task, hint)
     task, *groupings = made_of or [next((s.task for s in sources if s.task), None)]
     levels = [task, *(part for parts in made_of.values() for part in parts)]
-    group, *more = select("group") or [None]
-    if more:
-        raise InputError(f"`group` takes one column, but got {listed([group, *more])}.")
+    if len(groups := select("group")) > 1:
+        raise InputError(f"`group` takes one column, but got {listed(groups)}.")
+    group = next(iter(groups), None)
     marked = [*dict.fromkeys(name for source in sources for name in source.targets)]
     # In a .mat file the options name variables, which the reader has turned into columns.
     by_variable = [source for source in sources if source.variables]
