@@ -196,3 +196,24 @@ def test_missed_rare_labels_bring_advice(run, table):
     assert "--scoring f1_macro" in run(line).err
     assert "--scoring" not in run(line + " --scoring f1_macro").err
     assert run("predict m a.csv").table.y.any()
+
+
+def test_codes_rows_of_units_and_dates_are_read_as_told_and_remembered(run, table):
+    days = [f"{1 + i % 12:02}/{1 + i % 5:02}/2024" for i in range(60)]
+    clean = table[["u", "y"]].assign(day=pd.to_datetime(days, dayfirst=True), age=20 + table.v)
+    clean.assign(age=clean.age.mask(clean.index < 6)).to_csv("clean.csv", index=False)
+    coded = clean.assign(day=days, age=clean.age.mask(clean.index < 6, 999))
+    coded.to_csv("coded.csv", index=False)
+    header, *rows = Path("coded.csv").read_text().splitlines()
+    Path("units.csv").write_text("\n".join([header, "mm,kg,date,years", *rows]))
+    run(f"fit clean.csv --target y {RIDGE}")
+    expected = run("predict m clean.csv").out
+    assert "--date-order" in run(f"fit coded.csv --target y --missing 999 {RIDGE}", 2).err
+    line = f"fit coded.csv --target y --date-order dmy {RIDGE}"
+    assert re.search("--missing .*999.*--missing", run(line, 2).err)
+    run(f"{line} --missing none")
+    assert run("predict m coded.csv").out != expected
+    run(f"{line.replace('coded', 'units')} --missing age=999 --skip-rows 1")
+    assert (
+        run("predict m units.csv").out == run("predict m coded.csv --skip-rows 0").out == expected
+    )

@@ -91,11 +91,11 @@ _SETTINGS = Option(
     name="settings",
     multiple=True,
 )
-_SCORING = Option("--scoring", "NAME", "The metric to tune by, such as auc, log_loss or mse.")
+_SCORING = Option("--scoring", "NAME", "Tune by this metric, such as auc or f1_macro, in a search.")
 _JOBS = Option("--jobs", "N", "Threads; all cores if not given.", "Computing", type=int, default=-1)
 _MAIN_MODELS = {
     "hierarchical": "Many sites with few rows each. A mixed model, with intervals.",
-    "view_ridge": "Several views and few labels. It learns each view's weight.",
+    "view_ridge": "Several views, targets or classes. It learns each view's weight.",
     "agile": "Several views, where few features matter.",
     "caso": "Many targets or classes, with features that act together.",
     "l21": "A short list of features that serves all tasks.",
@@ -128,9 +128,9 @@ _COMMANDS = [
         "fit",
         """Fit a model, save it, and print its cross-validated scores.
 
-        DATA are CSV, TSV, xlsx, Parquet, ARFF, LIBSVM or .mat files. Several files are views:
-        different measurements of the same samples. The tasks are the values of --task, or else
-        the targets or classes.
+        DATA are CSV, TSV, xlsx, Parquet, SPSS, Stata, SAS, R, ARFF, LIBSVM or .mat files. Several
+        files are views: different measurements of the same samples. The tasks are the values of
+        --task, the targets or the classes.
 
         \b
         polytask fit visits.csv --target score --task site --out visits.model

@@ -92,6 +92,7 @@ def with_flags(message: str) -> str:
 
     def flag(match: re.Match[str]) -> str:
         own, value = flag_for(match[1]), re.sub(r"[\[\]\"']", "", match[2] or "")
+        value = "none" if match[2] == "[]" else value
         if own.startswith("--set"):
             return f"{own}={value}" if value else match[1]
         if value in ("", "True", "False"):

@@ -108,7 +108,9 @@ class Roles:
         "towards zero; or all."
     )
     drop: tuple[str, ...] = _columns("Columns to leave out.")
-    id: tuple[str, ...] = _columns("Columns that identify a row, and join files.")
+    id: tuple[str, ...] = _columns(
+        "Columns that identify a sample, and join files. Its rows are held out together."
+    )
     group: str | None = _option(
         "COL", "Rows with one value, such as a patient's, are held out together.", "Columns"
     )
@@ -146,7 +148,19 @@ class FileOptions:
         flag="--header/--no-header",
         default=None,
     )
-    sheet: str | None = _option("NAME", "The sheet of a workbook.", "Files")
+    skip_rows: int | None = _option(
+        "N", "Rows of labels or units under the header.", "Files", type=int
+    )
+    missing: tuple[str, ...] = _option(
+        "CODES",
+        "Codes for a missing value, such as 999 or age=999, with commas between; or none.",
+        "Files",
+        multiple=True,
+    )
+    date_order: str | None = _option("dmy|mdy|ymd", "Of dates such as 01/02/2024.", "Files")
+    sheet: str | None = _option(
+        "NAME", "The sheet of a workbook, or the table of an R file.", "Files"
+    )
     part: str | None = _option("NAME", "The part of a .mat file: train or test.", "Files")
     features: tuple[str, ...] = _option(
         "COLS", "Use only these columns, or .mat variables, as features.", "Files", multiple=True
@@ -157,9 +171,10 @@ class FileOptions:
 
     def for_reading(self) -> dict[str, Any]:
         """Those that are given, as arguments of `read` and `read_like`."""
-        given = {name: value for name, value in asdict(self).items() if value}
-        if self.header is not None:
-            given["header"] = self.header
+        given = {name: value for name, value in asdict(self).items() if value not in (None, ())}
+        if self.missing:
+            codes = ",".join(self.missing)
+            given["missing"] = [] if codes.lower() == "none" else codes
         if self.transpose:
             lists = ([text] if Path(text).exists() else text.split(",") for text in self.transpose)
             given["transpose"] = [name.strip() for names in lists for name in names]
