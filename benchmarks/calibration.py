@@ -19,25 +19,24 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks import data
 from benchmarks.sites import tables
 from benchmarks.speed.timing import print_table
-from polytask import AGILEClassifier, MultiTaskSearchCV
+from polytask import AGILEClassifier
 
 
 def log_losses(agile: Any, X: Any, plain_X: Any, y: Any, train: Any, test: Any) -> Iterator[float]:
-    """Of the default search, of a search by log loss, and of logistic regression on `plain_X`."""
+    """Of AGILE, and of logistic regression on `plain_X`."""
     logistic = GridSearchCV(
         make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000)),
         {"logisticregression__C": np.logspace(-3, 3, 7)},
         scoring="neg_log_loss",
     )
-    searches = [(MultiTaskSearchCV(agile, scoring=name), X) for name in ("auc", "log_loss")]
-    for search, features in (*searches, (logistic, plain_X)):
-        search.fit(features[train], y[train])
-        yield log_loss(y[test], search.predict_proba(features[test]))
+    for model, features in ((agile, X), (logistic, plain_X)):
+        model.fit(features[train], y[train])
+        yield log_loss(y[test], model.predict_proba(features[test]))
 
 
 def handwritten(folder: Path, n_rows: int, seed: int) -> list[float]:
     digits = data.handwritten(folder)
-    agile, rows = AGILEClassifier(views=digits.views, standardize=True), np.arange(len(digits.y))
+    agile, rows = AGILEClassifier(views=digits.views), np.arange(len(digits.y))
     split = train_test_split(rows, train_size=n_rows, stratify=digits.y, random_state=seed)
     return list(log_losses(agile, digits.X, digits.X, digits.y, *split))
 
@@ -46,7 +45,7 @@ def contraception(folder: Path, seed: int) -> list[float]:
     """The logistic regression gets an indicator column for each district."""
     split = tables.split(folder, "contraception", seed)
     plain = pd.get_dummies(split.X, columns=["task"]).to_numpy(float)
-    agile = AGILEClassifier(task_column=0, standardize=True)
+    agile = AGILEClassifier(task_column=0)
     return list(log_losses(agile, split.X.to_numpy(), plain, split.y, split.train, ~split.train))
 
 
@@ -57,7 +56,7 @@ def run(folder: Path, n_splits: int) -> None:
         "contraception": lambda seed: contraception(folder, seed),
     }
     print_table(
-        ["log loss", "AGILE tuned by AUC", "AGILE tuned by log loss", "logistic regression"],
+        ["log loss", "AGILE", "logistic regression"],
         (
             [name, *np.mean([case(seed) for seed in range(n_splits)], axis=0)]
             for name, case in cases.items()

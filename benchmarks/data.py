@@ -1,4 +1,4 @@
-"""The real data sets, each read from a folder laid out as docs/experiments.md describes."""
+"""The real data sets, each read from a folder laid out as docs/benchmark-data.md describes."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""The experiments of the two papers. docs/experiments.md gives their protocols and results."""
+"""The experiments of the two papers. docs/replications.md gives protocols and results."""

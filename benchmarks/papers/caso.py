@@ -16,7 +16,6 @@ from polytask import (
     CASOClassifier,
     MultiTaskClassifier,
     MultiTaskSearchCV,
-    ViewRidgeClassifier,
 )
 from polytask.metrics import evaluate
 from polytask.penalties import Ridge, SquaredTraceNorm, TraceNorm
@@ -65,7 +64,6 @@ def _searches(as_authors: bool) -> dict[str, MultiTaskSearchCV]:
         ),
         "cMTFL": penalized(SquaredTraceNorm(), weak / 15),
         "Trace norm": penalized(TraceNorm(), np.sqrt(weak) / 4),
-        "ViewRidge": (ViewRidgeClassifier(fit_intercept=not as_authors, tol=1e-2), None),
     }
     validation = ShuffleSplit(1, test_size=1 / 3, random_state=0)
     return {

@@ -1,11 +1,12 @@
-"""ViewRidge's accuracy where views are missing, filled by `ViewImputer` or with the mean."""
+"""ViewRidge's accuracy and log loss where views are missing, left so or filled beforehand."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.speed.timing import print_table
@@ -33,40 +34,35 @@ PATTERNS = {
 }
 
 
-def filled(imputer: object, split: Split, absent: np.ndarray, absent_test: np.ndarray) -> float:
-    pipeline = make_pipeline(imputer, ViewRidgeClassifier(views=split.views))
+def scores(step: object, split: Split, absent: np.ndarray, absent_test: np.ndarray) -> list[float]:
+    """The accuracy and the log loss, after this first step."""
+    pipeline = make_pipeline(step, ViewRidgeClassifier(views=split.views))
     pipeline.fit(without_views(split.X, split.views, absent), split.y)
-    return pipeline.score(without_views(split.X_test, split.views, absent_test), split.y_test)
+    found = pipeline.predict_proba(without_views(split.X_test, split.views, absent_test))
+    right = pipeline.classes_[found.argmax(axis=1)] == split.y_test
+    return [right.mean(), log_loss(split.y_test, found)]
 
 
-def refitted(split: Split, absent_test: np.ndarray) -> float:
-    """What filling can hope for: each test row has a model of its own views, from whole rows."""
-    view_of, right = np.repeat(np.arange(len(split.views)), split.views), 0
-    for absent in np.unique(absent_test):
-        rows, columns = absent_test == absent, view_of != absent
-        widths = [width for view, width in enumerate(split.views) if view != absent]
-        model = ViewRidgeClassifier(views=widths).fit(split.X[:, columns], split.y)
-        right += (model.predict(split.X_test[rows][:, columns]) == split.y_test[rows]).sum()
-    return right / len(absent_test)
-
-
-def accuracies(folder: Path, name: str, seeds: list[int]) -> Iterator[list[float]]:
-    for seed, split in zip(seeds, protocol.splits(folder, name, seeds), strict=True):
-        for pattern in PATTERNS.values():
-            absent = pattern(split, np.random.default_rng(seed))
-            imputers = SimpleImputer(), ViewImputer(views=split.views)
-            yield [*(filled(own, split, *absent) for own in imputers), refitted(split, absent[1])]
+def first_steps(views: list[int]) -> dict[str, object]:
+    return {
+        "ViewRidge itself": "passthrough",
+        "ViewImputer": ViewImputer(views=views),
+        "the mean": SimpleImputer(),
+    }
 
 
 def removed_views(folder: Path, seeds: list[int]) -> None:
-    scores = np.array([list(accuracies(folder, name, seeds)) for name in LOADERS])
-    for number, title in enumerate(PATTERNS):
-        mean, imputed, apart = scores[:, number :: len(PATTERNS)].mean(axis=1).T
-        rows = {"the mean": mean, "ViewImputer": imputed, "gain": imputed - mean}
-        rows["a model for each set of views"] = apart
+    def measure(pattern: Callable, name: str) -> Iterator[list[list[float]]]:
+        for seed, split in zip(seeds, protocol.splits(folder, name, seeds), strict=True):
+            absent = pattern(split, np.random.default_rng(seed))
+            yield [scores(step, split, *absent) for step in first_steps(split.views).values()]
+
+    for title, pattern in PATTERNS.items():
+        by_set = np.mean([list(measure(pattern, name)) for name in LOADERS], axis=1)
+        rows = zip(first_steps([]), by_set.transpose(1, 2, 0), strict=True)
         print_table(
-            [title, *LOADERS, "mean"],
-            ([name, *(f"{v:.3f}" for v in (*own, own.mean()))] for name, own in rows.items()),
+            [title, *LOADERS, "mean accuracy", "mean log loss"],
+            ([step, *(f"{v:.3f}" for v in (*own[0], *own.mean(axis=1)))] for step, own in rows),
         )
 
 
@@ -81,9 +77,9 @@ def tumours(folder: Path) -> None:
         for part, views in (("train", ["mrna", "mirna", "protein"]), ("test", ["mrna", "mirna"]))
     )
     y, y_test = (read(part, "subtype").iloc[:, -1] for part in ("train", "test"))
-    model = ViewRidgeClassifier(views="prefix", standardize=True)
+    model = ViewRidgeClassifier(views="prefix")
     cases = {
-        "the mean": (SimpleImputer().set_output(transform="pandas"), X.columns),
+        "ViewRidge itself": ("passthrough", X.columns),
         "ViewImputer": (ViewImputer(views="prefix"), X.columns),
         "trained without proteins": ("passthrough", X_test.columns),
     }

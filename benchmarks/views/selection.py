@@ -69,8 +69,8 @@ def nutrimouse(options: Namespace) -> None:
             paths = (folder / f"{name}.csv" for name in ("gene", "lipid", target))
             mice = data.read(*paths, target=target)
             models = {
-                "AGILE": AGILEClassifier(views=mice.views, standardize=True),
-                "L21": MultiTaskClassifier(standardize=True),
+                "AGILE": AGILEClassifier(views=mice.views),
+                "L21": MultiTaskClassifier(),
             }
             for name in options.models:
                 selection = StabilitySelection(models[name], n_subsamples=options.halves)

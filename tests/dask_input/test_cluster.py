@@ -64,7 +64,7 @@ def test_sums_too_large_for_a_worker_are_refused():
 
 def test_a_search_in_memory_spreads_over_the_workers_and_sends_the_data_once(client):
     case = make_case(n=60)
-    search = MultiTaskSearchCV(CASORegressor(alpha=0.1), GRID, cv=8, n_jobs=-1)
+    search = MultiTaskSearchCV(CASORegressor(alpha=0.1, n_components=1), GRID, cv=8, n_jobs=-1)
     expected = clone(search).fit(case.X, case.y).cv_results_["mean_test_score"]
     CountedArray.sent = 0
     with joblib.parallel_config(backend="dask"):
@@ -77,7 +77,7 @@ def test_a_comparison_spreads_over_the_workers_and_sends_the_data_once(client):
     case = make_case(n=60)
 
     def compare(X, n_jobs):
-        models = {"caso": MultiTaskSearchCV(CASORegressor(alpha=0.1), GRID, cv=2)}
+        models = {"caso": MultiTaskSearchCV(CASORegressor(alpha=0.1, n_components=1), GRID, cv=2)}
         data = {"case": polytask.Dataset(X=X, y=case.y)}
         return polytask.compare(models, data, n_repeats=6, baselines=False, n_jobs=n_jobs).ranks
 
