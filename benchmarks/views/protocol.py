@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks import data
+from polytask import AGILEClassifier, MultiTaskSearchCV
 
 LOADERS = {
     "Handwritten": data.handwritten,
@@ -51,6 +52,11 @@ def splits(folder: Path, name: str, seeds: Iterable[int] = SEEDS) -> Iterator[Sp
         scaled = X if sparse.issparse(X) else StandardScaler().fit(X[train]).transform(X)
         known = np.where(np.arange(len(train)) < n_labeled, y[train], np.nan)
         yield Split(scaled[train], known, scaled[test], y[test], widths)
+
+
+def tuned_agile(split: Split) -> MultiTaskSearchCV:
+    """The default search, by accuracy on three folds."""
+    return MultiTaskSearchCV(AGILEClassifier(views=split.views), scoring="accuracy", cv=3)
 
 
 def without_views(X: Matrix, views: list[int], absent: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """ViewRidge against a plain dense computation, and what its users rely on."""
 
 import tracemalloc
-from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -19,13 +19,17 @@ from support.view_ridge import Gaussian, prior_covariance
 
 import polytask
 from polytask import ViewRidgeClassifier, ViewRidgeRegressor
-from polytask._latent.kernel_form import blocks, likelihood
+from polytask._latent.kernel_form import blocks, fitting, likelihood
 from polytask._latent.kernel_form.fitting import make_prior
 from polytask._latent.kernel_form.ridge import RidgeSolver
 from polytask._numerics.loop import Settings
 from polytask.preprocessing import ViewImputer
 
-RawRidge = partial(ViewRidgeRegressor, standardize=False)  # What the dense computation has.
+
+@patch.object(fitting, "_POOLING_WEIGHTS", (1e-12,))
+def fit_plain(X, y, **options):
+    """As the dense computation has it: with raw features and free intercepts."""
+    return ViewRidgeRegressor(standardize=False, **options).fit(X, y)
 
 
 def learnt_weights(model):
@@ -69,12 +73,14 @@ def test_it_matches_the_dense_computation(layout, d, container, seed, flags):
     intercept, awkward, has_covariates, use_unlabeled = flags
     case = make_case(layout, intercept, awkward, n=18, d=d, n_tasks=3, seed=seed)
     covariates, is_long = [0, 3] if has_covariates else [], layout == "long"
-    model = RawRidge(
+    model = fit_plain(
+        container(case.X),
+        case.y,
         views=[2, d - 2],
         covariates=[j + is_long for j in covariates],
         use_unlabeled=use_unlabeled,
         **case.parameters,
-    ).fit(container(case.X), case.y)
+    )
 
     judges = gaussians(model, case.X, case.y, covariates=covariates)
     assert model.history_["deviance"][-1] == pytest.approx(sum(j.deviance() for j, _ in judges))
@@ -83,7 +89,8 @@ def test_it_matches_the_dense_computation(layout, d, container, seed, flags):
     assert model.intercept_ == pytest.approx(intercepts, abs=1e-8)
     assert np.array_equal(np.isnan(model.loo_scores_), np.isnan(case.y))
     for scores, (judge, rows) in zip(np.atleast_2d(model.loo_scores_.T), judges, strict=True):
-        assert scores[rows] == pytest.approx(judge.left_out(), abs=1e-6)
+        if not (is_long and intercept):  # Which leaves out a fifth of the rows at a time.
+            assert scores[rows] == pytest.approx(judge.left_out(), abs=1e-6)
     assert use_unlabeled == model.covariance_weights_.all()
 
 
@@ -93,7 +100,7 @@ def test_it_matches_the_dense_computation(layout, d, container, seed, flags):
 def test_a_column_of_ones_counts_only_without_an_intercept(intercept, n_labeled, container):
     X, y, _ = two_views(0, 60, n_labeled, width=40)
     X, y = np.c_[np.maximum(X, 1) - 1, np.ones(60)], y[:, None] + 5
-    model = RawRidge(views=[40, 41], fit_intercept=intercept).fit(container(X), y)
+    model = fit_plain(container(X), y, views=[40, 41], fit_intercept=intercept)
     assert model.coef_ == pytest.approx(next(dense_model(model, X, y)), abs=1e-8)
     assert model.selected_features_[-1] != intercept
 
@@ -105,7 +112,7 @@ def test_the_weights_maximise_the_likelihood_but_for_its_prior(layout, d, monkey
     monkeypatch.setattr(likelihood, "LEVEL_SPREAD", 30.0)
     case = make_case(layout, awkward=True, n=40, d=d)
     options = {"views": [3, d - 3], "covariates": [-1], "tol": 1e-8, **case.parameters}
-    model = RawRidge(**options).fit(case.X, case.y)
+    model = fit_plain(case.X, case.y, **options)
 
     def deviance(weights):
         return sum(j.deviance() for j, _ in gaussians(model, case.X, case.y, weights, [d - 1]))
@@ -127,7 +134,7 @@ def small_limit(monkeypatch):
 def test_the_iterative_form_gives_the_dense_coefficients(layout, d, container):
     case = make_case(layout, awkward=True, n=100, d=d)
     options = {"views": [20, d - 20], "covariates": [-1], "tol": 1e-9, **case.parameters}
-    model = RawRidge(**options).fit(container(case.X), case.y)
+    model = fit_plain(container(case.X), case.y, **options)
     coef, intercepts = dense_model(model, case.X, case.y, [d - 1])
     assert model.coef_ == pytest.approx(coef, abs=1e-6)
     assert model.intercept_ == pytest.approx(intercepts, abs=1e-6)
@@ -216,6 +223,24 @@ def test_groups_that_do_not_matter_cost_little(task_column):
     model = ViewRidgeRegressor(task_column=task_column).fit(X[:600], y[:600], groups=X[:600, 0])
     assert model.score(X[600:], y[600:]) > 0.88
     assert r2_score(y[:600], model.loo_scores_) > 0.88
+
+
+def test_small_sites_are_pooled_as_far_as_they_are_alike():
+    rng = np.random.default_rng(0)
+    site, noise = np.arange(3000) % 100, rng.normal(size=3000)
+    X, levels = np.c_[site, rng.normal(size=(3000, 5))], rng.normal(size=100)[site]
+    for y, least in ((noise, -0.05), (noise + levels, 0.3), (noise + 10 * levels, 0.98)):
+        assert (
+            ViewRidgeRegressor(task_column=0).fit(X[:400], y[:400]).score(X[400:], y[400:]) > least
+        )
+    model = ViewRidgeClassifier(task_column=0).fit(X[:400], noise[:400] > 0)
+    assert log_loss(noise[400:] > 0, model.predict_proba(X[400:])) < 0.72
+    assert roc_auc_score(noise[:400] > 0, model.loo_scores_) == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_single_group_is_refused():
+    with pytest.raises(ValueError, match="No group can be held out"):
+        ViewRidgeRegressor().fit(np.eye(6), np.arange(6), groups=np.zeros(6))
 
 
 def test_left_out_scores_of_pure_noise_rank_at_random():
@@ -369,8 +394,9 @@ def test_the_classifier_is_the_regressor_with_a_rising_line_for_each_task(layout
     offset = model.intercept_ - slope * ridge.intercept_
     assert (slope > 0).all()
     assert model.coef_ == pytest.approx(slope[:, None] * ridge.coef_)
-    task = case.X[:, 0].astype(int) if layout == "long" else ...
-    expected = ridge.loo_scores_ * slope[task] + offset[task]
+    if layout == "long":
+        slope, offset = slope.mean(), offset.mean()
+    expected = ridge.loo_scores_ * slope + offset
     assert np.nanstd(model.loo_scores_ - expected) < 0.2 * np.nanstd(expected)
 
 

@@ -177,7 +177,8 @@ def _variance_shares(rows: Observations, coef: Array, views: dict[Any, Array]) -
     weight, variances = rows.weight[:, None], {}
     for name, view in views.items():
         part = site_products(rows.matrix[:, view], rows.sites, coef[:, :, view])
-        variances[name] = float((weight * (part - rows.site_means(part, weight)) ** 2).sum())
+        sums, totals = (np.add.reduceat(own, rows.starts[:-1]) for own in (weight * part, weight))
+        variances[name] = float((weight * (part - (sums / totals)[rows.sites]) ** 2).sum())
     return {name: own / (sum(variances.values()) or 1.0) for name, own in variances.items()}
 
 
@@ -197,7 +198,8 @@ class ViewRidgeRegressor(TaskRegressor, _ViewRidge):
 
     A row lacks a view where all the view's columns are blank. That view's part of its score is
     then predicted from the other parts. With `groups`, the model learns how many independent rows
-    a group is worth, and holds its rows out together.
+    a group is worth, and holds its rows out together. With a task column, each task's level is
+    drawn towards the overall one as far as held-out rows ask.
 
     Where labelled rows and features both pass about 3,000, the weights are learnt on a sample of
     the rows, and the coefficients are found by conjugate gradients: the iterative form.
@@ -230,8 +232,8 @@ class ViewRidgeRegressor(TaskRegressor, _ViewRidge):
         For each view, the variance of its part of the scores, as a share of the sum over views.
     loo_scores_ : array of shape (n,) or (n, T)
         For each row of X, its score when its label is left out, with s and a held fixed; NaN
-        where there is no label. A row's copies are left out with it. With `groups`, and in the
-        iterative form, a fifth of the rows are left out at a time.
+        where there is no label. A row's copies are left out with it. With `groups`, a task
+        column or the iterative form, a fifth of the rows are left out at a time.
     standardize_ : bool
         Whether the scaling is mostly, or wholly, that of standardised features.
     view_weights_ : dict
@@ -300,4 +302,5 @@ class ViewRidgeClassifier(TaskClassifier, _ViewRidge):
             if fit.terms is not None and absent.any():
                 covariance = terms_covariance(fit.terms * slope[rows.sites], rows.weight, absent)
                 factors = moderation(covariance, absent, exclusive)
-        return slope, offset, (ridge.as_new * slope[rows.sites] + offset[rows.sites]) * factors
+        # A site's own line has seen its labels, and would flatter the scores of a small site.
+        return slope, offset, (ridge.as_new * slope.mean(axis=0) + offset.mean(axis=0)) * factors

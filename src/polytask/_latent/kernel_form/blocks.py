@@ -43,11 +43,6 @@ class Observations:
     def sites(self) -> Array:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
-    def site_means(self, values: Array, weights: Array) -> Array:
-        """For each row, the weighted mean of the values in its site."""
-        sums, totals = (np.add.reduceat(a, self.starts[:-1]) for a in (weights * values, weights))
-        return (sums / np.maximum(totals, 1e-300))[self.sites]
-
     def kernel_source(self, prior: KernelPrior) -> KernelSource:
         """Where the labelled rows are few, all subsets of them share one computation."""
         labeled, most = np.flatnonzero(self.weights.any(axis=1)), largest_order(prior)

@@ -13,8 +13,8 @@ from scipy.special import expit, log_softmax, logit
 from polytask._typing import Array
 
 # Prior standard deviations: of the log of a factor in all slopes, of one in a task's slope, and of
-# a task's offset.
-_COMMON_SPREAD, _SLOPE_SPREAD, _OFFSET_SPREAD = 1.0, 0.5, 1.0
+# a task's offset. A site's is smaller, since its scores hold its pooled level already.
+_COMMON_SPREAD, _SLOPE_SPREAD, _OFFSET_SPREAD, _SITE_SPREAD = 1.0, 0.5, 1.0, 0.3
 
 
 def calibrate(
@@ -42,34 +42,27 @@ def calibrate(
     def sums(values: Array) -> Array:
         return (membership @ values).ravel()
 
-    def means(values: Array, weights: Array) -> Array:
-        return sums(weights * values) / np.maximum(sums(weights), 1e-300)
-
     def of_all_sites(values: Array) -> Array:
-        return np.resize(values.reshape(-1, y.shape[1]).sum(axis=0), len(values))
+        return np.tile(values.sum(axis=0), len(starts) - 1)
 
-    positive, total = y > 0, sums(weights)
-    # One more row of all sites' mix keeps a site that lacks a class from ruling it out.
-    hits, tries = sums(class_weights * positive), sums(class_weights)
-    least = 0.5 / (of_all_sites(total) + 1)
-    overall = np.clip(of_all_sites(hits) / of_all_sites(tries), least, 1 - least)
-    prevalence, level = (hits + overall) / (tries + 1), centered * means(y, weights)
+    def means(values: Array, weights: Array) -> Array:
+        return of_all_sites(weights * values) / np.maximum(of_all_sites(weights), 1e-300)
+
+    positive, total = y > 0, of_all_sites(weights)
+    least = 0.5 / (total + 1)
+    prevalence = np.clip(means(positive, class_weights), least, 1 - least)
+    level = centered * means(y, weights)
     usable = np.isfinite(scores).all(axis=1, keepdims=True) if exclusive else np.isfinite(scores)
-    scores, weights, class_weights = (
-        np.where(usable, a, 0.0) for a in (scores, weights, class_weights)
-    )
-
     # Even a perfect fit leaves some doubt, and a row without a score leaves it all.
-    variance = np.maximum(1 - level**2, 1 / (total + 1))
-    squares = sums(weights * (y - scores) ** 2) + (total - sums(weights))
-    squares = np.maximum(squares, 0.05 * total * variance)
-    slope = 2 * of_all_sites(total) / of_all_sites(squares)
+    squares = of_all_sites(weights * np.where(usable, y - scores, 1.0) ** 2)
+    squares = np.maximum(squares, 0.05 * total * np.maximum(1 - level**2, least))
+    scores, weights, class_weights = np.where(usable, [scores, weights, class_weights], 0.0)
+    slope = 2 * total / squares
     if exclusive:  # The odds of two classes are a difference of two scores.
         slope = np.full(len(total), total.sum() / squares.sum())
     middle = offset = np.zeros(len(total))
     if centered:
         middle = (means(scores, weights * positive) + means(scores, weights * ~positive)) / 2
-        middle = np.where(np.abs(level) < 1 - 1e-9, middle, level)
         offset = np.log(prevalence) if exclusive else logit(prevalence)
     scores = scores - by_row(middle)
 
@@ -77,7 +70,12 @@ def calibrate(
     doubt = by_row(1 / (total + 1))
     targets = (1 - doubt) * positive + doubt * by_row(prevalence)
     spreads = np.repeat(
-        [_COMMON_SPREAD, _SLOPE_SPREAD, centered * _OFFSET_SPREAD], [1, len(total), len(total)]
+        [
+            _COMMON_SPREAD,
+            _SLOPE_SPREAD,
+            centered * (_OFFSET_SPREAD if len(starts) == 2 else _SITE_SPREAD),
+        ],
+        [1, len(total), len(total)],
     )
     # Steps are taken in about the units of each parameter's standard error.
     information = sums(class_weights) * prevalence * (1 - prevalence)

@@ -6,6 +6,7 @@ import numpy as np
 
 from polytask._data.copies import first_copies
 from polytask._data.folds import deal_groups, deal_rows
+from polytask._errors import InputError
 from polytask._latent.kernel_form.blocks import Observations, site_products
 from polytask._latent.kernel_form.likelihood import learn_weights
 from polytask._latent.kernel_form.missing import score_terms
@@ -17,6 +18,8 @@ from polytask._typing import Array, Matrix
 _FOLDS = 5
 # Scores that only calibrate and assess need fewer digits than the coefficients.
 _FOLD_TOL = 1e-2
+# How many of a site's rows the overall level may be worth. The first stands if no row can tell.
+_POOLING_WEIGHTS = (1.0, 1e-9, 0.1, 0.3, 3.0, 10.0, 30.0, 100.0, 1e4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,28 +63,42 @@ class KernelFitter:
         weights, result = learn_weights(data.pools(source), prior, self.settings, self.start)
         ridge = RidgeSolver(prior, weights, self.settings).solve(data, source)
         fit = KernelFit(data, ridge, weights, result, standardized)
-        lacks_scores, has_views = groups is not None or ridge.error is not None, prior.n_views > 1
+        pools = data.centered and len(data.starts) > 2
+        lacks_scores, has_views = (
+            pools or groups is not None or ridge.error is not None,
+            prior.n_views > 1,
+        )
         if not (lacks_scores or has_views):
             return fit
 
         folds, mean = _folds(data, groups, prior), prior.shares @ data.matrix
         terms = np.full((2 * len(self.views), *data.y.shape), np.nan)
-        left_out, as_new = np.full((2, *data.y.shape), np.nan)
+        left_out, excess, counts = np.full((3, *data.y.shape), np.nan)
+        bias = np.zeros(data.y.shape)
         for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
             rest, own_prior = replace(data, weight=data.weight * ~held), prior.without(held)
             own_source = source if own_prior is prior else rest.kernel_source(own_prior)
             own = RidgeSolver(own_prior, weights, self._rough).solve(rest, own_source)
             scores = site_products(data.matrix, data.sites, own.coef) + own.intercept[data.sites]
             left_out[held] = np.where(data.weights > 0, scores, np.nan)[held]
-            bias = data.site_means(np.nan_to_num(data.y - scores), data.weights)
-            as_new[held] = left_out[held] + data.centered * bias[held]
+            excess[held], counts[held] = _site_levels(own, rest, mean)[:, data.sites[held]]
+            # What an intercept from all rows would add; see `RidgeFit.as_new`.
+            bias[held] = np.average(np.nan_to_num(data.y - scores), 0, data.weights + 1e-300)
             if has_views:
                 both = np.array([own.coef, self._views_alone(rest, prior)])
-                terms[:, held] = score_terms(
-                    data.matrix[held], data.sites[held], both, self.views, mean
-                )
+                X, sites = data.matrix[held], data.sites[held]
+                terms[:, held] = score_terms(X, sites, both, self.views, mean)
+        if pools:
+            # Each site's level is drawn towards the overall one, as far as held-out rows ask.
+            candidates = (left_out - excess * m / (counts + m) for m in _POOLING_WEIGHTS)
+            errors = [np.nansum(data.weights * (data.y - own) ** 2, axis=0) for own in candidates]
+            m = np.take(_POOLING_WEIGHTS, np.argmin(errors, axis=0))
+            left_out -= excess * m / (counts + m)
+            excess, counts = _site_levels(ridge, data, mean)
+            ridge = replace(ridge, intercept=ridge.intercept - excess * m / (counts + m))
         if lacks_scores:
-            fit = replace(fit, ridge=replace(ridge, left_out=left_out, as_new=as_new))
+            ridge = replace(ridge, left_out=left_out, as_new=left_out + data.centered * bias)
+        fit = replace(fit, ridge=ridge)
         return replace(fit, alone=self._views_alone(data, prior), terms=terms) if has_views else fit
 
     @property
@@ -146,6 +163,16 @@ def merge_copies(data: Observations) -> tuple[Observations, Array]:
     return replace(data, weight=data.weight / unit), first
 
 
+def _site_levels(fit: RidgeFit, data: Observations, mean: Array) -> Array:
+    """2 x sites x k: how far a site's score at the mean row is above all sites', and its weight."""
+    levels, counts = (
+        fit.intercept + fit.coef @ mean,
+        np.add.reduceat(data.weights, data.starts[:-1]),
+    )
+    overall = np.average(levels, 0, counts / (counts + 1) + 1e-300)
+    return np.array([(levels - overall) * (counts > 0), counts])
+
+
 def _folds(data: Observations, groups: Array | None, prior: KernelPrior) -> Array:
     rows, folds = np.flatnonzero(data.weights.any(axis=1)), np.full(len(data.y), -1)
     y, sites = data.y[rows], data.sites[rows] if len(data.starts) > 2 else None
@@ -154,4 +181,8 @@ def _folds(data: Observations, groups: Array | None, prior: KernelPrior) -> Arra
         folds[rows] = deal_rows(y, sites, data.matrix[rows], units, _FOLDS, 0)
     else:
         folds[rows] = deal_groups(y, sites, groups[rows], _FOLDS, 0)
+        if folds.max() < 0:
+            raise InputError(
+                "No group can be held out, since one has all the labels.", parameter="groups"
+            )
     return folds
