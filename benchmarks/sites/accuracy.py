@@ -19,7 +19,7 @@ def mean_score(model: str, table: str, options: argparse.Namespace) -> float:
     for seed in options.seeds:
         path = options.cache / f"{model}.{table}.{seed}.txt"
         if model in options.again or not path.exists():
-            split = tables.split(options.data, table, seed)
+            split = tables.split(options.data, table, seed, raw=True)
             predicted = MODELS[model](split)
             path.write_text(str(np.nan if predicted is None else split.score(predicted)))
         scores.append(float(path.read_text()))
@@ -31,13 +31,19 @@ def mean_score(model: str, table: str, options: argparse.Namespace) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
-    add("--tables", nargs="+", choices=list(tables.SHARES), default=list(tables.SHARES))
+    add("--models", nargs="+", choices=list(MODELS))
+    add("--tables", nargs="+", choices=[*tables.SHARES, *tables.STUDIES])
+    add("--studies", action="store_true", help="the tables of studies/, and not of sites/")
     add("--seeds", nargs="+", type=int, default=range(5), help="one for each split")
     add("--data", type=Path, default=DEFAULT_FOLDER, help="the folder that holds sites/")
     add("--cache", type=Path, default=Path("build/sites"), help="where finished scores are kept")
     add("--again", nargs="*", default=[], help="models to fit even if their scores are kept")
     options = parser.parse_args()
+    options.tables = options.tables or list(tables.STUDIES if options.studies else tables.SHARES)
+    usual = ["hierarchical", "lme4", "lme4-slopes", "lightgbm", "graph", "caso"]
+    options.models = options.models or (
+        ["groups-curves", "groups", "lme4"] if options.studies else usual
+    )
     options.cache.mkdir(parents=True, exist_ok=True)
     warnings.filterwarnings("ignore", message=".*one class")
 

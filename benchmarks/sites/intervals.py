@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import expit
 
 from benchmarks.data import DEFAULT_FOLDER
 from benchmarks.sites import tables
+from benchmarks.sites.models import for_study
 from benchmarks.speed.timing import print_table
 from polytask import HierarchicalClassifier, HierarchicalRegressor
 
@@ -18,11 +20,13 @@ EFFECTS = pd.Series({"covariate": 0.5, "treatment": 0.3})
 
 def prediction_coverage(folder: Path, name: str, seed: int) -> tuple[float, float]:
     """For known tasks, and for unseen ones: each fifth of the tasks is left out in turn."""
-    split = tables.split(folder, name, seed)
+    split = tables.split(folder, name, seed, raw=True)
     X, y = split.X, split.y
 
     def covered(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        model = HierarchicalRegressor(task_column="task").fit(X[train], y[train])
+        model = for_study(
+            replace(split, train=train), curves="all" if name in tables.STUDIES else None
+        )
         lower, upper = model.predict_interval(X[test], level=0.9).T
         return (lower <= y[test]) & (y[test] <= upper)
 
@@ -63,7 +67,7 @@ def effect_coverage(loss: str, n_sites: int, n_studies: int) -> pd.Series:
 
 def prediction_rows(options: argparse.Namespace) -> Iterator[tuple]:
     shares = []
-    for name in tables.REGRESSION:
+    for name in list(tables.STUDIES)[:10] if options.real_studies else tables.REGRESSION:
         found = [prediction_coverage(options.data, name, seed) for seed in range(options.splits)]
         shares.append(100 * np.mean(found, axis=0))
         yield name, *shares[-1]
@@ -75,6 +79,7 @@ def main() -> None:
     add = parser.add_argument
     add("--data", type=Path, default=DEFAULT_FOLDER, help="the folder that holds sites/")
     add("--splits", type=int, default=5, help="of each real table; 0 leaves them out")
+    add("--real-studies", action="store_true", help="the tables of studies/, and not of sites/")
     add("--sites", type=int, default=30, help="in a generated study")
     add("--studies", type=int, default=1000, help="generated for each loss")
     add("--losses", nargs="*", default=["squared", "logistic", "poisson"])

@@ -21,7 +21,9 @@ fit <- function(path, formula, family, limit) {
   }
   seconds <- processor_seconds() - start
   setTimeLimit()
-  predicted <- if (all(known)) fixef(model) else predict(model, table[!known, ], type = "response")
+  predicted <- if (all(known)) fixef(model) else {
+    predict(model, table[!known, ], type = "response", allow.new.levels = TRUE)
+  }
   writeLines(format(predicted, digits = 15), path)
   seconds
 }

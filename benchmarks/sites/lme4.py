@@ -15,12 +15,16 @@ def fit(
 ) -> tuple[np.ndarray, float] | None:
     """Fit `y ~ all features + (varying | task)` to the rows whose y is not NaN.
 
+    Each column named `group_…` is no feature, and has a random intercept.
+
     Gives the predictions for the other rows (the fixed effects if there are none) and the seconds
     of the fit alone, or None if it fails or passes the limit in seconds.
     """
-    names = {name: f"x{j}" for j, name in enumerate(X.columns.drop("task"))}
+    groups = [name for name in X if name.startswith("group_")]
+    names = {name: f"x{j}" for j, name in enumerate(X.columns.drop(["task", *groups]))}
     slopes = " + ".join(["1", *(names[name] for name in varying)])
     formula = f"y ~ {' + '.join(names.values())} + ({slopes} | task)"
+    formula += "".join(f" + (1 | {name})" for name in groups)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         X.rename(columns=names).assign(y=y).to_csv(path, index=False, na_rep="NA")

@@ -1,6 +1,7 @@
 """The models compared. Each takes a split, and predicts its test rows' values or probabilities."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,32 +10,30 @@ from sklearn.model_selection import KFold
 
 import polytask
 from benchmarks.sites import lme4
-from benchmarks.sites.tables import Split
+from benchmarks.sites.tables import Split, as_numbers
 from polytask.penalties import Graph
 
 # A fit with random slopes that takes longer counts as not finished.
 LME4_SECONDS = 20
-# What the manual recommends for the convex models on sites.
-SITE_OPTIONS = {"pool_intercepts": True, "task_weight": "rows"}
 
 
-def hierarchical(split: Split) -> np.ndarray:
-    return _predict(_estimator("Hierarchical", split).fit(*split.training), split)
+def default(family: str, split: Split, **parameters: Any) -> np.ndarray:
+    return _predict(_estimator(family, split, **parameters).fit(*split.training), split)
 
 
-def tuned(family: str, split: Split, **parameters: Any) -> np.ndarray:
-    """One of polytask's convex models, with its default search."""
-    if split.classify:
-        parameters["loss"] = "logistic"
-    model = _estimator(family, split, standardize=True, **parameters)
-    scoring = "log_loss" if split.classify else "r2_pooled"
-    return _predict(polytask.MultiTaskSearchCV(model, scoring=scoring).fit(*split.training), split)
+def for_study(split: Split, **parameters: Any) -> Any:
+    """The fitted hierarchical model with a study's further groupings and, by default, curves."""
+    groups = [name for name in split.X if name.startswith("group_")]
+    model = _estimator(
+        "Hierarchical", split, group_columns=groups, **{"curves": "all"} | parameters
+    )
+    return model.fit(*split.training)
 
 
 def mixed_model(split: Split, slopes: bool) -> np.ndarray | None:
     """With every feature as a fixed effect. A random slope needs one that varies within tasks."""
     X = _independent_columns(split)
-    within = X[split.train].groupby("task").nunique().max() > 1
+    within = X[split.train].filter(regex="^(?!group_)").groupby("task").nunique().max() > 1
     result = lme4.fit(
         X,
         np.where(split.train, split.y, np.nan),
@@ -49,6 +48,7 @@ def lightgbm(split: Split) -> np.ndarray:
     """With the task as a category. Three folds choose the number of trees and the smoothing."""
     import lightgbm as lgb
 
+    split = replace(split, X=as_numbers(split.X))
     X, y = split.training
     common = {
         "objective": "binary" if split.classify else "regression",
@@ -72,14 +72,15 @@ def lightgbm(split: Split) -> np.ndarray:
 
 
 MODELS: dict[str, Callable[[Split], np.ndarray | None]] = {
-    "hierarchical": hierarchical,
+    "hierarchical": lambda split: default("Hierarchical", split),
+    "plain-noise": lambda split: _predict(for_study(split, curves=None, noise="plain"), split),
+    "groups": lambda split: _predict(for_study(split, curves=None), split),
+    "groups-curves": lambda split: _predict(for_study(split), split),
     "lme4": lambda split: mixed_model(split, slopes=False),
     "lme4-slopes": lambda split: mixed_model(split, slopes=True),
     "lightgbm": lightgbm,
-    "graph": lambda split: tuned("MultiTask", split, penalty=Graph()),
-    "caso": lambda split: tuned("CASO", split),
-    "graph-options": lambda split: tuned("MultiTask", split, penalty=Graph(), **SITE_OPTIONS),
-    "caso-options": lambda split: tuned("CASO", split, shared_mean=True, **SITE_OPTIONS),
+    "graph": lambda split: default("MultiTask", split, penalty=Graph()),
+    "caso": lambda split: default("CASO", split),
 }
 
 
@@ -95,11 +96,12 @@ def _predict(model: Any, split: Split) -> np.ndarray:
 
 def _independent_columns(split: Split) -> pd.DataFrame:
     """Standardised, as lme4 advises, and without the columns that earlier ones determine."""
-    features = split.X.drop(columns="task")
+    ids = split.X.filter(regex="^task$|^group_")
+    features = as_numbers(split.X).drop(columns=ids.columns)
     known = features[split.train]
     scaled = ((features - known.mean()) / known.std()).loc[:, known.std() > 0]
     kept: list[str] = []
     for name in scaled:
         if np.linalg.matrix_rank(scaled.loc[split.train, [*kept, name]], tol=1e-6) > len(kept):
             kept.append(name)
-    return scaled[kept].assign(task=split.X["task"])
+    return scaled[kept].join(ids)

@@ -1,4 +1,4 @@
-"""Fourteen real tables of many sites, with their splits and their score."""
+"""Real tables of many sites, and real studies, with their splits and their score."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,11 +22,27 @@ REGRESSION = {
 }
 CLASSIFICATION = {"contraception": 0.5, "verbagg": 0.5, "train": 0.6, "indo": 0.6}
 SHARES = REGRESSION | CLASSIFICATION
+STUDIES = {
+    "insteval": 0.6,
+    "scotssec": 0.4,
+    "milk": 0.4,
+    "dietox": 0.4,
+    "remifentanil": 0.3,
+    "hotel": 0.2,
+    "airfare": 0.5,
+    "inspections": 0.4,
+    "autism": 0.6,
+    "weather": 0.15,
+    "churn": 0.4,
+    "headache": 0.4,
+    "stops": 0.3,
+}
+_CLASSES = {*CLASSIFICATION, "churn", "headache", "stops"}
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """X has the column `task`, numbered from 0, and then numbers. Classes are 0 and 1."""
+    """X has the column `task`, numbered from 0, and then the others. Classes are 0 and 1."""
 
     X: pd.DataFrame
     y: np.ndarray
@@ -49,17 +65,28 @@ class Split:
         return float(1 - log_loss(y, predicted) / log_loss(y, np.full(len(y), y.mean())))
 
 
+def read(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """With text and blanks as they are. The further groupings of a study are named `group_…`."""
+    X = pd.read_csv(folder / ("studies" if name in STUDIES else "sites") / f"{name}.csv")
+    target = X.pop("target")
+    X["task"] = X["task"].factorize(sort=True)[0]
+    return X, target.factorize(sort=True)[0] if name in _CLASSES else target.to_numpy(float)
+
+
 def load(folder: Path, name: str, drop_first: bool = False) -> tuple[pd.DataFrame, np.ndarray]:
-    """A text column becomes one 0/1 column a level, as the command makes it."""
-    table = pd.read_csv(folder / "sites" / f"{name}.csv")
-    target, task = table.pop("target"), table.pop("task")
-    X = pd.get_dummies(table, prefix_sep="=", drop_first=drop_first).astype(float)
-    X.insert(0, "task", task.factorize(sort=True)[0])
-    return X, target.factorize(sort=True)[0] if name in CLASSIFICATION else target.to_numpy(float)
+    """A text column becomes one 0/1 column a level."""
+    X, y = read(folder, name)
+    return as_numbers(X, drop_first), y
 
 
-def split(folder: Path, name: str, seed: int, drop_first: bool = False) -> Split:
-    X, y = load(folder, name, drop_first)
+def as_numbers(X: pd.DataFrame, drop_first: bool = False) -> pd.DataFrame:
+    ids = X.filter(regex="^task$|^group_")
+    features = pd.get_dummies(X.drop(columns=ids.columns), prefix_sep="=", drop_first=drop_first)
+    return ids.join(features.astype(float))
+
+
+def split(folder: Path, name: str, seed: int, drop_first: bool = False, raw: bool = False) -> Split:
+    X, y = read(folder, name) if raw else load(folder, name, drop_first)
     tasks = pd.Series(np.random.default_rng(seed).random(len(y))).groupby(X["task"])
-    train = tasks.rank() <= np.ceil(SHARES[name] * tasks.transform("size") - 1e-9)
-    return Split(X, y, train.to_numpy(), name in CLASSIFICATION)
+    train = tasks.rank() <= np.ceil((SHARES | STUDIES)[name] * tasks.transform("size") - 1e-9)
+    return Split(X, y, train.to_numpy(), name in _CLASSES)

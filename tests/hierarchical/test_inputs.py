@@ -33,7 +33,7 @@ def assert_same(model, expected, tol=1e-4):
 def test_a_weight_is_a_count_of_rows(covariance, loss):
     X, y = sites(loss)
     counts = np.random.default_rng(0).integers(0, 4, len(y)) + (X["site"] < 3)
-    model = model_for(loss, covariance=covariance, varying=["a"])
+    model = model_for(loss, covariance=covariance, varying=["a"], weights="counts")
     repeated = clone(model).fit(X.loc[X.index.repeat(counts)], y.repeat(counts))
     assert_same(model.fit(X, y, counts), repeated)
 
@@ -243,15 +243,6 @@ def test_plain_estimates_of_as_many_random_effects_as_rows_get_a_warning():
     model.set_params(covariance="auto").fit(X, y)
 
 
-@pytest.mark.filterwarnings("error")
-def test_weights_that_do_not_look_like_counts_of_rows_get_a_warning():
-    X, y = sites()
-    weights, model = np.linspace(500, 1500, len(y)), model_for("squared")
-    model.fit(X, y, weights.round()).fit(X, y, weights / 1000)
-    with pytest.warns(UserWarning, match="Scale survey or precision weights"):
-        model.fit(X, y, weights)
-
-
 @pytest.mark.parametrize("covariance", ["auto", "full"])
 def test_a_covariate_that_separates_the_classes_is_named(covariance):
     X, y = sites("logistic")
@@ -269,18 +260,6 @@ def test_classes_that_shrunk_effects_separate_leave_the_estimates_moderate(cause
     effects = model_for("logistic", covariates=["b", "c", "size"]).fit(X, y).effects()
     assert (effects.loc["a", ["estimate", "std_error", "task_std"]] < 50).all()
     assert effects.loc["b", "std_error"] < 0.5
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("exposure", [1, 50])
-@pytest.mark.parametrize("task_column", ["site", None])
-def test_overdispersed_counts_get_a_warning(task_column, exposure):
-    rng, (X, _) = np.random.default_rng(0), sites(sizes=[40] * 5)
-    rates, weights = np.exp(2 + X["a"] / 2).to_numpy() * exposure, np.full(len(X), exposure)
-    rates = rates if task_column else np.c_[rates, 3 * rates]
-    model = model_for("poisson", task_column).fit(X, rng.poisson(rates) / exposure, weights)
-    with pytest.warns(UserWarning, match="overdispersed"):
-        model.fit(X, rng.poisson(rates * rng.gamma(2, 0.5, rates.shape)) / exposure, weights)
 
 
 @pytest.mark.parametrize("covariance", ["auto", "diagonal", "full"])
@@ -327,9 +306,11 @@ def test_past_the_limits_a_refusal_names_a_model_that_serves():
 MISTAKES = {
     "covariance must be": lambda m, X, y: m.set_params(covariance="unstructured").fit(X, y),
     "loss must be": lambda m, X, y: m.set_params(loss="logistic").fit(X, y),
-    "needs counts or rates": lambda m, X, y: m.set_params(loss="poisson").fit(X, y),
+    "needs counts": lambda m, X, y: m.set_params(loss="poisson").fit(X, y),
     "'d', which varying lists": lambda m, X, y: m.set_params(varying=["d"]).fit(X, y),
-    "total weight of 1 ": lambda m, X, y: m.fit(X, y, np.full(len(y), 1 / len(y)) - 1e-12),
+    "count as 1 ": lambda m, X, y: m.set_params(weights="counts").fit(
+        X, y, np.full(len(y), 1 / len(y)) - 1e-12
+    ),
     "and 4 covariates": lambda m, X, y: m.set_params(covariates="all").fit(X[:4], y[:4]),
     "level must be between": lambda m, X, y: m.effects(95),
     "weights has 5 columns": lambda m, X, y: m.contrasts(np.ones(5)),
@@ -338,7 +319,6 @@ MISTAKES = {
     "not fitted": lambda m, X, y: clone(m).update(X, y),
     "'a'": lambda m, X, y: m.update(X.drop(columns="a"), y),
     "y has 2 columns": lambda m, X, y: m.update(X, np.c_[y, y]),
-    "all text or all numbers": lambda m, X, y: m.update(X.assign(site="new"), y),
     "only sums over them": lambda m, X, y: m.set_params(loss="poisson").fit_summary(
         polytask.Summary.from_data(X, y, task_column="site")
     ),

@@ -9,7 +9,7 @@ from scipy.special import expit
 from support.hierarchical import LOSSES, Dense, draw, model_for, sites
 
 from benchmarks.sites.intervals import effect_coverage
-from polytask._latent.families import count_quantile
+from polytask._latent.families import Poisson
 
 SETTINGS = {
     "defaults": {},
@@ -23,7 +23,7 @@ SETTINGS = {
 def test_effects_and_their_errors(setting, loss):
     X, y = sites(loss)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
-    model = model_for(loss, **SETTINGS[setting]).fit(X, y, weights)
+    model = model_for(loss, weights="counts", noise="plain", **SETTINGS[setting]).fit(X, y, weights)
     dense = Dense.of(model, X, y, weights)
     mean, own = np.eye(5, len(dense.coef)), dense.task_rows(5)
     centre = np.append(1, np.average(X.drop(columns="site"), axis=0, weights=weights))
@@ -49,13 +49,15 @@ def test_predictions_and_intervals_for_known_and_unseen_tasks(loss):
     variances, found = dense.errors(rows) ** 2 + between, model.predict_interval(new, level=0.8)
     # Student's t widens an interval a little, and more for an unseen task.
     if loss == "poisson":
-        assert_allclose(model.predict(new), np.exp(scores), rtol=1e-4)
-        ends = np.transpose([count_quantile(scores, variances**0.5, q) for q in (0.1, 0.9)])
+        assert_allclose(model.predict(new), np.exp(scores + between / 2), rtol=1e-4)
+        ends = np.transpose([Poisson().quantile(scores, variances**0.5, q) for q in (0.1, 0.9)])
         assert_array_equal(found[~is_unseen], ends[~is_unseen])
         assert_allclose(found, ends, atol=1)
         return
     if loss == "logistic":
-        assert_allclose(model.predict_proba(new)[:, 1], expit(scores), rtol=1e-4)
+        draws = stats.norm.ppf((np.arange(20_000)[:, None] + 0.5) / 20_000)
+        risks = expit(scores + between**0.5 * draws).mean(axis=0)
+        assert_allclose(model.predict_proba(new)[:, 1], risks, rtol=1e-4)
         found = np.log(found / (1 - found))
     else:
         assert_allclose(model.predict(new), scores, atol=1e-6)
@@ -64,15 +66,6 @@ def test_predictions_and_intervals_for_known_and_unseen_tasks(loss):
     widening = (found[:, 1] - scores) / (stats.norm.ppf(0.9) * variances**0.5)
     assert (widening > 1 - 1e-4).all()
     assert (widening < np.where(is_unseen, 1.01, 1.002)).all()
-
-
-@pytest.mark.parametrize("share", [0.025, 0.5, 0.95])
-def test_quantiles_of_counts(share):
-    mean, deviation = np.array([[-3, 0, 1, 1, 3, 6], [1, 0.01, 0.3, 1.5, 0.1, 0.5]])
-    logs = mean + deviation * stats.norm.ppf((np.arange(20_000)[:, None] + 0.5) / 20_000)
-    counts = count_quantile(mean, deviation, share)
-    assert (stats.poisson.cdf(counts, np.exp(logs)).mean(axis=0) > share - 1e-4).all()
-    assert (stats.poisson.cdf(counts - 1, np.exp(logs)).mean(axis=0) < share + 1e-4).all()
 
 
 def test_intervals_for_effects_cover_with_few_sites():
@@ -98,7 +91,7 @@ def test_an_update_is_the_posterior_of_all_rows(setting, loss):
     X, y = sites(loss, sizes=[1, 3, 30, 40] * 4)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     turn = np.where(X["site"].isin([0, 6]), 1, 0) + (np.arange(len(y)) % 10 == 0)
-    first = model = model_for(loss, **SETTINGS[setting])
+    first = model = model_for(loss, weights="counts", noise="plain", **SETTINGS[setting])
     before = first.fit(X[turn == 0], y[turn == 0], weights[turn == 0]).predict_interval(X)
     for rows in (turn == 1, turn == 2):
         model = model.update(X[rows], y[rows], weights[rows])

@@ -4,7 +4,7 @@ The solver's modules import Numba, so they are imported where they are used.
 """
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,33 +13,55 @@ from scipy.special import expit, log_expit, logit
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
+from polytask._data.containers import as_table, column_names, join_views
+from polytask._data.dask import is_dask
+from polytask._data.encoding import MANY_LEVELS
 from polytask._data.labels import read_targets
+from polytask._data.schema import task_pairs
 from polytask._data.source import RowSource
+from polytask._data.summary.sums import Sums
+from polytask._data.table import describe_columns, learn_table, task_positions
 from polytask._data.training import TrainingData, training_data
-from polytask._data.views import resolve_columns
-from polytask._errors import InputError
+from polytask._data.weights import class_factors
+from polytask._errors import InputError, InputWarning
+from polytask._estimators import hierarchical_inputs as inputs
 from polytask._estimators.base import Prepared, Strengths
 from polytask._estimators.docstrings import documented
-from polytask._estimators.hierarchical_intervals import WithIntervals
+from polytask._estimators.hierarchical_results import HierarchicalResults
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
-from polytask._estimators.notices import odd_weights
 from polytask._latent.families import FAMILIES
 from polytask._latent.model import MixedModel
-from polytask._latent.notices import dispersion_notices, model_notices
+from polytask._latent.notices import model_notices
+from polytask._latent.sample import LabeledRows
 from polytask._numerics.loop import Result
 from polytask._numerics.threads import blas_threads
-from polytask._parameters import check_choice, counted, listed
+from polytask._parameters import check_choice, counted
 from polytask._state import stored
-from polytask._typing import Array, Matrix
+from polytask._typing import Array
+
+_NEEDING_ROWS = ("group_columns", "curves", "interactions")
 
 
-@stored("mean_coef_", "mean_intercept_", "noise_variance_", models="_models", varying="_varying")
+@stored(
+    *("mean_coef_", "mean_intercept_", "noise_variance_"),
+    optional=("groupings", "exposure", "weight_units"),
+    models="_models",
+    varying="_varying",
+    groupings="_groupings",
+    exposure="_exposure",
+    weight_units="_weight_units",
+)
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Hierarchical(WithIntervals):
+class _Hierarchical(HierarchicalResults):
+    group_columns: Any = None
     views: Any = None
     covariates: Any = None
     varying: Any = None
+    curves: Any = None
+    interactions: Any = None
     covariance: str = "auto"
+    noise: str | None = None
+    weights: str = "relative"
     tol: float = 1e-7
     max_iter: int = 1000
 
@@ -47,138 +69,185 @@ class _Hierarchical(WithIntervals):
     standardize: ClassVar[bool] = False  # type: ignore[misc]
     warm_start: ClassVar[bool] = False  # type: ignore[misc]
     loss: ClassVar[str]
-
-    @property
-    def task_covariance_(self) -> Array:
-        """Over tasks, of the intercept and then the varying features, in the user's units."""
-        return self._models[0].user_covariance(self._varying)
+    exposure_column: ClassVar[str | int | None] = None
+    # For each model, the mean of its relative weights. None reads the weights as counts.
+    _weight_units: ClassVar[list[float] | None] = None
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A new model that also knows these rows. This one stays as it is.
 
-        The variances and the standardisation are held fixed. With the squared loss the result is
-        exact; with the others, the earlier rows count through Laplace's approximation. A feature
-        that was constant in `fit` stays without effect, and `class_weight="balanced"` balances the
-        new rows among themselves.
+        The variances, the noise and the standardisation are held fixed. With the squared loss the
+        result is exact; with the others, the earlier rows count through Laplace's approximation.
+        A feature that was constant in `fit` stays without effect.
 
         Parameters
         ----------
         X : array, sparse matrix or frame
-            Laid out as in `fit`. Its tasks may be known ones or new ones.
+            Laid out as in `fit`. Its tasks, and its levels of any grouping, may be new ones.
         y : array or frame
             Laid out and coded as in `fit`.
         sample_weight : array of shape (n,), optional
-            A weight of 2 equals a repeated row.
+            On the scale of those in `fit`. Without it, each row has their mean or, as a count, 1.
         """
         from polytask._latent import fitting
 
-        self._read_new(X)
-        targets, is_wide = read_targets(y), self._coding.wide
-        width = len(self.tasks_) if is_wide else 1
+        X, y, sample_weight = join_views(X, y, sample_weight)
+        table, schema, targets = self._read_new(X), self._schema, read_targets(y)
+        width = len(schema.targets) if schema.coding.wide else 1
         if targets.values.shape[1] != width:
             raise InputError(
                 f"y has {counted(targets.values.shape[1], 'column')}, but the model was fitted "
-                f"to {width}. New tasks need the long layout, with a task_column."
+                f"to {width}. New tasks need the long layout, with a `task_column`."
             )
-        y = targets.in_order_of(self.tasks_).values if is_wide else y
-        source = RowSource(X, y, sample_weight, self._columns.task_position, 1)
+        y = targets.in_order_of(schema.targets).values if schema.coding.wide else y
+        source = RowSource(table, y, sample_weight, None)
         unused: dict[str, Any] = {"views": None, "covariates": None, "feature_names": None}
         data = training_data(source, **self._data_options() | unused, coding=self._coding)
-        tasks, old_places = self.tasks_, np.arange(len(self.tasks_))
-        places = old_places
-        if self._schema.is_long:
-            tasks, old_places, places = _merge_tasks(tasks, data.tasks)
-        updated = copy.copy(self)
+        updated, sites = copy.copy(self), np.zeros(1, dtype=int)
+        places, levels, groupings = [np.arange(self._models[0].n_tasks)], [], []
+        if schema.sites is not None:
+            ids, places[0], sites = _merge(schema.sites, data.schema.sites)
+            updated.tasks_ = task_pairs(ids, schema.targets) if schema.has_pairs else ids
+        for grouping, old in self._groupings:
+            ids, of_old, of_new = _merge(
+                old, inputs.group_labels(grouping, table.aside, table.task_ids)
+            )
+            groupings.append((grouping, ids))
+            places.append(of_old)
+            levels.append(of_new)
+        n_levels = [max(places[0].max(), sites.max()) + 1, *(len(ids) for _, ids in groupings)]
+        parts = inputs.labeled_rows(
+            data, sites, levels, n_levels, table.aside.get(self._exposure), False
+        )
+        if self._weight_units and sample_weight is not None:
+            parts = list(map(inputs.relative, parts, self._weight_units))
         with blas_threads(self._threads):
-            models = fitting.update(self._models, data.problem.require_rows(), old_places, places)
-        updated.__dict__.update(_attributes(models), tasks_=tasks)
+            models = [
+                fitting.update(*pair, places) for pair in zip(self._models, parts, strict=True)
+            ]
+        vars(updated).update(_attributes(models, len(self.feature_names_)), _groupings=groupings)
         return updated
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("covariance", self.covariance, ["auto", "diagonal", "full"])
+        check_choice("noise", "auto" if self.noise is None else self.noise, ["auto", "plain"])
+        check_choice("weights", self.weights, ["relative", "counts"])
         if not is_classifier(self):
             check_choice("loss", self.loss, ["squared", "poisson"])
+        if self.exposure_column is not None and self.loss != "poisson":
+            message = '`exposure_column` is for counts, so it needs `loss="poisson"`.'
+            raise InputError(message, parameter="exposure_column")
+
+    def _require_sums_suffice(self) -> None:
+        super()._require_sums_suffice()
+        for name in _NEEDING_ROWS:
+            if getattr(self, name) is not None and np.size(np.array(getattr(self, name), object)):
+                raise InputError(
+                    f"`{name}` needs the rows, but summaries and Dask input give only each task's "
+                    "sums of products of the features. Fit on rows in memory.",
+                    parameter=name,
+                )
+
+    def _source(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Any:
+        if isinstance(X, Sums) or is_dask(X, y, sample_weight, groups):
+            return super()._source(X, y, sample_weight, groups)
+        X, y, sample_weight, groups = join_views(X, y, sample_weight, groups)
+        X = as_table(X)
+        columns = describe_columns(X.shape[1], column_names(X), self.task_column)
+        groupings = inputs.find_groupings(self.group_columns, columns)
+        aside = {j: "labels" for own in groupings for j in own if j != columns.task_position}
+        if self.exposure_column is not None:
+            at = columns.position(self.exposure_column, "exposure_column")
+            if at in aside or at == columns.task_position:
+                raise InputError("`exposure_column` cannot also be the task or a grouping.")
+            aside[at] = "amounts"
+        table = learn_table(X, self.task_column, sample_weight, aside=aside, max_levels=MANY_LEVELS)
+        return RowSource(table, y, sample_weight, None, groups=groups)
 
     def _data_options(self) -> dict[str, Any]:
-        return super()._data_options() | {"keep_one_class": True, "shift": False}
-
-    def _precompute(self, data: TrainingData) -> Array:
-        varying = "all" if self.varying is None else self.varying
-        return resolve_columns("varying", varying, data.schema.columns)
+        own = {"keep_one_class": True, "shift": False, "class_weight": None}
+        return super()._data_options() | own
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        from polytask._latent import fitting, terms
+        from polytask._latent import fitting
 
-        data, features = prepared.data, np.arange(len(prepared.data.scale))
-        views = np.zeros_like(features)
-        for number, positions in enumerate(data.views.values()):
-            views[positions] = number
-        covariates, varying = np.isin(features, data.covariates), np.isin(features, prepared.work)
-        family, levels = FAMILIES[self.loss], _level_sets(data.schema.columns)
-        wanted = terms.Specification(family, self.covariance, views, covariates, varying, levels)
-        by_class = data.schema.coding.classes is not None
-        return fitting.fit(data.problem, wanted, by_class, self._settings())
+        data, schema = prepared.data, prepared.data.schema
+        slopes = inputs.find_groupings(self.group_columns, schema.columns)
+        basis, wanted = inputs.specify(self, data, list(slopes.values()))
+        groupings, levels = inputs.training_levels(data, list(slopes))
+        exposure = next((j for j, kind in schema.columns.kinds.items() if kind == "amounts"), None)
+        sites = np.arange(1 if schema.sites is None else len(schema.sites))
+        n_levels, has_scale = (
+            [len(sites), *(len(ids) for _, ids in groupings)],
+            FAMILIES[self.loss].has_scale,
+        )
+        parts = inputs.labeled_rows(
+            data, sites, levels, n_levels, data.aside.get(exposure), has_scale
+        )
+        shifts, units = self._shifts(data, parts), None
+        if self.weights == "relative":
+            units = [inputs.mean_weight(data, rows) for rows in parts]
+            parts = list(map(inputs.relative, parts, units))
+        options = basis, wanted, self._settings(), not schema.is_long, len(parts)
+        results = [fitting.fit(rows, *options) for rows in parts]
+        models = [
+            replace(r.state, task_shift=shift) for r, shift in zip(results, shifts, strict=True)
+        ]
+        names = schema.columns.feature_names
+        names = np.append(names, names[basis.pairs[:, 0]] + ":" + names[basis.pairs[:, 1]])
+        state = {"feature_names_": names, "_groupings": groupings, "_exposure": exposure}
+        state |= {"_varying": np.flatnonzero(wanted.varying[0]), "_weight_units": units}
+        return replace(
+            max(results, key=lambda result: result.relative_error),
+            objective=sum(result.objective for result in results),
+            n_iter=max(result.n_iter for result in results),
+            state=state | _attributes(models, len(names)),
+        )
+
+    def _shifts(self, data: TrainingData, parts: list[LabeledRows]) -> list[Any]:
+        """For each model, what is added to its scores after the fit."""
+        return [0.0] * len(parts)
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
-        self._varying = self._precompute(data)
-        self.mean_coef_: Array
-        self.mean_intercept_: float
-        self.__dict__.update(_attributes(result.state))
+        vars(self).update(result.state)
 
     def _notices(self, data: TrainingData) -> list[Warning]:
-        found = [model_notices(model, self.feature_names_) for model in self._models]
-        rows, general = data.problem.rows, super()._notices(data)
-        if rows is not None and self.loss == "poisson":
-            starts = rows.design.starts
-            tasks = np.repeat(np.arange(len(starts) - 1), np.diff(starts)) if rows.is_long else None
-            rates = self._task_scores(rows.design.matrix, tasks)
-            found.append(dispersion_notices(rows.y, rates, rows.loss_weights))
-        elif rows is not None:
-            general += odd_weights(rows.loss_weights)
+        found = (model_notices(model, self.feature_names_) for model in self._models)
         messages = dict.fromkeys(message for messages in found for message in messages)
-        return general + [UserWarning(message) for message in messages]
+        return super()._notices(data) + [InputWarning(message) for message in messages]
 
     def _advice(self) -> str:
-        return "Raise max_iter or tol, or let fewer features vary."
-
-    def _accepts_unseen(self) -> bool:
-        return True
-
-    def _mean_model(self) -> tuple[Array, float]:
-        return self.mean_coef_, self.mean_intercept_
+        return "Raise `max_iter` or `tol`, or let fewer features vary."
 
 
-def _level_sets(columns: Any) -> list[Array]:
-    sources = np.array([name.partition("=")[0] for name in columns.feature_names])
-    is_level = sources != columns.feature_names
-    return [np.flatnonzero(is_level & (sources == name)) for name in np.unique(sources[is_level])]
-
-
-def _attributes(models: list[MixedModel]) -> dict[str, Any]:
+def _attributes(models: list[MixedModel], d: int) -> dict[str, Any]:
     """The fitted attributes that follow from the models."""
-    coef = np.vstack([model.user_coef() for model in models])
-    mean = coef if len(models) > 1 else models[0].user_mean()
+    coef = np.stack([model.user_coef()[:, : d + 1] for model in models], axis=1)
+    mean = np.array([model.user_mean()[: d + 1] for model in models])
+    shifts = np.array([model.task_shift for model in models]).T
+    noise = np.array([model.noise_variance * model.units.y_scale**2 for model in models])
+    one = slice(None) if len(models) > 1 else 0
     return {
         "_models": models,
-        "coef_": coef[:, 1:].copy(),
-        "intercept_": coef[:, 0].copy(),
-        "selected_features_": coef[:, 1:].any(axis=0),
-        "mean_coef_": mean[..., 1:].copy(),
-        "mean_intercept_": mean[:, 0].copy() if len(models) > 1 else float(mean[0]),
-        "noise_variance_": models[0].noise_variance * models[0].units.y_scale ** 2,
+        "coef_": coef[..., 1:].reshape(len(coef) * len(models), d).copy(),
+        "intercept_": (coef[..., 0] + shifts).ravel(),
+        "selected_features_": coef[..., 1:].any(axis=(0, 1)),
+        "mean_coef_": mean[one, 1:].copy(),
+        "mean_intercept_": (mean[:, 0] + np.atleast_2d(shifts).mean(axis=0))[one],
+        "noise_variance_": noise[one if models[0].family.has_scale else 0],
     }
 
 
-def _merge_tasks(old: Array, new: Array) -> tuple[Array, Array, Array]:
+def _merge(old: Array, new: Any) -> tuple[Array, Array, Array]:
     """All ids in order, and the positions there of the old and of the new ones."""
-    if isinstance(old[0], str) != isinstance(new[0], str):
-        raise InputError(
-            f"The task ids must be all text or all numbers, but X has {listed(new)} and the model "
-            f"has {listed(old)}."
-        )
-    places, tasks = pd.factorize(np.concatenate([old, new]), sort=True)
-    return tasks, places[: len(old)], places[len(old) :]
+    at = task_positions(new, old, None)
+    unseen = new[at < 0]
+    if len(unseen) and isinstance(old[0], str) != isinstance(unseen[0], str):
+        old, unseen = old.astype(str).astype(object), unseen.astype(str).astype(object)
+    places, ids = pd.factorize(np.concatenate([old, unseen]) if len(unseen) else old, sort=True)
+    at[at < 0] = len(old) + np.arange(len(unseen))
+    return ids, places[: len(old)], places[at]
 
 
 @documented()
@@ -191,13 +260,18 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
         score of a row in task t = zᵀ(μ + δ_t),   δ_t ~ N(0, σ²Σ),   μ_j ~ N(0, σ²/λ)
 
     μ holds the typical task's coefficients (the fixed effects), and δ_t a task's departure from
-    them (its random effects). σ² is the variance of the noise, and λ is 0 for the intercept and
-    the covariates. Σ, λ and σ² are estimated from the marginal likelihood. lme4's
-    ``y ~ a + b + (a | site)`` is ``task_column="site", covariates="all", varying=["a"],
-    covariance="full"``.
+    them (its random effects). Each further grouping and each curve adds a term like that of δ_t.
+    σ² is the variance of the noise, and λ is 0 for the intercept and the covariates. Σ, λ and σ²
+    are estimated from the marginal likelihood. lme4's ``y ~ a * b + (a | child) + (1 | school)``
+    is ``task_column="child", group_columns=["school"], interactions=[("a", "b")], varying=["a"],
+    covariates="all", covariance="full"``.
 
     Parameters
     ----------
+    group_columns : list of columns, or dict from column to features, optional
+        Further groupings, crossed with the task or nested. A tuple stands for the combination of
+        its columns. Each has a random intercept and the slopes that a dict gives it or, in a list
+        under `covariance="auto"`, that the data ask for. Text of over 200 levels is one unasked.
     views : list of widths, dict from view name to columns, or "prefix", optional
         Groups of features, each with its own λ and its own amount of variation between tasks.
         "prefix" groups columns by the part of their names before `__`. None is one view.
@@ -206,12 +280,26 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
         estimate and interval you will report, such as a treatment.
     varying : list of column names or positions, optional
         Features whose effect may differ by task. None is all; `[]` leaves only the intercept.
+    curves : list of column names or positions, or "all", optional
+        Features whose typical effect is a smooth curve. Their coefficient is its average slope.
+    interactions : list of pairs of columns, optional
+        Their products are further features, named `a:b`, which do not vary by task. The two
+        columns become covariates. Their product is one if `covariates` names both.
     covariance : {"auto", "diagonal", "full"}, default="auto"
         "auto" learns Σ under priors whose strengths the data choose. The others are lme4's plain
         estimates, for independent and for correlated effects.
+    noise : {"auto", "plain"}, optional
+        "plain" is one variance, or pure Poisson counts. "auto" also learns heavy tails, a variance
+        that differs by task or moves with the mean, and overdispersion. None is "auto" with
+        `covariance="auto"`, and otherwise "plain". It changes nothing for classes.
+    weights : {"relative", "counts"}, default="relative"
+        How to read `sample_weight`. Multiplying relative weights by one number changes nothing.
+        Counts are repeated rows.
     loss : {"squared", "poisson"}, default="squared"
-        With "poisson", y holds counts, and the score is the log of their mean. For rows with
-        different exposures, give the rate as y and the exposure as `sample_weight`.
+        With "poisson", y holds counts, and the score is the log of their mean.
+    exposure_column : str or int, optional
+        For counts: the column of X with each row's time or population at risk, to which the mean
+        is proportional. It is no feature, and predictions need it too.
     tol : float, default=1e-7
         The fit stops when one more step promises to lower `objective_` by less than this.
     max_iter : int, default=1000
@@ -222,13 +310,16 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
     Attributes
     ----------
     mean_coef_, mean_intercept_ : array of shape (d,), and float
-        The typical task, which `predict` uses for a task that it has not seen. For a multi-class
-        target they equal `coef_` and `intercept_`.
+        The typical task. Where each class or target has a model of its own, these and the
+        attributes below have a first axis for them.
     task_covariance_ : array
         The covariance over tasks of the intercept and then the varying features, in X's order and
         in the units of X and y.
     noise_variance_ : float
-        σ², in the units of y. It is 1 for the Poisson and logistic losses.
+        σ², in the units of y, for a row of mean weight. It is 1 for counts and classes.
+    dispersion_ : float
+        For counts, the negative binomial's size: the variance is m + m² / size. It is infinite
+        for pure Poisson counts.
     objective_ : float
         −2 times the log of the marginal likelihood and of the variances' priors, up to a constant.
         The problem is not convex, so this is a local minimum.
@@ -239,14 +330,18 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
     """
 
     loss: str = "squared"  # type: ignore[misc]
+    exposure_column: str | int | None = None  # type: ignore[misc]
+
+    @property
+    def dispersion_(self) -> Any:
+        if self._models[0].family.has_scale:
+            raise AttributeError('dispersion_ is for loss="poisson".')
+        return self._by_model([model.size for model in self._models])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
-
-    def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
-        return self._models[0].family.link_inverse(super()._task_scores(features, tasks))
 
 
 @documented(like=HierarchicalRegressor)
@@ -261,12 +356,13 @@ class HierarchicalClassifier(_Hierarchical, TaskClassifier):
     μ holds the typical task's coefficients (the fixed effects), and δ_t a task's departure from
     them (its random effects). λ is 0 for the intercept and the covariates. Σ and λ are estimated
     from Laplace's approximation of the marginal likelihood. A task may have one row, or one class.
-    A multi-class target gets one model for each class, and takes no task column.
+    A multi-class target gets one model for each class.
 
     Parameters
     ----------
     class_weight : dict from label to weight, or "balanced", optional
-        Multiplies the rows' weights. Probabilities and intervals then describe the weighted data.
+        Multiplies the odds after the fit, alike in all tasks. Probabilities and their intervals
+        then describe data in which the classes have those weights.
 
     Attributes
     ----------
@@ -281,11 +377,33 @@ class HierarchicalClassifier(_Hierarchical, TaskClassifier):
 
     loss: ClassVar[str] = "logistic"
 
-    def _bounds(self, scores: Array, widths: Array, level: float) -> Array:
-        ends = super()._bounds(self._oriented(scores), widths, level)
+    def _shifts(self, data: TrainingData, parts: list[LabeledRows]) -> list[Any]:
+        if self.class_weight is None:
+            return super()._shifts(data, parts)
+        coding, totals = data.schema.coding, []
+        for rows in parts:  # By column of y or by class, the weight of each side.
+            owners = rows.levels[0] * (not data.schema.is_long)
+            sides = np.bincount(2 * owners + (rows.y[:, 0] > 0), rows.counts, 2 * owners.max() + 2)
+            totals.append(sides.reshape(-1, 2))
+        total = np.vstack(totals) + 1e-300
+        if coding.classes is None:
+            factors = class_factors(self.class_weight, coding, total)
+        else:
+            own = class_factors(self.class_weight, coding, total[None, :, 1])[0]
+            factors = np.column_stack(
+                [(1 - np.eye(len(own))) @ (own * total[:, 1]) / total[:, 0], own]
+            )
+        if not factors.all():
+            raise InputError("`class_weight` must be above 0.", parameter="class_weight")
+        shifts = np.log(factors[:, 1] / factors[:, 0]) * (total > 1e-300).all(axis=1)
+        return [shifts] if len(shifts) > len(parts) else shifts.tolist()
+
+    def _on_response_scale(self, ends: Array, table: Any) -> Array:
         if self._coding.classes is None:
             is_certain = not self._coding.wide and len(self.classes_) == 1
+            ends = np.sort(self._oriented(ends.mT), axis=1).mT
             return np.ones_like(ends) if is_certain else expit(ends)
         # Each class's own score moves, while the others stay where they are.
+        scores = self._table_scores(table)
         odds = logit(np.clip(self._class_probabilities(scores), 1e-300, 1 - 1e-16))
         return expit((odds - log_expit(scores))[..., None] + log_expit(ends))

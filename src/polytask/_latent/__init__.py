@@ -1,8 +1,12 @@
-"""The hierarchical model: a task's coefficients are a shared mean plus a Gaussian departure.
+"""The Gaussian engine: a row's score is a sum of terms, each with a Gaussian prior.
 
-    score of row z in task t = zᵀ(μ + δ_t),     δ_t ~ N(0, σ²Σ),     μ_j ~ N(0, σ²/λ_j)
+    score of row z = zᵀμ + Σ_g zᵀu_g[level],     u_g ~ N(0, σ²Σ_g),     μ_j ~ N(0, σ²/λ_j)
 
-There are T tasks and p columns, of which the first k vary by task. Column 0 is the intercept.
-With G_t the Gram matrix of a task's rows, P_t = (G_t⁻¹ + Σ)⁻¹ is what the task tells about μ, and
-S = Σ_t P_t + diag(λ) is the posterior precision of μ.
+The p columns of z are the intercept, the features, and the bases of any curves. Each grouping g,
+the task among them, gives some of those columns an effect for each of its levels.
+
+The grouping with most effects is eliminated block by block. Its k columns come first, and its
+effects are the departures δ_t. With G_t the Gram matrix of block t, P_t = (G_t⁻¹ + Σ)⁻¹ is what the
+block tells about the rest. The other groupings' q effects are sparse columns that join μ in the
+shared coefficients β, whose posterior precision is S = Σ_t P_t + the prior's.
 """

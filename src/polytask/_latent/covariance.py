@@ -180,9 +180,7 @@ class CholeskyFactor:
     basis: Array  # B
     free: Array  # k x k: the lower triangle, or the diagonal
     n_tasks: int
-
-    def __post_init__(self) -> None:
-        self.start = np.eye(len(self.free))[self.free]
+    start: Array
 
     def covariance(self, point: Array) -> Array:
         root = self.basis @ self._factor(point)

@@ -1,13 +1,16 @@
 """The deviance plus the variances' priors, as a function of free parameters, and its minimum."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from polytask._latent.covariance import HalfT, Parametrization
+from polytask._latent.families import Family
 from polytask._latent.likelihood import Deviance, Likelihood
 from polytask._latent.optimizer import MAX_STEP, minimize
-from polytask._latent.prior import PINNED, Prior
+from polytask._latent.prior import PINNED, Prior, Term
 from polytask._numerics.loop import Result, Settings
 from polytask._numerics.quasi_newton import Evaluation
 from polytask._typing import Array
@@ -20,6 +23,7 @@ class MeanPrior:
     views: Array  # p: each shrunk column's view, numbered from 0, and −1 for the others.
     base: Array  # p: the λ of those others.
     flat: Array  # p
+    count: float  # Of rows.
     penalized: bool
     growth: int = 0  # As for `HalfT`.
 
@@ -36,16 +40,26 @@ class MeanPrior:
 
 
 @dataclass(frozen=True, eq=False)
-class Optimum:
-    form: Parametrization
-    point: Array  # The form's parameters.
+class Variances:
+    """All that the likelihood depends on. Each form's parameters are its `start`."""
+
+    forms: tuple[Any, ...]  # A `Parametrization` for each term.
     log_scales: Array  # Of the views.
+    family: Family
+
+    def with_form(self, term: int, form: Parametrization) -> "Variances":
+        return replace(self, forms=(*self.forms[:term], form, *self.forms[term + 1 :]))
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    variances: Variances
     deviance: Deviance
     result: Result
 
 
 class Criterion:
-    """Its point holds the form's parameters, the views' log scales and any flat coefficients.
+    """Its point holds the parameters of `Variances` in turn, and then any flat coefficients.
 
     With `anchor`, the flat coefficients are maximised over, as by glmer, starting from its mode.
     """
@@ -53,53 +67,61 @@ class Criterion:
     def __init__(
         self,
         likelihood: Likelihood,
-        form: Parametrization,
+        start: Variances,
         mean_prior: MeanPrior,
+        sparse_terms: list[tuple[Array, int]],
         anchor: Deviance | None = None,
     ) -> None:
-        self._likelihood, self._form, self._mean_prior = likelihood, form, mean_prior
-        centres, flat = mean_prior.centres, mean_prior.flat
+        """`sparse_terms` gives the columns and the number of levels of all terms but the first."""
+        self._likelihood, self._start, self._mean_prior = likelihood, start, mean_prior
+        self._sparse_terms, flat = sparse_terms, mean_prior.flat
         self._origin, self._axes = np.zeros(len(flat)), np.zeros((len(flat), 0))
         if anchor is not None:
             # Whitened by their posterior covariance, so that the Hessian is near 2I.
             picks = np.equal.outer(np.flatnonzero(flat), np.arange(len(flat))).astype(float)
             covariance = anchor.posterior.mean.times(picks)[:, flat]
-            self._origin, self._axes = flat * anchor.mean, picks.T @ np.linalg.cholesky(covariance)
+            self._origin = flat * anchor.shared[: len(flat)]
+            self._axes = picks.T @ np.linalg.cholesky(covariance)
             base = np.where(flat, PINNED, mean_prior.base)
             self._mean_prior = replace(mean_prior, base=base, flat=np.zeros_like(flat))
-        first, second = len(form.start), len(form.start) + len(centres)
-        self._parts = slice(first), slice(first, second), slice(second, None)
-        self._ranks = np.minimum(np.exp(-2 * centres), likelihood.total_weight)
-        self._scale_prior = HalfT(centres, 1.0, mean_prior.growth)
+        parts = [form.start for form in start.forms]
+        parts += [start.log_scales, start.family.parameters, np.zeros(self._axes.shape[1])]
+        self.start, ends = np.concatenate(parts), np.cumsum([0, *map(len, parts)])
+        self._parts = [slice(*pair) for pair in pairwise(ends)]
+        self._ranks = np.minimum(np.exp(-2 * mean_prior.centres), mean_prior.count)
+        self._scale_prior = HalfT(mean_prior.centres, 1.0, mean_prior.growth)
 
-    def minimize(self, log_scales: Array, settings: Settings) -> Optimum:
-        start = np.concatenate([self._form.start, log_scales, np.zeros(self._axes.shape[1])])
-        result = minimize(self.evaluate, start, settings)
+    def minimize(self, settings: Settings) -> Optimum:
+        result = minimize(self.evaluate, self.start, settings)
         if not np.array_equal(self._last[0], result.state):
             self.evaluate(result.state)
-        point, log_scales, _ = (result.state[part] for part in self._parts)
-        return Optimum(self._form, point, log_scales, self._last[1], result)
+        *points, log_scales, of_family, _ = (result.state[part] for part in self._parts)
+        forms = (replace(f, start=own) for f, own in zip(self._start.forms, points, strict=True))
+        found = Variances(tuple(forms), log_scales, self._start.family.at(of_family))
+        return Optimum(found, self._last[1], result)
 
     def evaluate(self, point: Array) -> Evaluation:
-        own, log_scales, flat = (point[part] for part in self._parts)
-        mean_prior = self._mean_prior
-        prior = Prior(self._form.covariance(own), mean_prior.precision(log_scales), mean_prior.flat)
+        *points, log_scales, of_family, flat = (point[part] for part in self._parts)
+        mean_prior, forms = self._mean_prior, list(zip(self._start.forms, points, strict=True))
+        blocked, *others = (form.covariance(own) for form, own in forms)
+        terms = (Term(*term, own) for term, own in zip(self._sparse_terms, others, strict=True))
+        prior = Prior(blocked, mean_prior.precision(log_scales), mean_prior.flat, tuple(terms))
         vars(self).pop("_last", None)  # A posterior can be several times as large as the data.
-        found = self._likelihood.evaluate(prior, self._origin + self._axes @ flat)
+        centre, family = self._origin + self._axes @ flat, self._start.family.at(of_family)
+        found = self._likelihood.evaluate(prior, centre, family)
         self._last, posterior = (point, found), found.posterior
-        penalty, grad_form, form_curvature = self._form.chain(
-            own, found.grad_covariance, posterior.information
-        )
-        grad_scales = -2 * mean_prior.by_view(found.grad_log_precision)
+        by_term = zip(forms, found.grad_covariances, posterior.information, strict=True)
+        parts = [form.chain(own, grad, information) for (form, own), grad, information in by_term]
         effective = mean_prior.by_view(1 - prior.precision * posterior.mean.diagonal)
-        scale_curvature = 4 * effective**2 / self._ranks
-        if mean_prior.penalized:
-            own_penalty, slope, second = self._scale_prior.chain(log_scales)
-            penalty, grad_scales = penalty + own_penalty, grad_scales + slope
-            scale_curvature += second
-        gradient = np.concatenate([grad_form, grad_scales, found.grad_pinned @ self._axes])
-        curvature = np.concatenate([form_curvature, scale_curvature, np.full(len(flat), 2.0)])
+        penalty, slope, second = (
+            self._scale_prior.chain(log_scales) if mean_prior.penalized else (0.0, 0, 0)
+        )
+        grad_scales = slope - 2 * mean_prior.by_view(found.grad_log_precision)
+        parts.append((penalty, grad_scales, second + 4 * effective**2 / self._ranks))
+        parts += [(0.0, *found.grad_family), (0.0, found.grad_pinned @ self._axes, 2 + 0 * flat)]
+        penalties, gradients, curvatures = zip(*parts, strict=True)
+        gradient = np.concatenate(gradients)
         # Far from the optimum the Fisher information is too small, so the gradient damps the step.
-        curvature += np.abs(gradient) / MAX_STEP + 1e-12
-        terms = {"deviance": float(found.value), "penalty": penalty}
-        return Evaluation(point, terms, gradient, curvature)
+        curvature = np.concatenate(curvatures) + np.abs(gradient) / MAX_STEP + 1e-12
+        values = {"deviance": float(found.value), "penalty": sum(penalties)}
+        return Evaluation(point, values, gradient, curvature)

@@ -1,112 +1,220 @@
-"""From a problem to fitted models, and from those and further rows to new ones."""
+"""From labelled rows to a fitted model, and from that and further rows to a new one."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from polytask._data.problem import Problem, RowProblem
-from polytask._latent import laplace
+from polytask._latent.basis import Basis
+from polytask._latent.criterion import Optimum
 from polytask._latent.families import Derivatives, Family, Gaussian
-from polytask._latent.model import MixedModel
-from polytask._latent.sample import LabeledRows, Sample, labeled_rows, pseudo_rows
+from polytask._latent.laplace import Laplace
+from polytask._latent.limits import require_size
+from polytask._latent.model import MixedModel, model_matrix
+from polytask._latent.model_data import ModelData
+from polytask._latent.roots import Border, ModelMatrix
+from polytask._latent.sample import LabeledRows, Sample
 from polytask._latent.search import VarianceSearch
 from polytask._latent.terms import Specification, arrange
-from polytask._numerics.batched import row_dots
 from polytask._numerics.loop import Result, Settings
 from polytask._typing import Array
 
-
-def fit(problem: Problem, wanted: Specification, by_class: bool, settings: Settings) -> Result:
-    """The result's `state` is a list of models: one for each class if `by_class`, else just one."""
-    if problem.rows is None:
-        return _fit(Sample(pseudo_rows(problem.moments), wanted.family), wanted, settings)
-    parts = _parts(problem.rows, wanted.family, by_class, share=wanted.family.has_scale)
-    results = [_fit(Sample(rows, wanted.family), wanted, settings) for rows in parts]
-    return replace(
-        max(results, key=lambda result: result.relative_error),
-        objective=sum(result.objective for result in results),
-        n_iter=max(result.n_iter for result in results),
-        state=[result.state[0] for result in results],
-    )
+# A further grouping gets the slopes whose score statistic is above this, up to that many.
+_SLOPE_EVIDENCE, _MOST_SLOPES = 3.0, 5
+# No slope is added that would take the sparse columns past this, since they cost its cube.
+_AFFORDABLE = 800
+# Targets whose standard deviations differ by more than this factor are taken to be in other units.
+_OTHER_UNITS = 3.0
 
 
-def update(
-    models: list[MixedModel], problem: RowProblem, old_places: Array, places: Array
-) -> list[MixedModel]:
-    """The last two give the positions, among all tasks, of the models' tasks and the problem's."""
-    by_class = len(models) > 1
-    if by_class:
-        old_places = places = np.zeros(1, dtype=int)
-    parts = _parts(problem, models[0].family, by_class, share=False)
-    return [_update(m, rows, old_places, places) for m, rows in zip(models, parts, strict=True)]
-
-
-def _parts(problem: RowProblem, family: Family, by_class: bool, share: bool) -> list[LabeledRows]:
-    rows = labeled_rows(problem, family, share or by_class)
+def fit(
+    rows: LabeledRows,
+    basis: Basis,
+    wanted: Specification,
+    settings: Settings,
+    is_wide: bool,
+    n_models: int,
+) -> Result:
+    """The result's `state` is the model."""
+    family, matrix, d = wanted.family, rows.matrix, len(wanted.views)
     family.check(rows.y)
-    return [replace(rows, y=y[:, None]) for y in rows.y.T] if by_class else [rows]
-
-
-def _fit(sample: Sample, wanted: Specification, settings: Settings) -> Result:
-    columns, is_auto = arrange(sample, wanted), wanted.covariance == "auto"
-    units = columns.units
-    likelihood = sample.likelihood(units, columns.k, settings.tol / 100)
-    search = VarianceSearch(likelihood, columns, wanted.family, settings)
-    best = search.auto() if is_auto else search.plain(wanted.covariance)
-    found, result = best.deviance, best.result
+    used = np.arange(d)
+    if sparse.issparse(matrix):
+        used = np.append(np.unique(matrix.indices), used[matrix.shape[1] :])
+    n_rows = len(rows.y)
+    if family.has_scale:  # However many rows a block has, they are compressed to a few.
+        n_rows = min(n_rows, max(rows.n_levels[0] * len(used), *rows.n_levels))
+    require_size(n_rows, len(used), family, n_models)
+    scale = _target_scales(rows) if is_wide and wanted.learns_noise and family.has_scale else None
+    if scale is not None:
+        rows = replace(rows, y=rows.y / scale[rows.tasks])
+    sample = Sample(rows, basis, used)
+    for may_add in (True, False):
+        data = ModelData(rows, arrange(sample, wanted), family, settings.tol / 100)
+        search = VarianceSearch(data, wanted, settings)
+        first = [search.first()]  # In a list, so that the search can free it.
+        if not may_add or (varying := _with_slopes(data, first[0], wanted)) is None:
+            break
+        wanted = replace(wanted, varying=varying)
+    is_auto = wanted.covariance == "auto"
+    best = search.auto(first.pop()) if is_auto else search.plain(first.pop())
+    found, result, units = best.deviance, best.result, data.units
     model = MixedModel(
-        wanted.family.loss,
+        family.loss,
         units,
         search.prior(best),
-        found.posterior.roots.for_storage(len(found.mean)),
-        found.mean,
+        found.posterior.roots.for_storage(len(data.terms.flat)),
+        found.shared,
         found.departures,
         found.noise_variance,
-        sample.total_weight,
-        sample.n_tasks,
-        columns.site_level,
+        rows.count,
+        int(rows.all_levels[0]),
+        data.terms.site_level,
         is_auto,
+        data.terms.groupings,
+        best.variances.family.size,
+        data.noise,
+        1.0 if scale is None else scale,
+        averages_unseen=True,
     )
     # The deviance in the user's units, in which it is lme4's criterion.
     integrated = found.posterior.prior.flat
-    shift = 2 * (sample.total_weight - integrated.sum()) * np.log(units.y_scale)
+    shift = 2 * (rows.count - integrated.sum()) * np.log(units.y_scale)
     shift += 2 * np.log(units.scale[integrated[1:]]).sum()
+    shift -= family.has_scale * rows.y.shape[1] * (data.rows.counts @ np.log(data.weights))
     history = result.history | {n: result.history[n] + shift for n in ("objective", "deviance")}
     objective, n_iter = float(result.objective + shift), max(search.n_iter, 1)
-    return replace(result, objective=objective, n_iter=n_iter, history=history, state=[model])
+    return replace(result, objective=objective, n_iter=n_iter, history=history, state=model)
 
 
-def _update(model: MixedModel, new: LabeledRows, old_places: Array, places: Array) -> MixedModel:
-    """Update the posterior mode, with the stored roots as pseudo-observations."""
-    units, k = model.units, model.departures.shape[1]
-    departures = np.zeros((max(old_places.max(), places.max()) + 1, k))
-    departures[old_places] = model.departures
-    rows, tasks = units.rows(new.matrix), np.repeat(places, np.diff(new.starts))
-    scores = rows @ model.mean + row_dots(rows[:, :k], departures[tasks])
-    old_rows, old_tasks = model.roots.by_row()
-    tasks = np.append(old_places[old_tasks], tasks)
-    order = np.argsort(tasks, kind="stable")
-    is_old = order < len(old_rows)
+def _target_scales(rows: LabeledRows) -> Array | None:
+    """Each column of y's standard deviation over their geometric mean, if their units differ."""
+    tasks, y = rows.tasks.ravel(), rows.y.ravel()
+    counts = np.repeat(rows.counts * rows.weights, rows.y.shape[1])
+    totals = np.bincount(tasks, counts)
+    means = np.bincount(tasks, counts * y) / totals
+    deviations = np.sqrt(np.bincount(tasks, counts * (y - means[tasks]) ** 2) / totals)
+    varies = deviations > 1e-12 * np.abs(means)
+    telling = deviations[varies & (totals >= 5)]  # Fewer rows differ that much by chance.
+    if not len(telling) or telling.max() < _OTHER_UNITS * telling.min():
+        return None
+    return np.where(varies, deviations / np.exp(np.log(telling).mean()), 1.0)
+
+
+def _with_slopes(data: ModelData, first: Optimum, wanted: Specification) -> Array | None:
+    """`wanted.varying` with the slopes that the data ask for, if there are any."""
+    varying, features, n_levels = wanted.varying.copy(), data.units.features, data.rows.all_levels
+    sizes = np.zeros(len(n_levels))
+    sizes[[*data.terms.groupings]] = [len(columns) for columns in data.terms.varying]
+    sizes *= n_levels
+    for grouping in np.flatnonzero(wanted.candidates.any(axis=1) & (n_levels > 1)):
+        evidence = data.slope_evidence(first.deviance, first.variances.family, grouping)[1:]
+        evidence *= wanted.candidates[grouping, features]
+        for column in np.argsort(-evidence)[:_MOST_SLOPES]:
+            more = sizes + n_levels * (np.arange(len(sizes)) == grouping)
+            is_affordable = more.sum() - more.max() <= max(_AFFORDABLE, sizes.sum() - sizes.max())
+            if evidence[column] > _SLOPE_EVIDENCE and is_affordable:
+                varying[grouping, features[column]], sizes = True, more
+    return varying if (varying != wanted.varying).any() else None
+
+
+def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedModel:
+    """Update the posterior mode, with the stored roots as pseudo-observations.
+
+    For each grouping, `places` has the positions of the model's levels among those of `new`.
+    """
+    model.family.check(new.y)
+    model, old_blocks = _with_levels(model, places, new.n_levels)
+    prior, units, border, n_blocks = (
+        model.prior,
+        model.units,
+        model.roots.border,
+        len(model.departures),
+    )
+    new = new.take(np.argsort(new.levels[model.groupings[0]], kind="stable"))
+    levels, terms = (
+        [new.levels[g] for g in model.groupings],
+        [(t.columns, t.n_levels) for t in prior.terms],
+    )
+    rows = model_matrix(units.rows(new.features(slice(None))), levels, n_blocks, terms)
+    scores, weights = rows.times(model.mean, model.departures) + new.offset, new.weights
+    y = new.y[:, 0] / np.broadcast_to(model.task_scale, new.n_levels[0])[new.levels[0]]
+    y = (y - units.y_centre) / units.y_scale
+    if noise := model.noise:
+        variances = noise.variance(new.levels[0], units.y_centre + units.y_scale * scores)
+        # No level is known so badly as an unseen one, so these bounds spare every real effect.
+        between = sum(term.variances(rows.dense) for term in model.terms)
+        bounds = noise.limit * np.sqrt(model.noise_variance * (variances / weights + between))
+        y = y.clip(scores - bounds, scores + bounds)
+        y += noise.shift * np.sqrt(variances) * noise.scale / units.y_scale
+        weights = weights / variances
+    old_rows = model.roots.by_row()[0]
+    blocks = np.append(old_blocks, levels[0])
+    order = np.argsort(blocks, kind="stable")
 
     def after_old(values: Array, fill: float) -> Array:
         return np.append(np.full(len(old_rows), fill), values)[order]
 
-    def derivatives(scores: Array, y: Array) -> Derivatives:
-        pairs = Gaussian().derivatives(scores, y), model.family.derivatives(scores, y)
-        return Derivatives(*np.where(is_old, *pairs))
-
-    likelihood = laplace.Laplace(
-        np.vstack([old_rows, rows])[order],
-        np.append(0, np.cumsum(np.bincount(tasks, minlength=len(departures)))),
-        after_old((new.y[:, 0] - units.y_centre) / units.y_scale, 0.0),
-        after_old(new.weights, 1.0),
-        derivatives,
-        tol=1e-16 * model.noise_variance,
+    both = ModelMatrix(
+        np.vstack([old_rows, rows.dense])[order],
+        np.append(0, np.cumsum(np.bincount(blocks, minlength=n_blocks))),
+        border and sparse.vstack([border.rows(), rows.sparse], "csr")[order],
     )
-    move, posterior, _ = likelihood.find_mode(model.prior, after_old(scores, 0.0))
+    y, weights, scores = (
+        after_old(y, 0.0),
+        after_old(new.counts * weights, 1.0),
+        after_old(scores, 0.0),
+    )
+    likelihood = Laplace(both, y, weights, scores, 1e-16 * model.noise_variance, border)
+    family = _WithPseudoObservations(model.family, order < len(old_rows))
+    move, posterior, _ = likelihood.find_mode(prior, family, scores)
     return replace(
         model,
-        roots=posterior.roots.for_storage(len(model.mean)),
-        mean=model.mean + move.mean,
-        departures=departures + model.prior.spread(move.duals),
+        roots=posterior.roots.for_storage(len(prior.precision)),
+        mean=model.mean + move.shared,
+        departures=model.departures + prior.spread(move.duals),
     )
+
+
+@dataclass(eq=False)
+class _WithPseudoObservations(Family):
+    family: Family
+    is_old: Array
+
+    def derivatives(self, scores: Array, y: Array) -> Derivatives:
+        pairs = Gaussian().derivatives(scores, y), self.family.derivatives(scores, y)
+        return Derivatives(*np.where(self.is_old, *pairs))
+
+
+def _with_levels(
+    model: MixedModel, places: list[Array], n_levels: list[int]
+) -> tuple[MixedModel, Array]:
+    """With room for new levels, and the new block of each row of its roots."""
+    blocked, *others = model.groupings
+    departures = np.zeros((n_levels[blocked], model.departures.shape[1]))
+    departures[places[blocked]] = model.departures
+    terms, moved, q = [], [], 0
+    for grouping, term in zip(others, model.prior.terms, strict=True):
+        k = len(term.columns)
+        moved.append(q + k * places[grouping][:, None] + np.arange(k))
+        terms.append(replace(term, n_levels=n_levels[grouping]))
+        q += terms[-1].size
+    roots, p = model.roots, len(model.prior.precision)
+    mean = np.pad(model.mean[:p], (0, q))
+    if old := roots.border:
+        at = np.concatenate(moved, axis=None)
+        border = Border(
+            (old.csr[0], at[old.csr[1]], old.csr[2]), np.zeros((q, p)), np.zeros((q, q))
+        )
+        mean[p + at], border.cross[at], border.corner[np.ix_(at, at)] = (
+            model.mean[p:],
+            old.cross,
+            old.corner,
+        )
+        roots = replace(roots, border=border)
+    prior, noise = (
+        replace(model.prior, terms=tuple(terms)),
+        model.noise and model.noise.for_tasks(places[0], n_levels[0]),
+    )
+    model = replace(model, prior=prior, roots=roots, mean=mean, departures=departures, noise=noise)
+    return model, places[blocked][roots.by_row()[1]]

@@ -11,22 +11,29 @@ from polytask._typing import Array
 
 @kernel
 def compress(
-    rows: Array, starts: Array, k: int, is_gram: bool, tol: float, out: Array, ends: Array
+    rows: Array,
+    starts: Array,
+    k: int,
+    is_gram: bool,
+    tol: float,
+    out: Array,
+    new_starts: Array,
+    pivots: Array,
 ) -> None:
     """Give each task at most k rows whose first k columns keep their products with all columns.
 
-    With `is_gram`, a task's rows are those of its Gram matrix. `ends` gets the new `starts[1:]`.
+    With `is_gram`, a task's rows are those of its Gram matrix.
     """
     width, end = rows.shape[1], 0
     longest = 0
-    for t in range(len(ends)):
+    for t in range(len(starts) - 1):
         longest = max(longest, starts[t + 1] - starts[t])
     gram, spare, left = np.empty((k, width)), np.empty(longest * k), np.empty(k)
-    for t in range(len(ends)):
+    for t in range(len(starts) - 1):
         block = rows[starts[t] : starts[t + 1]]
         n = len(block)
         if is_gram:
-            end += _cholesky_rows(block, k, tol, out[end:], left)
+            end += _cholesky_rows(block, k, tol, out[end:], pivots[end:], left)
         elif n <= k:
             for i in range(n):
                 for j in range(width):
@@ -38,12 +45,12 @@ def compress(
                 for j in range(k):
                     varying[i, j] = block[i, j]
             np.dot(varying.T, block, gram)
-            end += _cholesky_rows(gram, k, tol, out[end:], left)
-        ends[t] = end
+            end += _cholesky_rows(gram, k, tol, out[end:], pivots[end:], left)
+        new_starts[t + 1] = end
 
 
 @helper
-def _cholesky_rows(gram: Array, k: int, tol: float, out: Array, left: Array) -> int:
+def _cholesky_rows(gram: Array, k: int, tol: float, out: Array, pivots: Array, left: Array) -> int:
     """Write rows of a Cholesky factor, with pivots among the first k columns, and count them."""
     for j in range(k):
         left[j] = gram[j, j]
@@ -54,6 +61,7 @@ def _cholesky_rows(gram: Array, k: int, tol: float, out: Array, left: Array) -> 
                 pivot, largest = j, left[j] / gram[j, j]
         if pivot < 0:
             return rank
+        pivots[rank] = pivot
         row, scale = out[rank], 1 / np.sqrt(left[pivot])
         for j in range(len(row)):
             row[j] = gram[pivot, j] * scale
@@ -68,8 +76,19 @@ def _cholesky_rows(gram: Array, k: int, tol: float, out: Array, left: Array) -> 
 
 
 @kernel
-def whiten(varying: Array, spread: Array, rows: Array, starts: Array, out: Array) -> float:
-    """Write C⁻¹ rows, where CCᵀ = I + spread varyingᵀ for each task, and sum log|CCᵀ|."""
+def whiten(
+    varying: Array,
+    spread: Array,
+    rows: Array,
+    csr: tuple[Array, Array, Array],
+    starts: Array,
+    out: Array,
+    sparse_out: Array,
+) -> float:
+    """Write C⁻¹ rows, where CCᵀ = I + spread varyingᵀ for each task, and sum log|CCᵀ|.
+
+    `csr` holds any sparse columns of the rows; see `sparse_kernels.py`.
+    """
     longest = 0
     for t in range(len(starts) - 1):
         longest = max(longest, starts[t + 1] - starts[t])
@@ -101,6 +120,9 @@ def whiten(varying: Array, spread: Array, rows: Array, starts: Array, out: Array
                     row[h] -= factor * inverse[j, h]
             row[i] = scale
         np.dot(inverse, rows[first:last], out[first:last])
+        if len(sparse_out):
+            own, shape = slice(csr[2][first], csr[2][last]), (m, csr[2][first + 1] - csr[2][first])
+            np.dot(inverse, csr[0][own].reshape(shape), sparse_out[own].reshape(shape))
     return log_det
 
 

@@ -6,8 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from polytask._latent import kernels
+from polytask._latent.families import Family
 from polytask._latent.posterior import Posterior
-from polytask._latent.prior import Prior
+from polytask._latent.prior import Prior, products
 from polytask._latent.roots import Roots
 from polytask._typing import Array
 
@@ -20,20 +21,18 @@ class Deviance:
     """The deviance at one prior, its gradient, and the posterior mode."""
 
     value: float
-    grad_covariance: Array  # Shaped as Σ is.
+    grad_covariances: list[Array]  # Shaped as each term's Σ is.
     grad_log_precision: Array  # p; it has no meaning for flat or pinned columns.
     grad_pinned: Array  # p; by the value at which a mean coefficient is pinned.
+    grad_family: Array  # 2 x its parameters: the gradient, and the information.
     posterior: Posterior
-    mean: Array  # μ
+    shared: Array  # β
     departures: Array  # δ: T x k
     noise_variance: float
 
 
 class Likelihood(Protocol):
-    n_tasks: int
-    total_weight: float
-
-    def evaluate(self, prior: Prior, centre: Array) -> Deviance:
+    def evaluate(self, prior: Prior, centre: Array, family: Family) -> Deviance:
         """`centre` is the prior mean of μ, which is zero but in pinned columns."""
 
 
@@ -42,38 +41,43 @@ class Restricted:
     """The restricted likelihood, at its best σ². The targets have a variance of about 1."""
 
     roots: Roots
-    total_weight: float
+    count: float
     target_squares: float
 
     def __post_init__(self) -> None:
-        self.n_tasks = self.roots.n_tasks
         in_roots = float(np.sum(self.roots.matrix[:, -self.roots.repeats :] ** 2))
-        self._unexplained = max(self.target_squares - in_roots, 0.0)
-        self._unexplained += _LEAST_NOISE * self.total_weight
+        self._unexplained = self.target_squares - in_roots
 
-    def evaluate(self, prior: Prior, centre: Array) -> Deviance:
-        posterior, starts = Posterior(self.roots, prior), self.roots.starts
-        mean, errors = np.zeros(len(prior.precision)), posterior.targets
+    def evaluate(self, prior: Prior, centre: Array, family: Family) -> Deviance:
+        posterior, border, p = Posterior(self.roots, prior), self.roots.border, len(centre)
+        rows, errors = posterior.rows, posterior.targets
+        # With the targets, the products of the sparse columns that the roots leave out.
+        pull = np.append(np.zeros(p), border.cross[:, p] if border else [])
+        shared, penalty = np.zeros((2, len(pull)))
         # Few rows can be fitted almost exactly, and further solves restore the digits lost there.
-        for _ in range(3 if len(errors) <= len(mean) else 1):
-            slope = errors.sum(axis=1) @ posterior.rows - prior.precision * mean
-            mean = mean + posterior.mean.times(slope)
-            errors = posterior.targets - (posterior.rows @ mean)[:, None]
-        squares = self._unexplained + np.vdot(errors, errors) + prior.precision @ mean**2
-        freedom = self.total_weight - prior.flat.sum()
-        noise = float(squares / freedom)
+        for _ in range(3 if len(errors) <= p else 1):
+            shared = shared + posterior.mean.times(rows.sums(errors.sum(axis=1)) + pull - penalty)
+            errors = posterior.targets - rows.times(shared)[:, None]
+            penalty = prior.times(shared) + (border.times(shared) if border else 0.0)
+        squares = (
+            max(self._unexplained, 0.0) + np.vdot(errors, errors) + shared @ (penalty - 2 * pull)
+        )
+        freedom = self.count - prior.flat.sum()
+        noise = float((max(squares, 0.0) + _LEAST_NOISE * self.count) / freedom)
         if self.roots.repeats == 1:
-            duals = kernels.task_sums(errors.ravel(), posterior.varying, starts)
+            duals = kernels.task_sums(errors.ravel(), posterior.varying, rows.starts)
         else:
-            duals = errors[: starts[-1]].T @ posterior.varying
-        grad_covariance, grad_log_precision = posterior.log_det_gradient()
+            duals = errors[: rows.starts[-1]].T @ posterior.varying
+        grad_covariances, grad_log_precision = posterior.log_det_gradient()
+        by_term = zip(grad_covariances, [duals, *prior.duals(shared)], strict=True)
         return Deviance(
             posterior.log_det + freedom * (1 + np.log(2 * np.pi * noise)),
-            grad_covariance - prior.products(duals, duals) / noise,
-            grad_log_precision + prior.precision * mean**2 / noise,
-            np.zeros_like(mean),
+            [grad - products(grad, own, own) / noise for grad, own in by_term],
+            grad_log_precision + prior.precision * shared[:p] ** 2 / noise,
+            np.zeros(p),
+            np.zeros((2, 0)),
             posterior,
-            mean,
+            shared,
             prior.spread(duals),
             noise,
         )

@@ -10,6 +10,8 @@ MAX_CELLS = 100_000_000
 MAX_WORK, MAX_LAPLACE_WORK = 2e11, 5e10
 # Varying features under covariance="full" or "diagonal", which have no prior to steady them.
 MAX_VARYING = {"full": 50, "diagonal": 500}
+# The effects of all groupings but the largest, which share one dense factorisation.
+MAX_SHARED_EFFECTS = 6000
 
 
 class TooLargeError(InputError):
@@ -30,6 +32,15 @@ def require_size(n_rows: int, n_features: int, family: Family, n_models: int = 1
         f"features: {limit}. Use fewer features or, unless y holds counts, cASO or L21, which "
         "have no such limit."
     )
+
+
+def require_few_effects(n_effects: int) -> None:
+    if n_effects > MAX_SHARED_EFFECTS:
+        raise TooLargeError(
+            f"Apart from the largest, the groupings may have {MAX_SHARED_EFFECTS:,} random effects "
+            f"in all, but they have {n_effects:,}: one for each level and each intercept or slope. "
+            "Name fewer features in `varying`, or leave out a grouping or a text column."
+        )
 
 
 def require_few_varying(n_varying: int, covariance: str) -> None:

@@ -1,21 +1,44 @@
 """A fitted hierarchical model, in the units of its columns."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from polytask._latent.families import FAMILIES, Family
-from polytask._latent.prior import PINNED, Prior
-from polytask._latent.roots import Roots
+from polytask._latent.families import FAMILIES, Family, NegativeBinomial
+from polytask._latent.noise import Noise
+from polytask._latent.prior import PINNED, Prior, Term
+from polytask._latent.roots import ModelMatrix, Roots
+from polytask._latent.sample import chunks
 from polytask._latent.standardization import Standardization
+from polytask._numerics.design import as_slice
 from polytask._state import record
-from polytask._typing import Array
+from polytask._typing import Array, Matrix
+
+
+def model_matrix(
+    dense: Array, levels: Sequence[Array], n_blocks: int, terms: Sequence[tuple[Array, int]]
+) -> ModelMatrix:
+    """`levels` is by term, −1 if unseen. The rows are in order of block, with the unseen last."""
+    starts = np.append(0, np.cumsum(np.bincount(levels[0] + 1, minlength=n_blocks + 1)[1:]))
+    if not terms:
+        return ModelMatrix(dense, starts)
+    values, places, q = [], [], 0
+    for own, (columns, n_levels) in zip(levels[1:], terms, strict=True):
+        values.append(dense[:, columns] * (own >= 0)[:, None])
+        places.append(q + own.clip(0)[:, None] * len(columns) + np.arange(len(columns)))
+        q += n_levels * len(columns)
+    data = np.hstack(values)
+    csr = data.ravel(), np.hstack(places).ravel(), np.arange(len(data) + 1) * data.shape[1]
+    return ModelMatrix(dense, starts, sparse.csr_array(csr, (len(data), q)))
 
 
 @record(
     "HierarchicalModel",
     *("loss", "units", "prior", "roots", "mean", "departures"),
     *("noise_variance", "total_weight", "n_tasks", "site_level", "is_regularized"),
+    *("groupings", "size", "noise", "task_scale", "task_shift", "averages_unseen"),
 )
 @dataclass(frozen=True, eq=False)
 class MixedModel:
@@ -25,48 +48,115 @@ class MixedModel:
     units: Standardization
     prior: Prior
     roots: Roots  # Of the loss's curvature at the mode.
-    mean: Array  # μ
+    mean: Array  # β
     departures: Array  # δ: T x k
     noise_variance: float
     total_weight: float  # This and the next count what the variances were learnt from.
     n_tasks: int
     site_level: Array  # p: the columns that were constant within every task.
     is_regularized: bool  # Whether Σ had a prior.
+    groupings: tuple[int, ...] = (0,)  # Of each term, the blocked one first. The task is 0.
+    size: float = np.inf  # The negative binomial's.
+    noise: Noise | None = None
+    # One entry, or one for each column of y: a score is multiplied by the first, and then shifted.
+    task_scale: Array | float = 1.0
+    task_shift: Array | float = 0.0
+    averages_unseen: bool = False  # Files of format 2 predict for the typical task instead.
+
+    @property
+    def family(self) -> Family:
+        return NegativeBinomial(self.size) if np.isfinite(self.size) else FAMILIES[self.loss]
 
     @property
     def aliased(self) -> Array:
         return self.prior.precision == PINNED
 
     @property
-    def family(self) -> Family:
-        return FAMILIES[self.loss]
-
-    def user_variances(self) -> Array:
-        """Over tasks, of the varying columns' coefficients for the user, in units of σ²."""
+    def terms(self) -> list[Term]:
         covariance = self.prior.covariance
-        idle = (self.units.null_root(covariance) ** 2).sum(axis=0)
-        return np.maximum(self.units.user_diagonal(covariance) - idle, 0.0)
+        return [
+            Term(np.arange(len(covariance)), len(self.departures), covariance),
+            *self.prior.terms,
+        ]
+
+    def random_effects(self, grouping: int = 0) -> tuple[Array, Array]:
+        """Its Σ and its levels' effects, on all columns up to the last that varies by it."""
+        if grouping not in self.groupings:
+            return np.zeros(0), np.zeros((1, 0))
+        if not (at := self.groupings.index(grouping)):
+            return self.prior.covariance, self.departures
+        term, own = self.terms[at], self.prior.effects(self.mean)[at - 1]
+        width, axes = term.columns[-1] + 1, term.covariance.ndim
+        covariance, effects = np.zeros((width,) * axes), np.zeros((len(own), width))
+        covariance[np.ix_(*[term.columns] * axes)], effects[:, term.columns] = term.covariance, own
+        return covariance, effects
+
+    def matrices(
+        self, features: Matrix, levels: list[Array]
+    ) -> Iterator[tuple[Array, ModelMatrix]]:
+        """Chunks of new rows, with their positions. `levels` is by grouping, and −1 if unseen."""
+        levels, n_blocks = [levels[g] for g in self.groupings], len(self.roots.starts) - 1
+        order = np.argsort(levels[0] % (n_blocks + 1), kind="stable")
+        terms = [(term.columns, term.n_levels) for term in self.prior.terms]
+        for chunk in chunks(len(order), len(self.site_level)):
+            rows = order[chunk]
+            dense = self.units.rows(features[as_slice(rows)])
+            yield rows, model_matrix(dense, [own[rows] for own in levels], n_blocks, terms)
+
+    def scores(
+        self, features: Matrix, levels: list[Array], is_wide: bool = False
+    ) -> tuple[Array, Array]:
+        """In the model's units, n x 1 or n x T; and term by row, the variance of unseen levels."""
+        scores = np.empty((features.shape[0], len(self.departures) if is_wide else 1))
+        unseen = np.zeros((len(self.groupings), len(scores)))
+        for rows, matrix in self.matrices(features, levels):
+            scores[rows] = matrix.scores(self.mean, self.departures, is_wide)
+            for own, term, grouping in zip(unseen, self.terms, self.groupings, strict=True):
+                is_new = levels[grouping][rows] < 0
+                own[rows[is_new]] = term.variances(matrix.dense[is_new])
+        return scores, unseen
+
+    def predict(self, features: Matrix, levels: list[Array], offset: Array, is_wide: bool) -> Array:
+        """The mean of y, or its log odds, averaged over what is unseen."""
+        scores, unseen = self.scores(features, levels, is_wide)
+        scores = self.units.y_centre + self.units.y_scale * scores + offset[:, None]
+        variances = np.broadcast_to(
+            unseen.sum(axis=0)[:, None] * self.averages_unseen, scores.shape
+        )
+        return self.family.predict(scores, variances) * self.task_scale + self.task_shift
+
+    def user_variances(self, grouping: int = 0) -> Array:
+        """Over its levels, of the first columns' coefficients for the user, in units of σ²."""
+        covariance = self.random_effects(grouping)[0]
+        null = (self.units.null_root(covariance) ** 2).sum(axis=0)
+        return np.maximum(self.units.user_diagonal(covariance) - null, 0.0)
 
     def user_mean(self) -> Array:
-        """The typical task's intercept and d coefficients."""
-        mean = self.units.by_feature(self.units.for_user(np.where(self.aliased, 0.0, self.mean)))
+        """The typical task's intercept and coefficients."""
+        mean = np.where(self.aliased, 0.0, self.mean[: len(self.aliased)])
+        mean = self.units.by_feature(self.units.for_user(mean))
         mean[0] += self.units.y_centre
         return mean
 
     def user_coef(self) -> Array:
-        """T x (d + 1), with the intercepts first."""
-        return self.user_mean() + self.units.by_feature(self.units.for_user(self.departures))
+        """Each task's intercept and coefficients."""
+        departures = self.units.by_feature(self.units.for_user(self.random_effects()[1]))
+        return (self.user_mean() + departures) * np.reshape(self.task_scale, (-1, 1))
 
     def user_deviations(self) -> Array:
-        """The standard deviation over tasks of the intercept and of the d coefficients."""
+        """The standard deviation over tasks of the intercept and of the coefficients."""
         return self.units.by_feature(np.sqrt(self.noise_variance * self.user_variances()))
 
     def user_covariance(self, features: Array) -> Array:
         """Over tasks, of the intercept and of these sorted features, among them all that vary."""
-        covariance, units = self.prior.covariance, self.units
-        full = np.diag(covariance) if covariance.ndim == 1 else covariance
-        at = np.append(0, np.searchsorted(features, units.features) + 1)[: len(full)]
+        covariance, units = self.random_effects()[0], self.units
+        full, null = (
+            np.diag(covariance) if covariance.ndim == 1 else covariance,
+            units.null_root(covariance),
+        )
+        full = units.for_user(units.for_user(full).T) - null.T @ null
+        kept = np.append(True, np.isin(units.features, features))[: len(full)]
+        at = np.append(0, np.searchsorted(features, units.features) + 1)[: len(full)][kept]
         placed = np.zeros((len(features) + 1, len(features) + 1))
-        idle = units.null_root(covariance)
-        placed[np.ix_(at, at)] = units.for_user(units.for_user(full).T) - idle.T @ idle
+        placed[np.ix_(at, at)] = full[np.ix_(kept, kept)]
         return self.noise_variance * placed

@@ -1,7 +1,6 @@
-"""What the user should know of estimates that the data cannot tell, and of data that misfit."""
+"""What the user should know of estimates that the data cannot tell."""
 
 import numpy as np
-from scipy.special import chdtrc
 
 from polytask._latent.model import MixedModel
 from polytask._parameters import named, plural
@@ -9,29 +8,13 @@ from polytask._typing import Array
 
 # A posterior variance, in standardised units, that only the flat prior's safeguard keeps finite.
 _UNBOUNDED = 1e3
-# Counts are overdispersed if their variance is this many times their mean, and not by chance.
-_DISPERSION, _CHANCE = 2.0, 1e-4
 
 
 def model_notices(model: MixedModel, feature_names: Array) -> list[str]:
-    names = feature_names[model.units.features]
+    # A curve's columns have no names, and no notice is about them.
+    names = np.pad(feature_names, (0, model.units.n_features))[model.units.features]
     found = _redundant(model, names) + _too_free(model)
     return found + ([] if model.family.has_scale else _unbounded(model, names))
-
-
-def dispersion_notices(y: Array, rates: Array, weights: Array) -> list[str]:
-    """By Pearson's statistic. The weights of whole counts repeat rows, and others are exposures."""
-    known = weights > 0
-    y, rates, weights = y[known], np.maximum(rates[known], 1e-100), weights[known]
-    count = weights.sum() if (y == np.round(y)).all() else len(y)
-    statistic = weights @ ((y - rates) ** 2 / rates)
-    if statistic < _DISPERSION * count or chdtrc(count, statistic) > _CHANCE:
-        return []
-    return [
-        f"The counts are overdispersed: their variance about the fit is {statistic / count:.3g} "
-        "times what loss='poisson' assumes, so its errors and intervals are too narrow. The "
-        "squared loss, on the square root or the logarithm of y + 1, estimates the noise instead."
-    ]
 
 
 def _redundant(model: MixedModel, names: Array) -> list[str]:
@@ -45,8 +28,8 @@ def _redundant(model: MixedModel, names: Array) -> list[str]:
 
 
 def _too_free(model: MixedModel) -> list[str]:
-    """The weights of counts may be exposures, and their noise is known."""
-    n_effects, family = model.departures.size, model.family
+    """The noise of counts is known."""
+    n_effects, family = max(term.size for term in model.terms), model.family
     if (
         model.is_regularized
         or not (family.has_scale or family.is_binary)
@@ -56,7 +39,7 @@ def _too_free(model: MixedModel) -> list[str]:
     return [
         f"There are {n_effects:,} random effects for {model.total_weight:,.6g} rows, so the data "
         "can hardly tell their variances from the noise, and intervals may be far too narrow. Use "
-        "covariance='auto', or name fewer features in varying."
+        '`covariance="auto"`, or name fewer features in `varying`.'
     ]
 
 
@@ -70,7 +53,7 @@ def _unbounded(model: MixedModel, names: Array) -> list[str]:
         return [
             f"{named('Covariate', names)} {plural(len(names), 'separates', 'separate')} {what}, "
             f"so the estimates have no bound. Leave {plural(len(names), 'it', 'them')} out of "
-            "covariates to get finite ones."
+            "`covariates` to get finite ones."
         ]
     what = "one class only" if has_classes else "no count above zero"
     return [f"y has {what}, so the model predicts the same for every row."] if unbounded[0] else []

@@ -1,10 +1,14 @@
-"""A few rows for each task that stand for all of its rows under the squared loss."""
+"""The model's rows in blocks, and the few rows a block that stand for them in a Gaussian fit."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
+from polytask._numerics.batched import row_dots
 from polytask._state import record
 from polytask._typing import Array
 
@@ -12,71 +16,175 @@ from polytask._typing import Array
 RANK_TOLERANCE = 1e-12
 
 
-@record("HierarchicalRoots", "matrix", "starts", "repeats")
+@dataclass(frozen=True, eq=False)
+class ModelMatrix:
+    """Block t has the rows from starts[t] up to starts[t + 1]. Any later rows are of no block."""
+
+    dense: Array  # n x p
+    starts: Array
+    sparse: Any = None  # n x q, in CSR form
+
+    def times(self, shared: Array, departures: Array | None = None) -> Array:
+        p = self.dense.shape[1]
+        scores = self.dense @ shared[:p]
+        if self.sparse is not None:
+            scores += self.sparse @ shared[p:]
+        if departures is not None:
+            own = np.repeat(departures, np.diff(self.starts), axis=0)
+            scores[: len(own)] += row_dots(self.dense[: len(own), : own.shape[1]], own)
+        return scores
+
+    def scores(self, shared: Array, departures: Array, for_all: bool) -> Array:
+        """n x 1 or, `for_all` tasks at every row, n x T."""
+        if not for_all:
+            return self.times(shared, departures)[:, None]
+        return self.times(shared)[:, None] + self.dense[:, : departures.shape[1]] @ departures.T
+
+    def sums(self, values: Array) -> Array:
+        """The transpose times these values."""
+        sums = values @ self.dense
+        return sums if self.sparse is None else np.append(sums, self.sparse.T @ values)
+
+    def weighted(self, weights: Array, targets: Array | None = None) -> "ModelMatrix":
+        """With any targets as further dense columns, and times the roots of the weights."""
+        factors, own = np.sqrt(weights), self.sparse
+        dense = self.dense if targets is None else np.hstack([self.dense, targets])
+        if own is not None:
+            values = own.data * np.repeat(factors, np.diff(own.indptr))
+            own = sparse.csr_array((values, own.indices, own.indptr), own.shape)
+        return ModelMatrix(
+            dense if (factors == 1).all() else dense * factors[:, None], self.starts, own
+        )
+
+
+@record("HierarchicalBorder", "csr", "cross", "corner")
+@dataclass(frozen=True, eq=False)
+class Border:
+    """The sparse columns of the roots, and those of their products that the roots leave out."""
+
+    csr: tuple[Array, Array, Array]
+    cross: Array  # With the dense columns and any target.
+    corner: Array  # q x q
+
+    def rows(self, values: Array | None = None) -> sparse.csr_array:
+        csr = self.csr if values is None else (values, *self.csr[1:])
+        return sparse.csr_array(csr, (len(csr[2]) - 1, len(self.corner)))
+
+    def times(self, shared: Array) -> Array:
+        p = len(shared) - len(self.corner)
+        cross, mean, effects = self.cross[:, :p], shared[:p], shared[p:]
+        return np.append(effects @ cross, cross @ mean + self.corner @ effects)
+
+
+@record("HierarchicalRoots", "matrix", "starts", "repeats", "border")
 @dataclass(frozen=True, eq=False)
 class Roots:
-    """Square roots of the tasks' Gram matrices.
+    """Square roots of the blocks' Gram matrices.
 
-    Task t has the rows from starts[t] up to starts[t + 1]. The rows after the last task's are zero
-    in the varying columns, so they bear on μ alone and belong to no task. If `repeats` is above 1,
-    there is one block of rows, which that many tasks share.
+    The rows after the last block's are zero in the varying columns, so they bear on μ alone. If
+    `repeats` is above 1, there is one block of rows, which that many tasks share.
     """
 
     matrix: Array  # The p columns, and then any targets: one for each of the repeats.
     starts: Array
     repeats: int = 1
+    border: Border | None = None
 
     @property
-    def n_tasks(self) -> int:
+    def n_blocks(self) -> int:
         return (len(self.starts) - 1) * self.repeats
 
     def for_storage(self, p: int) -> "Roots":
-        """Without targets, and rotated, since a small task's root consists of its own rows."""
-        matrix = self.matrix[:, :p].copy()
-        edges = np.append(self.starts, len(matrix))
+        """Without targets, and rotated, since a small block's root consists of its own rows."""
+        matrix, border = self.matrix[:, :p].copy(), self.border
+        edges, values = np.append(self.starts, len(matrix)), border and border.csr[0].copy()
         sizes = np.diff(edges)
         for size in np.unique(sizes[sizes > 1]):
             rows = edges[:-1][sizes == size, None] + np.arange(size)
-            rotated = np.asarray(np.linalg.qr(matrix[rows], mode="r"))
-            matrix[rows] = np.pad(rotated, [(0, 0), (0, size - rotated.shape[1]), (0, 0)])
-        return Roots(matrix, self.starts, self.repeats)
+            rotations, matrix[rows] = np.linalg.qr(matrix[rows], mode="complete")
+            for rotation, first in zip(rotations, rows[:, 0], strict=True) if border else ():
+                block = values[slice(*border.csr[2][[first, first + size]])].reshape(size, -1)
+                block[:] = rotation.T @ block
+        border = border and Border((values, *border.csr[1:]), border.cross[:, :p], border.corner)
+        return Roots(matrix, self.starts, self.repeats, border)
 
     def by_row(self) -> tuple[Array, Array]:
-        """The rows with shared ones repeated, and their tasks. Those of no task go to the first."""
+        """The rows with shared ones repeated, and their blocks. Those of none go to the first."""
         sizes = np.diff(self.starts)
         sizes = np.append(sizes, len(self.matrix) - self.starts[-1])
-        tasks = np.repeat(np.append(np.arange(len(sizes) - 1), 0), sizes)
-        every = (tasks + np.arange(self.repeats)[:, None]).ravel()
+        blocks = np.repeat(np.append(np.arange(len(sizes) - 1), 0), sizes)
+        every = (blocks + np.arange(self.repeats)[:, None]).ravel()
         return np.tile(self.matrix, (self.repeats, 1)), every
 
 
-def from_rows(rows: Array, starts: Array, p: int, k: int) -> Roots:
-    """`rows` has p columns and then any targets, all times the roots of the weights."""
-    repeats = max(rows.shape[1] - p, 1)
-    if len(rows) <= p:
-        return Roots(rows, starts if k else np.zeros_like(starts), repeats)
-    root, starts = _compress(rows, starts, k, is_gram=False)
-    if k < p:
-        total = rows[:, k:p].T @ rows[:, k:]
-        rest = _root(total - root[:, k:p].T @ root[:, k:], total.diagonal())
-        root = np.vstack([root, np.pad(rest, [(0, 0), (k, 0)])])
-    return Roots(root, starts, repeats)
+def from_rows(chunks: Iterable[ModelMatrix], p: int, k: int) -> Roots:
+    """From consecutive chunks of weighted rows, which have p dense columns and then any targets."""
+    parts, products = [], []
+    for chunk in chunks:
+        is_wide = len(chunk.dense) <= p and not parts  # Then there is nothing to gain.
+        parts.append(_compress(chunk, k, keep=is_wide))
+        own = _products(chunk, p if is_wide else k, p)
+        products = [a + b for a, b in zip(products, own, strict=True)] if products else own
+    root = parts[0] if len(parts) == 1 else _compress(_stack(parts), k)
+    matrix, (total, *of_border) = root.dense, products
+    if len(total):
+        rest = _root(total - matrix[:, k:p].T @ matrix[:, k:], total.diagonal())
+        matrix = np.vstack([matrix, np.pad(rest, [(0, 0), (k, 0)])])
+    roots = Roots(matrix, root.starts, max(matrix.shape[1] - p, 1))
+    if root.sparse is None:
+        return roots
+    from polytask._latent.sparse_kernels import add_gram
+
+    (values, columns, pointers), (cross, corner) = as_csr(root.sparse), of_border
+    csr = values, columns, np.pad(pointers, (0, len(matrix) - len(root.dense)), "edge")
+    add_gram(csr, root.starts, -1.0, corner)
+    return replace(roots, border=Border(csr, cross - root.sparse.T @ root.dense, corner))
 
 
 def cholesky_rows(grams: Array) -> tuple[Array, Array]:
     """Stacked roots and their starts, from each block's products of d columns with all columns."""
     blocks, d, width = grams.shape
-    return _compress(grams.reshape(-1, width), d * np.arange(blocks + 1), d, is_gram=True)
+    rows = ModelMatrix(grams.reshape(-1, width), d * np.arange(blocks + 1))
+    root = _compress(rows, d, is_gram=True)
+    return root.dense, root.starts
 
 
-def _compress(rows: Array, starts: Array, k: int, is_gram: bool) -> tuple[Array, Array]:
-    out = np.zeros((np.minimum(np.diff(starts), k).sum(), rows.shape[1]))
-    new_starts = np.zeros(len(starts), dtype=np.int64)
-    if k:
-        from polytask._latent import kernels
+def as_csr(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
+    """Always of the same types, so that each kernel compiles once."""
+    return matrix.data, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
 
-        kernels.compress(rows, starts, k, is_gram, RANK_TOLERANCE, out, new_starts[1:])
-    return out[: new_starts[-1]], new_starts
+
+def _products(rows: ModelMatrix, k: int, p: int) -> list[Array]:
+    """Of the columns that do not vary by block."""
+    dense = [rows.dense[:, k:p].T @ rows.dense[:, k:]]
+    if rows.sparse is None:
+        return dense
+    return [*dense, rows.sparse.T @ rows.dense, (rows.sparse.T @ rows.sparse).toarray(order="C")]
+
+
+def _compress(rows: ModelMatrix, k: int, is_gram: bool = False, keep: bool = False) -> ModelMatrix:
+    from polytask._latent import kernels, sparse_kernels
+
+    dense, starts = rows.dense, rows.starts if k else 0 * rows.starts
+    pivots = np.full(len(dense) if keep else np.minimum(np.diff(starts), k).sum(), -1)
+    if not keep:
+        dense, starts = np.zeros((len(pivots), dense.shape[1])), np.zeros_like(starts)
+        if k:
+            kernels.compress(
+                rows.dense, rows.starts, k, is_gram, RANK_TOLERANCE, dense, starts, pivots
+            )
+        dense = dense[: starts[-1]]
+    if rows.sparse is None:
+        return ModelMatrix(dense, starts)
+    given, q = (rows.dense, as_csr(rows.sparse), rows.starts), rows.sparse.shape[1]
+    csr = sparse_kernels.compress(*given, dense, starts, pivots, q)
+    return ModelMatrix(dense, starts, sparse.csr_array(csr, (len(dense), q)))
+
+
+def _stack(parts: list[ModelMatrix]) -> ModelMatrix:
+    own = None if parts[0].sparse is None else sparse.vstack([part.sparse for part in parts], "csr")
+    starts = np.sum([part.starts for part in parts], axis=0)
+    return ModelMatrix(np.vstack([part.dense for part in parts]), starts, own)
 
 
 def _root(gram: Array, squares: Array) -> Array:

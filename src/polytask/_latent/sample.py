@@ -1,57 +1,71 @@
-"""A problem's labelled rows or sums, as the hierarchical model reads them."""
+"""The labelled rows of one model, from rows or from sums, and the moments of their features."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from polytask._data.moments import Moments
-from polytask._data.problem import RowProblem
 from polytask._latent import roots
-from polytask._latent.families import Family, Gaussian
-from polytask._latent.laplace import Laplace
-from polytask._latent.likelihood import Likelihood, Restricted
-from polytask._latent.limits import require_size
+from polytask._latent.basis import Basis, dense
 from polytask._latent.standardization import Standardization
+from polytask._numerics.design import as_slice
 from polytask._typing import Array, Matrix
 
 # A column is constant if its deviation is below this share of its mean, as for a total of shares.
 _ROUNDING = 1e-14
+# Rows are made dense this many cells at a time, so that tall data needs no copy.
+_CHUNK_CELLS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
 class LabeledRows:
-    """Rows sorted by task, or one block of rows with a column of y for each task."""
+    """In order of task, or one block of rows with a column of y for each task."""
 
     matrix: Matrix
-    starts: Array
+    index: Array  # n: the rows of `matrix`.
+    levels: list[Array]  # For each grouping, n positions among its levels. The task is first.
+    n_levels: list[int]
     y: Array  # n x 1, or n x T
-    weights: Array  # n; all positive
+    counts: Array  # n: how many rows each stands for.
+    weights: Array  # n: relative precisions.
+    offset: Array  # n: a known part of the score.
+    from_sums: bool = False  # Then only sums over a task's rows have a meaning.
 
     @property
-    def n_tasks(self) -> int:
-        return (len(self.starts) - 1) * self.y.shape[1]
+    def all_levels(self) -> Array:
+        """As `n_levels`, but with the tasks that share a block."""
+        return np.array([self.n_levels[0] * self.y.shape[1], *self.n_levels[1:]])
+
+    @property
+    def count(self) -> float:
+        return float(self.counts.sum() * self.y.shape[1])
+
+    @property
+    def tasks(self) -> Array:
+        """Shaped as y is."""
+        return self.levels[0][:, None] + np.arange(self.y.shape[1])
+
+    def take(self, rows: Array) -> "LabeledRows":
+        by_row = ("index", "y", "counts", "weights", "offset")
+        taken = {name: getattr(self, name)[rows] for name in by_row}
+        return replace(self, levels=[levels[rows] for levels in self.levels], **taken)
+
+    def features(self, rows: slice | Array) -> Matrix:
+        return self.matrix[as_slice(self.index[rows])]
 
 
-def labeled_rows(problem: RowProblem, family: Family, share: bool) -> LabeledRows:
-    """The rows of a wide y are repeated for each task, unless they may be shared and can be."""
-    design, y, weights = problem.design, problem.y, problem.loss_weights
-    matrix, known = design.matrix, weights > 0
-    width = matrix.shape[1] if isinstance(matrix, np.ndarray) else len(np.unique(matrix.indices))
-    if y.shape[1] > 1 and not (share and (weights == weights[:, :1]).all()):
-        require_size(int(known.sum()), width, family)
-        tasks, rows = np.nonzero(known.T)
-        starts = np.append(0, np.cumsum(known.sum(axis=0)))
-        return LabeledRows(matrix[rows], starts, y[rows, tasks, None], weights[rows, tasks])
-    keep = known[:, 0]
-    require_size(int(keep.sum()), width, family, 1 if family.has_scale else y.shape[1])
-    design = design.select_rows(keep)
-    return LabeledRows(design.matrix, design.starts.astype(np.int64), y[keep], weights[keep, 0])
+def chunks(n_rows: int, width: int) -> Iterator[slice]:
+    size = max(_CHUNK_CELLS // max(width, 1), 4 * width)
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
-def pseudo_rows(moments: Moments) -> LabeledRows:
-    """A few weighted rows for each block with exactly its moments: all that a Gaussian fit sees."""
+def pseudo_rows(moments: Moments) -> tuple[Array, Array, Array, Array]:
+    """A few weighted rows for each block with exactly its moments: all that a Gaussian fit sees.
+
+    These are their features, their blocks' starts, their y and their weights.
+    """
     n_blocks, d = moments.x_mean.shape
-    require_size(n_blocks * d, d, Gaussian())
     # Sums leave rounding errors in place of the zero spread of a constant.
     dust = moments.weight[:, None] * (_ROUNDING * moments.x_mean) ** 2
     varies = np.einsum("bii->bi", moments.xx) > dust
@@ -72,59 +86,46 @@ def pseudo_rows(moments: Moments) -> LabeledRows:
     weights = (moments.weight / sizes[:, 0])[blocks]
     means = np.hstack([moments.x_mean, moments.y_mean.reshape(n_blocks, -1)])
     rows = means[blocks] + root / np.sqrt(weights)[:, None]
-    return LabeledRows(rows[:, :d], starts, rows[:, d:], weights)
+    return rows[:, :d], starts, rows[:, d:], weights
 
 
 class Sample:
     """`units` has the features that are not constant; `within` says which vary within a task."""
 
-    def __init__(self, rows: LabeledRows, family: Family) -> None:
-        self._rows, self._family = rows, family
-        self.n_tasks, self.total_weight = rows.n_tasks, float(rows.weights.sum() * rows.y.shape[1])
-        matrix, self._shares = rows.matrix, rows.weights / rows.weights.sum()
-        changes = matrix[1:] != matrix[:-1]
-        is_inside = ~np.isin(np.arange(1, matrix.shape[0]), rows.starts, kind="table")
-        inside, across = np.stack([is_inside, ~is_inside]).astype(np.float32) @ changes
-        features = np.flatnonzero(inside + across)
-        chosen = matrix if len(features) == matrix.shape[1] else matrix[:, features]
-        dense = chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
-        units = Standardization(
-            matrix.shape[1], features, *_mean_and_deviation(dense, self._shares)
-        )
-        self.units = units.select(units.scale > _ROUNDING * np.abs(units.centre))
-        self.within = inside[self.units.features] > 0
-        if family.has_scale:
-            shares = np.repeat(self._shares, rows.y.shape[1]) / rows.y.shape[1]
-            centre, scale = map(float, _mean_and_deviation(rows.y.ravel(), shares))
-            self.units = replace(self.units, y_centre=centre, y_scale=_y_scale(centre, scale))
+    def __init__(self, rows: LabeledRows, basis: Basis, used: Array) -> None:
+        """Only the `used` features can be other than zero."""
+        self.rows, self._shares = rows, rows.counts * rows.weights / (rows.counts @ rows.weights)
+        width, tasks = rows.matrix.shape[1] + sum(basis.widths), rows.levels[0]
+        # About one of the rows, so that a constant has a deviation of exactly zero.
+        origin = dense(basis.expand(rows.features(self._shares.argmax()[None]))[:, used])[0]
+        (mean, squares), within = np.zeros((2, len(used))), np.zeros(len(used), dtype=bool)
+        for chunk in chunks(len(tasks), len(used)):
+            start = max(chunk.start - 1, 0)
+            block = dense(basis.expand(rows.features(slice(start, chunk.stop)))[:, as_slice(used)])
+            is_inside = (np.diff(tasks[start : chunk.stop]) == 0).astype(np.float32)
+            within |= is_inside @ (block[1:] != block[:-1]) > 0
+            block = block[chunk.start - start :] - origin
+            mean += self._shares[chunk] @ block
+            squares += self._shares[chunk] @ np.square(block, out=block)
+        deviations = np.zeros(width)
+        deviations[used] = np.sqrt(np.maximum(squares - mean**2, 0.0))
+        scale = basis.scales(deviations)[used]
+        varies = (deviations[used] > _ROUNDING * np.abs(origin + mean)) & (scale > 0)
+        self.units = Standardization(width, used, origin + mean, scale, basis=basis).select(varies)
+        self.within = within[varies]
 
     def correlations(self, chosen: Array) -> Array:
         """Of these positions among `units.features`."""
-        rows = self.units.select(chosen).rows(self._rows.matrix)[:, 1:]
-        rows *= np.sqrt(self._shares)[:, None]
-        return rows.T @ rows
-
-    def likelihood(self, units: Standardization, k: int, tol: float) -> Likelihood:
-        data, p = self._rows, len(units.features) + 1
-        if not self._family.has_scale:
-            family, y = self._family.derivatives, np.ascontiguousarray(data.y[:, 0])
-            return Laplace(units.rows(data.matrix), data.starts, y, data.weights, family, tol)
-        rows = units.rows(data.matrix, spare=data.y.shape[1])
-        rows[:, p:] = (data.y - units.y_centre) / units.y_scale
-        if (data.weights != 1).any():
-            rows *= np.sqrt(data.weights)[:, None]
-        squares = float(np.einsum("ij,ij->", rows[:, p:], rows[:, p:]))
-        return Restricted(roots.from_rows(rows, data.starts, p, k), self.total_weight, squares)
+        units, gram = self.units.select(chosen), np.zeros((len(chosen), len(chosen)))
+        for chunk in chunks(len(self._shares), self.units.n_features):
+            rows = units.rows(self.rows.features(chunk))[:, 1:] * self._shares[chunk, None] ** 0.5
+            gram += rows.T @ rows
+        return gram / np.sqrt(np.outer(gram.diagonal(), gram.diagonal()))
 
 
-def _mean_and_deviation(values: Array, shares: Array) -> tuple[Array, Array]:
-    # About the first row, so that a constant has a deviation of exactly zero.
-    centred = values - values[0]
-    mean = shares @ centred
-    centred -= mean
-    return values[0] + mean, np.sqrt(shares @ np.square(centred, out=centred))
-
-
-def _y_scale(centre: float, deviation: float) -> float:
+def centre_and_scale(y: Array, weights: Array) -> tuple[float, float]:
     """A constant y has no scale of its own, so it takes that of its value."""
-    return deviation if deviation > _ROUNDING * abs(centre) else abs(centre) or 1.0
+    centred, shares = y - y[0, 0], weights / weights.sum() / y.shape[1]
+    mean = float((shares @ centred).sum())
+    centre, scale = float(y[0, 0]) + mean, float((shares @ (centred - mean) ** 2).sum()) ** 0.5
+    return centre, scale if scale > _ROUNDING * abs(centre) else abs(centre) or 1.0

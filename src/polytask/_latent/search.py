@@ -6,19 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from polytask._latent.covariance import (
-    CholeskyFactor,
-    ColumnScales,
-    Correlated,
-    GroupScales,
-    HalfT,
-    Parametrization,
-)
-from polytask._latent.criterion import Criterion, MeanPrior, Optimum
-from polytask._latent.families import Family
-from polytask._latent.likelihood import Likelihood
+from polytask._latent.covariance import CholeskyFactor, ColumnScales, Correlated, GroupScales, HalfT
+from polytask._latent.criterion import Criterion, MeanPrior, Optimum, Variances
+from polytask._latent.likelihood import Deviance
+from polytask._latent.model_data import ModelData
 from polytask._latent.prior import PINNED, Prior
-from polytask._latent.terms import Terms
+from polytask._latent.terms import Specification
 from polytask._numerics.loop import Settings
 from polytask._typing import Array
 
@@ -36,90 +29,131 @@ _STEP_COST, _HOPELESS = 1.0, 12.0
 _COMPLEXITY_WEIGHT = 2.0
 # The tolerance of a fit that is only compared with others, or started from.
 _ROUGH = 0.02
+_MOST_NOISE_ROUNDS = 15
 # Without it, a covariate that separates the classes would have no finite estimate.
 _FLAT_SAFEGUARD = 1e-6
 
 
 class VarianceSearch:
-    def __init__(
-        self, likelihood: Likelihood, columns: Terms, family: Family, settings: Settings
-    ) -> None:
-        self._likelihood, self._columns, self._settings = likelihood, columns, settings
-        self._is_gaussian, self.n_iter = family.has_scale, 0
-        shrunk = ~columns.flat & ~columns.aliased
+    def __init__(self, data: ModelData, wanted: Specification, settings: Settings) -> None:
+        self._data, self._wanted, self._settings, self.n_iter = data, wanted, settings, 0
+        terms, family = data.terms, wanted.family
+        shrunk = ~terms.flat & ~terms.aliased
         views = np.full(len(shrunk), -1)
-        views[shrunk] = np.unique(columns.views[shrunk], return_inverse=True)[1]
-        base = np.where(columns.aliased, PINNED, 0.0 if self._is_gaussian else _FLAT_SAFEGUARD)
-        growth = int(columns.flat.sum()) if family.is_binary else 0
-        self._mean_prior = MeanPrior(views, base, columns.flat, penalized=True, growth=growth)
+        views[shrunk] = np.unique(terms.views[shrunk], return_inverse=True)[1]
+        base = np.where(terms.aliased, PINNED, 0.0 if family.has_scale else _FLAT_SAFEGUARD)
+        growth = int(terms.flat.sum()) if family.is_binary else 0
+        self._mean_prior = MeanPrior(views, base, terms.flat, data.rows.count, True, growth)
 
-    def auto(self) -> Optimum:
-        common, k = self._group_scales(), self._columns.k
-        best = self._minimize(common, self._mean_prior.centres - 1)
-        if len(common.start) < k <= _MAX_SCALES:
-            scales, start = partial(ColumnScales, common), best.point[common.groups]
-            best = self._weaken(best, scales, start, _SCALE_STRENGTHS)
-        if 1 < k <= _MAX_CORRELATED:
-            correlated = partial(Correlated, best.form, self._likelihood.n_tasks)
-            start = np.pad(best.point, (0, k * (k - 1) // 2))
-            strengths = [k * strength for strength in _CORRELATION_STRENGTHS]
-            best = self._weaken(best, correlated, start, strengths)
-        form, log_scales = best.form, best.log_scales
-        form.start = best.point
+    def first(self) -> Optimum:
+        """A rough fit with independent effects, and the noise that goes with it."""
+        wanted, family = self._wanted, self._wanted.family
+        forms = tuple(map(self._group_scales, range(len(self._data.terms.groupings))))
+        start = family.overdispersed() if wanted.learns_noise else family
+        best = self._minimize(Variances(forms, self._mean_prior.centres - 1, start))
+        if start is not family:
+            plain = self._minimize(replace(best.variances, family=family))
+            best = plain if plain.result.objective < best.result.objective + _STEP_COST else best
+        return self._with_noise(best)
+
+    def auto(self, best: Optimum) -> Optimum:
+        for term, common in enumerate(best.variances.forms):
+            k = len(common.groups)
+            if len(common.start) < k <= _MAX_SCALES:
+                start = best.variances.forms[term].start[common.groups]
+                best = self._weaken(
+                    best, term, partial(ColumnScales, common), start, _SCALE_STRENGTHS
+                )
+            if 1 < k <= _MAX_CORRELATED:
+                scales = best.variances.forms[term]
+                start = np.pad(scales.start, (0, k * (k - 1) // 2))
+                strengths = [k * strength for strength in _CORRELATION_STRENGTHS]
+                correlated = partial(Correlated, scales, common.n_tasks)
+                best = self._weaken(best, term, correlated, start, strengths)
+        found = (self._with_noise(best) if self._data.noise else best).variances
         del best  # Its posterior can be several times as large as the data.
-        return self._minimize(form, log_scales, final=True)
+        return self._minimize(found, final=True)
 
-    def plain(self, covariance: str) -> Optimum:
+    def plain(self, first: Optimum) -> Optimum:
         """lme4's estimates, with no prior on any variance."""
-        k, units = self._columns.k, self._columns.units
-        # Each column's own scale, as a start from which all entries of L are of about one size.
-        first = self._minimize(self._group_scales(each=True), self._mean_prior.centres - 1)
-        basis, free = (
-            np.diag(np.sqrt(first.deviance.posterior.prior.covariance)),
-            np.tri(k, dtype=bool),
-        )
-        if covariance == "diagonal" and k > 1:
-            # The user's features are not centred, so a slope of theirs also moves our intercept.
-            offsets = (units.centre / units.scale)[: k - 1]
-            basis[0, 1:] = offsets * basis.diagonal()[1:]
-            basis[:, 1:] /= np.maximum(np.abs(basis[0, 1:]) / basis[0, 0], 1.0)
-            free = np.eye(k, dtype=bool)
+        terms, forms = self._data.terms, []
+        offsets = np.append(0, terms.units.centre / terms.units.scale)
+        for columns, form in zip(terms.varying, first.variances.forms, strict=True):
+            # Each column's own scale, as a start from which all entries of L are of about one size.
+            basis, free = np.diag(np.exp(form.start)), np.tri(len(columns), dtype=bool)
+            if self._wanted.covariance == "diagonal" and len(columns) > 1:
+                # The user's features are not centred, so a slope of theirs moves our intercept.
+                basis[0] += offsets[columns] * basis.diagonal()
+                free = np.eye(len(columns), dtype=bool)
+            forms.append(CholeskyFactor(basis, free, form.n_tasks, np.eye(len(free))[free]))
         self._mean_prior = replace(self._mean_prior, penalized=False)
-        form = CholeskyFactor(basis, free, self._likelihood.n_tasks)
-        return self._minimize(form, first.log_scales, True, None if self._is_gaussian else first)
+        anchor = None if self._wanted.family.has_scale else first.deviance
+        starts = [forms]
+        if self._wanted.covariance == "diagonal" and max(map(len, terms.varying)) > 1:
+            starts.append([_explaining_the_intercept(form) for form in forms])
+        fits = (
+            self._minimize(replace(first.variances, forms=tuple(own)), True, anchor)
+            for own in starts
+        )
+        best = min(fits, key=lambda found: found.result.objective)
+        if self._data.noise:
+            return self._minimize(self._with_noise(best).variances, final=True)
+        return best
 
     def prior(self, found: Optimum) -> Prior:
         """The prior that was found, with no flat coefficient pinned."""
-        precision = self._mean_prior.precision(found.log_scales)
-        return Prior(found.deviance.posterior.prior.covariance, precision, self._mean_prior.flat)
+        precision = self._mean_prior.precision(found.variances.log_scales)
+        return replace(
+            found.deviance.posterior.prior, precision=precision, flat=self._mean_prior.flat
+        )
 
-    def _group_scales(self, each: bool = False) -> GroupScales:
-        """The groups are the intercept, the covariates, and each view's other features."""
-        k, likelihood = self._columns.k, self._likelihood
-        views = self._mean_prior.views[:k]
-        keys = np.arange(k) if each else np.where(np.arange(k) == 0, -2, views)
+    def _with_noise(self, best: Optimum) -> Optimum:
+        """Alternate between the noise, given the residuals, and the variances, given the noise."""
+        for _ in range(
+            _MOST_NOISE_ROUNDS * (self._wanted.learns_noise and self._wanted.family.has_scale)
+        ):
+            if not self._data.learn_noise(best.deviance):
+                break
+            best = self._minimize(best.variances)
+        return best
+
+    def _group_scales(self, term: int) -> GroupScales:
+        """For the task, the groups are the intercept, the covariates, and each view's other slopes.
+
+        Under lme4's forms and for a further grouping, each column is a group of its own.
+        """
+        grouping, columns = self._data.terms.groupings[term], self._data.terms.varying[term]
+        each, views = (
+            self._wanted.covariance != "auto" or grouping > 0,
+            self._mean_prior.views[columns],
+        )
+        keys = columns if each else np.where(columns == 0, -2, views)
         _, first, groups, sizes = np.unique(keys, True, True, True)
         is_sceptical = (views[first] >= 0) & (not each)
         centres = np.log(np.where(is_sceptical, _SLOPE_SCALE, 1.0) / np.sqrt(sizes))
         freedom = np.where(is_sceptical, _SLOPE_FREEDOM, 1.0)
-        prior = HalfT(centres, freedom, self._mean_prior.growth)
-        task_size = likelihood.total_weight / likelihood.n_tasks
-        return GroupScales(groups, prior, likelihood.n_tasks, task_size, np.log(0.4 / sizes**0.5))
+        prior, n_levels = (
+            HalfT(centres, freedom, self._mean_prior.growth),
+            self._data.rows.all_levels[grouping],
+        )
+        size = self._mean_prior.count / n_levels
+        return GroupScales(groups, prior, n_levels, size, np.log(0.4 / sizes**0.5))
 
     def _weaken(
         self,
         simple: Optimum,
+        term: int,
         form_of: Callable[[float, Array], ColumnScales | Correlated],
         start: Array,
         strengths: Sequence[float],
     ) -> Optimum:
-        """The fit of the greatest evidence: `simple`, or a freer one."""
-        best, least, log_scales = simple, simple.result.objective, simple.log_scales
+        """The fit of the greatest evidence: `simple`, or one with a freer form of this term."""
+        best, least, last = simple, simple.result.objective, simple.variances
         for step, strength in enumerate(strengths, 1):
             form = form_of(strength, start)
-            found = self._minimize(form, log_scales)
-            start, log_scales = found.point, found.log_scales
-            complexity = form.complexity(start, found.deviance.posterior.information)
+            found = self._minimize(last.with_form(term, form))
+            last, start = found.variances, found.variances.forms[term].start
+            complexity = form.complexity(start, found.deviance.posterior.information[term])
             score = found.result.objective + _COMPLEXITY_WEIGHT * complexity + step * _STEP_COST
             if score < least:
                 best, least = found, score
@@ -128,16 +162,21 @@ class VarianceSearch:
         return best
 
     def _minimize(
-        self,
-        form: Parametrization,
-        log_scales: Array,
-        final: bool = False,
-        anchor: Optimum | None = None,
+        self, start: Variances, final: bool = False, anchor: Deviance | None = None
     ) -> Optimum:
         settings = replace(self._settings, tol=max(self._settings.tol, 0.0 if final else _ROUGH))
-        start = anchor.deviance if anchor else None
-        found = Criterion(self._likelihood, form, self._mean_prior, start).minimize(
-            log_scales, settings
-        )
+        data = self._data
+        criterion = Criterion(data.likelihood, start, self._mean_prior, data.sparse_terms, anchor)
+        found = criterion.minimize(settings)
         self.n_iter += found.result.n_iter
         return found
+
+
+def _explaining_the_intercept(form: CholeskyFactor) -> CholeskyFactor:
+    """A second start, with slopes so small that they move our intercept no more than it varies.
+
+    Slopes that are independent of the intercept at a far zero often give two local optima.
+    """
+    return replace(
+        form, basis=form.basis / np.maximum(np.abs(form.basis[0]) / form.basis[0, 0], 1.0)
+    )

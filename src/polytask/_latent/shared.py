@@ -1,7 +1,8 @@
-"""The posterior covariance of the shared mean: the inverse of S = YᵀY + diag(λ)."""
+"""The posterior covariance of the shared coefficients, which is the inverse of S."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy import sparse
+from scipy.linalg import blas, lapack
 
 from polytask._numerics.batched import add_diagonal
 from polytask._typing import Array
@@ -52,11 +53,56 @@ class _Wide:
         return product
 
 
+class Bordered:
+    """With the sparse columns too, which enter through their Schur complement M.
+
+    As in lme4, LᵀML + I is factorised, where LLᵀ is their prior covariance, so `log_det` includes
+    that prior's. `diagonal` is of the dense columns alone.
+    """
+
+    def __init__(
+        self, dense: _Tall | _Wide, cross: Array, corner: Array, factor: sparse.csr_array
+    ) -> None:
+        self._dense, self._solved = dense, dense.times(cross)
+        schur = blas.dgemm(-1.0, self._solved, cross, 1.0, corner.T, trans_b=True, overwrite_c=True)
+        root, log_det = _cholesky(add_diagonal(_congruence(factor.T, schur)[None], 1.0)[0])
+        lower = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
+        self.whitened = np.add(lower, lower.T, order="C")  # (LᵀML + I)⁻¹
+        np.fill_diagonal(self.whitened, lower.diagonal())
+        self.of_sparse = np.ascontiguousarray(_congruence(factor, self.whitened))
+        self.with_dense = -(self.of_sparse @ self._solved)  # q x p
+        self.log_det = dense.log_det + log_det
+        self.diagonal = dense.diagonal - np.einsum("ij,ij->j", self._solved, self.with_dense)
+
+    def times(self, rows: Array) -> Array:
+        """Rows of only the dense columns get only those columns of the product."""
+        own, others = np.split(rows, [len(self.diagonal)], axis=-1)
+        if not others.size:
+            return self._dense.times(own) - np.linalg.multi_dot(
+                [own, self.with_dense.T, self._solved]
+            )
+        effects = own @ self.with_dense.T + others @ self.of_sparse
+        return np.append(self._dense.times(own) - effects @ self._solved, effects, axis=-1)
+
+
+def _congruence(factor: sparse.csr_array, matrix: Array) -> Array:
+    if factor.nnz > len(matrix):
+        return factor @ (factor @ matrix).T
+    scaled = matrix * factor.diagonal()
+    scaled *= factor.diagonal()[:, None]
+    return scaled
+
+
 def _inverse_root(matrix: Array) -> tuple[Array, float]:
     """C⁻¹ for the Cholesky factor C of a definite matrix, and that matrix's log determinant."""
     if not len(matrix):
         return matrix, 0.0
+    factor, log_det = _cholesky(matrix)
+    return lapack.dtrtri(factor, lower=True)[0], log_det
+
+
+def _cholesky(matrix: Array) -> tuple[Array, float]:
     factor, failed = lapack.dpotrf(matrix, lower=True)
     if failed:  # Definite in exact arithmetic only.
         factor = np.linalg.cholesky(matrix + np.diag(1e-10 * matrix.diagonal()))
-    return lapack.dtrtri(factor, lower=True)[0], 2 * float(np.log(factor.diagonal()).sum())
+    return factor, 2 * float(np.log(factor.diagonal()).sum())

@@ -1,10 +1,11 @@
 """Between the user's features and the model's columns: an intercept, then standardised features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
+from polytask._latent.basis import Basis, dense
 from polytask._state import record
 from polytask._typing import Array, Matrix
 
@@ -18,6 +19,7 @@ from polytask._typing import Array, Matrix
     "y_centre",
     "y_scale",
     "level_sets",
+    "basis",
 )
 @dataclass(frozen=True, eq=False)
 class Standardization:
@@ -28,17 +30,18 @@ class Standardization:
     y_centre: float = 0.0
     y_scale: float = 1.0
     level_sets: tuple[Array, ...] = ()  # Features whose columns sum to the intercept's.
+    basis: Basis = field(default_factory=Basis)  # Its columns count as features.
 
-    def rows(self, matrix: Matrix, spare: int = 0) -> Array:
-        """n x p, and that many further columns for the caller to fill."""
-        p = len(self.features) + 1
-        rows = np.empty((matrix.shape[0], p + spare))
+    def rows(self, matrix: Matrix) -> Array:
+        rows, matrix = (
+            np.empty((matrix.shape[0], len(self.features) + 1)),
+            self.basis.expand(matrix),
+        )
         in_place = np.array_equal(self.features, np.arange(self.n_features))
         chosen = matrix if in_place else matrix[:, self.features]
-        dense = chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
         rows[:, 0] = 1.0
-        np.subtract(dense, self.centre, out=rows[:, 1:p])
-        rows[:, 1:p] /= self.scale
+        np.subtract(dense(chosen), self.centre, out=rows[:, 1:])
+        rows[:, 1:] /= self.scale
         return rows
 
     def for_user(self, coef: Array) -> Array:
@@ -100,7 +103,11 @@ class Standardization:
         columns, or its diagonal.
         """
         size, scale = len(covariance), np.append(0, self.scale)
-        sets = [columns for columns in self.level_columns if columns.max() < size]
+        varies = (
+            np.pad(covariance.diagonal() if covariance.ndim == 2 else covariance, (0, len(scale)))
+            > 0
+        )
+        sets = [columns for columns in self.level_columns if varies[columns].all()]
         if not sets:
             return np.zeros((0, size))
         owners, at = np.repeat(np.arange(len(sets)), list(map(len, sets))), np.concatenate(sets)
@@ -110,5 +117,5 @@ class Standardization:
             precision = np.bincount(owners, scale[at] ** 2 / covariance[at])
             return sparse.diags_array(precision**-0.5) @ for_user
         directions = moves.toarray() * scale[:size]
-        precision = directions @ np.linalg.solve(covariance, directions.T)
+        precision = directions @ np.linalg.solve(covariance + np.diag(~varies[:size]), directions.T)
         return np.linalg.solve(np.linalg.cholesky(precision), for_user.toarray())

@@ -1,4 +1,4 @@
-"""Which columns the model has, in which order, and the role of each."""
+"""Which columns the model has, in which order, and which of them vary by each grouping."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from polytask._errors import InputError
 from polytask._latent.families import Family
-from polytask._latent.limits import require_few_varying
+from polytask._latent.limits import require_few_effects, require_few_varying
 from polytask._latent.sample import Sample
 from polytask._latent.standardization import Standardization
 from polytask._parameters import counted
@@ -18,22 +18,25 @@ _DEPENDENCE = 1e-11
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """The model that the user asks for. The arrays have one entry for each feature."""
+    """The model that the user asks for. Grouping 0 is the task, and features include a basis's."""
 
     family: Family
     covariance: str
-    views: Array  # Numbers.
-    covariates: Array  # Booleans, as is the next.
-    varying: Array
+    learns_noise: bool
+    views: Array  # A number for each feature.
+    covariates: Array  # A boolean for each feature.
+    varying: Array  # Booleans: grouping by feature.
+    candidates: Array  # Likewise: the slopes that may be added if the data ask for them.
     level_sets: list[Array]  # For each text column, the positions of its levels.
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The arrays have one entry for each of the p columns."""
-
     units: Standardization
-    k: int  # The first k vary by task: the intercept and some features, or none with one task.
+    # The grouping that is eliminated by blocks, and then any other that has two levels or more.
+    groupings: tuple[int, ...]
+    varying: list[Array]  # For each of those, its columns. A lone task has none.
+    # The rest have one entry for each of the p columns.
     views: Array  # −1 for the intercept.
     flat: Array
     aliased: Array  # Covariates whose mean effect is held at 0, since the others determine them.
@@ -41,23 +44,28 @@ class Terms:
 
 
 def arrange(sample: Sample, wanted: Specification) -> Terms:
-    units = sample.units.with_levels(wanted.level_sets)
+    units, n_levels = sample.units.with_levels(wanted.level_sets), sample.rows.all_levels
     features, references = units.features, [columns - 1 for columns in units.level_columns]
-    covariates, varying = wanted.covariates[features], wanted.varying[features]
-    varying = varying & (sample.n_tasks > 1)
+    covariates = wanted.covariates[features]
+    varying = wanted.varying[:, features] & (n_levels > 1)[:, None]
     if wanted.covariance == "auto":
-        varying &= sample.within  # A task cannot tell any other slope from its intercept.
+        varying[0] &= sample.within  # A task cannot tell any other slope from its intercept.
     else:
-        require_few_varying(int(varying.sum()), wanted.covariance)
-        varying &= ~_dependent(sample, varying, references)
+        require_few_varying(int(varying.sum(axis=1).max()), wanted.covariance)
+        varying &= ~np.array([_dependent(sample, own, references) for own in varying])
     # Far too many covariates are refused before their correlations take time and memory.
     _require_rows(sample, int(covariates.sum()) // 2, covariates)
     aliased = _dependent(sample, covariates, references)
     _require_rows(sample, int((covariates & ~aliased).sum()), covariates)
-    order = np.argsort(~varying, kind="stable")
+    sizes = n_levels * (varying.sum(axis=1) + 1) * (n_levels > 1)
+    blocked = int(sizes.argmax())
+    require_few_effects(int(sizes.sum() - sizes[blocked]))
+    groupings = blocked, *(g for g in np.flatnonzero(sizes).tolist() if g != blocked)
+    order = np.lexsort([~varying[0], ~varying[blocked]])
     return Terms(
         units.select(order),
-        int(varying.sum()) + (sample.n_tasks > 1),
+        groupings,
+        [np.flatnonzero(np.append(sizes[g] > 0, varying[g, order])) for g in groupings],
         np.append(-1, wanted.views[features][order]),
         np.append(True, (covariates & ~aliased)[order]),
         np.append(False, aliased[order]),
@@ -66,12 +74,12 @@ def arrange(sample: Sample, wanted: Specification) -> Terms:
 
 
 def _require_rows(sample: Sample, n_flat: int, covariates: Array) -> None:
-    if sample.total_weight <= n_flat + 1:
+    count = sample.rows.count
+    if count <= n_flat + 1:
         others = f" and {counted(int(covariates.sum()), 'covariate')}" if covariates.any() else ""
         raise InputError(
-            f"The labelled rows have a total weight of {sample.total_weight:.6g} (n_samples="
-            f"{sample.total_weight:.6g}), which is too little to estimate an intercept{others} "
-            "with their errors. A weight counts as that many rows."
+            f"The labelled rows count as {count:.6g} (n_samples={count:.6g}), which is too few to "
+            f"estimate an intercept{others} with their errors."
         )
 
 

@@ -18,6 +18,8 @@ def migrate(name: str, parameters: Values, fitted: Values, added: Values) -> Any
         return LayoutStep(parameters["layout"], fitted["encoder_"], fitted["sparse_"])
     if name == "HierarchicalModel":
         return migrate_model(rebuild(name, parameters, fitted))
+    if name in ("HierarchicalClassifier", "HierarchicalRegressor"):
+        parameters = parameters | {"noise": "plain", "weights": "counts"}
     if name == "ViewImputer":
         fitted = current_imputer_state(fitted)
     return rebuild(name, current_parameters(name, parameters), fitted, added)

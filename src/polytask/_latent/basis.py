@@ -1,0 +1,80 @@
+"""Columns that the model derives from the features: products for interactions, and curves."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from polytask._state import record
+from polytask._typing import Array, Matrix
+
+_MOST_KNOTS = 20
+_LEAST_VALUES = 3  # Through fewer, every curve is a line.
+
+
+@record("HierarchicalCurve", "feature", "knots", "coef")
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A feature's departure from a line: cubic splines, flat outside the training range."""
+
+    feature: int
+    knots: Array
+    coef: Array  # Of the B-splines, for each of the curve's columns.
+
+    def columns(self, values: Array) -> Array:
+        from scipy.interpolate import BSpline
+
+        return BSpline(self.knots, self.coef, 3)(values.clip(self.knots[0], self.knots[-1]))
+
+
+def learn_curve(feature: int, values: Array) -> Curve | None:
+    """Equal shrinkage of its columns is a random walk of the B-splines' coefficients (a P-spline).
+
+    The least-squares line is taken out, so the feature's own coefficient is the average slope.
+    """
+    distinct = np.unique(values)
+    if len(distinct) < _LEAST_VALUES:
+        return None
+    if len(distinct) > _MOST_KNOTS:
+        distinct = np.unique(np.quantile(values, np.linspace(0, 1, _MOST_KNOTS), method="nearest"))
+    knots = np.pad(distinct, 3, "edge")
+    steps = np.tri(len(distinct) + 2)[:, 1:]
+    columns = Curve(feature, knots, steps).columns(values)
+    centre, centred = values.mean(), values - values.mean()
+    slopes, means = centred @ columns / (centred @ centred), columns.mean(axis=0)
+    # A line's B-spline coefficients are its values at the means of three knots in a row.
+    line = np.convolve(knots[1:-1] - centre, np.full(3, 1 / 3), "valid")
+    scale = (columns - means - np.outer(centred, slopes)).std()
+    return Curve(feature, knots, (steps - means - np.outer(line, slopes)) / scale)
+
+
+@record("HierarchicalBasis", "pairs", "curves")
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The features, then the products of pairs of them, and then the curves' columns."""
+
+    pairs: Array = field(default_factory=lambda: np.zeros((0, 2), dtype=int))
+    curves: tuple[Curve, ...] = ()
+
+    @property
+    def widths(self) -> list[int]:
+        return [len(self.pairs), *(curve.coef.shape[1] for curve in self.curves)]
+
+    def expand(self, matrix: Matrix) -> Matrix:
+        if not any(self.widths):
+            return matrix
+        products = dense(matrix[:, self.pairs[:, 0]]) * dense(matrix[:, self.pairs[:, 1]])
+        curves = [curve.columns(dense(matrix[:, [curve.feature]])[:, 0]) for curve in self.curves]
+        if isinstance(matrix, np.ndarray):
+            return np.hstack([matrix, products, *curves])
+        return sparse.hstack([matrix, np.hstack([products, *curves])], "csr")
+
+    def scales(self, deviations: Array) -> Array:
+        """What to divide the columns by. A product's ignores where its features have their zero."""
+        features = deviations[: len(deviations) - sum(self.widths)]
+        products = features[self.pairs].prod(axis=1)
+        return np.concatenate([features, products, np.ones(sum(self.widths[1:]))])
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

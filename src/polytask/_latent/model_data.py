@@ -1,0 +1,109 @@
+"""The rows as one arrangement of terms sees them: their likelihood, and what a fit leaves."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from polytask._latent.families import Family
+from polytask._latent.laplace import Laplace
+from polytask._latent.likelihood import Deviance, Likelihood, Restricted
+from polytask._latent.model import model_matrix
+from polytask._latent.noise import Noise, Residuals, learn_noise
+from polytask._latent.roots import ModelMatrix, from_rows
+from polytask._latent.sample import LabeledRows, centre_and_scale, chunks
+from polytask._latent.terms import Terms
+from polytask._typing import Array
+
+# A change of the rows' log weights, or of y in units of its noise, that is not worth a new fit.
+_SETTLED = 0.1
+
+
+class ModelData:
+    """`y` and `weights` are the rows' own, until `learn_noise` winsorises and reweights them."""
+
+    def __init__(self, rows: LabeledRows, terms: Terms, family: Family, tol: float) -> None:
+        blocked, *others = terms.groupings
+        self.rows = rows = (
+            rows.take(np.argsort(rows.levels[blocked], kind="stable")) if blocked else rows
+        )
+        self.terms, self.units, self.y, self.weights = terms, terms.units, rows.y, rows.weights
+        self.sparse_terms = [
+            (c, rows.n_levels[g]) for g, c in zip(others, terms.varying[1:], strict=True)
+        ]
+        self.noise: Noise | None = None
+        if family.has_scale:
+            self.likelihood: Likelihood = self._restricted()
+        else:
+            matrix, y = self._matrix(slice(None)), np.ascontiguousarray(rows.y[:, 0])
+            self.likelihood = Laplace(matrix, y, rows.counts * rows.weights, rows.offset, tol)
+
+    def learn_noise(self, fit: Deviance) -> bool:
+        """Whether that has changed the likelihood."""
+        units, scores, variances = self.units, np.empty(self.y.shape), np.empty(len(self.y))
+        for chunk, matrix in self._chunks():
+            scores[chunk], variances[chunk] = (
+                matrix.scores(fit.shared, fit.departures, self.y.shape[1] > 1),
+                fit.posterior.score_variances(matrix),
+            )
+        fitted, leverage = units.y_centre + units.y_scale * scores, variances * self.weights
+        self.noise, y, noise = learn_noise(Residuals(self.rows, self.y, fitted, leverage))
+        # Tasks that share their rows must share their weights.
+        weights = self.rows.weights / (noise[:, 0] if noise.shape[1] == 1 else 1.0)
+        moved = np.abs(y - self.y) / (units.y_scale * np.sqrt(fit.noise_variance * noise))
+        if max(moved.max() / 3, np.sqrt(np.mean(np.log(weights / self.weights) ** 2))) < _SETTLED:
+            return False
+        self.y, self.weights = y, weights
+        self.likelihood = self._restricted()
+        return True
+
+    def slope_evidence(self, fit: Deviance, family: Family, grouping: int) -> Array:
+        """For each column, the score statistic of a random slope for this grouping.
+
+        Its variance comes from the residuals themselves, so unequal noise does not pass for one.
+        """
+        rows, units = self.rows, self.units
+        sums = np.zeros((4, rows.n_levels[grouping], len(self.terms.flat)))
+        for chunk, matrix in self._chunks():
+            y, scores = (
+                self.y[chunk, 0],
+                matrix.times(fit.shared, fit.departures) + rows.offset[chunk],
+            )
+            _, residual, curvature, _ = family.derivatives(
+                scores, (y - units.y_centre) / units.y_scale
+            )
+            counts, weights, x = rows.counts[chunk], self.weights[chunk], matrix.dense
+            places = rows.levels[grouping][chunk], np.arange(len(y))
+            by_level = sparse.csr_array((counts, places), (sums.shape[1], len(y)))
+            r = (weights * residual)[:, None]
+            for total, own in zip(
+                sums, [(weights * curvature)[:, None], r, r**2, r**2 * x], strict=True
+            ):
+                total += by_level @ (own * x)
+        means = sums[0] / np.maximum(sums[0, :, :1], 1e-300)
+        slopes = sums[1] - means * sums[1, :, :1]
+        variances = sums[3] - 2 * means * sums[2] + means**2 * sums[2, :, :1]
+        is_within = variances.sum(axis=0) > 1e-8 * sums[3].sum(axis=0)
+        scale = np.sqrt(2 * (variances**2).sum(axis=0)) + 1e-300
+        return is_within * (slopes**2 - variances).sum(axis=0) / scale
+
+    def _restricted(self) -> Restricted:
+        weights = self.rows.counts * self.weights
+        centre, scale = centre_and_scale(self.y, weights)
+        self.units, y = (
+            replace(self.units, y_centre=centre, y_scale=scale),
+            (self.y - centre) / scale,
+        )
+        weighted = (matrix.weighted(weights[chunk], y[chunk]) for chunk, matrix in self._chunks())
+        roots = from_rows(weighted, len(self.terms.flat), len(self.terms.varying[0]))
+        return Restricted(roots, self.rows.count, float((weights @ y**2).sum()))
+
+    def _chunks(self) -> Iterator[tuple[slice, ModelMatrix]]:
+        return ((own, self._matrix(own)) for own in chunks(len(self.y), len(self.terms.flat)))
+
+    def _matrix(self, chunk: slice) -> ModelMatrix:
+        rows, groupings = self.rows, self.terms.groupings
+        levels = [rows.levels[g][chunk] for g in groupings]
+        dense = self.units.rows(rows.features(chunk))
+        return model_matrix(dense, levels, rows.n_levels[groupings[0]], self.sparse_terms)

@@ -1,0 +1,197 @@
+"""Noise as it comes: heavy tails, and a variance that differs by task or moves with the mean.
+
+All of it is learnt from leave-one-out residuals, and each part only on clear evidence, so that
+well-behaved data gets the plain model. Outliers are winsorised, and what they lose is spread over
+all rows, as in robust credibility theory. So the fit still estimates the mean.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import betaln, gammaln, ndtr, ndtri, stdtr, stdtrit
+
+from polytask._latent.sample import LabeledRows
+from polytask._state import record
+from polytask._typing import Array
+
+# No residual within this many standard deviations is winsorised, and at most √n of the others.
+_THRESHOLD = 3.5
+# How often Gaussian noise may pass for heavy tails, and the like in deviance for the other parts.
+_CHANCE, _EVIDENCE = 1e-3, 11.0
+# The log variance follows the mean within two of its standard deviations, at one of these slopes.
+_REACH, _SLOPES = 2.0, np.linspace(-1.5, 1.5, 61)
+_FREEDOMS = 2.0 ** np.arange(-1, 9, 0.5)
+_SCORES = np.linspace(-3, 3, 13)
+
+
+@record(
+    "HierarchicalNoise",
+    *("variances", "freedom", "trend", "limit", "shift", "scores", "quantiles", "scale"),
+)
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Variances are multiples of `scale`², which is their mean over the rows."""
+
+    variances: Array  # For each task, and last for an unseen one.
+    freedom: Array  # Likewise: the degrees of freedom of that estimate.
+    trend: tuple[float, float, float]  # The centre and spread of the means, and the slope.
+    limit: float  # In standard deviations: where residuals are winsorised,
+    shift: float  # and what each row gets back.
+    scores: Array  # Quantiles of Student's t,
+    quantiles: Array  # and those of the standardised residuals.
+    scale: float
+
+    def variance(self, tasks: Array, means: Array) -> Array:
+        centre, spread, slope = self.trend
+        return self.variances[tasks] * np.exp(slope * _standardized(means, centre, spread))
+
+    def quantile(self, scores: Array) -> Array:
+        """Beyond the residuals' range, the tails go on as Student's do, or in proportion."""
+        inside = scores.clip(self.scores[0], self.scores[-1])
+        found = np.interp(inside, self.scores, self.quantiles)
+        return found + (scores - inside) * np.maximum(np.abs(found), np.abs(inside)) / np.abs(
+            inside
+        ).clip(1e-9)
+
+    def for_tasks(self, places: Array, n_tasks: int) -> "Noise":
+        """With the present tasks at these places, and the others as unseen ones."""
+        old = np.full(n_tasks + 1, -1)
+        old[places] = np.arange(len(places))
+        return replace(self, variances=self.variances[old], freedom=self.freedom[old])
+
+
+class Residuals:
+    """Of a fit to `working`, which stands in for y. The arrays are flat."""
+
+    def __init__(self, rows: LabeledRows, working: Array, fitted: Array, leverage: Array) -> None:
+        def flat(by_row: Array) -> Array:
+            return np.repeat(by_row, rows.y.shape[1])
+
+        self.rows, self.tasks, self.counts = rows, rows.tasks.ravel(), flat(rows.counts)
+        self.y, working, fitted = rows.y.ravel(), working.ravel(), fitted.ravel()
+        left = 1 - flat(leverage)
+        self.freedom, self.weights = self.counts * left, flat(rows.weights)
+        self.misfit = working - fitted
+        self.left = np.maximum(left, 1e-6)
+        self.means = working - self.misfit / self.left  # Each without its own row.
+        # A held-out residual times this has the variance of the noise.
+        self.factor = np.sqrt(self.weights * self.left)
+        self.studentized = (self.y - self.means) * self.factor
+
+
+def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
+    """The noise unless it is plain, the y to fit, and each row's variance over the mean one."""
+    rows, tasks, counts, u = found.rows, found.tasks, found.counts, found.studentized
+    n, n_tasks, shape = counts.sum(), rows.all_levels[0], rows.y.shape
+    freedom, plain = np.bincount(tasks, found.freedom, n_tasks), (None, rows.y, np.ones(shape))
+    information = counts * found.left
+    pooled = information @ u**2 / information.sum()
+    if freedom.sum() < 10 or pooled < 1e-9 * np.var(found.y) or pooled == 0:
+        return plain
+    centre = np.average(found.means, weights=counts)
+    spread = np.sqrt(np.average((found.means - centre) ** 2, weights=counts))
+    # Means that hardly vary show little but the row that each leaves out.
+    has_trend = spread**2 > 0.05 * pooled and not rows.from_sums
+    position = _standardized(found.means, centre, spread or 1.0)
+    by_task, held_out, trend = (
+        np.full(n_tasks + 1, pooled),
+        np.full(len(u), pooled),
+        np.ones(len(u)),
+    )
+    prior, slope, limit, efficiency = np.inf, 0.0, np.inf, 1.0
+    for _ in range(6):
+        deviations = np.sqrt(held_out * trend)
+        squares = u**2
+        if not rows.from_sums:
+            limit = _limit(np.abs(u) / deviations, counts, efficiency * (prior + freedom)[tasks])
+            squares = np.minimum(squares, (limit * deviations) ** 2)
+            # Box's correction: with heavy tails, a square says less about the variance.
+            relative = squares / (by_task[tasks] * trend)
+            kurtosis = information @ relative**2 * information.sum() / (information @ relative) ** 2
+            efficiency = min(2 / max(kurtosis - 1, 1e-9), 1.0)
+        if has_trend:
+            slope = _slope(squares / held_out, position, efficiency * information)
+            trend = np.exp(slope * position)
+        squares *= information / trend
+        sums = np.bincount(tasks, squares, n_tasks)
+        prior, typical = moderation(efficiency * sums, efficiency * freedom)
+        by_task, held_out = np.full(n_tasks + 1, typical), np.full(len(u), typical)
+        if np.isfinite(prior):
+            prior /= efficiency
+            total, weight = prior * typical + sums, prior + freedom
+            by_task[:-1] = total / weight
+            held_out = (total[tasks] - squares / counts.clip(1)).clip(prior * typical) / (
+                weight[tasks] - information / counts.clip(1)
+            ).clip(prior)
+        elif np.isinf(limit) and not slope:
+            return plain
+    variances, deviations = by_task[tasks] * trend, np.sqrt(held_out * trend)
+    mean = np.average(variances, weights=counts)
+    freedom = efficiency * (prior + np.append(freedom, 0.0))
+    y, shift, scores, quantiles = found.y, 0.0, _SCORES, _SCORES
+    if np.isfinite(limit):
+        # No single row may move the mean by more than its standard error.
+        winsorized, capped = (
+            np.where(np.abs(u) > bound, found.means + np.sign(u) * bound / found.factor, y)
+            for bound in (limit * deviations, max(limit, np.sqrt(n)) * deviations)
+        )
+        weights = counts * found.weights
+        shift = weights @ (capped - winsorized + found.misfit) / (weights @ np.sqrt(variances))
+        y = winsorized + shift * np.sqrt(variances)
+        shares = ndtr(_SCORES[np.abs(_SCORES) <= max(ndtri(1 - 2 / n), 1.0)])
+        scores = stdtrit(np.median(freedom[tasks]), shares)
+        quantiles = np.quantile(u / deviations, shares, weights=counts, method="inverted_cdf")
+    trends = float(centre), float(spread or 1.0), float(slope)
+    noise = Noise(by_task / mean, freedom, trends, limit, shift, scores, quantiles, np.sqrt(mean))
+    return noise, y.reshape(shape), (variances / mean).reshape(shape)
+
+
+def moderation(squares: Array, freedom: Array) -> tuple[float, float]:
+    """The degrees of freedom and scale of the inverse gamma prior that fits the tasks' variances.
+
+    This is limma's empirical Bayes. Without evidence that they differ, the first is infinite.
+    """
+    pooled, seen = squares.sum() / freedom.sum(), freedom > 1e-6
+    squares, freedom = squares[seen] / pooled, freedom[seen]
+    best = np.inf, pooled
+    # Cochran's statistic spares most fits the search.
+    if len(freedom) < 2 or np.sum((squares - freedom) ** 2 / (2 + freedom)) < np.sum(
+        2 * freedom / (2 + freedom)
+    ):
+        return best
+    least, scale = (
+        squares.sum() + np.sum(freedom * np.log(2) + 2 * gammaln(freedom / 2)) - _EVIDENCE,
+        1.0,
+    )
+    for prior in _FREEDOMS[::-1]:
+        for _ in range(10):
+            scale = max(1 / np.mean((prior + freedom) / (prior * scale + squares)), 1e-12)
+        deviance = (prior + freedom) @ np.log1p(squares / (prior * scale))
+        deviance += freedom.sum() * np.log(prior * scale) + 2 * betaln(prior / 2, freedom / 2).sum()
+        if deviance < least:
+            least, best = deviance, (float(prior), scale * pooled)
+    return best
+
+
+def _limit(sizes: Array, counts: Array, freedom: Array) -> float:
+    """Where to winsorise standardised residuals: nowhere, if the largest could be chance."""
+    n, at = counts.sum(), sizes.argmax()
+    if 2 * n * stdtr(min(freedom[at], n), -sizes[at]) > _CHANCE:
+        return np.inf
+    large = np.flatnonzero(sizes > _THRESHOLD)
+    large = large[np.argsort(-sizes[large])]
+    return float(sizes[large][np.cumsum(counts[large]) > np.sqrt(n)].max(initial=_THRESHOLD))
+
+
+def _slope(squares: Array, position: Array, information: Array) -> float:
+    """Of the log variance on the position, by a gamma regression on binned positions."""
+    bins, grid = np.rint((position + _REACH) * 10).astype(int), np.arange(41) / 10 - _REACH
+    sums, total = np.bincount(bins, information * squares, 41), information.sum()
+    deviances = total * np.log(np.exp(-np.outer(_SLOPES, grid)) @ sums)
+    deviances += _SLOPES * (information @ grid[bins])
+    gain = deviances[len(_SLOPES) // 2] - deviances.min()
+    return float(_SLOPES[deviances.argmin()]) if gain > _EVIDENCE else 0.0
+
+
+def _standardized(means: Array, centre: float, spread: float) -> Array:
+    return np.clip((means - centre) / spread, -_REACH, _REACH)
