@@ -30,7 +30,7 @@ _TALL = "polytask._data.problem.RowProblem.is_tall"
 _NO_WORKING_SETS = {"polytask._penalized.working_set.suits": lambda *_: False}
 SOLVERS = {
     "picked": {},
-    "working sets": {_TALL: False, "polytask._penalized.choice._patience": lambda *_: math.inf},
+    "working sets": {_TALL: False, "polytask._penalized.choice._budget": lambda *_: math.inf},
     "splitting on rows": {_TALL: False, **_NO_WORKING_SETS},
     "splitting on Gram matrices": {_TALL: True, **_NO_WORKING_SETS},
 }

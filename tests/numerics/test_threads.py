@@ -4,20 +4,23 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from threadpoolctl import ThreadpoolController
 
 from polytask import AGILERegressor, CASORegressor
 from polytask._numerics import threads
 from polytask._numerics.threads import blas_threads
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 
 @pytest.fixture
 def limits():
-    blas = ThreadpoolController().select(user_api="blas")
-    if not blas.info():
-        pytest.skip("This BLAS has no limit to set.")
+    blas = threads._thread_pools().select(user_api="blas")
     with blas.limit(limits=3):
-        yield lambda: {library["num_threads"] for library in blas.info()}
+        # A solver of CVXPY's may have brought a BLAS that has one thread only.
+        libraries = [library for library in blas.lib_controllers if library.num_threads == 3]
+        if not libraries:
+            pytest.skip("This BLAS has no limit to set.")
+        yield lambda: {library.num_threads for library in libraries}
 
 
 @pytest.mark.parametrize(("first", "second"), [(1, 2), (2, 1), (1, 1)])

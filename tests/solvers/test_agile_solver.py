@@ -11,13 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 from polytask import AGILERegressor
 from polytask._numerics.anderson import Anderson
 from polytask._numerics.conjugate_gradient import conjugate_gradient
+from polytask._penalized.agile.cholesky import Cholesky
 from polytask._penalized.agile.direct import _product
 from polytask._penalized.agile.kernels import shrink_few_rows
-from polytask._penalized.agile.roots import Root
-from polytask._penalized.agile.splitting import Splitting
+from polytask._penalized.agile.scales import shrink_unevenly
+from polytask._penalized.agile.splitting import AgileSplitting
 from polytask._penalized.agile.stacks import row_products
-from polytask._penalized.agile.stiff import shrink_unevenly
-from polytask._penalized.agile.working_set import _Solver
+from polytask._penalized.agile.working_set import _AgileSolver
 
 
 def random_problem(seed):
@@ -92,13 +92,13 @@ def test_a_large_beta_does_not_stall_a_fit_on_few_rows_of_text(seed):
 
 
 def test_a_working_set_that_nothing_joins_is_not_begun_again(monkeypatch):
-    choose = _Solver._choose
+    choose = _AgileSolver._choose
 
     def only_the_first(solver, *active):
         assert solver._n_choices <= 1
         return solver._splitting.chosen if solver._n_choices else choose(solver, *active)
 
-    monkeypatch.setattr(_Solver, "_choose", only_the_first)
+    monkeypatch.setattr(_AgileSolver, "_choose", only_the_first)
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(30, 1000)), rng.normal(size=(30, 8))
     with pytest.warns(ConvergenceWarning):
@@ -107,9 +107,11 @@ def test_a_working_set_that_nothing_joins_is_not_begun_again(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_raw_counts_and_a_view_in_other_units_keep_one_coordinate_a_row(monkeypatch):
-    rng, widths, tie = np.random.default_rng(0), [], Splitting._tie
+    rng, widths, tie = np.random.default_rng(0), [], AgileSplitting._set_rhos
     monkeypatch.setattr(
-        Splitting, "_tie", lambda own, *rest: widths.append(len(own._groups)) or tie(own, *rest)
+        AgileSplitting,
+        "_set_rhos",
+        lambda own, *rest: widths.append(len(own._groups)) or tie(own, *rest),
     )
     X = rng.normal(size=(20, 3000)) * np.r_[rng.lognormal(sigma=2, size=2000), [1e4] * 1000]
     model = AGILERegressor(alpha=np.inf, gamma=5.0, views=[2000, 1000])
@@ -158,7 +160,7 @@ def test_roots_of_singular_matrices_keep_their_stated_error(order, rank):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(2, rank, order)) * 10 ** rng.uniform(-6, 6, order)
     rows[0, :, 1] = 0
-    root, norms = Root.of(rows.mT @ rows), np.linalg.norm(rows, axis=1, keepdims=True)
+    root, norms = Cholesky.of(rows.mT @ rows), np.linalg.norm(rows, axis=1, keepdims=True)
     assert root.error < 1e-12
     errors = root.matrices.mT @ root.matrices - rows.mT @ rows
     assert (np.abs(errors) <= root.error * norms * norms.mT).all()

@@ -123,7 +123,9 @@ def test_one_large_column_does_not_stall_a_fit(name, loss, size):
     X = rng.normal(size=(100, 4))
     y = X @ rng.normal(size=(4, 3)) + rng.normal(size=(100, 3))
     X[:, 2] = size * (3 + X[:, 2])
-    model = estimator(name, loss, max_iter=1000)
+    # That one is nearly a linear programme, whose dual the column makes ill-conditioned.
+    max_iter = 5000 if (name, loss) == ("robust_features", "hinge") else 1000
+    model = estimator(name, loss, max_iter=max_iter)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=UserWarning)  # It advises standardising.
         assert model.fit(X, y if loss == "squared" else y > 0).converged_
@@ -145,6 +147,7 @@ def test_covariates_may_explain_all_of_the_target(effect, rest, layout, tall, mo
     for seed in range(5):
         case = make_case(layout, seed=seed)
         model = MultiTaskRegressor(penalty=L21(alpha=0.1), covariates=[1], **case.parameters)
+        model.set_params(pool_intercepts=False, task_weight="equal")
         least = model.fit(case.X, rest * case.y).objective_
         model.fit(case.X, (rest * case.y.T + effect * case.X[:, 1]).T)
         assert model.converged_

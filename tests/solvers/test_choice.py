@@ -38,7 +38,8 @@ def test_working_sets_hand_over_where_they_crawl(solvers):
 
 def test_a_sparse_model_needs_no_gram_matrix(solvers, monkeypatch):
     monkeypatch.delattr("polytask._data.rows.moments_of")
-    assert MultiTaskRegressor(task_column=0).fit(*sites(20, 100, 150, 5)).converged_
+    model = MultiTaskRegressor(task_column=0, pool_intercepts=False)
+    assert model.fit(*sites(20, 100, 150, 5)).converged_
     assert solvers == ["sets"]
 
 
@@ -46,7 +47,7 @@ def test_a_sparse_model_needs_no_gram_matrix(solvers, monkeypatch):
 def test_after_a_handover_the_fit_matches_cvxpy(tall, solvers, monkeypatch):
     monkeypatch.setattr("polytask._data.problem.RowProblem.is_tall", tall)
     monkeypatch.setattr(choice, "_eigenbasis_cost", lambda rows: 1e9)
-    monkeypatch.setattr(choice, "_patience", lambda *_: 1.0)
+    monkeypatch.setattr(choice, "_budget", lambda *_: 1.0)
     judge(make_case("long", awkward=True, d=70), MultiTaskRegressor(penalty=L21(alpha=0.3)))
     assert solvers[:2] == ["sets", "splitting"]
 

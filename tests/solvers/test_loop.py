@@ -75,22 +75,3 @@ def test_cancelling_stops_at_the_next_iteration():
         run(solver, Settings(1e-4, 1000))
     assert solver.iteration == 5
     assert run(solver, Settings(1e-4, 20)).n_iter == 20
-
-
-@pytest.mark.parametrize(
-    ("gauge", "checks"),
-    [
-        (lambda i: 7 * 0.5**i, [0, 5, 14]),
-        (lambda i: 0.0, [0, 5, 15]),
-        (lambda i: 0.1**i, [0, 5, 8, 10, 12, 13, 14]),
-    ],
-    ids=["true", "dead", "hopeful"],
-)
-def test_a_gauge_times_the_checks_but_proves_nothing(gauge, checks):
-    solver = Scripted(lambda i: (1.0, 1.0 - 0.5**i, 0.0))
-    result = run(
-        solver, Settings(1e-4, 1000), start=solver.check(), gauge=lambda: gauge(solver.iteration)
-    )
-    assert result.converged
-    assert result.gap <= 1e-4
-    assert result.history["iteration"].tolist() == checks

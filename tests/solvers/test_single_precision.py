@@ -17,10 +17,12 @@ CASO = {"alpha": 0.2, "beta": 0.02, "n_components": 2}
 @pytest.fixture
 def precisions(monkeypatch):
     """Of each step. Small problems count as large."""
-    seen, pull = [], row_loss._DualPass.pull
+    seen, delta = [], row_loss._DualAscent.prox_move
     monkeypatch.setattr(row_loss, "_LEAST_FOR_SINGLE", 0)
     monkeypatch.setattr(
-        row_loss._DualPass, "pull", lambda s, c, step: seen.append(c.itemsize) or pull(s, c, step)
+        row_loss._DualAscent,
+        "prox_move",
+        lambda s, c, step: seen.append(c.itemsize) or delta(s, c, step),
     )
     return seen
 

@@ -163,7 +163,7 @@ def test_agile_with_time_stamps_meets_its_minimum(shape, columns, spread):
     """Without agreement the minimum hardly depends on the spread, so a mild one can judge it."""
     X, y = with_time_stamps(shape, columns, spread)
     model = AGILERegressor(alpha=1, gamma=2, views=[shape[1] // 2] * 2, task_column=0, max_iter=500)
-    assert model.set_params(beta=0.1).fit(X, y).converged_
+    assert model.set_params(beta=0.1, pool_intercepts=False).fit(X, y).converged_
     mild = clone(model.set_params(beta=0)).fit(*with_time_stamps(shape, columns, 200))
     model.fit(X, y)
     assert model.objective_ - model.dual_gap_ <= mild.objective_ <= 1.002 * model.objective_

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from polytask import Summary
-from support.cases import Case, Task
+from support.cases import AS_PUBLISHED, Case, Task
 
 LONG = np.longdouble
 
@@ -101,7 +101,9 @@ def _exact_dot(a, b):
 
 def fit_quietly(case, estimator, *, summary):
     """From the rows, or from the sum of two summaries. A fit must warn if it is not proven."""
-    model = clone(estimator).set_params(**case.parameters)
+    own = estimator.get_params()
+    plain = {name: value for name, value in AS_PUBLISHED.items() if name in own}
+    model = clone(estimator).set_params(**plain, **case.parameters)
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always")
         if summary:

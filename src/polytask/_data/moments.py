@@ -80,11 +80,6 @@ class Moments:
         return np.broadcast_to(self.weight, len(self.yy)).copy()
 
     @property
-    def column_squares(self) -> Array:
-        """The diagonal of each task's Gram matrix, T x d."""
-        return np.broadcast_to(np.einsum("bii->bi", self.xx), self.xy.shape)
-
-    @property
     def variances(self) -> Array:
         """Of each feature within a task, averaged over the tasks."""
         return np.mean(np.einsum("bii->bi", self.xx) / self.weight[:, None], axis=0)
@@ -115,14 +110,13 @@ def moments_of(
     n_groups, d = groups.n_groups, matrix.shape[1] - (skipped is not None)
     origins, means = np.zeros((2, n_groups, d))
     xx, xy = np.zeros((n_groups, d, d)), np.zeros((n_groups, y.shape[1], d))
-    dense = _DenseProducts(matrix, skipped, len(rows))
     is_dense = isinstance(matrix, np.ndarray) or matrix.nnz > _DENSE_SHARE * matrix.shape[0] * d
     for g, (start, stop) in enumerate(pairwise(starts.tolist())):
         own = rows[start:stop], roots[start:stop], targets[start:stop], xx[g], xy[g]
         if start == stop:
             continue
         if is_dense or (stop - start) * d * d < _SMALL_PRODUCT:
-            origins[g], means[g] = dense(*own)
+            origins[g], means[g] = _dense_products(matrix, skipped, *own)
         else:
             origins[g], means[g] = _sparse_products(matrix, *own)
     x_mean, x_rest = _exact_sum(origins, means)
@@ -130,63 +124,37 @@ def moments_of(
     return Moments(totals, x_mean, xx, y_mean, xy.reshape(-1, d), yy, x_rest, y_rest)
 
 
-class _DenseProducts:
-    def __init__(self, matrix: Matrix, skipped: int | None, n_rows: int) -> None:
-        from polytask._data.centering_kernel import center_rows
+def _dense_products(
+    matrix: Matrix, skipped: int | None, rows: Array, roots: Array, y: Array, xx: Array, xy: Array
+) -> tuple[Array, Array]:
+    """Add one group's products to xx and xy; return an origin, and the mean about that.
 
-        self._center = center_rows
-        self._is_ready = (
-            isinstance(matrix, np.ndarray)
-            and matrix.dtype == np.float64
-            and matrix.flags.c_contiguous
-        )
-        self._matrix = _read_only(matrix) if self._is_ready else matrix
-        self._skipped = matrix.shape[1] if skipped is None else skipped
-        self._features = np.flatnonzero(np.arange(matrix.shape[1]) != self._skipped)
-        self._buffer = np.empty((min(_BUFFER_ROWS, n_rows), len(self._features)))
-
-    def __call__(
-        self, rows: Array, roots: Array, targets: Array, xx: Array, xy: Array
-    ) -> tuple[Array, Array]:
-        """Add one group's products to xx and xy; return an origin, and the mean about that.
-
-        The origin is the heaviest row, so that a constant feature becomes exactly zero.
-        """
-        starts, heaviest = range(0, len(rows), _BUFFER_ROWS), roots.argmax()
-        matrix, picked = self._for_kernel(rows if len(starts) == 1 else rows[[heaviest]])
-        origin = matrix[picked[heaviest if len(starts) == 1 else 0]][self._features]
-        means = np.zeros((len(starts), len(xx)))
-        for start, mean in zip(starts, means, strict=True):
-            part = slice(start, start + _BUFFER_ROWS)
-            if len(starts) > 1:
-                matrix, picked = self._for_kernel(rows[part])
-            centered = self._buffer[: len(picked)]
-            self._center(matrix, picked, self._skipped, origin, roots[part], centered, mean)
-            xx += centered.T @ centered
-            xy += targets[part].T @ centered
-        if len(means) == 1:
-            return origin, means[0]
-        # Each part was centred on its own mean, which leaves the spread of those means to add.
-        weights = np.add.reduceat(roots**2, starts)
-        mean = weights @ means / weights.sum()
-        between = np.sqrt(weights)[:, None] * (means - mean)
-        xx += between.T @ between
-        xy += np.add.reduceat(roots[:, None] * targets, starts).T @ (means - mean)
-        return origin, mean
-
-    def _for_kernel(self, rows: Array) -> tuple[Array, Array]:
-        """Always the same types, read-only flag included, so that the kernel compiles once."""
-        if self._is_ready:
-            return self._matrix, rows
-        own = self._matrix[rows]
-        own = own if isinstance(own, np.ndarray) else own.toarray()
-        return _read_only(np.ascontiguousarray(own, np.float64)), np.arange(len(rows))
-
-
-def _read_only(matrix: Array) -> Array:
-    view = matrix.view()
-    view.flags.writeable = False
-    return view
+    The origin is a row, so that a constant feature becomes exactly zero.
+    """
+    starts, weights = range(0, len(rows), _BUFFER_ROWS), roots**2
+    means = np.empty((len(starts), len(xx)))
+    for start, mean in zip(starts, means, strict=True):
+        part = slice(start, start + _BUFFER_ROWS)
+        block = matrix[rows[part]]
+        block = np.asarray(block if isinstance(block, np.ndarray) else block.toarray(), float)
+        block = block if skipped is None else np.delete(block, skipped, axis=1)
+        if not start:
+            origin = block[weights[part].argmax()].copy()
+        block -= origin
+        mean[:] = weights[part] @ block / weights[part].sum()
+        block -= mean
+        block *= roots[part, None]
+        xx += block.T @ block
+        xy += y[part].T @ block
+    if len(means) == 1:
+        return origin, means[0]
+    # Each part was centred on its own mean, which leaves the spread of those means to add.
+    weights = np.add.reduceat(weights, starts)
+    mean = weights @ means / weights.sum()
+    between = np.sqrt(weights)[:, None] * (means - mean)
+    xx += between.T @ between
+    xy += np.add.reduceat(roots[:, None] * y, starts).T @ (means - mean)
+    return origin, mean
 
 
 def _sparse_products(

@@ -1,4 +1,4 @@
-"""Weighted rows with targets, and the least-squares operator that they define."""
+"""Weighted rows with targets, and their least-squares statistics."""
 
 from dataclasses import dataclass, replace
 
@@ -74,9 +74,6 @@ class Rows:
         """y, centred and scaled as the rows are."""
         return self.roots * self.center(self.center(self.y))  # Twice leaves a constant y at 0.
 
-    def dot(self, coef: Array) -> Array:
-        return self.roots * self.center(self.design.scores(coef))
-
     def transposed_dot(self, values: Array) -> Array:
         values = self.roots * values
         if self.centered:
@@ -112,9 +109,6 @@ class Rows:
     def yy(self) -> Array:
         return self.design.task_sums(self.target**2)
 
-    def gram_dot(self, coef: Array) -> Array:
-        return self.transposed_dot(self.dot(coef))
-
     @property
     def mean_squares(self) -> Array:
         """Of each feature about zero, `n_blocks` x d. Only a single row is small enough to keep."""
@@ -146,16 +140,7 @@ class Rows:
         """Of each feature within a task, averaged over the tasks."""
         if "moments" in self.__dict__:
             return self.moments.variances
-        design, x_mean = self.design, self.x_mean
-        if self.n_blocks == 1:
-            squares = design.n_tasks * self.mean_squares[0]
-        else:  # Without a T x d pass over the rows, unless the means take most of the digits.
-            pooled = replace(design, starts=design.starts[[0, -1]])
-            squares = pooled.column_squares(self.shares.sum(axis=1, keepdims=True))[0]
-        variances = squares - np.einsum("tj,tj->j", x_mean, x_mean)
-        if (variances < 1e-6 * squares).any():
-            variances = (self.column_squares / self.task_weight[:, None]).sum(axis=0)
-        return variances / design.n_tasks
+        return (self.column_squares / self.task_weight[:, None]).mean(axis=0)
 
     @cached_property
     def moments(self) -> Moments:
@@ -166,11 +151,5 @@ class Rows:
         else:
             starts = np.searchsorted(columns, np.arange(self.n_blocks + 1))
             y = self.y[rows, columns][:, None]
-        weight, rows = self.weights[rows, columns], np.ascontiguousarray(rows)
-        moments = moments_of(self.design.matrix, rows, starts, weight, y)
+        moments = moments_of(self.design.matrix, rows, starts, self.weights[rows, columns], y)
         return moments if self.centered else moments.about_zero()
-
-    def select_columns(self, columns: Array | slice) -> "Rows":
-        if isinstance(columns, slice) and columns == slice(None):
-            return self
-        return replace(self, design=self.design.select_columns(columns))

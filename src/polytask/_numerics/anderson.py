@@ -1,4 +1,4 @@
-"""Anderson acceleration of a fixed-point iteration x ← F(x), kept only while it helps."""
+"""Anderson acceleration of a fixed-point iteration x ← F(x), with a safeguard."""
 
 import sys
 
@@ -51,7 +51,7 @@ class Anderson:
         products[slot] = products[:, slot] = changes @ changes[slot]
         overlaps += products[slot]  # It saves a pass over the history.
         overlaps[slot] = changes[slot] @ residual
-        # Damping by the residual's size bounds the leap where F only translates.
+        # Tikhonov regularisation by the residual bounds the step where F is a translation.
         system = products.copy()
         diagonal = system.ravel()[:: used + 1]
         diagonal += self._least * (sum(diagonal.tolist()) + size) + sys.float_info.min

@@ -1,7 +1,7 @@
-"""`cached_property` as it is from Python 3.12 on.
+"""`cached_property` without its lock or its reference cycles.
 
-Before that it holds one lock for all instances of a class, so threads that work on different folds
-would wait for each other.
+Before Python 3.12 it holds one lock for all instances of a class, so threads that work on different
+folds would wait for each other. And an instance that stores itself is not freed with its fold.
 """
 
 import functools
@@ -17,7 +17,7 @@ else:
         def __get__(self, instance: Any, owner: Any = None) -> Any:
             if instance is None:
                 return self
-            values = vars(instance)
-            if self.attrname not in values:
-                values[self.attrname] = self.func(instance)
-            return values[self.attrname]
+            value = self.func(instance)
+            if value is not instance:
+                vars(instance)[self.attrname] = value
+            return value

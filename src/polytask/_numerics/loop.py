@@ -3,7 +3,7 @@
 import math
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from polytask._errors import InputError
 from polytask._typing import Array
 
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
@@ -77,6 +78,10 @@ class Settings:
     seed: int = 0
     rough: bool = False  # Also stop where the model is proven close enough to be ranked.
 
+    @property
+    def loosest_tol(self) -> float:
+        return max(self.tol, min(100 * self.tol, 1e-2)) if self.rough else self.tol
+
 
 class Obstacle(Enum):
     """Why more iterations would not prove a fit. The values are messages for the user."""
@@ -84,7 +89,7 @@ class Obstacle(Enum):
     ROUNDING = (
         "Rounding errors are too large to prove more: the features or targets are nearly "
         "dependent, differ hugely in size, or vary little beside their size. Drop or subtract "
-        "near-duplicate columns, set standardize=True, subtract large offsets, or raise tol."
+        "near-duplicate columns, set `standardize=True`, subtract large offsets, or raise `tol`."
     )
     CONTRADICTION = (
         "Nothing is proven, since the lower bound came out above the objective. If the penalty "
@@ -112,30 +117,25 @@ def run(
     start: Checkpoint | None = None,
     trace: bool = False,
     paced: bool = False,
-    gauge: Callable[[], float] | None = None,
 ) -> Result:
     """Iterate until the gap, or the stationarity, is within `tol`; return the best candidate.
 
     `start` is a candidate known beforehand. With `trace`, every iterate is checked and the last
     one is returned, to show an algorithm as it is. A `paced` solver is checked only when it asks.
-    A `gauge` is a cheap measure of the last step to which the error is roughly proportional.
     """
-    progress = _Progress(settings, keep_best=not trace)
+    monitor = _Monitor(settings, keep_best=not trace)
     if start is not None:
-        progress.record(0, start)
+        monitor.record(0, start)
     iteration = 0
-    while not progress.done and iteration < settings.max_iter:
-        steps = 1 if trace else settings.max_iter if paced else progress.steps_to_next_check()
-        enough = 0.0
-        if gauge and iteration:
-            steps, enough = max(steps, 10), gauge() * progress.needed_factor()
+    while not monitor.done and iteration < settings.max_iter:
+        steps = 1 if trace else settings.max_iter if paced else monitor.steps_to_next_check()
         for _ in range(min(steps, settings.max_iter - iteration)):
             raise_if_cancelled()
             iteration += 1
-            if solver.step() or (gauge and gauge() < enough):
+            if solver.step():
                 break
-        progress.record(iteration, solver.check())
-    return progress.result(solver.state())
+        monitor.record(iteration, solver.check())
+    return monitor.result(solver.state())
 
 
 def _allowance(point: Checkpoint) -> float:
@@ -147,14 +147,12 @@ def _relative(amount: float, objective: float) -> float:
     return amount / abs(objective) if objective else math.inf if amount else 0.0
 
 
-class _Progress:
+class _Monitor:
     """The gap runs from the most that the best objective can be to the least that a bound can."""
 
     def __init__(self, settings: Settings, keep_best: bool) -> None:
         self._settings, self._keep_best = settings, keep_best
-        self._target = settings.tol
-        if settings.rough:
-            self._target = max(settings.tol, min(100 * settings.tol, 1e-2))
+        self._target = settings.loosest_tol
         self._upper, self._lower = math.inf, -math.inf
         self._rows: list[dict[str, float]] = []
         self._errors: list[tuple[int, float]] = []
@@ -164,7 +162,7 @@ class _Progress:
 
     def record(self, iteration: int, point: Checkpoint) -> None:
         if not math.isfinite(point.objective):
-            raise ValueError("The objective overflowed. Rescale X or y, or use standardize=True.")
+            raise InputError("The objective overflowed. Rescale X or y, or use `standardize=True`.")
         upper = point.objective + _allowance(point)
         if not (self._rows and self._keep_best) or point.lower_bound is None or upper < self._upper:
             self._best, self._upper = point, upper
@@ -179,8 +177,7 @@ class _Progress:
                 # Where the signal is weak the zero model is almost optimal, yet predicts nothing.
                 # So the gap must also be small beside what the fit has gained over its start.
                 gained = _relative(max(self._rows[0]["objective"] - objective, 0.0), objective)
-                tol = self._settings.tol
-                self._target = max(tol, min(100 * tol, 1e-2, gained / 20))
+                self._target = max(self._settings.tol, min(self._settings.loosest_tol, gained / 20))
         self._errors.append((iteration, error))
         self._converged = error <= self._target
         self.done = self._converged or point.final or self._obstacle is not None
@@ -201,10 +198,6 @@ class _Progress:
         if 3 * allowance > self._target * abs(self._best.objective) and (at_its_limit or stalled):
             self._obstacle = Obstacle.ROUNDING
         return gap
-
-    def needed_factor(self) -> float:
-        """What the error must still be multiplied by, with some room for a gauge's noise."""
-        return 0.9 * self._target / self._errors[-1][1]
 
     def steps_to_next_check(self) -> int:
         """A check costs about an iteration, so aim it at where the error's trend meets `tol`."""

@@ -18,10 +18,9 @@ from polytask._numerics.merged_columns import MergedColumns
 from polytask._penalized import splitting, working_set
 from polytask._penalized.covariates import Covariates
 from polytask._penalized.data_term import DataTerm
-from polytask._penalized.least_squares import Factor, LeastSquares
+from polytask._penalized.least_squares import LeastSquares, LeastSquaresFactor
 from polytask._penalized.quadratic import GramQuadratic
 from polytask._penalized.row_loss import RowLoss
-from polytask._penalized.separate_rows import SeparateRows, need_separating
 from polytask._typing import Array
 from polytask.penalties._function import PenaltyFunction
 
@@ -39,13 +38,13 @@ def data_term(
     """
     problem = data.problem
     if problem.rows is None:
-        factor = partial(Factor.of_moments, problem.moments, problem.divisors, data.shifts)
+        factor = partial(
+            LeastSquaresFactor.of_moments, problem.moments, problem.divisors, data.shifts
+        )
     elif loss.is_squared and problem.is_tall:
-        factor = partial(Factor.of_rows, problem.rows.labeled, data.shifts)
+        factor = partial(LeastSquaresFactor.of_rows, problem.rows.labeled, data.shifts)
     else:
         rows = problem.rows.labeled
-        if not len(covariates) and need_separating(rows):
-            return SeparateRows(rows, loss, data.shifts)
         if may_rotate and sparse.issparse(rows.design.matrix) and not len(covariates):
             columns = MergedColumns.of(rows.design.matrix, keep=np.any(data.shifts, axis=0))
             if columns is not None:
@@ -58,18 +57,13 @@ def data_term(
 
     @cache
     def condensed() -> DataTerm:
-        gram = GramQuadratic(problem.moments, problem.divisors, data.shifts, precise)
-        return precise() if gram.scales.spoil_a_gram_matrix else gram
+        return GramQuadratic(problem.moments, problem.divisors, data.shifts, precise).or_precise()
 
     if len(covariates):
         return precise()
-    if (
-        for_working_sets
-        and problem.rows is not None
-        and _is_slow_to_decompose(problem.rows.labeled)
-    ):
+    if for_working_sets and problem.rows and _is_slow_to_decompose(problem.rows.labeled):
         term = _RowsFirst(problem.rows.labeled, loss, data.shifts, condensed)
-        if not term.scales.spoil_a_gram_matrix:
+        if not term.scales.are_ill_conditioned:
             return term
     return condensed()
 
@@ -96,14 +90,14 @@ class _MergedRows(RowLoss):
 def minimize(
     term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
 ) -> Result:
-    """Working sets go first where they can serve, and hand over to the splitting if they crawl."""
+    """Working sets go first where they can, and hand over to the splitting if they are slow."""
     if isinstance(term, RowLoss) and working_set.suits(term, penalty):
-        patience = _patience(term, penalty)
+        budget = _budget(term, penalty)
         # After one handover, the next fit of a path is no easier.
-        if patience == math.inf or not splitting.is_state(state):
-            result = working_set.minimize(term, penalty, settings, state, patience)
+        if budget == math.inf or not splitting.is_state(state):
+            result = working_set.minimize(term, penalty, settings, state, budget)
             is_far = not result.converged and result.relative_error > working_set.NEAR
-            if not (is_far and patience < math.inf and result.n_iter < settings.max_iter):
+            if not (is_far and budget < math.inf and result.n_iter < settings.max_iter):
                 return result
             state = splitting.state_at(result.solution.coef, penalty)
             del result  # Its arrays are as large as the coefficients.
@@ -116,7 +110,7 @@ def minimize(
     return result
 
 
-def _patience(term: RowLoss, penalty: PenaltyFunction) -> float:
+def _budget(term: RowLoss, penalty: PenaltyFunction) -> float:
     """About a third of what the splitting would cost, in passes of coordinate descent."""
     if isinstance(term, _RowsFirst):
         return _eigenbasis_cost(term.rows) / _pass_cost(term.rows) / 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from polytask._numerics.loop import Checkpoint, Solution
-from polytask._penalized.scales import Scales
+from polytask._penalized.scales import FeatureScales
 from polytask._typing import Array
 from polytask.penalties._function import PenaltyFunction
 
@@ -25,7 +25,7 @@ class DualPoint:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class LossValue:
     loss: float
     intercept: Array
     rounding: float = 0.0  # Of the loss.
@@ -34,19 +34,19 @@ class Fit:
 
 
 class LossStep(ABC):
-    """The changing side of a data term, during one fit."""
+    """A data term's proximal step, with its state during one fit."""
 
     @abstractmethod
-    def pull(self, center: Array, step: float) -> Array:
+    def prox_move(self, center: Array, step: float) -> Array:
         """U − center, for the U that (nearly) minimises L(U) + ‖U − center‖² / 2·step."""
 
     @abstractmethod
-    def fit(self, coef: Array) -> Fit:
+    def fit(self, coef: Array) -> LossValue:
         """The loss of these coefficients, with the best intercepts at hand."""
 
     @abstractmethod
     def dual(self) -> DualPoint:
-        """From the last `pull`."""
+        """From the last `prox_move`."""
 
     def review(self, coef_move: float) -> float:
         """Retune, given how far the coefficients have moved since the last review.
@@ -55,27 +55,23 @@ class LossStep(ABC):
         """
         return 0.0
 
-    def dual_move(self) -> float:
-        """How far the last `pull` moved the dual variables. Only a loss with a kink is asked."""
-        raise NotImplementedError
-
     def state(self) -> Any:
         return None
 
 
 class DataTerm(ABC):
-    """The fixed side, which fits with other strengths share."""
+    """What depends on the data alone, so that fits with other strengths share it."""
 
     # An exact step is a fixed map of its centre, and so can be extrapolated.
     is_exact: ClassVar[bool] = True
     is_smooth = True
     threads = 1  # Of its own kernels.
-    suits_single_precision = False  # Whether `pull` takes a float32 centre, and is quicker so.
-    scales: Scales | None = None
+    suits_single_precision = False  # Whether `prox_move` takes float32, and is quicker so.
+    scales: FeatureScales | None = None
 
     @property
     @abstractmethod
-    def null(self) -> tuple[Fit, DualPoint]:
+    def null(self) -> tuple[LossValue, DualPoint]:
         """The model without coefficients. Norm penalties' largest useful strengths come from it."""
 
     @property
@@ -92,7 +88,9 @@ class DataTerm(ABC):
         return None
 
 
-def checkpoint(parts: Array, fit: Fit, dual: DualPoint, penalty: PenaltyFunction) -> Checkpoint:
+def checkpoint(
+    parts: Array, fit: LossValue, dual: DualPoint, penalty: PenaltyFunction
+) -> Checkpoint:
     extras = {"parts": parts} if parts.ndim == 3 else {}
     if fit.covariate_coef is not None:
         extras["covariates"] = fit.covariate_coef

@@ -53,12 +53,12 @@ def _gather_panels(columns: Compressed, j: int, residuals: Array, n: int, out: A
 
 @helper
 def _scatter_panels(
-    columns: Compressed, j: int, residuals: Array, n: int, weights: Array, drops: Array
+    columns: Compressed, j: int, residuals: Array, n: int, weights: Array, steps: Array
 ) -> None:
     data, indices, indptr = columns
     start, stop = indptr[j], indptr[j + 1]
-    for panel in range(len(drops) // LANES - 1, -1, -1):  # The last is still in the nearest cache.
-        base, lanes = panel * n, load_lanes(drops, panel)
+    for panel in range(len(steps) // LANES - 1, -1, -1):  # The last is still in the cache.
+        base, lanes = panel * n, load_lanes(steps, panel)
         for p in range(uint64(start), uint64(stop)):
             i = indices[p] if len(indices) else intp(p) - start
             factor, change = data[p], lanes
@@ -95,57 +95,57 @@ def _scatter_groups(
     starts: Array,
     owners: Array,
     weights: Array,
-    drops: Array,
+    steps: Array,
 ) -> None:
     data, indices, indptr = columns
     start = uint64(indptr[j])
     if len(indices) == len(data):
         for p in range(start, uint64(indptr[j + 1])):
-            residuals[indices[p]] += data[p] * weights[indices[p]] * drops[owners[indices[p]]]
+            residuals[indices[p]] += data[p] * weights[indices[p]] * steps[owners[indices[p]]]
         return
-    for t in range(len(drops)):
-        drop = drops[t]
-        if drop != 0.0:
+    for t in range(len(steps)):
+        step = steps[t]
+        if step != 0.0:
             for i in range(uint64(starts[t]), uint64(starts[t + 1])):
-                residuals[i] += data[start + i] * weights[i] * drop
+                residuals[i] += data[start + i] * weights[i] * step
 
 
 @helper
-def _solve_block(pulls: Array, curvatures: Array, j: int, weight: float, length: float) -> None:
-    """Replace `pulls` by the v that minimises Σ_t (½ h_t v_t² − pull_t v_t) + weight · ‖v‖.
+def _solve_block(linear: Array, curvatures: Array, j: int, weight: float, length: float) -> None:
+    """Replace `linear` by the v that minimises Σ_t (½ h_t v_t² − linear_t v_t) + weight · ‖v‖.
 
-    It is v_t = pull_t · s / (h_t s + weight), where s = ‖v‖. So s is where a concave, increasing
+    It is v_t = linear_t · s / (h_t s + weight), where s = ‖v‖. So s is where a concave, increasing
     function, linear if all h_t are equal, reaches 1. Newton's method starts at the old `length`.
     """
     square = 0.0
-    for t in range(len(pulls)):
-        square += pulls[t] * pulls[t]
+    for t in range(len(linear)):
+        square += linear[t] * linear[t]
     if square <= weight * weight:
-        for t in range(len(pulls)):
-            pulls[t] = 0.0
+        for t in range(len(linear)):
+            linear[t] = 0.0
         return
     for _ in range(50):
         square, slope = 0.0, 0.0
-        for t in range(len(pulls)):
+        for t in range(len(linear)):
             inverse = 1.0 / (curvatures[j, t] * length + weight)
-            share = (pulls[t] * inverse) ** 2
+            share = (linear[t] * inverse) ** 2
             square += share
             slope += share * inverse * curvatures[j, t]
         change = square * (math.sqrt(square) - 1.0) / slope
         length = max(length + change, 0.0)
         if abs(change) <= 1e-3 * length:  # Later visits start from here, and remove the rest.
             break
-    for t in range(len(pulls)):
-        pulls[t] *= length / (curvatures[j, t] * length + weight)
+    for t in range(len(linear)):
+        linear[t] *= length / (curvatures[j, t] * length + weight)
 
 
 @helper
-def _solve_free(pulls: Array, curvatures: Array, j: int, in_panels: bool) -> None:
-    pull, curvature = 0.0, 0.0
-    for t in range(len(pulls)):
-        pull, curvature = pull + pulls[t], curvature + curvatures[j, t]
-    for t in range(len(pulls)):
-        pulls[t] = pulls[t] / curvatures[j, t] if in_panels else pull / curvature
+def _solve_free(linear: Array, curvatures: Array, j: int, in_panels: bool) -> None:
+    total, curvature = 0.0, 0.0
+    for t in range(len(linear)):
+        total, curvature = total + linear[t], curvature + curvatures[j, t]
+    for t in range(len(linear)):
+        linear[t] = linear[t] / curvatures[j, t] if in_panels else total / curvature
 
 
 @kernel
@@ -189,9 +189,8 @@ def descend(
                 _gather_groups(columns, j, residuals, starts, owners, block)
             square = 0.0
             for t in range(len(block)):
-                block[t] += (curvatures[j, t] - ridge * (j >= n_free)) * coef[j, t] - means[
-                    j, t
-                ] * sums[t]
+                own = curvatures[j, t] - ridge * (j >= n_free)
+                block[t] += own * coef[j, t] - means[j, t] * sums[t]
                 square += coef[j, t] * coef[j, t]
             if j < n_free:
                 _solve_free(block, curvatures, j, in_panels)
@@ -202,10 +201,10 @@ def descend(
                     block[t] = (block[t] - min(max(block[t], -weight), weight)) / curvatures[j, t]
             square = 0.0
             for t in range(len(block)):
-                drop = coef[j, t] - block[t]
-                coef[j, t], block[t] = block[t], drop
-                sums[t] += totals[t] * means[j, t] * drop
-                square += (curvatures[j, t] * drop) ** 2
+                step = coef[j, t] - block[t]
+                coef[j, t], block[t] = block[t], step
+                sums[t] += totals[t] * means[j, t] * step
+                square += (curvatures[j, t] * step) ** 2
             if square == 0.0:
                 continue
             largest = max(largest, square)

@@ -1,9 +1,9 @@
-"""Dual coordinate ascent on  min_U Σ_it share_it · ℓ(x_iᵀu_t + b_t, y_it) + ‖U − center‖² / 2·step.
+"""Dual coordinate ascent on min_U Σ_it share_it ℓ(x_iᵀu_t + b_t, y_it) + ‖U − center‖² / 2·step.
 
-With a residual r_it for each row and task, the minimiser is U = center + pull, where
-pull_t = step · Σ_i share_it r_it x_i. A visit to a row sets its residuals, for a whole panel of
-tasks, to their best values with the others held fixed. Intercepts, and the slopes of covariates,
-are further coordinates, each with a step of its own, its pace. The caller moves their centres.
+With a residual r_it for each row and task, the minimiser is U = center + delta, where
+delta_t = step · Σ_i share_it r_it x_i. A visit to a row maximises the dual over its
+residuals, for a whole panel of tasks. Intercepts, and the slopes of covariates, are further
+coordinates, each with a step size of its own. The caller moves their centres.
 """
 
 import math
@@ -14,37 +14,30 @@ from numba import uint64
 from polytask._numerics.jit import helper, kernel
 from polytask._numerics.lanes import prefetch
 from polytask._numerics.layout import LANES, Compressed
-from polytask._numerics.panels import (
-    empty_panel,
-    fill_panel,
-    gather,
-    locate,
-    prefetch_row,
-    scatter,
-)
+from polytask._numerics.panels import empty_panel, fill_panel, gather, locate, prefetch_row, scatter
 from polytask._typing import Array
 
-# A loss's `has_entropy`, the inverse of its `max_curvature`, and the two ends of its `domain`.
-Dual = tuple[bool, float, float, float]
+# A loss's `has_entropy`, its dual's quadratic coefficient, and the two ends of its `domain`.
+DualLoss = tuple[bool, float, float, float]
 
 # What a visit costs beside its row's entries, counted in entries.
 _VISIT = 40
 
 
 @helper
-def _logistic_residual(old: float, y: float, score: float, stiffness: float) -> float:
-    """The r with r = −ℓ′(score + stiffness · (r − old)): the score follows the residual."""
-    margin = y * (score - stiffness * old)  # Without this row's own contribution.
-    # Solve z + margin + stiffness · sigmoid(z) = 0. Mirror it so that the root is
+def _logistic_residual(old: float, y: float, score: float, curvature: float) -> float:
+    """The r with r = −ℓ′(score + curvature · (r − old)): a one-dimensional prox."""
+    margin = y * (score - curvature * old)  # Without this row's own contribution.
+    # Solve z + margin + curvature · sigmoid(z) = 0. Mirror it so that the root is
     # negative, where the function is convex and Newton's method cannot fail.
-    mirrored = margin + stiffness / 2 < 0.0
-    offset = -margin - stiffness if mirrored else margin
+    mirrored = margin + curvature / 2 < 0.0
+    offset = -margin - curvature if mirrored else margin
     z = min(y * score if mirrored else -y * score, -offset, 0.0)
     small = 0.5
     for _ in range(50):
         odds = math.exp(z)
         small = odds / (1.0 + odds)
-        change = (z + offset + stiffness * small) / (1.0 + stiffness * small * (1.0 - small))
+        change = (z + offset + curvature * small) / (1.0 + curvature * small * (1.0 - small))
         if abs(change) < 1e-4:  # The error left is of the order of its square.
             small -= change * small * (1.0 - small)
             break
@@ -64,30 +57,30 @@ def ascend(
     shares: Array,
     residuals: Array,
     center: Array,
-    pull: Array,
+    delta: Array,
     step: float,
     intercept: Array,
-    intercept_pace: float,
+    intercept_step: float,
     basis: Array,
     slopes: Array,
-    slope_pace: float,
-    loss: Dual,
-    effort: float,
+    slope_step: float,
+    loss: DualLoss,
+    epochs: float,
     seed: int,
     order: Array,
 ) -> None:
-    """Update `residuals`, `pull`, `intercept` and `slopes` in place.
+    """Update `residuals`, `delta`, `intercept` and `slopes` in place.
 
     After one pass in random order, the rows that moved most for their length are visited again,
-    up to `effort` passes' worth of work. `order` is scratch space for each panel's rows.
+    up to `epochs` of work. `order` is scratch space for each panel's rows.
     """
     group_tasks, indptr = y.shape[1], rows[2]
-    has_entropy, softness, low, high = loss
+    has_entropy, quadratic, low, high = loss
     lanes = panel[-LANES:]
     for number in range(first, last):
         group, lane0, count, width = locate(number, group_tasks)
         task0 = group * group_tasks + lane0
-        fill_panel(panel, width, pull, center, task0, count)
+        fill_panel(panel, width, delta, center, task0, count)
         # Unsigned, since a signed index is checked for counting from the end.
         t0, t1, task_offset = uint64(lane0), uint64(lane0 + count), uint64(task0 - lane0)
         queue = order[lane0 // LANES, starts[group] :]
@@ -95,7 +88,7 @@ def ascend(
         for position in range(active):
             queue[position] = starts[group] + position
         work = indptr[starts[group + 1]] - indptr[starts[group]] + _VISIT * active
-        work_left = effort * work
+        work_left = epochs * work
         random = uint64(seed) * uint64(1_000_003) + uint64(number)
         while 0 < work <= work_left:
             work_left -= work
@@ -115,31 +108,31 @@ def ascend(
                 prefetch(shares, at + count - 1)
                 prefetch(residuals, at + count - 1)
                 gather(rows, queue[position], panel, width, lanes)
-                square = step * squared_norms[i] + intercept_pace
+                square = step * squared_norms[i] + intercept_step
                 for c in range(basis.shape[1]):
-                    square += slope_pace * basis[i, c] ** 2
+                    square += slope_step * basis[i, c] ** 2
                     for lane in range(count):
                         lanes[lane] += basis[i, c] * slopes[lane0 + lane, c]
                 move = 0.0
                 for t in range(t0, t1):
                     lane, task = t - t0, t + task_offset
                     share, old, label = shares[i, t], residuals[i, t], y[i, t]
-                    score, stiffness = lanes[lane] + intercept[task], share * square
+                    score, curvature = lanes[lane] + intercept[task], share * square
                     if not share:
                         new = old
                     elif has_entropy:
-                        new = _logistic_residual(old, label, score, stiffness)
+                        new = _logistic_residual(old, label, score, curvature)
                     else:  # The same equation is linear here.
-                        new = (label - score + stiffness * old) / (softness + stiffness + 1e-300)
+                        new = (label - score + curvature * old) / (quadratic + curvature + 1e-300)
                         new = max(new, -high if label < 0.0 else low)
                         new = min(new, -low if label < 0.0 else high)
                     residuals[i, t], change = new, share * (new - old)
                     lanes[lane] = step * change
-                    intercept[task] += intercept_pace * change
+                    intercept[task] += intercept_step * change
                     move += abs(new - old)
                 for c in range(basis.shape[1]):
                     for lane in range(count):
-                        slopes[lane0 + lane, c] += slope_pace / step * lanes[lane] * basis[i, c]
+                        slopes[lane0 + lane, c] += slope_step / step * lanes[lane] * basis[i, c]
                 if move:
                     for lane in range(count, width):
                         lanes[lane] = 0.0
@@ -150,4 +143,4 @@ def ascend(
                     queue[kept] = i
                     kept, work = kept + 1, work + cost
             active = kept
-        empty_panel(panel, width, pull, center, task0, count)
+        empty_panel(panel, width, delta, center, task0, count)

@@ -18,16 +18,16 @@ from polytask._numerics.batched import apply, row_dots
 from polytask._numerics.caching import cached_property
 from polytask._parameters import listed
 from polytask._penalized.covariates import CovariateProjection, Covariates
-from polytask._penalized.data_term import DataTerm, DualPoint, Fit, LossStep
+from polytask._penalized.data_term import DataTerm, DualPoint, LossStep, LossValue
 from polytask._penalized.rounding import EPS, Rounding
-from polytask._penalized.scales import Scales
+from polytask._penalized.scales import FeatureScales
 from polytask._typing import Array
 
 _CHUNK_ROWS = 8192
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class LeastSquaresFactor:
     """The loss is ½‖target − matrix · u‖² summed over the tasks, plus `rest`."""
 
     matrix: Array  # B x r x d, where B is 1 or T
@@ -39,7 +39,7 @@ class Factor:
     from_gram: bool
 
     @classmethod
-    def of_rows(cls, rows: Rows, shifts: Array) -> "Factor":
+    def of_rows(cls, rows: Rows, shifts: Array) -> "LeastSquaresFactor":
         design, lanes = rows.design, rows.weights.shape[1]
         d, per_block = design.n_features, design.group_tasks // lanes
         x_mean, y = rows.x_mean[: rows.n_blocks], rows.center(rows.center(rows.y))
@@ -62,7 +62,7 @@ class Factor:
         return cls(both[:, :, :d], target, rest, x_mean, rows.y_mean, rounding, from_gram=False)
 
     @classmethod
-    def of_moments(cls, moments: Moments, divisors: Array, shifts: Array) -> "Factor":
+    def of_moments(cls, moments: Moments, divisors: Array, shifts: Array) -> "LeastSquaresFactor":
         """No digit comes back, but columns of unlike size lose no more."""
         gram = moments.xx / divisors[: len(moments.xx), None, None]
         norms = np.sqrt(np.abs(np.einsum("bii->bi", gram)))[:, None, :]
@@ -78,7 +78,7 @@ class Factor:
 
 
 class LeastSquares(DataTerm):
-    def __init__(self, factor: Factor, covariates: Covariates) -> None:
+    def __init__(self, factor: LeastSquaresFactor, covariates: Covariates) -> None:
         self._factor, self._covariates = factor, covariates
         self.matrix, self.target = covariates.penalized(factor.matrix), factor.target
         columns = factor.matrix[:, :, covariates.positions]
@@ -101,10 +101,10 @@ class LeastSquares(DataTerm):
                 "rows. Use one of them and their differences instead."
             )
         self.basis = self.projection.bases[0]
-        self.scales = Scales((self.matrix**2).sum(axis=1).mean(axis=0), reach=100.0)
+        self.scales = FeatureScales((self.matrix**2).sum(axis=1).mean(axis=0), tolerated=100.0)
 
     @cached_property
-    def null(self) -> tuple[Fit, DualPoint]:
+    def null(self) -> tuple[LossValue, DualPoint]:
         zeros = np.zeros((len(self.target), self.matrix.shape[2]))
         return self.fit(zeros), self.dual(self.target, zeros)
 
@@ -126,7 +126,7 @@ class LeastSquares(DataTerm):
     def start(self, state: Any, seed: int) -> LossStep:
         return _OrthogonalStep(self)
 
-    def fit(self, coef: Array) -> Fit:
+    def fit(self, coef: Array) -> LossValue:
         residuals = self.target - apply(coef, self.matrix.mT)
         own = (
             self._covariates.fixed
@@ -139,7 +139,7 @@ class LeastSquares(DataTerm):
         intercept = factor.y_mean - row_dots(factor.x_mean, whole)
         rounding = factor.rounding
         error = rounding.from_gram if factor.from_gram else rounding.from_residuals
-        return Fit(loss, intercept, error(whole, intercept, loss), rounding.negligible, own)
+        return LossValue(loss, intercept, error(whole, intercept, loss), rounding.negligible, own)
 
     def dual(self, residuals: Array, coef: Array) -> DualPoint:
         """From the residuals of `coef`, which are more exact than a product with it would be."""
@@ -170,7 +170,7 @@ class _OrthogonalStep(LossStep):
         self._term, self._step = term, math.nan
         self._residuals, self._coef = term.target, np.zeros_like(term.null[1].slope)
 
-    def pull(self, center: Array, step: float) -> Array:
+    def prox_move(self, center: Array, step: float) -> Array:
         if step != self._step:
             self._factorize(step)
         term, root = self._term, math.sqrt(step)
@@ -184,7 +184,7 @@ class _OrthogonalStep(LossStep):
         self._residuals, self._coef = residuals, root * apply(mix, self._bottom.mT)
         return self._coef - center
 
-    def fit(self, coef: Array) -> Fit:
+    def fit(self, coef: Array) -> LossValue:
         return self._term.fit(coef)
 
     def dual(self) -> DualPoint:

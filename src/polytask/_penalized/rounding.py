@@ -1,8 +1,8 @@
 """How far rounding can move a loss, Σ_t scale_t · (task t's weighted mean loss).
 
 A score is a sum of products x_j u_j. Its error is proportional to the sum of their magnitudes,
-here called its reach, however much of that cancels. A loss computed from residuals loses digits in
-proportion to the reach, and one computed from a Gram matrix to the reach squared.
+however much of that cancels. A loss computed from residuals loses digits in proportion to that
+sum, and one computed from a Gram matrix to its square.
 
 The constants are several times the errors that occur, and not the worst case of every operation.
 """
@@ -56,11 +56,11 @@ class Rounding:
 
     def in_scores(self, coef: Array) -> float:
         """The error of the residuals, as the root of Σ_t scale_t · their mean square."""
-        return self.unit * self._norm(_reach(coef, self.x_sizes) + self.y_sizes)
+        return self.unit * self._norm(_magnitude(coef, self.x_sizes) + self.y_sizes)
 
     def in_intercepts(self, coef: Array, intercept: Array) -> Array:
         """What each intercept loses when it is stored in the user's units."""
-        offsets = _reach(coef, self.shifts) if self.shifts.any() else 0
+        offsets = _magnitude(coef, self.shifts) if self.shifts.any() else 0
         return _STORING * (np.abs(intercept) + offsets)
 
     def from_residuals(self, coef: Array, intercept: Array, loss: float) -> float:
@@ -71,7 +71,9 @@ class Rounding:
 
     def from_gram(self, coef: Array, intercept: Array, loss: float) -> float:
         """The same for one that comes from products of the features, or of the rows."""
-        cancelled = self.unit * self._norm(_reach(coef, self.x_spreads) + self.y_spreads) ** 2 / 2
+        cancelled = (
+            self.unit * self._norm(_magnitude(coef, self.x_spreads) + self.y_spreads) ** 2 / 2
+        )
         return cancelled + self.from_residuals(coef, intercept, loss + cancelled)
 
     def widened(self, slope: Array, coef: Array) -> Array:
@@ -79,19 +81,14 @@ class Rounding:
 
         A bound taken from it also holds where the optimum is far from `coef`.
         """
-        reach = self.scale * (_reach(coef, self.x_spreads) + self.y_spreads)
-        return slope + np.copysign(self.unit / 2 * reach[:, None] * self.x_spreads, slope)
+        magnitude = self.scale * (_magnitude(coef, self.x_spreads) + self.y_spreads)
+        return slope + np.copysign(self.unit / 2 * magnitude[:, None] * self.x_spreads, slope)
 
     def _norm(self, by_task: Array) -> float:
         return math.sqrt(float((self.scale * by_task) @ by_task))
 
 
-def _reach(coef: Array, sizes: Array) -> Array:
-    if len(sizes) == 1:  # A few tasks at a time, so that their magnitudes stay in the cache.
-        count, size = 2**16 // coef.shape[1] + 1, np.abs(sizes[0])
-        return np.concatenate(
-            [np.abs(coef[t : t + count]).dot(size) for t in range(0, len(coef), count)]
-        )
+def _magnitude(coef: Array, sizes: Array) -> Array:
     return row_dots(np.abs(coef), np.abs(sizes))
 
 

@@ -14,10 +14,9 @@ from polytask._numerics.caching import cached_property
 from polytask._numerics.layout import LANES
 from polytask._numerics.losses import Loss
 from polytask._penalized.covariates import Covariates, RowCovariates
-from polytask._penalized.data_term import DataTerm, DualPoint, Fit, LossStep
-from polytask._penalized.large_columns import with_slope
+from polytask._penalized.data_term import DataTerm, DualPoint, LossStep, LossValue
 from polytask._penalized.rounding import EPS, Rounding
-from polytask._penalized.scales import Scales
+from polytask._penalized.scales import FeatureScales
 from polytask._typing import Array
 
 _LEAST_FOR_SINGLE = 2**17  # Coefficients. Fewer stay in the processor's caches as doubles.
@@ -55,13 +54,15 @@ class RowLoss(DataTerm):
         if not len(columns.others):
             rows = replace(rows, design=replace(rows.design, matrix=np.zeros((len(rows.y), 1))))
         elif len(columns):
-            rows = rows.select_columns(columns.others)
+            rows = replace(rows, design=rows.design.select_columns(columns.others))
         self.rows = rows
         sizes = self._rounding.x_sizes
         # Tasks that share their rows must scale the columns alike.
         is_long = rows.design.n_groups > 1
         squares = sizes**2 if is_long else np.einsum("bj,bj->j", sizes, sizes) / len(sizes)
-        self.scales: Scales = Scales(columns.penalized(squares), float(rows.design.sizes.mean()))
+        self.scales: FeatureScales = FeatureScales(
+            columns.penalized(squares), float(rows.design.sizes.mean())
+        )
         # Large sparse problems wait for memory, not for arithmetic.
         self.suits_single_precision = (
             sparse.issparse(rows.design.matrix)
@@ -82,16 +83,16 @@ class RowLoss(DataTerm):
         scores = scores + self.rows.design.by_row(free.intercept)
         return scores + self.basis @ free.slopes.T if self.basis.size else scores
 
-    def settled(self, scores: Array, free: Unpenalized) -> Unpenalized:
-        """With the best intercepts, if they have a closed form."""
+    def with_best_intercepts(self, scores: Array, free: Unpenalized) -> Unpenalized:
+        """Where they have a closed form."""
         rows = self.rows
         if not (self.loss.is_squared and rows.centered):
             return free
         shift = rows.task_means(rows.y - self.whole_scores(scores, free))
         return Unpenalized(free.intercept + shift, free.slopes)
 
-    def fit(self, coef: Array, scores: Array, free: Unpenalized) -> Fit:
-        """`scores` are those of `coef`, and `free` is settled."""
+    def fit(self, coef: Array, scores: Array, free: Unpenalized) -> LossValue:
+        """`scores` are those of `coef`, and `free` has its best intercepts."""
         scores = self.whole_scores(scores, free)
         loss = float(np.sum(self.rows.loss_shares * self.loss.value(scores, self.rows.y)))
         own = None if self.covariates is None else self.covariates.coef(free.slopes)
@@ -99,7 +100,7 @@ class RowLoss(DataTerm):
         error = self._error(whole, free.intercept, scores, loss)
         # The losses for classes have no unit.
         negligible = self._rounding.negligible if self.loss.is_squared else 1e-12
-        return Fit(loss, free.intercept, error, negligible, own)
+        return LossValue(loss, free.intercept, error, negligible, own)
 
     def dual(self, residuals: Array) -> DualPoint:
         rows, covariates = self.rows, self.covariates
@@ -126,7 +127,7 @@ class RowLoss(DataTerm):
         return Unpenalized(*self.covariates.best(intercept))
 
     @cached_property
-    def null(self) -> tuple[Fit, DualPoint]:
+    def null(self) -> tuple[LossValue, DualPoint]:
         scores, free = np.zeros_like(self.rows.y), self.null_variables
         dual = self.dual(self.loss.residual(self.whole_scores(scores, free), self.rows.y))
         return self.fit(np.zeros(dual.slope.shape), scores, free), dual
@@ -137,7 +138,7 @@ class RowLoss(DataTerm):
         return (float(design.squared_norms.mean()) or 1.0) / float(design.sizes.mean())
 
     def start(self, state: Any, seed: int) -> LossStep:
-        return _DualPass(self, state, seed)
+        return _DualAscent(self, state, seed)
 
     def _error(self, coef: Array, intercept: Array, scores: Array, loss: float) -> float:
         rows, rounding = self.rows, self._rounding
@@ -174,29 +175,29 @@ class RowLoss(DataTerm):
 
 
 @dataclass(frozen=True, eq=False)
-class _State:
+class _DualState:
     residuals: Array
     free: Unpenalized
     constant_share: float
     last: Array | float
 
 
-class _DualPass(LossStep):
-    """Intercepts, covariates and very large columns are too stiff for the step's own centre.
+class _DualAscent(LossStep):
+    """Intercepts, covariates and very large columns would make the prox ill-conditioned.
 
-    Each is held near where the last step left it instead, so that it can travel at its own pace.
+    Each gets a proximal term of its own instead, centred on its last value.
     """
 
     def __init__(self, term: RowLoss, state: Any, seed: int) -> None:
         self._term, self._seed, self._passes = term, seed, 0
         rows, design = term.rows, term.rows.design
         self._residuals, self._free = np.zeros_like(rows.y), term.null_variables
-        self._pull, self._step = np.zeros((design.n_tasks, design.n_features)), math.nan
+        self._delta, self._step = np.zeros((design.n_tasks, design.n_features)), math.nan
         # The square of the intercept's constant feature, over a row's mean square.
         self._constant_share = 0.1
-        self._last: Array | float = 0.0  # The last step's result, if some columns are large.
+        self._last: Array | float = 0.0  # The last prox, if some columns are large.
         self._are_free = term.covariates is None or term.covariates.are_free
-        if isinstance(state, _State) and state.residuals.shape == rows.y.shape:
+        if isinstance(state, _DualState) and state.residuals.shape == rows.y.shape:
             # The labels or the loss may have changed.
             self._residuals = term.loss.into_domain(state.residuals, rows.y)
             self._residuals *= rows.loss_shares > 0
@@ -206,55 +207,47 @@ class _DualPass(LossStep):
         # The hinge gains from more passes, the more so where the features, on which the rest of an
         # iteration works, outnumber the rows.
         width = design.n_features / float(design.sizes.mean())
-        self._usual_effort = 1.0 if term.is_smooth else min(1.6 + width / 8, 4.0)
+        self._usual_epochs = 1.0 if term.is_smooth else min(1.6 + width / 8, 4.0)
         self._reviewed = self._residuals.copy(), self._free.intercept
         self._order = np.empty((-(-design.group_tasks // LANES), design.n_rows), dtype=np.intp)
         self._design = design
         self._shrinkage: Array | None = None
 
-    def pull(self, center: Array, step: float) -> Array:
-        if center.dtype != self._pull.dtype:
-            self._pull = self._summed_pull(self._step, center.dtype)
+    def prox_move(self, center: Array, step: float) -> Array:
+        if center.dtype != self._delta.dtype:
+            self._delta = self._summed_delta(self._step, center.dtype)
         if step != self._step:
             self._change_step(step)
         shrinkage = self._shrinkage
         if shrinkage is None:
             self._ascend(np.ascontiguousarray(center))
             if self._term.scales.are_uneven:
-                self._last = center + self._pull
-            return self._pull
+                self._last = center + self._delta
+            return self._delta
         origin = shrinkage * center + (1 / shrinkage - shrinkage) * self._last
         self._ascend(origin)
-        self._last = shrinkage * (origin + self._pull)
-        self._whole_pull = self._last - center
-        return self._whole_pull
+        self._last = shrinkage * (origin + self._delta)
+        return self._last - center
 
-    def fit(self, coef: Array) -> Fit:
+    def fit(self, coef: Array) -> LossValue:
         scores = self._term.rows.design.scores(coef)
-        return self._term.fit(coef, scores, self._term.settled(scores, self._free))
+        return self._term.fit(coef, scores, self._term.with_best_intercepts(scores, self._free))
 
     def dual(self) -> DualPoint:
-        term, residuals = self._term, self._residuals
-        if self._shrinkage is not None:
-            slope = self._whole_pull / self._step
-            residuals = with_slope(term.rows, term.loss, residuals, slope, self._shrinkage < 1)
-        return term.dual(residuals)
+        return self._term.dual(self._residuals)
 
     def review(self, coef_move: float) -> float:
         rows, (residuals, intercept) = self._term.rows, self._reviewed
         self._reviewed = self._residuals.copy(), self._free.intercept
-        # A larger constant lets the intercept travel faster, and every row's update less far.
-        travel = np.linalg.norm(self._free.intercept - intercept) / coef_move
-        best_share = np.clip(travel / math.sqrt(self._mean_square), 1e-3, 3.0)
+        # A larger constant lengthens the intercept's steps, and shortens the dual's.
+        ratio = np.linalg.norm(self._free.intercept - intercept) / coef_move
+        best_share = np.clip(ratio / math.sqrt(self._mean_square), 1e-3, 3.0)
         self._constant_share = math.sqrt(self._constant_share * best_share)
         changes = rows.loss_shares * (self._residuals - residuals)
         return 0.8 * float(self._design.squared_norms @ row_dots(changes, changes))
 
-    def dual_move(self) -> float:
-        return float(np.abs(self._term.rows.loss_shares * self._residuals - self._weighted).sum())
-
-    def state(self) -> _State:
-        return _State(self._residuals, self._free, self._constant_share, self._last)
+    def state(self) -> _DualState:
+        return _DualState(self._residuals, self._free, self._constant_share, self._last)
 
     @property
     def _mean_square(self) -> float:
@@ -264,34 +257,33 @@ class _DualPass(LossStep):
         rows, old = self._term.rows, self._shrinkage
         self._shrinkage = self._term.scales.shrinkage(1 / step)
         if np.array_equal(old, self._shrinkage) and self._passes:  # type: ignore[arg-type]
-            self._pull *= step / self._step
+            self._delta *= step / self._step
         else:
             self._design = rows.design.scale_columns(self._shrinkage)
-            self._pull = self._summed_pull(step, self._pull.dtype)
+            self._delta = self._summed_delta(step, self._delta.dtype)
         self._step = step
 
-    def _summed_pull(self, step: float, dtype: DTypeLike) -> Array:
+    def _summed_delta(self, step: float, dtype: DTypeLike) -> Array:
         """From the residuals, without the rounding that the kernel's updates have left."""
         if math.isnan(step) or not self._residuals.any():
-            return np.zeros(self._pull.shape, dtype)
-        pull = self._design.combine(step * self._term.rows.loss_shares * self._residuals)
-        return pull.astype(dtype, copy=False)
+            return np.zeros(self._delta.shape, dtype)
+        delta = self._design.combine(step * self._term.rows.loss_shares * self._residuals)
+        return delta.astype(dtype, copy=False)
 
     def _ascend(self, center: Array) -> None:
         from polytask._penalized.dual_kernel import ascend
 
         term, rows, design = self._term, self._term.rows, self._design
-        self._weighted = weighted = rows.loss_shares * self._residuals
-        pace = self._step * self._mean_square
-        intercept_pace = rows.centered * self._constant_share * pace
-        intercept = self._free.intercept + intercept_pace * design.task_sums(weighted)
-        slope_pace = self._are_free * max(0.3 * pace, 2.0) / design.n_groups
-        slopes = self._free.slopes + slope_pace * (weighted.T @ term.basis)
+        weighted = rows.loss_shares * self._residuals
+        base_step = self._step * self._mean_square
+        intercept_step = rows.centered * self._constant_share * base_step
+        intercept = self._free.intercept + intercept_step * design.task_sums(weighted)
+        slope_step = self._are_free * max(0.3 * base_step, 2.0) / design.n_groups
+        slopes = self._free.slopes + slope_step * (weighted.T @ term.basis)
         if slopes.size and design.n_groups > 1:
             design = design.on_one_thread  # The groups share the slopes.
-        # Rough steps do at first. A fit that drags on gets ever more exact ones, for which the
-        # splitting is sure to converge.
-        effort = min(1.5 + self._passes / 2, self._usual_effort + self._passes / 50, 10.0)
+        # Inexact steps do at first. They grow more exact, which ADMM needs to converge.
+        epochs = min(1.5 + self._passes / 2, self._usual_epochs + self._passes / 50, 10.0)
         self._passes += 1
         (design.in_single_precision if center.dtype == np.float32 else design).run(
             ascend,
@@ -300,15 +292,15 @@ class _DualPass(LossStep):
             rows.loss_shares,
             self._residuals,
             center,
-            self._pull,
+            self._delta,
             self._step,
             intercept,
-            intercept_pace,
+            intercept_step,
             term.basis,
             slopes,
-            slope_pace,
+            slope_step,
             (term.loss.has_entropy, 1 / term.loss.max_curvature, *term.loss.domain),
-            effort,
+            epochs,
             self._seed + self._passes,
             self._order,
         )

@@ -1,7 +1,7 @@
 """Features of very different sizes, such as a price or a time stamp among ordinary columns.
 
 The splitting has one step size. A column that is far too large for it needs its coefficient to
-many more digits than the others, and drowns them in every row.
+many more digits than the others, and dominates every row. Diagonal preconditioning mends that.
 """
 
 from dataclasses import dataclass
@@ -13,23 +13,25 @@ from polytask._typing import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Scales:
+class FeatureScales:
     squares: Array  # Each feature's mean square: d, or T x d where tasks have rows of their own.
-    reach: float  # The mean square that a step can bear, over the splitting's ρ.
+    tolerated: float  # The largest mean square that needs no preconditioning, over ρ.
 
     @cached_property
     def are_uneven(self) -> bool:
         return self._shrunk_to(self.ordinary) is not None
 
     @property
-    def spoil_a_gram_matrix(self) -> bool:
+    def are_ill_conditioned(self) -> bool:
         """Its eigenvalues are all in error by a fixed part of the largest."""
         squares = np.atleast_2d(self.squares).mean(axis=0)
         return bool(squares.max() > 1e7 * np.min(squares, where=squares > 0, initial=np.inf))
 
     def shrinkage(self, rho: float) -> Array | None:
-        """Factors that bring the large columns down to size, or None if little would be gained."""
-        return self._shrunk_to(max(self.ordinary, rho * self.reach)) if self.are_uneven else None
+        """Factors that scale the large columns down, or None if little would be gained."""
+        return (
+            self._shrunk_to(max(self.ordinary, rho * self.tolerated)) if self.are_uneven else None
+        )
 
     @cached_property
     def ordinary(self) -> float:

@@ -1,7 +1,7 @@
 """Douglas-Rachford splitting (ADMM) for L(U) + Ω(U): any loss, any layout, any penalty.
 
-With V the prox of Ω/ρ at a point W, one iteration is W ← V + pull(2V − W), where the pull is the
-move that the prox of L/ρ makes. At the optimum V is the model, and ρ · pull = −∇L(V).
+With V the prox of Ω/ρ at a point W, one iteration is W ← V + D(2V − W), where the displacement
+D(C) is the prox of L/ρ at C, less C. At the optimum V is the model, and ρ D = −∇L(V).
 """
 
 import math
@@ -19,7 +19,7 @@ from polytask.penalties._function import PenaltyFunction
 
 # A fit that needs more iterations may be held up by rounding, and goes on in double precision.
 _SINGLE_ITERATIONS = 60
-# A plain iteration at best halves the error. Longer steps do better where the penalty is smooth.
+# A plain iteration at best halves the error. Over-relaxation pays where the penalty is smooth.
 _RELAXATION = 1.5
 
 
@@ -29,36 +29,27 @@ def minimize(
     # BLAS's idle threads spin, and would take the cores from the kernel's.
     with blas_threads(1 if term.threads > 1 else None):
         solver = Splitting(term, penalty, state, settings.seed, is_loose=settings.tol >= 1e-5)
-        # A hinge's gap is of first order in the dual variables' distance from their optimum.
-        gauge = solver.loss.dual_move if _is_judged_on_loss_side(term, penalty) else None
-        result = run(solver, settings, start=null_checkpoint(term, penalty), gauge=gauge)
+        result = run(solver, settings, start=null_checkpoint(term, penalty))
     if result.obstacle is None or (precise := term.more_precise()) is None:
         return result
     return minimize(precise, penalty, settings)
 
 
 def state_at(coef: Array, penalty: PenaltyFunction) -> Any:
-    """A start from another solver's model, with the ridge that weighs as much there for ρ."""
+    """A start from another solver's model, with ρ from the ridge of equal value there."""
     if not coef.any():
         return None
     rho = penalty.value(coef) / float(np.vdot(coef, coef))
     point = 2 * coef - penalty.prox(coef, 1 / rho)  # Nearly the point that the prox takes to coef.
-    return _State(point, penalty.prox(point, 1 / rho), rho, None)
+    return _SplittingState(point, penalty.prox(point, 1 / rho), rho, None)
 
 
 def is_state(state: Any) -> bool:
-    return isinstance(state, _State)
-
-
-def _is_judged_on_loss_side(term: DataTerm, penalty: PenaltyFunction) -> bool:
-    """A hinge feels any step away from the loss's own iterate at first order, and a smooth
-    penalty only at second. Other penalties need their own iterate, for its exact zeros.
-    """
-    return penalty.is_smooth and not term.is_smooth
+    return isinstance(state, _SplittingState)
 
 
 def _first_rho(term: DataTerm, penalty: PenaltyFunction) -> float:
-    """The loss's guess, drawn towards the penalty's curvature where that is known."""
+    """The loss's guess, moved towards the penalty's curvature where that is known."""
     slope, scales = term.null[1].slope, term.scales
     if not slope.any():
         return term.first_rho
@@ -80,7 +71,7 @@ def _first_rho(term: DataTerm, penalty: PenaltyFunction) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class _State:
+class _SplittingState:
     point: Array
     parts: Array
     rho: float
@@ -100,10 +91,9 @@ class Splitting:
     ) -> None:
         self._term, self.penalty = term, penalty
         least = penalty.minimizer(term.null[1].slope.shape)
-        if not (
-            isinstance(state, _State) and state.parts.shape == least.shape and state.parts.any()
-        ):
-            state = _State(least, least, _first_rho(term, penalty), None)
+        is_warm = is_state(state) and state.parts.shape == least.shape and state.parts.any()
+        if not is_warm:
+            state = _SplittingState(least, least, _first_rho(term, penalty), None)
         self._point, self.parts, self._rho = state.point, state.parts, state.rho
         self.loss = term.start(state.loss, seed)
         self._anderson = Anderson() if term.is_exact else None
@@ -111,7 +101,7 @@ class Splitting:
         # Far from 1, squares would overflow or vanish.
         is_single = is_single and all(1e-9 < v < 1e9 for v in (self._rho, term.null[0].loss))
         self._set_precision(np.float32 if is_single else np.float64)
-        self._pull = np.zeros(least.shape[-2:])
+        self._delta = np.zeros(least.shape[-2:])
         self._iteration, self._next_review = 0, 2
         self._reviewed = self.parts, self._rho * (self._point - self.parts)
 
@@ -135,8 +125,8 @@ class Splitting:
         n_parts = self.penalty.n_parts
         move = self.parts - self._point
         np.add(self.parts, move, out=self._center)
-        self._pull = pull = self.loss.pull(total(self._center), n_parts / self._rho)
-        move += pull if n_parts == 1 else pull / n_parts
+        self._delta = delta = self.loss.prox_move(total(self._center), n_parts / self._rho)
+        move += delta if n_parts == 1 else delta / n_parts
         if self._anderson:
             self._point = self._anderson.next_point(self._point + move, move)
         else:
@@ -146,8 +136,10 @@ class Splitting:
         self.parts = np.asarray(self.penalty.prox(self._point, 1 / self._rho), move.dtype)
 
     def check(self) -> Checkpoint:
-        on_loss_side = _is_judged_on_loss_side(self._term, self.penalty)
-        parts = np.asarray(self._center + self._pull if on_loss_side else self.parts, float)
+        # Away from the loss's own iterate, a hinge rises at first order and a smooth penalty only
+        # at second. Other penalties need their own iterate, for its exact zeros.
+        on_loss_side = self.penalty.is_smooth and not self._term.is_smooth
+        parts = np.asarray(self._center + self._delta if on_loss_side else self.parts, float)
         dual = self.loss.dual()
         point = checkpoint(parts, self.loss.fit(total(parts)), dual, self.penalty)
         mixed = None if on_loss_side else self._with_large_columns()
@@ -165,14 +157,14 @@ class Splitting:
             return None
         parts = self.parts.copy()
         first = parts if parts.ndim == 2 else parts[0]
-        first += (total(self._center) + self._pull - total(parts)) * (shrinkage < 1)
+        first += (total(self._center) + self._delta - total(parts)) * (shrinkage < 1)
         return parts
 
-    def state(self) -> _State:
-        return _State(self._point, self.parts, self._rho, self.loss.state())
+    def state(self) -> _SplittingState:
+        return _SplittingState(self._point, self.parts, self._rho, self.loss.state())
 
     def _review_rho(self) -> None:
-        """Move ρ towards the ratio of the dual's movement to the primal's, ever more rarely."""
+        """Adapt ρ to the ratio of the dual's change to the primal's, ever more rarely."""
         self._next_review = min(2 * self._iteration, 20 + 3 * self._iteration // 2)
         multiplier = self._point - self.parts
         (parts, slope), self._reviewed = self._reviewed, (self.parts, self._rho * multiplier)
@@ -186,7 +178,7 @@ class Splitting:
             if scales is not None and scales.are_uneven and primal < 1e-3 * np.linalg.norm(parts):
                 factor = min(factor, 1.0)  # What moves the dual now is noise from large columns.
         elif not parts.any() and self._iteration < 100:
-            factor = 3.0  # The prox's threshold still hides everything.
+            factor = 3.0  # The prox still thresholds everything to zero.
         if 1 / 1.3 < factor < 1.3:
             return
         self._rho *= factor

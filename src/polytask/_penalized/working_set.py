@@ -4,7 +4,7 @@ An iteration takes the features in use and those whose gradient most exceeds the
 a quadratic model of the loss on them, and searches along the line to that minimum. Only the
 gradient, which also gives the gap, visits all features.
 
-Coordinate descent crawls where a task has many more features in use than rows, or they are highly
+Coordinate descent is slow where a task has many more features in use than rows, or they are highly
 correlated. No rule of sizes foresees that, so the solver counts its work, and can give up early.
 """
 
@@ -47,32 +47,32 @@ def minimize(
     penalty: PenaltyFunction,
     settings: Settings,
     state: Any = None,
-    patience: float = math.inf,
+    budget: float = math.inf,
 ) -> Result:
-    """It stops unconverged if `patience` passes' worth over all features leave it far off."""
+    """It stops unconverged if a `budget` of passes over all features leaves a large gap."""
     assert isinstance(penalty, ElasticNorm)
-    solver = _WorkingSet(term, penalty, settings.tol, state, patience)
+    solver = _ProximalNewton(term, penalty, settings.tol, state, budget)
     # Every iterate is better than the last, and comes with its gap.
     return run(solver, settings, start=solver.check(), trace=True)
 
 
 @dataclass(frozen=True, eq=False)
-class _State:
+class _NewtonState:
     coef: Array
     free: Unpenalized
 
 
-class _WorkingSet:
+class _ProximalNewton:
     def __init__(
-        self, term: RowLoss, penalty: ElasticNorm, tol: float, state: Any, patience: float
+        self, term: RowLoss, penalty: ElasticNorm, tol: float, state: Any, budget: float
     ) -> None:
-        self._term, self._penalty, self._tol, self._patience = term, penalty, tol, patience
+        self._term, self._penalty, self._tol, self._budget = term, penalty, tol, budget
         self._point, self._slope = null_checkpoint(term, penalty), term.null[1].slope
         self._scores, self._free = np.zeros_like(term.rows.y), term.null_variables
         self._residuals = self._residuals_at(self._scores, self._free)
         self._features = np.empty(0, dtype=np.intp)
         self._cautious = False
-        warm = isinstance(state, _State) and state.coef.shape == self._slope.shape
+        warm = isinstance(state, _NewtonState) and state.coef.shape == self._slope.shape
         if warm and state.free.slopes.shape == self._free.slopes.shape and self._gap() > tol:
             free = replace(state.free, intercept=state.free.intercept * term.rows.centered)
             self._move_if_better(state.coef, term.rows.design.scores(state.coef), free)
@@ -105,16 +105,16 @@ class _WorkingSet:
             if self._move_if_better(coef, self._scores + length * score_move, moved):
                 break
         stuck = length < 1e-9 or not (move.any() or shift.any())
-        self._patience -= passes / self._passes_per_gradient
-        if (stuck and self._cautious) or (self._patience <= 0 and self._gap() > NEAR):
+        self._budget -= passes / self._passes_per_gradient
+        if (stuck and self._cautious) or (self._budget <= 0 and self._gap() > NEAR):
             self._point = replace(self._point, final=True)
         self._cautious = stuck or length < 1e-3  # The extrapolation may have led uphill.
 
     def check(self) -> Checkpoint:
         return self._point
 
-    def state(self) -> _State:
-        return _State(self._point.solution.coef, self._free)
+    def state(self) -> _NewtonState:
+        return _NewtonState(self._point.solution.coef, self._free)
 
     def _design_of(self, features: Array) -> Design:
         """The covariates, then these features."""
@@ -133,7 +133,7 @@ class _WorkingSet:
         return 1 - bound / objective if objective > 0 else 0.0
 
     def _move_if_better(self, coef: Array, scores: Array, free: Unpenalized) -> bool:
-        free = self._term.settled(scores, free)
+        free = self._term.with_best_intercepts(scores, free)
         fit = self._term.fit(coef, scores, free)
         if not fit.loss + self._penalty.value(coef) <= self._point.objective * (1 + _ROUNDING):
             return False
@@ -146,23 +146,24 @@ class _WorkingSet:
         return self._term.loss.residual(self._term.whole_scores(scores, free), self._term.rows.y)
 
     def _choose_features(self) -> tuple[Array, bool]:
-        """The next working set, and whether few features are still waiting to enter the model."""
+        """The next working set, and whether few inactive features violate their constraints."""
         slope, weight = self._slope, self._penalty.weight
         grouped = self._penalty.norm is FEATURES
-        pulls = feature_lengths(slope) if grouped else np.abs(slope).max(axis=0)
+        dual_norms = feature_lengths(slope) if grouped else np.abs(slope).max(axis=0)
         used = self._point.solution.coef.any(axis=0)
-        n_used, n_waiting = int(used.sum()), int((pulls[~used] > weight).sum())
-        pulls[used] = np.inf
+        n_used, n_violating = int(used.sum()), int((dual_norms[~used] > weight).sum())
+        dual_norms[used] = np.inf
         # Those just short of entering are cheap to visit, and can save an iteration.
-        size = min(max(int((pulls > 0.9 * weight).sum()), 1), n_used + max(n_used, _FIRST_SIZE))
-        return np.sort(np.argpartition(-pulls, size - 1)[:size]), n_waiting <= n_used / 20
+        n_near = max(int((dual_norms > 0.9 * weight).sum()), 1)
+        size = min(n_near, n_used + max(n_used, _FIRST_SIZE))
+        return np.sort(np.argpartition(-dual_norms, size - 1)[:size]), n_violating <= n_used / 20
 
     def _stopping_rule(self, settled: bool) -> Callable[[int, float], bool]:
         """Precision is wasted on a working set that will change, unless it comes almost free."""
         needed = min(0.3 * self._tol / max(self._gap(), _ROUNDING), 0.5)
         useful = 0.01 if settled else 0.2
         free = self._passes_per_gradient
-        most = self._patience * free if self._gap() > NEAR else math.inf
+        most = self._budget * free if self._gap() > NEAR else math.inf
         return lambda passes, move: (
             move <= needed or (move <= useful and passes >= free) or passes >= most
         )
@@ -180,7 +181,7 @@ class _WorkingSet:
         curvatures = loss.curvature(self._residuals)
         if loss.domain[1] < np.inf:
             # A badly misclassified row has almost no curvature, and would ask for a huge step.
-            # The limit on that step fades with the gap, so that the last ones are Newton's.
+            # The damping fades with the gap, so that the last steps are Newton's.
             least = 0.25 * max(self._gap(), 0.0) ** 0.5 * np.abs(self._residuals)
             curvatures = np.maximum(curvatures, least)
         return rows.loss_shares * np.maximum(curvatures, 1e-9)

@@ -9,16 +9,17 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from polytask._errors import InputError
 from polytask._parameters import check_number
 from polytask._typing import Array
 
 Grid: TypeAlias = Mapping[str, Sequence[float]]
 Values: TypeAlias = Mapping[str, float]  # By the name of a strength.
 
-# A norm's default strength, as a share of the least at which the model is zero.
+# A norm's reference strength, as a share of the least at which the model is zero.
 NORM_SHARE = 0.02
-NORM_GRID = (30.0, 15.0, 8.0, 4.0, 2.0, 1.0, 0.4, 0.15, 0.05, 0.015)
-RIDGE_GRID = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02, 0.003)
+NORM_GRID = (50.0, 30.0, 15.0, 8.0, 4.0, 2.0, 1.0, 0.4, 0.15, 0.05, 0.015, 0.002)
+RIDGE_GRID = (1e4, 1e3, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02, 0.003, 1e-4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Context:
     """What a penalty may know of the training data."""
 
     slope: Array  # The loss's negative gradient at the zero model, shaped as the coefficients.
-    ridge: Callable[[], float]  # The default α of ½α‖U‖², which takes a pass over the data.
+    ridge: Callable[[], float]  # The reference α of ½α‖U‖², which takes a pass over the data.
     tasks: Array  # All ids.
     solved: Array  # Which of them are in the problem: those with one class are not.
     # From a parameter's name and its value, written like `views`, to positions in the coefficients.
@@ -52,8 +53,8 @@ class Penalty(BaseEstimator, metaclass=ABCMeta):
     search. Their arrays are T x d, like `coef_`, without any covariates' columns. As in
     scikit-learn, `__init__` only stores its parameters.
 
-    If Ω is proportional to a parameter named `alpha`, users may leave that at None. It is then set
-    from the data, and tuned by `MultiTaskSearchCV`.
+    If Ω is proportional to a parameter named `alpha`, users may leave that at None. `fit` then
+    chooses it by held-out error.
     """
 
     @abstractmethod
@@ -95,11 +96,11 @@ class Penalty(BaseEstimator, metaclass=ABCMeta):
         """Raise ValueError for parameters that are wrong whatever the data."""
 
     def grid(self) -> Grid:
-        """For each strength, the multiples of its default that a search tries, largest first."""
+        """For each strength, the multiples of its reference value to try, largest first."""
         return {"alpha": NORM_GRID} if "alpha" in self.get_params(deep=False) else {}
 
     def strengths(self, context: Context, multiples: Values) -> Values:
-        """Each strength's value: the user's, or else its default times any of the `multiples`.
+        """Each strength's value: the user's, or else its reference value times its multiple.
 
         Parameters
         ----------
@@ -107,7 +108,7 @@ class Penalty(BaseEstimator, metaclass=ABCMeta):
             What is known of the training data. Its `slope` (T x d) is the loss's negative gradient
             at the model without coefficients, and `tasks` has the tasks' ids.
         multiples : dict from a strength's name to float
-            One point of `grid`, or empty outside a search.
+            One point of `grid`. A strength that it lacks has the multiple 1.
         """
         given = {name: getattr(self, name) for name in self.grid()}
         if given.get("alpha", 0) is not None:
@@ -115,8 +116,8 @@ class Penalty(BaseEstimator, metaclass=ABCMeta):
         # At any large slope, a norm's factor is the inverse of its dual norm.
         large = 1e30 / (float(np.abs(context.slope).max()) or 1.0)
         factor = copy(self).set_params(alpha=1.0).bind(context).conjugate(large * context.slope)[0]
-        default = NORM_SHARE / (factor * large) if 0 < factor < 1 else context.ridge()
-        return given | {"alpha": default * multiples.get("alpha", 1.0)}
+        reference = NORM_SHARE / (factor * large) if 0 < factor < 1 else context.ridge()
+        return given | {"alpha": reference * multiples.get("alpha", 1.0)}
 
     def bind(self, context: Context) -> "Penalty":
         """The penalty that a fit evaluates, with any names of tasks or features looked up.
@@ -159,14 +160,14 @@ class BuiltIn(Penalty):
     def grid(self) -> Grid:
         return self._GRID
 
-    def _strength(self, name: str, default: float, multiples: Values) -> float:
+    def _strength(self, name: str, reference: float, multiples: Values) -> float:
         given: Any = getattr(self, name)
-        return float(default * multiples.get(name, 1.0) if given is None else given)
+        return float(reference * multiples.get(name, 1.0) if given is None else given)
 
     def _given(self) -> dict[str, Any]:
         missing = [name for name in self._GRID if getattr(self, name) is None]
         if missing:
-            raise ValueError(f"Outside a fit, {type(self).__name__} needs a value of {missing[0]}.")
+            raise InputError(f"Outside a fit, {type(self).__name__} needs a value of {missing[0]}.")
         return {name: float(getattr(self, name)) for name in self._GRID}
 
     def _on(self, coef: Array) -> Penalty:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from polytask._errors import InputError
 from polytask._parameters import check_number
 from polytask._typing import Array
 from polytask.penalties._base import Context, Penalty
@@ -22,7 +23,7 @@ class FeatureGroups(Penalty):
     Parameters
     ----------
     alpha : float > 0, optional
-        Larger values keep fewer groups. None sets it from the data.
+        Larger values keep fewer groups. None tunes it.
     features : list of widths, dict from group name to columns, or "prefix"
         The groups, written like an estimator's `views`: every feature is in exactly one. Covariates
         are taken out of their groups, and a dict may leave them out.
@@ -53,7 +54,7 @@ class FeatureGroups(Penalty):
     def _groups(self, coef: Array) -> tuple[Array, Array, Array]:
         """Each group's length and weight, and each feature's group."""
         if self.alpha is None:
-            raise ValueError("Outside a fit, FeatureGroups needs a value of alpha.")
+            raise InputError("Outside a fit, FeatureGroups needs a value of alpha.")
         by_name = isinstance(self.features, Mapping)
         sizes = list(map(len, self.features.values())) if by_name else self.features
         group_of = np.repeat(np.arange(len(sizes)), sizes)

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from polytask._errors import InputError
 from polytask._typing import Array
 from polytask.penalties._base import Penalty
 
@@ -68,9 +69,9 @@ class _Checked(PenaltyFunction):
             raise self._fault("conjugate", "a factor in [0, 1] and a value of at least 0", answer)
         return float(answer[0]), float(answer[1])
 
-    def _fault(self, method: str, wanted: str, found: object) -> ValueError:
+    def _fault(self, method: str, wanted: str, found: object) -> InputError:
         name = type(self.penalty).__name__
-        return ValueError(f"{name}.{method} must return {wanted}; got {found}.")
+        return InputError(f"{name}.{method} must return {wanted}; got {found}.")
 
 
 @dataclass(frozen=True, eq=False)

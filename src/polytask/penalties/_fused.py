@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from polytask._data.table import task_positions
+from polytask._errors import InputError
 from polytask._parameters import check_number, listed
 from polytask._typing import Array
 from polytask.penalties._base import NORM_SHARE, BuiltIn, Context, Grid, Values
@@ -25,12 +26,12 @@ class Fused(BuiltIn):
     Parameters
     ----------
     alpha : float >= 0, optional
-        Larger values set more single coefficients to zero. None sets it from the data.
+        Larger values set more single coefficients to zero. None tunes it.
     beta : float >= 0, optional
-        Larger values allow fewer changes along the sequence. None sets it from the data.
+        Larger values allow fewer changes along the sequence. None tunes it.
     gamma : float >= 0, optional
-        Larger values drop more features from all tasks. It and `alpha` cannot both be 0. None sets
-        it from the data.
+        Larger values drop more features from all tasks. It and `alpha` cannot both be 0. None
+        tunes it.
     order : list of task ids, optional
         Every task once, in sequence. Ids that are numbers ascend by default; text ids need it.
         Where a task column goes with several targets or classes, each target has its own chain.
@@ -44,17 +45,17 @@ class Fused(BuiltIn):
     _GRID: ClassVar[Grid] = {
         "alpha": (3.0, 0.1),
         "beta": (100.0, 3.0, 0.1),
-        "gamma": (25.0, 8.0, 3.0, 1.0, 0.2, 0.03),
+        "gamma": (100.0, 25.0, 8.0, 3.0, 1.0, 0.2, 0.03),
     }
 
     def check(self) -> None:
         for name in self._GRID:
             check_number(name, getattr(self, name), zero=True, optional=True)
         if self.alpha == 0 and self.gamma == 0:
-            raise ValueError("Fused needs alpha or gamma above 0; a small value will do.")
+            raise InputError("Fused needs alpha or gamma above 0; a small value will do.")
         unordered = isinstance(self.order, str | Set | Mapping)
         if self.order is not None and (unordered or not isinstance(self.order, Collection)):
-            raise ValueError(f"order must be a list of task ids; got {self.order!r}.")
+            raise InputError(f"order must be a list of task ids; got {self.order!r}.")
 
     def strengths(self, context: Context, multiples: Values) -> Values:
         gamma_max = FEATURES.largest_useful(context.slope)
@@ -75,7 +76,7 @@ class Fused(BuiltIn):
     def _sequence(self, tasks: Array) -> Array:
         if self.order is None:
             if len(tasks) > 1 and any(isinstance(task, str) for task in tasks.tolist()):
-                raise ValueError(
+                raise InputError(
                     f"Fused needs `order` for task ids that are text: {listed(tasks)}. "
                     "Give every id once, in sequence."
                 )
@@ -84,7 +85,7 @@ class Fused(BuiltIn):
         counts = np.bincount(sequence, minlength=len(tasks))
         for fault, faulty in (("lacks", counts == 0), ("repeats", counts > 1)):
             if faulty.any():
-                raise ValueError(
+                raise InputError(
                     f"order must have every task once, but it {fault} {listed(tasks[faulty])}."
                 )
         return sequence

@@ -1,7 +1,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from polytask._data.table import task_positions
+from polytask._errors import InputError
 from polytask._parameters import check_number
 from polytask._typing import Array
 from polytask.penalties._base import RIDGE_GRID, BuiltIn, Context, Grid, Values
@@ -32,9 +33,9 @@ class Graph(BuiltIn):
     ----------
     alpha : float >= 0, optional
         The pull between tasks. Infinity gives connected tasks one vector of coefficients; their
-        intercepts stay their own. None sets it from the data.
+        intercepts stay their own. None tunes it.
     beta : float > 0, optional
-        The ridge penalty on all coefficients. None sets it from the data.
+        The ridge penalty on all coefficients. None tunes it.
     edges : list of (id, id) or (id, id, weight), optional
         Undirected links between tasks, by id. A weight is 1 unless given.
     """
@@ -44,8 +45,8 @@ class Graph(BuiltIn):
     edges: Sequence[Sequence[Any]] | None = None
 
     _GRID: ClassVar[Grid] = {
-        "alpha": (30.0, 5.0, 1.0, 0.2, 0.03, 0.002),
-        "beta": (30.0, 8.0, 2.0, 0.3, 0.02),
+        "alpha": (1e3, 30.0, 5.0, 1.0, 0.2, 0.03, 0.002),
+        "beta": (1e4, 300.0, 30.0, 8.0, 2.0, 0.3, 0.02, 3e-4),
     }
 
     def grid(self) -> Grid:
@@ -58,10 +59,10 @@ class Graph(BuiltIn):
         if self.edges is None:
             return
         if not _is_list(self.edges):
-            raise ValueError(f"edges must be a list of (id, id[, weight]); got {self.edges!r}.")
+            raise InputError(f"edges must be a list of (id, id[, weight]); got {self.edges!r}.")
         for edge in self.edges:
             if not _is_list(edge) or len(edge) not in (2, 3):
-                raise ValueError(f"Each edge must be (id, id) or (id, id, weight); got {edge!r}.")
+                raise InputError(f"Each edge must be (id, id) or (id, id, weight); got {edge!r}.")
             if len(edge) == 3:
                 check_number(f"The weight of the edge {edge!r}", edge[2], zero=True)
 
@@ -122,12 +123,12 @@ class _Coupling(PenaltyFunction):
         alpha: float,
         beta: float,
     ) -> None:
-        self._links, self._shape, self._alpha, self._beta = links, shape, alpha, beta
+        self._links, self._alpha, self._beta = links, alpha, beta
         n_tasks, self._group = shape[0], group_of  # With links, the connected components.
         shares = 1 / np.bincount(self._group)[self._group]
         self._averaging = sparse.csr_array((shares, (self._group, np.arange(n_tasks))))
         # One factorisation for the conjugate, and one for the prox at its present step.
-        self._inverse = lru_cache(maxsize=2)(self._factorize)
+        self._inverse = lru_cache(maxsize=2)(partial(_factorize, links, alpha, shape))
 
     def terms(self, parts: Array) -> dict[str, float]:
         if self._alpha == math.inf:
@@ -161,14 +162,14 @@ class _Coupling(PenaltyFunction):
         rest = self._inverse(shift)(values - means)
         return means / shift + (rest - self._group_means(rest))
 
-    def _factorize(self, shift: float) -> Callable[[Array], Array]:
-        assert self._links is not None
-        # The floor keeps a shift that is lost in rounding from leaving the matrix singular.
-        degrees = self._alpha * self._links.sum(axis=1)
-        diagonal = sparse.diags_array(degrees + np.maximum(shift, 1e-14 * degrees))
-        matrix = (diagonal - self._alpha * self._links).tocsc()
-        factor = splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-        n_tasks, n_features = self._shape
-        if n_tasks > n_features:
-            return factor.solve
-        return factor.solve(np.eye(n_tasks)).__matmul__  # One product beats a solve a feature.
+
+def _factorize(
+    links: Any, alpha: float, shape: tuple[int, ...], shift: float
+) -> Callable[[Array], Array]:
+    # The floor keeps a shift that is lost in rounding from leaving the matrix singular.
+    degrees = alpha * links.sum(axis=1)
+    matrix = sparse.diags_array(degrees + np.maximum(shift, 1e-14 * degrees)) - alpha * links
+    factor = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    if shape[0] > shape[1]:
+        return factor.solve
+    return factor.solve(np.eye(shape[0])).__matmul__  # One product beats a solve a feature.

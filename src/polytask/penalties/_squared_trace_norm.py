@@ -25,7 +25,7 @@ class SquaredTraceNorm(BuiltIn):
     Parameters
     ----------
     alpha : float > 0, optional
-        Larger values give U a lower rank. None sets it from the data.
+        Larger values give U a lower rank. None tunes it.
     """
 
     alpha: float | None = None
@@ -34,8 +34,8 @@ class SquaredTraceNorm(BuiltIn):
 
     def strengths(self, context: Context, multiples: Values) -> Values:
         # At rank r with equal singular values, the penalty is r times α‖U‖².
-        default = context.ridge() / (2 * math.sqrt(min(context.slope.shape)))
-        return {"alpha": self._strength("alpha", default, multiples)}
+        reference = context.ridge() / (2 * math.sqrt(min(context.slope.shape)))
+        return {"alpha": self._strength("alpha", reference, multiples)}
 
     def bind(self, context: Context) -> PenaltyFunction:
         return _SquaredTrace(self._given()["alpha"])

@@ -6,13 +6,22 @@ from typing import ClassVar
 
 import numpy as np
 
+from polytask._errors import InputError
 from polytask._parameters import check_number
 from polytask._typing import Array
 from polytask.penalties._base import NORM_SHARE, BuiltIn, Context, Grid, Values
 from polytask.penalties._function import PenaltyFunction
-from polytask.penalties._norms import Norm
+from polytask.penalties._norms import (
+    ENTRIES,
+    FEATURE_PEAKS,
+    FEATURES,
+    TASKS,
+    TRACE,
+    Norm,
+    shrink_peaks_and_entries,
+)
 
-SHARED_GRID = (20.0, 10.0, 4.5, 2.0, 0.6, 0.15, 0.025)
+SHARED_GRID = (50.0, 20.0, 10.0, 4.5, 2.0, 0.6, 0.15, 0.025, 0.003)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +38,7 @@ class TwoNorms(PenaltyFunction):
     def split(self, parts: Array) -> Array:
         """The stack of P and Q, from what the penalty acts on."""
         if parts.ndim != 3:
-            raise ValueError("This penalty acts on its two parts, as an array of shape (2, T, d).")
+            raise InputError("This penalty acts on its two parts, as an array of shape (2, T, d).")
         return parts
 
     def terms(self, parts: Array) -> dict[str, float]:
@@ -73,3 +82,97 @@ class TwoParts(BuiltIn):
 
     def bind(self, context: Context) -> PenaltyFunction:
         return TwoNorms(self._SHARED, self._OUTLIER, **self._given())
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RobustFeatures(TwoParts):
+    """Most tasks use the same few features, and a few outlying tasks do not.
+
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        alpha Σ_j ‖row j of P‖ + gamma Σ_t ‖column t of Q‖
+
+    for the best split U = P + Q, where ‖·‖ is the Euclidean length. This is rMTFL (Gong, Ye and
+    Zhang, 2012). The fitted model has P in `shared_coef_` and Q in `outlier_coef_`.
+
+    Parameters
+    ----------
+    alpha : float > 0, optional
+        Larger values keep fewer features in P. Infinity removes that part. None tunes it.
+    gamma : float > 0, optional
+        Larger values keep fewer tasks in Q. Infinity removes that part. None tunes it.
+    """
+
+    _SHARED = FEATURES
+    _OUTLIER = TASKS
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RobustLowRank(TwoParts):
+    """Most tasks mix a few common directions, and a few outlying tasks do not.
+
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        alpha ‖P‖_* + gamma Σ_t ‖column t of Q‖
+
+    for the best split U = P + Q, where ‖P‖_* is the sum of the singular values and ‖·‖ the
+    Euclidean length. This is MALSAR's RMTL. The fitted model has P in `shared_coef_` and Q in
+    `outlier_coef_`.
+
+    Parameters
+    ----------
+    alpha : float > 0, optional
+        Larger values give P a lower rank. Infinity removes that part. None tunes it.
+    gamma : float > 0, optional
+        Larger values keep fewer tasks in Q. Infinity removes that part. None tunes it.
+    """
+
+    _SHARED = TRACE
+    _OUTLIER = TASKS
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Dirty(TwoParts):
+    """Some features are shared, and others serve a single task: the dirty model.
+
+    With U the coefficients, a row for each feature and a column u_t for each task, it is::
+
+        alpha Σ_j max_t |P_jt| + gamma Σ_jt |Q_jt|
+
+    for the best split U = P + Q. With T tasks, both parts can be in use only for a `gamma` between
+    alpha / T and alpha. The fitted model has P in `shared_coef_` and Q in `outlier_coef_`.
+
+    Parameters
+    ----------
+    alpha : float > 0, optional
+        Larger values keep fewer features in P. Infinity removes that part. None tunes it.
+    gamma : float > 0, optional
+        Larger values keep fewer entries in Q. Infinity removes that part. None tunes it.
+    """
+
+    _SHARED = FEATURE_PEAKS
+    _OUTLIER = ENTRIES
+    _GRID: ClassVar[Grid] = {"gamma": (1.8, 0.9, 0.6, 0.35), "alpha": SHARED_GRID}
+
+    def bind(self, context: Context) -> PenaltyFunction:
+        return _BestSplit(self._SHARED, self._OUTLIER, **self._given())
+
+
+class _BestSplit(TwoNorms):
+    """The same penalty as a function of U alone, since its best split has a closed form.
+
+    A solver then spends no iterations on trading between P and Q.
+    """
+
+    n_parts: ClassVar[int] = 1
+
+    def split(self, parts: Array) -> Array:
+        # Raising a feature's peak costs α, and saves γ for each entry that is above it.
+        n_tasks = len(parts)
+        n_above = np.count_nonzero(self.gamma * np.arange(1, n_tasks + 1) <= self.alpha)
+        peaks = np.sort(np.abs(parts), axis=0)[-1 - n_above] if n_above < n_tasks else 0.0
+        shared = np.clip(parts, -peaks, peaks)
+        return np.stack([shared, parts - shared])
+
+    def prox(self, parts: Array, step: float) -> Array:
+        return shrink_peaks_and_entries(parts, step * self.alpha, step * self.gamma)

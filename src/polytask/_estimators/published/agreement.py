@@ -21,7 +21,7 @@ from polytask._numerics.loop import Checkpoint, Result, Settings, run
 from polytask._penalized import splitting
 from polytask._penalized.covariates import Covariates
 from polytask._penalized.data_term import DataTerm, DualPoint, checkpoint
-from polytask._penalized.least_squares import Factor, LeastSquares
+from polytask._penalized.least_squares import LeastSquares, LeastSquaresFactor
 from polytask._penalized.quadratic import GramQuadratic, Quadratic
 from polytask._penalized.rounding import Rounding
 from polytask._typing import Array, Index
@@ -48,11 +48,7 @@ class Coregularized:
             if sum(kept.hessian.size for kept in self._grams.values()) > MAX_GRAM_ENTRIES / 4:
                 self._grams.clear()
             self._grams[gamma] = self._from_moments(gamma)
-        gram = self._grams[gamma]
-        # A Gram matrix's eigenvalues are all in error by a fixed part of the largest.
-        squares = gram.scales.squares
-        is_uneven = squares.max() > 1e7 * np.min(squares, where=squares > 0, initial=np.inf)
-        return (gram.more_precise() if is_uneven else None) or gram
+        return self._grams[gamma].or_precise()
 
     def _from_moments(self, gamma: float) -> GramQuadratic:
         moments, n_views = self._problem.moments, len(self.views)
@@ -66,7 +62,7 @@ class Coregularized:
 
         @cache
         def precise() -> LeastSquares:
-            return LeastSquares(Factor.of_moments(joint, weight, shifts), covariates)
+            return LeastSquares(LeastSquaresFactor.of_moments(joint, weight, shifts), covariates)
 
         return GramQuadratic(joint, weight, shifts, precise)
 
@@ -108,13 +104,12 @@ class _RidgeSolve:
         self._coef = state if warm and quadratic.linear.any() else self._zeros
 
     def step(self) -> None:
-        self._coef = self._quadratic.pull(self._zeros, 1 / (2 * self._ridge.beta), self._coef)
+        self._coef = self._quadratic.prox_move(self._zeros, 1 / (2 * self._ridge.beta), self._coef)
 
     def check(self) -> Checkpoint:
         quadratic, coef = self._quadratic, self._coef
         dual = quadratic.dual(coef)
         fit = quadratic.fit(coef, quadratic.value_given(coef, dual.slope))
-        assert quadratic.rounding is not None
         dual = DualPoint(quadratic.rounding.widened(dual.slope, coef), dual.value)
         return checkpoint(coef, fit, dual, self._ridge)
 
@@ -149,9 +144,12 @@ class _ViewRows:
     def __init__(self, problem: RowProblem, views: list[Index], which: str) -> None:
         design, unknown = problem.design, np.isnan(problem.y)
         y, centered = np.nan_to_num(problem.y), problem.fit_intercept
-        self.labeled = Rows(design, problem.loss_weights, y, centered)
+        self.labeled = problem.with_extra_rows(
+            Rows(design, problem.loss_weights, y, centered), True
+        )
         weights = problem.row_weight[:, None] * (unknown | (which == "all"))
-        self.agreement = Rows(design, weights, y, centered)
+        self.agreement = problem.with_extra_rows(Rows(design, weights, y, centered), False)
+        design = self.labeled.design
         self.views = [(columns, design.select_columns(columns)) for columns in views]
         blank = np.zeros((1, 1))
         self.rounding = Rounding.of_rows(self.labeled, blank, len(views))
@@ -193,7 +191,7 @@ class _RowQuadratic(Quadratic):
     def intercept(self, coef: Array) -> Array:
         return self._labeled.intercept(coef / len(self._views))
 
-    def pull(self, center: Array, step: float, guess: Array) -> Array:
+    def prox_move(self, center: Array, step: float, guess: Array) -> Array:
         inverse = 1 / (self._diagonal + 1 / step)
         return guess + conjugate_gradient(
             lambda direction: self.product(direction) + direction / step,

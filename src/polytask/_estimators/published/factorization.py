@@ -3,7 +3,7 @@
     f_t(x) = b_t + xᵀu_t + Σ_r Φ_tr Π_v z^vᵀΘ^v_r,   z^v = [1; x^v]
     L + α(‖Φ‖² + Σ_v ‖Θ^v‖²) + γ Ω₂(U)
 
-All variables lie in one flat point: b, U, Φ, then each Θ^vᵀ, in the coordinates of `Features`.
+All variables lie in one flat point: b, U, Φ, then each Θ^vᵀ, in `FactorizationData`'s coordinates.
 """
 
 from dataclasses import dataclass, replace
@@ -20,12 +20,12 @@ from polytask._numerics.loop import Result, Settings, Solution, run
 from polytask._numerics.losses import Loss
 from polytask._numerics.quasi_newton import Evaluation, QuasiNewton
 from polytask._numerics.spectrum import shrinkage
-from polytask._penalized.data_term import DualPoint, Fit
+from polytask._penalized.data_term import DualPoint, LossValue
 from polytask._penalized.row_loss import RowLoss
 from polytask._typing import Array, Matrix
 
 
-class Features:
+class FactorizationData:
     """The work that all strengths share. `shifts` were subtracted from the rows' features."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Features:
             self.mean_squares.append(float(weights @ (matrix**2).sum(axis=1)) or 1.0)
 
     @cached_property
-    def null(self) -> tuple[Fit, DualPoint]:
+    def null(self) -> tuple[LossValue, DualPoint]:
         return RowLoss(self.rows, self.loss).null
 
     @cached_property
@@ -56,10 +56,12 @@ class Features:
         return 2 * self.null[0].loss / self.rows.design.n_tasks or 1.0
 
 
-def factorize(features: Features, alpha: float, gamma: float, settings: Settings) -> Result:
+def factorize(
+    features: FactorizationData, alpha: float, gamma: float, settings: Settings
+) -> Result:
     """The solution's extras are Φ as "tasks", and each Θ^v under its view's number."""
     objective = Factorization(features, alpha, gamma)
-    # All-zero factors are always a local minimum, and α would pull random ones straight into it.
+    # All-zero factors are always a local minimum, and α would shrink random ones straight into it.
     # So they first grow under a weak α.
     growth = QuasiNewton(
         Factorization(features, alpha / 100, gamma), objective.start(settings.seed)
@@ -77,7 +79,7 @@ def factorize(features: Features, alpha: float, gamma: float, settings: Settings
 
 @dataclass(frozen=True, eq=False)
 class Factorization:
-    features: Features
+    features: FactorizationData
     alpha: float
     gamma: float
 
@@ -112,24 +114,23 @@ class Factorization:
         scores += rows.design.by_row(intercept)
 
         residuals = features.loss.residual(scores, rows.y)
-        slopes, bends = -rows.shares * residuals, np.broadcast_to(rows.shares, scores.shape)
-        if not features.loss.is_squared:  # The logistic p(1 − p), kept off zero.
-            bends = bends * np.maximum(np.abs(residuals) * (1 - np.abs(residuals)), 1e-6)
-        task_bends = rows.design.task_sums(bends)[:, None]
+        slopes = -rows.shares * residuals
+        second_derivatives = rows.shares * np.maximum(features.loss.curvature(residuals), 1e-6)
+        task_curvatures = rows.design.task_sums(second_derivatives)[:, None]
 
         coef_penalty, coef_gradient, coef_curvature = self._penalize(
             coef, features.linear.combine(slopes)
         )
         gradient = [rows.centered * rows.design.task_sums(slopes), coef_gradient]
-        curvature = [task_bends, task_bends * features.linear.squares + coef_curvature]
+        curvature = [task_curvatures, task_curvatures * features.linear.squares + coef_curvature]
         gradient.append(products.combine(slopes))
-        curvature.append(replace(products, matrix=product**2).combine(bends))
+        curvature.append(replace(products, matrix=product**2).combine(second_derivatives))
         row_slopes = _mix(rows.design, slopes, task_factors)
-        row_bends = _mix(rows.design, bends, task_factors**2)
+        row_curvatures = _mix(rows.design, second_derivatives, task_factors**2)
         for view, other in zip(features.views, others, strict=True):
             gradient.append(view.combine(row_slopes * other))
             curvature.append(
-                np.outer(np.einsum("ir,ir,ir->r", row_bends, other, other), view.squares)
+                np.outer(np.einsum("ir,ir,ir->r", row_curvatures, other, other), view.squares)
             )
 
         flat_gradient, flat_curvature = (
@@ -207,3 +208,6 @@ def _with_ones(matrix: Matrix) -> Matrix:
     if isinstance(matrix, np.ndarray):
         return np.hstack([ones, matrix])
     return sparse.hstack([sparse.csr_array(ones), matrix], format="csr")
+
+
+Features = FactorizationData

@@ -5,7 +5,6 @@ predictions on the agreement rows, is T x V x m. Tasks with like numbers of rows
 whatever has a row for an axis is a list with one array a stack.
 
 `stacks`, `data` and `objective` state the whole problem. `working_set` picks the features and views
-that may be non-zero, a `form` states the problem on those, and `splitting` solves it, with a linear
-solve from `direct` or `iterative`. `units`, `rhos` and `stiff` set its step sizes. `paper` is the
-published algorithm.
+that may be non-zero, and `splitting` solves the `subproblem` on those, with step sizes from `rhos`
+and a linear solve from `direct` or `iterative`. `paper` is the published algorithm.
 """

@@ -8,9 +8,9 @@ import numpy as np
 from polytask._data.problem import MAX_GRAM_ENTRIES, Problem, RowProblem
 from polytask._numerics.caching import cached_property
 from polytask._numerics.design import as_slice
-from polytask._penalized.agile.roots import Root
+from polytask._penalized.agile.cholesky import Cholesky
+from polytask._penalized.agile.scales import ColumnScales
 from polytask._penalized.agile.stacks import Stack
-from polytask._penalized.agile.units import Units
 from polytask._penalized.covariates import CovariateProjection, Covariates
 from polytask._penalized.rounding import Rounding
 from polytask._typing import Array, Index
@@ -25,7 +25,7 @@ class TaskStack:
 
     def __init__(self, tasks: Index, labeled: Stack, agreement: Stack, views: list[Index]) -> None:
         self.tasks, self.labeled, self.agreement, self._views = tasks, labeled, agreement, views
-        self._row_spaces: dict[int, Root] = {}
+        self._row_spaces: dict[int, Cholesky] = {}
 
     @cached_property
     def labeled_views(self) -> list[Stack]:
@@ -37,13 +37,13 @@ class TaskStack:
             return self.labeled_views
         return [self.agreement.select(view) for view in self._views]
 
-    def row_space(self, view: int) -> Root:
+    def row_space(self, view: int) -> Cholesky:
         """R with X = RᵀQᵀ, for an orthonormal basis Q of the view's labelled rows."""
         if view not in self._row_spaces:
             kernels = self.labeled_views[view].kernels()
             squares = np.einsum("bii->bi", kernels)
             largest = np.broadcast_to(squares.max(axis=1, keepdims=True), squares.shape)
-            self._row_spaces[view] = Root.of(kernels, largest)
+            self._row_spaces[view] = Cholesky.of(kernels, largest)
         return self._row_spaces[view]
 
 
@@ -188,13 +188,15 @@ class AgileData:
         return math.sqrt(2 * self.null_loss / self.shape[0]) or 1.0
 
     @cached_property
-    def units(self) -> Units:
-        return Units([stack.labeled for stack in self.stacks], self.views)
+    def scales(self) -> ColumnScales:
+        return ColumnScales([stack.labeled for stack in self.stacks], self.views)
 
     def block_width(self, view: int, height: int) -> int:
         """How many coordinates a block of H needs: one a row if that is many fewer."""
         width = len(self.positions[view])
-        return height if width > 1.5 * height and not self.units.is_swamped[view] else width
+        return (
+            height if width > 1.5 * height and not self.scales.is_ill_conditioned[view] else width
+        )
 
     def _row_stacks(self, problem: RowProblem, which: str) -> list[TaskStack]:
         """Tasks within a factor of two in size are padded to one, to share array operations."""

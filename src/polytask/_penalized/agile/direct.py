@@ -6,9 +6,9 @@ import numpy as np
 
 from polytask._numerics.batched import add_diagonal, apply
 from polytask._numerics.design import as_slice
+from polytask._penalized.agile.cholesky import Cholesky, inverse_cholesky
 from polytask._penalized.agile.data import AgileData, TaskStack, cells
-from polytask._penalized.agile.form import Form, Rho, Solve, WorkingSet
-from polytask._penalized.agile.roots import Root, inverse_root
+from polytask._penalized.agile.subproblem import Solve, StackRho, Subproblem, WorkingSet
 from polytask._penalized.covariates import CovariateProjection
 from polytask._typing import Array
 
@@ -31,7 +31,7 @@ def _product(values: Array, matrices: Array, out: Array | None = None) -> Array:
     return out
 
 
-class _Design:
+class _OverlappingDesign:
     """A matrix, and the column that each entry of x multiplies. The first k are W's, in order."""
 
     def __init__(self, matrices: Array, columns: Array, k: int) -> None:
@@ -58,14 +58,14 @@ class _Design:
         return _product(coef, self.matrices.mT)
 
 
-class DirectForm(Form):
+class DirectSubproblem(Subproblem):
     """No block is much longer than its rank needs.
 
     H's block lies in the span of its view's labelled rows, and the predictions in that of the
     working set's columns. Orthonormal coordinates in those spans leave every norm as it is.
     """
 
-    design: _Design
+    design: _OverlappingDesign
 
     def __init__(self, data: AgileData, stack: TaskStack, chosen: WorkingSet, dtype: type) -> None:
         self._data, self._stack, self._features = data, stack, chosen.features
@@ -80,24 +80,24 @@ class DirectForm(Form):
         # A feature of both W and H has two entries of x, but one column of the matrix.
         place = np.full(data.shape[1], -1)
         place[chosen.features] = np.arange(k)
-        self._roots = {
+        self._row_factors = {
             view: stack.row_space(view)
             for view in chosen.views
             if data.block_width(view, n) < len(data.positions[view])
         }
-        plain = [data.positions[v] for v in chosen.views if v not in self._roots]
+        plain = [data.positions[v] for v in chosen.views if v not in self._row_factors]
         added = np.concatenate([own[place[own] < 0] for own in plain] or [place[:0]])
         place[added] = k + np.arange(len(added))
         blocks = [stack.labeled.dense(np.append(chosen.features, added), dtype)]
         columns = [np.arange(k)]
         for view in chosen.views:
-            if view in self._roots:
+            if view in self._row_factors:
                 columns.append(sum(block.shape[2] for block in blocks) + np.arange(n))
-                blocks.append(self._roots[view].matrices.mT)
+                blocks.append(self._row_factors[view].matrices.mT)
             else:
                 columns.append(place[data.positions[view]])
-        matrices = np.concatenate(blocks, axis=2, dtype=dtype) if self._roots else blocks[0]
-        self.design = _Design(matrices, np.concatenate(columns), k)
+        matrices = np.concatenate(blocks, axis=2, dtype=dtype) if self._row_factors else blocks[0]
+        self.design = _OverlappingDesign(matrices, np.concatenate(columns), k)
         bounds = np.cumsum(list(map(len, columns))).tolist()
         self._outliers = {
             view: slice(*run) for view, run in zip(chosen.views, pairwise(bounds), strict=True)
@@ -110,12 +110,12 @@ class DirectForm(Form):
 
     def _lay_out_predictions(self, dtype: type) -> None:
         k = len(self._features)
-        self._root = None
+        self._cholesky = None
         rows: Array = np.empty((1, 0, k), dtype)
         if self.runs and self._stack.agreement.height > 1.5 * k:
             self._rows = self._stack.agreement.dense(self._features)
-            self._root = Root.of(self._rows.mT @ self._rows)
-            rows = self._root.matrices.astype(dtype)
+            self._cholesky = Cholesky.of(self._rows.mT @ self._rows)
+            rows = self._cholesky.matrices.astype(dtype)
         elif self.runs:
             rows = self._stack.agreement.dense(self._features, dtype)
         self._views: list[Array] = [rows[:, :, run] for run in self.runs.values()]
@@ -125,10 +125,10 @@ class DirectForm(Form):
     def entries(self, parts: Array) -> Array:
         stack, pieces = self._stack, [parts[0][cells(self._stack.tasks, self._features)]]
         for view, run in self._outliers.items():
-            root = self._roots.get(view)
+            factor = self._row_factors.get(view)
             block = parts[1][cells(stack.tasks, self._data.views[view])]
-            if root and block.any():
-                block = root.divide(stack.labeled_views[view].dot(block))
+            if factor and block.any():
+                block = factor.divide(stack.labeled_views[view].dot(block))
             pieces.append(block[:, : run.stop - run.start])
         return np.hstack(pieces)
 
@@ -136,11 +136,13 @@ class DirectForm(Form):
         stack = self._stack
         parts[0][cells(stack.tasks, self._features)] = entries[:, : len(self._features)]
         for view, run in self._outliers.items():
-            root = self._roots.get(view)
+            factor = self._row_factors.get(view)
             block = entries[:, run]
             if block.any():
-                if root:
-                    block = stack.labeled_views[view].transposed_dot(root.divide_transposed(block))
+                if factor:
+                    block = stack.labeled_views[view].transposed_dot(
+                        factor.divide_transposed(block)
+                    )
                 parts[1][cells(stack.tasks, self._data.views[view])] = block
 
     def squares(self) -> Array:
@@ -151,48 +153,49 @@ class DirectForm(Form):
         return squares
 
     def from_rows(self, values: Array) -> Array:
-        if not self._root:
+        if not self._cholesky:
             return values
         flat = apply(values.reshape(-1, values.shape[2]), self._rows)
-        return self._root.divide(flat).reshape(*values.shape[:2], -1)
+        return self._cholesky.divide(flat).reshape(*values.shape[:2], -1)
 
     def to_rows(self, values: Array) -> Array:
-        if not self._root:
+        if not self._cholesky:
             return values
-        flat = self._root.divide_transposed(values.reshape(-1, values.shape[2]))
+        flat = self._cholesky.divide_transposed(values.reshape(-1, values.shape[2]))
         return apply(flat, self._rows.mT).reshape(*values.shape[:2], -1)
 
-    def factorize(self, rho: Rho) -> tuple["_Covariance", Array]:
-        """C, the inverse of the ties' Hessian, and (I + X C Xᵀ)⁻¹."""
-        design, covariance = self.design.matrices, _Covariance(1 / rho.entries)
+    def factorize(self, rho: StackRho) -> tuple["_InverseHessian", Array]:
+        """C, the inverse Hessian of the proximal terms, and (I + X C Xᵀ)⁻¹."""
+        design, inverse_hessian = self.design.matrices, _InverseHessian(1 / rho.entries)
         k, systems = len(self._features), slice(1 if self.shares_system else None)
-        deviations = np.sqrt(covariance.variances[: 1 if self.shares_agreement else None, None, :k])
-        # The variance of each column's coefficient: H's, and W's where A(w) does not narrow it.
-        diagonal = self.design.outlier_part(covariance.variances[systems])
-        total = diagonal.copy()
-        total[:, :k] += covariance.variances[systems, :k]
-        scaled, narrowings = design * np.sqrt(total)[:, None], []
+        diagonal = inverse_hessian.diagonal
+        sqrt_diagonal = np.sqrt(diagonal[: 1 if self.shares_agreement else None, None, :k])
+        # C's diagonal by column: H's part, and W's where A(w) adds no block.
+        h_part = self.design.outlier_part(diagonal[systems])
+        total = h_part.copy()
+        total[:, :k] += diagonal[systems, :k]
+        scaled, downdates = design * np.sqrt(total)[:, None], []
         for rows, (view, run) in zip(self._views, self.runs.items(), strict=True):
-            own = deviations[:, :, run]
+            own = sqrt_diagonal[:, :, run]
             rows = rows * (own * np.sqrt(rho.agreement[: len(rows), None, None]))
-            # Woodbury's identity is quicker for few rows, but multiplies them with each other.
-            if 2 * rows.shape[1] < rows.shape[2] and not self._data.units.is_swamped[view]:
-                matrices = (rows * own).mT @ inverse_root(rows @ rows.mT)
-                narrowings.append(design[:, :, run] @ matrices)
-                covariance.narrowings.append((run, matrices))
+            # Woodbury's identity is quicker for few rows, but squares their condition number.
+            if 2 * rows.shape[1] < rows.shape[2] and not self._data.scales.is_ill_conditioned[view]:
+                matrices = (rows * own).mT @ inverse_cholesky(rows @ rows.mT)
+                downdates.append(design[:, :, run] @ matrices)
+                inverse_hessian.downdates.append((run, matrices))
             else:
-                half = inverse_root(rows.mT @ rows) * own.mT
+                half = inverse_cholesky(rows.mT @ rows) * own.mT
                 matrices = half @ half.mT
-                covariance.blocks.append((run, matrices))
-                if diagonal[:, run].any():
-                    both = matrices.repeat(len(diagonal) // len(matrices), axis=0)
-                    half = Root.of(add_diagonal(both, diagonal[:, run])).matrices.mT
+                inverse_hessian.blocks.append((run, matrices))
+                if h_part[:, run].any():
+                    both = matrices.repeat(len(h_part) // len(matrices), axis=0)
+                    half = Cholesky.of(add_diagonal(both, h_part[:, run])).matrices.mT
                 np.matmul(design[:, :, run], half, out=scaled[:, :, run])
         products = scaled @ scaled.mT
-        for narrowing in narrowings:
-            products -= narrowing @ narrowing.mT
-        half = inverse_root(products)
-        return covariance, half @ half.mT
+        for downdate in downdates:
+            products -= downdate @ downdate.mT
+        half = inverse_cholesky(products)
+        return inverse_hessian, half @ half.mT
 
     def predictions(self, entries: Array) -> Array:
         result = np.empty((len(entries), len(self.runs), self.height), entries.dtype)
@@ -207,45 +210,45 @@ class DirectForm(Form):
         return result
 
 
-class _Covariance:
-    """Diagonal, but for each view's run of W: a full block, or the diagonal less M Mᵀ."""
+class _InverseHessian:
+    """Diagonal, but for each view's slice of W: a full block, or a low-rank downdate M Mᵀ."""
 
-    def __init__(self, variances: Array) -> None:
-        self.variances = variances
+    def __init__(self, diagonal: Array) -> None:
+        self.diagonal = diagonal
         self.blocks: list[tuple[slice, Array]] = []
-        self.narrowings: list[tuple[slice, Array]] = []
+        self.downdates: list[tuple[slice, Array]] = []
 
     def dot(self, values: Array) -> Array:
-        result = values * self.variances
+        result = values * self.diagonal
         for run, matrices in self.blocks:
             _product(values[:, run], matrices, result[:, run])
-        for run, matrices in self.narrowings:
+        for run, matrices in self.downdates:
             result[:, run] -= _product(_product(values[:, run], matrices), matrices.mT)
         return result
 
 
 def direct_solve(
-    forms: list[DirectForm],
-    rhos: list[Rho],
+    subs: list[DirectSubproblem],
+    rhos: list[StackRho],
     covariates: CovariateProjection,
     centers: list[Array],
     targets: list[Array],
 ) -> Solve:
     """By Woodbury's identity: minimise the proximal terms alone, then correct for the residual."""
-    covariances, inverses = zip(*map(DirectForm.factorize, forms, rhos), strict=True)
+    hessian_inverses, inverses = zip(*map(DirectSubproblem.factorize, subs, rhos), strict=True)
     remove = covariates.remover(list(inverses))
 
     def solve() -> list[Array]:
         residuals = []
-        for i, (form, rho, x) in enumerate(zip(forms, rhos, centers, strict=True)):
-            if form.runs:
-                linear = form.adjoint(rho.agreement[:, None, None] * targets[i])
-                x[...] = covariances[i].dot(linear + rho.entries * x)
-            residuals.append(_product(form.target - form.design.dot(x), inverses[i].mT))
+        for i, (sub, rho, x) in enumerate(zip(subs, rhos, centers, strict=True)):
+            if sub.runs:
+                linear = sub.adjoint(rho.agreement[:, None, None] * targets[i])
+                x[...] = hessian_inverses[i].dot(linear + rho.entries * x)
+            residuals.append(_product(sub.target - sub.design.dot(x), inverses[i].mT))
         residuals = [own.astype(centers[0].dtype, copy=False) for own in remove(residuals)]
-        for i, (form, x) in enumerate(zip(forms, centers, strict=True)):
-            x += covariances[i].dot(form.design.transposed_dot(residuals[i]))
-            targets[i][...] = form.predictions(x)
+        for i, (sub, x) in enumerate(zip(subs, centers, strict=True)):
+            x += hessian_inverses[i].dot(sub.design.transposed_dot(residuals[i]))
+            targets[i][...] = sub.predictions(x)
         return residuals
 
     return solve

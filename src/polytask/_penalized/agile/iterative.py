@@ -9,10 +9,10 @@ from scipy import sparse
 
 from polytask._numerics.batched import apply
 from polytask._numerics.conjugate_gradient import conjugate_gradient
+from polytask._penalized.agile.cholesky import inverse_cholesky
 from polytask._penalized.agile.data import AgileData, TaskStack
-from polytask._penalized.agile.form import Form, Rho, Solve, WorkingSet
-from polytask._penalized.agile.roots import inverse_root
 from polytask._penalized.agile.stacks import Stack
+from polytask._penalized.agile.subproblem import Solve, StackRho, Subproblem, WorkingSet
 from polytask._penalized.covariates import CovariateProjection
 from polytask._typing import Array
 
@@ -20,7 +20,7 @@ from polytask._typing import Array
 _MOST_FOR_WOODBURY = 300
 
 
-class IterativeForm(Form):
+class IterativeSubproblem(Subproblem):
     """x has a column for each of W's features, and then for each of H's.
 
     If each task has sparse rows of its own, x is one row, of the entries that those rows touch.
@@ -82,7 +82,7 @@ class IterativeForm(Form):
     def squares(self) -> Array:
         return np.broadcast_to(self._loss_diagonal, self.groups.shape)
 
-    def preconditioner(self, rho: Rho) -> Callable[[Array], Array]:
+    def preconditioner(self, rho: StackRho) -> Callable[[Array], Array]:
         """The Hessian's inverse without covariates, or that of its diagonal if tasks are large.
 
         The Hessian is diag(ρ) + MᵀM, where M gives a task's few scores and predictions.
@@ -91,7 +91,7 @@ class IterativeForm(Form):
         order = n + len(self.runs) * self.height
         squares = self._loss_diagonal + rho.agreement[self._tasks] * self._agreement_diagonal
         is_large = order > _MOST_FOR_WOODBURY or n_tasks * order**2 > self._room
-        # The identity subtracts, and so needs digits to spare.
+        # Woodbury's identity cancels digits if the system is ill-conditioned.
         if is_large or (squares > 1e10 * rho.entries).any():
             diagonal = rho.entries + squares
             return lambda values: values / diagonal
@@ -100,7 +100,7 @@ class IterativeForm(Form):
             predictions = self.predictions(entries).reshape(n_tasks, order - n)
             return np.hstack([self.design.dot(entries), weights * predictions])
 
-        def pull_back(values: Array) -> Array:
+        def scaled_adjoint(values: Array) -> Array:
             predictions = (weights * values[:, n:]).reshape(n_tasks, len(self.runs), self.height)
             entries = self.design.transposed_dot(values[:, :n]) + self.adjoint(predictions)
             return entries / rho.entries
@@ -108,12 +108,12 @@ class IterativeForm(Form):
         # No two tasks share an entry of x, so one product gives a column of every task's system.
         systems = np.empty((n_tasks, order, order))
         for i, unit in enumerate(np.eye(order)):
-            systems[:, i] = product(pull_back(np.tile(unit, (n_tasks, 1))))
-        halves = inverse_root(systems)
+            systems[:, i] = product(scaled_adjoint(np.tile(unit, (n_tasks, 1))))
+        factors = inverse_cholesky(systems)
 
         def solve(values: Array) -> Array:
             entries = values / rho.entries
-            return entries - pull_back(apply(apply(product(entries), halves), halves.mT))
+            return entries - scaled_adjoint(apply(apply(product(entries), factors), factors.mT))
 
         return solve
 
@@ -144,35 +144,37 @@ def _stored(stack: Stack, columns: Array) -> sparse.coo_array:
 
 
 def iterative_solve(
-    forms: list[IterativeForm],
-    rhos: list[Rho],
+    subs: list[IterativeSubproblem],
+    rhos: list[StackRho],
     covariates: CovariateProjection,
     centers: list[Array],
     targets: list[Array],
 ) -> Solve:
     """The first solve starts from what `centers` holds now."""
-    inverses = list(map(IterativeForm.preconditioner, forms, rhos))
-    bounds = list(pairwise(np.cumsum([0] + [form.groups.size for form in forms])))
+    inverses = list(map(IterativeSubproblem.preconditioner, subs, rhos))
+    bounds = list(pairwise(np.cumsum([0] + [sub.groups.size for sub in subs])))
     point = np.concatenate(centers, axis=None)[None]
 
     def split(flat: Array) -> list[Array]:
         return [
-            flat[0, a:b].reshape(f.groups.shape) for f, (a, b) in zip(forms, bounds, strict=True)
+            flat[0, a:b].reshape(f.groups.shape) for f, (a, b) in zip(subs, bounds, strict=True)
         ]
 
-    def gradient(scores: list[Array], moves: list[Array], misses: list[Array]) -> Array:
+    def gradient(scores: list[Array], moves: list[Array], violations: list[Array]) -> Array:
         pieces = [
-            form.design.transposed_dot(own)
+            sub.design.transposed_dot(own)
             + rho.entries * move
-            + form.adjoint(rho.agreement[:, None, None] * miss)
-            for form, rho, own, move, miss in zip(forms, rhos, scores, moves, misses, strict=True)
+            + sub.adjoint(rho.agreement[:, None, None] * violation)
+            for sub, rho, own, move, violation in zip(
+                subs, rhos, scores, moves, violations, strict=True
+            )
         ]
         return np.concatenate(pieces, axis=None)[None]
 
     def product(flat: Array) -> Array:
         entries = split(flat)
-        scores = covariates.remove([f.design.dot(x) for f, x in zip(forms, entries, strict=True)])
-        return gradient(scores, entries, list(map(IterativeForm.predictions, forms, entries)))
+        scores = covariates.remove([f.design.dot(x) for f, x in zip(subs, entries, strict=True)])
+        return gradient(scores, entries, list(map(IterativeSubproblem.predictions, subs, entries)))
 
     def precondition(flat: Array) -> Array:
         pieces = [inverse(own) for inverse, own in zip(inverses, split(flat), strict=True)]
@@ -180,17 +182,17 @@ def iterative_solve(
 
     def evaluate() -> tuple[list[Array], list[Array], list[Array]]:
         entries = split(point)
-        residuals = [f.target - f.design.dot(x) for f, x in zip(forms, entries, strict=True)]
+        residuals = [f.target - f.design.dot(x) for f, x in zip(subs, entries, strict=True)]
         return (
             entries,
-            list(map(IterativeForm.predictions, forms, entries)),
+            list(map(IterativeSubproblem.predictions, subs, entries)),
             covariates.remove(residuals),
         )
 
     last = evaluate()
 
     def solve() -> list[Array]:
-        # Each solve only has to improve on the last, since the centres move less and less.
+        # An inexact, warm-started solve will do, since the centres converge.
         nonlocal point, last
         entries, predictions, residuals = last
         descent = gradient(

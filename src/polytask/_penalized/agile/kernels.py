@@ -15,22 +15,24 @@ def add_group_squares(values: Array, groups: Array, squares: Array) -> None:
 
 
 @kernel
-def shrink_groups(values: Array, groups: Array, thresholds: Array, room: Array, out: Array) -> None:
-    """Bring each group's norm closer to zero by its threshold. `room` has an entry a group."""
-    for g in range(len(room)):
-        room[g] = 0.0
-    add_group_squares(values, groups, room)
-    for g in range(len(room)):
-        norm = math.sqrt(room[g])
-        room[g] = 1 - thresholds[g] / norm if norm > thresholds[g] else 0.0
+def shrink_groups(
+    values: Array, groups: Array, thresholds: Array, scratch: Array, out: Array
+) -> None:
+    """Group soft-thresholding. `scratch` has an entry a group."""
+    for g in range(len(scratch)):
+        scratch[g] = 0.0
+    add_group_squares(values, groups, scratch)
+    for g in range(len(scratch)):
+        norm = math.sqrt(scratch[g])
+        scratch[g] = 1 - thresholds[g] / norm if norm > thresholds[g] else 0.0
     for i in range(len(groups)):
-        out[i] = values[i] * room[groups[i]]
+        out[i] = values[i] * scratch[groups[i]]
 
 
 @kernel
-def shrink_few_rows(matrices: Array, thresholds: Array, room: Array, out: Array) -> None:
-    """The same for the singular values of T matrices of V rows. `room` is 2 x V x V."""
-    gram, vectors, count = room[0], room[1], matrices.shape[1]
+def shrink_few_rows(matrices: Array, thresholds: Array, scratch: Array, out: Array) -> None:
+    """Soft-threshold the singular values of T matrices of V rows. `scratch` is 2 x V x V."""
+    gram, vectors, count = scratch[0], scratch[1], matrices.shape[1]
     for t in range(len(matrices)):
         rows, shrunk = matrices[t], out[t]
         for a in range(count):

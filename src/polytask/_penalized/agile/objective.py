@@ -14,7 +14,7 @@ from polytask.penalties._norms import feature_lengths
 
 
 @dataclass(frozen=True, eq=False)
-class Dual:
+class AgileDual:
     """A residual r and matrices B, with the norms that the dual's constraints bound."""
 
     residuals: list[Array]
@@ -47,7 +47,7 @@ class AgileObjective:
             "outlier": weighted(self.gamma, self.data.block_norms(outlier)),
         }
 
-    def dual(self, residuals: list[Array], multipliers: list[Array]) -> Dual:
+    def dual(self, residuals: list[Array], multipliers: list[Array]) -> AgileDual:
         data = self.data
         is_null = residuals is data.null_residuals
         residuals = data.covariates.remove(residuals)
@@ -55,9 +55,11 @@ class AgileObjective:
         blocks = data.block_norms(slope)
         if multipliers:
             slope = slope - data.adjoint(multipliers)
-        return Dual(residuals, multipliers, feature_lengths(slope), blocks)
+        return AgileDual(residuals, multipliers, feature_lengths(slope), blocks)
 
-    def checkpoint(self, parts: Array, dual: Dual | None, *, final: bool = False) -> Checkpoint:
+    def checkpoint(
+        self, parts: Array, dual: AgileDual | None, *, final: bool = False
+    ) -> Checkpoint:
         """`parts` stacks W and H. Without a dual point, the bound is zero."""
         data, (shared, outlier) = self.data, parts
         coef = shared + outlier
@@ -80,19 +82,19 @@ class AgileObjective:
             negligible=data.negligible,
         )
 
-    def null_dual(self) -> Dual:
-        """The best proof at hand for the zero model."""
+    def null_dual(self) -> AgileDual:
+        """The best dual point at hand for the zero model."""
         data = self.data
         dual = self.dual(data.null_residuals, [])
         if self.beta and dual.blocks.max() <= self.gamma and dual.features.max() > self.alpha:
-            # β may hold back what α alone would let in: try the B that opposes it most.
+            # A non-zero B may restore dual feasibility: try the one aligned with the violation.
             predictions = data.predictions(data.null_slope * shrinkage(dual.features, self.alpha))
             multipliers = [p - shrink_spectra(p, self.beta) for p in predictions]
             opposed = self.dual(data.null_residuals, multipliers)
             return opposed if opposed.features.max() <= self.alpha else dual
         return dual
 
-    def _bound(self, dual: Dual, shared: Array, coef: Array) -> tuple[float, float]:
+    def _bound(self, dual: AgileDual, shared: Array, coef: Array) -> tuple[float, float]:
         """The dual's value once it is scaled to be feasible, and the objective's rounding error."""
         data = self.data
         # Xᵀr errs in each entry by the column's norm times a factor of the task; so does A*(B).
@@ -100,9 +102,9 @@ class AgileObjective:
         for stack, residual in zip(data.stacks, dual.residuals, strict=True):
             rows = stack.labeled
             size = data.target_norms[stack.tasks] + row_dots(np.abs(coef[stack.tasks]), rows.norms)
-            reach = size if rows.root else rows.reach(residual) + rows.error * size
-            errors += _column_squares(rows.norms, rows.error * reach)
-            block_errors.append(data.block_norms(rows.norms) * rows.error * reach[:, None])
+            magnitude = size if rows.cholesky else rows.magnitude(residual) + rows.error * size
+            errors += _column_squares(rows.norms, rows.error * magnitude)
+            block_errors.append(data.block_norms(rows.norms) * rows.error * magnitude[:, None])
         spectra = np.zeros(data.shape[0])
         for stack, multipliers in zip(data.stacks, dual.multipliers, strict=False):
             if not multipliers.size:
@@ -110,7 +112,7 @@ class AgileObjective:
             rows = stack.agreement
             spectra[stack.tasks] = Spectrum(multipliers).values[:, 0] / self.beta
             for v, view in enumerate(data.views):
-                norms, factors = rows.norms[:, view], rows.error * rows.reach(multipliers[:, v])
+                norms, factors = rows.norms[:, view], rows.error * rows.magnitude(multipliers[:, v])
                 errors[view] += _column_squares(norms, factors)
                 rounding += float(
                     row_dots(np.abs(shared[cells(stack.tasks, view)]), norms) @ factors
@@ -127,10 +129,10 @@ class AgileObjective:
                 limit[:] = limit.min()  # The residuals must stay orthogonal to the covariates.
             return float(limit @ with_target - limit**2 @ squares / 2)
 
-        sure = value(dual.features + np.sqrt(errors), dual.blocks + data.gather(block_errors))
-        # Counted as rounding, this loss tells the loop when more iterations would prove nothing.
-        lost = max(value(dual.features, dual.blocks) - sure, 0.0) / 2
-        return sure + lost, rounding + lost
+        safe = value(dual.features + np.sqrt(errors), dual.blocks + data.gather(block_errors))
+        # Counted as rounding, this tells the loop when more iterations would prove nothing.
+        lost = max(value(dual.features, dual.blocks) - safe, 0.0) / 2
+        return safe + lost, rounding + lost
 
 
 def shrink_spectra(matrices: Array, thresholds: float | Array) -> Array:
@@ -143,6 +145,3 @@ def shrink_spectra(matrices: Array, thresholds: float | Array) -> Array:
 def _column_squares(norms: Array, factors: Array) -> Array:
     """Σ_t (norms_tj · factors_t)², where one row of norms may serve all tasks."""
     return np.einsum("bj,bj,b->j", norms, norms, (factors**2).reshape(len(norms), -1).sum(axis=1))
-
-
-Objective = AgileObjective

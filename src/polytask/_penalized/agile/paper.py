@@ -20,7 +20,7 @@ MAX_ROUNDS, SMALL_CHANGE, LARGE_RISE = 500, 1e-5, 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class _Iterate:
+class _PaperIterate:
     """The products are linear in W and H, so momentum can move them too, at no cost."""
 
     shared: Array
@@ -30,11 +30,11 @@ class _Iterate:
     copies: list[Array]  # P
     multipliers: list[Array]  # Q
 
-    def beyond(self, last: "_Iterate", momentum: float) -> "_Iterate":
+    def extrapolated(self, last: "_PaperIterate", momentum: float) -> "_PaperIterate":
         def move(now: Array, before: Array) -> Array:
             return now + momentum * (now - before)
 
-        return _Iterate(
+        return _PaperIterate(
             move(self.shared, last.shared),
             move(self.outlier, last.outlier),
             move(self.slope, last.slope),
@@ -50,7 +50,7 @@ class PaperAlgorithm:
         self._rounds_left = min(max_rounds, MAX_ROUNDS)
         zeros, n_views = np.zeros(objective.data.shape), len(objective.data.views)
         blank = objective.data.predictions(zeros)
-        self._now = self._last = _Iterate(
+        self._now = self._last = _PaperIterate(
             zeros, zeros, objective.data.null_slope, blank, blank, blank
         )
         # The paper's W and H are V times ours.
@@ -60,7 +60,7 @@ class PaperAlgorithm:
 
     def step(self) -> None:
         objective, data, rho = self._objective, self._objective.data, self._rho
-        ahead = self._now.beyond(self._last, (self._last_a - 1) / self._a)
+        ahead = self._now.extrapolated(self._last, (self._last_a - 1) / self._a)
         coupling = [
             a - p + q
             for a, p, q in zip(ahead.predictions, ahead.copies, ahead.multipliers, strict=True)
@@ -87,7 +87,7 @@ class PaperAlgorithm:
         copies = [shrink_spectra(target, objective.beta / (2 * rho)) for target in targets]
         multipliers = list(map(np.subtract, targets, copies))
         self._last = self._now
-        self._now = _Iterate(
+        self._now = _PaperIterate(
             shared, outlier, ahead.slope - product, predictions, copies, multipliers
         )
         self._last_a, self._a = self._a, (1 + math.sqrt(4 * self._a**2 + 1)) / 2

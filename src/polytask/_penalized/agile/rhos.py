@@ -1,8 +1,8 @@
-"""The splitting's ρ, which ties each penalised group to its copy in the linear solve.
+"""The ADMM penalty parameter ρ, one for each penalised group.
 
-A norm curves by its strength over its size, and the splitting is fastest with ρ near that
-curvature. So each feature has its own ρ, which also makes up for its units. The constants were
-found by trial; they change the number of iterations, and never the result.
+A norm's curvature is its strength over its size, and the splitting is fastest with ρ near that. A ρ
+for each feature also preconditions for its scales. The constants were found by trial; they change
+the number of iterations, and never the result.
 """
 
 import math
@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polytask._penalized.agile.form import Form, WorkingSet
 from polytask._penalized.agile.objective import AgileObjective
+from polytask._penalized.agile.subproblem import Subproblem, WorkingSet
 from polytask._typing import Array
 
 
-class Rhos(NamedTuple):
+class GroupRhos(NamedTuple):
     features: Array  # One for each in the working set.
     blocks: Array  # T x the working set's views
     agreement: Array  # T
 
-    def distance(self, other: "Rhos") -> float:
+    def distance(self, other: "GroupRhos") -> float:
         """The typical ratio to the other's, in the part where they differ most."""
         logs = [np.log(a / b) for a, b in zip(self, other, strict=True) if a.size]
         return math.exp(max(np.sqrt(np.mean(own**2)) for own in logs))
@@ -29,10 +29,10 @@ class Rhos(NamedTuple):
 def suitable_rhos(
     objective: AgileObjective,
     chosen: WorkingSet,
-    forms: list[Form],
+    subs: list[Subproblem],
     norms: Array,
     predictions: list[Array],
-) -> Rhos:
+) -> GroupRhos:
     """For an iterate with these norms of its groups, and these predictions."""
     data, k = objective.data, len(chosen.features)
     n_tasks, n_views = data.shape[0], len(data.views)
@@ -44,26 +44,26 @@ def suitable_rhos(
             return np.full(effects.shape, share * target * (0.2 if norms.any() else 1.0))
         return effects + floor * max(effects[effects > 0].mean(), 0.03 * share * target)
 
-    units = data.units.features[chosen.features]
+    scales = data.scales.features[chosen.features]
     share = 0.3 * math.sqrt(n_tasks / max(k, 1))
-    features = objective.alpha * units / (3 * sizes(norms[:k] * units, share, 0.2))
+    features = objective.alpha * scales / (3 * sizes(norms[:k] * scales, share, 0.2))
     # Only columns of at least γ over y's norm can keep a block from zero.
-    units = np.maximum(data.units.views[chosen.views], objective.gamma / target)
-    effects = norms[k:].reshape(n_tasks, len(units)) * units
-    blocks = objective.gamma * units / (2 * sizes(effects, 0.5 / math.sqrt(n_views), 0.2))
+    scales = np.maximum(data.scales.views[chosen.views], objective.gamma / target)
+    effects = norms[k:].reshape(n_tasks, len(scales)) * scales
+    blocks = objective.gamma * scales / (2 * sizes(effects, 0.5 / math.sqrt(n_views), 0.2))
     agreement = np.ones(n_tasks)
     if chosen.runs:
         spectra = data.gather([np.sqrt(np.abs(np.linalg.eigvalsh(p @ p.mT))) for p in predictions])
         typical = sizes(spectra, 0.5 * math.sqrt(data.row_ratio) / n_views, 0.1)
         agreement = objective.beta * np.exp(-np.log(typical).mean(axis=1))
         if norms[:k].any() and not spectra.any():
-            # β holds W's predictions at zero, and prices any miss. Tighter ties keep that small.
+            # The agreement term is at its kink; raise ρ to reduce the primal residual.
             features, agreement = 4 * features, 10 * agreement
-    for stack, form in zip(data.stacks, forms, strict=True):
+    for stack, sub in zip(data.stacks, subs, strict=True):
         own = stack.tasks
-        if form.shares_system:  # The blocks that are not zero have most say.
+        if sub.shares_system:  # A geometric mean, weighted towards the active blocks.
             weights = (effects[own] > 0) + 0.3
             blocks[own] = np.exp((np.log(blocks[own]) * weights).sum(axis=0) / weights.sum(axis=0))
-        if form.shares_agreement:
+        if sub.shares_agreement:
             agreement[own] = 1 / np.mean(1 / agreement[own])
-    return Rhos(features, blocks, agreement)
+    return GroupRhos(features, blocks, agreement)

@@ -1,7 +1,7 @@
 """Douglas-Rachford splitting on a working set, with Anderson acceleration.
 
-A point holds x and P = A(x) end to end. One side of the splitting shrinks each by its own penalty,
-which gives the candidate. The other is the loss with the constraint P = A(x), a linear solve whose
+A point holds x and P = A(x) end to end. One half-step is the prox of the penalties, which gives the
+primal iterate. The other is that of the loss under the constraint P = A(x), a linear solve whose
 multipliers give the lower bound.
 """
 
@@ -15,25 +15,30 @@ import numpy as np
 from polytask._numerics.anderson import Anderson
 from polytask._numerics.spectrum import shrinkage
 from polytask._penalized.agile.data import MAX_ORDER, AgileData
-from polytask._penalized.agile.direct import DirectForm, direct_solve
-from polytask._penalized.agile.form import Rho, WorkingSet
-from polytask._penalized.agile.iterative import IterativeForm, iterative_solve
-from polytask._penalized.agile.objective import AgileObjective, Dual, shrink_spectra
-from polytask._penalized.agile.rhos import Rhos, suitable_rhos
-from polytask._penalized.agile.stiff import least_rhos, shrink_unevenly
+from polytask._penalized.agile.direct import DirectSubproblem, direct_solve
+from polytask._penalized.agile.iterative import IterativeSubproblem, iterative_solve
+from polytask._penalized.agile.objective import AgileDual, AgileObjective, shrink_spectra
+from polytask._penalized.agile.rhos import GroupRhos, suitable_rhos
+from polytask._penalized.agile.scales import shrink_unevenly
+from polytask._penalized.agile.subproblem import StackRho, WorkingSet
 from polytask._typing import Array
 
-_RELAXATION = 1.8  # Steps longer than the plain one, which is 1, converge sooner.
+_RELAXATION = 1.8  # Over-relaxation converges sooner than the plain step of 1.
 # With more views than this, LAPACK finds singular values faster than our kernel.
 _FEW_VIEWS = 10
 
 
-class Splitting:
+class AgileSplitting:
     _point: Array
-    distance: float  # Between the two sides' last iterates. The gap tends to fall with it.
+    distance: float  # The fixed-point residual's norm. The gap tends to fall with it.
 
     def __init__(
-        self, objective: AgileObjective, chosen: WorkingSet, parts: Array, dual: Dual, dtype: type
+        self,
+        objective: AgileObjective,
+        chosen: WorkingSet,
+        parts: Array,
+        dual: AgileDual,
+        dtype: type,
     ) -> None:
         """It starts from W and H in `parts`, and from the multipliers that `dual` implies."""
         from polytask._penalized.agile import kernels
@@ -43,25 +48,25 @@ class Splitting:
         self._objective, self._beta, self.chosen = objective, objective.beta, chosen
         self._is_direct = _fits_directly(data, chosen)
         self.dtype = dtype if self._is_direct else np.float64
-        kind = partial(DirectForm, dtype=dtype) if self._is_direct else IterativeForm
-        forms: list[Any] = [kind(data, stack, chosen) for stack in data.stacks]
-        self._forms = forms
-        shapes = [form.groups.shape for form in forms]
-        shapes += [(len(form.target), len(form.runs), form.height) for form in forms]
+        kind = partial(DirectSubproblem, dtype=dtype) if self._is_direct else IterativeSubproblem
+        subs: list[Any] = [kind(data, stack, chosen) for stack in data.stacks]
+        self._subs = subs
+        shapes = [sub.groups.shape for sub in subs]
+        shapes += [(len(sub.target), len(sub.runs), sub.height) for sub in subs]
         bounds = np.cumsum([0] + [math.prod(shape) for shape in shapes]).tolist()
         self._pieces = list(zip(pairwise(bounds), shapes, strict=True))
-        self._groups = np.concatenate([form.groups for form in forms], axis=None).astype(np.uint32)
+        self._groups = np.concatenate([sub.groups for sub in subs], axis=None).astype(np.uint32)
         self._strengths = np.full(
             len(chosen.features) + data.shape[0] * len(chosen.views), objective.gamma
         )
         self._strengths[: len(chosen.features)] = objective.alpha
         self._factors = np.empty_like(self._strengths)
 
-        entries = [form.entries(parts).astype(self.dtype) for form in forms]
-        predictions = [form.predictions(x) for form, x in zip(forms, entries, strict=True)]
+        entries = [sub.entries(parts).astype(self.dtype) for sub in subs]
+        predictions = [sub.predictions(x) for sub, x in zip(subs, entries, strict=True)]
         self._shrunk = np.concatenate(entries + predictions, axis=None)
         self._offset, self._change = np.empty_like(self._shrunk), np.empty_like(self._shrunk)
-        self._tie(self._suitable_rhos(), self._first_multipliers(dual, predictions))
+        self._set_rhos(self._suitable_rhos(), self._first_multipliers(dual, predictions))
 
     def step(self) -> None:
         offset, change = self._offset, self._change
@@ -74,15 +79,15 @@ class Splitting:
         self._point = self._anderson.next_point(self._point + _RELAXATION * change, weighted)
         self._shrink()
 
-    def likely_gap(self, bar: float) -> float:
-        """The relative gap to first order. Above `bar`, the estimate may be too low.
+    def estimated_gap(self, cutoff: float) -> float:
+        """The relative gap to first order. Above `cutoff`, the estimate may be too low.
 
-        One part is how far the multipliers fall short of the candidate's own subgradient. The other
+        One part is how far the multipliers fall short of the iterate's own subgradient. The other
         is what each task's penalty loses when the bound scales its multipliers into their balls.
         """
         data, k, multipliers = self._data, len(self.chosen.features), self._multipliers()
         squares = data.products(self._residuals)
-        penalties = data.products(self._residuals, [form.target for form in self._forms]) - squares
+        penalties = data.products(self._residuals, [sub.target for sub in self._subs]) - squares
         objective = abs(float(penalties.sum() + squares.sum() / 2)) or 1.0
         shortfall = (self._subgradient() - multipliers) @ self._shrunk
 
@@ -92,7 +97,7 @@ class Splitting:
         ratios = self._group_norms(multipliers) / self._strengths
         blocks = ratios[k:].reshape(len(squares), -1)
         largest = blocks.max(axis=1, initial=ratios[:k].max(initial=1.0))
-        if self.chosen.runs and gap(largest) <= bar:
+        if self.chosen.runs and gap(largest) <= cutoff:
             values = [np.linalg.eigvalsh(b @ b.mT)[:, -1] for b in self._split(multipliers)[1]]
             largest = np.maximum(largest, np.sqrt(np.abs(data.gather(values))) / self._beta)
         return gap(largest)
@@ -109,12 +114,12 @@ class Splitting:
     def review_rhos(self) -> None:
         rhos = self._suitable_rhos()
         if rhos.distance(self._rhos) > 2:
-            self._tie(rhos, self._subgradient())
+            self._set_rhos(rhos, self._subgradient())
 
     def parts(self) -> Array:
         parts = np.zeros((2, *self._data.shape))
-        for form, entries in zip(self._forms, self._split(self._shrunk)[0], strict=True):
-            form.write(entries, parts)
+        for sub, entries in zip(self._subs, self._split(self._shrunk)[0], strict=True):
+            sub.write(entries, parts)
         return parts
 
     def dual(self) -> tuple[list[Array], list[Array]]:
@@ -122,60 +127,63 @@ class Splitting:
         data, views, multipliers = self._data, list(self.chosen.runs), []
         for i, own in enumerate(self._split(self._multipliers())[1] if views else []):
             whole = np.zeros((len(own), len(data.views), data.stacks[i].agreement.height))
-            whole[:, views] = self._forms[i].to_rows(own)
+            whole[:, views] = self._subs[i].to_rows(own)
             multipliers.append(whole)
         return [own.astype(float) for own in self._residuals], multipliers
 
-    def _suitable_rhos(self) -> Rhos:
+    def _suitable_rhos(self) -> GroupRhos:
         norms, predictions = self._group_norms(self._shrunk), self._split(self._shrunk)[1]
-        return suitable_rhos(self._objective, self.chosen, self._forms, norms, predictions)
+        return suitable_rhos(self._objective, self.chosen, self._subs, norms, predictions)
 
-    def _tie(self, rhos: Rhos, multipliers: Array) -> None:
-        """Factorise for these ρ, and go on from the present candidate."""
-        self._rhos, forms, data = rhos, self._forms, self._data
+    def _set_rhos(self, rhos: GroupRhos, multipliers: Array) -> None:
+        """Factorise for these ρ, and go on from the present iterate."""
+        self._rhos, subs, data = rhos, self._subs, self._data
         by_group = np.append(rhos.features, rhos.blocks)
         self._thresholds = self._strengths / by_group
         self._rho: Array = np.empty(len(multipliers), self.dtype)
         self._rho[: len(self._groups)] = by_group[self._groups]
-        self._uneven = self._stiffen() if data.units.are_uneven else None
-        self._ties = []
+        self._uneven = self._precondition() if data.scales.are_uneven else None
+        self._by_stack = []
         for stack, entries, predictions in zip(data.stacks, *self._split(self._rho), strict=True):
             predictions[...] = rhos.agreement[stack.tasks, None, None]
-            self._ties.append(Rho(entries, rhos.agreement[stack.tasks].astype(self.dtype)))
+            self._by_stack.append(StackRho(entries, rhos.agreement[stack.tasks].astype(self.dtype)))
         self._metric = np.sqrt(self._rho)  # The norm in which the iteration contracts.
         self._anderson = Anderson()
         self._solve: Any = None  # Free the old matrices first.
         self._change[:] = self._shrunk
         solver: Any = direct_solve if self._is_direct else iterative_solve
-        self._solve = solver(forms, self._ties, data.covariates, *self._split(self._change))
+        self._solve = solver(subs, self._by_stack, data.covariates, *self._split(self._change))
         self._point = self._shrunk + multipliers / self._rho
-        self._spectral_thresholds = [self._beta / rho.agreement for rho in self._ties]
+        self._spectral_thresholds = [self._beta / rho.agreement for rho in self._by_stack]
         self._shrink()
 
-    def _stiffen(self) -> tuple[Array, Array, Array] | None:
-        """Raise the ρ of huge columns. It returns their groups' entries, groups and thresholds."""
-        rhos, groups = self._rho[: len(self._groups)], self._groups
-        squares = np.concatenate([form.squares() for form in self._forms], axis=None)
-        least = least_rhos(self._data, self._strengths[groups], squares)
+    def _precondition(self) -> tuple[Array, Array, Array] | None:
+        """Give a huge column the ρ of a group that held it alone, or it would dominate the solve.
+
+        It returns the affected groups' entries, with their groups and thresholds.
+        """
+        rhos, groups, data = self._rho[: len(self._groups)], self._groups, self._data
+        norms = np.sqrt(np.concatenate([own.squares() for own in self._subs], axis=None))
+        least = 3 * self._strengths[groups] * norms / data.target_size * (norms > data.scales.limit)
         at = np.flatnonzero(np.isin(groups, groups[least > rhos]))
         np.maximum(rhos, least, out=rhos)
         return (at, groups[at], self._strengths[groups[at]] / rhos[at]) if len(at) else None
 
     def _subgradient(self) -> Array:
-        """Of the penalties, at the candidate."""
+        """Of the penalties, at the primal iterate."""
         return self._rho * (self._point - self._shrunk)
 
     def _multipliers(self) -> Array:
         return self._rho * (self._offset + self._change)
 
-    def _first_multipliers(self, dual: Dual, predictions: list[Array]) -> Array:
+    def _first_multipliers(self, dual: AgileDual, predictions: list[Array]) -> Array:
         views, slopes, multipliers = list(self.chosen.runs), [], []
-        for i, form in enumerate(self._forms):
+        for i, sub in enumerate(self._subs):
             own = np.zeros_like(predictions[i])
             if own.size and dual.multipliers:
-                own = form.from_rows(dual.multipliers[i][:, views]).astype(self.dtype)
+                own = sub.from_rows(dual.multipliers[i][:, views]).astype(self.dtype)
             slopes.append(
-                form.design.transposed_dot(dual.residuals[i].astype(self.dtype)) - form.adjoint(own)
+                sub.design.transposed_dot(dual.residuals[i].astype(self.dtype)) - sub.adjoint(own)
             )
             multipliers.append(own)
         flat = np.concatenate(slopes + multipliers, axis=None)
@@ -185,7 +193,7 @@ class Splitting:
 
     def _split(self, flat: Array) -> tuple[list[Array], list[Array]]:
         pieces = [flat[start:stop].reshape(shape) for (start, stop), shape in self._pieces]
-        return pieces[: len(self._forms)], pieces[len(self._forms) :]
+        return pieces[: len(self._subs)], pieces[len(self._subs) :]
 
     def _group_norms(self, flat: Array) -> Array:
         squares = np.zeros(len(self._strengths))
@@ -198,7 +206,7 @@ class Splitting:
         if self._uneven:
             at, groups, thresholds = self._uneven
             shrunk[at] = shrink_unevenly(point[at], groups, thresholds)
-        pieces = zip(self._pieces[len(self._ties) :], self._spectral_thresholds, strict=True)
+        pieces = zip(self._pieces[len(self._by_stack) :], self._spectral_thresholds, strict=True)
         for ((start, stop), shape), thresholds in pieces if n_rows else ():
             own, out = point[start:stop].reshape(shape), shrunk[start:stop].reshape(shape)
             if n_rows > _FEW_VIEWS:
@@ -210,12 +218,12 @@ class Splitting:
 def _fits_directly(data: AgileData, chosen: WorkingSet) -> bool:
     """Whether the dense matrices are of a moderate order, and not much larger than the data."""
     k, entries = len(chosen.features), 0
-    swamped = [run for view, run in chosen.runs.items() if data.units.is_swamped[view]]
-    order = sum(run.stop - run.start for run in swamped)  # These need a full block of C.
+    full = [run for view, run in chosen.runs.items() if data.scales.is_ill_conditioned[view]]
+    order = sum(run.stop - run.start for run in full)  # These need a full block of C.
     for stack in data.stacks:
         labeled, agreement = stack.labeled, stack.agreement
         n, m = labeled.height, agreement.height * bool(chosen.runs)
-        if labeled.root:
+        if labeled.cholesky:
             return True
         if max(n, min(m, k), order) > MAX_ORDER:
             return False

@@ -1,4 +1,4 @@
-"""The rows of several tasks as one least-squares operator, or a square stand-in for them."""
+"""The rows of several tasks as one least-squares operator, or a Cholesky factor in their place."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,13 +10,13 @@ from polytask._data.rows import Rows
 from polytask._numerics.batched import apply, row_dots
 from polytask._numerics.caching import cached_property
 from polytask._numerics.design import Design, as_slice
-from polytask._penalized.agile.roots import Root
+from polytask._penalized.agile.cholesky import Cholesky
 from polytask._penalized.rounding import EPS
 from polytask._typing import Array, Index
 
 
 @dataclass(frozen=True, eq=False)
-class Dense:
+class DenseRows:
     """One matrix that all tasks share, or one a task: 1 or T x n x d. Values by row are T x n."""
 
     matrices: Array
@@ -27,10 +27,10 @@ class Dense:
     def transposed_dot(self, values: Array) -> Array:
         return apply(values, self.matrices)
 
-    def select(self, columns: Index) -> "Dense":
+    def select(self, columns: Index) -> "DenseRows":
         if isinstance(columns, slice):
-            return Dense(self.matrices[:, :, columns])
-        return Dense(self.matrices.take(columns, axis=2))
+            return DenseRows(self.matrices[:, :, columns])
+        return DenseRows(self.matrices.take(columns, axis=2))
 
     def row_products(self) -> Array:
         return self.matrices @ self.matrices.mT
@@ -42,7 +42,7 @@ class Dense:
 
 
 @dataclass(frozen=True, eq=False)
-class Sparse:
+class SparseRows:
     """The same, for sparse rows."""
 
     design: Design
@@ -58,8 +58,8 @@ class Sparse:
     def transposed_dot(self, values: Array) -> Array:
         return self.design.combine(values.reshape(self.design.group_tasks, self.design.n_rows).T)
 
-    def select(self, columns: Index) -> "Sparse":
-        return Sparse(self.design.select_columns(columns))
+    def select(self, columns: Index) -> "SparseRows":
+        return SparseRows(self.design.select_columns(columns))
 
     def row_products(self) -> Array:
         matrix, groups = self.design.matrix, self.design.groups()
@@ -78,11 +78,11 @@ class Stack:
     Arrays about the rows alone have B rows: 1 if the tasks have the same X_t, else T.
     """
 
-    matrix: Any  # Dense or Sparse
+    matrix: Any  # DenseRows or SparseRows
     y: Array  # T x n
-    roots: Array  # B x n: of the weights
+    sqrt_weights: Array  # B x n
     shares: Array  # B x n: the weights of the mean that is subtracted; zero if none is
-    root: Root | None = None  # What the matrix is, if it stands in for moments.
+    cholesky: Cholesky | None = None  # The matrix, if it is a factor of the moments.
     offsets: Array | float = 0.0  # B x d: then, what centring took from the sums of squares.
 
     @classmethod
@@ -99,18 +99,18 @@ class Stack:
         weights, y = (a.T.reshape(len(groups) * a.shape[1], len(offsets)) for a in (weights, y))
         totals = weights.sum(axis=1, keepdims=True)
         shares = rows.centered * weights / np.where(totals > 0, totals, 1.0)
-        matrix: Dense | Sparse = Sparse(design)
+        matrix: DenseRows | SparseRows = SparseRows(design)
         if isinstance(design.matrix, np.ndarray):
-            matrix = Dense(design.matrix.reshape(len(groups), len(offsets), design.n_features))
+            matrix = DenseRows(design.matrix.reshape(len(groups), len(offsets), design.n_features))
         return cls(matrix, y, np.sqrt(weights), shares)
 
     @classmethod
     def of_moments(cls, moments: Moments) -> "Stack":
         """d rows with the same products, among themselves and with y."""
-        root, ones = Root.largest_first(moments.xx), np.ones(moments.xx.shape[:2])
-        target = root.divide(moments.xy)
+        cholesky, ones = Cholesky.of(moments.xx.copy()), np.ones(moments.xx.shape[:2])
+        target = cholesky.divide(moments.xy)
         offsets = moments.weight[:, None] * moments.x_mean**2
-        return cls(Dense(root.matrices), target, ones, 0 * ones, root, offsets)
+        return cls(DenseRows(cholesky.matrices), target, ones, 0 * ones, cholesky, offsets)
 
     @property
     def height(self) -> int:
@@ -118,7 +118,7 @@ class Stack:
 
     @property
     def n_blocks(self) -> int:
-        return len(self.roots)
+        return len(self.sqrt_weights)
 
     @cached_property
     def target(self) -> Array:
@@ -127,52 +127,52 @@ class Stack:
     @property
     def error(self) -> float:
         """The relative rounding error of a product with the rows."""
-        return self.root.error if self.root else 2 * EPS
+        return self.cholesky.error if self.cholesky else 2 * EPS
 
     @cached_property
     def norms(self) -> Array:
         """B x d: of the weighted columns, before centring."""
-        return np.sqrt(self.matrix.column_squares(self.roots**2))
+        return np.sqrt(self.matrix.column_squares(self.sqrt_weights**2))
 
     @property
     def sizes(self) -> Array:
         """The same, of the rows that moments came from."""
         return np.sqrt(self.norms**2 + self.offsets)
 
-    def reach(self, values: Array) -> Array:
+    def magnitude(self, values: Array) -> Array:
         """By task: `transposed_dot(values)` errs by at most this, times `error` and `norms`."""
-        if self.root:  # The values are R z, and the product is that of the Gram matrix with z.
-            return row_dots(np.abs(self.root.divide_transposed(values)), self.norms)
+        if self.cholesky:  # The values are R z, and the product is that of the Gram matrix with z.
+            return row_dots(np.abs(self.cholesky.divide_transposed(values)), self.norms)
         return np.sqrt(row_dots(values, values))
 
     def fit(self, scores: Array | float) -> tuple[Array, Array]:
         """The residuals and the best intercepts, given the matrix's raw scores."""
-        misses = self.y - scores
-        means = row_dots(self.shares, misses)
-        misses -= means[:, None]
-        rest = row_dots(self.shares, misses)  # Centring twice leaves a constant at exactly zero.
-        return self.roots * (misses - rest[:, None]), means + rest
+        residuals = self.y - scores
+        means = row_dots(self.shares, residuals)
+        residuals -= means[:, None]
+        rest = row_dots(self.shares, residuals)  # Centring twice leaves a constant at exactly zero.
+        return self.sqrt_weights * (residuals - rest[:, None]), means + rest
 
     def dot(self, coef: Array) -> Array:
         scores = self.matrix.dot(coef)
-        return self.roots * (scores - row_dots(self.shares, scores)[:, None])
+        return self.sqrt_weights * (scores - row_dots(self.shares, scores)[:, None])
 
     def transposed_dot(self, values: Array) -> Array:
-        values = self.roots * values
+        values = self.sqrt_weights * values
         return self.matrix.transposed_dot(values - self.shares * values.sum(axis=1, keepdims=True))
 
     def select(self, columns: Index) -> "Stack":
-        return Stack(self.matrix.select(columns), self.y, self.roots, self.shares)
+        return Stack(self.matrix.select(columns), self.y, self.sqrt_weights, self.shares)
 
     def dense(self, columns: Array, dtype: type = float) -> Array:
         """B x n x k: a copy of these columns of X_t."""
         matrices = self.matrix.select(as_slice(columns)).matrices
-        if self.root:
+        if self.cholesky:
             return matrices.astype(dtype)
         result: Array = np.empty((self.n_blocks, *matrices.shape[1:]), dtype)
         np.subtract(matrices, self.shares[:, None] @ matrices, out=result)
-        if (self.roots != 1).any():
-            result *= self.roots[:, :, None].astype(dtype)
+        if (self.sqrt_weights != 1).any():
+            result *= self.sqrt_weights[:, :, None].astype(dtype)
         return result
 
     def kernels(self) -> Array:
@@ -180,8 +180,8 @@ class Stack:
         products = self.matrix.row_products()
         products = products - self.shares[:, None] @ products
         products -= products @ self.shares[:, :, None]
-        products *= self.roots[:, None]
-        products *= self.roots[:, :, None]
+        products *= self.sqrt_weights[:, None]
+        products *= self.sqrt_weights[:, :, None]
         return products
 
 

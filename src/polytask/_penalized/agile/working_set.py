@@ -1,6 +1,6 @@
 """AGILE's certified solver: the splitting, on the features and views that may be non-zero.
 
-Every few iterations, one pass over all features looks for constraints of the dual that are broken
+Every few iterations, one pass over all features looks for constraints of the dual that are violated
 outside the working set. Those features and views then join it.
 """
 
@@ -14,9 +14,9 @@ import numpy as np
 from polytask._numerics.caching import cached_property
 from polytask._numerics.loop import Checkpoint, Result, Settings, run
 from polytask._numerics.threads import blas_threads_for
-from polytask._penalized.agile.form import WorkingSet
-from polytask._penalized.agile.objective import AgileObjective, Dual
-from polytask._penalized.agile.splitting import Splitting
+from polytask._penalized.agile.objective import AgileDual, AgileObjective
+from polytask._penalized.agile.splitting import AgileSplitting
+from polytask._penalized.agile.subproblem import WorkingSet
 from polytask._typing import Array
 from polytask.penalties._norms import feature_lengths
 
@@ -35,7 +35,7 @@ def minimize(objective: AgileObjective, settings: Settings, state: Any = None) -
     parts = {rows for stack in objective.data.stacks for rows in (stack.labeled, stack.agreement)}
     entries = sum(rows.n_blocks * rows.height**2 for rows in parts)
     with blas_threads_for(entries * objective.data.shape[1]):
-        solver = _Solver(objective, state, settings)
+        solver = _AgileSolver(objective, state, settings)
         result = run(solver, settings, start=solver.start, paced=True)
     if result.obstacle is None or (precise := objective.data.more_precise) is None:
         return result
@@ -43,34 +43,30 @@ def minimize(objective: AgileObjective, settings: Settings, state: Any = None) -
 
 
 @dataclass(frozen=True, eq=False)
-class _State:
+class _AgileState:
     fingerprint: object
     beta: float
     parts: Array
-    dual: Dual
+    dual: AgileDual
 
 
-class _Solver:
-    """It paces its own checks, which cost many iterations, aiming for a relative gap of `tol`."""
+class _AgileSolver:
+    """A check costs many iterations, so it asks for one only when the gap should be in `tol`."""
 
-    _splitting: Splitting
-    _near: float  # The splitting's distance at which the gap is next worth estimating.
-    _has_slack: bool  # Whether all outside the set is too far from its limit to join.
+    _splitting: AgileSplitting
+    _trigger: float  # The fixed-point residual at which the gap is next worth estimating.
+    _has_slack: bool  # Whether every constraint outside the set is safely inactive.
 
     def __init__(self, objective: AgileObjective, state: Any, settings: Settings) -> None:
-        self._objective, self._data, self._tol = objective, objective.data, settings.tol
-        if settings.rough:
-            self._tol = max(settings.tol, min(100 * settings.tol, 1e-2))
+        self._objective, self._data, self._tol = objective, objective.data, settings.loosest_tol
         self._parts, self._dual = np.zeros((2, *self._data.shape)), objective.null_dual()
-        broken = (
-            self._dual.features.max() / objective.alpha,
-            self._dual.blocks.max() / objective.gamma,
-        )
-        self.start = objective.checkpoint(self._parts, self._dual if max(broken) < 1.2 else None)
-        if isinstance(state, _State) and state.parts.shape == self._parts.shape:
+        by_alpha = self._dual.features.max() / objective.alpha
+        is_near = max(by_alpha, self._dual.blocks.max() / objective.gamma) < 1.2
+        self.start = objective.checkpoint(self._parts, self._dual if is_near else None)
+        if isinstance(state, _AgileState) and state.parts.shape == self._parts.shape:
             self._resume(state)
         self._iteration = self._n_choices = 0
-        self._aim = 0.9 * self._tol  # The likely gap at which the true one should be small enough.
+        self._target = 0.9 * self._tol  # For the estimated gap.
         self._next: WorkingSet | None = None
         self._wants_review = self._is_scanned = False
 
@@ -89,11 +85,11 @@ class _Solver:
         self._wants_review = self._is_scanned = False
         is_due = self._iteration >= self._due
         distance = self._splitting.distance
-        if not is_due and distance > self._near:
+        if not is_due and distance > self._trigger:
             return False
-        likely = self._splitting.likely_gap(math.inf if is_due else self._aim)
-        self._near = distance * (2 * self._aim / likely) ** 0.8 if likely else math.inf
-        return (is_due or likely <= self._aim) and self._review(likely)
+        estimate = self._splitting.estimated_gap(math.inf if is_due else self._target)
+        self._trigger = distance * (2 * self._target / estimate) ** 0.8 if estimate else math.inf
+        return (is_due or estimate <= self._target) and self._review(estimate)
 
     def check(self) -> Checkpoint:
         if not self._is_scanned:
@@ -104,16 +100,16 @@ class _Solver:
         gap = point.objective - (point.lower_bound or 0.0)
         allowed = self._tol * point.objective
         # A rough fit may go on although its gap is within `tol`.
-        aim = self._last[1] * (0.9 * allowed / gap if gap > allowed else 0.5)
-        self._aim = max(aim, self._aim / 5)  # One wild iterate must not mislead for good.
-        # The multipliers can look settled while the candidate drifts, under a ρ that is too small.
+        target = self._last[1] * (0.9 * allowed / gap if gap > allowed else 0.5)
+        self._target = max(target, self._target / 5)  # Bounded, since one check may be an outlier.
+        # The multipliers can look settled while the iterate drifts, under a ρ that is too small.
         self._wants_review |= gap > 10 * allowed
         return point
 
-    def state(self) -> _State:
-        return _State(self._data.fingerprint, self._objective.beta, self._parts, self._dual)
+    def state(self) -> _AgileState:
+        return _AgileState(self._data.fingerprint, self._objective.beta, self._parts, self._dual)
 
-    def _resume(self, state: _State) -> None:
+    def _resume(self, state: _AgileState) -> None:
         objective, data = self._objective, self._data
         if not state.parts.any():
             return
@@ -127,40 +123,39 @@ class _Solver:
     def _begin(self, chosen: WorkingSet) -> None:
         if self._n_choices:
             del self._splitting  # Free its matrices first.
-        self._splitting = Splitting(self._objective, chosen, self._parts, self._dual, self._dtype())
+        self._splitting = AgileSplitting(
+            self._objective, chosen, self._parts, self._dual, self._dtype()
+        )
         self._n_choices += 1
         self._next, self._last = None, (self._iteration, 1.0)
         self._due = self._iteration + _SHORTEST_RUN
-        self._near, self._has_slack = math.inf, False
+        self._trigger, self._has_slack = math.inf, False
 
-    def _review(self, likely: float) -> bool:
+    def _review(self, estimate: float) -> bool:
         """Decide on the next working set or ρ, and on whether to check now."""
         splitting, chosen = self._splitting, self._splitting.chosen
-        (then, earlier), self._last = self._last, (self._iteration, likely)
+        (then, earlier), self._last = self._last, (self._iteration, estimate)
         self._due = self._iteration + max(_SHORTEST_RUN, self._iteration // 2)
         needs_double = self._dtype() is np.float64 and splitting.dtype is np.float32
-        if likely <= self._aim or needs_double or not self._has_slack:
+        if estimate <= self._target or needs_double or not self._has_slack:
             outside = self._scan()
-            self._has_slack = outside + 3 * likely < 1
-            if outside - 1 > max(self._aim / 2, 0.3 * likely):
+            self._has_slack = outside + 3 * estimate < 1
+            if outside - 1 > max(self._target / 2, 0.3 * estimate):
                 wider = self._choose(*splitting.active())
-                if not chosen.contains(wider):  # Nothing joins while those inside are further out.
+                if not chosen.contains(wider):  # Larger violations inside come first.
                     self._next = wider
                     return False
         if needs_double:
             self._next = chosen
             return False
         # A new factorisation costs about ten iterations, and so does not pay near the end.
-        rate = (likely / earlier) ** (1 / (self._iteration - then)) if likely < earlier else 1.0
-        self._wants_review = likely * rate**25 > self._aim
-        if self._wants_review and self._is_scanned:
-            smaller = self._choose(*splitting.active())
-            if self._cost(smaller) < 0.6 * self._cost(chosen):
-                self._next = smaller
-        return likely <= self._aim or self._iteration > 100  # The loop must see a fit that stalls.
+        rate = (estimate / earlier) ** (1 / (self._iteration - then)) if estimate < earlier else 1.0
+        self._wants_review = estimate * rate**25 > self._target
+        # The loop must also see a fit that stalls.
+        return estimate <= self._target or self._iteration > 100
 
     def _scan(self) -> float:
-        """One pass over all features: the largest constraint outside the set, over its limit."""
+        """One pass over all features: the largest dual norm outside the set, over its strength."""
         objective, chosen = self._objective, self._splitting.chosen
         self._dual, self._is_scanned = objective.dual(*self._splitting.dual()), True
         features, views = self._dual.features.copy(), self._dual.blocks.max(axis=0)
@@ -168,18 +163,18 @@ class _Solver:
         return max(features.max() / objective.alpha, views.max() / objective.gamma)
 
     def _choose(self, features: Array, views: Array) -> WorkingSet:
-        """These, which are not zero, and those whose constraints are broken or nearly so."""
+        """These, which are not zero, and those whose constraints are violated or nearly so."""
         objective, data = self._objective, self._data
         scores = self._dual.features / objective.alpha
         view_scores = self._dual.blocks.max(axis=0) / objective.gamma
         # The residual will shrink until the worst constraint holds, and the others fall with it.
         is_warm = not self._iteration and (features.any() or views.any())
         views = views | (view_scores > 0.7 * (max(scores.max(), 1.0) if is_warm else 1.0))
-        bar = (0.5 if self._parts.any() else 0.7) * max(view_scores.max(), 1.0)
-        if len(scores) > _FEW_FEATURES and scores.max() > bar:
+        cutoff = (0.5 if self._parts.any() else 0.7) * max(view_scores.max(), 1.0)
+        if len(scores) > _FEW_FEATURES and scores.max() > cutoff:
             # Agreement tends to bring in others, once one feature is in.
-            bar = min(bar, np.partition(scores, -_FEW_FEATURES - 1)[-_FEW_FEATURES - 1])
-        near = np.flatnonzero(~features & (scores > bar))
+            cutoff = min(cutoff, np.partition(scores, -_FEW_FEATURES - 1)[-_FEW_FEATURES - 1])
+        near = np.flatnonzero(~features & (scores > cutoff))
         count = int(max(_FEW_FEATURES, 3 * data.height, features.sum()))
         if data.is_scattered:  # A feature then costs only its few stored values.
             count *= data.shape[0]
@@ -201,21 +196,16 @@ class _Solver:
 
     def _dtype(self) -> type:
         """Single precision is faster, and serves while all goes well. No proof relies on it."""
-        is_easy = self._aim > 3e-6 and self._iteration < 150 and self._suits_single
+        is_easy = self._target > 3e-6 and self._iteration < 150 and self._suits_single
         return np.float32 if is_easy else np.float64
 
     @cached_property
     def _suits_single(self) -> bool:
         objective, data = self._objective, self._data
         parts = [rows for stack in data.stacks for rows in (stack.labeled, stack.agreement)]
-        if data.shape[1] * sum(rows.roots.size for rows in parts) < _LEAST_FOR_SINGLE:
+        if data.shape[1] * sum(rows.sqrt_weights.size for rows in parts) < _LEAST_FOR_SINGLE:
             return False
-        units, target = data.units.features, math.sqrt(2 * data.null_loss)
+        norms, target = data.scales.features, math.sqrt(2 * data.null_loss)
         largest = max(data.alpha_max / objective.alpha, data.gamma_max / objective.gamma)
-        in_range = all(1e-6 < size < 1e6 for size in (units.max(), target, objective.beta or 1.0))
-        return in_range and not data.units.are_uneven and largest < 1e4
-
-    def _cost(self, chosen: WorkingSet) -> int:
-        """Of an iteration, roughly."""
-        blocks = (min(len(self._data.positions[v]), self._data.height) for v in chosen.views)
-        return 50 + 2 * len(chosen.features) + sum(blocks)
+        in_range = all(1e-6 < size < 1e6 for size in (norms.max(), target, objective.beta or 1.0))
+        return in_range and not data.scales.are_uneven and largest < 1e4

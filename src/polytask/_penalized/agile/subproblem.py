@@ -21,7 +21,7 @@ class WorkingSet(NamedTuple):
         return bool(has_features and np.isin(other.views, self.views).all())
 
 
-class Form(ABC):
+class Subproblem(ABC):
     """The free entries of W and H lie side by side in one array, x.
 
     Each belongs to a group, whose norm is penalised. The groups are numbered: first the working
@@ -64,8 +64,8 @@ class Form(ABC):
         """A*(P)"""
 
 
-class Rho(NamedTuple):
-    """How strongly the linear solve is tied to its centre (c, P)."""
+class StackRho(NamedTuple):
+    """The weights of the linear solve's proximal terms, whose centre is (c, P)."""
 
     entries: Array  # Of x's shape.
     agreement: Array  # T
