@@ -121,7 +121,8 @@ class KernelFitter:
         if len(prior.scalings) == 1 or np.allclose(*prior.scalings, atol=0):
             return replace(prior, scalings=prior.scalings[:1]), False
         both = replace(prior, powers=0)
-        weights, _ = learn_weights(data.pools(data.kernel_source(both)), both, self.settings)
+        pools = data.pools(data.kernel_source(both))
+        weights, _ = learn_weights(pools, both, self.settings, coarseness=3)
         raw, standard = weights.reshape(2, -1)
         mixed = both.diagonal(weights) / (raw + standard)[prior.view_of]
         return replace(prior, scalings=mixed[None]), bool(standard.sum() > raw.sum())

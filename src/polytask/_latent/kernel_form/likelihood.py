@@ -74,13 +74,19 @@ class _ReducedPool:
 
 
 def learn_weights(
-    pools: list[list[RowBlock]], prior: KernelPrior, settings: Settings, start: Array | None = None
+    pools: list[list[RowBlock]],
+    prior: KernelPrior,
+    settings: Settings,
+    start: Array | None = None,
+    coarseness: int = 1,
 ) -> tuple[Array, Result]:
     """Minimise the deviance plus a normal prior on log(weights / reference).
 
-    The deviance is of all labelled rows or, where they and the features are both many, of a sample.
+    The deviance is of all labelled rows or, where they and the features are both many, of a sample,
+    which `coarseness` divides.
     """
-    reduced = [own for pool in _sample(pools, prior) if (own := _reduce(pool, prior))]
+    sample = _sample(pools, largest_order(prior) // coarseness)
+    reduced = [own for pool in sample if (own := _reduce(pool, prior))]
     size, n_diagonal = prior.n_terms, prior.n_diagonal
     # At these weights, each term adds about 1 / size of the noise's variance to a score.
     reference, traces = np.full(size, 1 / size), np.zeros(size)
@@ -110,10 +116,9 @@ def learn_weights(
     return reference * np.exp(result.state), result
 
 
-def _sample(pools: list[list[RowBlock]], prior: KernelPrior) -> list[list[RowBlock]]:
-    """Few enough rows that all blocks together take the memory of one of the largest order."""
-    orders, limit = np.array([b.order for pool in pools for b in pool]), largest_order(prior)
-    size = limit
+def _sample(pools: list[list[RowBlock]], limit: int) -> list[list[RowBlock]]:
+    """Few enough rows that all blocks together take the memory of one of order `limit`."""
+    orders, size = np.array([block.order for pool in pools for block in pool]), limit
     while size > 30 and (np.minimum(orders, size) ** 2).sum() > limit**2:
         size = int(0.9 * size)
     rng = np.random.default_rng(0)
