@@ -185,15 +185,13 @@ class _Hierarchical(HierarchicalResults):
         parts = inputs.labeled_rows(
             data, sites, levels, n_levels, data.aside.get(exposure), has_scale
         )
-        shifts, units = self._shifts(data, parts), None
+        units = None
         if self.weights == "relative":
             units = [inputs.mean_weight(data, rows) for rows in parts]
             parts = list(map(inputs.relative, parts, units))
         options = basis, wanted, self._settings(), not schema.is_long, len(parts)
         results = [fitting.fit(rows, *options) for rows in parts]
-        models = [
-            replace(r.state, task_shift=shift) for r, shift in zip(results, shifts, strict=True)
-        ]
+        models = self._with_class_weights([result.state for result in results], data, parts)
         names = schema.columns.feature_names
         names = np.append(names, names[basis.pairs[:, 0]] + ":" + names[basis.pairs[:, 1]])
         state = {"feature_names_": names, "_groupings": groupings, "_exposure": exposure}
@@ -205,9 +203,10 @@ class _Hierarchical(HierarchicalResults):
             state=state | _attributes(models, len(names)),
         )
 
-    def _shifts(self, data: TrainingData, parts: list[LabeledRows]) -> list[Any]:
-        """For each model, what is added to its scores after the fit."""
-        return [0.0] * len(parts)
+    def _with_class_weights(
+        self, models: list[MixedModel], data: TrainingData, parts: list[LabeledRows]
+    ) -> list[MixedModel]:
+        return models
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         vars(self).update(result.state)
@@ -225,16 +224,15 @@ def _attributes(models: list[MixedModel], d: int) -> dict[str, Any]:
     """The fitted attributes that follow from the models."""
     coef = np.stack([model.user_coef()[:, : d + 1] for model in models], axis=1)
     mean = np.array([model.user_mean()[: d + 1] for model in models])
-    shifts = np.array([model.task_shift for model in models]).T
     noise = np.array([model.noise_variance * model.units.y_scale**2 for model in models])
     one = slice(None) if len(models) > 1 else 0
     return {
         "_models": models,
         "coef_": coef[..., 1:].reshape(len(coef) * len(models), d).copy(),
-        "intercept_": (coef[..., 0] + shifts).ravel(),
+        "intercept_": coef[..., 0].flatten(),
         "selected_features_": coef[..., 1:].any(axis=(0, 1)),
         "mean_coef_": mean[one, 1:].copy(),
-        "mean_intercept_": (mean[:, 0] + np.atleast_2d(shifts).mean(axis=0))[one],
+        "mean_intercept_": mean[one, 0].copy(),
         "noise_variance_": noise[one if models[0].family.has_scale else 0],
     }
 
@@ -377,13 +375,18 @@ class HierarchicalClassifier(_Hierarchical, TaskClassifier):
 
     loss: ClassVar[str] = "logistic"
 
-    def _shifts(self, data: TrainingData, parts: list[LabeledRows]) -> list[Any]:
+    def _with_class_weights(
+        self, models: list[MixedModel], data: TrainingData, parts: list[LabeledRows]
+    ) -> list[MixedModel]:
+        """Weights in the likelihood would make a few rare events look like much evidence."""
         if self.class_weight is None:
-            return super()._shifts(data, parts)
+            return models
         coding, totals = data.schema.coding, []
         for rows in parts:  # By column of y or by class, the weight of each side.
             owners = rows.levels[0] * (not data.schema.is_long)
-            sides = np.bincount(2 * owners + (rows.y[:, 0] > 0), rows.counts, 2 * owners.max() + 2)
+            sides = np.bincount(
+                2 * owners + (rows.y[:, 0] > 0), rows.counts * rows.weights, 2 * owners.max() + 2
+            )
             totals.append(sides.reshape(-1, 2))
         total = np.vstack(totals) + 1e-300
         if coding.classes is None:
@@ -396,7 +399,7 @@ class HierarchicalClassifier(_Hierarchical, TaskClassifier):
         if not factors.all():
             raise InputError("`class_weight` must be above 0.", parameter="class_weight")
         shifts = np.log(factors[:, 1] / factors[:, 0]) * (total > 1e-300).all(axis=1)
-        return [shifts] if len(shifts) > len(parts) else shifts.tolist()
+        return list(map(MixedModel.with_odds_shifted, models, np.split(shifts, len(models))))
 
     def _on_response_scale(self, ends: Array, table: Any) -> Array:
         if self._coding.classes is None:

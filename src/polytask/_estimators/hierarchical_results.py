@@ -131,11 +131,7 @@ class HierarchicalResults(TaskEstimator):
         """
         tables = []
         for model, uncertainty in self._uncertainties(level):
-            estimates = (
-                model.units.y_scale
-                * model.task_scale
-                * model.random_effects()[1][:, :1].sum(axis=1)
-            )
+            estimates = model.user_differences()
             errors = uncertainty.task_differences()
             tables.append(_intervals(estimates, errors, uncertainty.residual_freedom, level))
         return self._by_task(tables).set_axis(self._task_index)

@@ -9,11 +9,13 @@ from scipy.special import expit
 
 from polytask._typing import Array
 
-# A penalty, and the gradient and rough curvature of the deviance plus that penalty.
+# A penalty, and the gradient and information (whole, or its diagonal) of the deviance plus that.
 Chained = tuple[float, Array, Array]
 
 # A multiple of a prior's scale that real log odds hardly reach.
 _FAR_TAIL = 10.0
+# Up to this many columns, the whole Fisher information costs less than the steps that it saves.
+_SCORING = 16
 
 
 class Parametrization(Protocol):
@@ -77,6 +79,10 @@ class ColumnScales:
     strength: float  # The prior counts about as much as this many tasks that are known exactly.
     start: Array
 
+    @property
+    def groups(self) -> Array:
+        return np.arange(len(self.start))
+
     def covariance(self, point: Array) -> Array:
         return np.exp(2 * point)
 
@@ -110,7 +116,7 @@ class Correlated:
     The point holds that form's parameters, and then E's upper entries, which are Gaussian about 0.
     """
 
-    scales: Parametrization
+    scales: GroupScales | ColumnScales
     n_tasks: int
     strength: float
     start: Array
@@ -129,21 +135,29 @@ class Correlated:
         slope = np.sum(grad_covariance * covariance, axis=1)
         learnt = covariance @ information
         squares = learnt.diagonal() ** 2 + information.diagonal() * np.sum(learnt * covariance, 1)
-        penalty, grad_own, own_curvature = self.scales.chain(
-            own, slope / deviations**2, np.sqrt(np.abs(squares) / 2) / deviations**2
+        is_whole = len(values) <= _SCORING
+        own_information = np.sqrt(np.abs(squares) / 2) / deviations**2 * (not is_whole)
+        penalty, grad_own, curvature = self.scales.chain(
+            own, slope / deviations**2, own_information
         )
         # The derivative of the matrix exponential: divided differences of exp, in its eigenbasis.
         gaps = np.maximum(np.abs(values[:, None] - values), 1e-300)
         differences = np.exp(np.maximum.outer(values, values)) * -np.expm1(-gaps) / gaps
         grad_entries = vectors @ (differences * (axes.T @ grad_covariance @ axes)) @ vectors.T
-        known = self._whitened(deviations, values, vectors, information)
-        fisher = (np.outer(known.diagonal(), known.diagonal()) + known**2) / self.n_tasks
         upper = self._upper(len(values))
-        return (
-            penalty + self.strength * float(entries @ entries),
-            np.append(grad_own, 2 * (grad_entries[upper] + self.strength * entries)),
-            np.append(own_curvature, 2 * (fisher[upper] + self.strength)),
-        )
+        gradient = np.append(grad_own, 2 * (grad_entries[upper] + self.strength * entries))
+        curvature = np.append(curvature, np.full(len(entries), 2 * self.strength))
+        if is_whole:
+            first, second = (vectors[at] for at in np.nonzero(upper))
+            by_entries = axes @ (differences * first[:, :, None] * second[:, None]) @ axes.T
+            groups = self.scales.groups == np.arange(len(own))[:, None]
+            halves = np.concatenate([groups[:, :, None] * covariance, by_entries])
+            curvature = np.diag(curvature) + _fisher(halves, information) / self.n_tasks
+        else:
+            known = self._whitened(deviations, values, vectors, information)
+            fisher = np.outer(known.diagonal(), known.diagonal()) + known**2
+            curvature[len(own) :] += 2 * fisher[upper] / self.n_tasks
+        return penalty + self.strength * float(entries @ entries), gradient, curvature
 
     def complexity(self, point: Array, information: Array) -> float:
         """As for `ColumnScales`: that of a whole symmetric matrix, less its diagonal's."""
@@ -189,13 +203,24 @@ class CholeskyFactor:
     def chain(self, point: Array, grad_covariance: Array, information: Array) -> Chained:
         factor = self._factor(point)
         slope, known = (self.basis.T @ m @ self.basis for m in (grad_covariance, information))
+        gradient, (rows, columns) = (2 * slope @ factor)[self.free], np.nonzero(self.free)
+        # Where a column of L vanishes, the curvature is all in the slope by Σ.
+        curvature = 2 * np.abs(slope.diagonal())[rows]
+        if len(factor) <= _SCORING:
+            halves = np.eye(len(factor))[rows, :, None] * factor.T[columns, None]
+            return 0.0, gradient, np.diag(curvature) + _fisher(halves, known) / self.n_tasks
         pulled = known @ factor
         fisher = np.outer(known.diagonal(), np.einsum("ij,ij->j", factor, pulled)) + pulled**2
-        # Where a column of L vanishes, the curvature is all in the slope by Σ.
-        curvature = 2 * fisher / self.n_tasks + 2 * np.abs(slope.diagonal())[:, None]
-        return 0.0, (2 * slope @ factor)[self.free], curvature[self.free]
+        return 0.0, gradient, curvature + 2 * fisher[self.free] / self.n_tasks
 
     def _factor(self, point: Array) -> Array:
         factor = np.zeros(self.free.shape)
         factor[self.free] = point
         return factor
+
+
+def _fisher(halves: Array, information: Array) -> Array:
+    """tr(P A P B) for each pair of Σ's derivatives, which are `halves` plus their transposes."""
+    moved = information @ (halves + halves.mT)
+    shape = len(moved), information.size
+    return moved.reshape(shape) @ moved.mT.reshape(shape).T

@@ -122,6 +122,11 @@ class Criterion:
         penalties, gradients, curvatures = zip(*parts, strict=True)
         gradient = np.concatenate(gradients)
         # Far from the optimum the Fisher information is too small, so the gradient damps the step.
-        curvature = np.concatenate(curvatures) + np.abs(gradient) / MAX_STEP + 1e-12
+        curvature = np.abs(gradient) / MAX_STEP + 1e-12
+        if any(own.ndim == 2 for own in curvatures):
+            curvature = np.diag(curvature)
+        for part, own in zip(self._parts, curvatures, strict=True):
+            block = curvature[(part,) * curvature.ndim]
+            block += np.diag(own) if own.ndim < block.ndim else own
         values = {"deviance": float(found.value), "penalty": sum(penalties)}
         return Evaluation(point, values, gradient, curvature)

@@ -45,9 +45,10 @@ def fit(
     if family.has_scale:  # However many rows a block has, they are compressed to a few.
         n_rows = min(n_rows, max(rows.n_levels[0] * len(used), *rows.n_levels))
     require_size(n_rows, len(used), family, n_models)
-    scale = _target_scales(rows) if is_wide and wanted.learns_noise and family.has_scale else None
-    if scale is not None:
-        rows = replace(rows, y=rows.y / scale[rows.tasks])
+    target_scale, target_shift = np.ones(1), np.zeros(1)
+    if is_wide and wanted.learns_noise and family.has_scale and (own := _target_units(rows)):
+        target_scale, target_shift = own
+        rows = replace(rows, y=(rows.y - target_shift[rows.tasks]) / target_scale[rows.tasks])
     sample = Sample(rows, basis, used)
     for may_add in (True, False):
         data = ModelData(rows, arrange(sample, wanted), family, settings.tol / 100)
@@ -74,7 +75,8 @@ def fit(
         data.terms.groupings,
         best.variances.family.size,
         data.noise,
-        1.0 if scale is None else scale,
+        target_scale,
+        target_shift,
         averages_unseen=True,
     )
     # The deviance in the user's units, in which it is lme4's criterion.
@@ -87,8 +89,8 @@ def fit(
     return replace(result, objective=objective, n_iter=n_iter, history=history, state=model)
 
 
-def _target_scales(rows: LabeledRows) -> Array | None:
-    """Each column of y's standard deviation over their geometric mean, if their units differ."""
+def _target_units(rows: LabeledRows) -> tuple[Array, Array] | None:
+    """The scales and shifts that give all columns of y one spread, if their units differ."""
     tasks, y = rows.tasks.ravel(), rows.y.ravel()
     counts = np.repeat(rows.counts * rows.weights, rows.y.shape[1])
     totals = np.bincount(tasks, counts)
@@ -98,7 +100,9 @@ def _target_scales(rows: LabeledRows) -> Array | None:
     telling = deviations[varies & (totals >= 5)]  # Fewer rows differ that much by chance.
     if not len(telling) or telling.max() < _OTHER_UNITS * telling.min():
         return None
-    return np.where(varies, deviations / np.exp(np.log(telling).mean()), 1.0)
+    scale = np.where(varies, deviations / np.exp(np.log(telling).mean()), 1.0)
+    # About a common point, so that each column keeps an intercept of its own to estimate.
+    return scale, np.average(means, weights=varies / scale**2) * (1 - scale)
 
 
 def _with_slopes(data: ModelData, first: Optimum, wanted: Specification) -> Array | None:
@@ -138,8 +142,13 @@ def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedMod
     )
     rows = model_matrix(units.rows(new.features(slice(None))), levels, n_blocks, terms)
     scores, weights = rows.times(model.mean, model.departures) + new.offset, new.weights
-    y = new.y[:, 0] / np.broadcast_to(model.task_scale, new.n_levels[0])[new.levels[0]]
-    y = (y - units.y_centre) / units.y_scale
+    y = new.y[:, 0]
+    if model.family.has_scale:
+        scale, shift = (
+            np.broadcast_to(own, new.n_levels[0])[new.levels[0]]
+            for own in (model.task_scale, model.task_shift)
+        )
+        y = ((y - shift) / scale - units.y_centre) / units.y_scale
     if noise := model.noise:
         variances = noise.variance(new.levels[0], units.y_centre + units.y_scale * scores)
         # No level is known so badly as an unseen one, so these bounds spare every real effect.

@@ -1,7 +1,7 @@
 """A fitted hierarchical model, in the units of its columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -141,7 +141,20 @@ class MixedModel:
     def user_coef(self) -> Array:
         """Each task's intercept and coefficients."""
         departures = self.units.by_feature(self.units.for_user(self.random_effects()[1]))
-        return (self.user_mean() + departures) * np.reshape(self.task_scale, (-1, 1))
+        coef = (self.user_mean() + departures) * np.reshape(self.task_scale, (-1, 1))
+        coef[:, 0] += self.task_shift
+        return coef
+
+    def user_differences(self) -> Array:
+        """Each task's score less the typical task's, at the mean of the features."""
+        typical = self.units.y_centre + self.units.y_scale * self.mean[0]
+        own = self.units.y_scale * self.random_effects()[1][:, :1].sum(axis=1)
+        return own * self.task_scale + typical * (self.task_scale - 1) + self.task_shift
+
+    def with_odds_shifted(self, shifts: Array) -> "MixedModel":
+        """By one number, or by one for each column of y."""
+        centre = float(shifts.mean())
+        return replace(self, units=replace(self.units, y_centre=centre), task_shift=shifts - centre)
 
     def user_deviations(self) -> Array:
         """The standard deviation over tasks of the intercept and of the coefficients."""

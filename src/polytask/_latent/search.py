@@ -27,8 +27,8 @@ _MAX_SCALES, _MAX_CORRELATED = 500, 100
 _STEP_COST, _HOPELESS = 1.0, 12.0
 # Real noise has heavier tails than the model's, so the evidence overrates free forms of Σ.
 _COMPLEXITY_WEIGHT = 2.0
-# The tolerance of a fit that is only compared with others, or started from.
-_ROUGH = 0.02
+# The tolerance and the most steps of a fit that is only compared with others, or started from.
+_ROUGH, _ROUGH_STEPS = 0.02, 100
 _MOST_NOISE_ROUNDS = 15
 # Without it, a covariate that separates the classes would have no finite estimate.
 _FLAT_SAFEGUARD = 1e-6
@@ -88,13 +88,10 @@ class VarianceSearch:
             forms.append(CholeskyFactor(basis, free, form.n_tasks, np.eye(len(free))[free]))
         self._mean_prior = replace(self._mean_prior, penalized=False)
         anchor = None if self._wanted.family.has_scale else first.deviance
-        starts = [forms]
+        starts = [tuple(forms)]
         if self._wanted.covariance == "diagonal" and max(map(len, terms.varying)) > 1:
-            starts.append([_explaining_the_intercept(form) for form in forms])
-        fits = (
-            self._minimize(replace(first.variances, forms=tuple(own)), True, anchor)
-            for own in starts
-        )
+            starts = list(zip(*map(_two_starts, forms), strict=True))
+        fits = (self._minimize(replace(first.variances, forms=own), True, anchor) for own in starts)
         best = min(fits, key=lambda found: found.result.objective)
         if self._data.noise:
             return self._minimize(self._with_noise(best).variances, final=True)
@@ -152,6 +149,9 @@ class VarianceSearch:
         for step, strength in enumerate(strengths, 1):
             form = form_of(strength, start)
             found = self._minimize(last.with_form(term, form))
+            # With more effects than rows, a free Σ can fit every row, and the noise collapses.
+            if self._freedom(found) < self._freedom(simple) / 2:
+                break
             last, start = found.variances, found.variances.forms[term].start
             complexity = form.complexity(start, found.deviance.posterior.information[term])
             score = found.result.objective + _COMPLEXITY_WEIGHT * complexity + step * _STEP_COST
@@ -161,22 +161,32 @@ class VarianceSearch:
                 break
         return best
 
+    def _freedom(self, found: Optimum) -> float:
+        """The rows less the effective number of random effects."""
+        posterior = found.deviance.posterior
+        by_term = zip(posterior.information, posterior.prior.covariances, strict=True)
+        return self._mean_prior.count - sum(np.vdot(*pair) for pair in by_term)
+
     def _minimize(
         self, start: Variances, final: bool = False, anchor: Deviance | None = None
     ) -> Optimum:
-        settings = replace(self._settings, tol=max(self._settings.tol, 0.0 if final else _ROUGH))
-        data = self._data
+        settings, data = self._settings, self._data
+        if not final:
+            steps = min(settings.max_iter, _ROUGH_STEPS)
+            settings = replace(settings, tol=max(settings.tol, _ROUGH), max_iter=steps)
         criterion = Criterion(data.likelihood, start, self._mean_prior, data.sparse_terms, anchor)
         found = criterion.minimize(settings)
         self.n_iter += found.result.n_iter
         return found
 
 
-def _explaining_the_intercept(form: CholeskyFactor) -> CholeskyFactor:
-    """A second start, with slopes so small that they move our intercept no more than it varies.
+def _two_starts(form: CholeskyFactor) -> tuple[CholeskyFactor, CholeskyFactor]:
+    """Slopes that are independent of the intercept at a far zero often give two local optima.
 
-    Slopes that are independent of the intercept at a far zero often give two local optima.
+    Either they are too small to move our intercept much, or the user's varies as much as they
+    move it.
     """
-    return replace(
-        form, basis=form.basis / np.maximum(np.abs(form.basis[0]) / form.basis[0, 0], 1.0)
-    )
+    moves, large = np.abs(form.basis[:1]), form.basis.copy()
+    large[:1, :1] = np.linalg.norm(moves)
+    small = form.basis / np.maximum(moves / moves[:, :1], 1.0)
+    return replace(form, basis=small), replace(form, basis=large)
