@@ -96,7 +96,7 @@ def convergence(options: Options) -> None:
         y[len(y) // 2 :] = None
         for solver in ("paper", "auto"):
             model = AGILEClassifier(alpha=1, beta=1, gamma=1, agreement_rows="unlabeled")
-            model.set_params(pool_intercepts=False, task_weight="equal")  # As in the paper.
+            model.set_params(pool_intercepts=False)  # As in the paper.
             model.set_params(views=dataset.views, task_column=dataset.task_column, solver=solver)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model.set_params(standardize=not sparse.issparse(X)).fit(X, y)
