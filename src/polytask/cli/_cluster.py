@@ -76,15 +76,17 @@ def lazy_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Tr
     with working("Reading the targets"):
         labels = y.map_partitions(_distinct_values, meta=dict.fromkeys(y.columns, object)).compute()
     training = prepare(read, labels, paths, roles)
+    layout, weights = training.data.layout, training.roles.weights
     group = layout.group or next((name for name in layout.ids if name != layout.task), None)
     data = replace(
-        read,
+        training.data,
         X=frame[[*layout.features, *filter(None, [layout.task])]],
         y=y if len(layout.targets) > 1 else frame[layout.targets[0]],
         groups=None if read.groups is None else frame[group],
     )
     facts = training.facts | {"Data": training.facts["Data"].partition(", ")[2]}
     # The sample may show only one task, and its rows are not the data's.
+    training = replace(training, weights=weights and frame[weights])
     return replace(training, data=data, on_cluster=True, has_sites=bool(layout.task), facts=facts)
 
 
@@ -104,7 +106,7 @@ def fit_on_cluster(
     # Only folds can keep groups together, and those that tune a model would flatter it.
     tunes = scoring is not None or data.groups is not None
     search = MultiTaskSearchCV(model, None if tunes else {}, scoring=scoring, n_jobs=jobs)
-    search.fit(data.X, data.y, groups=data.groups)
+    search.fit(data.X, data.y, training.weights, groups=data.groups)
     is_flattered = len(search.cv_results_["params"]) > 1
     return search.best_estimator_, {} if is_flattered else {"mse": -search.best_score_}
 

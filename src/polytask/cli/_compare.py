@@ -19,7 +19,7 @@ from polytask.cli._models import (
     with_default_model,
 )
 from polytask.cli._options import Cluster, FileOptions, Roles
-from polytask.cli._training import read_training
+from polytask.cli._training import read_training, with_groups_in_x
 from polytask.io._files import file_title
 
 _ALWAYS_TRIED = ("caso", "l21")
@@ -41,19 +41,21 @@ def compare(
     from polytask.report import comparison_report, verdict  # Loads the plotting library.
 
     _output.check_outputs([report], data)
+    if roles.weights:
+        raise InputError("compare gives every row the same weight. Name the weights with --drop.")
     names = [model_name(name) for typed in models for name in typed.split(",")]
     given = read_settings(settings)
     with connected(cluster):
         training = read_training(data, roles, files)
         if holdout == "tasks" and training.data.task_column is None:
             raise InputError("--holdout tasks needs a column of tasks. Name it with --task.")
-        datasets = {file_title(data[0]) or "data": training.data}
 
         def compared(names: list[str]) -> Any:
-            built = new_models(names, training, given)
+            own = with_groups_in_x(training, data, files) if "hierarchical" in names else training
+            built = new_models(names, own, given)
             return polytask.compare(
                 {name: searched(model, scoring) for name, model in built.items()},
-                datasets,
+                {file_title(data[0]) or "data": own.data},
                 scoring=_scores.shown_metrics(scoring, training),
                 n_repeats=repeats,
                 holdout=holdout,

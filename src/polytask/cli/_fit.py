@@ -22,7 +22,7 @@ from polytask.cli._models import (
 )
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._saved import save_model
-from polytask.cli._training import Training, read_training
+from polytask.cli._training import Training, read_training, with_groups_in_x
 
 
 def fit(
@@ -43,21 +43,22 @@ def fit(
     if lazy and report is not None:
         raise InputError("--report needs the rows in memory. Leave out --workers and --scheduler.")
     with connected(cluster):
-        training = (lazy_training if lazy else read_training)(data, roles, files)
+        read = (lazy_training if lazy else read_training)(data, roles, files)
 
-        def fit_named(name: str, reason: str = "") -> tuple[str, Any, dict[str, float]]:
+        def fit_named(name: str, reason: str = "") -> tuple[str, Training, Any, dict[str, float]]:
             if reason:
                 tell([f"Fitting {name}, since {reason}. Choose another with --model."])
+            training = with_groups_in_x(read, data, files) if name == "hierarchical" else read
             model = new_models([name], training, given)[name]
             with working("Fitting"):
                 if lazy:
-                    return name, *fit_on_cluster(model, training, scoring, jobs)
+                    return name, training, *fit_on_cluster(model, training, scoring, jobs)
                 model = searched(model, scoring)
                 model.set_params(**{f"{prefix(model)}n_jobs": jobs})
-                return name, fitted(model, training), {}
+                return name, training, fitted(model, training), {}
 
-        name, result, scores = (
-            fit_named(name) if name else with_default_model(fit_named, training, given)
+        name, training, result, scores = (
+            fit_named(name) if name else with_default_model(fit_named, read, given)
         )
         save_model(result, training.data.layout, out)
         if not lazy:
@@ -131,6 +132,8 @@ def _report(
 ) -> None:
     from polytask.report import fit_report, verdict  # Loads the plotting library.
 
+    if training.weights is not None:
+        tell(["The report's comparison of models gives every row the same weight."])
     notices = told()
     comparison = polytask.compare(
         {name: model} | new_models(rivals(name), training, {}),

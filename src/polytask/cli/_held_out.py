@@ -26,7 +26,7 @@ _FOR_SITES = ("auc_pooled", "accuracy", "f1_micro", "log_loss", "brier", "mse", 
 def held_out_scores(model: Any, training: Training, jobs: int) -> dict[str, float]:
     """By metric, over all held-out rows at once. It is empty if no row can be held out."""
     data, estimator = training.data, final_estimator(model)
-    seen = from_model(model, data.X, data.y, None)
+    seen = from_model(model, data.X, data.y, training.weights)
     own = getattr(estimator, "oof_scores_", getattr(estimator, "loo_scores_", None))
     # A search's own folds chose its candidate, so the whole search is tested on further folds.
     if own is None or isinstance(model, MultiTaskSearchCV):
@@ -61,7 +61,7 @@ def _from_scores(model: Any, training: Training, scores: Array) -> Array:
 
 def _from_folds(model: Any, training: Training, jobs: int, shape: tuple[int, ...]) -> Array:
     data, coding = training.data, schema_of(model).coding
-    source = RowSource(data.X, data.y, None, data.task_column, groups=data.groups)
+    source = RowSource(data.X, data.y, training.weights, data.task_column, groups=data.groups)
     folds = source.in_order_of_x(source.folds(coding, _N_FOLDS, 0))
     tests = [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])]
     del source

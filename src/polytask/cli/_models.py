@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,7 @@ from polytask._data.containers import take_rows
 from polytask._estimators.protocol import final_estimator, prefix
 from polytask._parameters import listed
 from polytask.cli._messages import tell
-from polytask.cli._options import FAMILIES, MODEL_NAMES, PENALTIES, RENAMED, assignments
+from polytask.cli._options import FAMILIES, MODEL_NAMES, PENALTIES, RENAMED, assignments, flag_for
 from polytask.cli._training import Training, count_levels
 
 Settings = dict[str, str]  # As typed.
@@ -37,8 +38,8 @@ def read_settings(entries: tuple[str, ...]) -> Settings:
         key.replace("-", "_").removeprefix("penalty__"): text
         for key, text in assignments(entries, "--set").items()
     }
-    for key in settings.keys() & RENAMED.keys():
-        raise InputError(f"--set {key}: use {RENAMED[key]}.")
+    for key in settings.keys() & {*RENAMED, "curves", "interactions"}:
+        raise InputError(f"--set {key}: use {flag_for(key)}.")
     return settings
 
 
@@ -56,6 +57,8 @@ def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
     convex = convex_default(training)
     if settings.get("loss") == "poisson":
         return "hierarchical", "no other model has the Poisson loss"
+    if flags := _flags_of_hierarchical(training):
+        return "hierarchical", f"no other model takes {flags[0]}"
     if training.has_sites:
         name, reason = "hierarchical", "each task has rows of its own"
     elif training.data.views:
@@ -67,6 +70,7 @@ def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
     if training.on_cluster and (name == "view_ridge" or training.classify):
         return convex, f"{name} needs the rows in memory"
     is_asked_for = _needs_hierarchical(training, settings) or training.roles.covariates
+    is_asked_for = is_asked_for or training.data.layout.groupings
     if name == "hierarchical" and not (is_asked_for or training.on_cluster or _is_quick(training)):
         return convex, "the data are too large for hierarchical to be quick"
     return name, reason
@@ -84,7 +88,11 @@ def _needs_hierarchical(training: Training, settings: Settings) -> bool:
     """Whether the convex default could not do what the settings ask for."""
     own = takes("hierarchical", training, settings)
     own -= takes(convex_default(training), training, settings)
-    return bool(own) or settings.get("loss") == "poisson"
+    return bool(own or _flags_of_hierarchical(training)) or settings.get("loss") == "poisson"
+
+
+def _flags_of_hierarchical(training: Training) -> list[str]:
+    return [f"--{n}" for n in ("curves", "interactions", "exposure") if getattr(training.roles, n)]
 
 
 def with_default_model(
@@ -115,6 +123,8 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
     known = {key for estimator in estimators.values() for key in _settable(estimator)}
     if training.roles.covariates and names and "covariates" not in known:
         raise InputError(f"--covariates: {' and '.join(names)} cannot leave features unshrunk.")
+    if (flags := _flags_of_hierarchical(training)) and names and "hierarchical" not in names:
+        raise InputError(f"{flags[0]} needs the model hierarchical.")
     if unknown := [key for key in settings if key not in known]:
         raise InputError(
             f"--set: {' or '.join(names)} has no parameter {unknown[0]!r}. Name another model, or "
@@ -148,8 +158,11 @@ def searched(model: Any, scoring: str | None) -> Any:
 
 def fitted(model: Any, training: Training, rows: Any = None) -> Any:
     data = training.data
-    X, y, groups = (take_rows(values, rows) for values in (data.X, data.y, data.groups))
-    return model.fit(X, y, **{f"{prefix(model)}groups": groups})
+    X, y, weights, groups = (
+        take_rows(v, rows) for v in (data.X, data.y, training.weights, data.groups)
+    )
+    start = prefix(model)
+    return model.fit(X, y, **{f"{start}sample_weight": weights, f"{start}groups": groups})
 
 
 def typical_for_new_tasks(model: Any) -> Any:
@@ -175,8 +188,10 @@ def _new_estimator(name: str, training: Training) -> Any:
         wanted["feature_names"] = training.data.feature_names
     if training.on_cluster:
         wanted["loss"] = "squared"
-    if name == "iaso":
-        wanted["beta"] = None
+    if name == "hierarchical":
+        wanted |= _terms(training)
+    elif training.data.views and (groupings := training.data.layout.groupings):
+        wanted["views"] = training.data.views | {"groupings": list(groupings)}  # As text features.
     if name == "feature_groups":
         if not training.data.views:
             raise InputError("feature_groups keeps or drops whole views. Name them with --view.")
@@ -185,6 +200,21 @@ def _new_estimator(name: str, training: Training) -> Any:
         wanted["penalty"] = getattr(penalties, PENALTIES[name])()
     own = estimator.get_params(deep=False)
     return estimator.set_params(**{key: value for key, value in wanted.items() if key in own})
+
+
+def _terms(training: Training) -> dict[str, Any]:
+    """The parameters of a hierarchical model that the flags give."""
+    roles, pairs = training.roles, []
+    for typed in (pair for entry in roles.interactions for pair in entry.split(",")):
+        sides = [training.columns([side], "--interactions") for side in typed.split(":")]
+        if len(sides) != 2:
+            raise InputError(f"--interactions takes pairs such as arm:week; got {typed!r}.")
+        pairs += product(*sides)
+    return {
+        "group_columns": list(training.data.layout.groupings) or None,
+        "curves": _columns(roles.curves, "--curves", training) or None,
+        "interactions": pairs or None,
+    } | ({"exposure_column": roles.exposure, "loss": "poisson"} if roles.exposure else {})
 
 
 def _settable(estimator: Any) -> dict[str, str]:

@@ -42,6 +42,9 @@ RENAMED = {
     "views": "--view",
     "pos_label": "--positive",
     "groups": "--group",
+    "group_columns": "--task",
+    "exposure_column": "--exposure",
+    "sample_weight": "--weights",
     "n_jobs": "--jobs",
     "n_repeats": "--repeats",
     "n_subsamples": "--subsamples",
@@ -74,7 +77,8 @@ def options_of(group: Any) -> list[Option]:
 def flag_for(argument: str) -> str:
     """How the command's user gives an argument of the library."""
     own = {own.name for group in (Roles, FileOptions, Cluster) for own in fields(group)}
-    if argument in own | {"holdout", "scoring", "n_features"}:
+    # A model's `weights` says how to read them.
+    if argument in own - {"weights"} | {"holdout", "scoring", "n_features"}:
         return _dashed(argument)
     return RENAMED.get(argument, f"--set {argument}")
 
@@ -95,7 +99,10 @@ class Roles:
         "What to predict. COLS are names or patterns such as 'gene_*', with commas between."
     )
     task: str | None = _option(
-        "COL", "The column that says which task (site, patient, ...) a row belongs to.", "Columns"
+        "COLS",
+        "The column that says which task (site, patient, ...) a row belongs to. Further groupings "
+        "follow it, as in pupil,teacher; site/patient is patients within sites.",
+        "Columns",
     )
     view: tuple[str, ...] = _option(
         "NAME=COLS",
@@ -107,6 +114,17 @@ class Roles:
         "Features, such as a treatment, whose effect is estimated in full, where others are shrunk "
         "towards zero; or all."
     )
+    curves: tuple[str, ...] = _columns("Features whose effect is a smooth curve; or all.")
+    interactions: tuple[str, ...] = _option(
+        "A:B",
+        "Pairs of features of which each changes the other's effect.",
+        "Columns",
+        multiple=True,
+    )
+    exposure: str | None = _option(
+        "COL", "The time or population at risk, where the target is a count.", "Columns"
+    )
+    weights: str | None = _option("COL", "Each row's weight, such as a survey's.", "Columns")
     drop: tuple[str, ...] = _columns("Columns to leave out.")
     id: tuple[str, ...] = _columns(
         "Columns that identify a sample, and join files. Its rows are held out together."

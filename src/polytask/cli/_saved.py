@@ -91,7 +91,9 @@ class Saved:
 
     def _new_categories(self, read: io.FileDataset) -> Iterator[str]:
         for name, levels in _categories(self.model).items():
-            if new := set(respelt(read.X[name], levels)).difference(levels, [None]):
+            if name in read.X and (
+                new := set(respelt(read.X[name], levels)).difference(levels, [None])
+            ):
                 found = named("category", sorted(new), "categories")
                 yield f"{name!r} has the new {found}, of which the model knows nothing."
 

@@ -40,7 +40,7 @@ def select(
         n_subsamples=subsamples,
         n_jobs=jobs,
         verbose=1,
-    ).fit(training.data.X, training.data.y, groups=training.data.groups)
+    ).fit(training.data.X, training.data.y, training.weights, groups=training.data.groups)
 
     selected = selection.selected_features_
     view_of = {name: view for view, names in training.data.layout.views.items() for name in names}

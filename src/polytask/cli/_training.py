@@ -28,6 +28,7 @@ class Training:
     n_outputs: int  # Targets or, if there are over two, classes.
     has_sites: bool  # Whether a task column has several values.
     facts: dict[str, str]  # For the summary, and for a report.
+    weights: Any = None
     on_cluster: bool = False  # Whether X and y are Dask frames.
 
     def columns(self, patterns: Iterable[str], option: str) -> list[str]:
@@ -45,7 +46,7 @@ def read_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Tr
             f"--task: every row has its own {task!r}, but a task is a group of rows. "
             "If the column identifies rows, name it with --id."
         )
-    tell([*read.notices, *blank_notice(read)])
+    tell([*read.notices, *blank_notice(training.data)])
     if levels := count_levels(read):
         tell([f"Text is read as categories, with a 0/1 column for each: {_counts(levels)}."])
     if unknown := int(pd.DataFrame(read.y).isna().to_numpy().sum()):
@@ -54,6 +55,9 @@ def read_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Tr
 
 
 def read_labelled(paths: Any, roles: Roles, files: FileOptions) -> io.FileDataset:
+    if files.features:
+        amounts = filter(None, (roles.exposure, roles.weights))
+        files = replace(files, features=(*files.features, *amounts))
     read = io.read(paths, **roles.for_reading(), **files.for_reading())
     if read.y is None:
         tell(read.notices)
@@ -68,7 +72,11 @@ def prepare(
     read: io.FileDataset, labels: pd.DataFrame, paths: Sequence[Path], roles: Roles
 ) -> Training:
     """`labels` shows the values that each target takes."""
-    layout, classify = read.layout, are_classes(labels, roles.kind)
+    read, roles, weights = _without_amounts(read, roles)
+    layout = read.layout
+    classify = are_classes(labels, roles.kind or (roles.exposure and "regression"))
+    if classify and roles.exposure:
+        raise InputError("--exposure is for counts, not for classes.")
     n_outputs = count_outputs(labels) if classify else labels.shape[1]
     positive = positive_class(labels, roles.positive, classify)
     sizes = f"{counted(len(read.y), 'row')}, {counted(len(layout.features), 'feature')}"
@@ -77,22 +85,74 @@ def prepare(
         "Data": sizes + f" in {counted(len(layout.views), 'view')}" * bool(layout.views),
         "Target": f"{listed(layout.targets, 5)}: {in_words(labels, classify, positive)}",
     }
-    if dropped := [name for name in layout.unused if name not in layout.non_features]:
+    if dropped := [
+        name for name in layout.unused if name not in (*layout.non_features, roles.weights)
+    ]:
         facts["Left out"] = listed(dropped, 5)
+    if roles.weights:
+        facts["Weights"] = repr(roles.weights)
     if roles.tfidf:
         facts["Weighting"] = "TF-IDF, with rows of length 1" + " in each view" * bool(layout.views)
-    if text := _text(read):  # The reader has judged them, so the model need not guess again.
+    if layout.groupings and sparse.issparse(read.X):
+        raise InputError("--task takes further groupings only with a table, not a sparse file.")
+    # The reader has judged these columns, so the model need not guess again.
+    if text := [*_text(read), *layout.groupings]:
         read = replace(read, X=read.X.astype(dict.fromkeys(text, "category")))
     has_sites = layout.task is not None and read.keys[layout.task].nunique() > 1
-    training = Training(read, roles, classify, positive, n_outputs, has_sites, facts)
+    training = Training(read, roles, classify, positive, n_outputs, has_sites, facts, weights)
     if layout.views and roles.covariates != ("all",):
         placed = {name for names in layout.views.values() for name in names}
-        placed.update(training.columns(roles.covariates, "--covariates"))
+        placed.update(training.columns(roles.covariates, "--covariates"), [roles.exposure or ""])
         if left := [name for name in layout.features if name not in placed]:
             raise InputError(
                 f"In no view: {listed(left)}. Name them with --view, --covariates or --drop."
             )
     return training
+
+
+def with_groups_in_x(training: Training, paths: Sequence[Path], files: FileOptions) -> Training:
+    """For a mixed model, to which the --group column and a repeated id are groupings too."""
+    data, layout = training.data, training.data.layout
+    if data.groups is None or training.on_cluster or sparse.issparse(data.X):
+        return training
+    ids = [name for name in layout.ids if len(layout.ids) == 1 and not data.keys[name].is_unique]
+    names = dict.fromkeys([*layout.groupings, *filter(None, [layout.group]), *ids])
+    groupings = tuple(name for name in names if name != layout.task)
+    if not (added := groupings[len(layout.groupings) :]):
+        return training
+    layout = replace(layout, groupings=groupings)
+    again = io.read_like(paths, layout, with_targets=True, **files.for_reading()).X
+    X = data.X.assign(**{name: again[name].astype("category") for name in added})
+    return replace(training, data=replace(data, X=X[again.columns], layout=layout))
+
+
+def _without_amounts(read: io.FileDataset, roles: Roles) -> tuple[io.FileDataset, Roles, Any]:
+    """The weights leave X, and they and the exposure leave the views. Roles get exact names."""
+    found = {}
+    for role in ("exposure", "weights"):
+        if (typed := getattr(roles, role)) is not None:
+            names = Names(read.layout.features).select([typed], f"--{role}")
+            if (
+                len(names) > 1
+                or sparse.issparse(read.X)
+                or read.X[names[0]].dtype.kind not in "iuf"
+            ):
+                raise InputError(f"--{role} takes one column of numbers, in a table.")
+            found[role] = names[0]
+    if not found:
+        return read, roles, None
+    layout, weights = read.layout, found.get("weights")
+    views = {v: [n for n in own if n not in found.values()] for v, own in layout.views.items()}
+    views = {view: names for view, names in views.items() if names}
+    layout = replace(
+        layout,
+        features=tuple(name for name in layout.features if name != weights),
+        unused=(*layout.unused, *filter(None, [weights])),
+        views={view: tuple(names) for view, names in views.items() if len(views) > 1},
+    )
+    X, views = read.X.drop(columns=weights or []), views if layout.views else {}
+    data = replace(read, X=X, views=views or None, layout=layout, feature_names=layout.features)
+    return data, replace(roles, **found), weights and read.X[weights].to_numpy()  # type: ignore[arg-type]
 
 
 def count_levels(read: io.FileDataset) -> dict[str, int]:
