@@ -62,7 +62,9 @@ def test_flags_give_the_model_that_parameters_do(run, study, flags, parameters):
     polytask.save(model, "python.model")
     np.testing.assert_allclose(run("predict m a.csv").table.y, model.predict(X), rtol=1e-6)
     study.to_csv("b.csv", index=False)
-    np.testing.assert_allclose(run("predict python.model b.csv").table.y, model.predict(X))
+    np.testing.assert_allclose(
+        run("predict python.model b.csv").table.iloc[:, -1], model.predict(X)
+    )
     assert "Overall" in run("evaluate m a.csv").out
     assert len(run("explain m").table)
 

@@ -65,7 +65,7 @@ def compare(
 
         def with_others(name: str, reason: str) -> Any:
             tell([f"The first model is {name}, since {reason}. Choose others with --models."])
-            return compared([name, *rivals(name), *_ALWAYS_TRIED])
+            return compared([name, *rivals(name, training), *_ALWAYS_TRIED])
 
         if names:
             result = compared(names)

@@ -1,18 +1,11 @@
 """`polytask demo`: two short studies, and the files on which to try the other commands."""
 
-import gc
-import pickle
-import subprocess
-import sys
 import textwrap
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 import polytask
@@ -34,10 +27,9 @@ def demo(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     reports = [out / "hospitals.html", out / "report.html"]
     _output.check_outputs(reports, [])
-    # A second process, and no threads: compiling, and fits this small, hold the interpreter's lock.
-    with threadpool_limits(1), _comparing_meanwhile() as comparison:
+    with threadpool_limits(1):  # Threads only slow down fits this small.
         _hospitals(out, reports[0])
-        _digits(out, reports[1], comparison)
+        _digits(out, reports[1])
     say(
         f"\nThe data are in {out} as CSV files. There, try:\n"
         "  polytask fit hospitals.csv --task hospital --target stay --out stay.model\n"
@@ -81,7 +73,7 @@ def _hospitals(out: Path, report: Path) -> None:
     _report(report, title, "hierarchical", model, data, comparison)
 
 
-def _digits(out: Path, report: Path, wait_for_comparison: Callable[[], Comparison]) -> None:
+def _digits(out: Path, report: Path) -> None:
     data = load_multiview_digits(unlabeled=_HIDDEN)
     hidden, ids = data.y.isna().to_numpy(), pd.DataFrame({"image": np.arange(len(data.y)) + 1})
     for view, columns in data.views.items():
@@ -93,59 +85,28 @@ def _digits(out: Path, report: Path, wait_for_comparison: Callable[[], Compariso
         f"{np.count_nonzero(~hidden)} labels,\nand are scored on the "
         f"{np.count_nonzero(hidden):,} that are hidden.\n"
     )
-    models, facts = _models(data.views), {}
+    models = {
+        "view_ridge": polytask.ViewRidgeClassifier(views=data.views),
+        "agile": polytask.AGILEClassifier(views=data.views),
+        "caso": polytask.CASOClassifier(loss="squared"),
+    }
+    facts = {}
     for name, model in models.items():
         with working("Fitting"):
             polytask.save(model.fit(data.X, data.y), out / f"{name}.polytask")
         accuracy = model.score(data.X[hidden], data.y_true[hidden])
         facts[name] = f"accuracy {accuracy:.3f}; {certificate(model)}"
     _output.print_facts(facts)
-    with working("Comparing"):
-        comparison = wait_for_comparison()
+    comparison = polytask.compare(
+        {name: models[name] for name in ("view_ridge", "agile")},  # cASO knows nothing of views.
+        {"data": load_multiview_digits()},
+        scoring=["auc", "accuracy"],
+        cv=_SHARES,
+        n_repeats=_REPEATS,
+        verbose=1,
+    )
     title = "Handwritten digits with few labels"
     _report(report, title, "view_ridge", models["view_ridge"], data, comparison)
-
-
-def _models(views: Any) -> dict[str, Any]:
-    return {
-        "view_ridge": polytask.ViewRidgeClassifier(views=views),
-        "agile": polytask.AGILEClassifier(views=views),
-        "caso": polytask.CASOClassifier(loss="squared"),
-    }
-
-
-def _compare_on_digits() -> Comparison:
-    data = load_multiview_digits()
-    models = _models(data.views)
-    del models["caso"]  # It knows nothing of views, which is what the report asks about.
-    return polytask.compare(
-        models, {"data": data}, scoring=["auc", "accuracy"], cv=_SHARES, n_repeats=_REPEATS
-    )
-
-
-@contextmanager
-def _comparing_meanwhile() -> Iterator[Callable[[], Comparison]]:
-    """Compare on the digits on a second core, if there is one. The function gets the result.
-
-    A pool's worker would outlive a command that is killed. This process ends with its job.
-    """
-    if cpu_count() == 1:
-        yield _compare_on_digits
-        return
-    command = [sys.executable, "-P", "-m", __name__]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-
-        def result() -> Comparison:
-            pickled, messages = process.communicate()
-            sys.stderr.write(messages.decode(errors="replace"))
-            if process.returncode:
-                raise subprocess.CalledProcessError(process.returncode, command)
-            return pickle.loads(pickled)
-
-        try:
-            yield result
-        finally:
-            process.kill()
 
 
 def _report(
@@ -167,8 +128,3 @@ def _leave(path: Path, table: pd.DataFrame) -> None:
         _output.write(path, [content])
     elif path.read_bytes() != content:
         tell([f"{path} is there already and is not the demo's, so it is left as it is."])
-
-
-if __name__ == "__main__":
-    gc.set_threshold(100_000)  # As the command does.
-    pickle.dump(_compare_on_digits(), sys.stdout.buffer)

@@ -24,10 +24,10 @@ def explain(model: Path, out: Path | None, interval: float) -> None:
     if hasattr(estimator, "task_effects"):
         table = _effects(estimator, interval, typical)
     elif hasattr(estimator, "coef_"):
-        table = _coefficients(estimator)
+        table = _output.with_targets_apart(_coefficients(estimator))
     else:
         raise InputError(f"{model} has no coefficients: its model is {type(estimator).__name__}.")
-    _output.write_table(out, _output.with_targets_apart(table))
+    _output.write_table(out, table)
     tell(_key(estimator, table, interval, typical))
 
 
@@ -77,9 +77,9 @@ def _coefficients(estimator: Any) -> pd.DataFrame:
 
 def _effects(estimator: Any, level: float, name: str) -> pd.DataFrame:
     """The typical task, with how far the tasks spread about it, and then each task."""
-    by_task = estimator.task_effects(level).reset_index(names=["task", "feature"])
-    by_task = by_task[["task", "feature", "estimate", "std_error", "lower", "upper"]]
-    if len(estimator.tasks_) == 1 or schema_of(estimator).coding.classes is not None:
+    by_task = estimator.task_effects(level).drop(columns="task_std").reset_index()
+    by_task, typical = _output.with_targets_apart(by_task), estimator.effects(level).reset_index()
+    if len(estimator.tasks_) == 1 or "task" in typical:  # Classes share no mean.
         return by_task
-    typical = estimator.effects(level).reset_index(names="feature").assign(task=name)
-    return pd.concat([typical, by_task], ignore_index=True)[[*by_task.columns, "task_std"]]
+    table = pd.concat([typical.assign(task=name), by_task], ignore_index=True)
+    return table[[*by_task.columns, "task_std"]]

@@ -136,7 +136,7 @@ def _report(
         tell(["The report's comparison of models gives every row the same weight."])
     notices = told()
     comparison = polytask.compare(
-        {name: model} | new_models(rivals(name), training, {}),
+        {name: model} | new_models(rivals(name, training), training, {}),
         {"data": training.data},
         scoring=_scores.shown_metrics(scoring, training),
         n_jobs=jobs,

@@ -71,7 +71,10 @@ class Messages:
         return 1
 
     def _show_warning(self, message: Any, category: Any, file: str, line: int, *_: Any) -> None:
-        if category.__name__ in ("InputWarning", "ConvergenceWarning", "UserWarning"):
+        if category.__name__ in (
+            "InputWarning",
+            "ConvergenceWarning",
+        ):  # scikit-learn loads slowly.
             self.tell(str(message))
         elif self.debug:
             say(warnings.formatwarning(message, category, file, line).rstrip(), aside=True)
@@ -133,7 +136,7 @@ def _users_fault(error: Exception) -> str | None:
         return f"{place}{error.strerror}." if error.strerror else str(error)
     if isinstance(error, MemoryError):
         return "There is not enough memory for these data."
-    if not isinstance(error, InputError | ValueError | ImportError):
+    if not isinstance(error, InputError | ImportError):
         return None
     message = with_flags(str(error))
     if (name := getattr(error, "parameter", None)) and message.startswith(f"{name} "):

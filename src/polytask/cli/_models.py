@@ -107,9 +107,9 @@ def with_default_model(
     return work(convex_default(training), "the data are too large for hierarchical")
 
 
-def rivals(name: str) -> list[str]:
+def rivals(name: str, training: Training) -> list[str]:
     """The models that a comparison sets beside this one. AGILE wins where few features matter."""
-    return ["agile"] if name == "view_ridge" else []
+    return ["agile"] if name == "view_ridge" and training.data.views else []
 
 
 def takes(name: str, training: Training, settings: Settings) -> set[str]:

@@ -40,7 +40,12 @@ def select(
         n_subsamples=subsamples,
         n_jobs=jobs,
         verbose=1,
-    ).fit(training.data.X, training.data.y, training.weights, groups=training.data.groups)
+    ).fit(
+        training.data.X,
+        training.data.y,
+        sample_weight=training.weights,
+        groups=training.data.groups,
+    )
 
     selected = selection.selected_features_
     view_of = {name: view for view, names in training.data.layout.views.items() for name in names}
