@@ -179,3 +179,10 @@ def test_sites_that_differ_in_leading_zeros_are_refused(files):
     with pytest.raises(InputError, match=r"'7', and elsewhere '007'.*`categorical`"):
         read(paths, task="site")
     assert read(paths, task="site", categorical="site").X["site"].tolist() == ["007", "7"]
+
+
+def test_groupings_need_no_feature(files):
+    paths = files(a="plate,sample,y\na,A,27\na,B,23\nb,A,25\n")
+    data = read(paths, target="y", task="plate,sample")
+    assert data.X.to_dict("list") == {"sample": [*"ABA"], "plate": [*"aab"]}
+    assert read_like(paths, data.layout).X.equals(data.X)

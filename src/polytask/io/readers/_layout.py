@@ -142,7 +142,7 @@ def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]
         text |= {f"{prefix}__{name}" for prefix in prefixes for name in text}
         add_prefixes(sources, prefixes, others)
     features = [*dict.fromkeys(n for s in sources for n in s.names if n not in others)]
-    if not features:
+    if not features and not groupings:
         raise InputError("No column is left as a feature.")
     if not options.stack:
         require_one_home(sources, set(features))
