@@ -37,7 +37,7 @@ def generated(kind: str, seed: int, n_tasks: int) -> Dataset:
 
 
 def verdict_on(data: Dataset, **options: object) -> str:
-    model = MultiTaskRegressor(penalty=Graph(), standardize=True)
+    model = MultiTaskRegressor(penalty=Graph())
     return verdict(compare({"Graph": model}, {"data": data}, **options))
 
 

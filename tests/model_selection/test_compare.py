@@ -297,7 +297,7 @@ def test_frames_as_views_at_sites_with_several_targets(tmp_path):
     data = {"d": Dataset(views, pd.DataFrame({"u": y, "v": -y})[::-1], task_column="site")}
     models = {"caso": caso(beta=0.01), "trees": HistGradientBoostingRegressor(max_iter=2)}
     result = compare(models, data, n_repeats=1, checkpoint=tmp_path)
-    assert result.means.loc["d", "caso"] < result.means.loc["d", "constant"] / 20
+    assert result.means.loc["d", "caso"] > 0.95
     assert result.fits.query("model == 'best_view'")["params"].item()["view"] == "signal"
     again = compare(models, data, n_repeats=1, checkpoint=tmp_path).task_scores
     assert set(again["task"]) == {(site, target) for site in range(3) for target in "uv"}

@@ -59,6 +59,17 @@ def test_a_hierarchical_page_has_effects_sites_and_calibration():
     assert 85 < float(re.search(r"intervals held ([\d.]+)%", page.text)[1]) < 95
 
 
+def test_interactions_are_listed_and_groupings_need_no_feature():
+    table = STAYS.X.assign(doctor=np.resize([*"abcde"], len(STAYS.X)))
+    options = {"task_column": "hospital", "group_columns": ["doctor"], "varying": []}
+    model = HierarchicalRegressor(interactions=[("age", "severity")], **options)
+    page = page_of(model, table, STAYS.y)
+    expected = model.effects().loc["age:severity", "estimate"]
+    assert numbers(page.after("age:severity", 2)[1]) == pytest.approx([expected], rel=0.01)
+    bare = page_of(HierarchicalRegressor(**options), table[["hospital", "doctor"]], STAYS.y)
+    assert "Each hospital against the average" in bare.titles
+
+
 def test_calibration_is_judged_on_rows_that_the_model_did_not_see():
     # Fifty unshrunk features fit 80 rows of noise well, but only those rows.
     features, y = RANDOM.normal(size=(80, 50)), RANDOM.normal(size=80)

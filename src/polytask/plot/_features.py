@@ -8,6 +8,7 @@ from scipy import sparse
 
 from polytask._data.scaling import standard_deviations
 from polytask._estimators.protocol import final_estimator, final_input, layers, schema_of, steps_of
+from polytask._latent.basis import Basis
 from polytask._numerics.design import Design
 from polytask._typing import Array, Matrix
 from polytask.preprocessing import TableEncoder
@@ -28,15 +29,23 @@ class Features:
     """Without X, every feature stands alone and has a scale of 1."""
 
     def __init__(self, model: Any, X: Any) -> None:
-        self.names = schema_of(model).columns.feature_names
+        estimator = final_estimator(model)
+        self.names, self.n_columns = (
+            estimator.feature_names_,
+            len(schema_of(model).columns.feature_names),
+        )
         self.scale, self.is_binary = np.ones(len(self.names)), np.zeros(len(self.names), dtype=bool)
         self.text_columns: list[TextColumn] = []
         # By task: what its effects are measured in, where targets may differ in units.
         self.units: Array | None = None
         if X is None:
             return
-        self.table = steps_of(final_estimator(model)).read(final_input(model, X))
+        self.table = steps_of(estimator).read(final_input(model, X))
         matrix = self.table.features
+        if not len(self.names):
+            return
+        if len(self.names) > self.n_columns:  # A hierarchical model's interactions.
+            matrix = _with_products(matrix, self.names.tolist())
         n_rows, means = matrix.shape[0], matrix.mean(axis=0)
         self.scale = standard_deviations(Design(matrix, np.array([0, n_rows]), 1), np.ones(n_rows))
         self.is_binary = np.isclose(self.scale**2, means * (1 - means), atol=0)
@@ -49,6 +58,7 @@ class Features:
             if len(at) > 1 and at.min() >= 0:  # A later step may have dropped some.
                 column = _text_column(name, list(own), at, matrix[:, at])
                 self.text_columns += [column] * bool(np.count_nonzero(column.shares) > 1)
+        self.n_columns -= sum(len(column.levels) - 1 for column in self.text_columns)
 
     def effects(self, coef: Array) -> Array:
         """T x d: what one standard deviation of each feature adds to each task's score.
@@ -80,10 +90,6 @@ class Features:
         return np.sqrt(squares)
 
     @property
-    def n_columns(self) -> int:
-        return len(self.names) - sum(len(column.levels) - 1 for column in self.text_columns)
-
-    @property
     def text_column_at(self) -> dict[int, TextColumn]:
         """By the position where `sizes` has it."""
         return {int(column.positions[-1]): column for column in self.text_columns}
@@ -92,6 +98,17 @@ class Features:
 def features_of(model: Any, X: Any) -> Features:
     """The report gives its own in place of X."""
     return X if isinstance(X, Features) else Features(model, X)
+
+
+def _with_products(matrix: Matrix, names: list[str]) -> Matrix:
+    """The names beyond the matrix's own are `a:b`."""
+    position, pairs = {name: j for j, name in enumerate(names[: matrix.shape[1]])}, []
+    for name in names[matrix.shape[1] :]:
+        splits = ((name[:at], name[at + 1 :]) for at, sign in enumerate(name) if sign == ":")
+        pairs.append(
+            next((position[a], position[b]) for a, b in splits if {a, b} <= position.keys())
+        )
+    return Basis(np.array(pairs)).expand(matrix)
 
 
 def _text_levels(model: Any) -> dict[str, Any]:

@@ -9,8 +9,6 @@ from scipy import sparse
 from polytask._data.containers import as_frame, join_views
 from polytask._typing import Array, Matrix
 
-sparse_frame = as_frame
-
 
 def like(original: Any, table: Any) -> Any:
     """The table in the container of `original`, but a pandas frame if that was a dense array."""

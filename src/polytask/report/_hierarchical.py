@@ -89,6 +89,8 @@ def _effects(subject: Subject) -> list[Element]:
             " To guard against chance, estimates are drawn towards no effect, except for "
             "features that were named as covariates (--covariates in the command)."
         )
+    if subject.estimator.interactions:
+        text += " A name like a:b is a product. The effect of a alone holds where b is 0."
     if any(len(column.levels) > MOST_LEVELS + 1 for column in texts):
         text += f" Of a text column's values, the {MOST_LEVELS} that differ most are shown."
     classes = subject.schema.tasks[:_MOST_CLASSES].tolist() if subject.has_classes else [None]
