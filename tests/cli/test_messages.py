@@ -50,7 +50,7 @@ def test_only_our_own_warnings_are_notices(run, table, monkeypatch):
     original = _training.prepare
     monkeypatch.setattr(_training, "prepare", prepare)
     table.assign(y=(table.u > 0) | (table.site == "007")).to_csv("a.csv", index=False)
-    said = run(FIT).err
+    said = run(f"{FIT} --set pool_intercepts=false").err
     assert said.count("Note: Task '007' has one class") == 1
     assert "oneOf" not in said
     assert "UserWarning: 'oneOf' deprecated" in run(f"{FIT} --debug").err
@@ -105,7 +105,6 @@ def test_long_work_leaves_lines_in_a_log(monkeypatch):
 
 def test_every_metric_has_its_words():
     assert _scores.MEANINGS.keys() == METRICS.keys()
-    assert set(_scores.ERRORS) == {name for name, metric in METRICS.items() if metric.sign < 0}
 
 
 def test_no_name_steers_a_terminal(run, table):

@@ -15,12 +15,14 @@ from polytask.cli._models import (
     read_settings,
     rivals,
     searched,
-    takes,
     with_default_model,
 )
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._training import read_training, with_groups_in_x
 from polytask.io._files import file_title
+from polytask.metrics._formulas import METRICS
+from polytask.report import comparison_report, verdict
+from polytask.report._verdict import BASELINE_WORDS
 
 _ALWAYS_TRIED = ("caso", "l21")
 
@@ -38,8 +40,6 @@ def compare(
     report: Path | None,
     jobs: int,
 ) -> None:
-    from polytask.report import comparison_report, verdict  # Loads the plotting library.
-
     _output.check_outputs([report], data)
     if roles.weights:
         raise InputError("compare gives every row the same weight. Name the weights with --drop.")
@@ -67,12 +67,7 @@ def compare(
             tell([f"The first model is {name}, since {reason}. Choose others with --models."])
             return compared([name, *rivals(name, training), *_ALWAYS_TRIED])
 
-        if names:
-            result = compared(names)
-        else:
-            taken = {key for name in _ALWAYS_TRIED for key in takes(name, training, given)}
-            left = {key: text for key, text in given.items() if key not in taken}
-            result = with_default_model(with_others, training, left)
+        result = compared(names) if names else with_default_model(with_others, training, given)
     say(f"Target {training.facts['Target']}\n")
     _print_scores(result.relevant, repeats)
     found = verdict(result)
@@ -88,7 +83,7 @@ def compare(
 def _print_scores(result: Any, repeats: int) -> None:
     """The deciding metric's mean and spread, the other metrics' means, and a key."""
     metric, summary = result.metric, result.summary
-    is_error = metric in _scores.ERRORS
+    is_error = METRICS[metric].sign < 0
     table = summary[summary["metric"] == metric].set_index("model")[["mean", "std"]]
     others = [name for name in summary["metric"].unique() if name != metric]
     table = table.join(summary.pivot(index="model", columns="metric", values="mean")[others])
@@ -99,5 +94,5 @@ def _print_scores(result: Any, repeats: int) -> None:
     say("")
     _output.print_facts(
         {f"{name}:": _scores.MEANINGS[name] for name in (metric, *others)}
-        | {f"{name}:": f"a baseline: {_scores.BASELINES[name]}" for name in result.baselines}
+        | {f"{name}:": f"a baseline: {BASELINE_WORDS[name]}" for name in result.baselines}
     )

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
@@ -12,6 +13,7 @@ from sklearn.pipeline import Pipeline
 import polytask
 from polytask import InputError, penalties, preprocessing
 from polytask._data.containers import take_rows
+from polytask._data.encoding import MANY_LEVELS
 from polytask._estimators.protocol import final_estimator, prefix
 from polytask._parameters import listed
 from polytask.cli._messages import tell
@@ -43,78 +45,45 @@ def read_settings(entries: tuple[str, ...]) -> Settings:
     return settings
 
 
-def convex_default(training: Training) -> str:
-    """The default among the models with a penalty, which serve where the others cannot."""
-    if training.data.views:
-        return "agile"
-    if training.has_sites:
-        return "graph"
-    return "elastic_net" if training.n_outputs == 1 else "caso"
-
-
-def _default_model(training: Training, settings: Settings) -> tuple[str, str]:
-    """A model's name, and the reason for it."""
-    convex = convex_default(training)
-    if settings.get("loss") == "poisson":
-        return "hierarchical", "no other model has the Poisson loss"
-    if flags := _flags_of_hierarchical(training):
-        return "hierarchical", f"no other model takes {flags[0]}"
-    if training.has_sites:
-        name, reason = "hierarchical", "each task has rows of its own"
-    elif training.data.views:
-        name, reason = "view_ridge", "the features come in views"
-    elif training.n_outputs > 1:
-        name, reason = "view_ridge", "the tasks share their rows"
-    else:
-        return convex, "there is one task"
-    if training.on_cluster and (name == "view_ridge" or training.classify):
-        return convex, f"{name} needs the rows in memory"
-    is_asked_for = _needs_hierarchical(training, settings) or training.roles.covariates
-    is_asked_for = is_asked_for or training.data.layout.groupings
-    if name == "hierarchical" and not (is_asked_for or training.on_cluster or _is_quick(training)):
-        return convex, "the data are too large for hierarchical to be quick"
-    return name, reason
+def with_default_model(
+    work: Callable[[str, str], Any], training: Training, settings: Settings
+) -> Any:
+    """`work(name, reason)`, and again with a convex model if the data are too large."""
+    views, own = training.data.views, settings.keys() & {"varying", "covariance", "noise"}
+    asked = [*_terms_asked_for(training), *(f"--set {key}" for key in sorted(own))]
+    asked += ["counts"] * (settings.get("loss") == "poisson")
+    asked += ["further groupings"] * bool(training.data.layout.groupings)
+    if asked:
+        return work("hierarchical", f"it is the model for {asked[0]}")
+    if not (training.has_sites or views or training.n_outputs > 1):
+        return work("elastic_net", "there is one task")
+    convex = "agile" if views else "graph" if training.has_sites else "caso"
+    if training.on_cluster and (training.classify or not training.has_sites):
+        return work(convex, "the rows stay on a cluster")
+    if not training.has_sites:
+        reason = "the features come in views" if views else "the tasks share their rows"
+        return work("view_ridge", reason)
+    if training.on_cluster or training.roles.covariates or _is_quick(training):
+        with suppress(polytask.TooLargeError):
+            return work("hierarchical", "each task has rows of its own")
+    return work(convex, "the data are too large for hierarchical")
 
 
 def _is_quick(training: Training) -> bool:
-    data = training.data
-    rows = int(pd.DataFrame(data.y).count().max())
-    features = len(data.feature_names) + sum(n - 1 for n in count_levels(data).values())
+    rows = int(pd.DataFrame(training.data.y).count().max())
+    levels = [n - 1 for n in count_levels(training.data).values() if n <= MANY_LEVELS]
+    features = len(training.data.feature_names) + sum(levels)
     most = QUICK_WORK["classification" if training.classify else "regression"]
     return training.n_outputs * rows * features * min(rows, features) <= most
 
 
-def _needs_hierarchical(training: Training, settings: Settings) -> bool:
-    """Whether the convex default could not do what the settings ask for."""
-    own = takes("hierarchical", training, settings)
-    own -= takes(convex_default(training), training, settings)
-    return bool(own or _flags_of_hierarchical(training)) or settings.get("loss") == "poisson"
-
-
-def _flags_of_hierarchical(training: Training) -> list[str]:
+def _terms_asked_for(training: Training) -> list[str]:
     return [f"--{n}" for n in ("curves", "interactions", "exposure") if getattr(training.roles, n)]
-
-
-def with_default_model(
-    work: Callable[[str, str], Any], training: Training, settings: Settings
-) -> Any:
-    """`work(name, reason)`, and again with another model if the data are too large."""
-    try:
-        return work(*_default_model(training, settings))
-    except polytask.TooLargeError:
-        if _needs_hierarchical(training, settings):
-            raise
-    return work(convex_default(training), "the data are too large for hierarchical")
 
 
 def rivals(name: str, training: Training) -> list[str]:
     """The models that a comparison sets beside this one. AGILE wins where few features matter."""
     return ["agile"] if name == "view_ridge" and training.data.views else []
-
-
-def takes(name: str, training: Training, settings: Settings) -> set[str]:
-    """Those of the settings that a model has."""
-    return settings.keys() & _settable(_new_estimator(name, training)).keys()
 
 
 def new_models(names: list[str], training: Training, settings: Settings) -> dict[str, Any]:
@@ -123,7 +92,7 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
     known = {key for estimator in estimators.values() for key in _settable(estimator)}
     if training.roles.covariates and names and "covariates" not in known:
         raise InputError(f"--covariates: {' and '.join(names)} cannot leave features unshrunk.")
-    if (flags := _flags_of_hierarchical(training)) and names and "hierarchical" not in names:
+    if (flags := _terms_asked_for(training)) and names and "hierarchical" not in names:
         raise InputError(f"{flags[0]} needs the model hierarchical.")
     if unknown := [key for key in settings if key not in known]:
         raise InputError(
@@ -182,20 +151,19 @@ def _new_estimator(name: str, training: Training) -> Any:
         "views": training.data.views,
         "pos_label": training.positive,
     }
-    if name == "item2":  # It reads features as the weights of links.
-        wanted["standardize"] = False
     if sparse.issparse(training.data.X):
         wanted["feature_names"] = training.data.feature_names
     if training.on_cluster:
         wanted["loss"] = "squared"
+    others = [*training.data.layout.groupings, *filter(None, [training.roles.exposure])]
     if name == "hierarchical":
         wanted |= _terms(training)
-    elif training.data.views and (groupings := training.data.layout.groupings):
-        wanted["views"] = training.data.views | {"groupings": list(groupings)}  # As text features.
+    elif training.data.views and others:  # To other models these are features.
+        wanted["views"] = training.data.views | {"(others)": others}
     if name == "feature_groups":
         if not training.data.views:
             raise InputError("feature_groups keeps or drops whole views. Name them with --view.")
-        wanted["penalty"] = penalties.FeatureGroups(features=training.data.views)
+        wanted["penalty"] = penalties.FeatureGroups(features=wanted["views"])
     elif name in PENALTIES:
         wanted["penalty"] = getattr(penalties, PENALTIES[name])()
     own = estimator.get_params(deep=False)

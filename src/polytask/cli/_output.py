@@ -87,7 +87,7 @@ def csv_lines(columns: Sequence[Any]) -> bytes:
     csv.writer(SimpleNamespace(write=lines.append)).writerows(
         zip(*map(_cells, columns), strict=True)
     )
-    return "".join(line.removesuffix("\r\n") + "\n" for line in map(harmless, lines)).encode()
+    return harmless("".join(line.removesuffix("\r\n") + "\n" for line in lines)).encode()
 
 
 def _cells(column: Any) -> list[str]:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from polytask.cli._training import Training
 
-ERRORS = ("mse", "nmse", "log_loss", "brier")  # For the others, higher is better.
 MEANINGS = {
     "auc": "how often a positive row scores above a negative row of its task; 0.5 is chance",
     "auc_pooled": "how often a positive row scores above a negative one, over all tasks",
@@ -18,13 +17,6 @@ MEANINGS = {
     "nmse": "the mean squared error over the target's variance, averaged over tasks",
     "r2": "the share of the variance within a task that is explained, averaged over tasks",
     "r2_pooled": "the share of the variance of all rows that is explained",
-}
-BASELINES = {
-    "independent": "each task is fitted alone",
-    "pooled": "all tasks have the same effects, and each its own level",
-    "ignore_task": "one model that never sees the task",
-    "best_view": "the best single view",
-    "constant": "the same prediction for every row",
 }
 _HOW_TO_FIT = {
     "independent": "give --model ridge",
@@ -68,6 +60,8 @@ def in_words(scores: Mapping[str, float], many_classes: bool, long: bool) -> str
         return None
     if value <= 0 and "mse" in scores:
         return "the model does no better than the target's mean."
+    if value <= 0.5 and name.startswith("auc"):
+        return "the model does no better than chance."
     return f"the model {text.format(_percent(value))}."
 
 

@@ -100,7 +100,7 @@ def prepare(
         read = replace(read, X=read.X.astype(dict.fromkeys(text, "category")))
     has_sites = layout.task is not None and read.keys[layout.task].nunique() > 1
     training = Training(read, roles, classify, positive, n_outputs, has_sites, facts, weights)
-    if layout.views and roles.covariates != ("all",):
+    if layout.views and "".join(roles.covariates).lower() != "all":
         placed = {name for names in layout.views.values() for name in names}
         placed.update(training.columns(roles.covariates, "--covariates"), [roles.exposure or ""])
         if left := [name for name in layout.features if name not in placed]:
