@@ -63,6 +63,8 @@ def test_ids_and_groups_both_hold(run):
     groups = read("a.csv", target="y", id="who", group="home", drop="site").groups
     assert pd.factorize(groups)[0].tolist() == [0, 0, 0, 0, 1, 2, 3, 4]
     assert read("a.csv", target="y", id="site", task="site", drop="who,home").groups is None
+    visits = pd.DataFrame({"who": [*"aabbcc"], "visit": [1, 2] * 3, "x": 0.5, "y": 1.5})
+    assert read({"visits": visits}, target="y", task="who", id="visit").groups is None
 
 
 def test_groups_that_are_whole_sites_test_on_new_sites(run, table):

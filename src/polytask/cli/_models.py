@@ -172,7 +172,7 @@ def _new_estimator(name: str, training: Training) -> Any:
 
 def _terms(training: Training) -> dict[str, Any]:
     """The parameters of a hierarchical model that the flags give."""
-    roles, pairs = training.roles, []
+    roles, pairs = training.roles, list[tuple[str, ...]]()
     for typed in (pair for entry in roles.interactions for pair in entry.split(",")):
         sides = [training.columns([side], "--interactions") for side in typed.split(":")]
         if len(sides) != 2:

@@ -10,6 +10,8 @@ from scipy.sparse.csgraph import connected_components
 from polytask.io.readers._layout import Layout
 from polytask.io.readers._source import ROW_NAMES
 
+_FEWEST = 5  # Ids that are enough for folds.
+
 
 def held_together(groups: Any, keys: pd.DataFrame, layout: Layout, notices: list[str]) -> Any:
     """`groups`, or new ones where an id repeats: its rows are those of one person or sample."""
@@ -25,6 +27,8 @@ def held_together(groups: Any, keys: pd.DataFrame, layout: Layout, notices: list
         return groups
     if layout.task and n_ids == keys[layout.task].nunique() == len(keys.drop_duplicates()):
         return groups  # The id is another name for the task.
+    if layout.task and n_ids < _FEWEST and not keys.duplicated().any():
+        return groups  # It numbers each task's few rows, such as a patient's visits.
     notices.append(f"Rows with the same {' and '.join(map(repr, names))} are held out together.")
     if groups is None:
         return ids
