@@ -74,7 +74,7 @@ class Imputation:
         if sparse.issparse(features):
             _require_room(int((~present).sum(axis=0) @ [len(view) for view in self.views]))
         scores, owner = self._scores(features[incomplete], present[incomplete])
-        for number in np.flatnonzero(~present.all(axis=0)):
+        for number in np.flatnonzero(~present.all(axis=0)).tolist():
             lacking = ~present[incomplete, number]
             rows = incomplete[lacking]
             predicted = self._predict(number, scores[lacking], present[rows], owner)
@@ -214,7 +214,7 @@ def mark_filled(X: Any, views: list[Array], present: Array) -> None:
         weakref.finalize(X, _FILLED.pop, id(X), None)
 
 
-def was_filled(X: Any, features: Array) -> Array | bool:
+def was_filled(X: Any, features: Array) -> Any:
     """For each row, whether `ViewImputer` has just filled all these features."""
     views, present = _FILLED.get(id(X), ([], None))
     holding = [number for number, view in enumerate(views) if np.isin(view, features).any()]

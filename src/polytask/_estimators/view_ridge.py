@@ -87,7 +87,7 @@ class _ViewRidge(TaskEstimator):
                 alone = columns @ (fit.alone * slope[:, :, None])
                 parts = ViewParts(views, mean, alone, np.tensordot(columns, covariance, 1))
         by_view, of_powers = np.split(fit.weights, [len(data.views)])
-        attributes = {
+        attributes: dict[str, Any] = {
             "view_weights_": dict(zip(data.views, by_view.tolist(), strict=True)),
             "covariance_weights_": of_powers if self.use_unlabeled else np.zeros(2),
             "view_importance_": _variance_shares(rows, coef, data.views),
@@ -97,7 +97,7 @@ class _ViewRidge(TaskEstimator):
         }
         intercept = intercept - self.fit_intercept * (coef @ origin[0].astype(np.longdouble))
         solved = data.solved if is_long else slice(None)
-        solution = Solution(np.vstack(coef)[solved], intercept.ravel()[solved], attributes)  # type: ignore[arg-type]
+        solution = Solution(np.concatenate(coef)[solved], intercept.ravel()[solved], attributes)
         error = max(fit.result.relative_error, fit.ridge.error or 0.0)
         return replace(
             fit.result, solution=solution, relative_error=error, converged=error <= self.tol
@@ -112,7 +112,7 @@ class _ViewRidge(TaskEstimator):
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
-        vars(self).update(result.solution.extras)
+        self.__dict__.update(result.solution.extras)
 
     def _advice(self) -> str:
         return "Raise `max_iter` or `tol`."
@@ -279,7 +279,7 @@ class ViewRidgeClassifier(TaskClassifier, _ViewRidge):
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
-        self.loo_scores_ = self._oriented(self.loo_scores_)  # As decision_function's are.
+        self.loo_scores_ = self._oriented(result.solution.extras["loo_scores_"])
 
     def _calibrate(
         self, fit: KernelFit, data: TrainingData, class_factors: Array, absent: Array

@@ -61,7 +61,7 @@ class Observations:
             if column.any():
                 alike.setdefault(np.packbits(column > 0).tobytes(), []).append(number)
         pools = []
-        for columns in alike.values():
+        for columns in map(np.array, alike.values()):
             labeled = np.flatnonzero(self.weights[:, columns[0]])
             spans = np.split(labeled, labeled.searchsorted(self.starts[1:-1]))
             pools.append([RowBlock(self, rows, columns, source) for rows in spans if len(rows)])
@@ -74,7 +74,7 @@ class RowBlock:
 
     data: Observations
     rows: Array
-    columns: list[int]  # Of y.
+    columns: Array  # Of y.
     source: KernelSource
 
     @property

@@ -118,7 +118,7 @@ class KernelFitter:
     def _with_one_scaling(self, data: Observations) -> tuple[KernelPrior, bool]:
         """Each view's mixture of its two scalings, learnt without C, which is then taken in it."""
         prior = self.prior
-        if len(prior.scalings) == 1 or np.allclose(*prior.scalings, atol=0):
+        if np.allclose(prior.scalings[0], prior.scalings[-1], atol=0):
             return replace(prior, scalings=prior.scalings[:1]), False
         both = replace(prior, powers=0)
         pools = data.pools(data.kernel_source(both))

@@ -10,6 +10,6 @@ def current_imputer_state(fitted: Values) -> Values:
     if "components" not in fitted:
         return fitted
     # It solves them when it fills a view, so it keeps the rule that chose their strengths.
-    parts = (fitted[key] for key in _MOVED)
-    imputation = Imputation(list(fitted["views_"].values()), *parts, df_cost=1.0)
+    components, products, counts = (fitted[key] for key in _MOVED)
+    imputation = Imputation([*fitted["views_"].values()], components, products, counts, df_cost=1.0)
     return {key: fitted[key] for key in fitted if key not in _MOVED} | {"imputation": imputation}
