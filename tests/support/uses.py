@@ -13,8 +13,9 @@ from sklearn.pipeline import Pipeline
 
 import polytask
 from polytask import metrics, penalties
+from polytask._estimators.protocol import final_estimator
 from polytask.cli import main
-from polytask.io import read
+from polytask.io import read, read_like
 
 FEATURES = ["a", "b", "c", "d"]
 METHODS = ("predict", "decision_function", "predict_proba", "predict_interval", "transform")
@@ -22,7 +23,8 @@ METHODS = ("predict", "decision_function", "predict_proba", "predict_interval", 
 COMMANDS = {
     "command-views": "--target y,z --view one=a,b,colour --view two=c,d --drop site,sick,old "
     "--model agile --set alpha=0.1 --set gamma=1",
-    "command-sites": "--target sick --positive no --task site --drop y,z,old --set alpha=0.1",
+    "command-sites": "--target sick --positive no --task site --drop y,z,old --model graph "
+    "--set alpha=0.1",
 }
 
 
@@ -74,7 +76,7 @@ def uses(path):
 def _summary_uses(old, new, name):
     options = {"class_weight": "balanced"} if "class" in name else {}
     kind = polytask.AGILERegressor if "gaps" in name else polytask.AGILEClassifier
-    model = kind(alpha=0.1, beta=0.05, gamma=0.5, views=[2, 2], tol=1e-11, **options)
+    model = kind(alpha=0.1, beta=0.05, gamma=0.5, views=[2, 2], tol=1e-11, pool_intercepts=False, **options)
     merged = {"alone": old, "twice": old + old, "first": old + new, "last": sum([new, old])}
     return {key: model.fit_summary(summary).objective_ for key, summary in merged.items()} | {
         "n_rows": (old + new).n_rows,
@@ -84,7 +86,7 @@ def _summary_uses(old, new, name):
 
 
 def _command_uses(model, path, table):
-    estimator = model[-1].best_estimator_[-1]
+    estimator = final_estimator(model)
     with tempfile.TemporaryDirectory() as folder:
         new = Path(folder) / "new.csv"
         rows = with_blanks(table[:6]).assign(colour=["red", "GREEN", None, "blue", "red", "red"])
@@ -92,7 +94,10 @@ def _command_uses(model, path, table):
         run_command("predict", path, new, "--scores", "--out", new.with_stem("out"))
         printed = pd.read_csv(new.with_stem("out"))
         data = read(new, target="z", task="site")
-        results = {"from read": model.predict(data.X), "from a Dataset": model.predict(data)}
+        if hasattr(model, "layout_"):
+            results = {"from read": model.predict(read_like(new, model.layout_).X)}
+        else:
+            results = {"from read": model.predict(data.X), "from a Dataset": model.predict(data)}
         results["evaluate"] = "overall" in run_command("evaluate", path, new, "--json")
     results |= {f"predict {name}": column for name, column in printed.items()}
     return results | {"names": estimator.feature_names_, "selected": estimator.selected_features_}
