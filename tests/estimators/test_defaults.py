@@ -150,6 +150,83 @@ def test_class_weights_reach_the_calibration():
     assert balanced.predict(X)[y].mean() > 0.7 > plain.predict(X)[y].mean()
 
 
+def small_sites():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arange(90) % 15, rng.normal(size=(90, 3))]
+    return X, X[:, 1] + rng.normal(size=15)[np.arange(90) % 15] + rng.normal(size=90)
+
+
+@pytest.mark.parametrize("name", ["AGILEClassifier", "CASORegressor", "MultiTaskClassifier"])
+def test_the_size_of_fractional_weights_changes_nothing(name):
+    (X, y), model = small_sites(), getattr(polytask, name)(task_column=0)
+    y, weight = y > 1 if is_classifier(model) else y, np.random.default_rng(1).uniform(1, 2, 90)
+    tiny, huge = (scores(model.fit(X, y, weight * size), X) for size in (1e-6, 1e5))
+    assert tiny == pytest.approx(huge, abs=0.05 * huge.std())
+
+
+def test_the_size_of_fractional_weights_changes_nothing_in_sums_or_a_search():
+    (X, y), weight, found = small_sites(), np.random.default_rng(1).uniform(1, 2, 90), []
+    model = polytask.CASOClassifier(alpha=0.1, beta=0.1, n_components=1, loss="squared")
+    model.set_params(task_column=0)
+    for size in (1e-6, 1e5):
+        sums = Summary.from_data(X, y, task_column=0, sample_weight=weight * size)
+        search = polytask.MultiTaskSearchCV(model, {}).fit(X, y > 1, weight * size)
+        found.append(np.c_[CASORegressor().fit_summary(sums).predict(X), search.predict_proba(X)])
+    assert found[0] == pytest.approx(found[1], abs=0.01)
+
+
+def test_one_wild_feature_value_does_not_choose_the_empty_model():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 5))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=600) / 2
+    X[0, 0] = 999
+    assert CASORegressor().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.5
+
+
+def test_most_rows_are_held_out_however_small_the_sites_or_few_the_groups():
+    X, y = small_sites()
+    X[:, 0] = np.arange(90) % 83
+    for groups in (None, np.arange(90), np.zeros(90)):
+        model = CASORegressor(task_column=0).fit(X, y, groups=groups)
+        assert np.isfinite(model.oof_scores_).all()
+
+
+def test_rare_words_are_not_blown_up():
+    rng = np.random.default_rng(0)
+    X = rng.random((80, 200)) * (rng.random((80, 200)) < np.r_[[0.5] * 4, [0.02] * 196]) / 200
+    X[:, -1] = 0  # A word that no training row has.
+    y = 200 * X[:, :4].sum(axis=1) + rng.normal(size=80) / 10
+    assert CASORegressor().fit(X, y).standardize_ is False
+
+
+def test_a_fault_in_a_fold_is_not_passed_over(monkeypatch):
+    solve = CASORegressor._solve
+
+    def faulty(model, *arguments):
+        if model._is_rough:
+            raise ValueError("a bug")
+        return solve(model, *arguments)
+
+    monkeypatch.setattr(CASORegressor, "_solve", faulty)
+    with pytest.raises(ValueError, match="a bug"):
+        CASORegressor().fit(*small_sites())
+
+
+def test_a_search_predicts_the_likeliest_class_at_a_new_site():
+    X, y = sites_and_targets()
+    model = polytask.AGILEClassifier(alpha=20, beta=1, gamma=50, task_column="site", unseen="mean")
+    search = polytask.MultiTaskSearchCV(model).fit(X, y > y.quantile(0.8))
+    new = X.assign(site="new")
+    assert np.array_equal(search.predict(new), search.predict_proba(new) > 0.5)
+
+
+def test_a_new_site_is_adapted_in_the_scale_of_the_parents_target():
+    X, y = sites_and_targets()
+    y, new = y.up + 100, X.site == "z"
+    parent = CASORegressor(task_column="site", standardize="both").fit(X[~new], y[~new])
+    assert parent.adapt(X[new][:3], y[new][:3]).score(X[new], y[new]) > 0.8
+
+
 def test_targets_named_by_numbers_are_matched_by_name():
     X, y = noisy_targets(50)
     y = pd.DataFrame(y[:, :2], columns=[12, 6])

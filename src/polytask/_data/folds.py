@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from polytask._data.containers import take_rows
 from polytask._data.copies import first_copies
 from polytask._data.labels import Targets, read_targets
 from polytask._errors import InputError
@@ -16,11 +17,21 @@ NEVER_HELD_OUT = -1
 _MAX_CLASSES = 50
 
 
-def deal_groups(y: Array, sites: Array | None, groups: Array, n_splits: int, seed: int) -> Array:
-    """Each row's fold, from the coded labels. Groups that are whole sites leave training whole."""
-    if sites is not None and hold_whole_tasks(groups, sites):
-        sites = None
-    return _strata(y, sites, groups).folds(n_splits, np.random.RandomState(seed))
+def deal_groups(y: Array, sites: Array | None, groups: Any, n_splits: int, seed: int) -> Array:
+    """Each row's fold, from the coded labels. Without groups, each row is one.
+
+    Every site keeps a label in training, unless most labels could then never be held out.
+    """
+    known = ~np.isnan(y)
+    are_classes = bool((np.abs(y[known]) == 1).all())
+    if are_classes and y.shape[1] > 2 and ((y > 0).sum(axis=1) == known.any(axis=1)).all():
+        y, known = y.argmax(axis=1)[:, None].astype(str), known.any(axis=1, keepdims=True)
+    for tasks in (sites, None):
+        strata = Strata(Targets(y, known, np.arange(y.shape[1])), tasks, groups, are_classes)
+        folds = strata.folds(n_splits, np.random.RandomState(seed))
+        if tasks is None or (folds[known.any(axis=1)] == NEVER_HELD_OUT).mean() < 0.5:
+            break
+    return folds
 
 
 def deal_rows(
@@ -39,20 +50,9 @@ def deal_rows(
     if firsts is None or len(np.unique(firsts)) < n_splits:
         firsts = np.arange(len(y))
     units = order[firsts[order] == order]
-    if sites is not None and len(units) < sites[-1] + 1 + n_splits:  # Hardly any has two rows.
-        sites = None
-    strata = _strata(y[units], None if sites is None else sites[units], None)
     folds = np.empty(len(y), dtype=np.intp)
-    folds[units] = strata.folds(n_splits, np.random.RandomState(seed))
+    folds[units] = deal_groups(y[units], take_rows(sites, units), None, n_splits, seed)
     return folds[firsts]
-
-
-def _strata(y: Array, sites: Array | None, groups: Array | None) -> "Strata":
-    known = ~np.isnan(y)
-    are_classes = bool((np.abs(y[known]) == 1).all())
-    if are_classes and y.shape[1] > 2 and ((y > 0).sum(axis=1) == known.any(axis=1)).all():
-        y, known = y.argmax(axis=1)[:, None].astype(str), known.any(axis=1, keepdims=True)
-    return Strata(Targets(y, known, np.arange(y.shape[1])), sites, groups, are_classes)
 
 
 class Strata:

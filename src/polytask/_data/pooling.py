@@ -45,7 +45,7 @@ def learn_pooling(
     weights, x_mean, y_mean = np.zeros(k), np.zeros((k, len(scale))), np.zeros(k)
     for target in np.unique(problem.task_targets):
         own = problem.task_targets == target
-        n, first = observed.task_weight[own], origin[own.argmax()]
+        n, first = problem.task_rows[own], origin[own.argmax()]
         # About the first task's origin, so that a large offset rounds only once.
         x_means, y_means = (
             (origin[own] - first) / scale + observed.x_mean[own],
@@ -59,7 +59,7 @@ def learn_pooling(
             )
             # Half a row, as in add-half odds, keeps tasks of one class away from certainty.
             limits = 0.5 if classify else 1e-3, max(20 * float(n.mean()), 1.0)
-            weights[target] = _variance_ratio(n, *variances, limits)
+            weights[target] = _variance_ratio(n, *variances, limits) * problem.weight_unit
     if k == 1:
         return Pooling(float(weights[0]), x_mean[0], float(y_mean[0]))
     return Pooling(weights, x_mean, y_mean)
@@ -71,7 +71,7 @@ def _residual_variances(
     """Of one least-squares fit to these tasks: the variance within tasks, and each one's mean."""
     observed, d = problem.observed, problem.shape[1]
     n, squares = observed.task_weight[tasks], float(observed.yy[tasks].sum())
-    freedom = n.sum() - len(n)
+    freedom = n.sum() / problem.weight_unit - len(n)
     if d <= min(_MAX_FEATURES, freedom / 3) and len(tasks) * d * d <= MAX_GRAM_ENTRIES:
         within = problem.observed_moments
         xx, xy = within.xx.sum(axis=0, where=tasks[:, None, None]), within.xy[tasks].sum(axis=0)
@@ -82,7 +82,8 @@ def _residual_variances(
         squares += coef @ (xx @ coef - 2 * xy)
         y_means, freedom = y_means - row_dots(x_means, coef), freedom - d
     # With a row a task, nothing tells the two variances apart: give each a half.
-    return max(squares, 0.0) / freedom if freedom >= 1 else n @ y_means**2 / len(n) / 2, y_means
+    variance = max(squares, 0.0) / freedom if freedom >= 1 else n @ y_means**2 / len(n) / 2
+    return variance / problem.weight_unit, y_means
 
 
 def _variance_ratio(n: Array, within: float, means: Array, limits: tuple[float, float]) -> float:

@@ -26,6 +26,7 @@ class Problem(ABC):
     is_long: bool = False
     covariates: Array = field(default_factory=lambda: np.arange(0))  # Positions of features.
     rows_count_alike: bool = False
+    weight_unit: float = 1.0  # The weight that stands for one row.
     extra: Rows | None = None  # Rows that are not data, and count in the loss alone.
     # T. In the long layout with several targets or classes, a task is a pair of a site and a
     # target, and this numbers its target from 0. What sites have in common holds within a target.
@@ -79,6 +80,11 @@ class Problem(ABC):
     def task_weight(self) -> Array:
         """n_t: each task's total weight of labelled rows."""
         return self.observed.task_weight
+
+    @property
+    def task_rows(self) -> Array:
+        """How many rows that weight stands for."""
+        return self.task_weight / self.weight_unit
 
     @property
     def divisors(self) -> Array:

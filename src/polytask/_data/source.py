@@ -14,7 +14,7 @@ from polytask._data.problem import Problem, RowProblem
 from polytask._data.repeats import merge_repeats
 from polytask._data.scaling import scale_features, shift_features, standard_deviations
 from polytask._data.table import Columns, Table, group_rows, learn_table
-from polytask._data.weights import read_sample_weight
+from polytask._data.weights import label_totals, read_sample_weight, weigh_labels, weight_unit
 from polytask._errors import InputError
 from polytask._numerics.design import Design
 from polytask._typing import Array, Matrix
@@ -33,12 +33,17 @@ class Source(Protocol):
 
     columns: Columns
     is_empty: bool  # Whether no row has any weight.
+    weight_unit: float  # See `weights.weight_unit`.
     ids: Array | None  # Sorted, in the long layout.
     targets: Targets  # At least y's column names.
     has_label: Array  # For each column of y.
     groups: Array | None  # For each row of X, the number of a group that is held out together.
     blanks: Any  # These two are as in `Table`.
     aside: dict[int, Array]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the features are known to be mostly zeros, in whatever container."""
 
     def coding(self, classify: bool, pos_label: Any) -> Coding: ...
 
@@ -88,6 +93,7 @@ class RowSource:
         self.columns, self.targets = table.columns, targets.select(self._order)
         self.is_empty, self.has_label = not weight.any(), self.targets.known.sum(axis=0) > 0
         self._n_rows, self._merges_repeats = len(weight), merges_repeats
+        self.weight_unit = weight_unit(weight)
         self._coded: dict[Coding, Array] = {}
         self.groups = None if groups is None else group_numbers(groups, len(weight))
 
@@ -99,7 +105,11 @@ class RowSource:
     @property
     def row_sites(self) -> Array | None:
         """Each row's position in `ids`."""
-        return None if self.ids is None else np.repeat(np.arange(len(self.ids)), self._design.sizes)
+        return None if self.ids is None else _sites(self._design)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool((self.features != 0).mean() < 0.5)
 
     def subset(self, mask: Array) -> "RowSource":
         """Some of the rows. It keeps every site, even one that is left without a row."""
@@ -116,9 +126,10 @@ class RowSource:
         return part
 
     def labels(self, coding: Coding, factors: Array | None) -> tuple[Array, Array]:
-        """The coded labels, n x k with NaN where unknown, and their weights in the loss."""
+        """The coded labels, n x k with NaN where unknown, and how many rows each counts as."""
         y = self._y(coding)
-        return y, _loss_weights(self._design, y, self._weight, coding, factors)
+        weight = self._weight / self.weight_unit
+        return y, weigh_labels(y, weight, coding, factors, self.row_sites)
 
     def in_order_of_x(self, values: Array) -> Array:
         """Values by row, with NaN for the rows of weight 0."""
@@ -130,18 +141,16 @@ class RowSource:
         """Each row's fold. It depends neither on the order of the rows nor on their units."""
         sites, y = self.row_sites, self._y(coding)
         if self.groups is not None:
-            return deal_groups(y, sites, self.groups[self._order], n_splits, seed)
+            folds = deal_groups(y, sites, self.groups[self._order], n_splits, seed)
+            if folds.max() > 0:  # Of a single group, only rows can be held out.
+                return folds
         return deal_rows(y, sites, self.features, self.deviations(), n_splits, seed)
 
     def coding(self, classify: bool, pos_label: Any) -> Coding:
         return learn_coding(self.targets, classify=classify, pos_label=pos_label)
 
     def totals(self, coding: Coding) -> Array:
-        y, weight = self._y(coding), self._weight[:, None]
-        if coding.classes is not None:
-            return self._design.group_sums(weight * (y > 0))
-        kinds = [self.targets.known] if coding.pairs is None else [y < 0, y > 0]
-        return np.column_stack([self._design.group_sums(weight * kind).ravel() for kind in kinds])
+        return label_totals(self._y(coding), self._weight, coding, self._design.group_sums)
 
     def deviations(self) -> Array:
         return standard_deviations(self._design, self._weight)
@@ -158,7 +167,7 @@ class RowSource:
         design, y, row_weight = self._design, self._y(coding), self._weight
         if self._merges_repeats:
             design, y, row_weight = merge_repeats(design, y, row_weight)
-        weights = _loss_weights(design, y, row_weight, coding, factors)
+        weights = weigh_labels(y, row_weight, coding, factors, _sites(design))
         if not keep.all() and self.ids is None:
             y, weights = (np.compress(keep, values, axis=1) for values in (y, weights))
         elif self.ids is not None and (len(keep) > len(self.ids) or not keep.all()):
@@ -183,15 +192,8 @@ class RowSource:
         return self._coded[coding]
 
 
-def _loss_weights(
-    design: Design, y: Array, row_weight: Array, coding: Coding, factors: Array | None
-) -> Array:
-    weights = np.where(np.isnan(y), 0.0, row_weight[:, None])
-    if factors is None:
-        return weights
-    if coding.classes is not None:
-        return weights * ((y > 0) * design.by_row(factors)).sum(axis=1, keepdims=True)
-    return weights * np.where(y > 0, design.by_row(factors[:, 1]), design.by_row(factors[:, 0]))
+def _sites(design: Design) -> Array:
+    return np.repeat(np.arange(design.n_groups), design.sizes)
 
 
 def _stacked(design: Design, keep: Array) -> tuple[Array, Array, Array]:

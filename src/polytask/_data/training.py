@@ -114,9 +114,10 @@ def training_data(
     is_fold: bool = False,
     coding: Coding | None = None,
     scale: Array | None = None,
+    target_scale: float | None = None,
     pooling: Pooling | None = None,
 ) -> TrainingData:
-    """The last three are an earlier fit's, to use in place of the data's own.
+    """The last four are an earlier fit's, to use in place of the data's own.
 
     In a fold, a whole site may lack labels.
     """
@@ -128,6 +129,7 @@ def training_data(
         "fit_intercept": fit_intercept,
         "is_long": is_long,
         "covariates": covariates,
+        "weight_unit": source.weight_unit,
         "rows_count_alike": task_weight == "rows" or (task_weight is None and is_long),
     }
     if pool_intercepts is None:
@@ -141,7 +143,7 @@ def training_data(
     schema = Schema(columns, coding, task_ids(source.ids, source.targets, coding), views)
 
     totals = source.totals(coding)
-    factors = None if class_weight is None else class_factors(class_weight, coding, totals)
+    factors = class_factors(class_weight, coding, totals)
     one_class, unlabeled = _left_out(schema, totals if factors is None else totals * factors)
     k, standardize = len(schema.targets), standardize or False
     if not is_fold:
@@ -159,10 +161,11 @@ def training_data(
             problem, origin = source.problem(coding, factors, keep, scale, shifts, **own)
         else:
             problem, origin = _stand_in(len(scale), fit_intercept), np.zeros((1, len(scale)))
-        target_scale = np.ones(1)
+        divisors = np.ones(1)
         if standardize in ("targets", "both") and not classify:
-            target_scale = _target_deviations(problem)
-            problem = problem.with_targets_divided(target_scale)
+            divisors = _target_deviations(problem)
+            divisors[:] = target_scale or divisors
+            problem = problem.with_targets_divided(divisors)
         rows, n_rows = source.positions(keep)
         return TrainingData(
             problem=problem,
@@ -177,7 +180,7 @@ def training_data(
             blanks=source.blanks,
             aside=source.aside,
             standardize=standardize,
-            target_scale=target_scale,
+            target_scale=divisors,
             class_factors=factors,
         )
 

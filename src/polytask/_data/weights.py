@@ -1,6 +1,6 @@
 """Sample weights and class weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,27 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def class_factors(class_weight: Any, coding: Coding, totals: Array) -> Array:
+def weight_unit(weights: Array) -> float:
+    """The weight that stands for one row, wherever a model needs to know how much data it has.
+
+    Fractional weights cannot be counts, so their size says nothing of that.
+    """
+    weights = weights[weights > 0]
+    return 1.0 if (weights == weights.round()).all() else float(weights.mean())
+
+
+def label_totals(y: Array, row_weight: Array, coding: Coding, sums: Callable[..., Array]) -> Array:
+    """The weight by owner and kind of label (see `Source`). `sums` adds up each site's rows."""
+    if coding.classes is not None:
+        return sums(row_weight[:, None] * (y > 0))
+    kinds = [~np.isnan(y)] if coding.pairs is None else [y < 0, y > 0]
+    return np.column_stack([sums(row_weight[:, None] * kind).ravel() for kind in kinds])
+
+
+def class_factors(class_weight: Any, coding: Coding, totals: Array) -> Array | None:
     """The weight of each class, from the sample weights' totals by owner and class."""
+    if class_weight is None:
+        return None
     if isinstance(class_weight, Mapping):
         return np.resize(_given_weights(class_weight, coding), totals.shape)  # Site after site.
     if not (isinstance(class_weight, str) and class_weight == "balanced"):
@@ -41,16 +60,17 @@ def class_factors(class_weight: Any, coding: Coding, totals: Array) -> Array:
     return np.divide(even, totals, out=np.zeros_like(totals), where=totals > 0)
 
 
-def weigh_labels(y: Array, row_weight: Array, coding: Coding, class_weight: Any) -> Array:
-    """The weight of each coded label, n x k, with the classes balanced over all rows if at all."""
-    weights = np.where(np.isnan(y), 0.0, row_weight[:, None])
-    if class_weight is None:
+def weigh_labels(
+    y: Array, row_weight: Array, coding: Coding, factors: Array | None, sites: Array | None = None
+) -> Array:
+    """The weight of each coded label, n x k, from `class_factors` and each row's site."""
+    weights, at = np.where(np.isnan(y), 0.0, row_weight[:, None]), 0 if sites is None else sites
+    if factors is None:
         return weights
-    negative, positive = ((weights * side).sum(axis=0) for side in (y < 0, y > 0))
     if coding.classes is not None:
-        return weights * ((y > 0) @ class_factors(class_weight, coding, positive[None]).T)
-    factors = class_factors(class_weight, coding, np.c_[negative, positive])
-    return weights * np.where(y > 0, factors[:, 1], factors[:, 0])
+        return weights * ((y > 0) * factors[at]).sum(axis=1, keepdims=True)
+    own = factors.reshape(-1, y.shape[1], 2)[at]
+    return weights * np.where(y > 0, own[..., 1], own[..., 0])
 
 
 def _given_weights(class_weight: Mapping[Any, float], coding: Coding) -> Array:

@@ -257,11 +257,9 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         scalings: list[bool | str] = ["both", "targets"] if scales_targets else [True, False]
         deviations = source.deviations()
         differ = deviations.max() > 2 * deviations.min()
-        return (
-            scalings
-            if differ and deviations.max() < _OTHER_UNITS * np.median(deviations)
-            else scalings[:1]
-        )
+        # Rare words vary far less than common ones, although their units are the same.
+        share_units = deviations.max() < _OTHER_UNITS * np.median(deviations) or source.is_sparse
+        return scalings if differ and share_units else scalings[:1]
 
     def _data_options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in _DATA_OPTIONS if hasattr(self, name)}
@@ -408,7 +406,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         """For tasks with one class: a full margin, or add-half odds. Zero for the others."""
         signs = np.sign(data.one_class)
         if getattr(self, "loss", None) == "logistic":
-            return signs * np.log1p(2 * np.abs(data.one_class))
+            return signs * np.log1p(2 * np.abs(data.one_class) / data.problem.weight_unit)
         return signs
 
     @property

@@ -87,6 +87,10 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
             child.threshold = 0.0  # Those thresholds are the old tasks'.
         pooling = getattr(self, "_pooling", None)
         fixed = {"pooling": pooling, "coding": self._coding} if pooling else {}
+        if self._schema.is_long and hasattr(
+            self, "_target_scale"
+        ):  # The mean is in its units.
+            fixed["target_scale"] = self._target_scale[0]
         with blas_threads(self._threads):
             source = child._source(table, y, sample_weight)
             standardize = getattr(self, "standardize_", False)

@@ -148,9 +148,11 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         thresholds = self._thresholds(self.tasks_)
         if tasks is None:
             return thresholds
-        unseen = 0.0 if isinstance(self.threshold, Mapping) else self.threshold
         by_site = thresholds.reshape(len(self._schema.sites), -1)  # type: ignore[arg-type]
-        return np.vstack([by_site, np.full(by_site.shape[1], unseen)])[tasks]
+        if self._schema.has_pairs:  # Only a dict can give each target its own threshold.
+            return np.vstack([by_site, by_site.mean(axis=0)])[tasks]
+        unseen = 0.0 if isinstance(self.threshold, Mapping) else self.threshold
+        return np.vstack([by_site, [unseen]])[tasks]
 
     def _thresholds(self, tasks: Array) -> Array:
         by_task = isinstance(self.threshold, Mapping)

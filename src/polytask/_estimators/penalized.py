@@ -23,7 +23,7 @@ from polytask._penalized.data_term import DataTerm
 def ridge_anchor(problem: Problem, spread: float | None = None) -> float:
     """The reference β of a penalty β‖U‖². On rows of unit length it is an SVM's C = 5."""
     spread = problem.spread if spread is None else spread
-    return (spread or 1.0) / (10 * float(problem.task_weight.mean()))
+    return (spread or 1.0) / (10 * float(problem.task_rows.mean()))
 
 
 def penalized_anchor(prepared: Prepared) -> float:

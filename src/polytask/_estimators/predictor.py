@@ -1,6 +1,5 @@
 """How every fitted model reads new rows and scores them."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -112,12 +111,13 @@ class Predictor(BaseEstimator):
         return np.vstack([self.coef_, coef]), np.append(self.intercept_, intercept)
 
     def _squared_error(self, X: Any, y: Any, sample_weight: Any) -> float:
-        schema, tasks = self._schema, np.arange(len(self.tasks_))
+        schema, tasks, sites = self._schema, np.arange(len(self.tasks_)), None
         sums = sums_to_score(schema, X, y, sample_weight)
         if schema.is_long:
-            tasks, schema = self._task_positions(sums.owners), replace(schema, tasks=sums.owners)
+            sites, k = sums.sites, len(schema.targets)
+            tasks = (k * self._task_positions(sites)[:, None] + np.arange(k)).ravel()
         coef, intercept = self._linear_models(tasks)
-        return error_measure(sums, schema)(coef[tasks], intercept[tasks])
+        return error_measure(sums, schema, sites)(coef[tasks], intercept[tasks])
 
     def _new_rows(self, X: Any) -> NewRows:
         table = self._read_new(X)

@@ -19,7 +19,13 @@ from polytask._data.labels import learn_coding, read_targets
 from polytask._data.summary.errors import error_measure
 from polytask._data.summary.folds import FoldSums
 from polytask._data.table import read_task_ids
-from polytask._data.weights import read_sample_weight, weigh_labels
+from polytask._data.weights import (
+    class_factors,
+    label_totals,
+    read_sample_weight,
+    weigh_labels,
+    weight_unit,
+)
 from polytask._errors import InputError, InputWarning
 from polytask._estimators.protocol import (
     Fitter,
@@ -265,7 +271,10 @@ class RowFolds(Folds):
     def _calibration(self, rows: Array, scores: Array, use: Array) -> Array:
         """From the pooled scores marked in `use`, with the classes weighed as in the fits."""
         y = self.coding.encode(self.targets.select(rows[use]))
-        weight = weigh_labels(y, self.weight[rows[use]], self.coding, self._class_weight)
+        weight = self.weight[rows[use]] / weight_unit(self.weight)
+        totals = label_totals(y, weight, self.coding, lambda values: values.sum(axis=0)[None])
+        factors = class_factors(self._class_weight, self.coding, totals)
+        weight = weigh_labels(y, weight, self.coding, factors)
         return fit_calibration(scores[use], y, weight, self.coding.classes is not None)
 
     def _thresholds(self, truth: Truth, ranking: Ranking, use: Array) -> Array:

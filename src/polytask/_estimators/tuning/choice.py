@@ -11,6 +11,7 @@ from polytask._data.folds import NEVER_HELD_OUT
 from polytask._data.source import RowSource
 from polytask._data.summary.source import SumsSource
 from polytask._data.training import TrainingData, training_data
+from polytask._errors import InputError
 from polytask._estimators.protocol import Fitter, Multiples, steps_of
 from polytask._estimators.tuning.calibration import fit_calibration, log_losses, log_odds
 from polytask._estimators.tuning.cross_validation import CrossValidation
@@ -63,7 +64,7 @@ def choose(
 class _HeldOutRows(Folds):
     """The score is minus the squared error over each target's variance, or minus the log loss."""
 
-    skipped_errors = (ValueError,)  # A rare covariate may separate the classes in one fold alone.
+    skipped_errors = (InputError,)  # A rare covariate may separate the classes in one fold alone.
 
     def __init__(self, source: RowSource, data: TrainingData, seed: int) -> None:
         self._source, self._coding = source, data.schema.coding
@@ -78,7 +79,8 @@ class _HeldOutRows(Folds):
         if self._coding.labels is None:
             shares = self._weight / self._weight.sum(axis=0)
             variances = (shares * (self._y - (shares * self._y).sum(axis=0)) ** 2).sum(axis=0)
-            varies = np.nanmax(y, axis=0) > np.nanmin(y, axis=0)
+            self._ranges = np.nanmax(y, axis=0) - np.nanmin(y, axis=0)
+            varies = self._ranges > 0
             self._weight = shares * varies / np.where(varies, variances, 1.0)
 
     def prepare(self, model: Any, fold: int) -> Fitter:
@@ -93,7 +95,8 @@ class _HeldOutRows(Folds):
     def rescore(self, outcomes: Sequence[Any]) -> list[tuple[float, Any]]:
         scores = self.joined(outcomes)
         if (calibration := self.calibration(scores)) is None:
-            losses = (scores - self._y) ** 2
+            # A row with a wild feature gets a wild score, which must not decide for all rows.
+            losses = np.minimum(np.abs(scores - self._y), self._ranges) ** 2
         else:
             losses = log_losses(
                 log_odds(np.nan_to_num(scores), calibration), self._y, self._exclusive
