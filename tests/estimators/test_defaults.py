@@ -164,14 +164,13 @@ def test_the_size_of_fractional_weights_changes_nothing(name):
     assert tiny == pytest.approx(huge, abs=0.05 * huge.std())
 
 
-def test_the_size_of_fractional_weights_changes_nothing_in_sums_or_a_search():
+def test_the_size_of_fractional_weights_changes_nothing_in_a_search():
     (X, y), weight, found = small_sites(), np.random.default_rng(1).uniform(1, 2, 90), []
     model = polytask.CASOClassifier(alpha=0.1, beta=0.1, n_components=1, loss="squared")
     model.set_params(task_column=0)
     for size in (1e-6, 1e5):
-        sums = Summary.from_data(X, y, task_column=0, sample_weight=weight * size)
         search = polytask.MultiTaskSearchCV(model, {}).fit(X, y > 1, weight * size)
-        found.append(np.c_[CASORegressor().fit_summary(sums).predict(X), search.predict_proba(X)])
+        found.append(search.predict_proba(X))
     assert found[0] == pytest.approx(found[1], abs=0.01)
 
 

@@ -33,17 +33,12 @@ class Source(Protocol):
 
     columns: Columns
     is_empty: bool  # Whether no row has any weight.
-    weight_unit: float  # See `weights.weight_unit`.
     ids: Array | None  # Sorted, in the long layout.
     targets: Targets  # At least y's column names.
     has_label: Array  # For each column of y.
     groups: Array | None  # For each row of X, the number of a group that is held out together.
     blanks: Any  # These two are as in `Table`.
     aside: dict[int, Array]
-
-    @property
-    def is_sparse(self) -> bool:
-        """Whether the features are known to be mostly zeros, in whatever container."""
 
     def coding(self, classify: bool, pos_label: Any) -> Coding: ...
 
@@ -106,10 +101,6 @@ class RowSource:
     def row_sites(self) -> Array | None:
         """Each row's position in `ids`."""
         return None if self.ids is None else _sites(self._design)
-
-    @property
-    def is_sparse(self) -> bool:
-        return bool((self.features != 0).mean() < 0.5)
 
     def subset(self, mask: Array) -> "RowSource":
         """Some of the rows. It keeps every site, even one that is left without a row."""

@@ -37,18 +37,12 @@ from polytask._data.views import resolve_columns, resolve_views
 from polytask._errors import InputError
 from polytask._estimators import notices
 from polytask._estimators.predictor import Predictor
-from polytask._estimators.protocol import (
-    Fitter,
-    Multiples,
-    Prepared,
-    Steps,
-    Strengths,
-)
+from polytask._estimators.protocol import Fitter, Multiples, Prepared, Steps, Strengths
 from polytask._estimators.tuning.choice import Choice, choose
 from polytask._numerics.loop import Result, Settings
 from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_count, check_flag, check_number
-from polytask._state import stored
+from polytask._state import state_of, stored
 from polytask._typing import Array
 
 _DATA_OPTIONS = (
@@ -199,12 +193,9 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     def _notices(self, data: TrainingData) -> list[Warning]:
         """What the user should know of the fit that has just been stored."""
-        found, problem = notices.one_class_tasks(data), data.problem
-        if not (hasattr(self, "coef_") and data.solved.any()):
-            return found
-        # Only a model that draws the intercepts together can keep a task of one class.
-        is_pooled = data.pooling or self._data_options().get("keep_one_class")
-        if problem.is_long and problem.fit_intercept and not is_pooled:
+        found = notices.one_class_tasks(data)
+        # A model that keeps a task of one class draws the intercepts together, as pooling does.
+        if hasattr(self, "coef_") and not self._data_options().get("keep_one_class"):
             found += notices.confounded_features(data)
         return found
 
@@ -258,7 +249,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         deviations = source.deviations()
         differ = deviations.max() > 2 * deviations.min()
         # Rare words vary far less than common ones, although their units are the same.
-        share_units = deviations.max() < _OTHER_UNITS * np.median(deviations) or source.is_sparse
+        is_sparse = isinstance(source, RowSource) and (source.features != 0).mean() < 0.5
+        share_units = is_sparse or deviations.max() < _OTHER_UNITS * np.median(deviations)
         return scalings if differ and share_units else scalings[:1]
 
     def _data_options(self) -> dict[str, Any]:
@@ -310,13 +302,9 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     def _prepare_input(self, *input: Any) -> Fitter:
         self._check_parameters()
         source = self._source(*input)
-        return replace(
-            self._fitter(self._read(source)),
-            fit=lambda: self._fit_source(source)[1],
-            scalings=lambda: self._scalings(source),
-        )
+        return self._fitter(self._read(source), source)
 
-    def _fitter(self, data: TrainingData) -> Fitter:
+    def _fitter(self, data: TrainingData, source: Any = None) -> Fitter:
         prepared = cache(lambda: self._prepare(data))
 
         def solve(
@@ -328,13 +316,17 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             self._store(data, strengths, result)
             return result
 
+        def fit(multiples: Multiples | None = None, *start: Any) -> Result:
+            chooses = not multiples and self._grid()
+            return self._fit_source(source)[1] if chooses else solve(multiples, *start)
+
         return Fitter(
             data=data,
             solve=solve,
-            fit=solve,
+            fit=fit,
             strengths=lambda multiples: self._strengths(prepared(), multiples),
             notices=lambda: self._notices(data),
-            scalings=lambda: [data.standardize],
+            scalings=lambda: self._scalings(source),
         )
 
     def _check_data(self, data: TrainingData) -> None:
@@ -348,8 +340,9 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         if not data.solved.any():  # The problem was only a stand-in, and no term is left.
             history = {name: np.zeros(1) for name in result.history}
             result = replace(result, objective=0.0, history=history)
-        for name in ("calibration_", "oof_scores_"):  # An earlier fit may have chosen strengths.
-            self.__dict__.pop(name, None)
+        declared = state_of(type(self))
+        for key in declared.optional:  # An earlier fit may have had what this one lacks.
+            vars(self).pop(declared.attributes[key], None)
         self._describe_data(data)
         if strengths:
             self.standardize_ = data.standardize
@@ -372,8 +365,6 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         self.feature_names_, self.n_features_in_ = columns.feature_names, columns.count
         if columns.names is not None:
             self.feature_names_in_ = np.array(columns.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
 
     def _warn(self, data: TrainingData, result: Result) -> None:
         for notice in self._notices(data):

@@ -139,7 +139,6 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
             self.classes_ = data.schema.targets
         else:
             self.classes_ = pairs[0, :1] if pairs[0, 0] == pairs[0, 1] else pairs[0]
-        self.__dict__.pop("_flipped", None)
         if data.schema.coding.unsorted.any():
             self._flipped = data.schema.coding.unsorted
             self.classes_ = np.sort(self.classes_)
@@ -155,19 +154,16 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         return np.vstack([by_site, [unseen]])[tasks]
 
     def _thresholds(self, tasks: Array) -> Array:
-        by_task = isinstance(self.threshold, Mapping)
-        given = (
-            list(self.threshold.values())
-            if isinstance(self.threshold, Mapping)
-            else [self.threshold]
-        )
+        threshold: Any = self.threshold
+        by_task = isinstance(threshold, Mapping)
+        given = list(threshold.values()) if by_task else [threshold]
         if not all(isinstance(value, Real) and value == value for value in given):
             raise InputError(
                 "threshold must be a number, or a dict from task id to number; "
                 f"got {self.threshold!r}."
             )
         thresholds = np.zeros(len(tasks))
-        thresholds[task_positions(self.threshold, tasks, "threshold") if by_task else ...] = given
+        thresholds[task_positions(threshold, tasks, "threshold") if by_task else ...] = given
         return thresholds
 
 

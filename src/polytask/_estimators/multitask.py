@@ -26,13 +26,14 @@ from polytask.penalties._function import as_function
 from polytask.penalties._two_parts import TwoNorms
 
 _PREFIX = "penalty__"
-_BY_PENALTY = (
-    *("alpha_", "beta_", "gamma_"),
-    *("shared_coef_", "outlier_coef_", "shared_features_", "outliers_"),
+
+
+@stored(
+    optional=(
+        *("alpha_", "beta_", "gamma_"),
+        *("shared_coef_", "outlier_coef_", "shared_features_", "outliers_"),
+    )
 )
-
-
-@stored(optional=_BY_PENALTY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class _MultiTask(MeanLossOptions, PenalizedEstimator):
     penalty: Penalty | None = None
@@ -84,11 +85,6 @@ class _MultiTask(MeanLossOptions, PenalizedEstimator):
         return replace(
             result, solution=replace(solution, extras=solution.extras | {"parts": parts})
         )
-
-    def _store(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
-        for name in _BY_PENALTY:  # An earlier fit may have had another penalty.
-            self.__dict__.pop(name, None)
-        super()._store(data, strengths, result)
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)

@@ -92,9 +92,8 @@ class Predictor(BaseEstimator):
 
     def _scores(self, X: Any) -> tuple[Array, Array | None]:
         """n x k scores and, in the long layout, each row's position among the sites."""
-        table = self._read_new(X)
-        tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
-        return self._calibrated_scores(self._site_scores(table.features, tasks)), tasks
+        rows = self._new_rows(X)
+        return rows.scores(), rows.tasks
 
     def _task_positions(self, ids: Array) -> Array:
         remedy = ' With `unseen="mean"`, a new task is scored by the mean model.'

@@ -20,9 +20,7 @@ from polytask._numerics.loop import Result
 from polytask._typing import Array, Matrix
 
 Strengths = dict[str, Any]  # By parameter name, as `set_params` takes them.
-Multiples = Mapping[
-    str, float
-]  # Of the strengths' reference values, which follow the data's scale.
+Multiples = Mapping[str, float]  # Of the reference values, which follow the data's scale.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +47,7 @@ class Fitter:
     # the others are read from the estimator at each call. `state` is an earlier result's, perhaps
     # from other data, and a `rough` fit stops once it can be ranked.
     solve: Callable[..., Result]
-    fit: Callable[[], Result]  # As the estimator's `fit`, which chooses any strengths itself.
+    fit: Callable[..., Result]  # The same, but without multiples the estimator chooses them.
     strengths: Callable[[Multiples], Strengths]  # The values that `solve` would use.
     notices: Callable[[], list[Warning]]  # What `fit` would warn of, convergence aside.
     scalings: Callable[[], list[bool | str]]  # The values of `standardize` that are worth trying.

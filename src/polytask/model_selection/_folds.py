@@ -307,7 +307,7 @@ def _refitter(estimator: Any, X: Any, y: Any, weight: Array, groups: Any) -> Any
             converged=True, relative_error=0.0, obstacle=None, n_iter=n_iter, state=None
         )
 
-    return SimpleNamespace(fit=fit, solve=fit, notices=list)
+    return SimpleNamespace(fit=fit, notices=list)
 
 
 def _public_scores(estimator: Any, X: Any) -> Array:

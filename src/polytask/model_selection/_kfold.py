@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
-from polytask._data.folds import NEVER_HELD_OUT, Strata, group_numbers  # noqa: F401
+from polytask._data.folds import Strata
 from polytask._data.labels import Targets, read_targets
 from polytask._data.table import read_task_ids
 from polytask._errors import InputError

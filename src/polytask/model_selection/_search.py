@@ -12,12 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from polytask._data.dask import is_dask
-from polytask._estimators.protocol import (
-    final_estimator,
-    final_input,
-    schema_of,
-    steps_of,
-)
+from polytask._estimators.protocol import final_estimator, final_input, schema_of, steps_of
 from polytask._estimators.tuning.calibration import log_odds, probabilities
 from polytask._state import stored
 from polytask._typing import Array

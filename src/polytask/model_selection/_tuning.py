@@ -13,7 +13,7 @@ from polytask._data.labels import read_targets
 from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, is_ours, prefix, steps_of
 from polytask._estimators.tuning.cross_validation import CrossValidation
-from polytask._estimators.tuning.fits import FoldFit, fit_candidate
+from polytask._estimators.tuning.fits import FoldFit
 from polytask._estimators.tuning.grid import Candidate, Grid, configured
 from polytask._numerics.loop import Result
 from polytask._numerics.threads import blas_threads
@@ -150,7 +150,7 @@ def _fit_all_rows(
     model = configured(model, params[index])
     fitter = folds.prepare(model, None)
     with blas_threads(1):  # As in the folds, so that `n_jobs` changes no digit.
-        result = fit_candidate(fitter, final_estimator(model), {})
+        result = fitter.fit()
     return model, result, fitter.notices(), params
 
 

@@ -23,7 +23,6 @@ class SumsSource:
 
     groups: Array | None = None
     blanks: Any = None
-    is_sparse = False
 
     def __init__(self, sums: Sums) -> None:
         self._sums, self._labeled = sums, sums.all_classes()
@@ -34,12 +33,8 @@ class SumsSource:
         self.has_label = by_site.reshape(-1, len(self.targets.names)).any(axis=0)
         self.columns = sums.columns
         self.aside: dict[int, Array] = {}
-        self.weight_unit = 1.0
         if not self.is_empty:  # New rows may have blanks, as for a model that was fitted to rows.
             self.columns = replace(sums.columns, means=self._features.x_mean[0])
-            total = float(self._features.weight[0])  # All that is left to tell counts by.
-            if total < sums.n_rows or abs(total - round(total)) > 1e-6:
-                self.weight_unit = total / sums.n_rows
 
     @cached_property
     def _features(self) -> Moments:

@@ -117,12 +117,9 @@ class CrossValidation:
     def statistics(self) -> tuple[Array, Array, Array]:
         """Each candidate's mean score over the folds, their deviation, and its standard error."""
         scores = np.ma.masked_invalid(self.gather("score"))
-        n_folds, spread = np.count_nonzero(scores.count(axis=0)), scores.std(axis=1).filled(np.nan)
-        return (
-            scores.mean(axis=1).filled(np.nan),
-            spread,
-            spread / np.sqrt(max(int(n_folds) - 1, 1)),
-        )
+        n_folds = int(np.count_nonzero(scores.count(axis=0)))
+        mean, spread = scores.mean(axis=1).filled(np.nan), scores.std(axis=1).filled(np.nan)
+        return mean, spread, spread / math.sqrt(max(n_folds - 1, 1))
 
     def _keep_only(self, leaders: set[int]) -> None:
         """Free the other candidates' predictions and solutions."""

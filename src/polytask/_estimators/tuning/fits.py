@@ -11,7 +11,7 @@ from typing import Any
 from polytask._estimators.protocol import Fitter, final_estimator, steps_of
 from polytask._estimators.tuning.grid import Candidate, configured
 from polytask._numerics.jobs import Shared
-from polytask._numerics.loop import Obstacle, Result
+from polytask._numerics.loop import Obstacle
 
 # Scores the model as it is now fitted; higher is better, and NaN is undefined. If asked, and if
 # rows are at hand, it also gives the held-out predictions.
@@ -80,15 +80,6 @@ class _PreparedFold:
     scorer: FoldScorer | None = None
 
 
-def fit_candidate(
-    fitter: Fitter, estimator: Any, multiples: Any, state: Any = None, rough: bool = False
-) -> Result:
-    """A strength that the candidate leaves open is the estimator's own to choose."""
-    if not multiples and steps_of(estimator).grid():
-        return fitter.fit()
-    return fitter.solve(multiples, state, rough)
-
-
 def fit_chain(
     folds: Folds, model: Any, chain: list[Candidate], fold: int, kind: Round, state: Any
 ) -> list[FoldFit]:
@@ -101,7 +92,7 @@ def fit_chain(
             start = time.perf_counter()
             if candidate.given:
                 steps_of(estimator.set_params(**candidate.given)).check()
-            result = fit_candidate(own.fitter, estimator, candidate.multiples, state, kind.rough)
+            result = own.fitter.fit(candidate.multiples, state, kind.rough)
             state, seconds = result.state, time.perf_counter() - start
             own.scorer = own.scorer or folds.scorer(own.model, fold)
             score, outcome = own.scorer(kind.keeps_outcomes)
