@@ -174,6 +174,15 @@ def test_the_size_of_fractional_weights_changes_nothing_in_a_search():
     assert found[0] == pytest.approx(found[1], abs=0.01)
 
 
+def test_pooling_spares_levels_that_only_each_sites_own_model_can_see():
+    rng, site = np.random.default_rng(0), np.arange(1600) % 4
+    X, coef = rng.normal(size=(1600, 4)), 30 * np.eye(4)
+    X -= np.array([X[:800][site[:800] == s].mean(axis=0) for s in range(4)])[site]
+    y = (X * coef[site]).sum(axis=1) + site + rng.normal(size=1600)
+    model = MultiTaskRegressor(task_column=0).fit(np.c_[site, X][:800], y[:800])
+    assert np.mean((model.predict(np.c_[site, X][800:]) - y[800:]) ** 2) < 1.3
+
+
 def test_one_wild_feature_value_does_not_choose_the_empty_model():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 5))

@@ -14,6 +14,9 @@ from polytask._typing import Array
 
 # The pooled fit needs each task's Gram matrix. With more features, the weight is estimated from y.
 _MAX_FEATURES = 300
+# More rows would save at most 1% of the noise variance. And they would hold a site to the overall
+# level where its own model explains far more than the fit from which κ is estimated.
+_MOST_ROWS = 25.0
 
 
 @record("Pooling", "weight", "x_mean", "y_mean")
@@ -58,7 +61,7 @@ def learn_pooling(
                 problem, own, x_means - centre, y_means - y_mean[target]
             )
             # Half a row, as in add-half odds, keeps tasks of one class away from certainty.
-            limits = 0.5 if classify else 1e-3, max(20 * float(n.mean()), 1.0)
+            limits = 0.5 if classify else 1e-3, np.clip(20 * n.mean(), 1.0, _MOST_ROWS)
             weights[target] = _variance_ratio(n, *variances, limits) * problem.weight_unit
     if k == 1:
         return Pooling(float(weights[0]), x_mean[0], float(y_mean[0]))

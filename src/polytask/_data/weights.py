@@ -32,10 +32,11 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> Array:
 def weight_unit(weights: Array) -> float:
     """The weight that stands for one row, wherever a model needs to know how much data it has.
 
-    Fractional weights cannot be counts, so their size says nothing of that.
+    Fractional weights far from 1 were not meant as counts, so their size says nothing of that.
     """
     weights = weights[weights > 0]
-    return 1.0 if (weights == weights.round()).all() else float(weights.mean())
+    are_counts = (weights == weights.round()).all() or 0.5 <= weights.mean() <= 2
+    return 1.0 if are_counts else float(weights.mean())
 
 
 def label_totals(y: Array, row_weight: Array, coding: Coding, sums: Callable[..., Array]) -> Array:

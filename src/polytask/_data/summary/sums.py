@@ -49,8 +49,6 @@ class Sums:
         ids = sorted({self.site_of(owner) for block in self.blocks for owner, _ in block.keys})
         return np.array(ids, dtype=object if ids and isinstance(ids[0], str) else None)
 
-    owners = sites
-
     def owners_of(self, sites: Array | None) -> list[Any]:
         k, ids = len(self.labels.names), [None] if sites is None else sites.tolist()
         return [owner_of(site, column, k) for site in ids for column in range(k)]
