@@ -90,7 +90,7 @@ def _for_sites(table):
     long, site = table[[*FEATURES, "site"]], {"task_column": "site", "covariates": ["a"]}
     options = site | {"pool_intercepts": True, "unseen": "mean", "standardize": True}
     hinge = polytask.MultiTaskClassifier(
-        penalty=penalties.Ridge(), task_column="site", pos_label="no", sort_classes=True, tol=1e-2
+        penalty=penalties.Ridge(), task_column="site", pos_label="no", tol=1e-2
     )
     logistic = polytask.HierarchicalClassifier(task_column="site")
     counts = polytask.HierarchicalRegressor(**site, varying=[], loss="poisson")
