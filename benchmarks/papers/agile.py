@@ -43,7 +43,11 @@ def rivals(kind: str, standardize: bool) -> dict[str, Any]:
     """`kind` is "Classifier" or "Regressor"."""
 
     def model(name: str, **parameters: Any) -> Any:
-        return getattr(polytask, name + kind)(standardize=standardize, tol=TOL, **parameters)
+        model = getattr(polytask, name + kind)(standardize=standardize, tol=TOL, **parameters)
+        as_published = {"pool_intercepts": False, "task_weight": "equal"}
+        return model.set_params(
+            **{k: v for k, v in as_published.items() if k in model.get_params()}
+        )
 
     unlabeled = {"agreement_rows": "unlabeled"}
     models = {
