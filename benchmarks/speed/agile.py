@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks import data as real
+from benchmarks.speed.settings import fixed
 from benchmarks.speed.splits import semi_supervised
 from benchmarks.speed.timing import (
     median_seconds,
@@ -23,11 +24,11 @@ from benchmarks.speed.timing import (
 from polytask import AGILEClassifier, AGILERegressor, Dataset
 from polytask.datasets import make_multiview_multitask
 
-# The paper's convergence experiment, the authors' synthetic one, and our defaults.
+# The paper's convergence experiment, the authors' synthetic one, and our reference values.
 SETTINGS = {
     "1, 1, 1": {"alpha": 1, "beta": 1, "gamma": 1},
     "10, 1, 36": {"alpha": 10, "beta": 1, "gamma": 36},
-    "default": {},
+    "reference": {},
 }
 HEADER = [
     "data",
@@ -62,7 +63,7 @@ def run(folder: Path) -> None:
 
     def races() -> Iterator[list[Any]]:
         for name, problem in problems.items():
-            for setting in ("1, 1, 1", "default") if name == large else SETTINGS:
+            for setting in ("1, 1, 1", "reference") if name == large else SETTINGS:
                 if cells := _race(*problem, SETTINGS[setting], repeats=1 if name == large else 7):
                     rows.append([name, setting, *cells])
                     yield rows[-1]
@@ -82,7 +83,7 @@ def _race(model: Any, data: Dataset, strengths: dict[str, int], repeats: int) ->
     """A row's figures, or none if the optimum is the zero model, which needs no iteration."""
     options = {"views": data.views, "task_column": data.task_column, "agreement_rows": "unlabeled"}
     paper, ours = (
-        clone(model).set_params(solver=solver, **options, **strengths)
+        fixed(clone(model).set_params(solver=solver, **options, **strengths), data.X, data.y)
         for solver in ("paper", "auto")
     )
     jobs = {"paper": partial(paper.fit, data.X, data.y), "ours": partial(ours.fit, data.X, data.y)}
@@ -134,6 +135,8 @@ def _against_cvxpy() -> Iterator[list[Any]]:
         views=data.views,
         task_column=data.task_column,
         agreement_rows="unlabeled",
+        standardize=False,
+        pool_intercepts=False,
     )
     table, values = np.asarray(data.X), {}
     features, tasks = np.delete(table, data.task_column, axis=1), table[:, data.task_column]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from benchmarks.speed.settings import fixed
 from benchmarks.speed.timing import median_seconds, peak_megabytes, print_table
 from polytask import AGILERegressor
 
@@ -23,7 +24,7 @@ def _fit(n_tasks: int, d: int) -> list[Any]:
     features = sparse.csr_array((rng.random(20 * n), places), shape=(n, d))
     X = sparse.hstack([sparse.csr_array(np.arange(n)[:, None] // 10), features], format="csr")
     y = features @ rng.normal(size=d) + rng.normal(size=n)
-    model, memory = AGILERegressor(task_column=0, views=[d // 2] * 2), []
+    model, memory = fixed(AGILERegressor(task_column=0, views=[d // 2] * 2), X, y), []
     jobs = {"fit": lambda: memory.append(peak_megabytes(lambda: model.fit(X, y)))}
     seconds = median_seconds(jobs, repeats=1, warm_up=False)["fit"]
     assert model.converged_

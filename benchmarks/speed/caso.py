@@ -45,7 +45,7 @@ def run(folder: Path) -> None:
 
 def _caso(X: Any, y: Any, **options: Any) -> CASOClassifier:
     settings = {"alpha": BETA, "n_components": 10, "fit_intercept": False} | options
-    model = CASOClassifier(beta=BETA, tol=GAP, **settings).fit(X, y)
+    model = CASOClassifier(beta=BETA, tol=GAP, standardize=False, **settings).fit(X, y)
     assert model.converged_
     return model
 

@@ -11,6 +11,7 @@ from unittest.mock import patch
 import numpy as np
 from scipy import sparse
 
+from benchmarks.speed.settings import fixed
 from benchmarks.speed.timing import median_seconds, print_table
 from polytask import MultiTaskRegressor
 
@@ -60,11 +61,12 @@ def _data(layout: str, n_tasks: int, n: int, d: int, used: int, density: float) 
     if layout == "long":
         X, y = np.c_[tasks, X], y[np.arange(len(X)), tasks]
     X = X if density == 1 else sparse.csr_array(X)
-    return X, y + rng.normal(size=y.shape), 0 if layout == "long" else None
+    y = y + rng.normal(size=y.shape)
+    return fixed(MultiTaskRegressor(task_column=0 if layout == "long" else None), X, y), X, y
 
 
-def _fit(X: Any, y: Any, task_column: int | None, patches: dict[str, Any]) -> None:
+def _fit(model: Any, X: Any, y: Any, patches: dict[str, Any]) -> None:
     with ExitStack() as stack:
         for target, value in patches.items():
             stack.enter_context(patch(target, value))
-        assert MultiTaskRegressor(task_column=task_column).fit(X, y).converged_
+        assert model.fit(X, y).converged_

@@ -22,6 +22,7 @@ import numpy as np
 from scipy.signal import lfilter
 from sklearn.linear_model import MultiTaskLasso
 
+from benchmarks.speed.settings import fixed
 from benchmarks.speed.timing import (
     Job,
     median_seconds,
@@ -165,6 +166,7 @@ def ours(
 ) -> Job:
     """Its `tol` is the gap itself, so there is nothing to search for."""
     model = MultiTaskRegressor(penalty=L21(alpha=alpha), tol=GAP, n_jobs=n_jobs, **options)
+    model = fixed(model, X, y)
     assert judge.relative_gap(model.fit(X, y).coef_, alpha) <= GAP
     return lambda: model.fit(X, y).coef_
 

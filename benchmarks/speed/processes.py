@@ -30,11 +30,12 @@ REAL_FIT = """
 import pathlib, sys
 from benchmarks.data import bbc, handwritten, science
 from benchmarks.speed.timing import process_megabytes
+from benchmarks.speed.settings import fixed
 from benchmarks.speed.splits import semi_supervised
 from polytask import AGILEClassifier, CASOClassifier
 folder = pathlib.Path(sys.argv[1])
 data = {}
-model = {}.fit(data.X, data.y)
+model = fixed({}, data.X, data.y).fit(data.X, data.y)
 print(model.n_iter_, model.dual_gap_ / model.objective_, process_megabytes())
 """
 _CASO = "CASOClassifier(alpha=1e-4, beta=1e-4, n_components=10, fit_intercept={})"

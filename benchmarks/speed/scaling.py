@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from benchmarks.speed.settings import fixed
 from benchmarks.speed.timing import median_seconds, print_table
 from polytask import AGILERegressor, CASOClassifier, CASORegressor
 from polytask.datasets import make_shared_subspace
@@ -62,7 +63,8 @@ CURVES: dict[str, tuple[Any, int, Callable[[int], tuple[Any, Any]]]] = {
 def run(folder: Path) -> None:
     rows = []
     for name, (model, size, make) in CURVES.items():
-        jobs = {str(factor): partial(model.fit, *make(size * factor)) for factor in FACTORS}
+        sets = {str(factor): make(size * factor) for factor in FACTORS}
+        jobs = {key: partial(fixed(model, *data).fit, *data) for key, data in sets.items()}
         iterations = [job().n_iter_ for job in jobs.values()]
         seconds = (
             np.array(list(median_seconds(jobs, repeats=3, warm_up=False).values())) / iterations

@@ -32,7 +32,7 @@ def vector_visits(rows, panel, scores):
 @pytest.mark.parametrize("is_sparse", [False, True], ids=["dense", "sparse"])
 def test_lanes_do_what_plain_loops_do(is_sparse, dtype):
     rng = np.random.default_rng(0)
-    # Rows of every length from 0 to 13, for each remainder of the unrolled loops.
+    # Rows of every length from 0 to 13.
     X = rng.permuted(np.tril(rng.normal(size=(14, 13)) / 3, -1), axis=1).astype(dtype)
     matrix = sparse.csr_array(X)
     data, indices, indptr = X.ravel(), np.arange(0), 13 * np.arange(15)

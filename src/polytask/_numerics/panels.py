@@ -89,19 +89,11 @@ def gather(rows: Compressed, i: int, panel: Array, width: int, out: Array) -> No
                 total += data[p] * panel[indices[p]]
         out[0] = total
         return
-    # Four sums, so that each addition need not wait for the one before.
-    a = b = c = d = zero_lanes(panel)
-    p, one, two, three, four = start, uint64(1), uint64(2), uint64(3), uint64(4)
-    while not dense and p + four <= stop:
-        a = add_scaled(a, data[p], load_lanes(panel, indices[p]))
-        b = add_scaled(b, data[p + one], load_lanes(panel, indices[p + one]))
-        c = add_scaled(c, data[p + two], load_lanes(panel, indices[p + two]))
-        d = add_scaled(d, data[p + three], load_lanes(panel, indices[p + three]))
-        p += four
-    while p < stop:
+    # Two sums in turn, so that each addition need not wait for the one before.
+    a = b = zero_lanes(panel)
+    for p in range(start, stop):
         a, b = b, add_scaled(a, data[p], load_lanes(panel, p - start if dense else indices[p]))
-        p += one
-    store_lanes(out, 0, add_scaled(add_scaled(a, 1.0, b), 1.0, add_scaled(c, 1.0, d)))
+    store_lanes(out, 0, add_scaled(a, 1.0, b))
 
 
 @helper

@@ -33,22 +33,12 @@ def _gather_panels(columns: Compressed, j: int, residuals: Array, n: int, out: A
     data, indices, indptr = columns
     start, stop = indptr[j], indptr[j + 1]
     for panel in range(len(out) // LANES):
-        base, p = panel * n, start
-        # Four sums, so that each addition need not wait for the one before.
-        a = b = c = d = zero_lanes(residuals)
-        if len(indices) == 0:
-            line = base
-            while p + 4 <= stop:
-                a = add_scaled(a, data[uint64(p)], load_lanes(residuals, line))
-                b = add_scaled(b, data[uint64(p + 1)], load_lanes(residuals, line + 1))
-                c = add_scaled(c, data[uint64(p + 2)], load_lanes(residuals, line + 2))
-                d = add_scaled(d, data[uint64(p + 3)], load_lanes(residuals, line + 3))
-                p, line = p + 4, line + 4
-        while p < stop:
-            i = indices[uint64(p)] if len(indices) else p - start
-            a, b = b, add_scaled(a, data[uint64(p)], load_lanes(residuals, base + i))
-            p += 1
-        store_lanes(out, panel, add_scaled(add_scaled(a, 1.0, b), 1.0, add_scaled(c, 1.0, d)))
+        # Two sums in turn, so that each addition need not wait for the one before.
+        a = b = zero_lanes(residuals)
+        for p in range(uint64(start), uint64(stop)):
+            i = indices[p] if len(indices) else intp(p) - start
+            a, b = b, add_scaled(a, data[p], load_lanes(residuals, panel * n + i))
+        store_lanes(out, panel, add_scaled(a, 1.0, b))
 
 
 @helper

@@ -9,7 +9,7 @@ from polytask._data.problem import MAX_GRAM_ENTRIES, Problem, RowProblem
 from polytask._numerics.caching import cached_property
 from polytask._numerics.design import as_slice
 from polytask._penalized.agile.cholesky import Cholesky
-from polytask._penalized.agile.scales import ColumnScales
+from polytask._penalized.agile.scales import AgileScales
 from polytask._penalized.agile.stacks import Stack
 from polytask._penalized.covariates import CovariateProjection, Covariates
 from polytask._penalized.rounding import Rounding
@@ -188,8 +188,8 @@ class AgileData:
         return math.sqrt(2 * self.null_loss / self.shape[0]) or 1.0
 
     @cached_property
-    def scales(self) -> ColumnScales:
-        return ColumnScales([stack.labeled for stack in self.stacks], self.views)
+    def scales(self) -> AgileScales:
+        return AgileScales([stack.labeled for stack in self.stacks], self.views)
 
     def block_width(self, view: int, height: int) -> int:
         """How many coordinates a block of H needs: one a row if that is many fewer."""

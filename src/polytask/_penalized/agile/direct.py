@@ -19,14 +19,15 @@ _STRIP, _FEW_VECTORS, _LARGE_PRODUCT = 32, 36, 2 * 10**5
 
 def _product(values: Array, matrices: Array, out: Array | None = None) -> Array:
     """`apply`, in strips where that is faster."""
-    out = np.empty((len(values), matrices.shape[2]), values.dtype) if out is None else out
     if len(matrices) > 1:
-        return np.matmul(values[:, None], matrices, out[:, None])[:, 0]
-    matrix, end = matrices[0], 0
-    if 1 < len(values) <= _FEW_VECTORS and len(values) * matrix.size > _LARGE_PRODUCT:
-        end = matrix.shape[1] // _STRIP * _STRIP
-        strips = (a[:, :end].reshape(len(a), -1, _STRIP).swapaxes(0, 1) for a in (matrix, out))
-        np.matmul(values, *strips)
+        return np.matmul(values[:, None], matrices, None if out is None else out[:, None])[:, 0]
+    matrix = matrices[0]
+    if not (1 < len(values) <= _FEW_VECTORS and len(values) * matrix.size > _LARGE_PRODUCT):
+        return np.matmul(values, matrix, out)
+    out = np.empty((len(values), matrix.shape[1]), values.dtype) if out is None else out
+    end = matrix.shape[1] // _STRIP * _STRIP
+    strips = (a[:, :end].reshape(len(a), -1, _STRIP).swapaxes(0, 1) for a in (matrix, out))
+    np.matmul(values, *strips)
     np.matmul(values, matrix[:, end:], out[:, end:])
     return out
 
@@ -48,7 +49,8 @@ class _OverlappingDesign:
         return np.einsum("bij,bij->bj", self.matrices, self.matrices)[:, self._columns]
 
     def transposed_dot(self, values: Array) -> Array:
-        return _product(values, self.matrices)[:, self._columns]
+        product, columns = _product(values, self.matrices), self._columns
+        return product[:, columns] if isinstance(columns, slice) else product.take(columns, axis=1)
 
     def dot(self, entries: Array) -> Array:
         if isinstance(self._columns, slice):  # No column serves both.

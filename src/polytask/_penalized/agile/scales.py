@@ -11,7 +11,7 @@ _HUGE = 300
 _ILL_CONDITIONED = 1e5
 
 
-class ColumnScales:
+class AgileScales:
     """The size of the scores that a coefficient of 1 gives, or a block of H of norm 1."""
 
     def __init__(self, stacks: list[Stack], views: list[Index]) -> None:
