@@ -3,7 +3,7 @@
     f_t(x) = b_t + xᵀu_t + Σ_r Φ_tr Π_v z^vᵀΘ^v_r,   z^v = [1; x^v]
     L + α(‖Φ‖² + Σ_v ‖Θ^v‖²) + γ Ω₂(U)
 
-All variables lie in one flat point: b, U, Φ, then each Θ^vᵀ, in `Features`'s coordinates.
+All variables lie in one flat point: b, U, Φ, then each Θ^vᵀ, in `FactorizationData`'s coordinates.
 """
 
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ from polytask._penalized.row_loss import RowLoss
 from polytask._typing import Array, Matrix
 
 
-class Features:
+class FactorizationData:
     """The work that all strengths share. `shifts` were subtracted from the rows' features."""
 
     def __init__(
@@ -56,7 +56,9 @@ class Features:
         return 2 * self.null[0].loss / self.rows.design.n_tasks or 1.0
 
 
-def factorize(features: Features, alpha: float, gamma: float, settings: Settings) -> Result:
+def factorize(
+    features: FactorizationData, alpha: float, gamma: float, settings: Settings
+) -> Result:
     """The solution's extras are Φ as "tasks", and each Θ^v under its view's number."""
     objective = Factorization(features, alpha, gamma)
     # All-zero factors are always a local minimum, and α would shrink random ones straight into it.
@@ -77,7 +79,7 @@ def factorize(features: Features, alpha: float, gamma: float, settings: Settings
 
 @dataclass(frozen=True, eq=False)
 class Factorization:
-    features: Features
+    features: FactorizationData
     alpha: float
     gamma: float
 
@@ -206,3 +208,6 @@ def _with_ones(matrix: Matrix) -> Matrix:
     if isinstance(matrix, np.ndarray):
         return np.hstack([ones, matrix])
     return sparse.hstack([sparse.csr_array(ones), matrix], format="csr")
+
+
+Features = FactorizationData
