@@ -17,7 +17,7 @@ def run(folder: Path, repeats: int = 3) -> None:
     X = rng.normal(size=(3000, 800))
     y = X[:, :20] @ rng.normal(size=(20, 10)) + 3 * rng.normal(size=(3000, 10))
     science, digits, mice = data.science(folder), data.handwritten(folder), data.nutrimouse(folder)
-    pages = rng.permutation(len(science.y))[:1500]
+    pages = rng.permutation(len(science.y))[:500]
     cases = {
         "AGILE, nutrimouse": (AGILEClassifier(views=mice.views), mice.X, mice.y),
         "AGILE, Handwritten": (AGILEClassifier(views=digits.views), digits.X[::20], digits.y[::20]),
@@ -25,7 +25,7 @@ def run(folder: Path, repeats: int = 3) -> None:
         "cASO, Science": (CASOClassifier(), science.X[pages], science.y[pages]),
     }
     rows = ([name, *_race(partial(_coef, *case), repeats)] for name, case in cases.items())
-    print_table(["default fit", "n_jobs=1, s", "n_jobs=2, s", "times as fast", "same result"], rows)
+    print_table(["default fit", "n_jobs=1, s", "n_jobs=2, s", "times as fast", "coef_ differs by"], rows)
 
 
 def _coef(model: Any, X: Any, y: Any, n_jobs: int) -> np.ndarray:
@@ -36,4 +36,4 @@ def _race(job: Callable[[int], np.ndarray], repeats: int) -> list[Any]:
     results = {1: job(1)}
     jobs = {str(n): lambda n=n: results.update({n: job(n)}) for n in (1, 2)}
     one, two = median_seconds(jobs, repeats=repeats, warm_up=False).values()
-    return [one, two, one / two, "yes" if np.array_equal(*results.values()) else "NO"]
+    return [one, two, one / two, float(np.abs(results[1] - results[2]).max())]

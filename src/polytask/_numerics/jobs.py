@@ -15,7 +15,7 @@ from polytask._numerics.loop import cancelled_by, raise_if_cancelled
 from polytask._numerics.threads import blas_threads, in_worker
 
 # A shorter job spends most of its time in the interpreter, where threads only contend for the GIL.
-_LEAST_SECONDS = 0.05
+_LEAST_SECONDS = 0.15
 # Measured: threads that together keep fewer cores busy are slower than one thread.
 _LEAST_CORES = 1.6
 
