@@ -1,4 +1,5 @@
 import io
+import re
 import sys
 import threading
 import warnings
@@ -12,6 +13,7 @@ from polytask._numerics import loop
 from polytask.cli import _messages, _output, _scores, _training
 from polytask.cli._options import PENALTIES
 from polytask.metrics._formulas import METRICS
+from polytask.model_selection import _progress
 
 FIT = "fit a.csv --target y --task site --id name --model ridge --set alpha=1 --out m"
 
@@ -96,11 +98,11 @@ def test_long_work_leaves_lines_in_a_log(monkeypatch):
             if len(lines) > 1:
                 enough.set()
 
-    monkeypatch.setattr(_messages, "PROGRESS_SECONDS", 0.01)
+    monkeypatch.setattr(_progress, "_SECONDS_BETWEEN_LINES", 0.01)
     monkeypatch.setattr(sys, "stderr", Log())
-    with _messages.working("Reading"):
+    with _progress.shown_progress("Reading"):
         assert enough.wait(30)
-    assert lines[:2] == ["Reading: 0.01 s so far", "Reading: 0.02 s so far"]
+    assert all(re.fullmatch(r"Reading: \d+ s so far\.", line) for line in lines)
 
 
 def test_every_metric_has_its_words():

@@ -12,11 +12,12 @@ import pandas as pd
 
 from polytask import InputError, MultiTaskSearchCV, io
 from polytask._parameters import check_count, listed
-from polytask.cli._messages import tell, working
+from polytask.cli._messages import tell
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._targets import MAX_CLASSES
 from polytask.cli._training import Training, count_levels, prepare, read_labelled
 from polytask.io._files import import_extra, is_parquet
+from polytask.model_selection._progress import shown_progress
 
 _SAMPLE_ROWS = 1000
 _CONNECT_SECONDS = 10
@@ -73,7 +74,7 @@ def lazy_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Tr
         )
     tell(read.notices)
     y = frame[list(layout.targets)]
-    with working("Reading the targets"):
+    with shown_progress("Reading the targets"):
         labels = y.map_partitions(_distinct_values, meta=dict.fromkeys(y.columns, object)).compute()
     training = prepare(read, labels, paths, roles)
     layout, weights = training.data.layout, training.roles.weights

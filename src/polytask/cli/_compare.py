@@ -8,7 +8,7 @@ from polytask import InputError
 from polytask._parameters import counted
 from polytask.cli import _output, _scores
 from polytask.cli._cluster import connected
-from polytask.cli._messages import say, tell, told, working
+from polytask.cli._messages import say, tell, told
 from polytask.cli._models import (
     model_name,
     new_models,
@@ -21,6 +21,7 @@ from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._training import read_training, with_groups_in_x
 from polytask.io._files import file_title
 from polytask.metrics._formulas import METRICS
+from polytask.model_selection._progress import shown_progress
 from polytask.report import comparison_report, verdict
 from polytask.report._verdict import BASELINE_WORDS
 
@@ -73,7 +74,7 @@ def compare(
     found = verdict(result)
     say(f"\n{found}")
     if report is not None:
-        with working("Drawing the report"):
+        with shown_progress("Drawing the report"):
             page = comparison_report(result, facts=training.facts, notices=told())
         _output.write(report, [page.encode()])
         say(f"Report: {report}")

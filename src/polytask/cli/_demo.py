@@ -11,9 +11,10 @@ from threadpoolctl import threadpool_limits
 import polytask
 from polytask.cli import _output
 from polytask.cli._fit import certificate
-from polytask.cli._messages import say, tell, working
+from polytask.cli._messages import say, tell
 from polytask.datasets import load_multiview_digits, make_hospital_stays
 from polytask.model_selection import Comparison
+from polytask.model_selection._progress import shown_progress
 
 _FOLDS = 3
 _REPEATS = 3
@@ -48,7 +49,7 @@ def _hospitals(out: Path, report: Path) -> None:
         "length of a stay in days,\nand each hospital borrows from the others.\n"
     )
     model = polytask.HierarchicalRegressor(task_column="hospital", covariates=["early_mobility"])
-    with working("Fitting"):
+    with shown_progress("Fitting"):
         model.fit(data.X, data.y)
     polytask.save(model, out / "hospitals.polytask")
     effect = model.effects().loc["early_mobility"]
@@ -92,7 +93,7 @@ def _digits(out: Path, report: Path) -> None:
     }
     facts = {}
     for name, model in models.items():
-        with working("Fitting"):
+        with shown_progress("Fitting"):
             polytask.save(model.fit(data.X, data.y), out / f"{name}.polytask")
         accuracy = model.score(data.X[hidden], data.y_true[hidden])
         facts[name] = f"accuracy {accuracy:.3f}; {certificate(model)}"
@@ -114,7 +115,7 @@ def _report(
 ) -> None:
     from polytask.report import fit_report, verdict  # Loads the plotting library.
 
-    with working("Drawing the report"):
+    with shown_progress("Drawing the report"):
         page = fit_report(model, data, comparison=comparison, name=name, title=title)
     _output.write(path, [page.encode()])
     for paragraph in verdict(comparison, name).split("\n\n"):

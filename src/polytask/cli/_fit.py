@@ -10,7 +10,7 @@ from polytask._parameters import counted
 from polytask.cli import _output, _scores
 from polytask.cli._cluster import connected, fit_on_cluster, lazy_training, stays_on_cluster
 from polytask.cli._held_out import held_out_scores
-from polytask.cli._messages import say, tell, told, working
+from polytask.cli._messages import say, tell, told
 from polytask.cli._models import (
     fitted,
     model_name,
@@ -23,6 +23,7 @@ from polytask.cli._models import (
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._saved import save_model
 from polytask.cli._training import Training, read_training, with_groups_in_x
+from polytask.model_selection._progress import shown_progress
 
 
 def fit(
@@ -50,7 +51,7 @@ def fit(
                 tell([f"Fitting {name}, since {reason}. Choose another with --model."])
             training = with_groups_in_x(read, data, files) if name == "hierarchical" else read
             model = new_models([name], training, given)[name]
-            with working("Fitting"):
+            with shown_progress("Fitting"):
                 if lazy:
                     return name, training, *fit_on_cluster(model, training, scoring, jobs)
                 model = searched(model, scoring)
@@ -62,7 +63,7 @@ def fit(
         )
         save_model(result, training.data.layout, out)
         if not lazy:
-            with working("Testing on held-out rows"):
+            with shown_progress("Testing on held-out rows"):
                 scores = held_out_scores(result, training, jobs)
         _output.print_facts(_summary(name, training, result, scores) | {"Saved": str(out)})
         if scoring is None:
@@ -142,7 +143,7 @@ def _report(
         n_jobs=jobs,
         verbose=1,
     )
-    with working("Drawing the report"):
+    with shown_progress("Drawing the report"):
         page = fit_report(
             model,
             training.data,

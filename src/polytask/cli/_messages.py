@@ -1,10 +1,8 @@
-"""What the command says on standard error: notices, warnings, progress and errors."""
+"""What the command says on standard error: notices, warnings and errors."""
 
 import codecs
-import itertools
 import re
 import sys
-import threading
 import traceback
 import warnings
 from collections.abc import Iterable, Iterator
@@ -16,7 +14,6 @@ import click
 from polytask._errors import InputError
 from polytask.cli._options import flag_for
 
-PROGRESS_SECONDS = 10
 _PLAIN_SIGNS = {"−": "-", "–": "-", "×": "x", "²": "2", "±": "+/-", "≤": "<=", "≥": ">="}
 # The library names its own arguments in backticks. A name in quotes is the user's own.
 _ARGUMENT = re.compile(r"""(?<![\w'"])`(\w+)(?:=([^`]*))?`""")
@@ -103,30 +100,6 @@ def with_flags(message: str) -> str:
         return f'{own} "{value}"' if "*" in value else f"{own} {value}"  # A shell expands a star.
 
     return _ARGUMENT.sub(flag, message)
-
-
-@contextmanager
-def working(title: str) -> Iterator[None]:
-    """For work that has no steps to count: a spinner or, in a log, a line now and then."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-
-        with Console(stderr=True).status(title):
-            yield
-        return
-    done = threading.Event()
-
-    def report() -> None:
-        for seconds in itertools.count(PROGRESS_SECONDS, PROGRESS_SECONDS):
-            if done.wait(PROGRESS_SECONDS):
-                return
-            say(f"{title}: {seconds} s so far", aside=True)
-
-    threading.Thread(target=report, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
 
 
 def _users_fault(error: Exception) -> str | None:

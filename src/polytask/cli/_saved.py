@@ -20,11 +20,12 @@ from polytask._parameters import named, plural
 from polytask._text import as_text
 from polytask._typing import Array
 from polytask.cli._cluster import connected, over_partitions, stays_on_cluster
-from polytask.cli._messages import tell, working
+from polytask.cli._messages import tell
 from polytask.cli._models import typical_for_new_tasks
 from polytask.cli._options import Cluster, FileOptions
 from polytask.cli._training import blank_notice
 from polytask.io.saving._command2 import LayoutStep
+from polytask.model_selection._progress import shown_progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +57,12 @@ class Saved:
         """The result of `work` for the files, or for each partition that a cluster holds."""
         job = partial(self._on_batch, work, files.for_reading() | reading)
         if not stays_on_cluster(paths, files, cluster):
-            with working("Predicting"):
+            with shown_progress("Predicting"):
                 result, notices = job(paths)
             tell(notices)
             yield result
             return
-        with connected(cluster), working("Predicting"):
+        with connected(cluster), shown_progress("Predicting"):
             for result, notices in over_partitions(paths, job):
                 tell(notices)
                 yield result

@@ -12,9 +12,10 @@ from scipy import sparse
 from polytask import InputError, io
 from polytask._parameters import counted, listed
 from polytask._text import Names
-from polytask.cli._messages import tell, working
+from polytask.cli._messages import tell
 from polytask.cli._options import FileOptions, Roles
 from polytask.cli._targets import are_classes, count_outputs, in_words, positive_class
+from polytask.model_selection._progress import shown_progress
 
 _LISTED = 30
 
@@ -37,7 +38,7 @@ class Training:
 
 
 def read_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Training:
-    with working("Reading"):
+    with shown_progress("Reading"):
         read = read_labelled(paths, roles, files)
         training = prepare(read, pd.DataFrame(read.y), paths, roles)
     task = read.layout.task

@@ -1,4 +1,4 @@
-"""Showing how many fits are done."""
+"""Showing how many fits are done or, where none are planned, that work goes on."""
 
 import sys
 import threading
@@ -22,7 +22,7 @@ class Progress:
 
 
 @contextmanager
-def shown_progress(title: str, verbose: int) -> Iterator[Progress]:
+def shown_progress(title: str, verbose: int = 1) -> Iterator[Progress]:
     """Counts of fits, shown on standard error: as a bar on a terminal, else as occasional lines."""
     progress, finished = Progress(), threading.Event()
     show = _show_bar if verbose and sys.stderr.isatty() else _show_lines
@@ -45,11 +45,15 @@ def _show_bar(title: str, progress: Progress, finished: threading.Event) -> None
         task, is_over = bar.add_task(title), False
         while not is_over:
             is_over = finished.wait(0.1)
-            bar.update(task, completed=progress.done, total=progress.planned)
+            total = progress.planned or None
+            bar.update(task, completed=progress.done, total=total)
+        bar.live.transient = total is None  # It has nothing to show for the work.
 
 
 def _show_lines(title: str, progress: Progress, finished: threading.Event) -> None:
     start = time.monotonic()
     while not finished.wait(_SECONDS_BETWEEN_LINES):
+        seconds = f"{time.monotonic() - start:.0f} s"
         fits = f"{progress.done:,} of {counted(progress.planned, 'planned fit')}"
-        print(f"{title}: {fits} done after {time.monotonic() - start:.0f} s.", file=sys.stderr)
+        state = f"{fits} done after {seconds}." if progress.planned else f"{seconds} so far."
+        print(f"{title}: {state}", file=sys.stderr)
