@@ -1,6 +1,7 @@
 """From labelled rows to a fitted model, and from that and further rows to a new one."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,7 @@ from polytask._latent.model_data import ModelData
 from polytask._latent.roots import Border, ModelMatrix
 from polytask._latent.sample import LabeledRows, Sample
 from polytask._latent.search import VarianceSearch
-from polytask._latent.terms import Specification, arrange
+from polytask._latent.terms import Specification, Terms, arrange
 from polytask._numerics.loop import Result, Settings
 from polytask._typing import Array
 
@@ -25,6 +26,15 @@ _SLOPE_EVIDENCE, _MOST_SLOPES = 3.0, 5
 _AFFORDABLE = 800
 # Targets whose standard deviations differ by more than this factor are taken to be in other units.
 _OTHER_UNITS = 3.0
+# With this many rows for each random slope, slopes can do no harm. Otherwise they may raise the
+# leave-one-out error by this share, which is about what their prior costs where there are none.
+_FEW_EFFECTS, _TOLERATED = 30, 0.005
+
+
+class _Fit(NamedTuple):
+    data: ModelData
+    search: VarianceSearch
+    best: Optimum
 
 
 def fit(
@@ -49,16 +59,7 @@ def fit(
     if is_wide and wanted.learns_noise and family.has_scale and (own := _target_units(rows)):
         target_scale, target_shift = own
         rows = replace(rows, y=(rows.y - target_shift[rows.tasks]) / target_scale[rows.tasks])
-    sample = Sample(rows, basis, used)
-    for may_add in (True, False):
-        data = ModelData(rows, arrange(sample, wanted), family, settings.tol / 100)
-        search = VarianceSearch(data, wanted, settings)
-        first = [search.first()]  # In a list, so that the search can free it.
-        if not may_add or (varying := _with_slopes(data, first[0], wanted)) is None:
-            break
-        wanted = replace(wanted, varying=varying)
-    is_auto = wanted.covariance == "auto"
-    best = search.auto(first.pop()) if is_auto else search.plain(first.pop())
+    data, search, best = _best_fit(Sample(rows, basis, used), wanted, settings)
     found, result, units = best.deviance, best.result, data.units
     model = MixedModel(
         family.loss,
@@ -71,7 +72,7 @@ def fit(
         rows.count,
         int(rows.all_levels[0]),
         data.terms.site_level,
-        is_auto,
+        wanted.covariance == "auto",
         data.terms.groupings,
         best.variances.family.size,
         data.noise,
@@ -87,6 +88,56 @@ def fit(
     history = result.history | {n: result.history[n] + shift for n in ("objective", "deviance")}
     objective, n_iter = float(result.objective + shift), max(search.n_iter, 1)
     return replace(result, objective=objective, n_iter=n_iter, history=history, state=model)
+
+
+def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit:
+    """Odd noise can pass for varying slopes, so those of shrunk features must earn their place.
+
+    The fit without them comes first, and finds the outliers before any slope can absorb one.
+    """
+    terms, rows = arrange(sample, wanted), sample.rows
+    varying = wanted.varying.copy()
+    varying[0] &= wanted.covariates
+    n_slopes = np.sum((wanted.varying[0] & ~varying[0])[sample.units.features] & sample.within)
+    may_mislead = wanted.covariance == "auto" and wanted.learns_noise and wanted.family.has_scale
+    if (
+        not may_mislead
+        or rows.from_sums
+        or n_slopes * rows.all_levels[0] * _FEW_EFFECTS < rows.count
+        or rows.all_levels[0] < 2
+    ):
+        return _fit(sample, wanted, settings, terms)
+    simple = _fit(sample, replace(wanted, varying=varying), settings)
+    y = simple.data.in_given_order(simple.data.y)
+    free = _fit(sample, wanted, settings, terms, simple.data)
+    simple_loss, free_loss = (
+        rows.weights * ((y - own.data.left_out(own.best.deviance)) ** 2).sum(axis=1)
+        for own in (simple, free)
+    )
+    excess = free_loss - simple_loss
+    margin = _TOLERATED * rows.counts @ simple_loss
+    if simple.data.noise:  # Then they must gain a standard error.
+        margin = -np.sqrt(rows.counts @ excess**2)
+    return free if rows.counts @ excess < margin else simple
+
+
+def _fit(
+    sample: Sample,
+    wanted: Specification,
+    settings: Settings,
+    terms: Terms | None = None,
+    start: ModelData | None = None,
+) -> _Fit:
+    data = ModelData(
+        sample.rows, terms or arrange(sample, wanted), wanted.family, settings.tol / 100, start
+    )
+    search = VarianceSearch(data, wanted, settings)
+    first = [search.first()]  # In a list, so that the search can free it.
+    if (varying := _with_slopes(data, first[0], wanted)) is not None:
+        wanted = replace(wanted, varying=varying, candidates=0 * wanted.candidates)
+        return _fit(sample, wanted, settings, start=data)
+    finish = search.auto if wanted.covariance == "auto" else search.plain
+    return _Fit(data, search, finish(first.pop()))
 
 
 def _target_units(rows: LabeledRows) -> tuple[Array, Array] | None:
@@ -150,7 +201,9 @@ def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedMod
         )
         y = ((y - shift) / scale - units.y_centre) / units.y_scale
     if noise := model.noise:
-        variances = noise.variance(new.levels[0], units.y_centre + units.y_scale * scores)
+        variances = noise.variance(new.levels[0], units.y_centre + units.y_scale * scores).clip(
+            noise.floor
+        )
         # No level is known so badly as an unseen one, so these bounds spare every real effect.
         between = sum(term.variances(rows.dense) for term in model.terms)
         bounds = noise.limit * np.sqrt(model.noise_variance * (variances / weights + between))

@@ -23,35 +23,43 @@ _SETTLED = 0.1
 class ModelData:
     """`y` and `weights` are the rows' own, until `learn_noise` winsorises and reweights them."""
 
-    def __init__(self, rows: LabeledRows, terms: Terms, family: Family, tol: float) -> None:
+    def __init__(
+        self, rows: LabeledRows, terms: Terms, family: Family, tol: float, start: "ModelData | None"
+    ) -> None:
+        """The noise starts as `start` has learnt it, from the same rows."""
         blocked, *others = terms.groupings
-        self.rows = rows = (
-            rows.take(np.argsort(rows.levels[blocked], kind="stable")) if blocked else rows
-        )
+        self._order = np.argsort(rows.levels[blocked], kind="stable") if blocked else slice(None)
+        self.rows = rows = rows.take(self._order)
         self.terms, self.units, self.y, self.weights = terms, terms.units, rows.y, rows.weights
+        self.noise: Noise | None = start.noise if start else None
+        if start:
+            self.y, self.weights = (
+                start.in_given_order(own)[self._order] for own in (start.y, start.weights)
+            )
         self.sparse_terms = [
             (c, rows.n_levels[g]) for g, c in zip(others, terms.varying[1:], strict=True)
         ]
-        self.noise: Noise | None = None
         if family.has_scale:
             self.likelihood: Likelihood = self._restricted()
         else:
             matrix, y = self._matrix(slice(None)), np.ascontiguousarray(rows.y[:, 0])
             self.likelihood = Laplace(matrix, y, rows.counts * rows.weights, rows.offset, tol)
 
+    def in_given_order(self, values: Array) -> Array:
+        ordered = np.empty_like(values)
+        ordered[self._order] = values
+        return ordered
+
+    def left_out(self, fit: Deviance) -> Array:
+        """Each row's mean as the other rows predict it, in the order in which they were given."""
+        return self.in_given_order(self._residuals(fit).means.reshape(self.y.shape))
+
     def learn_noise(self, fit: Deviance) -> bool:
         """Whether that has changed the likelihood."""
-        units, scores, variances = self.units, np.empty(self.y.shape), np.empty(len(self.y))
-        for chunk, matrix in self._chunks():
-            scores[chunk], variances[chunk] = (
-                matrix.scores(fit.shared, fit.departures, self.y.shape[1] > 1),
-                fit.posterior.score_variances(matrix),
-            )
-        fitted, leverage = units.y_centre + units.y_scale * scores, variances * self.weights
-        self.noise, y, noise = learn_noise(Residuals(self.rows, self.y, fitted, leverage))
+        self.noise, y, noise = learn_noise(self._residuals(fit))
         # Tasks that share their rows must share their weights.
         weights = self.rows.weights / (noise[:, 0] if noise.shape[1] == 1 else 1.0)
-        moved = np.abs(y - self.y) / (units.y_scale * np.sqrt(fit.noise_variance * noise))
+        moved = np.abs(y - self.y) / (self.units.y_scale * np.sqrt(fit.noise_variance * noise))
         if max(moved.max() / 3, np.sqrt(np.mean(np.log(weights / self.weights) ** 2))) < _SETTLED:
             return False
         self.y, self.weights = y, weights
@@ -87,6 +95,14 @@ class ModelData:
         is_within = variances.sum(axis=0) > 1e-8 * sums[3].sum(axis=0)
         scale = np.sqrt(2 * (variances**2).sum(axis=0)) + 1e-300
         return is_within * (slopes**2 - variances).sum(axis=0) / scale
+
+    def _residuals(self, fit: Deviance) -> Residuals:
+        scores, variances = np.empty(self.y.shape), np.empty(len(self.y))
+        for chunk, matrix in self._chunks():
+            scores[chunk] = matrix.scores(fit.shared, fit.departures, self.y.shape[1] > 1)
+            variances[chunk] = fit.posterior.score_variances(matrix)
+        fitted = self.units.y_centre + self.units.y_scale * scores
+        return Residuals(self.rows, self.y, fitted, variances * self.weights)
 
     def _restricted(self) -> Restricted:
         weights = self.rows.counts * self.weights

@@ -16,17 +16,20 @@ from polytask._typing import Array
 
 # No residual within this many standard deviations is winsorised, and at most √n of the others.
 _THRESHOLD = 3.5
+_GROSS = 2.0
 # How often Gaussian noise may pass for heavy tails, and the like in deviance for the other parts.
 _CHANCE, _EVIDENCE = 1e-3, 11.0
 # The log variance follows the mean within two of its standard deviations, at one of these slopes.
 _REACH, _SLOPES = 2.0, np.linspace(-1.5, 1.5, 61)
-_FREEDOMS = 2.0 ** np.arange(-1, 9, 0.5)
+_FREEDOMS = 2.0 ** np.arange(1, 9, 0.5)
+# No row counts as if its variance were below this share of the median: tied values have none.
+_FLOOR = 0.2
 _SCORES = np.linspace(-3, 3, 13)
 
 
 @record(
     "HierarchicalNoise",
-    *("variances", "freedom", "trend", "limit", "shift", "scores", "quantiles", "scale"),
+    *("variances", "freedom", "trend", "limit", "shift", "scores", "quantiles", "scale", "floor"),
 )
 @dataclass(frozen=True, eq=False)
 class Noise:
@@ -40,6 +43,7 @@ class Noise:
     scores: Array  # Quantiles of Student's t,
     quantiles: Array  # and those of the standardised residuals.
     scale: float
+    floor: float  # The least variance by which a row is weighted.
 
     def variance(self, tasks: Array, means: Array) -> Array:
         centre, spread, slope = self.trend
@@ -93,18 +97,24 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
     # Means that hardly vary show little but the row that each leaves out.
     has_trend = spread**2 > 0.05 * pooled and not rows.from_sums
     position = _standardized(found.means, centre, spread or 1.0)
-    by_task, held_out, trend = (
-        np.full(n_tasks + 1, pooled),
-        np.full(len(u), pooled),
-        np.ones(len(u)),
-    )
+    if not rows.from_sums:  # Outliers would hide each other in their own variance.
+        usual = _quantile(u**2, 0.8, counts) / ndtri(0.9) ** 2
+        pooled = np.clip(usual, 1e-12 * pooled, pooled)
+    by_task, held_out = np.full(n_tasks + 1, pooled), np.full(len(u), pooled)
+    trend = np.ones(len(u))
+    # Where most rows tie, as at a cost of 0, the others are the signal and no outliers.
+    most = np.sqrt(counts @ (found.y != _quantile(found.y, 0.5, counts)))
+    # No single row may move the mean by more than about its standard error.
+    reach = max(most / _THRESHOLD, 1.0)
     prior, slope, limit, efficiency = np.inf, 0.0, np.inf, 1.0
     for _ in range(6):
         deviations = np.sqrt(held_out * trend)
         squares = u**2
         if not rows.from_sums:
-            limit = _limit(np.abs(u) / deviations, counts, efficiency * (prior + freedom)[tasks])
-            squares = np.minimum(squares, (limit * deviations) ** 2)
+            limit = _limit(
+                np.abs(u) / deviations, counts, efficiency * (prior + freedom)[tasks], most
+            )
+            squares = (deviations * _influence(u / deviations, limit, limit * reach)) ** 2
             # Box's correction: with heavy tails, a square says less about the variance.
             relative = squares / (by_task[tasks] * trend)
             kurtosis = information @ relative**2 * information.sum() / (information @ relative) ** 2
@@ -126,23 +136,38 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
         elif np.isinf(limit) and not slope:
             return plain
     variances, deviations = by_task[tasks] * trend, np.sqrt(held_out * trend)
+    floor = _FLOOR * _quantile(variances, 0.5, counts)
+    variances = np.maximum(variances, floor)
     mean = np.average(variances, weights=counts)
     freedom = efficiency * (prior + np.append(freedom, 0.0))
     y, shift, scores, quantiles = found.y, 0.0, _SCORES, _SCORES
     if np.isfinite(limit):
-        # No single row may move the mean by more than its standard error.
+        z, cap = u / deviations, limit * reach
+        # With many rows a parameter, winsorising gains little and biases effects, so it recedes.
+        spare = counts @ _influence(z, cap, cap) ** 2 / max(n - information.sum(), 1.0)
+        limit = float(np.clip(np.sqrt(spare) / 2, limit, cap))
         winsorized, capped = (
-            np.where(np.abs(u) > bound, found.means + np.sign(u) * bound / found.factor, y)
-            for bound in (limit * deviations, max(limit, np.sqrt(n)) * deviations)
+            y + (_influence(z, bound, cap) - z) * deviations / found.factor
+            for bound in (limit, cap)
         )
         weights = counts * found.weights
         shift = weights @ (capped - winsorized + found.misfit) / (weights @ np.sqrt(variances))
         y = winsorized + shift * np.sqrt(variances)
         shares = ndtr(_SCORES[np.abs(_SCORES) <= max(ndtri(1 - 2 / n), 1.0)])
         scores = stdtrit(np.median(freedom[tasks]), shares)
-        quantiles = np.quantile(u / deviations, shares, weights=counts, method="inverted_cdf")
+        quantiles = _quantile(z, shares, counts)
     trends = float(centre), float(spread or 1.0), float(slope)
-    noise = Noise(by_task / mean, freedom, trends, limit, shift, scores, quantiles, np.sqrt(mean))
+    noise = Noise(
+        by_task / mean,
+        freedom,
+        trends,
+        limit,
+        shift,
+        scores,
+        quantiles,
+        np.sqrt(mean),
+        floor / mean,
+    )
     return noise, y.reshape(shape), (variances / mean).reshape(shape)
 
 
@@ -173,14 +198,21 @@ def moderation(squares: Array, freedom: Array) -> tuple[float, float]:
     return best
 
 
-def _limit(sizes: Array, counts: Array, freedom: Array) -> float:
+def _limit(sizes: Array, counts: Array, freedom: Array, most: float) -> float:
     """Where to winsorise standardised residuals: nowhere, if the largest could be chance."""
     n, at = counts.sum(), sizes.argmax()
     if 2 * n * stdtr(min(freedom[at], n), -sizes[at]) > _CHANCE:
         return np.inf
     large = np.flatnonzero(sizes > _THRESHOLD)
     large = large[np.argsort(-sizes[large])]
-    return float(sizes[large][np.cumsum(counts[large]) > np.sqrt(n)].max(initial=_THRESHOLD))
+    return float(sizes[large][np.cumsum(counts[large]) > most].max(initial=_THRESHOLD))
+
+
+def _influence(residuals: Array, limit: float, cap: float) -> Array:
+    """Winsorised at `limit`. One far beyond `cap` is an error, and counts the less the further."""
+    if np.isinf(limit):
+        return residuals
+    return residuals.clip(-limit, limit) / np.maximum(np.abs(residuals) / (_GROSS * cap), 1.0)
 
 
 def _slope(squares: Array, position: Array, information: Array) -> float:
@@ -191,6 +223,12 @@ def _slope(squares: Array, position: Array, information: Array) -> float:
     deviances += _SLOPES * (information @ grid[bins])
     gain = deviances[len(_SLOPES) // 2] - deviances.min()
     return float(_SLOPES[deviances.argmin()]) if gain > _EVIDENCE else 0.0
+
+
+def _quantile(values: Array, shares: Array | float, counts: Array) -> Array:
+    """Without weights, NumPy needs no sort."""
+    weights = None if (counts == 1).all() else counts
+    return np.quantile(values, shares, weights=weights, method="inverted_cdf")
 
 
 def _standardized(means: Array, centre: float, spread: float) -> Array:

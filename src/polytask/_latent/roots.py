@@ -48,7 +48,11 @@ class ModelMatrix:
     def weighted(self, weights: Array, targets: Array | None = None) -> "ModelMatrix":
         """With any targets as further dense columns, and times the roots of the weights."""
         factors, own = np.sqrt(weights), self.sparse
-        dense = self.dense if targets is None else np.hstack([self.dense, targets])
+        dense = (
+            self.dense
+            if targets is None
+            else np.ascontiguousarray(np.hstack([self.dense, targets]))
+        )
         if own is not None:
             values = own.data * np.repeat(factors, np.diff(own.indptr))
             own = sparse.csr_array((values, own.indices, own.indptr), own.shape)
@@ -130,7 +134,7 @@ def from_rows(chunks: Iterable[ModelMatrix], p: int, k: int) -> Roots:
     if len(total):
         rest = _root(total - matrix[:, k:p].T @ matrix[:, k:], total.diagonal())
         matrix = np.vstack([matrix, np.pad(rest, [(0, 0), (k, 0)])])
-    roots = Roots(matrix, root.starts, max(matrix.shape[1] - p, 1))
+    roots = Roots(np.ascontiguousarray(matrix), root.starts, max(matrix.shape[1] - p, 1))
     if root.sparse is None:
         return roots
     from polytask._latent.sparse_kernels import add_gram

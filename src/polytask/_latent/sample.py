@@ -46,7 +46,7 @@ class LabeledRows:
         """Shaped as y is."""
         return self.levels[0][:, None] + np.arange(self.y.shape[1])
 
-    def take(self, rows: Array) -> "LabeledRows":
+    def take(self, rows: Array | slice) -> "LabeledRows":
         by_row = ("index", "y", "counts", "weights", "offset")
         taken = {name: getattr(self, name)[rows] for name in by_row}
         return replace(self, levels=[levels[rows] for levels in self.levels], **taken)

@@ -105,11 +105,10 @@ class Uncertainty:
             for rows, matrix in model.matrices(features, [levels[0] + block, *levels[1:]]):
                 own[rows] += self._posterior.score_variances(matrix)
         tasks = levels[0][:, None] + np.arange(scores.shape[1])
-        total = (
-            variances
-            + (noise.variance(tasks, scores) if noise else model.family.has_scale)
-            + 1e-300
-        )
+        total = variances + model.family.has_scale + 1e-300
+        if noise:
+            unit = (noise.scale / units.y_scale) ** 2 / model.noise_variance
+            total = variances + unit * noise.variance(tasks, scores)
         # A row of an unseen level rests on that term's Σ, which is known as well as it has levels.
         shares = (unseen / (unseen.sum(axis=0) + 1e-300))[..., None] * variances / total
         n_levels = [
