@@ -22,7 +22,7 @@ def deal_groups(y: Array, sites: Array | None, groups: Any, n_splits: int, seed:
 
     Every site keeps a label in training, unless most labels could then never be held out.
     """
-    known = ~np.isnan(y)
+    known: Any = ~np.isnan(y)
     are_classes = bool((np.abs(y[known]) == 1).all())
     if are_classes and y.shape[1] > 2 and ((y > 0).sum(axis=1) == known.any(axis=1)).all():
         y, known = y.argmax(axis=1)[:, None].astype(str), known.any(axis=1, keepdims=True)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.sparse import issparse
 
 from polytask._data.folds import deal_groups, deal_rows, group_numbers
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
@@ -35,7 +34,7 @@ class Source(Protocol):
     is_empty: bool  # Whether no row has any weight.
     ids: Array | None  # Sorted, in the long layout.
     targets: Targets  # At least y's column names.
-    has_label: Array  # For each column of y.
+    has_label: Any  # For each column of y.
     groups: Array | None  # For each row of X, the number of a group that is held out together.
     blanks: Any  # These two are as in `Table`.
     aside: dict[int, Array]
@@ -105,7 +104,10 @@ class RowSource:
     def subset(self, mask: Array) -> "RowSource":
         """Some of the rows. It keeps every site, even one that is left without a row."""
         part, design = copy(self), self._design.select_rows(mask)
-        if issparse(design.matrix) and math.prod(design.matrix.shape) <= _FEW_CELLS:
+        if (
+            not isinstance(design.matrix, np.ndarray)
+            and math.prod(design.matrix.shape) <= _FEW_CELLS
+        ):
             design = replace(design, matrix=design.matrix.toarray())
         vars(part).update(
             targets=self.targets.select(mask),

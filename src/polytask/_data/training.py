@@ -243,7 +243,7 @@ def _target_deviations(problem: Problem) -> Array:
     return np.sqrt(np.where(variances > 0, variances, 1.0))
 
 
-def _require_labels(tasks: Array, has_label: Array) -> None:
+def _require_labels(tasks: Array, has_label: Any) -> None:
     if not has_label.all():
         lacking = tasks[~has_label]
         has, its = plural(len(lacking), "has", "have"), plural(len(lacking), "its", "their")

@@ -342,7 +342,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             result = replace(result, objective=0.0, history=history)
         declared = state_of(type(self))
         for key in declared.optional:  # An earlier fit may have had what this one lacks.
-            vars(self).pop(declared.attributes[key], None)
+            self.__dict__.pop(declared.attributes[key], None)
         self._describe_data(data)
         if strengths:
             self.standardize_ = data.standardize

@@ -87,9 +87,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
             child.threshold = 0.0  # Those thresholds are the old tasks'.
         pooling = getattr(self, "_pooling", None)
         fixed = {"pooling": pooling, "coding": self._coding} if pooling else {}
-        if self._schema.is_long and hasattr(
-            self, "_target_scale"
-        ):  # The mean is in its units.
+        if self._schema.is_long and hasattr(self, "_target_scale"):  # The mean is in its units.
             fixed["target_scale"] = self._target_scale[0]
         with blas_threads(self._threads):
             source = child._source(table, y, sample_weight)
@@ -117,7 +115,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         for name in _STRUCTURE:
             setattr(self, name, getattr(parent, name))
         if data.schema.is_long and hasattr(parent, "calibration_"):  # It is common to all sites.
-            self.calibration_ = parent.calibration_
+            self.calibration_: Any = vars(parent)["calibration_"]
         if data.solved.any():
             shared = self._basis[: len(self.components_)]
             nonconvex = self._fixed_penalty(shared, np.full(len(shared), self.beta_))

@@ -98,9 +98,8 @@ class Predictor(BaseEstimator):
     def _task_positions(self, ids: Array) -> Array:
         remedy = ' With `unseen="mean"`, a new task is scored by the mean model.'
         where = None if self._accepts_unseen() else "X"
-        return task_positions(
-            ids, self._schema.sites, where, remedy if hasattr(self, "unseen") else ""
-        )
+        sites: Any = self._schema.sites
+        return task_positions(ids, sites, where, remedy if hasattr(self, "unseen") else "")
 
     def _linear_models(self, tasks: Array) -> tuple[Array, Array]:
         """Coefficients and intercepts that these positions index, the negative ones included."""

@@ -31,6 +31,22 @@ def _last_step_offers(method: str) -> Callable[[Any], bool]:
     )
 
 
+def _table(method: str) -> Any:
+    def table(self: Any, level: float = 0.95, **options: Any) -> Any:
+        """The table of this name from the chosen hierarchical model.
+
+        Parameters
+        ----------
+        level, **options
+            As for that model's method.
+        """
+        check_is_fitted(self, "best_estimator_")
+        return getattr(final_estimator(self), method)(level, **options)
+
+    table.__name__ = method
+    return available_if(_last_step_offers(method))(table)
+
+
 def _offers_probabilities(search: Any) -> bool:
     if not hasattr(search, "best_estimator_"):
         return is_classifier(search.estimator)
@@ -186,38 +202,9 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         """
         return final_estimator(self._best()).predict_interval(final_input(self, X), level)
 
-    @available_if(_last_step_offers("effects"))
-    def effects(self, level: float = 0.95) -> Any:
-        """A hierarchical model's table of the typical task's coefficients.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            Of the intervals.
-        """
-        return final_estimator(self._best()).effects(level)
-
-    @available_if(_last_step_offers("task_effects"))
-    def task_effects(self, level: float = 0.95) -> Any:
-        """A hierarchical model's table of each task's coefficients.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            Of the intervals.
-        """
-        return final_estimator(self._best()).task_effects(level)
-
-    @available_if(_last_step_offers("task_differences"))
-    def task_differences(self, level: float = 0.95) -> Any:
-        """A hierarchical model's table of how far each task is from the typical one.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            Of the intervals.
-        """
-        return final_estimator(self._best()).task_differences(level)
+    effects = _table("effects")
+    task_effects = _table("task_effects")
+    task_differences = _table("task_differences")
 
     @available_if(_last_step_offers("update"))
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Any:

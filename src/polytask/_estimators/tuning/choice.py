@@ -85,8 +85,8 @@ class _HeldOutRows(Folds):
 
     def prepare(self, model: Any, fold: int) -> Fitter:
         steps, rows = steps_of(model), self._source.subset(self._fold != fold)
-        options = steps.data_options() | {"coding": self._coding, "is_fold": True}
-        return steps.fitter(training_data(rows, **options))
+        data = training_data(rows, coding=self._coding, is_fold=True, **steps.data_options())
+        return steps.fitter(data)
 
     def scorer(self, model: Any, fold: int) -> FoldScorer:
         rows, scores = self._source.subset(self._fold == fold), steps_of(model).raw_scores

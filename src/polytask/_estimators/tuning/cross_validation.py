@@ -12,7 +12,7 @@ from polytask._estimators.tuning.grid import Grid
 from polytask._numerics.jobs import run_jobs
 from polytask._typing import Array
 
-# How many leaders have their neighbours tried or, without a climb, are fitted to `tol`.
+# How many leaders have their neighbours tried, and are fitted to `tol`.
 _LEADERS = 2
 # Once this share of a grid is tried, a climb goes on only from its best candidate.
 _MOST_EXPLORED = 0.6
@@ -63,8 +63,7 @@ class CrossValidation:
     def finish(self, selection: str) -> int:
         """The chosen candidate, once its fits have reached `tol` and hold their predictions."""
         ranked, chosen = self._standings(selection)
-        # A climb ends among neighbours that differ little, so a second finalist would gain nothing.
-        finalists = ranked[: 1 if self._round.keeps_states else _LEADERS]
+        finalists = ranked[:_LEADERS]
         finish = replace(self._round, rough=False, keeps_outcomes=True)
         while True:  # A finished fit scores a little differently, which can change the choice.
             due = {i for i in (chosen, *finalists) if self._is_screened(i)}
