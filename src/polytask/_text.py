@@ -47,7 +47,7 @@ def number_key(text: str) -> str:
 
 
 def loose_key(value: str) -> str:
-    return number_key(value) if NUMBER.fullmatch(value) else folded(value)
+    return number_key(value) if NUMBER.fullmatch(value) else folded(value).rstrip(".")
 
 
 def is_glob(pattern: str) -> bool:
