@@ -54,7 +54,7 @@ class Cholesky:
 def inverse_cholesky(grams: Array) -> Array:
     """L with L Lᵀ = (I + G)⁻¹. It overwrites G."""
     squares = np.einsum("bii->bi", add_diagonal(grams, 1.0)).copy()
-    return _with_jitter(_invert, grams, squares)[0]
+    return _with_jitter(lambda own: _invert(own, np.zeros_like(own)), grams, squares)[0]
 
 
 def _with_jitter(
@@ -74,13 +74,21 @@ def _with_jitter(
     )
 
 
-def _invert(grams: Array) -> Array:
-    """The inverse of each upper Cholesky factor."""
-    cholesky, invert = get_lapack_funcs(("potrf", "trtri"), (grams,))
-    result = np.empty_like(grams)
-    for i, gram in enumerate(grams if grams.size else ()):
-        lower, failed = cholesky(gram.T, 1)
-        if failed:
-            raise np.linalg.LinAlgError
-        result[i] = invert(lower, 1, overwrite_c=True)[0].T
-    return result
+def _invert(grams: Array, out: Array) -> Array:
+    """The upper factor's inverse, by blocks, since matrix products are faster than LAPACK."""
+    order = grams.shape[1]
+    if order <= 80:
+        cholesky, invert = get_lapack_funcs(("potrf", "trtri"), (grams,))
+        for i, gram in enumerate(grams if order else ()):
+            lower, failed = cholesky(gram.T, 1)
+            if failed:
+                raise np.linalg.LinAlgError
+            out[i] = invert(lower, 1, overwrite_c=True)[0].T
+        return out
+    a, b = slice(order // 2), slice(order // 2, None)
+    first = _invert(grams[:, a, a], out[:, a, a])
+    corner = first.mT @ grams[:, a, b]
+    rest = corner.mT @ corner
+    second = _invert(np.subtract(grams[:, b, b], rest, out=rest), out[:, b, b])
+    np.matmul(first @ np.negative(corner, out=corner), second, out=out[:, a, b])
+    return out

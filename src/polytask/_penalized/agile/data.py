@@ -94,7 +94,7 @@ class AgileData:
         self.covariates = CovariateProjection(
             self.covariate_layout,
             [stack.tasks for stack in self.stacks],
-            [stack.labeled.dense(free) for stack in self.stacks],
+            [s.labeled.dense(free) if len(free) else np.empty((1, 0, 0)) for s in self.stacks],
             [stack.labeled.sizes[:, free] if len(free) else free for stack in self.stacks],
             self.stacks[0].labeled.target if self._moments else None,
         )

@@ -199,11 +199,12 @@ class DirectSubproblem(Subproblem):
         half = inverse_cholesky(products)
         return inverse_hessian, half @ half.mT
 
-    def predictions(self, entries: Array) -> Array:
-        result = np.empty((len(entries), len(self.runs), self.height), entries.dtype)
+    def predictions(self, entries: Array, out: Array | None = None) -> Array:
+        if out is None:
+            out = np.empty((len(entries), len(self.runs), self.height), entries.dtype)
         for i, run in enumerate(self.runs.values()):
-            _product(entries[:, run], self._views[i].mT, result[:, i])
-        return result
+            _product(entries[:, run], self._views[i].mT, out[:, i])
+        return out
 
     def adjoint(self, predictions: Array) -> Array:
         result = np.zeros(self.groups.shape, predictions.dtype)
@@ -244,13 +245,14 @@ def direct_solve(
         residuals = []
         for i, (sub, rho, x) in enumerate(zip(subs, rhos, centers, strict=True)):
             if sub.runs:
-                linear = sub.adjoint(rho.agreement[:, None, None] * targets[i])
-                x[...] = hessian_inverses[i].dot(linear + rho.entries * x)
+                targets[i] *= rho.agreement[:, None, None]
+                x[...] = hessian_inverses[i].dot(sub.adjoint(targets[i]) + rho.entries * x)
             residuals.append(_product(sub.target - sub.design.dot(x), inverses[i].mT))
-        residuals = [own.astype(centers[0].dtype, copy=False) for own in remove(residuals)]
+        if not covariates.is_empty:
+            residuals = [own.astype(centers[0].dtype) for own in remove(residuals)]
         for i, (sub, x) in enumerate(zip(subs, centers, strict=True)):
             x += hessian_inverses[i].dot(sub.design.transposed_dot(residuals[i]))
-            targets[i][...] = sub.predictions(x)
+            sub.predictions(x, out=targets[i])
         return residuals
 
     return solve
