@@ -37,7 +37,7 @@ def reference_strengths(monkeypatch):
     from polytask._estimators import base
 
     def choose(estimator, *_):
-        return base.Choice(estimator.standardize or False)
+        return base.Choice({"standardize": estimator.standardize or False})
 
     monkeypatch.setattr(base, "choose", choose)
 

@@ -204,6 +204,7 @@ def test_a_weight_is_a_count_of_rows(model, layout):
     case = case_for(model, layout, awkward=True)
     counts = np.random.default_rng(0).choice([0, 1, 2, 3], len(case.y), p=[0.1, 0.3, 0.3, 0.3])
     options = {"task_column": case.parameters["task_column"], "standardize": True}
+    options |= {"weights": "counts"} if hasattr(model, "weights") else {}
     weighted = fit(model, case.X, case.y, counts, **options)
     repeated = fit(model, case.X.repeat(counts, axis=0), case.y.repeat(counts, axis=0), **options)
     assert_same(weighted, repeated, case.X)

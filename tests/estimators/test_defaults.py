@@ -300,3 +300,15 @@ def test_new_sites_are_adapted_in_the_parents_encoding():
     child = parent.adapt(X[few], y[few])
     assert child.feature_names_.tolist() == parent.feature_names_.tolist()
     assert child.score(X[X.site == "z"], y[X.site == "z"]) > 0.9
+
+
+def test_sites_whose_slopes_differ_are_not_pooled_too_hard():
+    rng, site = np.random.default_rng(0), np.arange(1200) % 6
+    X = rng.normal(size=(1200, 12))
+    y = (X * rng.normal(0, 5, (6, 12))[site]).sum(axis=1) + rng.normal(size=1200) / 10
+    X = np.c_[site, X]
+    errors = [
+        1 - CASORegressor(task_column=0, pool_intercepts=pool).fit(X[:180], y[:180]).score(X, y)
+        for pool in (None, True)
+    ]
+    assert errors[0] < errors[1] / 3

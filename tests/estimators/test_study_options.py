@@ -217,7 +217,7 @@ def test_an_unseen_task_gets_the_mean_model(model, tmp_path):
     ):
         model.predict(new)
     polytask.save(model.set_params(unseen="mean"), tmp_path / "model")
-    by_task = case.X[:3, 1:] @ model.coef_.T + model.intercept_
+    by_task = np.column_stack([scores(model, new.assign(x0=site)) for site in range(4)])
     expected = [by_task[0, 2], *by_task[1:].mean(axis=1)]
     assert scores(polytask.load(tmp_path / "model"), new) == pytest.approx(expected)
     assert len(model.predict(new)) == 3

@@ -286,8 +286,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             data = self._read(source, standardize=scalings[0])
             self._check_data(data)
             choice = choose(self, source, data, scalings, self._settings().seed)
-            if choice.standardize != data.standardize:
-                data = self._read(source, standardize=choice.standardize)
+            if choice.options != {"standardize": data.standardize}:
+                data = self._read(source, **choice.options)
         else:
             data = self._read(source)
         del source  # It may hold a copy of X.

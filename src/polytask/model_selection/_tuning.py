@@ -27,6 +27,8 @@ from polytask.model_selection._progress import shown_progress
 FROM_ROWS = ("calibration_", "cv_metrics_", "oof_scores_")
 # A ranking is blind to the size of the scores, and would let a ridge penalty shrink them away.
 _MOST_FOR_RANKING = 30.0
+# A grid of one strength is tried in full, since a metric may be too coarse or flat to climb by.
+_SMALL_GRID = 13
 
 
 def fit_search(
@@ -72,7 +74,7 @@ def fit_search(
             _fit_all_rows(folds, model, grid.candidates, 0) if len(grid.candidates) == 1 else None
         )
         validation = CrossValidation(model, grid, folds, search.n_jobs, advance)
-        validation.screen(search.selection, search.screening)
+        validation.screen(search.selection, search.screening, _SMALL_GRID)
         if not np.isfinite(validation.gather("score")).any():
             raise InputError(
                 "The score is undefined in every fold: no task's held-out rows show both classes, "

@@ -208,6 +208,3 @@ def _with_ones(matrix: Matrix) -> Matrix:
     if isinstance(matrix, np.ndarray):
         return np.hstack([ones, matrix])
     return sparse.hstack([sparse.csr_array(ones), matrix], format="csr")
-
-
-Features = FactorizationData

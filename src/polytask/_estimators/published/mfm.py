@@ -14,7 +14,7 @@ from polytask._estimators.options import SiteOptions
 from polytask._estimators.penalized import ridge_anchor
 from polytask._estimators.predictor import own_task_products
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
-from polytask._estimators.published.factorization import Features, factorize
+from polytask._estimators.published.factorization import FactorizationData, factorize
 from polytask._numerics.loop import Result
 from polytask._numerics.losses import LOSSES
 from polytask._parameters import check_choice, check_count, check_number
@@ -56,17 +56,17 @@ class _MFM(SiteOptions):
             "loss", self.loss, ["logistic", "squared"] if is_classifier(self) else ["squared"]
         )
 
-    def _precompute(self, data: TrainingData) -> Features:
+    def _precompute(self, data: TrainingData) -> FactorizationData:
         views, loss = list(data.views.values()), LOSSES[self.loss]
         rows = data.problem.require_rows().labeled
-        return Features(rows, data.shifts, views, self.rank, loss, self.penalty == "l21")
+        return FactorizationData(rows, data.shifts, views, self.rank, loss, self.penalty == "l21")
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
-        problem, features = prepared.data.problem, prepared.work
+        problem, features = prepared.data.problem, prepared.unpooled.work
         # Each of the V + 1 factors of a product as large as the scores has about the squared
         # length exp(mean of logs).
         logs = np.log([features.score_square, *np.reciprocal(features.mean_squares)])
-        alpha = 2 * features.score_square / np.exp(logs.mean()) / problem.task_weight.mean()
+        alpha = 2 * features.score_square / np.exp(logs.mean()) / problem.task_rows.mean()
         gamma = ridge_anchor(problem)
         if self.penalty == "l21":
             gamma = 0.02 * np.linalg.norm(features.null[1].slope, axis=0).max() or 1.0

@@ -27,7 +27,7 @@ _MOST_ITERATIONS = 300
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    standardize: bool | str
+    options: dict[str, Any]  # For `training_data`: the scaling, and perhaps the pooling.
     multiples: Multiples = field(default_factory=dict)
     calibration: Array | None = None
     held_out_scores: Array | None = None  # n x k, in the order of X
@@ -44,12 +44,14 @@ def choose(
     folds = _HeldOutRows(source, data, seed) if has_rows else _SimulatedFolds(source)
     grid = Grid(model, None, scalings)
     validation = CrossValidation(model, grid, folds, estimator.n_jobs)
-    choice, scores = Choice(scalings[0]), None
+    choice, scores = Choice({"standardize": scalings[0]}), None
     if folds.n_splits > 1 and data.solved.any():
         chosen = validation.screen()
+        if has_rows and data.pooling and estimator.pool_intercepts is None:
+            chosen = _choose_pooling(validation, chosen, data)
         if np.isfinite([fit.score for fit in validation.fits[chosen]]).any():
             candidate, fits = grid.candidates[chosen], validation.fits
-            choice = Choice(scalings[candidate.setting_number], candidate.multiples)
+            choice = Choice(choice.options | candidate.setting, candidate.multiples)
             scores = [fits[i] for i in (chosen, *validation.leaders_without_each_fold())]
     if not isinstance(folds, _HeldOutRows):
         return choice
@@ -59,6 +61,18 @@ def choose(
         calibration=folds.calibration(folds.joined(outcomes[0])),
         held_out_scores=source.in_order_of_x(folds.unflattered(outcomes[1:])),
     )
+
+
+def _choose_pooling(validation: CrossValidation, chosen: int, data: Any) -> int:
+    """κ is estimated from one fit to all sites, whose noise is too large if their slopes differ."""
+    estimate = float(np.mean(data.pooling.weight))
+    # Half a row keeps a site of one class away from certainty.
+    least = 0.0 if data.schema.coding.labels is None else data.problem.weight_unit / 2
+    for factors in ((0.1, 0.01, 0.001), (10.0, 100.0, 1000.0)):
+        weights = [estimate * factor for factor in factors if estimate * factor >= least]
+        if (better := validation.vary(chosen, "pool_intercepts", weights)) != chosen:
+            return better
+    return chosen
 
 
 class _HeldOutRows(Folds):

@@ -34,14 +34,14 @@ class CrossValidation:
         self.fits: dict[int, list[FoldFit]] = {}  # By candidate, in the grid's order, and by fold.
         self._with_outcomes: set[int] = set()
 
-    def screen(self, selection: str = "best", screening: bool = True) -> int:
+    def screen(self, selection: str = "best", screening: bool = True, small: int = 0) -> int:
         """Rank the candidates, and return the one that would now be chosen.
 
-        With `screening` the fits are rough, and a default grid is climbed: one line of it first,
-        and then the neighbours of the leaders, until none is better.
+        With `screening` the fits are rough, and a default grid of over `small` candidates for each
+        scaling is climbed: first one line, then the leaders' neighbours while any is better.
         """
         grid, size = self._grid, len(self._grid.candidates)
-        climbs = screening and bool(grid.shape)
+        climbs = screening and bool(grid.shape) and math.prod(grid.shape[1:]) > small
         self._round = Round(
             rough=screening and size > 1,
             keeps_outcomes=climbs or size == 1 or self._folds.rescores,
@@ -58,6 +58,20 @@ class CrossValidation:
             )
             self._run([([i], start) for i, start in steps.items()], self._round)
             ranked, chosen = self._standings(selection)
+        return chosen
+
+    def vary(self, chosen: int, name: str, values: list[float]) -> int:
+        """Try the candidate with each value of one more parameter, for as long as that helps."""
+        candidates = self._grid.candidates
+        for value in values:
+            own = candidates[chosen]
+            setting, number = own.setting | {name: value}, candidates[-1].setting_number + 1
+            candidates.append(replace(own, setting=setting, setting_number=number))
+            self._keep_only({chosen, *self.leaders_without_each_fold()})
+            self._run([([len(candidates) - 1], chosen)], replace(self._round, keeps_folds=False))
+            if self._standings("best")[1] != len(candidates) - 1:
+                break
+            chosen = len(candidates) - 1
         return chosen
 
     def finish(self, selection: str) -> int:
