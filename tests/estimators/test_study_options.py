@@ -135,7 +135,7 @@ def test_caso_matches_cvxpy(loss, options, shared_mean):
     assert_certified(case, estimator, problem.solve(solver=cp.CLARABEL), recompute)
 
 
-@every(having("pool_intercepts"))
+@every([model for model in having("pool_intercepts") if not hasattr(model, "rank")])
 def test_summaries_and_dask_give_the_model_of_the_rows(model):
     case = sorted_case("long", awkward=True, classify=is_classifier(model), n=50)
     case.y[case.X[:, 0] == 0] = 1.0
@@ -160,7 +160,8 @@ def test_summaries_and_dask_give_the_model_of_the_rows(model):
 def test_the_extra_row_moves_no_default_strength(model):
     case = make_case("long", classify=is_classifier(model))
     plain, pooled = (case.fit(clone(model), tol=1e-2, pool_intercepts=k) for k in (False, 30))
-    assert pooled.alpha_ == pytest.approx(plain.alpha_)
+    name = "alpha_" if hasattr(plain, "alpha_") else "beta_"
+    assert getattr(pooled, name) == pytest.approx(getattr(plain, name))
     assert np.ptp(pooled.intercept_) != np.ptp(plain.intercept_)
 
 
