@@ -83,6 +83,21 @@ def gpboost(folder: Path) -> Iterator[tuple]:
     yield "200,000 rows", "GPBoost", theirs, "the same model", ours, theirs / ours, difference
 
 
+def insteval(folder: Path) -> Iterator[tuple]:
+    """All 73,421 ratings, with a random intercept for students, lecturers and departments."""
+    X = pd.read_csv(folder / "studies" / "insteval-whole.csv.gz")
+    X = X.rename(columns={"s": "task", "d": "group_d", "dept": "group_dept"})
+    y, groups = X.pop("y").to_numpy(float), ["group_d", "group_dept"]
+    options = {"covariates": "all", "varying": [], "covariance": "full"}
+    same = HierarchicalRegressor(task_column="task", group_columns=groups, **options)
+    job = partial(same.fit, X, y)
+    ours = median_seconds({"ours": job}, repeats=3)["ours"]
+    name = f"InstEval ({peak_megabytes(job):.0f} MB)"
+    effects, seconds = lme4.fit(X, y, varying=[], classify=False, limit=3600)
+    difference = f"{np.abs(same.effects()['estimate'] - effects).max():.0e}"
+    yield name, "lme4", seconds, "the same model", ours, seconds / ours, difference
+
+
 def growth(classify: bool) -> Iterator[tuple]:
     model = (HierarchicalClassifier if classify else HierarchicalRegressor)(task_column="task")
     # The logistic loss goes back to the rows in every step, so it gets a tenth of the data.
@@ -98,6 +113,7 @@ def growth(classify: bool) -> Iterator[tuple]:
 PEERS: dict[str, Callable[[Path], Iterator[tuple]]] = {
     "lme4": generated,
     "glmer": verbagg,
+    "insteval": insteval,
     "gpboost": gpboost,
 }
 

@@ -194,10 +194,6 @@ class HierarchicalResults(TaskEstimator):
     def _on_response_scale(self, ends: Array, table: Table) -> Array:
         return ends
 
-    def _scores(self, X: Any) -> tuple[Array, Array | None]:
-        rows = self._new_rows(X)
-        return rows.scores(), rows.tasks
-
     def _new_rows(self, X: Any) -> NewRows:
         rows = super()._new_rows(X)
         return replace(rows, scores=lambda: self._table_scores(rows.table, rows.tasks))

@@ -266,7 +266,9 @@ def _with_levels(
     if old := roots.border:
         at = np.concatenate(moved, axis=None)
         border = Border(
-            (old.csr[0], at[old.csr[1]], old.csr[2]), np.zeros((q, p)), np.zeros((q, q))
+            (old.csr[0], at.astype(np.uint32)[old.csr[1]], old.csr[2]),
+            np.zeros((q, p)),
+            np.zeros((q, q)),
         )
         mean[p + at], border.cross[at], border.corner[np.ix_(at, at)] = (
             model.mean[p:],

@@ -142,10 +142,11 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
     freedom = efficiency * (prior + np.append(freedom, 0.0))
     y, shift, scores, quantiles = found.y, 0.0, _SCORES, _SCORES
     if np.isfinite(limit):
-        z, cap = u / deviations, limit * reach
+        z = u / deviations
+        total = counts @ _influence(z, limit * reach, limit * reach) ** 2
+        cap = max(limit * reach, np.sqrt(total))
         # With many rows a parameter, winsorising gains little and biases effects, so it recedes.
-        spare = counts @ _influence(z, cap, cap) ** 2 / max(n - information.sum(), 1.0)
-        limit = float(np.clip(np.sqrt(spare) / 2, limit, cap))
+        limit = float(np.clip(np.sqrt(total / max(n - information.sum(), 1.0)) / 2, limit, cap))
         winsorized, capped = (
             y + (_influence(z, bound, cap) - z) * deviations / found.factor
             for bound in (limit, cap)

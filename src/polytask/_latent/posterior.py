@@ -12,7 +12,7 @@ from polytask._numerics.batched import row_dots
 from polytask._numerics.caching import cached_property
 from polytask._typing import Array
 
-_NO_BORDER = np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64)
+_NO_BORDER = np.zeros(0), np.zeros(0, np.uint32), np.zeros(0, np.int64)
 
 
 class Posterior:

@@ -154,8 +154,8 @@ def cholesky_rows(grams: Array) -> tuple[Array, Array]:
 
 
 def as_csr(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
-    """Always of the same types, so that each kernel compiles once."""
-    return matrix.data, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    """Always of the same types, so that each kernel compiles once. Unsigned ones index fastest."""
+    return matrix.data, matrix.indices.astype(np.uint32), matrix.indptr.astype(np.int64)
 
 
 def _products(rows: ModelMatrix, k: int, p: int) -> list[Array]:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
+from polytask._latent.sparse_kernels import mirror_upper
 from polytask._numerics.batched import add_diagonal
 from polytask._typing import Array
 
@@ -66,10 +67,10 @@ class Bordered:
         self._dense, self._solved = dense, dense.times(cross)
         schur = blas.dgemm(-1.0, self._solved, cross, 1.0, corner.T, trans_b=True, overwrite_c=True)
         root, log_det = _cholesky(add_diagonal(_congruence(factor.T, schur)[None], 1.0)[0])
-        lower = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
-        self.whitened = np.add(lower, lower.T, order="C")  # (LᵀML + I)⁻¹
-        np.fill_diagonal(self.whitened, lower.diagonal())
-        self.of_sparse = np.ascontiguousarray(_congruence(factor, self.whitened))
+        self.whitened = lapack.dpotri(root, lower=True, overwrite_c=True)[0].T  # (LᵀML + I)⁻¹
+        mirror_upper(self.whitened)
+        corner[:] = self.whitened  # Its memory is free, and fresh pages cost as much as a pass.
+        self.of_sparse = np.ascontiguousarray(_congruence(factor, corner))
         self.with_dense = -(self.of_sparse @ self._solved)  # q x p
         self.log_det = dense.log_det + log_det
         self.diagonal = dense.diagonal - np.einsum("ij,ij->j", self._solved, self.with_dense)
@@ -86,11 +87,12 @@ class Bordered:
 
 
 def _congruence(factor: sparse.csr_array, matrix: Array) -> Array:
+    """It may overwrite the matrix."""
     if factor.nnz > len(matrix):
         return factor @ (factor @ matrix).T
-    scaled = matrix * factor.diagonal()
-    scaled *= factor.diagonal()[:, None]
-    return scaled
+    matrix *= factor.diagonal()
+    matrix *= factor.diagonal()[:, None]
+    return matrix
 
 
 def _inverse_root(matrix: Array) -> tuple[Array, float]:

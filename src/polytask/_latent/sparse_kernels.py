@@ -28,7 +28,7 @@ def compress(
     for t in range(len(starts) - 1):
         entries = pointers[starts[t + 1]] - pointers[starts[t]]
         size += (root_starts[t + 1] - root_starts[t]) * min(entries, q)
-    out, out_columns = np.zeros(size), np.zeros(size, np.int64)
+    out, out_columns = np.zeros(size), np.zeros(size, np.uint32)
     out_pointers, place = np.zeros(len(root) + 1, np.int64), np.full(q, -1)
     for t in range(len(starts) - 1):
         top, m = root_starts[t], root_starts[t + 1] - root_starts[t]
@@ -117,3 +117,12 @@ def row_variances(
                 for j in range(len(own)):
                     out[i] -= 2 * values[e] * c[columns[e], own[j]] * absorbed[j]
     return out
+
+
+@kernel
+def mirror_upper(matrix: Array) -> None:
+    """In strips, so that the columns that are read stay in the cache."""
+    for start in range(0, len(matrix), 32):
+        for i in range(start, len(matrix)):
+            for j in range(start, min(start + 32, i)):
+                matrix[i, j] = matrix[j, i]
