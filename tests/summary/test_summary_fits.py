@@ -203,3 +203,9 @@ def test_a_far_row_of_little_weight_costs_no_digits():
     case = make_case()
     case.X[0], weight = 1e9, np.r_[1e-18, np.ones(23)]
     check(CASORegressor(**TIGHT), case.X, case.y, weight, cuts=[])
+
+
+def test_weights_that_are_shares_pool_the_sites_as_they_do_in_memory():
+    case = sorted_case("long", n=50)
+    weight = np.random.default_rng(0).uniform(1, 2, len(case.y)) / 1000
+    check(CASORegressor(task_column=0, **TIGHT), case.X, case.y, weight)

@@ -117,10 +117,6 @@ class _ViewRidge(TaskEstimator):
     def _advice(self) -> str:
         return "Raise `max_iter` or `tol`."
 
-    def _scores(self, X: Any) -> tuple[Array, Array | None]:
-        new = self._new_rows(X)
-        return new.scores(), new.tasks
-
     def _new_rows(self, X: Any) -> NewRows:
         new = super()._new_rows(X)
         return replace(new, scores=lambda: self._allowing_for_missing_views(new, X))

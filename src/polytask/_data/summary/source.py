@@ -23,6 +23,7 @@ class SumsSource:
 
     groups: Array | None = None
     blanks: Any = None
+    weight_unit = 1.0
 
     def __init__(self, sums: Sums) -> None:
         self._sums, self._labeled = sums, sums.all_classes()
@@ -35,6 +36,10 @@ class SumsSource:
         self.aside: dict[int, Array] = {}
         if not self.is_empty:  # New rows may have blanks, as for a model that was fitted to rows.
             self.columns = replace(sums.columns, means=self._features.x_mean[0])
+            total = float(self._features.weight[0])  # All that is left to tell counts by.
+            mean = total / sums.n_rows
+            if mean < 0.5 or (mean > 2 and abs(total - round(total)) > 1e-6):
+                self.weight_unit = mean
 
     @cached_property
     def _features(self) -> Moments:
