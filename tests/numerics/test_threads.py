@@ -30,7 +30,7 @@ def test_fits_that_overlap_restore_the_limit(first, second, limits):
     with later:
         assert limits() == {1}
         earlier.__exit__(None, None, None)
-        assert limits() == {second}
+        assert max(limits()) == second
     assert limits() == {3}
 
 
@@ -40,7 +40,10 @@ def test_an_interrupt_leaves_no_limit_behind(limits, monkeypatch):
         with pytest.raises(KeyboardInterrupt), blas_threads(1):
             pass
     with blas_threads(2):
-        assert limits() == {2}
+        assert max(limits()) == 2
+        assert [
+            pool["num_threads"] for pool in threads._thread_pools().select(user_api="blas").info()
+        ].count(2) == 1
     with pytest.raises(KeyboardInterrupt), blas_threads(2):
         raise KeyboardInterrupt
     assert limits() == {3}

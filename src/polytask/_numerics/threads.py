@@ -66,7 +66,11 @@ def _change_limit(owner: object, count: int | None) -> None:
         if lowest != before:
             _applied.close()
             if lowest is not None:
-                _applied.enter_context(_thread_pools().limit(limits=lowest, user_api="blas"))
+                blas = _thread_pools().select(user_api="blas")
+                _applied.enter_context(blas.limit(limits=lowest))
+                # NumPy and SciPy may each bring a BLAS, and their threads would fight for cores.
+                rest = [pool.filepath for pool in blas.lib_controllers if pool.num_threads > 1][1:]
+                _applied.enter_context(blas.select(filepath=rest).limit(limits=1))
 
 
 @cache
