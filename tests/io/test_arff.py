@@ -117,3 +117,10 @@ def test_an_option_of_a_filter_is_no_count_of_labels_and_a_quoted_mark_is_a_leve
     header = "@relation 'r-weka.filters.F -C 1'\n@attribute a real\n@attribute c {'?',u}\n@data\n"
     data = read(write(tmp_path / "a.arff", header + "1,'?'\n2,?\n5,u\n"))
     assert (data.y, data.X["c"].isna().tolist()) == (None, [False, True, False])
+
+
+def test_text_and_numeric_levels_in_sparse_rows(tmp_path):
+    header = "@relation r\n@attribute s string\n@attribute k {-1,5}\n@attribute b {0,1}\n@data\n"
+    data = read(write(tmp_path / "a.arff", header + "{0 'p, q',1 5.0}\n{2 1.0}\n{0 r,1 ?}\n"))
+    rows = data.X[[*"skb"]].to_csv(index=False).splitlines()
+    assert rows[1:] == ['"p, q",5.0,0.0', ",-1.0,1.0", "r,,0.0"]

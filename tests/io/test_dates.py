@@ -22,6 +22,7 @@ def table(tmp_path):
     [
         *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d/%m/%y"),
         *("%d-%m-%Y", "%y-%m-%d", "%d %b %Y", "%d-%b-%y", "%d%b%Y", "%B %d, %Y", "%A, %B %d, %Y"),
+        *("%Y %b %d", "%Y-%B-%d"),
         *("%Y-%m-%dT00:00:00Z", "%Y-%m-%d 02:00:00+02:00", "%m/%d/%Y 12:00 AM", "%d%b%Y:00:00:00"),
     ],
 )
@@ -68,3 +69,9 @@ def test_short_years_are_refused_where_their_century_is_in_doubt(table):
     assert read(table(["31/01/40", "31/01/24"])).X["day"].dt.year.tolist() == [1940, 2024]
     with pytest.raises(InputError, match="four digits"):
         read(table(["31/01/40", "31/01/32"]))
+
+
+def test_a_word_that_starts_like_a_month_is_no_date(table):
+    words = ["Junior 2019", "Marathon 2019", "Decile 2020"]
+    assert read(table(words)).X["day"].tolist() == words
+    assert read(table(["Sept 2019", "1987 June"])).X["day"].dt.month.tolist() == [9, 6]

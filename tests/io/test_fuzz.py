@@ -105,10 +105,10 @@ def test_any_matlab_variables_give_data_or_our_error(tmp_path, monkeypatch):
         kinds = [np.asarray] * 5 + [sparse.csc_array, np.isnan, lambda _: np.array(["u"])]
         return rng.choice(kinds)(np.full(shape, rng.choice([0.5, 1, 1, np.nan, np.inf])))
 
-    def variables(_):
+    def variables(*_):
         return {name: variable(0) for name in rng.choice(["Xy", "Xy", "X", "ab", "Xab"])}
 
-    monkeypatch.setattr(_mat, "load_variables", variables)
+    monkeypatch.setattr(_mat, "load_isolated", variables)
     for _ in range(3 * N_CASES):
         try:
             data = read(path, cells=rng.choice([None, "views", "tasks"]))

@@ -138,3 +138,47 @@ def test_doses_and_years_among_values_of_their_size_are_a_header(table, names, s
 def test_a_number_that_the_user_names_and_no_column_has_is_in_the_header(table):
     data = read(table([[2, 4, 8], *VALUES.astype(int).tolist()]), target="8")
     assert (data.feature_names, len(data.y)) == (("2", "4"), 12)
+
+
+@pytest.mark.parametrize("name", ["year", "BirthYear", "Day", "age_group", "t"])
+def test_a_quantity_may_go_up_by_one(table, name):
+    assert read(table([[name, "x"], *zip(range(1, 13), VALUES[:, 0], strict=True)])).notices == ()
+
+
+def test_a_blank_does_not_hide_row_numbers(table):
+    with pytest.raises(InputError, match="'n' looks like ids or row numbers"):
+        read(table([["n", "x"], *zip([*range(1, 12), ""], VALUES[:, 0], strict=True)]))
+
+
+@pytest.mark.parametrize("name", ["school_id", "ID", "famID"])
+def test_ids_that_repeat_are_not_used_as_a_number(table, name):
+    path = table([[name, "x"], *zip([4, 17, 9] * 4, VALUES[:, 0], strict=True)])
+    with pytest.raises(InputError, match=r"ids that repeat.*`group`"):
+        read(path)
+    assert read(path, group=name).feature_names == ("x",)
+    assert read(path, categorical=name).X[name][1] == "17"
+    assert read(path, features="*").X[name][1] == 17
+
+
+@pytest.mark.parametrize("role", [{}, {"target": "c"}, {"task": "c"}])
+@pytest.mark.parametrize(
+    ("usual", "slip"),
+    [("female", "FEMALE"), ("female", "female."), ("No", "no"), ("MIT Press", "MIT press")],
+)
+def test_a_word_in_another_case_is_the_same_category(table, usual, slip, role):
+    path = table([["c", "x"], *zip([slip, usual, usual, "other"] * 3, VALUES[:, 0], strict=True)])
+    data = read(path, **role)
+    assert {*(data.y if "target" in role else data.X["c"])} == {usual, "other"}
+    assert read(path, categorical="c").X["c"].nunique() == 3
+
+
+@pytest.mark.parametrize("pair", [("Aa", "aa"), ("AABB", "aabb"), ("Dce", "dce"), ("aBcD", "abcd")])
+def test_codes_in_another_case_may_be_genotypes(table, pair):
+    with pytest.raises(InputError, match="Spell them alike"):
+        read(table([["c", "x"], *zip(pair * 6, VALUES[:, 0], strict=True)]))
+
+
+def test_two_spellings_of_a_group_do_not_part_its_rows(table):
+    assert read(table("g,x\nBern,1\nBERN,2\nBern,4\n"), group="g").groups.tolist() == ["Bern"] * 3
+    with pytest.raises(InputError, match="'p1', and elsewhere 'P1'"):
+        read(table("g,x\nP1,1\np1,2\nP1,4\n"), group="g")

@@ -1,14 +1,15 @@
 import io
 import struct
 
+import h5py
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.io import loadmat, savemat
+from scipy.io import savemat
 from support.files import cell, write, write_mat73
 
 from polytask.io import read
-from polytask.io.readers import _mat_file
+from polytask.io.readers import _isolated, _mat
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(7, 2)), RNG.normal(size=(7, 3))
@@ -18,13 +19,13 @@ TASKS = [1, 1, 1, 2, 2, 2, 2]
 
 
 def load_here(form, content, loader):
-    return loadmat(io.BytesIO(content), spmatrix=False)
+    return getattr(_isolated, loader)(io.BytesIO(content))
 
 
 @pytest.fixture(params=["v5", "v7.3"])
 def mat(request, tmp_path, monkeypatch):
     if "refused" not in request.node.name:  # Sound files are spared the start of a process.
-        monkeypatch.setattr(_mat_file, "load_isolated", load_here)
+        monkeypatch.setattr(_mat, "load_isolated", load_here)
 
     def save(**variables):
         path = tmp_path / "a.mat"
@@ -130,3 +131,15 @@ def test_a_sparse_matrix_with_a_row_out_of_range_is_refused(mat):
 def test_labels_that_are_text(tmp_path):
     savemat(tmp_path / "a.mat", {"X": A, "y": cell([*"uvuvuvu"])})
     assert read(tmp_path / "a.mat").y.tolist() == [*"uvuvuvu"]
+
+
+def test_a_variable_of_no_usual_name_is_not_taken_for_the_labels(mat):
+    assert read(mat(X=A, weights=Y)).y is None
+
+
+def test_a_sparse_view_of_zeros_has_no_entries_in_the_file(tmp_path):
+    path = write_mat73(tmp_path / "a.mat", {"X": sparse.csc_array((7, 2)), "y": Y})
+    with h5py.File(path, "a") as file:
+        for part in {"data", "ir"}.intersection(file["X"]):
+            del file["X"][part]
+    assert read(path).X.toarray().tolist() == [[0, 0]] * 7

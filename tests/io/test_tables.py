@@ -137,16 +137,38 @@ def test_a_guessed_encoding_is_told_and_a_wrong_one_refused(tmp_path):
         assert_is_table(read(path, target="score", task="site", encoding=name))
 
 
-@pytest.mark.parametrize("word", ["café", "año", "Città", "µg", "°C", "£5", "größe", "Þýðing"])
+@pytest.mark.parametrize(
+    "word",
+    [
+        *("café", "año", "Città", "µg", "°C", "£5", "größe", "m³h", "dose¹", "¿sí?"),
+        *("Þýðing", "Ísafjörður", "Þórshöfn", "hæð"),
+    ],
+)
 def test_a_lone_word_in_windows_1252(word):
     text = f"{word},y\n" + "0.5,1\n" * 9
     assert open_text(io.BytesIO(text.encode("cp1252")), None).read() == text
+
+
+@pytest.mark.parametrize("word", ["Eskişehir", "kadın", "Muğla Aydın", "İzmir"])
+def test_turkish_in_its_windows_code_page(tmp_path, word):
+    content = CLEAN.replace("Bern", word).encode("cp1254")
+    assert read(write(tmp_path / "a.csv", content), task="site").X["site"][3] == word
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "utf-8-sig", "utf-16"])
+def test_a_column_that_is_parsed_twice_in_a_named_encoding(tmp_path, name, encoding):
+    content = ("сад|x\n" + "дом|1\n" * 60 + "юг|1 000\n").encode(encoding)
+    path = write(tmp_path / name, gzip.compress(content) if "gz" in name else content)
+    assert read(path, task="сад", encoding=encoding).X.iloc[-1].tolist() == [1000, "юг"]
 
 
 @pytest.mark.parametrize(
     "content",
     [
         CLEAN.replace("Zürich", "Москва").encode("cp1251"),
+        CLEAN.replace("Zürich", "Wrocław").encode("cp1250"),
+        CLEAN.replace("Zürich", "mężczyzna").encode("cp1250"),
         CLEAN.replace("Zürich", "北京").encode("gbk"),
         CLEAN.encode() + "Zürich,1,2,f,3\n".encode("cp1252"),
     ],
@@ -184,6 +206,7 @@ def test_missing_values_stay_missing(tmp_path, blank):
         (changed(0, "dose", "score"), r"More than one column is named 'score'"),
         (changed(0, "score", "scores"), r"`target`: no column matches 'score'.*mean 'scores'"),
         ([*TABLE, ["Total", "233", "1236", "", "8"]], r"line 6.*totals"),
+        (CLEAN + "# 5,61,1,f,2\n", r"Line 6 may be data"),
         (CLEAN[:-6], r"Line 5 has 3 cells"),
         (CLEAN + "a,1,2,f,3,4\n", r"Line 6 has 6 cells"),
         (CLEAN.replace("2.5", '"2.5'), r"Line 3.*quote"),

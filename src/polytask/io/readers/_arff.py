@@ -13,10 +13,9 @@ from scipy import sparse
 
 from polytask._errors import InputError
 from polytask._parameters import listed
-from polytask._text import NUMBER, TEXT, Names, tidy
-from polytask._typing import Array
+from polytask._text import NUMBER, Names, tidy
 from polytask.io.readers._bytes import library_errors, open_bytes
-from polytask.io.readers._cells import text_of
+from polytask.io.readers._cells import take, text_of
 from polytask.io.readers._limits import check_shape
 from polytask.io.readers._source import Options, SourceFile, require_distinct
 
@@ -24,24 +23,43 @@ Lines = Iterator[tuple[int, str]]
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^'"%]++)*+""")
-_FIELD = re.compile(rf"""((?:{_QUOTED}|[^'",]++)*+),""")
-_ALL_FIELDS = re.compile(rf"(?:{_FIELD.pattern})++")
+_FIELD = re.compile(rf"\s*+(?:{_QUOTED})\s*+|[^,]++")
 _WORD = re.compile(rf"""{_QUOTED}|[^\s,]++""")  # Weka also takes tabs and spaces for commas.
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
 _LABEL_COUNT = re.compile(r"[\s:]-[Cc]\s+(-?[0-9]{1,9})\b")
-_CHUNK_VALUES = 100_000
 
 
 @dataclass(frozen=True)
 class _Attribute:
+    """Text is held as its position among the levels, so that a sparse row's 0 is the first."""
+
     name: str
-    numeric: bool
-    levels: tuple[str, ...] = ()
+    levels: dict[str, int]  # Empty for a number.
+    is_open: bool = False  # A string or a date, whose levels are those met so far.
 
     @property
-    def omitted(self) -> str:
-        """The value that a sparse row leaves out."""
-        return self.levels[0] if self.levels else "0" if self.numeric else ""
+    def has_numeric_levels(self) -> bool:
+        """Two, such as {0,1}, are a number; more are categories."""
+        return 0 < len(self.levels) <= 2 and all(map(NUMBER.fullmatch, self.levels))
+
+    def value(self, cell: str, line: int) -> float:
+        if not self.levels and NUMBER.fullmatch(cell):  # The usual case, and the quickest.
+            return float(cell)
+        if (text := cell if cell in self.levels else _unquoted(cell, line)) in self.levels:
+            return self.levels[text]
+        if text in ("?", "'?'") or (not self.levels and text in ("NaN", "nan")):
+            return np.nan
+        if self.is_open:
+            return self.levels.setdefault(text, len(self.levels))
+        if NUMBER.fullmatch(text) and not self.levels:
+            return float(text)
+        if NUMBER.fullmatch(text) and self.has_numeric_levels:
+            for level in (level for level in self.levels if float(level) == float(text)):
+                return self.levels[level]
+        expected = f"one of {listed(self.levels)}" if self.levels else "a number"
+        raise InputError(
+            f"Line {line} has {text[:40]!r} for {self.name!r}, which must be {expected}."
+        )
 
 
 def read_arff(text: IO[str], path: Path, options: Options) -> SourceFile:
@@ -63,19 +81,13 @@ def _content_lines(text: IO[str]) -> Lines:
             yield number, line
 
 
-def _fields(text: str, line: int) -> list[str]:
-    if "'" not in text and '"' not in text:
-        return text.split(",")
-    if not _ALL_FIELDS.fullmatch(text := text + ","):
-        raise InputError(f"Line {line} has a quote that is not closed.")
-    return _FIELD.findall(text)
-
-
-def _unquoted(text: str) -> str:
+def _unquoted(text: str, line: int) -> str:
     text = text.strip()
     if text in ("'?'", '"?"'):  # It keeps its quotes, since a bare one is a missing value.
         return "'?'"
-    if len(text) > 1 and text[0] in "'\"" and text[-1] == text[0]:
+    if text.startswith(("'", '"')):
+        if not re.fullmatch(_QUOTED, text):
+            raise InputError(f"Line {line} has a quote that is not closed.")
         text = re.sub(r"\\(.)", lambda m: " " if m[1] in "nrt" else m[1], text[1:-1])
     return tidy(text)
 
@@ -89,7 +101,7 @@ def _header(lines: Lines) -> tuple[str, list[_Attribute]]:
         elif line.lower() == "@data" and attributes:
             return relation, attributes
         elif match := _ATTRIBUTE.fullmatch(line):
-            attributes.append(_attribute(_unquoted(match[1]), match[2], number))
+            attributes.append(_attribute(_unquoted(match[1], number), match[2], number))
             check_shape(0, len(attributes), dense=False)
         else:
             raise InputError(f"Line {number} should be like '@attribute name numeric'.")
@@ -98,109 +110,61 @@ def _header(lines: Lines) -> tuple[str, list[_Attribute]]:
 
 def _attribute(name: str, kind: str, line: int) -> _Attribute:
     if kind.startswith("{") and kind.endswith("}"):
-        levels = tuple(_unquoted(level) for level in _fields(kind[1:-1], line))
-        # Two numeric levels, such as {0,1}, are a number; more are categories.
-        return _Attribute(name, len(levels) <= 2 and all(map(NUMBER.fullmatch, levels)), levels)
+        levels = dict.fromkeys(_unquoted(level, line) for level in _FIELD.findall(kind[1:-1]))
+        return _Attribute(name, {level: position for position, level in enumerate(levels or [""])})
     word = kind.split()[0].lower()
     if word not in ("numeric", "real", "integer", "string", "date"):
         raise InputError(f"Line {line} gives {name!r} the type {kind[:40]!r}, which is not read.")
-    return _Attribute(name, word not in ("string", "date"))
-
-
-def _entries(lines: Lines, width: int) -> tuple[Array, Array, Array, Array, bool]:
-    """Line numbers, row lengths, each value's column and text, and whether any row is sparse."""
-    numbers, sizes, columns = array("q"), array("q"), array("i")
-    pending: list[str] = []
-    blocks, any_sparse = [], False
-    for number, line in lines:
-        if line.startswith("{") and line.endswith("}"):
-            any_sparse = True
-            positions, values = _sparse_row(line[1:-1], width, number)
-            columns.extend(positions)
-        else:
-            values = _fields(line, number)
-            values = values if len(values) == width else _WORD.findall(line)
-            if len(values) != width:
-                raise InputError(
-                    f"Line {number} has {len(values)} values, but there are {width} attributes."
-                )
-            columns.extend(range(width))
-        numbers.append(number)
-        sizes.append(len(values))
-        pending += map(_unquoted, values) if "'" in line or '"' in line else values
-        if len(pending) > _CHUNK_VALUES:
-            check_shape(len(numbers), width, dense=not any_sparse)
-            blocks.append(np.array(pending, dtype=TEXT))
-            pending = []
-    cells = np.strings.strip(np.concatenate([*blocks, np.array(pending, dtype=TEXT)]))
-    return np.asarray(numbers), np.asarray(sizes), np.asarray(columns), cells, any_sparse
-
-
-def _sparse_row(text: str, width: int, line: int) -> tuple[list[int], list[str]]:
-    pairs = [field.split(None, 1) for field in _fields(text, line)] if text.strip() else []
-    if "\t" in text and len(words := _WORD.findall(text)) % 2 == 0:
-        pairs = [words[j : j + 2] for j in range(0, len(words), 2)]
-    try:
-        positions, values = [int(position) for position, _ in pairs], [value for _, value in pairs]
-    except ValueError:
-        raise InputError(f"Line {line} is not like '{{3 0.5, 7 1}}' (position, value).") from None
-    if positions and not (min(positions) >= 0 and max(positions) < width):
-        raise InputError(f"Line {line} has a position outside 0 to {width - 1}.")
-    if len(set(positions)) < len(positions):
-        raise InputError(f"Line {line} gives one position twice.")
-    return positions, values
+    is_text = word in ("string", "date")
+    return _Attribute(name, {"": 0} if is_text else {}, is_open=is_text)
 
 
 def _data(lines: Lines, attributes: list[_Attribute]) -> SourceFile:
-    numbers, sizes, columns, cells, any_sparse = _entries(lines, len(attributes))
-    stays_sparse = [any_sparse and a.numeric and float(a.omitted) == 0 for a in attributes]
-    check_shape(len(numbers), stays_sparse.count(False), dense=True)
-    # Sorted by column, the positions of each attribute's values in `cells`.
-    starts = np.concatenate([[0], np.cumsum(sizes)])
-    shape = (len(numbers), len(attributes))
-    places = sparse.csr_array((np.arange(len(cells)), columns, starts), shape=shape).tocsc()
-    values = np.zeros(len(cells))
-    source = SourceFile(columns={}, lines=numbers, unit="line")
-    for j, attribute in enumerate(attributes):
-        span = slice(places.indptr[j], places.indptr[j + 1])
-        rows = places.indices[span]
-        given = _checked(cells[places.data[span]], attribute, numbers[rows])
-        if stays_sparse[j]:
-            values[span] = given
-            source.matrix_names.append(attribute.name)
-            continue
-        column = np.full(len(numbers), attribute.omitted, dtype=TEXT).astype(given.dtype)
-        column[rows] = given
-        source.columns[attribute.name] = column if attribute.numeric else text_of(column.tolist())
-        if attribute.levels and not attribute.numeric:
-            source.categorical.add(attribute.name)
-    if source.matrix_names:
-        matrix = sparse.csc_array((values, places.indices, places.indptr), shape=shape)
-        source.matrix = matrix[:, np.flatnonzero(stays_sparse)].tocsr()
+    numbers, ends, columns, values = array("q"), array("q", [0]), array("i"), array("d")
+    width, any_sparse = len(attributes), False
+    for number, line in lines:
+        is_sparse = line.startswith("{") and line.endswith("}")
+        row = _sparse_row(line[1:-1], width, number) if is_sparse else _row(line, width, number)
+        any_sparse |= is_sparse
+        numbers.append(number)
+        check_shape(len(numbers), width, dense=not any_sparse)
+        columns.extend(row)
+        values.extend([attributes[j].value(cell, number) for j, cell in row.items()])
+        ends.append(len(values))
+    source = SourceFile(columns={}, lines=np.asarray(numbers), unit="line")
+    source.matrix = sparse.csr_array((values, columns, ends), shape=(len(numbers), width))
+    source.matrix_names = [attribute.name for attribute in attributes]
+    # The levels {0,1} are their own positions.
+    coded = {a.name: a for a in attributes if [*a.levels] not in ([], ["0"], ["0", "1"])}
+    source.make_dense(coded if any_sparse else {*source.names})
+    for name, attribute in coded.items():
+        positions = np.nan_to_num(np.asarray(source.columns[name]), nan=-1).astype(int)
+        if attribute.has_numeric_levels:
+            source.columns[name] = np.array([*map(float, attribute.levels), np.nan])[positions]
+        else:
+            source.columns[name] = take(text_of(attribute.levels), positions)
+            source.categorical.update([] if attribute.is_open else [name])
     return source
 
 
-def _checked(cells: Array, attribute: _Attribute, lines: Array) -> Array:
-    """An attribute's cells as floats or as text."""
-    unknown = (cells == "?") | ((cells == "'?'") & ("'?'" not in attribute.levels))
-    cells[unknown] = "nan" if attribute.numeric else ""
-    known = set(cells[~unknown].tolist())
-    if attribute.numeric:
-        faulty = {cell for cell in known if not NUMBER.fullmatch(cell)}
-        if levels := {*map(float, attribute.levels)}:
-            faulty |= {cell for cell in known - faulty if float(cell) not in levels}
-        else:
-            faulty -= {"NaN", "nan"}
-    else:
-        names = set(attribute.levels)
-        faulty = {cell for cell in known if names and tidy(cell) not in names}
-    for row in (i for i, cell in enumerate(cells.tolist() if faulty else ()) if cell in faulty):
-        expected = f"one of {listed(attribute.levels)}" if attribute.levels else "a number"
-        raise InputError(
-            f"Line {lines[row]} has {cells[row][:40]!r} for {attribute.name!r}, which must be "
-            f"{expected}."
-        )
-    return cells.astype(float) if attribute.numeric else cells
+def _row(text: str, width: int, line: int) -> dict[int, str]:
+    cells = _FIELD.findall(text)
+    if len(cells) != width and len(cells := _WORD.findall(text)) != width:
+        raise InputError(f"Line {line} has {len(cells)} values, but there are {width} attributes.")
+    return dict(enumerate(cells))
+
+
+def _sparse_row(text: str, width: int, line: int) -> dict[int, str]:
+    words = _WORD.findall(text)
+    try:
+        row = dict(zip(map(int, words[::2]), words[1::2], strict=True))
+    except ValueError:
+        raise InputError(f"Line {line} is not like '{{3 0.5, 7 1}}' (position, value).") from None
+    if row and not (min(row) >= 0 and max(row) < width):
+        raise InputError(f"Line {line} has a position outside 0 to {width - 1}.")
+    if 2 * len(row) < len(words):
+        raise InputError(f"Line {line} gives one position twice.")
+    return row
 
 
 def _labels(

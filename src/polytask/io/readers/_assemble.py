@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from polytask._data.containers import as_frame
 from polytask._data.dataset import Dataset
 from polytask.io.readers import _guesses, _values
 from polytask.io.readers._cells import MISSING_WORDS, Cells, Text, text_of
-from polytask.io.readers._groups import held_together
+from polytask.io.readers._clean import columns_without_codes
 from polytask.io.readers._layout import Layout
 from polytask.io.readers._limits import check_shape
-from polytask.io.readers._missing import check_nines, columns_without_codes
 from polytask.io.readers._source import ROW_NAMES, SourceFile
 
 _WIDE = 100  # Among more features, some skewed one will have 99 as its largest value.
+_FEWEST = 5  # Ids that are enough for folds.
 _ADVICE = " Otherwise correct the cell, or name the column with `categorical` or `drop`."
 
 
@@ -76,7 +77,7 @@ def assemble(
             kept = MISSING_WORDS if keeps_na else {"."} if codes is None else set()
             cells = _values.categories(source, name, kept, notices)
             if guess:
-                _guesses.check_spelling(cells, source, name)
+                cells = _guesses.one_spelling(cells, source, name)
             if guess and not is_target:
                 _guesses.check_categories(cells, source, name, notices)
             found_text.append(name)
@@ -84,7 +85,7 @@ def assemble(
             return cells
         values = _values.numbers(source, name, _ADVICE * guess)
         if name not in uncoded:
-            check_nines(values, source, name, wide=len(layout.features) > _WIDE)
+            _guesses.check_nines(values, source, name, wide=len(layout.features) > _WIDE)
         return _values.as_target(values, source.columns[name]) if is_target else values
 
     def ids(name: str, role: str) -> Cells:
@@ -94,8 +95,9 @@ def assemble(
             return text_of(map("/".join, zip(*parts, strict=True)))
         source = home[name]
         cells = _values.require_ids(source, name, role, name in text)
-        if not fitted and name not in text and role == "task":
-            _guesses.check_spelling(cells, source, name)
+        if not fitted and name not in text:
+            # Several files were joined on these as they are spelt.
+            cells = _guesses.one_spelling(cells, source, name, may_merge=len(sources) == 1)
         if fitted and name in text:  # The model may have kept two spellings apart.
             return cells
         values = _values.identifiers(cells, name, name in text, [] if fitted else notices)
@@ -125,7 +127,7 @@ def assemble(
         X=X,
         y=y if len(targets) > 1 else y.iloc[:, 0] if targets else None,
         task_column=layout.task and (len(names) - 1 if sparse.issparse(X) else layout.task),
-        groups=groups if fitted else held_together(groups, keys, layout, notices),
+        groups=groups if fitted else _held_together(groups, keys, layout, notices),
         ids=keys[[*layout.ids]] if layout.ids else None,
         feature_names=layout.features,
         notices=tuple(notices),
@@ -150,19 +152,12 @@ def _features(sources: list[SourceFile], names: list[str], dense: dict[str, Cell
     """A frame, or CSR if any file is sparse, or a frame with sparse columns beside text."""
     if len(dense) == len(names):
         return _frame({name: dense[name] for name in names})
-    left = dict.fromkeys(name for name in names if name not in dense)
-    blocks, order = [], []
-    for source in (source for source in sources if source.matrix is not None):
-        own = [name for name in source.matrix_names if name in left]
-        blocks.append(source.sparse_columns(own))
-        order += own
-    absent = left.keys() - set(order)
-    blocks.append(sparse.csr_array((len(sources[0].lines), len(absent))))
-    order += absent
+    order = [name for name in names if name not in dense]
+    # A column is zero in every file but its own.
+    blocks = [sum(source.sparse_columns(order) for source in sources)]
     numeric = [c for c in dense.values() if not isinstance(c, Text) and c.dtype.kind not in "OM"]
     if len(numeric) < len(dense):
-        frame = as_frame(sparse.hstack(blocks), order)
-        return pd.concat([frame, _frame(dense)], axis=1)[names]
+        return pd.concat([as_frame(blocks[0], order), _frame(dense)], axis=1)[names]
     blocks += [sparse.csr_array(np.column_stack(numeric))] if numeric else []
     position = {name: j for j, name in enumerate([*order, *dense])}
     matrix = sparse.hstack(blocks, format="csr", dtype=float)[:, [position[name] for name in names]]
@@ -170,3 +165,27 @@ def _features(sources: list[SourceFile], names: list[str], dense: dict[str, Cell
     # scikit-learn's solvers take only 32-bit indices, and the limits keep ours within them.
     matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix, np.int32)
     return matrix
+
+
+def _held_together(groups: Any, keys: pd.DataFrame, layout: Layout, notices: list[str]) -> Any:
+    """`groups`, or new ones where an id repeats: its rows are those of one person or sample."""
+    names = [name for name in layout.ids if name != ROW_NAMES]
+    # If the task column is the id, a model is still to be tested on further rows of each task.
+    if not set(names) - {layout.task}:
+        return groups
+    n_rows, named = len(keys), (keys[names] != "").any(axis=1).to_numpy()
+    ids = keys.groupby(names, sort=False).ngroup().to_numpy()
+    ids = pd.factorize(np.where(named, ids, n_rows + np.arange(n_rows)))[0]
+    n_ids = ids.max() + 1
+    if n_ids == n_rows:
+        return groups
+    if layout.task and n_ids == keys[layout.task].nunique() == len(keys.drop_duplicates()):
+        return groups  # The id is another name for the task.
+    if layout.task and n_ids < _FEWEST and not keys.duplicated().any():
+        return groups  # It numbers each task's few rows, such as a patient's visits.
+    notices.append(f"Rows with the same {' and '.join(map(repr, names))} are held out together.")
+    if groups is None:
+        return ids
+    others = n_ids + pd.factorize(groups)[0]
+    links = sparse.coo_array((np.ones(n_rows), (ids, others)), shape=(others.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][ids]

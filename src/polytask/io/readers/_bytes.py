@@ -24,9 +24,12 @@ from polytask.io.readers._limits import MAX_BYTES, LimitError, check_bytes
 BLOCK = 2**20
 _MAX_INFLATION = 1032  # Of zlib.
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZ": bz2, b"\xfd7": lzma}
-# Given any other code page to choose from, chardet takes words such as café for that one's.
-_USUAL = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_NOT_WESTERN = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}|[\xc2\xc3][\x80-\xbf]")  # The second is UTF-8.
+# Given a further code page to choose from, chardet takes words such as café for that one's.
+_USUAL = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1254"]
+# A word in another script; UTF-8; or Polish, whose letters would be signs such as ³ inside a word.
+_GARBLED = re.compile(
+    rb"[\x80-\x9f\xa1-\xff]{4}|[\xc2\xc3][\x80-\xbf]|(?<=[a-ln-z\xea\xf3])[\xb3\xb9\xbf][a-z]"
+)
 
 
 @contextmanager
@@ -54,21 +57,9 @@ def open_text(stream: IO[bytes], encoding: str | None) -> TextIO:
     if not content.isascii() or b"\0" in content[:2]:  # Plain text is spared the search.
         found = chardet.detect(content, max_bytes=MAX_BYTES, include_encodings=_USUAL)
         encoding = found["encoding"]
-        if encoding == "Windows-1252" and _NOT_WESTERN.search(content):
-            raise UnicodeError("it is in another script, or in more than one encoding")
+        if not str(encoding).lower().startswith("utf") and _GARBLED.search(content):
+            raise UnicodeError("it is in another code page, or in more than one encoding")
     return rewound(io.TextIOWrapper(stream, encoding or "utf-8"))
-
-
-@contextmanager
-def as_utf8(text: TextIO) -> Iterator[IO[bytes]]:
-    """pandas' parser works on this encoding, and is far quicker if given its bytes."""
-    if rewound(text).encoding == "utf-8":
-        yield text.buffer
-        return
-    with TemporaryFile() as copy:
-        while block := text.read(BLOCK):
-            copy.write(block.encode())
-        yield copy
 
 
 def rewound(text: TextIO) -> TextIO:

@@ -16,7 +16,7 @@ from polytask.io.readers._cells import MISSING, Text, concatenate, take, text_of
 from polytask.io.readers._layout import Layout
 from polytask.io.readers._libsvm import SINGLE_TARGET
 from polytask.io.readers._limits import check_shape
-from polytask.io.readers._source import ROW_NAMES, SourceFile
+from polytask.io.readers._source import ROW_NAMES, SourceFile, repeated_in
 from polytask.io.readers._values import is_numeric, require_ids
 
 _ADVICE = (
@@ -218,7 +218,7 @@ def _rows_by_id(sources: list[SourceFile], ids: tuple[str, ...]) -> list[dict[An
     ]
     n_files = Counter(key for own in keys for key in dict.fromkeys(own))
     for source, own in zip(sources, keys, strict=True):
-        if repeated := [key for key, count in Counter(own).items() if count > 1]:
+        if repeated := repeated_in(own):
             raise InputError(
                 f"{source.file} repeats the ids {listed(repeated)}. If it is a long table, with a "
                 "row for each sample and feature, make it wide, with a column for each feature. "

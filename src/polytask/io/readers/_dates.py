@@ -10,7 +10,10 @@ from polytask._errors import InputError
 from polytask.io.readers._cells import MISSING, Cells, Text, text_of
 from polytask.io.readers._source import SourceFile
 
-_MONTH = r"(?P<m>jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_MONTH = (
+    r"(?=(?P<m>[a-z]{3}))(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?"
+    r"|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)"
+)
 _DAY, _YEAR = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<y>\d{4}|\d\d)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
 _TIME = r"(?:[ ,T:]+(?P<time>\d\d?:\d\d.{0,20}))?"
@@ -21,6 +24,7 @@ _SPELLINGS = [
         rf"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)(?P=mark) ?{_YEAR}",
         rf"{_DAY}[-./ ]*{_MONTH}[-.,/ ]*{_YEAR}",
         rf"{_MONTH}[-. ]+(?:{_DAY}[-, ]+)?(?P<y>\d{{4}})",
+        rf"(?P<y>\d{{4}})[-, ]+{_MONTH}(?:[-. ]+{_DAY})?",
         r"(?P<y>(?:19|20)\d\d)(?P<m>0[1-9]|1[0-2])(?P<d>0[1-9]|[12]\d|3[01])",
     )
 ]

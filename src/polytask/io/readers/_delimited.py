@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from polytask._errors import InputError
-from polytask.io.readers._bytes import BLOCK, as_utf8, rewound
+from polytask.io.readers._bytes import BLOCK, rewound
 from polytask.io.readers._cells import Text, is_empty
 from polytask.io.readers._header import Header, Row, find_header, first_rows, is_comment, is_number
 from polytask.io.readers._limits import check_shape
@@ -91,19 +91,18 @@ def _plain(text: TextIO, separator: str, parser: CellParser) -> SourceFile | Non
     header = parser.header
     if separator == " " or not header.sample or header.sample[0][0] != header.line + 1:
         return None
-    with as_utf8(text) as stream:
-        if (counts := _counts(stream, header.line, separator)) is None:
-            return None
-        n_rows, n_breaks, n_separators = counts
-        width = len(header.names)
-        n_cells = len(header.sample[0][1])  # Rows may end with empty cells.
-        if n_cells < width or n_separators < n_rows * (n_cells - 1):
-            return None
-        check_shape(n_rows, width, dense=True)
-        try:
-            columns = parser.parse(stream, header.line, separator, n_cells)
-        except pd.errors.ParserError:
-            return None
+    if (counts := _counts(text.buffer, header.line, separator)) is None:
+        return None
+    n_rows, n_breaks, n_separators = counts
+    width = len(header.names)
+    n_cells = len(header.sample[0][1])  # Rows may end with empty cells.
+    if n_cells < width or n_separators < n_rows * (n_cells - 1):
+        return None
+    check_shape(n_rows, width, dense=True)
+    try:
+        columns = parser.parse(text, header.line, separator, n_cells)
+    except pd.errors.ParserError:
+        return None
     blank = np.ones(len(columns[0]), dtype=bool)
     for cells in columns:
         if isinstance(cells, Text) and separator in "".join(cells.values):
@@ -123,7 +122,7 @@ def _plain(text: TextIO, separator: str, parser: CellParser) -> SourceFile | Non
 def _counts(stream: IO[bytes], skip: int, separator: str) -> tuple[int, int, int] | None:
     """How many rows, line breaks and separators follow the first `skip` lines.
 
-    None if there is a NUL, or a line that ends with a lone carriage return.
+    None if there is a NUL, as in UTF-16, or a line that ends with a lone carriage return.
     """
     stream.seek(0)
     top = b"".join(islice(stream, skip))

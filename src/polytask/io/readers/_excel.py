@@ -10,7 +10,7 @@ from polytask._text import Names
 from polytask.io._files import import_extra
 from polytask.io.readers._bytes import BLOCK, library_errors
 from polytask.io.readers._header import Row, find_header, first_rows
-from polytask.io.readers._limits import check_bytes, check_count, check_shape
+from polytask.io.readers._limits import check_bytes, check_shape
 from polytask.io.readers._parser import CellParser
 from polytask.io.readers._source import Options, SourceFile
 
@@ -75,7 +75,7 @@ def _as_text(cell: Any) -> str:
 
 def _unmerge(cells: list[list[Any]], ranges: list[Any]) -> None:
     """A merged cell holds for all its rows. Across columns, it is a title and stays one."""
-    check_count(sum(min(bottom, len(cells)) - top for (top, _), (bottom, _) in ranges))
+    check_shape(sum(min(end, len(cells)) - top for (top, _), (end, _) in ranges), 1, dense=True)
     filled = [any(cell != "" for cell in row) for row in cells] if ranges else []
     for (top, left), (bottom, _) in ranges:
         for row in range(top + 1, min(bottom + 1, len(cells))):

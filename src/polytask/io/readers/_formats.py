@@ -118,7 +118,7 @@ def _read(path: Path, options: Options) -> SourceFile:
         if suffix in (".h5ad", ".h5mu"):
             return read_anndata(stream.read(), options)
         if suffix == ".mat":
-            return read_mat(stream, options)
+            return read_mat(stream.read(), options)
         if suffix in (".xlsx", ".xlsm"):
             return read_excel(stream, options)
         # Office files start with one of these, and other binary formats have runs of NUL.

@@ -12,16 +12,73 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
+_values_left = sys.maxsize
+
 
 def _allow(n_values: int) -> None:
-    if n_values > int(sys.argv[2]):
+    global _values_left
+    if (_values_left := _values_left - n_values) < 0:
         raise MemoryError
 
 
+def _dataset(node: Any) -> Any:
+    """An array of HDF5. Small ones, and references, are charged for the work of opening them."""
+    import h5py
+
+    _allow(max(node.size, 100) * (100 if h5py.check_ref_dtype(node.dtype) else 1))
+    if node.external or node.is_virtual:
+        raise ValueError(f"{node.name} is in another file")
+    return (node.asstr() if h5py.check_string_dtype(node.dtype) else node)[()]
+
+
+def _checked(value: Any) -> Any:
+    """SciPy's work on a sparse matrix trusts its indices."""
+    if hasattr(value, "indptr"):
+        value.check_format(full_check=True)
+        if (np.diff(value.indptr) < 0).any():  # SciPy skips this if the last entry is 0.
+            raise ValueError("a sparse matrix has columns of negative length")
+    elif isinstance(value, np.ndarray) and value.dtype == object:
+        for entry in value.flat:
+            _checked(entry)
+    return value
+
+
 def matlab(stream: io.BytesIO) -> Any:
+    """Arrays, sparse matrices, and cells as arrays of objects, by name."""
     from scipy.io import loadmat
 
-    return loadmat(stream, spmatrix=False)
+    return {name: _checked(value) for name, value in loadmat(stream, spmatrix=False).items()}
+
+
+def matlab_hdf5(stream: io.BytesIO) -> Any:
+    """The same of v7.3, which SciPy does not read."""
+    import h5py
+    from scipy import sparse
+
+    def convert(node: Any, depth: int) -> Any:
+        if "MATLAB_sparse" in node.attrs:
+            # A matrix of zeros has only the last.
+            parts = tuple(_dataset(node[k]) if k in node else [] for k in ("data", "ir", "jc"))
+            shape = (int(node.attrs["MATLAB_sparse"]), len(parts[2]) - 1)
+            return _checked(sparse.csc_array(parts, shape, float))
+        if node.attrs.get("MATLAB_empty"):
+            return np.empty((0, 0))
+        # The deepest cells that are read are tasks that hold views.
+        if isinstance(node, h5py.Group) or (node.dtype == object and depth == 2):
+            return None
+        array = _dataset(node).T  # MATLAB stores columns first.
+        if node.attrs.get("MATLAB_class") == b"char":
+            return np.array(["".join(map(chr, row)) for row in array])
+        if node.dtype != object:
+            return array
+        entries = (convert(file[reference], depth + 1) for reference in array.flat)
+        return np.fromiter(entries, object).reshape(array.shape)
+
+    with h5py.File(stream) as file:
+        own = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
+        return {name: convert(file[name], 0) for name in own if not name.startswith("#")}
 
 
 def readstat(stream: io.BytesIO, reader: str, encoding: str) -> Any:
@@ -39,7 +96,6 @@ def readstat(stream: io.BytesIO, reader: str, encoding: str) -> Any:
 
 def r(stream: io.BytesIO, encoding: str) -> Any:
     """The frames and matrices among the objects, by name, as `readstat` gives them."""
-    import numpy as np
     import pandas as pd
     import rdata
 
@@ -74,9 +130,8 @@ def r(stream: io.BytesIO, encoding: str) -> Any:
     encoding = encoding or parsed.extra.encoding or "utf-8"
     convert = rdata.conversion.SimpleConverter(own, default_encoding=encoding).convert
     node, found = parsed.object, {}
-    while (
-        node.tag is not None and node.info.type.name == "LIST"
-    ):  # A workspace, whose functions are left alone.
+    # A workspace is a linked list. Its functions are left alone.
+    while node.tag is not None and node.info.type.name == "LIST":
         if node.value[0].info.type.name in ("VEC", "REAL", "INT"):
             found[convert(node.tag)] = convert(node.value[0])
         node = node.value[1]
@@ -92,18 +147,14 @@ def anndata(stream: io.BytesIO) -> Any:
     import pandas as pd
     from scipy import sparse
 
-    n_values = 0
-
     def array(node: Any) -> Any:
-        nonlocal n_values
         if isinstance(node, h5py.Group) and "codes" in node:
             return pd.Categorical.from_codes(array(node["codes"]), array(node["categories"]))
         if isinstance(node, h5py.Group):
             return pd.Series(array(node["values"]), dtype=object).mask(array(node["mask"])).array
-        _allow(n_values := n_values + node.size)
-        if node.external or node.is_virtual or "categories" in node.attrs:
-            raise ValueError(f"{node.name} is in another file, or is older than anndata 0.8")
-        return (node.asstr() if h5py.check_string_dtype(node.dtype) else node)[()]
+        if "categories" in node.attrs:
+            raise ValueError("it is older than anndata 0.8")
+        return _dataset(node)
 
     def names(group: Any) -> list[str]:
         return [*array(group[group.attrs["_index"]])]
@@ -117,9 +168,7 @@ def anndata(stream: io.BytesIO) -> Any:
             return array(X).reshape(len(obs), len(features)), obs, features
         form = sparse.csc_array if X.attrs["encoding-type"] == "csc_matrix" else sparse.csr_array
         parts = tuple(array(X[part]) for part in ("data", "indices", "indptr"))
-        matrix = form(parts, (len(obs), len(features)), float)
-        matrix.check_format(full_check=True)
-        return matrix.tocsr(), obs, features
+        return _checked(form(parts, (len(obs), len(features)), float)).tocsr(), obs, features
 
     with h5py.File(stream) as file:
         if file.visititems_links(lambda _, link: isinstance(link, h5py.ExternalLink) or None):
@@ -137,7 +186,7 @@ if __name__ == "__main__":
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[1]),) * 2)
-    load = globals()[sys.argv[3]]
+    _values_left, load = int(sys.argv[2]), globals()[sys.argv[3]]
     pickle.dump(load(io.BytesIO(sys.stdin.buffer.read()), *sys.argv[4:]), result, protocol=5)
     result.flush()
     os._exit(0)

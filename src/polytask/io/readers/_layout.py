@@ -1,7 +1,6 @@
 """Which role each column has."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +12,9 @@ from polytask._state import record
 from polytask._text import Names
 from polytask.io._files import file_title
 from polytask.io.readers._cells import Text
-from polytask.io.readers._source import ROW_NAMES, Options, SourceFile
+from polytask.io.readers._source import ROW_NAMES, Options, SourceFile, repeated_in
 
 
-@record(
-    "Layout",
-    "features",
-    "targets",
-    "task",
-    "ids",
-    "group",
-    "categorical",
-    "unused",
-    "prefixes",
-    "open_ended",
-    "choices",
-    "views",
-    "literal",
-    "dates",
-    "groupings",
-    "nested",
-)
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     """The roles of a dataset's columns: all that `read_like` needs to read further files.
@@ -92,6 +73,9 @@ class Layout:
     def non_features(self) -> list[str]:
         """The targets, the ids and the levels."""
         return [*self.targets, *self.ids, *self.levels]
+
+
+record("Layout", *(own.name for own in fields(Layout)))(Layout)
 
 
 def assign_roles(sources: list[SourceFile], options: Options, notices: list[str]) -> Layout:
@@ -189,9 +173,8 @@ def _has_row_names(source: SourceFile) -> bool:
 def name_row_names(sources: list[SourceFile], ids: tuple[str, ...], notices: list[str]) -> None:
     """A file that lacks the one id column may have it as its row names."""
     for source in sources if len(ids) == 1 else ():
-        if isinstance(source.columns.get(ROW_NAMES), Text) and not Names(source.names).match(
-            ids[0]
-        ):
+        has_names = isinstance(source.columns.get(ROW_NAMES), Text)
+        if has_names and not Names(source.names).match(ids[0]):
             source.rename({ROW_NAMES: ids[0]})
             notices.append(f"{source.file}: The samples' names are read as {ids[0]!r}.")
 
@@ -212,8 +195,7 @@ def add_prefixes(sources: list[SourceFile], prefixes: list[str], shared: set[str
 
 
 def require_one_home(sources: list[SourceFile], features: set[str]) -> None:
-    counts = Counter(name for source in sources for name in source.names if name in features)
-    if repeated := [name for name, count in counts.items() if count > 1]:
+    if repeated := repeated_in(n for source in sources for n in source.names if n in features):
         files = [source.file for source in sources if repeated[0] in source.names]
         raise InputError(
             f"{files[0]} and {files[1]} both have {listed(repeated)}. Give `stack=True` if the "
@@ -231,8 +213,7 @@ def _views(
             view: tuple(index.select(patterns, f"View {view!r}", "feature"))
             for view, patterns in options.views.items()
         }
-        uses = Counter(name for names in views.values() for name in names)
-        if repeated := [name for name, count in uses.items() if count > 1]:
+        if repeated := repeated_in(name for names in views.values() for name in names):
             raise InputError(f"In more than one view: {listed(repeated)}.")
         return views
     used, views = set(features), {}

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from polytask._errors import InputError
-from polytask._parameters import counted
 from polytask._text import as_text
 from polytask.io.readers._cells import Cells
 from polytask.io.readers._limits import check_shape
@@ -52,9 +51,6 @@ def read_libsvm(text: IO[str], options: Options) -> SourceFile:
         absent_is_zero=True,
     )
     source.targets = list(source.columns)
-    last = max(filled, default=0)
-    if skipped := sum(not line for number, line in rows.items() if first < number < last):
-        source.notices.append(f"Skipped {counted(skipped, 'blank line')} between the rows.")
     return source
 
 

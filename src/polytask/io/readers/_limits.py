@@ -27,8 +27,3 @@ def check_shape(rows: int, columns: int, *, dense: bool) -> None:
             raise LimitError(
                 f"A table of {rows:,} x {columns:,} is larger than the limit of {limit:,} {unit}."
             )
-
-
-def check_count(values: int) -> None:
-    if values > MAX_CELLS:
-        raise LimitError(f"It declares {values:,} values, more than the limit of {MAX_CELLS:,}.")

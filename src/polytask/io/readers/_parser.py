@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from io import BufferedReader, TextIOWrapper
 from itertools import takewhile
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,8 @@ class CellParser:
                     blank_lines.append(line)
                     continue
                 if is_footnote(cells, width):
+                    if len(cells) == width and any(map(is_number, cells)):
+                        raise InputError(f"{unit} {line} may be data. Delete it, or only its #.")
                     note = note or line
                     continue
                 if note:
@@ -73,12 +75,12 @@ class CellParser:
             if not lines:
                 raise InputError("There are no rows of data.")
             copy.flush()
-            columns = self.parse(stream, 0, "\t", width)
+            columns = self.parse(copy, 0, "\t", width)
         return self.source(columns, np.asarray(lines), np.asarray(blank_lines))
 
-    def parse(self, stream: IO[bytes], skip: int, separator: str, width: int) -> list[Cells]:
-        """From UTF-8: numbers where a column holds nothing else, and otherwise cells as spelt."""
-        names = self.header.names
+    def parse(self, text: TextIO, skip: int, separator: str, width: int) -> list[Cells]:
+        """Numbers where a column holds nothing else, and otherwise cells as spelt."""
+        names, stream = self.header.names, text.buffer
         # Given a path, pandas may parse on several threads. Our temporary copies have none.
         file = os.path.abspath(stream.name) if isinstance(stream, BufferedReader) else stream
 
@@ -88,6 +90,7 @@ class CellParser:
                 frame = pd.read_csv(
                     file,
                     compression=None,
+                    encoding=text.encoding,
                     sep=separator,
                     decimal=_NO_MARK if self.decimal in (None, separator) else self.decimal,
                     names=range(width),

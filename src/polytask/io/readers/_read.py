@@ -11,11 +11,10 @@ from polytask._errors import InputError
 from polytask._text import Names
 from polytask.io._files import import_extra
 from polytask.io.readers._assemble import FileDataset, assemble
-from polytask.io.readers._clean import clean
+from polytask.io.readers._clean import as_codes, clean
 from polytask.io.readers._combine import combine, spell_alike
 from polytask.io.readers._formats import Files, Paths, as_paths, named_errors, open_sources
 from polytask.io.readers._layout import assign_roles, name_row_names
-from polytask.io.readers._missing import as_codes
 from polytask.io.readers._parquet import lazy_frame
 from polytask.io.readers._source import ColumnNames, Options, patterns
 
@@ -87,7 +86,7 @@ def read(
     decimal : {".", ","}, optional
         The decimal mark of delimited text, where its numbers do not tell.
     encoding : str, optional
-        Of text that is not UTF-8, UTF-16 or Windows-1252.
+        Of text that is not UTF-8, UTF-16, Windows-1252 or Windows-1254.
     transpose : path or list of paths, optional
         Those of the files that have their samples in columns and their features in rows.
     header : bool, optional
@@ -145,7 +144,7 @@ def read(
         shared = source.names if stack else [name for p in roles for name in index.match(p)]
         spell_alike(sources[position + 1 :], shared)
     layout = assign_roles(sources, options, notices)
-    layout = clean(sources, layout, options, notices, fitted=False)
+    layout = clean(sources, layout, options, fitted=False)
     sources = combine(sources, layout, stack, notices, fitted=False)
     data = assemble(sources, layout, notices, fitted=False)
     place = {n: j if sparse.issparse(data.X) else n for j, n in enumerate(layout.features)}

@@ -6,8 +6,7 @@ from typing import Any
 from polytask._errors import InputError
 from polytask._parameters import counted, listed, named, plural
 from polytask.io.readers._assemble import FileDataset, assemble
-from polytask.io.readers._cells import Text
-from polytask.io.readers._clean import clean
+from polytask.io.readers._clean import as_codes, clean
 from polytask.io.readers._combine import combine, spell_alike
 from polytask.io.readers._formats import Files, Paths, open_sources
 from polytask.io.readers._layout import (
@@ -17,7 +16,6 @@ from polytask.io.readers._layout import (
     require_one_home,
     titles_of,
 )
-from polytask.io.readers._missing import as_codes
 from polytask.io.readers._source import ColumnNames, Options, SourceFile, patterns
 
 
@@ -81,14 +79,10 @@ def read_like(
             for names in (layout.categorical, layout.literal)
         )
         layout = replace(layout, targets=(target,), categorical=text, literal=literal)
-    given: dict[str, Any] = {
-        "header": header,
-        "features": patterns(features) or None,
-        "cells": cells,
-    }
-    given |= {"part": part, "sheet": sheet, "decimal": decimal, "encoding": encoding}
-    given |= {"skip_rows": skip_rows, "date_order": date_order, "may_lack_labels": not skip_rows}
-    given |= {"drop": layout.unused if transpose else None}
+    given: dict[str, Any] = {"header": header, "features": patterns(features) or None}
+    given |= {"cells": cells, "part": part, "sheet": sheet, "decimal": decimal}
+    given |= {"encoding": encoding, "skip_rows": skip_rows, "date_order": date_order}
+    given |= {"drop": layout.unused if transpose else None, "may_lack_labels": not skip_rows}
     if missing is not None:
         codes = (*layout.choices.get("missing", ()), *as_codes(missing))
         layout = replace(layout, choices=layout.choices | {"missing": codes})
@@ -118,7 +112,7 @@ def read_like(
     empty = _absent_views(sources, layout, notices)
     if not stack:
         require_one_home(sources, set(layout.features))
-    clean(sources, layout, options, notices, fitted=True)
+    clean(sources, layout, options, fitted=True)
     sources = combine(sources, layout, stack, notices, fitted=True)
     return assemble(sources, replace(layout, group=None), notices, fitted=True, empty=empty)
 
@@ -200,7 +194,8 @@ def _absent_views(sources: list[SourceFile], layout: Layout, notices: list[str])
         if not open_ended and (absent := [name for name in names if name not in held]):
             raise InputError(
                 f"{files}: the model's {named(role, absent)} "
-                f"{plural(len(absent), 'is', 'are')} missing. {_hint(sources, absent)}".rstrip()
+                f"{plural(len(absent), 'is', 'are')} missing. A file that has its samples in "
+                f"columns must be named with `transpose`. {sources[0].hint}".rstrip()
             )
     known = {*layout.features, *layout.unused, layout.task}
     for source in sources:
@@ -213,12 +208,3 @@ def _absent_views(sources: list[SourceFile], layout: Layout, notices: list[str])
             f"{counted(len(empty), 'feature is', 'features are')} empty in every row."
         )
     return empty
-
-
-def _hint(sources: list[SourceFile], absent: list[str]) -> str:
-    bare = {*absent, *(name.partition("__")[2] or name for name in absent)}
-    for source in sources:
-        first = next(iter(source.columns.values()), None)
-        if isinstance(first, Text) and not bare.isdisjoint(first.values):
-            return f"If {source.file} has its samples in columns, name it with `transpose`."
-    return sources[0].hint

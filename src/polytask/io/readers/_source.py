@@ -1,7 +1,7 @@
 """What every format's reader is given, and what it returns."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -162,13 +162,13 @@ class SourceFile:
             check_shape(len(self.lines), len(names), dense=True)
             self.columns |= zip(names, self.sparse_columns(names).toarray().T, strict=True)
             kept = [name for name in self.matrix_names if name not in chosen]
-            self.matrix, self.matrix_names = self.sparse_columns(kept), kept
+            self.matrix, self.matrix_names = self.sparse_columns(kept) if kept else None, kept
 
     def sparse_columns(self, names: Sequence[str]) -> Any:
         """The matrix with these columns; one that it lacks is zero."""
         position = {name: j for j, name in enumerate(self.matrix_names)}
         zero = sparse.csr_array((len(self.lines), 1))
-        padded = sparse.hstack([self.matrix, zero], format="csr")
+        padded = zero if self.matrix is None else sparse.hstack([self.matrix, zero], format="csr")
         return padded[:, [position.get(name, len(position)) for name in names]]
 
     def rename(self, new: dict[str, str]) -> None:
@@ -182,8 +182,12 @@ class SourceFile:
         self.views = {view: renamed(names) for view, names in self.views.items()}
 
 
+def repeated_in(values: Iterable[Any]) -> list[Any]:
+    return [value for value, count in Counter(values).items() if count > 1]
+
+
 def require_distinct(names: Sequence[str], noun: str = "column") -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if repeated := repeated_in(names):
         raise InputError(f"More than one {noun} is named {listed(repeated)}. Rename them.")
 
 
