@@ -50,7 +50,7 @@ _DATA_OPTIONS = (
     *("class_weight", "pos_label", "task_weight", "pool_intercepts"),
 )
 # A feature that varies this many times more than the typical one is taken to be in other units.
-_OTHER_UNITS = 100.0
+_OTHER_UNITS = 1e4
 
 
 @stored(
