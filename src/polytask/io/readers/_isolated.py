@@ -60,7 +60,7 @@ def matlab_hdf5(stream: io.BytesIO) -> Any:
     def convert(node: Any, depth: int) -> Any:
         if "MATLAB_sparse" in node.attrs:
             # A matrix of zeros has only the last.
-            parts = tuple(_dataset(node[k]) if k in node else [] for k in ("data", "ir", "jc"))
+            parts: Any = tuple(_dataset(node[k]) if k in node else [] for k in ("data", "ir", "jc"))
             shape = (int(node.attrs["MATLAB_sparse"]), len(parts[2]) - 1)
             return _checked(sparse.csc_array(parts, shape, float))
         if node.attrs.get("MATLAB_empty"):
