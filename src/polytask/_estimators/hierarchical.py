@@ -125,7 +125,7 @@ class _Hierarchical(HierarchicalResults):
             models = [
                 fitting.update(*pair, places) for pair in zip(self._models, parts, strict=True)
             ]
-        vars(updated).update(_attributes(models, len(self.feature_names_)), _groupings=groupings)
+        updated.__dict__.update(_attributes(models, len(self.feature_names_)), _groupings=groupings)
         return updated
 
     def _check_parameters(self) -> None:
@@ -176,7 +176,9 @@ class _Hierarchical(HierarchicalResults):
         slopes = inputs.find_groupings(self.group_columns, schema.columns)
         basis, wanted = inputs.specify(self, data, list(slopes.values()))
         groupings, levels = inputs.training_levels(data, list(slopes))
-        exposure = next((j for j, kind in schema.columns.kinds.items() if kind == "amounts"), None)
+        exposure: Any = next(
+            (j for j, kind in schema.columns.kinds.items() if kind == "amounts"), None
+        )
         sites = np.arange(1 if schema.sites is None else len(schema.sites))
         n_levels, has_scale = (
             [len(sites), *(len(ids) for _, ids in groupings)],
@@ -209,7 +211,7 @@ class _Hierarchical(HierarchicalResults):
         return models
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
-        vars(self).update(result.state)
+        self.__dict__.update(result.state)
 
     def _notices(self, data: TrainingData) -> list[Warning]:
         found = (model_notices(model, self.feature_names_) for model in self._models)
@@ -389,10 +391,11 @@ class HierarchicalClassifier(_Hierarchical, TaskClassifier):
             )
             totals.append(sides.reshape(-1, 2))
         total = np.vstack(totals) + 1e-300
+        factors: Any
         if coding.classes is None:
             factors = class_factors(self.class_weight, coding, total)
         else:
-            own = class_factors(self.class_weight, coding, total[None, :, 1])[0]
+            own: Any = class_factors(self.class_weight, coding, total[None, :, 1])[0]
             factors = np.column_stack(
                 [(1 - np.eye(len(own))) @ (own * total[:, 1]) / total[:, 0], own]
             )

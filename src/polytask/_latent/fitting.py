@@ -26,8 +26,8 @@ _SLOPE_EVIDENCE, _MOST_SLOPES = 3.0, 5
 _AFFORDABLE = 800
 # Targets whose standard deviations differ by more than this factor are taken to be in other units.
 _OTHER_UNITS = 3.0
-# With this many rows for each random slope, slopes can do no harm. Otherwise they may raise the
-# leave-one-out error by this share, which is about what their prior costs where there are none.
+# With this many rows for each random slope, slopes can do no harm. Nor can those that move the
+# leave-one-out error by less than this share, as their prior does where there are none.
 _FEW_EFFECTS, _TOLERATED = 30, 0.005
 
 
@@ -95,47 +95,37 @@ def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit
 
     The fit without them comes first, and finds the outliers before any slope can absorb one.
     """
-    terms, rows = arrange(sample, wanted), sample.rows
-    varying = wanted.varying.copy()
+    rows, terms, varying = sample.rows, arrange(sample, wanted), wanted.varying.copy()
     varying[0] &= wanted.covariates
-    n_slopes = np.sum((wanted.varying[0] & ~varying[0])[sample.units.features] & sample.within)
-    may_mislead = wanted.covariance == "auto" and wanted.learns_noise and wanted.family.has_scale
-    if (
-        not may_mislead
-        or rows.from_sums
-        or n_slopes * rows.all_levels[0] * _FEW_EFFECTS < rows.count
-        or rows.all_levels[0] < 2
-    ):
-        return _fit(sample, wanted, settings, terms)
-    simple = _fit(sample, replace(wanted, varying=varying), settings)
+    n_tasks, shrunk = rows.all_levels[0], (wanted.varying[0] & ~varying[0])[sample.units.features]
+    n_slopes = np.sum(shrunk & sample.within) * n_tasks * (n_tasks > 1)
+    is_open = wanted.covariance == "auto" and wanted.learns_noise and wanted.family.has_scale
+    if not is_open or rows.from_sums or n_slopes * _FEW_EFFECTS < rows.count:
+        return _fit(sample, wanted, settings, rows.y, terms)
+    simple = _fit(sample, replace(wanted, varying=varying), settings, rows.y)
     y = simple.data.in_given_order(simple.data.y)
-    free = _fit(sample, wanted, settings, terms, simple.data)
+    free = _fit(sample, wanted, settings, y, terms)
     simple_loss, free_loss = (
         rows.weights * ((y - own.data.left_out(own.best.deviance)) ** 2).sum(axis=1)
         for own in (simple, free)
     )
-    excess = free_loss - simple_loss
-    margin = _TOLERATED * rows.counts @ simple_loss
-    if simple.data.noise:  # Then they must gain a standard error.
-        margin = -np.sqrt(rows.counts @ excess**2)
-    return free if rows.counts @ excess < margin else simple
+    gain = simple_loss - free_loss
+    error = np.sqrt(rows.counts @ gain**2)  # The gain is flattered, since Σ has seen every row.
+    needed = 2 * error if simple.data.noise else error - _TOLERATED * rows.counts @ simple_loss
+    return free if rows.counts @ gain > needed else simple
 
 
 def _fit(
-    sample: Sample,
-    wanted: Specification,
-    settings: Settings,
-    terms: Terms | None = None,
-    start: ModelData | None = None,
+    sample: Sample, wanted: Specification, settings: Settings, y: Array, terms: Terms | None = None
 ) -> _Fit:
     data = ModelData(
-        sample.rows, terms or arrange(sample, wanted), wanted.family, settings.tol / 100, start
+        sample.rows, terms or arrange(sample, wanted), wanted.family, settings.tol / 100, y
     )
     search = VarianceSearch(data, wanted, settings)
     first = [search.first()]  # In a list, so that the search can free it.
     if (varying := _with_slopes(data, first[0], wanted)) is not None:
         wanted = replace(wanted, varying=varying, candidates=0 * wanted.candidates)
-        return _fit(sample, wanted, settings, start=data)
+        return _fit(sample, wanted, settings, data.in_given_order(data.y))
     finish = search.auto if wanted.covariance == "auto" else search.plain
     return _Fit(data, search, finish(first.pop()))
 

@@ -21,21 +21,22 @@ _SETTLED = 0.1
 
 
 class ModelData:
-    """`y` and `weights` are the rows' own, until `learn_noise` winsorises and reweights them."""
+    """`learn_noise` winsorises its `y`, and divides its `weights` by the noise's variances."""
 
     def __init__(
-        self, rows: LabeledRows, terms: Terms, family: Family, tol: float, start: "ModelData | None"
+        self, rows: LabeledRows, terms: Terms, family: Family, tol: float, y: Array
     ) -> None:
-        """The noise starts as `start` has learnt it, from the same rows."""
+        """`y` is the rows' own, or as an earlier fit has winsorised it."""
         blocked, *others = terms.groupings
         self._order = np.argsort(rows.levels[blocked], kind="stable") if blocked else slice(None)
         self.rows = rows = rows.take(self._order)
-        self.terms, self.units, self.y, self.weights = terms, terms.units, rows.y, rows.weights
-        self.noise: Noise | None = start.noise if start else None
-        if start:
-            self.y, self.weights = (
-                start.in_given_order(own)[self._order] for own in (start.y, start.weights)
-            )
+        self.terms, self.units, self.y, self.weights = (
+            terms,
+            terms.units,
+            y[self._order],
+            rows.weights,
+        )
+        self.noise: Noise | None = None
         self.sparse_terms = [
             (c, rows.n_levels[g]) for g, c in zip(others, terms.varying[1:], strict=True)
         ]
