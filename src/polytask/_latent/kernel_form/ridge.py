@@ -1,5 +1,6 @@
 """The coefficients for given weights of the prior, and each labelled row's score when left out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,8 @@ from polytask._numerics.caching import cached_property
 from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._numerics.loop import Settings
 from polytask._typing import Array
+
+Product = Callable[[Array], Array]  # A symmetric matrix times each row.
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,21 +146,34 @@ class RidgeSolver:
         def product(rows: Array) -> Array:
             return rows + block.center(X @ coef_of(rows.T)).T
 
-        sizes = np.linalg.norm(columns, axis=0)
-        sizes[sizes == 0] = 1.0
-        # The solver's target is for all columns together; this one makes it hold for each.
-        reduction = self.settings.tol / np.sqrt(len(sizes)) / 2
-        solution = conjugate_gradient(
-            product,
-            np.copy,
-            (columns / sizes).T,
-            reduction=reduction,
-            max_steps=self.settings.max_iter,
-        )
-        residual = solution.T * sizes
-        coef = coef_of(residual)
-        errors = np.linalg.norm(columns - residual - block.center(X @ coef), axis=0) / sizes
-        return _BlockFit(coef, residual, np.full(len(columns), np.nan), 0 * columns, errors.max())
+        rank = min(50 + 4 * columns.shape[1], block.order // 10)
+        precondition = _nystrom_preconditioner(product, len(columns), rank)
+        sizes = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+        targets = (columns / sizes).T
+        solution, left, error = 0 * targets, targets, 1.0
+        # The solver stops by another norm, and of all columns together, so it may have to go on.
+        for _ in range(3):
+            reduction, steps = self.settings.tol / error / 3, self.settings.max_iter
+            solution += conjugate_gradient(
+                product, precondition, left, reduction=reduction, max_steps=steps
+            )
+            left = targets - product(solution)
+            if (error := np.linalg.norm(left, axis=1).max()) <= self.settings.tol:
+                break
+        residual, slack = solution.T * sizes, np.full(len(columns), np.nan)
+        return _BlockFit(coef_of(residual), residual, slack, 0 * columns, error)
+
+
+def _nystrom_preconditioner(product: Product, n: int, rank: int) -> Product:
+    """For I + K, from a random sketch of K, whose powers of C have a few huge eigenvalues."""
+    probes = np.linalg.qr(np.random.default_rng(0).normal(size=(n, rank)))[0].T
+    sketch = product(probes) - probes
+    values, axes = np.linalg.eigh(sketch @ probes.T)
+    kept = values > 1e-12 * max(values[-1], 1.0)
+    root = (axes[:, kept] / np.sqrt(values[kept])).T @ sketch
+    _, singular, basis = np.linalg.svd(root, full_matrices=False)
+    shrinkage = 1 - (1 + singular[-1:] ** 2) / (1 + singular**2)
+    return lambda rows: rows - (rows @ basis.T * shrinkage) @ basis
 
 
 def _left_out_part(block: RowBlock) -> Array:
