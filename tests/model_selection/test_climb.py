@@ -6,7 +6,7 @@ from support.cases import make_case
 
 from polytask import CoMVLRegressor, MultiTaskSearchCV
 
-GRID = {"gamma": (100.0, 10.0, 1.0, 0.1), "beta": (1e4, 1e3, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1)}
+GRID = {"gamma": (10.0, 1.0, 0.1, 0.01), "beta": (1e3, 100.0, 10.0, 1.0, 0.3, 0.1, 0.03, 0.01)}
 SHAPE = (4, 8)  # The search starts with the first four candidates of the second row.
 
 

@@ -49,6 +49,7 @@ class Grid:
             chooses = axes and scalings and estimator.standardize is None
             settings = [{prefix(model) + "standardize": s} for s in scalings] if chooses else [{}]
             self.shape = (len(settings), *map(len, axes.values())) if axes else ()
+            self._references = [np.abs(np.log(axis)).argmin() for axis in axes.values()]
             for setting in settings:
                 self._add(setting, axes, relative=True)
             return
@@ -68,13 +69,13 @@ class Grid:
 
     @property
     def first_paths(self) -> list[list[int]]:
-        """For each scaling, from the strong end of the longest axis to the grid's middle.
+        """For each scaling, from the strong end of the longest axis to the reference values.
 
-        The middle alone can be a trap: once a model fits its few rows exactly, weaker strengths
+        Those alone can be a trap: once a model fits its few rows exactly, weaker strengths
         all score alike, and noise decides between neighbours.
         """
         n_scalings, *sizes = self.shape
-        at: list[Any] = [(size - 1) // 2 for size in sizes]
+        at: list[Any] = list(self._references)
         longest = int(np.argmax(sizes))
         at[longest] = np.arange(at[longest] + 1)
         return [np.ravel_multi_index([s, *at], self.shape).tolist() for s in range(n_scalings)]
