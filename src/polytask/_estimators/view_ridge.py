@@ -16,15 +16,18 @@ from polytask._estimators.base import TaskEstimator
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.protocol import NewRows, Prepared, Strengths
+from polytask._estimators.tuning.calibration import fit_calibration, log_odds
 from polytask._latent.kernel_form.blocks import Observations, site_products
-from polytask._latent.kernel_form.calibration import calibrate
-from polytask._latent.kernel_form.fitting import KernelFit, KernelFitter, make_prior, merge_copies
+from polytask._latent.kernel_form.fitting import KernelFit, fit_kernels, make_prior, merge_copies
 from polytask._latent.kernel_form.missing import ViewParts, moderation, terms_covariance
 from polytask._numerics.design import Design
 from polytask._numerics.loop import Result, Solution
 from polytask._parameters import check_choice, check_flag
 from polytask._state import stored
 from polytask._typing import Array
+
+# A site with this many labels is calibrated on its own rows, and any other on those of all sites.
+_ROWS_FOR_OWN_CALIBRATION = 200
 
 
 @stored(
@@ -70,8 +73,9 @@ class _ViewRidge(TaskEstimator):
         prior = make_prior(rows, centred.matrix, views, standardize, 2 * self.use_unlabeled)
         groups = None if data.groups is None else data.groups[positions]
         views.append(data.covariates)
-        fit = KernelFitter(prior, views, self._settings(), state).fit(rows, groups)
-        slope, offset, scores = self._calibrate(fit, data, class_factors, absent)
+        fit = fit_kernels(rows, groups, prior, self._settings(), state)
+        alone, terms = fit.view_terms(views, absent) if prior.n_views > 1 else (None, None)
+        slope, offset, scores = self._calibrate(fit, data, class_factors, absent, terms)
         coef, intercept = fit.ridge.coef * slope[:, :, None], fit.ridge.intercept * slope + offset
 
         # In the wide layout, a column of one class is no part of the fit.
@@ -80,13 +84,11 @@ class _ViewRidge(TaskEstimator):
         loo_scores, parts = np.full((data.n_rows, k), np.nan), None
         if data.solved.any():
             loo_scores[np.ix_(positions, columns.any(axis=1))] = scores[first]
-            if fit.terms is not None:
-                covariance = terms_covariance(
-                    fit.terms * slope[rows.sites], fit.data.weight, absent
-                )
-                alone = columns @ (fit.alone * slope[:, :, None])
+            if terms is not None:
+                covariance = terms_covariance(terms * slope[rows.sites], fit.data.weight, absent)
+                alone = columns @ (alone * slope[:, :, None])
                 parts = ViewParts(views, mean, alone, np.tensordot(columns, covariance, 1))
-        by_view, of_powers = np.split(fit.weights, [len(data.views)])
+        by_view, of_powers = np.split(fit.solver.weights, [len(data.views)])
         attributes: dict[str, Any] = {
             "view_weights_": dict(zip(data.views, by_view.tolist(), strict=True)),
             "covariance_weights_": of_powers if self.use_unlabeled else np.zeros(2),
@@ -104,7 +106,7 @@ class _ViewRidge(TaskEstimator):
         )
 
     def _calibrate(
-        self, fit: KernelFit, data: TrainingData, class_factors: Array, absent: Array
+        self, fit: KernelFit, data: TrainingData, class_factors: Array, absent: Array, terms: Any
     ) -> tuple[Array, Array, Array]:
         """A slope and an offset for each task, and the held-out scores with them."""
         shape = fit.ridge.intercept.shape
@@ -197,8 +199,8 @@ class ViewRidgeRegressor(TaskRegressor, _ViewRidge):
     a group is worth, and holds its rows out together. With a task column, each task's level is
     drawn towards the overall one as far as held-out rows ask.
 
-    Where labelled rows and features both pass about 3,000, the weights are learnt on a sample of
-    the rows, and the coefficients are found by conjugate gradients: the iterative form.
+    Where labelled rows and features both pass about 1,500, the weights are learnt on a sample of
+    the rows. Past 3,000, the coefficients are found by conjugate gradients: the iterative form.
 
     Parameters
     ----------
@@ -278,25 +280,32 @@ class ViewRidgeClassifier(TaskClassifier, _ViewRidge):
         self.loo_scores_ = self._oriented(result.solution.extras["loo_scores_"])
 
     def _calibrate(
-        self, fit: KernelFit, data: TrainingData, class_factors: Array, absent: Array
+        self, fit: KernelFit, data: TrainingData, class_factors: Array, absent: Array, terms: Any
     ) -> tuple[Array, Array, Array]:
-        rows, ridge, factors = fit.data, fit.ridge, np.ones((len(absent), 1))
-        labeled = np.flatnonzero(rows.weights.any(axis=1))
+        rows, scores = fit.data, fit.ridge.as_new
         exclusive = data.schema.coding.classes is not None and rows.y.shape[1] > 1
+        usable = np.isfinite(scores).all(axis=1)[:, None] if exclusive else np.isfinite(scores)
+        weight = rows.weights * class_factors * usable
+        is_large = np.add.reduceat(rows.weights, rows.starts[:-1]) >= _ROWS_FOR_OWN_CALIBRATION
         # The rows that lack a view count with their moderated scores, which depend on the slopes.
-        for _ in range(4 if absent[labeled].any() else 1):
-            lines = calibrate(
-                (ridge.as_new * factors)[labeled],
-                np.nan_to_num(rows.y[labeled]),
-                labeled.searchsorted(rows.starts),
-                rows.weights[labeled],
-                (rows.weights * class_factors)[labeled],
-                exclusive=exclusive,
-                centered=self.fit_intercept,
-            )
-            slope, offset = np.reshape(lines, (2, *ridge.intercept.shape))
-            if fit.terms is not None and absent.any():
-                covariance = terms_covariance(fit.terms * slope[rows.sites], rows.weight, absent)
+        moderates, factors = terms is not None and absent.any(), np.ones((len(absent), 1))
+        for _ in range(4 if moderates else 1):
+            held_out = np.array([np.where(usable, scores * factors, 0.0), rows.y, weight])
+            common = self._line(*held_out, exclusive)
+            lines = np.repeat(common[:, None], len(is_large), axis=1)
+            for site in np.flatnonzero(is_large.any(axis=1) & (len(is_large) > 1)):
+                own = self._line(*held_out[:, rows.sites == site], exclusive)
+                lines[:, site] = np.where(is_large[site], own, common)
+            if moderates:
+                covariance = terms_covariance(terms * lines[0, rows.sites], rows.weight, absent)
                 factors = moderation(covariance, absent, exclusive)
-        # A site's own line has seen its labels, and would flatter the scores of a small site.
-        return slope, offset, (ridge.as_new * slope.mean(axis=0) + offset.mean(axis=0)) * factors
+        # A site's own line has seen its labels, and would flatter its scores.
+        return lines[0], lines[1], log_odds(scores, common) * factors
+
+    def _line(self, scores: Array, y: Array, weight: Array, exclusive: bool) -> Array:
+        """2 x k: the slopes and offsets that turn held-out scores into log odds."""
+        if not weight.any():  # A score is then taken for the mean of y, which is half the log odds.
+            return np.outer([2.0, 0.0], np.ones(y.shape[1]))
+        if not (self.fit_intercept or exclusive):  # With their mirror image, rows need no offset.
+            scores, y, weight = np.r_[scores, -scores], np.r_[y, -y], np.r_[weight, weight] / 2
+        return fit_calibration(scores, y, weight, exclusive) * [[1], [self.fit_intercept]]

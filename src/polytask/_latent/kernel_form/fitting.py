@@ -1,13 +1,15 @@
 """The steps of a fit: the scaling, the prior's weights, the coefficients and held-out scores."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from polytask._data.copies import first_copies
 from polytask._data.folds import deal_groups, deal_rows
 from polytask._errors import InputError
-from polytask._latent.kernel_form.blocks import Observations, site_products
+from polytask._latent.kernel_form.blocks import KernelSource, Observations, site_products
 from polytask._latent.kernel_form.likelihood import learn_weights
 from polytask._latent.kernel_form.missing import score_terms
 from polytask._latent.kernel_form.prior import KernelPrior
@@ -18,6 +20,10 @@ from polytask._typing import Array, Matrix
 _FOLDS = 5
 # Scores that only calibrate and assess need fewer digits than the coefficients.
 _FOLD_TOL = 1e-2
+# In the deviance, where 1 is a standard error.
+_SCALING_TOL = 0.05
+# So many held-out rows for each term fix the terms' covariance, and further folds are spared.
+_ROWS_A_TERM = 40
 # How many of a site's rows the overall level may be worth. The first stands if no row can tell.
 _POOLING_WEIGHTS = (1.0, 1e-9, 0.1, 0.3, 3.0, 10.0, 30.0, 100.0, 1e4)
 
@@ -25,13 +31,16 @@ _POOLING_WEIGHTS = (1.0, 1e-9, 0.1, 0.3, 3.0, 10.0, 30.0, 100.0, 1e4)
 @dataclass(frozen=True, eq=False)
 class KernelFit:
     data: Observations  # With the weights that were used.
+    groups: Array | None  # Each row's, numbered from 0.
+    solver: RidgeSolver  # With the prior's learnt scaling and weights.
+    source: KernelSource
     ridge: RidgeFit
-    weights: Array  # The prior's.
     result: Result
     standardized: bool  # Whether the scaling is mostly that of standardised features.
-    # With several views, as in `missing`: each one's own fit, and held-out terms of the scores.
-    alone: Array | None = None
-    terms: Array | None = None
+
+    @property
+    def mean(self) -> Array:
+        return self.solver.prior.shares @ self.data.matrix
 
     @property
     def error(self) -> float:
@@ -40,92 +49,100 @@ class KernelFit:
         ranges = np.nanmax(y, axis=0) - np.nanmin(y, axis=0)
         return float(np.nansum(((y - self.ridge.left_out) / np.maximum(ranges, 1e-300)) ** 2))
 
+    def view_terms(self, views: list[Array], absent: Array) -> tuple[Array, Array]:
+        """As in `missing`: the coefficients of each view's own fit, and held-out terms of scores.
 
-@dataclass(frozen=True, eq=False)
-class KernelFitter:
-    prior: KernelPrior  # With one scaling, or with the raw and the standardised one to mix.
-    views: list[Array]  # Without the covariates, and then those as one more.
-    settings: Settings
-    start: Array | None
+        A view's own fit is a plain ridge that expects as much signal as noise.
+        """
+        data, prior, plain_fits = self.data, self.solver.prior, []
+        for view in filter(len, views[:-1]):
+            own = replace(data, matrix=data.matrix[:, view], covariates=view[:0])
+            plain = KernelPrior(own.matrix, prior.shares, 0 * view, prior.scalings[:, view], 1)
+            solver = RidgeSolver(plain, np.ones(1), replace(self.solver.settings, tol=_FOLD_TOL))
+            plain_fits.append((view, own, solver, own.kernel_source(plain)))
 
-    def fit(self, data: Observations, groups: Array | None) -> KernelFit:
-        """`groups` numbers each row's group from 0."""
-        if groups is None:
-            return self._fit(data, None)
-        # A group of m rows is worth between one and m, and held-out groups tell how many.
-        sizes = np.maximum(np.bincount(groups, data.weights.any(axis=1)), 1)[groups]
-        tempered = (replace(data, weight=data.weight / sizes**power) for power in (1, 0.5, 0))
-        return min((self._fit(own, groups) for own in tempered), key=lambda fit: fit.error)
+        def alone(weight: Array) -> Array:
+            coef = np.zeros(self.ridge.coef.shape)
+            for view, own, solver, source in plain_fits:
+                coef[:, :, view] = solver.solve(replace(own, weight=weight), source).coef
+            return coef
 
-    def _fit(self, data: Observations, groups: Array | None) -> KernelFit:
-        prior, standardized = self._with_one_scaling(data)
-        source = data.kernel_source(prior)
-        weights, result = learn_weights(data.pools(source), prior, self.settings, self.start)
-        ridge = RidgeSolver(prior, weights, self.settings).solve(data, source)
-        fit = KernelFit(data, ridge, weights, result, standardized)
-        pools = data.centered and len(data.starts) > 2
-        lacks_scores, has_views = (
-            pools or groups is not None or ridge.error is not None,
-            prior.n_views > 1,
-        )
-        if not (lacks_scores or has_views):
-            return fit
+        terms, n_complete = np.full((2 * len(views), *data.y.shape), np.nan), 0
+        for held, rest, fit in self._fold_fits():
+            both, X = np.array([fit.coef, alone(rest.weight)]), data.matrix[held]
+            terms[:, held] = score_terms(X, data.sites[held], both, views, self.mean)
+            n_complete += np.sum(~absent[held].any(axis=1))
+            if n_complete >= _ROWS_A_TERM * len(terms):
+                break
+        return alone(data.weight), terms
 
-        folds, mean = _folds(data, groups, prior), prior.shares @ data.matrix
-        terms = np.full((2 * len(self.views), *data.y.shape), np.nan)
-        left_out, excess, counts = np.full((3, *data.y.shape), np.nan)
-        bias = np.zeros(data.y.shape)
-        for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
-            rest, own_prior = replace(data, weight=data.weight * ~held), prior.without(held)
-            own_source = source if own_prior is prior else rest.kernel_source(own_prior)
-            own = RidgeSolver(own_prior, weights, self._rough).solve(rest, own_source)
+    def with_fold_scores(self, pools_sites: bool) -> "KernelFit":
+        """With held-out scores from folds, where leaving out one row will not do."""
+        data, intercept = self.data, self.ridge.intercept
+        left_out, excess, counts, bias = np.full((4, *data.y.shape), np.nan)
+        for held, rest, own in self._fold_fits():
             scores = site_products(data.matrix, data.sites, own.coef) + own.intercept[data.sites]
             left_out[held] = np.where(data.weights > 0, scores, np.nan)[held]
-            excess[held], counts[held] = _site_levels(own, rest, mean)[:, data.sites[held]]
+            excess[held], counts[held] = _site_levels(own, rest, self.mean)[:, data.sites[held]]
             # What an intercept from all rows would add; see `RidgeFit.as_new`.
             bias[held] = np.average(np.nan_to_num(data.y - scores), 0, data.weights + 1e-300)
-            if has_views:
-                both = np.array([own.coef, self._views_alone(rest, prior)])
-                X, sites = data.matrix[held], data.sites[held]
-                terms[:, held] = score_terms(X, sites, both, self.views, mean)
-        if pools:
+        if pools_sites:
             # Each site's level is drawn towards the overall one, as far as held-out rows ask.
             candidates = (left_out - excess * m / (counts + m) for m in _POOLING_WEIGHTS)
             errors = [np.nansum(data.weights * (data.y - own) ** 2, axis=0) for own in candidates]
             m = np.take(_POOLING_WEIGHTS, np.argmin(errors, axis=0))
             left_out -= excess * m / (counts + m)
-            excess, counts = _site_levels(ridge, data, mean)
-            ridge = replace(ridge, intercept=ridge.intercept - excess * m / (counts + m))
-        if lacks_scores:
-            ridge = replace(ridge, left_out=left_out, as_new=left_out + data.centered * bias)
-        fit = replace(fit, ridge=ridge)
-        return replace(fit, alone=self._views_alone(data, prior), terms=terms) if has_views else fit
+            excess, counts = _site_levels(self.ridge, data, self.mean)
+            intercept = intercept - excess * m / (counts + m)
+        as_new = left_out + data.centered * bias
+        ridge = replace(self.ridge, intercept=intercept, left_out=left_out, as_new=as_new)
+        return replace(self, ridge=ridge)
 
-    @property
-    def _rough(self) -> Settings:
-        return replace(self.settings, tol=_FOLD_TOL)
+    def _fold_fits(self) -> Iterator[tuple[Array, Observations, RidgeFit]]:
+        """By fold: whether each row is held out, the other rows, and their fit."""
+        data, whole = self.data, self.solver.prior
+        folds, settings = _folds(data, self.groups, whole), self.solver.settings
+        for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
+            rest, prior = replace(data, weight=data.weight * ~held), whole.without(held)
+            source = self.source if prior is whole else rest.kernel_source(prior)
+            solver = RidgeSolver(prior, self.solver.weights, replace(settings, tol=_FOLD_TOL))
+            yield held, rest, solver.solve(rest, source)
 
-    def _views_alone(self, data: Observations, prior: KernelPrior) -> Array:
-        """Plain ridge fits that expect as much signal as noise, side by side in one array."""
-        coef = np.zeros((len(data.starts) - 1, data.y.shape[1], data.matrix.shape[1]))
-        for view in filter(len, self.views[:-1]):
-            own = replace(data, matrix=data.matrix[:, view], covariates=view[:0])
-            plain = KernelPrior(own.matrix, prior.shares, 0 * view, prior.scalings[:, view], 1)
-            solver = RidgeSolver(plain, np.ones(1), self._rough)
-            coef[:, :, view] = solver.solve(own, own.kernel_source(plain)).coef
-        return coef
 
-    def _with_one_scaling(self, data: Observations) -> tuple[KernelPrior, bool]:
-        """Each view's mixture of its two scalings, learnt without C, which is then taken in it."""
-        prior = self.prior
-        if np.allclose(prior.scalings[0], prior.scalings[-1], atol=0):
-            return replace(prior, scalings=prior.scalings[:1]), False
-        both = replace(prior, powers=0)
-        pools = data.pools(data.kernel_source(both))
-        weights, _ = learn_weights(pools, both, self.settings, coarseness=3)
-        raw, standard = weights.reshape(2, -1)
-        mixed = both.diagonal(weights) / (raw + standard)[prior.view_of]
-        return replace(prior, scalings=mixed[None]), bool(standard.sum() > raw.sum())
+def fit_kernels(
+    data: Observations, groups: Array | None, prior: KernelPrior, settings: Settings, start: Any
+) -> KernelFit:
+    """The prior has one scaling, or the raw and the standardised one to mix."""
+
+    def fit(data: Observations) -> KernelFit:
+        scaled, standardized = _with_one_scaling(data, prior, settings)
+        source = data.kernel_source(scaled)
+        weights, result = learn_weights(data.pools(source), scaled, settings, start)
+        solver = RidgeSolver(scaled, weights, settings)
+        ridge, pools_sites = solver.solve(data, source), data.centered and len(data.starts) > 2
+        found = KernelFit(data, groups, solver, source, ridge, result, standardized)
+        needs_folds = pools_sites or groups is not None or ridge.error is not None
+        return found.with_fold_scores(pools_sites) if needs_folds else found
+
+    if groups is None:
+        return fit(data)
+    # A group of m rows is worth between one and m, and held-out groups tell how many.
+    sizes = np.maximum(np.bincount(groups, data.weights.any(axis=1)), 1)[groups]
+    tempered = (replace(data, weight=data.weight / sizes**power) for power in (1, 0.5, 0))
+    return min(map(fit, tempered), key=lambda own: own.error)
+
+
+def _with_one_scaling(
+    data: Observations, prior: KernelPrior, settings: Settings
+) -> tuple[KernelPrior, bool]:
+    """Each view's mixture of its two scalings, learnt without C, which is then taken in it."""
+    if np.allclose(prior.scalings[0], prior.scalings[-1], atol=0):
+        return replace(prior, scalings=prior.scalings[:1]), False
+    both, rough = replace(prior, powers=0), replace(settings, tol=_SCALING_TOL)
+    weights, _ = learn_weights(data.pools(data.kernel_source(both)), both, rough, coarseness=3)
+    raw, standard = weights.reshape(2, -1)
+    mixed = both.diagonal(weights) / (raw + standard)[prior.view_of]
+    return replace(prior, scalings=mixed[None]), bool(standard.sum() > raw.sum())
 
 
 def make_prior(

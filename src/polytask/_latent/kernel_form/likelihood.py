@@ -78,12 +78,12 @@ def learn_weights(
     prior: KernelPrior,
     settings: Settings,
     start: Array | None = None,
-    coarseness: int = 1,
+    coarseness: int = 2,
 ) -> tuple[Array, Result]:
     """Minimise the deviance plus a normal prior on log(weights / reference).
 
-    The deviance is of all labelled rows or, where they and the features are both many, of a sample,
-    which `coarseness` divides.
+    The deviance is of all labelled rows or, where they and the features are both many, of a sample.
+    A few weights need fewer rows than the coefficients do, by the factor `coarseness`.
     """
     sample = _sample(pools, largest_order(prior) // coarseness)
     reduced = [own for pool in sample if (own := _reduce(pool, prior))]
