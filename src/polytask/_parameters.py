@@ -36,13 +36,12 @@ def check_number(
         raise InputError(f"{name} must be {kind} {low}{high}; got {value!r}.", parameter=name)
 
 
-def check_count(name: str, value: Any, *, optional: bool = False) -> None:
+def check_count(name: str, value: Any, *, optional: bool = False, least: int = 1) -> None:
     if value is None and optional:
         return
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-        raise InputError(
-            f"{name} must be a whole number of at least 1; got {value!r}.", parameter=name
-        )
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+        message = f"{name} must be a whole number of at least {least}; got {value!r}."
+        raise InputError(message, parameter=name)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

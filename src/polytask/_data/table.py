@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,16 +30,6 @@ from polytask._typing import Array, Matrix
 
 # The kinds of column that give no feature. Text with too many levels is a "grouping".
 _ASIDE = ("labels", "amounts", "grouping")
-
-
-class Variable(NamedTuple):
-    """A column of X that gives features."""
-
-    name: str
-    position: int
-    kind: str
-    levels: tuple[str, ...]
-    features: Array  # Positions among the features: one, or one a level.
 
 
 @record(
@@ -100,20 +90,6 @@ class Columns:
         for j, levels in self.levels.items():
             names[positions == j] += np.array([f"={level}" for level in levels], dtype=object)
         return names
-
-    @property
-    def variables(self) -> list[Variable]:
-        names, positions = self.column_names, self.feature_positions
-        return [
-            Variable(
-                names[j],
-                j,
-                self.kinds.get(j, "number"),
-                self.levels.get(j, ()),
-                np.arange(*np.searchsorted(positions, [j, j + 1])),
-            )
-            for j in self.sources.tolist()
-        ]
 
     def position(self, column: Any, parameter: str) -> int:
         """Of a column that the user gives by name or position."""
@@ -264,9 +240,8 @@ def read_task_ids(X: Any, task_column: str | int | None) -> Array | None:
 
 def describe_columns(count: int, names: tuple[str, ...] | None, task_column: Any) -> Columns:
     columns = Columns(count, names, None)
-    if task_column is None:
-        return columns
-    return Columns(count, names, columns.position(task_column, "task_column"))
+    at = None if task_column is None else columns.position(task_column, "task_column")
+    return replace(columns, task_position=at)
 
 
 def _describe(table: Any, task_column: Any, needs_feature: bool = True) -> Columns:
@@ -277,10 +252,9 @@ def _describe(table: Any, task_column: Any, needs_feature: bool = True) -> Colum
     columns = describe_columns(table.shape[1], names, task_column)
     if names is None or table.columns.nlevels != 2:
         return columns
-    of = table.columns.get_level_values(0)
-    return replace(
-        columns, views={v: np.flatnonzero(of == v).tolist() for v in of.unique().tolist()}
-    )
+    codes, views = pd.factorize(table.columns.get_level_values(0))
+    positions = {view: np.flatnonzero(codes == k).tolist() for k, view in enumerate(views.tolist())}
+    return replace(columns, views=positions)
 
 
 def _not_numeric(table: Any, positions: Array) -> list[int]:

@@ -95,19 +95,19 @@ def _find_features(parameter: str, chosen: Any, columns: Columns) -> tuple[Array
     if set(map(type, chosen)) == {int} and min(chosen) >= 0 and max(chosen) < columns.count:
         return _features_of(chosen, positions), task in chosen
     by_name = _features_by_name(columns) if any(isinstance(c, str) for c in chosen) else {}
-    in_x = [None if isinstance(c, str) else _position(c, columns.count) for c in chosen]
-    found = [
-        by_name.get(c)
-        if isinstance(c, str)
-        else None
-        if at is None
-        else _features_of([at], positions)
-        for c, at in zip(chosen, in_x, strict=True)
-    ]
-    if unknown := [column for column, own in zip(chosen, found, strict=True) if own is None]:
+    features, unknown, has_task = list[int](), [], False
+    for column in chosen:
+        if isinstance(column, str) and column in by_name:
+            features.extend(by_name[column])
+            has_task |= task is not None and column == columns.column_names[task]
+        elif _is_position(column, columns.count):
+            features.extend(_features_of([int(column) % columns.count], positions))
+            has_task |= column % columns.count == task
+        else:
+            unknown.append(column)
+    if unknown:
         raise InputError(f"X has no {named('column', unknown)}, which {parameter} lists.")
-    has_task = task is not None and (task in in_x or columns.column_names[task] in chosen)
-    return np.array([j for own in found if own is not None for j in own], dtype=np.intp), has_task
+    return np.array(features, dtype=np.intp), has_task
 
 
 def _features_by_name(columns: Columns) -> dict[str, list[int]]:
@@ -130,9 +130,9 @@ def _features_of(in_x: Any, positions: Array) -> Array:
     return np.repeat(starts - np.cumsum(widths) + widths, widths) + np.arange(widths.sum())
 
 
-def _position(column: Any, count: int) -> int | None:
+def _is_position(column: Any, count: int) -> bool:
     is_whole = isinstance(column, Real) and not isinstance(column, bool) and column % 1 == 0
-    return int(column) % count if is_whole and -count <= column < count else None
+    return is_whole and -count <= column < count
 
 
 def _require_partition(

@@ -68,9 +68,7 @@ def load_multiview_digits(*, unlabeled: float = 0.0, random_state: Any = 0) -> D
         rows = random.permutation(np.flatnonzero(digits.target == digit))
         hidden[rows[: min(round(unlabeled * len(rows)), len(rows) - 1)]] = True
     columns = {view: [f"{view}__{name}" for name in views[view]] for view in views}
-
-    y = y_true.mask(hidden)
-    return DigitsDataset(X, y, views=columns, y_true=y_true)
+    return DigitsDataset(X, y_true.mask(hidden), views=columns, y_true=y_true)
 
 
 def _edges(images: Array) -> dict[str, Array]:

@@ -1,13 +1,11 @@
 """What the generators share: the record of the truth, the targets and the long layout."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from polytask._data.dataset import Dataset
-from polytask._errors import InputError
 from polytask._typing import Array
 
 KINDS = ("regression", "classification")
@@ -19,11 +17,6 @@ class GeneratedDataset(Dataset):
     y_test: Any
     coef: Array
     intercept: Array
-
-
-def check_rows(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < 0:
-        raise InputError(f"{name} must be a whole number of at least 0; got {value!r}.")
 
 
 def observe(scores: Array, kind: str, noise: float, random: np.random.RandomState) -> Array:

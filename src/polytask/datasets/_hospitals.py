@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from polytask._parameters import check_count
-from polytask.datasets._generated import GeneratedDataset, check_rows
+from polytask.datasets._generated import GeneratedDataset
 
 # The constant, then each feature: the typical effect in days, and its spread over hospitals.
 _EFFECTS = {
@@ -52,7 +52,7 @@ def make_hospital_stays(
     """
     check_count("n_hospitals", n_hospitals)
     check_count("n_patients", n_patients)
-    check_rows("n_test", n_test)
+    check_count("n_test", n_test, least=0)
     random = check_random_state(random_state)
     typical, spread = np.transpose(list(_EFFECTS.values()))
     effects = typical + spread * random.normal(size=(n_hospitals, len(typical)))

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from polytask._errors import InputError
 from polytask._parameters import check_choice, check_count, check_number
 from polytask._typing import Array
-from polytask.datasets._generated import KINDS, GeneratedDataset, check_rows, long_layout, observe
+from polytask.datasets._generated import KINDS, GeneratedDataset, long_layout, observe
 
 _FEATURE_SPREAD, _WEIGHT_SPREAD = 5.0, 4.0
 
@@ -85,18 +85,15 @@ def make_multiview_multitask(
     check_choice("kind", kind, KINDS)
     check_choice("pattern", pattern, ("designed", "random"))
     check_count("n_labeled", n_labeled)
-    check_rows("n_unlabeled", n_unlabeled)
-    check_rows("n_test", n_test)
+    check_count("n_unlabeled", n_unlabeled, least=0)
+    check_count("n_test", n_test, least=0)
     check_count("n_tasks", n_tasks)
     check_number("outlier_probability", outlier_probability, zero=True, at_most=1)
     check_number("noisy_probability", noisy_probability, zero=True, at_most=1)
     check_number("noise", noise, zero=True)
     widths, relevant = _view_sizes(view_widths, n_relevant)
-    random, n_views, n_train = (
-        check_random_state(random_state),
-        len(widths),
-        n_labeled + n_unlabeled,
-    )
+    random = check_random_state(random_state)
+    n_views, n_train = len(widths), n_labeled + n_unlabeled
 
     if pattern == "designed":
         outliers = (np.arange(n_tasks)[:, None] // 2) % n_views == np.arange(n_views)
@@ -149,11 +146,7 @@ def _view_sizes(view_widths: Any, n_relevant: Any) -> tuple[list[int], list[int]
 
 
 def _agreeing_views(
-    widths: list[int],
-    relevant: list[int],
-    noisy_views: Array,
-    n_rows: int,
-    random: np.random.RandomState,
+    widths: list[int], relevant: list[int], noisy_views: Array, n_rows: int, random: Any
 ) -> tuple[Array, Array]:
     """T x n x d features and W.T. Each view rotates the same latent rows and weights."""
     n_tasks, n_latent = len(noisy_views), min(relevant)

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from polytask._errors import InputError
 from polytask._parameters import check_choice, check_count, check_number
 from polytask._typing import Array
-from polytask.datasets._generated import KINDS, GeneratedDataset, check_rows, long_layout, observe
+from polytask.datasets._generated import KINDS, GeneratedDataset, long_layout, observe
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,15 +66,11 @@ def make_shared_subspace(
         The standard deviation of the noise in the targets.
     random_state : int, RandomState or None
         Draws all the data. The same number gives the same data.
-
-    Returns
-    -------
-    SubspaceDataset
     """
     check_choice("kind", kind, KINDS)
     check_choice("layout", layout, ("wide", "long"))
     check_count("n_samples", n_samples)
-    check_rows("n_test", n_test)
+    check_count("n_test", n_test, least=0)
     check_count("n_tasks", n_tasks)
     check_count("n_features", n_features)
     check_count("n_components", n_components)

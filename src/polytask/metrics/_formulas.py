@@ -141,10 +141,6 @@ def metric_named(name: Any, parameter: str = "scoring") -> Metric:
     return METRICS[name]
 
 
-def metrics_for(classify: bool) -> list[Metric]:
-    return [metric for metric in METRICS.values() if metric.classifies == classify]
-
-
 def choose_metric(name: str | None, classify: bool) -> Metric:
     """The named metric, or the default, for a classifier or a regressor."""
     if name is None:
@@ -153,7 +149,7 @@ def choose_metric(name: str | None, classify: bool) -> Metric:
     if metric.classifies != classify:
         raise InputError(
             f"scoring={name!r} does not suit a {'classifier' if classify else 'regressor'}. "
-            f"Choose from {listed([metric.name for metric in metrics_for(classify)])}."
+            f"Choose from {listed([n for n, m in METRICS.items() if m.classifies == classify])}."
         )
     return metric
 

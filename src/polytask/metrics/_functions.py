@@ -27,10 +27,6 @@ pos_label : optional
     The positive class, by default as for the estimators. If it is given, one column of scores
     or probabilities speaks for it, and otherwise for the later class in sorted order.
 
-Returns
--------
-float
-
 Warns
 -----
 UndefinedMetricWarning

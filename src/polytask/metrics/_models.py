@@ -65,11 +65,6 @@ def evaluate_predictions(
         In the long layout, each row's task id.
     sample_weight : array of shape (n,), optional
         A weight of 2 equals a repeated row.
-
-    Returns
-    -------
-    pandas.DataFrame
-        As from `evaluate`.
     """
     if scores is None and hasattr(model, "decision_function"):
         raise InputError("scores must be given, since the model has a decision_function.")
@@ -105,13 +100,7 @@ class Scorer:
         return metric.sign * outcome.overall(metric)
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Under metadata routing: False declines the weights, and a string names other ones.
-
-        Parameters
-        ----------
-        sample_weight : bool, str or None
-            As for scikit-learn's scorers.
-        """
+        """Under metadata routing: False declines the weights, and a string names other ones."""
         self._weight_request = sample_weight
         return self
 

@@ -18,7 +18,7 @@ from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, final_input, is_ours, schema_of, steps_of
 from polytask._parameters import counted, listed
 from polytask._typing import Array
-from polytask.metrics._formulas import Metric, metrics_for
+from polytask.metrics._formulas import METRICS, Metric
 from polytask.metrics._truth import Truth, read_truth
 
 
@@ -44,7 +44,7 @@ class Outcome:
     def metrics(self, classify: bool) -> list[Metric]:
         """All that these predictions allow."""
         lacking = "probabilities" if self.probabilities is None else None
-        return [metric for metric in metrics_for(classify) if metric.reads != lacking]
+        return [m for m in METRICS.values() if m.classifies == classify and m.reads != lacking]
 
     def _output(self, metric: Metric) -> Array:
         if metric.reads != "probabilities":
@@ -97,7 +97,7 @@ def from_model(model: Any, X: Any, y: Any, sample_weight: Any, task_column: Any 
     )
     if is_ours(final_estimator(model)) and schema_of(model).is_long:
         X, task_column = final_input(model, X), schema_of(model).columns.task_position
-    tasks = None if task_column is None else read_task_ids(X, task_column)
+    tasks = read_task_ids(X, task_column)
     return from_predictions(model, y, predicted, scores, probabilities, tasks, sample_weight)
 
 

@@ -1,7 +1,6 @@
 """One data set of a comparison, and its random splits into training and test rows."""
 
 import math
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -31,12 +30,7 @@ class Holdout(Shared):
     """`cv`, `train_size` and `holdout` are those of `compare`."""
 
     def __init__(
-        self,
-        data: Dataset,
-        task_column: str | int | None,
-        cv: int | Sequence[float],
-        train_size: float,
-        holdout: str,
+        self, data: Dataset, task_column: Any, cv: Any, train_size: float, holdout: str
     ) -> None:
         check_choice("holdout", holdout, ("rows", "tasks"))
         require_in_memory("compare", data.X, data.y, data.groups)
@@ -47,7 +41,7 @@ class Holdout(Shared):
         self.has_label = self.targets.known.sum(axis=1) > 0
         self.groups = None if groups is None else group_numbers(groups, len(self.has_label))
         self._shares = _shares(cv, train_size, int(self.has_label.sum()))
-        self._ids = None if task_column is None else read_task_ids(self.X, task_column)
+        self._ids = read_task_ids(self.X, task_column)
         if self.by_task:
             if self._ids is None:
                 raise InputError("holdout='tasks' needs the long layout: give a task_column.")
@@ -58,9 +52,8 @@ class Holdout(Shared):
     @property
     def n_tasks(self) -> int:
         """The columns of y, times the distinct ids. Classes do not count."""
-        return self.targets.values.shape[1] * (
-            1 if self._ids is None else len(np.unique(self._ids))
-        )
+        n_sites = 1 if self._ids is None else len(np.unique(self._ids))
+        return self.targets.values.shape[1] * n_sites
 
     def draw(self, seed: int) -> Array:
         """Every row's role."""

@@ -16,7 +16,6 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polytask._data.containers import as_table, join_views
-from polytask._data.dask import is_dask
 from polytask._data.folds import group_numbers
 from polytask._data.labels import read_targets
 from polytask._data.table import learn_table, read_like
@@ -27,9 +26,10 @@ from polytask._numerics.jobs import Shared, run_jobs
 from polytask._parameters import check_count, counted
 from polytask._state import stored
 from polytask._typing import Array
+from polytask.metrics._outcome import require_in_memory
 from polytask.model_selection._progress import Progress, shown_progress
 from polytask.penalties import Fused
-from polytask.preprocessing._select import keep_columns
+from polytask.preprocessing._frames import keep_columns
 
 # Multiples of a model's default alpha: where the search starts, and how far it goes.
 _START, _WEAKEST, _STRONGEST = 20.0, 0.05, 1e9
@@ -66,9 +66,8 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
         An AGILE model, or a `MultiTaskClassifier` or `MultiTaskRegressor` with a penalty that
         selects features, such as `L21`. Where the model has a shared part, that part's features
         count. Its `alpha` (for `Fused`, its `gamma`) is not used, and `standardize=None` is True
-        unless another strength is given. A pipeline's earlier steps are
-        fitted once, on all rows and without y, and the results are about the features that they
-        give.
+        unless another strength is given. A pipeline's earlier steps are fitted once, on all rows
+        and without y, and the results are about the features that they give.
     n_features : int, optional
         How many features a half keeps. By default, the most for which the bound is at most 1.
     threshold : float above 0.5 and at most 1, default=0.75
@@ -114,9 +113,7 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array, sparse matrix or frame
-            As for the estimator.
-        y : array or frame
+        X, y
             As for the estimator. Rows without a label are halved too.
         groups : array of shape (n,), optional
             Rows of one group, such as a patient's samples, always go into the same half.
@@ -124,8 +121,7 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
             As for the estimator. A row goes into a half with its whole weight.
         """
         self._check_parameters()
-        if is_dask(X, y):
-            raise InputError("StabilitySelection needs the rows in memory: pass X.compute().")
+        require_in_memory("StabilitySelection", X, y)
         X, y, groups, sample_weight = join_views(X, y, groups, sample_weight)
         model, features = clone(self.estimator), X
         steps = [step for p in layers(model)[:-1] for _, step in p.steps[:-1]]
@@ -145,7 +141,12 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
         with shown_progress("Selecting", self.verbose) as progress:
             progress.planned = self.n_subsamples
             fits = study.select_in_each(halves, wanted, self.n_jobs, progress)
-        _warn_of_short_fits(fits)
+        if short := sum(not fit.converged for fit in fits):
+            message = (
+                f"On {short} of the {len(fits)} halves the fit stopped short of tol, which may "
+                "change the features that it keeps. Raise the estimator's max_iter."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
         validate_data(self, as_table(X), skip_check_array=True)
         kept = np.array([fit.kept for fit in fits])
@@ -161,11 +162,6 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
         """The selected features and any task column, after a pipeline's earlier steps.
 
         A text column stays whole if any of its categories is selected.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame
-            With the columns that `fit` saw.
         """
         check_is_fitted(self)
         if self._earlier is not None:
@@ -177,13 +173,7 @@ class StabilitySelection(TransformerMixin, BaseEstimator):
         return keep_columns(X, self._kept_columns)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The names of the columns that `transform` returns.
-
-        Parameters
-        ----------
-        input_features : list of str, optional
-            Names for the columns of an X that had none.
-        """
+        """The names of the columns that `transform` returns."""
         check_is_fitted(self)
         if self._columns.views or (self._columns.names and self._earlier is not None):
             names = np.array(self._columns.names, dtype=object)
@@ -312,13 +302,3 @@ class _Study(Shared):
                 multiple = multiple * factor if too_weak else max(multiple / factor, _WEAKEST)
                 factor **= 1.5
         return replace(best, overshot=bool(too_weak) and not best.kept.any())
-
-
-def _warn_of_short_fits(fits: list[_Selection]) -> None:
-    short = sum(not fit.converged for fit in fits)
-    if short:
-        message = (
-            f"On {short} of the {len(fits)} halves the fit stopped short of tol, which may change "
-            "the features that it keeps. Raise the estimator's max_iter."
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)

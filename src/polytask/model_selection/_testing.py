@@ -84,10 +84,8 @@ def _chosen(model: Any) -> dict[str, Any]:
     estimator = final_estimator(model)
     if hasattr(model, "best_params_") or not is_ours(estimator):
         return getattr(model, "best_params_", {})
-    values = {
-        n: getattr(estimator, n.rpartition("__")[2] + "_", None) for n in steps_of(estimator).grid()
-    }
-    return {prefix(model) + name: value for name, value in values.items()}
+    start, names = prefix(model), steps_of(estimator).grid()
+    return {start + n: getattr(estimator, n.rpartition("__")[2] + "_", None) for n in names}
 
 
 def _needs_folds(search: MultiTaskSearchCV, metrics: list[Metric]) -> bool:

@@ -20,7 +20,7 @@ from polytask._errors import InputError
 from polytask._parameters import check_count, check_flag
 from polytask._state import stored
 from polytask._typing import Array, Matrix
-from polytask.preprocessing._select import keep_columns, zero_columns
+from polytask.preprocessing._frames import keep_columns, zero_columns
 
 _OPTIONS = """
 task_column : str or int, optional
@@ -61,15 +61,7 @@ class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         cls.__doc__ = inspect.cleandoc(cls.__doc__ or "") + _OPTIONS
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the features to keep.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame
-            The training rows.
-        y : ignored
-            Accepted so that the filter can stand in a pipeline.
-        """
+        """Find the features to keep. y is ignored."""
         check_flag("drop", self.drop)
         table = read_table(X, self.task_column)
         views = resolve_views(self.views, table.columns)
@@ -88,26 +80,14 @@ class _FeatureFilter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, meta
         return self
 
     def transform(self, X: Any) -> Any:
-        """X without the filtered features, in the same kind of container.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame
-            With the columns that `fit` saw.
-        """
+        """X without the filtered features, in the same kind of container."""
         check_is_fitted(self)
         validate_data(self, as_table(X), reset=False, skip_check_array=True)
         read_table(X, self._task_position)
         return keep_columns(X, self.support_) if self.drop else zero_columns(X, self.support_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The names of the columns that `transform` returns.
-
-        Parameters
-        ----------
-        input_features : list of str, optional
-            Names for the columns of X, if it had none.
-        """
+        """The names of the columns that `transform` returns."""
         names = super().get_feature_names_out(input_features)
         return names[self.support_] if self.drop else names
 
@@ -171,14 +151,9 @@ def drop_rare_terms(data: Dataset, *, min_rows: int = 5) -> Dataset:
     Parameters
     ----------
     data : Dataset
-        It is not changed.
+        It is not changed. The views, task column, groups and ids of the result fit what is left.
     min_rows : int, default=5
         The fewest rows in which a feature must be non-zero to stay.
-
-    Returns
-    -------
-    Dataset
-        Its views, task column, groups and ids fit what is left.
     """
     return _apply(RareTermFilter(min_rows=min_rows), data)
 
@@ -189,12 +164,7 @@ def drop_constant_features(data: Dataset) -> Dataset:
     Parameters
     ----------
     data : Dataset
-        It is not changed.
-
-    Returns
-    -------
-    Dataset
-        Its views, task column, groups and ids fit what is left.
+        It is not changed. The views, task column, groups and ids of the result fit what is left.
     """
     return _apply(ConstantFeatureFilter(), data)
 

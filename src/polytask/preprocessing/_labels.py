@@ -12,7 +12,7 @@ from polytask._data.table import read_task_ids
 from polytask._errors import InputError
 from polytask._parameters import check_count
 from polytask._typing import Array
-from polytask.preprocessing._select import keep_columns
+from polytask.preprocessing._frames import keep_columns
 
 
 def drop_rare_tasks(
@@ -26,18 +26,13 @@ def drop_rare_tasks(
     Parameters
     ----------
     data : Dataset
-        It is not changed.
+        It is not changed. The views, task column, groups and ids of the result fit what is left.
     min_positives : int, optional
         The fewest positive labels that a task may have. For classification only.
     min_labels : int, default=1
         The fewest known labels that a task may have.
     pos_label : label, optional
         The positive one of two classes; by default as for the estimators.
-
-    Returns
-    -------
-    Dataset
-        Its views, task column, groups and ids fit what is left.
     """
     check_count("min_positives", min_positives, optional=True)
     check_count("min_labels", min_labels)
@@ -67,14 +62,9 @@ def drop_rows_without_positive(data: Dataset, *, pos_label: Any = None) -> Datas
     Parameters
     ----------
     data : Dataset
-        It is not changed.
+        It is not changed. The views, task column, groups and ids of the result fit what is left.
     pos_label : label, optional
         The positive one of two classes; by default as for the estimators.
-
-    Returns
-    -------
-    Dataset
-        Its views, task column, groups and ids fit what is left.
     """
     return _keep_rows(data, _positives(_targets(data), pos_label).any(axis=1))
 
@@ -85,12 +75,7 @@ def drop_unlabeled_rows(data: Dataset) -> Dataset:
     Parameters
     ----------
     data : Dataset
-        It is not changed.
-
-    Returns
-    -------
-    Dataset
-        Its views, task column, groups and ids fit what is left.
+        It is not changed. The views, task column, groups and ids of the result fit what is left.
     """
     return _keep_rows(data, _targets(data).known.any(axis=1))
 

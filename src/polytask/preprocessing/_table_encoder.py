@@ -58,25 +58,13 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         The training mean of each column of the result, apart from the task column.
     tasks_ : array or None
         The task ids of the training rows.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : array of str
-        Their names, if X was a frame.
     """
 
     task_column: str | int | None = None
     fill: bool = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the categories and the means.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix
-            The training rows.
-        y : ignored
-            Accepted so that it can stand in a pipeline.
-        """
+        """Learn the categories and the means. y is ignored."""
         check_flag("fill", self.fill)
         table = _named_table(X)
         learnt = learn_table(table, self.task_column)
@@ -89,13 +77,7 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """Encode and fill a table.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix
-            With the columns that `fit` saw; in a frame, in any order.
-        """
+        """Encode and fill a table."""
         check_is_fitted(self)
         table, columns = _named_table(X), self._columns()
         if hasattr(self, "feature_names_in_") and column_names(table):
@@ -116,13 +98,7 @@ class TableEncoder(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return like(X, joined(matrix.copy(), ids, position, names))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """The names of the columns that `transform` returns.
-
-        Parameters
-        ----------
-        input_features : list of str, optional
-            Names for the columns of X, if it had none.
-        """
+        """The names of the columns that `transform` returns."""
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return replace(self._columns(), names=tuple(names), task_position=None).feature_names
 

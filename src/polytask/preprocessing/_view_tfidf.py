@@ -38,25 +38,13 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         Each feature's weight: 1 + log((1 + rows) / (1 + rows in which it occurs)).
     views_ : dict
         From each view's name to its positions among the features.
-    n_features_in_ : int
-        The number of columns of X.
-    feature_names_in_ : array of str
-        Their names, if X was a frame.
     """
 
     views: Any = None
     task_column: str | int | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the weights.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix
-            The counts of the training rows.
-        y : ignored
-            Accepted so that it can stand in a pipeline.
-        """
+        """Learn the weights from the counts of the training rows. y is ignored."""
         table = read_table(X, self.task_column, allow_nan=True)
         counts = _counts(table.features)
         self.views_ = resolve_views(self.views, table.columns)
@@ -66,13 +54,7 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """Weigh counts.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix
-            With the columns that `fit` saw.
-        """
+        """Weigh counts, in the columns that `fit` saw."""
         check_is_fitted(self)
         validate_data(self, as_table(X), reset=False, skip_check_array=True)
         table = read_table(X, self.task_column, allow_nan=True)
@@ -100,7 +82,5 @@ class ViewTfidf(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 def _counts(features: Any) -> Any:
     counts = sparse.csr_array(features, copy=True)
     if (counts.data < 0).any():
-        raise InputError(
-            "Negative values in data: TF-IDF is for counts, but a feature is negative."
-        )
+        raise InputError("Negative values in data: TF-IDF is for counts.")
     return counts
