@@ -303,6 +303,18 @@ def test_frames_as_views_at_sites_with_several_targets(tmp_path):
     assert set(again["task"]) == {(site, target) for site in range(3) for target in "uv"}
 
 
+@pytest.mark.usefixtures("reference_strengths")
+def test_the_baselines_take_a_grouping_of_mostly_single_rows():
+    X, y = sites(n_tasks=3, n=40)
+    X = X.assign(patient=[f"p{max(row, 3)}" for row in range(len(X))])
+    model = HierarchicalRegressor(task_column="site", group_columns=["patient"], varying=[])
+    result = compare(
+        {"h": model}, {"d": Dataset(X, y, {"u": ["a"], "v": ["b", "patient"]})}, n_repeats=1
+    )
+    assert result.means.loc["d", "pooled"] < result.means.loc["d", "constant"]
+    assert result.richer == {"h"}
+
+
 def test_a_raw_frame_with_missing_views():
     X, y = sites(n=60)
     X = X.assign(b=X.b.mask(X.index % 4 == 0), colour=np.where(X.a > 0, "red", "green"))

@@ -24,8 +24,9 @@ def test_sharing_helps_many_small_related_tasks():
     data = make_shared_subspace(
         layout="long", n_tasks=60, n_samples=12, n_features=10, n_components=1
     )
-    search = MultiTaskSearchCV(CASORegressor(task_column=0, n_components=1), cv=2)
-    page = Page(fit_report(search.fit(data.X, data.y), data, facts={"File": "a.csv"}))
+    grid = {"alpha": [0.1, 1.0], "beta": [0.01, 0.1]}
+    search = MultiTaskSearchCV(CASORegressor(task_column=0, n_components=1), grid, cv=2)
+    page = Page(fit_report(search.fit(data.X, data.y), data, n_repeats=3, facts={"File": "a.csv"}))
     assert "Sharing helped." in page.pieces
     assert page.after("Model", 2) == ["Mean squared error", "R² over all rows"]
     assert "The mean squared error is taken within each task and then averaged" in page.text
@@ -88,6 +89,7 @@ def test_users_text_stays_text_whatever_the_matplotlib_settings():
     assert ATTACK in Page(comparison_report(comparison, **words)).pieces
 
 
+@pytest.mark.usefixtures("reference_strengths")
 def test_a_page_stays_small_with_24000_features_and_many_tasks():
     random = np.random.default_rng(0)
     X = sparse.random_array((30, 24_000), density=0.02, rng=random, format="csr")
@@ -113,7 +115,7 @@ def test_a_page_stays_small_with_24000_features_and_many_tasks():
         ("AGILEClassifier", {"alpha": np.inf}, "shared part is empty"),
     ],
 )
-@pytest.mark.usefixtures("unrendered")
+@pytest.mark.usefixtures("unrendered", "reference_strengths")
 def test_every_family_of_models(kind, options, expected):
     data = Dataset(WIDE.X, np.where(WIDE.y > 0, "yes", "no"))
     model = getattr(polytask, kind)(**options).fit(data.X, data.y)

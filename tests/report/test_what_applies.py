@@ -66,8 +66,40 @@ def test_interactions_are_listed_and_groupings_need_no_feature():
     page = page_of(model, table, STAYS.y)
     expected = model.effects().loc["age:severity", "estimate"]
     assert numbers(page.after("age:severity", 2)[1]) == pytest.approx([expected], rel=0.01)
+    assert "It also uses “doctor” as a grouping." in page.text
+    assert model.feature_importances_.shape == (7,)
     bare = page_of(HierarchicalRegressor(**options), table[["hospital", "doctor"]], STAYS.y)
     assert "Each hospital against the average" in bare.titles
+
+
+@pytest.mark.usefixtures("reference_strengths")
+def test_a_gain_from_curves_is_not_credited_to_sharing():
+    model = HierarchicalRegressor(task_column=0, curves=[1], varying=[], noise="plain")
+    x, noise = np.random.default_rng(0).uniform(-1, 1, (2, 200))
+    table = np.c_[np.arange(200) % 3, x]
+    page = page_of(model, table, 9 * x**2 + noise, comparison=None, n_repeats=3)
+    assert "The model beat the simpler ones, but perhaps not by sharing." in page.pieces
+    assert "its average slope" in page.text
+
+
+@pytest.mark.parametrize("role", [{"task_column": "site"}, {"group_columns": ["site"]}])
+def test_targets_with_a_model_each_have_their_own_effects(role):
+    table = pd.DataFrame({"dose": X[:, 0], "site": [*"ABCD"] * 15})
+    y = pd.DataFrame(X[:, :1] * [2, -300] + X[:, 1:3] * [1, 100], columns=["u", "v"])
+    model = HierarchicalRegressor(varying=[], **role)
+    page = page_of(model, table, y)
+    shown = [numbers(page.pieces[at + 1])[0] for at, p in enumerate(page.pieces) if p == "1 more"]
+    assert shown == pytest.approx(model.mean_coef_[:, 0], rel=0.01)
+    assert "no difference between the tasks" not in page.text
+    with pytest.raises(ValueError, match="has its own"):
+        polytask.plot.task_differences(model)
+
+
+def test_a_calibrated_classifiers_effects_are_those_on_its_log_odds():
+    model = polytask.MultiTaskClassifier(penalty=Graph(), loss="squared")
+    page = page_of(model, X[:, :2], X[:, 0] + X[:, 2] > 0)
+    low, high = model.decision_function([[0, 0], [X[:, 0].std(), 0]])
+    assert numbers(page.after("x0", 1)[0]) == pytest.approx([high - low], rel=0.01)
 
 
 def test_calibration_is_judged_on_rows_that_the_model_did_not_see():
@@ -164,6 +196,7 @@ def test_several_targets_or_classes(model, y, section):
     assert "could not be checked" not in page.text
 
 
+@pytest.mark.usefixtures("reference_strengths")
 @pytest.mark.parametrize("classes", [False, True])
 @pytest.mark.parametrize("family", ["MultiTask", "ViewRidge", "Hierarchical"])
 def test_sites_with_several_targets_or_classes(family, classes):

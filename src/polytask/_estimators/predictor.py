@@ -39,7 +39,8 @@ class Predictor(BaseEstimator):
         column. That entry is the largest, so that scikit-learn's feature selectors keep the column.
         """
         columns = self._columns
-        sums = np.bincount(columns.feature_positions, np.abs(self.coef_).sum(axis=0), columns.count)
+        positions = columns.feature_positions  # Interactions come after these.
+        sums = np.bincount(positions, np.abs(self.coef_[:, : len(positions)]).sum(0), columns.count)
         # Not far above the rest, which would move a selector's "mean" threshold.
         largest = sums.max() * (1 + 1e-6) or 1.0
         return np.where(np.isin(np.arange(columns.count), columns.sources), sums, largest)

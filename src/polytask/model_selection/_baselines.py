@@ -1,16 +1,19 @@
 """The simple models beside which a comparison sets the user's."""
 
 import math
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from polytask._data.containers import as_table
-from polytask._data.table import learn_table
+from polytask._data.containers import as_table, column_at, column_names
+from polytask._data.table import describe_columns, learn_table
 from polytask._data.views import resolve_columns, resolve_views
+from polytask._estimators.hierarchical_inputs import find_groupings
 from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
 from polytask._estimators.protocol import final_estimator, prefix
 from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegressor
@@ -39,16 +42,17 @@ def baselines_for(
     settings |= {"unseen": "mean"} if data.by_task else {}
     task_column, kind = own["task_column"], MultiTaskClassifier if classify else MultiTaskRegressor
 
+    if own.get("group_columns") is not None:
+        step = FunctionTransformer(_as_categories, kw_args={"groups": own["group_columns"]})
+        first = search_over(first, Pipeline([("groups", step), ("model", estimator)]))
+
     def ridge(penalty: Any, task_column: str | int | None, **options: Any) -> Any:
         model = kind(penalty=penalty, task_column=task_column, **settings, **options)
         return model.set_params(loss=own["loss"]) if classify and "loss" in own else model
 
     def searched(last: Any, columns: _KeepColumns | None = None) -> MultiTaskSearchCV:
         last = last if columns is None else Pipeline([("columns", columns), ("ridge", last)])
-        grid: Any = {} if first.param_grid == {} else None
-        return clone(first).set_params(
-            estimator=with_last_step(first.estimator, last), param_grid=grid
-        )
+        return search_over(first, last)
 
     found: dict[str, Any] = {
         INDEPENDENT: searched(ridge(Ridge(), task_column, pool_intercepts=False)),
@@ -80,38 +84,44 @@ def baselines_for(
     return found
 
 
+def _as_categories(X: Any, groups: Any) -> Any:
+    """As a feature, a grouping whose text is nearly all different would be refused as ids."""
+    X = as_table(X)
+    found = find_groupings(groups, describe_columns(X.shape[1], column_names(X), None))
+    text = [j for own in found for j in own if column_at(X, j).dtype.kind == "O"]
+    return X.astype(dict.fromkeys(X.columns[text], "category")) if text else X
+
+
+def search_over(search: MultiTaskSearchCV, last: Any) -> MultiTaskSearchCV:
+    """For another estimator, with the same earlier steps and way of tuning."""
+    grid: Any = {} if search.param_grid == {} else None
+    model = with_last_step(search.estimator, last)
+    return clone(search).set_params(estimator=model, param_grid=grid)
+
+
+@dataclass(eq=False, repr=False)
 class BestView(BaseEstimator):
     """A search on each view alone. The best cross-validated score decides."""
 
-    def __init__(self, search: MultiTaskSearchCV, names: list[Any]) -> None:
-        self.search = search
-        self.names = names
+    search: MultiTaskSearchCV
+    names: list[Any]
 
     def searches(self) -> dict[Any, MultiTaskSearchCV]:
-        parameter = (
-            f"estimator__{prefix(self.search.estimator).removesuffix('ridge__')}columns__view"
-        )
+        start = prefix(self.search.estimator).removesuffix("ridge__")
+        parameter = f"estimator__{start}columns__view"
         return {name: clone(self.search).set_params(**{parameter: name}) for name in self.names}
 
 
+@dataclass(eq=False, repr=False)
 class _KeepColumns(TransformerMixin, BaseEstimator):
     """Keeps the task column if asked, one view (by default all features) and the covariates."""
 
-    def __init__(
-        self,
-        task_column: str | int | None,
-        keeps_task: bool = False,
-        views: Any = None,
-        feature_names: Any = None,
-        covariates: Any = None,
-        view: Any = 0,
-    ) -> None:
-        self.task_column = task_column
-        self.keeps_task = keeps_task
-        self.views = views
-        self.feature_names = feature_names
-        self.covariates = covariates
-        self.view = view
+    task_column: str | int | None
+    keeps_task: bool = False
+    views: Any = None
+    feature_names: Any = None
+    covariates: Any = None
+    view: Any = 0
 
     def resolve(self, X: Any) -> tuple[int | None, dict[Any, Any]]:
         """The positions in X of the task column, and of each view with the covariates."""

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -87,10 +87,6 @@ def compare(
         Each finished fit is kept there, and not run again for the same model, data and split.
     verbose : int, default=0
         Above 0, show progress on standard error: a bar on a terminal, else a line every 10 s.
-
-    Returns
-    -------
-    Comparison
     """
     classify = _check_inputs(models, datasets)
     check_count("n_repeats", n_repeats)
@@ -105,10 +101,8 @@ def compare(
     defaults = {"param_grid": grid, "cv": n_folds, "scoring": metrics[0].name}
     searches = {name: _tuned(model, defaults) for name, model in models.items()}
     kind = MultiTaskClassifier if classify else MultiTaskRegressor
-    first = next(
-        (model for model in searches.values() if isinstance(model, MultiTaskSearchCV)),
-        MultiTaskSearchCV(kind(), **defaults),
-    )
+    ours = [model for model in searches.values() if isinstance(model, MultiTaskSearchCV)]
+    first = ours[0] if ours else MultiTaskSearchCV(kind(), **defaults)
 
     types = {name: family(clone(model)) for name, model in models.items()}
     jobs, files, meaningless = {}, {}, set()
@@ -132,16 +126,14 @@ def compare(
                 key = data_name, model_name, repeat
                 jobs[key] = splits, model, roles, metrics
                 if checkpoint is not None:
-                    identity = joblib.hash(
-                        (_RECORD_VERSION, fingerprint, _describe(model), roles, names)
-                    )
-                    files[key] = Path(checkpoint, f"{identity}.json")
+                    identity = _RECORD_VERSION, fingerprint, _describe(model), roles, names
+                    files[key] = Path(checkpoint, f"{joblib.hash(identity)}.json")
     records = _run(jobs, files, n_jobs, verbose)
     _warn(records, models, meaningless)
     scores, by_task, fits, by_part = _tables(records)
-    return Comparison(
-        scores, by_task, fits, metrics[0].name, types, frozenset(meaningless), holdout, by_part
-    )
+    richer = frozenset(name for name, model in models.items() if further_terms(model))
+    facts = metrics[0].name, types, frozenset(meaningless), holdout
+    return Comparison(scores, by_task, fits, *facts, by_part, richer)
 
 
 def default_scoring(classify: bool, datasets: Iterable[Dataset]) -> str:
@@ -221,6 +213,13 @@ def family(model: Any) -> str | None:
     if hasattr(estimator, "penalty"):
         return "L21" if estimator.penalty is None else type(estimator.penalty).__name__
     return type(estimator).__name__.removesuffix("Classifier").removesuffix("Regressor")
+
+
+def further_terms(model: Any) -> set[str]:
+    """The parameters in use that give a hierarchical model more than the features' effects."""
+    given = ((name.rpartition("__")[2], value) for name, value in model.get_params().items())
+    used = (n for n, v in given if v is not None and not (isinstance(v, Sized) and len(v) == 0))
+    return {"group_columns", "curves", "interactions", "exposure_column"}.intersection(used)
 
 
 def _describe(model: Any) -> Any:

@@ -49,6 +49,8 @@ class Comparison:
     jackknife_scores : DataFrame
         As `scores`, with a part column: the score when one of ten random parts of the test rows is
         left out. They show the verdict how much a gain depends on the sample of rows.
+    richer : set of names
+        The models with terms that the baselines lack: groupings, curves, products or an exposure.
     """
 
     scores: pd.DataFrame
@@ -59,6 +61,7 @@ class Comparison:
     meaningless: frozenset[tuple[Any, str]] = frozenset()
     holdout: str = "rows"
     jackknife_scores: pd.DataFrame | None = None
+    richer: frozenset[Any] = frozenset()
 
     @property
     def baselines(self) -> list[str]:

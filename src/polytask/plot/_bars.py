@@ -9,16 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from polytask._estimators.protocol import final_estimator
 from polytask._parameters import check_count
-from polytask.plot._style import (
-    COLORS,
-    INK,
-    axes,
-    figure,
-    legend_above,
-    name_rows,
-    open_frame,
-    view_name,
-)
+from polytask.plot._style import COLORS, INK, axes, figure, legend_above, name_rows, view_name
 from polytask.plot._weights import attribute
 
 MOST_VIEWS = 30
@@ -83,4 +74,3 @@ def _finish(ax: Axes, names: Any, label: str) -> None:
     name_rows(ax, names)
     ax.set(xlim=(0, 1.06), xlabel=label)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    open_frame(ax)

@@ -22,7 +22,6 @@ from polytask.plot._style import (
     legend_above,
     literal,
     name_ticks,
-    open_frame,
     shortened,
     task_metric_label,
 )
@@ -53,14 +52,9 @@ def critical_difference(comparison: Comparison, *, ax: Axes | None = None) -> Ax
         ax.plot([rank, rank], [0, -0.2], color=INK, linewidth=1)
         ax.text(rank, -0.3, str(rank), ha="center", va="bottom", fontsize="small")
     # With few data sets the critical difference can be longer than the whole axis.
-    ax.plot(
-        [1, min(1 + least, count)],
-        [-1.4, -1.4],
-        color=GREY,
-        marker="|",
-        markevery=[0, 1] if 1 + least <= count else [0],
-    )
-    beyond = ", longer than the axis" if 1 + least > count else ""
+    beyond = ", longer than the axis" * (1 + least > count)
+    marks = [0] if beyond else [0, 1]
+    ax.plot([1, min(1 + least, count)], [-1.4, -1.4], color=GREY, marker="|", markevery=marks)
     ax.text(1, -1.7, f"critical difference {least:.2f}{beyond}", va="bottom", fontsize="small")
     margin = 0.04 * (count - 1)
     for place, (name, rank) in enumerate(ranks.items()):
@@ -115,13 +109,7 @@ def task_gains(
     """
     means = task_means(comparison, dataset)
     model, baseline = (one_of(name, means.columns, "model") for name in (model, baseline))
-    return draw_gains(means, model, baseline, comparison.metric, ax=ax)
-
-
-def draw_gains(
-    means: pd.DataFrame, model: Any, baseline: Any, metric: str, ax: Axes | None
-) -> Axes:
-    sign = METRICS[metric].sign
+    sign = METRICS[comparison.metric].sign
     gains = (sign * (means[model] - means[baseline])).dropna().sort_values(ascending=False)
     ax, values = axes(ax, 8.0, 3.4), evenly(gains.to_numpy(), _MOST_DRAWN_TASKS)
     for side, color in (values >= 0, COLORS[0]), (values < 0, COLORS[1]):
@@ -135,15 +123,12 @@ def draw_gains(
         ax.set_xticks([])
     ax.axhline(0, color=INK, linewidth=0.8)
     change = "gain in" if sign > 0 else "fall in"
-    ax.set(
-        xlabel=f"{counted(len(gains), 'task')}, by gain",
-        ylabel=f"{change} {task_metric_label(metric)}",
-    )
+    ax.set_xlabel(f"{counted(len(gains), 'task')}, by gain")
+    ax.set_ylabel(f"{change} {task_metric_label(comparison.metric)}")
     # Patches of their own, since a side without bars has no colour to show.
     handles = [Patch(color=color) for color in COLORS[:2]]
     labels = [f"{shortened(name, 28)} is better" for name in (model, baseline)]
     legend_above(ax, handles, labels)
-    open_frame(ax)
     return ax
 
 

@@ -29,15 +29,12 @@ class Features:
     """Without X, every feature stands alone and has a scale of 1."""
 
     def __init__(self, model: Any, X: Any) -> None:
-        estimator = final_estimator(model)
-        self.names, self.n_columns = (
-            estimator.feature_names_,
-            len(schema_of(model).columns.feature_names),
-        )
+        estimator, columns = final_estimator(model), schema_of(model).columns
+        self.names, self.n_columns = estimator.feature_names_, len(columns.feature_names)
         self.scale, self.is_binary = np.ones(len(self.names)), np.zeros(len(self.names), dtype=bool)
         self.text_columns: list[TextColumn] = []
-        # By task: what its effects are measured in, where targets may differ in units.
-        self.units: Array | None = None
+        # By target: what the report multiplies its effects by, for their units or a calibration.
+        self.factors = np.ones(1)
         if X is None:
             return
         self.table = steps_of(estimator).read(final_input(model, X))
@@ -66,8 +63,7 @@ class Features:
         A row leaves one level only for another, so a level is set against the rest of its column.
         Of two levels the first says nothing more, and gets 0.
         """
-        if self.units is not None and len(coef) == len(self.units):
-            coef = coef / self.units[:, None]
+        coef = coef * np.resize(self.factors, (len(coef), 1))
         effects = coef * self.scale
         for column in self.text_columns:
             levels, shares = coef[:, column.positions] * column.steps, column.shares
@@ -102,13 +98,13 @@ def features_of(model: Any, X: Any) -> Features:
 
 def _with_products(matrix: Matrix, names: list[str]) -> Matrix:
     """The names beyond the matrix's own are `a:b`."""
-    position, pairs = {name: j for j, name in enumerate(names[: matrix.shape[1]])}, []
-    for name in names[matrix.shape[1] :]:
+    position = {name: j for j, name in enumerate(names[: matrix.shape[1]])}
+
+    def pair(name: str) -> tuple[int, int]:
         splits = ((name[:at], name[at + 1 :]) for at, sign in enumerate(name) if sign == ":")
-        pairs.append(
-            next((position[a], position[b]) for a, b in splits if {a, b} <= position.keys())
-        )
-    return Basis(np.array(pairs)).expand(matrix)
+        return next((position[a], position[b]) for a, b in splits if {a, b} <= position.keys())
+
+    return Basis(np.array([*map(pair, names[matrix.shape[1] :])])).expand(matrix)
 
 
 def _text_levels(model: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from polytask._estimators.protocol import final_estimator
 from polytask._parameters import check_count
-from polytask.plot._style import COLORS, GREY, INK, axes, figure, open_frame
+from polytask.plot._style import COLORS, GREY, INK, axes, figure
 from polytask.plot._weights import attribute, solver_coef
 
 
@@ -48,7 +48,6 @@ def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     ax.set(xlabel="iteration", ylabel="value")
     ax.legend(frameon=False, fontsize="small")
-    open_frame(ax)
     return ax
 
 
@@ -84,5 +83,4 @@ def spectrum(model: Any, *, max_values: int = 40, ax: Axes | None = None) -> Axe
     some = f"direction (the first {len(drawn)} of {len(values):,})"
     ax.set(xlabel="direction" if len(drawn) == len(values) else some, ylabel="singular value")
     ax.set(xlim=(0.4, len(drawn) + 0.6), ylim=(0, None))
-    open_frame(ax)
     return ax

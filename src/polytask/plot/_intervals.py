@@ -22,7 +22,6 @@ from polytask.plot._style import (
     legend_above,
     name_rows,
     name_ticks,
-    open_frame,
     shortened,
 )
 from polytask.plot._weights import attribute
@@ -61,7 +60,7 @@ def effects(
     max_features : int, default=25
         How many effects to draw.
     task : label, optional
-        For a multi-class target, the class to set against the rest. By default the first.
+        The class to set against the rest, or one of several targets. By default the first.
     """
     check_count("max_features", max_features)
     attribute(model, "mean_coef_", _HIERARCHICAL)
@@ -89,13 +88,16 @@ def task_differences(model: Any, *, level: float = 0.95, ax: Axes | None = None)
     Parameters
     ----------
     model : fitted hierarchical model, or a search or pipeline around one
-        It must have several tasks that are not the classes of one target.
+        It must have several tasks, and one typical task for all of them.
     level : float, default=0.95
         The level of the intervals.
     """
     table = attribute(model, "task_differences", _HIERARCHICAL)(level).sort_values("estimate")
-    if len(table) < 2 or schema_of(model).coding.classes is not None:
-        raise InputError("This figure needs several tasks, such as sites or the columns of y.")
+    if len(table) < 2 or separate_targets(model):
+        raise InputError(
+            "This figure needs several tasks, such as sites or the columns of y, around one "
+            "typical task. Where each target or class has its own, use model.task_differences()."
+        )
     ranks = evenly(np.arange(len(table)), MOST_DRAWN_TASKS)
     ax = axes(ax, 8.5, 3.6)
     _draw_intervals(ax, table.iloc[ranks], level, ratio_name(model), horizontal=False)
@@ -118,10 +120,9 @@ def typical_effects(
 
     `change` is empty for a rise of a number by 1, and `step` is the rise that is worth drawing.
     """
-    estimator, classes = final_estimator(model), schema_of(model).coding.classes
-    names = [None] if classes is None else classes.tolist()
+    estimator, names = final_estimator(model), separate_targets(model)
     if task is not None and task not in names:
-        wanted = "is for multi-class targets" if classes is None else f"is one of {listed(names)}"
+        wanted = f"is one of {listed(names)}" if names else "is for several classes or targets"
         raise InputError(f"task {wanted}; got {task!r}.")
     place = 0 if task is None else names.index(task)
     coef = np.atleast_2d(estimator.mean_coef_)[place]
@@ -147,6 +148,11 @@ def typical_effects(
     found = estimator.contrasts(weights, level).iloc[place * len(rows) :][: len(rows)]
     words = pd.DataFrame([row[:3] for row in rows], columns=["feature", "change", "step"])
     return words.join(found.reset_index(drop=True))
+
+
+def separate_targets(model: Any) -> list[Any]:
+    """The classes or targets, if each has a model and so a typical task of its own."""
+    return schema_of(model).targets.tolist() if final_estimator(model).mean_coef_.ndim > 1 else []
 
 
 def ratio_name(model: Any) -> str | None:
@@ -184,7 +190,6 @@ def _draw_intervals(
         axis.set(major_locator=ticks, minor_locator=NullLocator())
         axis.set_major_formatter("{x:g}")
     legend_above(ax)
-    open_frame(ax)
 
 
 def _rounded(value: float) -> str:

@@ -57,10 +57,10 @@ def coefficients(
     views = {name: view[drawn[view]] for name, view in schema.views.items() if drawn[view].any()}
     columns = np.concatenate(list(views.values()))
 
-    ax = axes(ax, float(np.clip(len(columns) / _NAMES_AN_INCH / 0.75, 8.0, _WIDEST)), 4.5)
+    ax = axes(ax, min(max(len(columns) / _NAMES_AN_INCH / 0.75, 8.0), _WIDEST), 4.5, boxed=True)
     shown, unit = effects[:, columns], "coefficient" if X is None else "effect"
     room = max(int(_NAMES_AN_INCH * ax.bbox.width / ax.figure.dpi), 1)
-    _signed_map(ax, np.ma.masked_equal(shown, 0), np.abs(shown).max() or 1.0, unit, "white")
+    _heat_map(ax, np.ma.masked_equal(shown, 0), unit)
     name_ticks(ax.yaxis, schema.tasks)
     name_ticks(ax.xaxis, features.names[columns], at=_largest_apart(sizes[columns], room))
     label, in_use = "feature", np.count_nonzero(features.sizes(effects))
@@ -83,21 +83,12 @@ def outliers(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     model : fitted estimator, search or pipeline
         AGILE, or a model whose penalty has a shared and an outlying part.
     X : array, sparse matrix or frame, optional
-        Rows as the model takes them. With them, each coefficient is multiplied by its feature's
-        standard deviation, so that features in different units can be compared.
+        As for `coefficients`.
     """
     coef, schema = attribute(model, "outlier_coef_", _TWO_PARTS), schema_of(model)
     norms = block_norms(features_of(model, X).effects(coef), schema.views).T
-    ax = axes(ax, 8.0, 2.0 + 0.25 * min(len(norms), 30))
-    image = ax.imshow(
-        np.ma.masked_equal(norms, 0),
-        cmap=colormaps["Oranges"].with_extremes(bad="white"),
-        vmin=0,
-        vmax=norms.max() or 1.0,
-        aspect="auto",
-        interpolation="nearest",
-    )
-    ax.figure.colorbar(image, ax=ax, label="size of own part")
+    ax = axes(ax, 8.0, 2.0 + 0.25 * min(len(norms), 30), boxed=True)
+    _heat_map(ax, np.ma.masked_equal(norms, 0), "size of own part", signed=False)
     name_ticks(ax.xaxis, schema.tasks)
     name_ticks(ax.yaxis, [view_name(view) for view in schema.views])
     ax.set_xlabel(task_noun(schema))
@@ -117,8 +108,7 @@ def task_similarity(
     model : fitted estimator, search or pipeline
         Any linear model.
     X : array, sparse matrix or frame, optional
-        Rows as the model takes them. With them, each coefficient is multiplied by its feature's
-        standard deviation, so that features in different units can be compared.
+        As for `coefficients`.
     departures : bool, optional
         Whether to compare each task's departure from the tasks' mean. By default this is done
         where the median cosine is above 0.5, since the mean would then hide the differences.
@@ -127,9 +117,9 @@ def task_similarity(
         check_flag("departures", departures)
     coef, schema = attribute(model, "coef_", _LINEAR), schema_of(model)
     found = similarities(features_of(model, X).effects(coef), departures)
-    ax, names, noun = axes(ax, 6.0, 5.0), schema.tasks[found.tasks], task_noun(schema)
+    ax, names, noun = axes(ax, 6.0, 5.0, boxed=True), schema.tasks[found.tasks], task_noun(schema)
     label = "similarity of departures from the mean" if found.of_departures else "similarity"
-    _signed_map(ax, found.cosines, 1.0, label, "lightgrey")
+    _heat_map(ax, found.cosines, label, missing="lightgrey")
     ax.set_aspect("equal")
     name_ticks(ax.xaxis, names)
     name_ticks(ax.yaxis, names)
@@ -147,11 +137,13 @@ def _largest_apart(sizes: Array, room: int) -> list[int]:
     return sorted(chosen)
 
 
-def _signed_map(ax: Axes, values: Array, limit: float, label: str, missing: str) -> None:
-    colors = colormaps["RdBu_r"].with_extremes(bad=missing)
-    image = ax.imshow(
-        values, cmap=colors, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
-    )
+def _heat_map(
+    ax: Axes, values: Array, label: str, signed: bool = True, missing: str = "white"
+) -> None:
+    colors = colormaps["RdBu_r" if signed else "Oranges"].with_extremes(bad=missing)
+    top = np.abs(np.nan_to_num(np.asarray(values))).max() or 1.0
+    image = ax.imshow(values, colors, vmin=-top * signed, vmax=top, interpolation="nearest")
+    ax.set_aspect("auto")
     ax.figure.colorbar(image, ax=ax, label=label)
 
 

@@ -14,17 +14,7 @@ from polytask._estimators.protocol import final_estimator, layers, schema_of
 from polytask._parameters import check_count, counted
 from polytask._typing import Array
 from polytask.metrics._outcome import from_model, reports_negative
-from polytask.plot._style import (
-    COLORS,
-    GREY,
-    INK,
-    axes,
-    evenly,
-    figure,
-    legend_above,
-    name_rows,
-    open_frame,
-)
+from polytask.plot._style import COLORS, GREY, INK, axes, evenly, figure, legend_above, name_rows
 
 _Z = float(ndtri(0.975))
 _MOST_POINTS, _MOST_STRIP_POINTS, MOST_STRIPS = 400, 150, 20
@@ -97,7 +87,6 @@ def draw_calibration(pairs: Pairs, classify: bool, n_bins: int = 10, *, ax: Axes
         for axis in ax.xaxis, ax.yaxis:
             axis.set_major_formatter(PercentFormatter(1))
     legend_above(ax)
-    open_frame(ax)
     return ax
 
 
@@ -161,12 +150,10 @@ def scores_by_class(model: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     ax.axvline(0, color=INK, linewidth=0.8)
     name_rows(ax, names)
     some = f" (the first {len(names)} of {scores.shape[1]:,})" * (len(names) < scores.shape[1])
-    ax.set(
-        xlabel="score when the row is left out", ylabel="true class" if is_binary else noun + some
-    )
+    ax.set_xlabel("score when the row is left out")
+    ax.set_ylabel("true class" if is_binary else noun + some)
     if not is_binary:
         legend_above(ax)
-    open_frame(ax)
     return ax
 
 

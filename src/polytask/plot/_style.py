@@ -43,17 +43,14 @@ def figure(function: _Figure) -> _Figure:
     return function
 
 
-def axes(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
+def axes(ax: Axes | None, width: float = 6.4, height: float = 4.0, boxed: bool = False) -> Axes:
     """The user's axes, or those of a new figure."""
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot  # Only here, so that reports never start a window backend.
+    if ax is None:
+        from matplotlib import pyplot  # Only here, so that reports never start a window backend.
 
-    return pyplot.subplots(figsize=(width, height), layout="compressed")[1]
-
-
-def open_frame(ax: Axes) -> None:
-    ax.spines[["top", "right"]].set_visible(False)
+        ax = pyplot.subplots(figsize=(width, height), layout="compressed")[1]
+    ax.spines[["top", "right"]].set_visible(boxed)
+    return ax
 
 
 def legend_above(ax: Axes, handles: Any = None, labels: Any = None) -> None:

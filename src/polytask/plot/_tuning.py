@@ -12,15 +12,7 @@ from polytask._estimators.protocol import layers
 from polytask._parameters import check_choice
 from polytask._typing import Array
 from polytask.metrics._formulas import METRICS
-from polytask.plot._style import (
-    COLORS,
-    axes,
-    figure,
-    legend_above,
-    literal,
-    metric_label,
-    open_frame,
-)
+from polytask.plot._style import COLORS, axes, figure, legend_above, literal, metric_label
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,18 +24,11 @@ class Profile:
     candidates: Array
     chosen: int  # The position in `values` of the search's choice.
     relative: bool  # Whether the values are multiples of the reference value.
-
-    @property
-    def numeric(self) -> bool:
-        return all(isinstance(value, Real) for value in self.values)
+    numeric: bool
 
 
 def find_search(model: Any) -> Any:
     return next((layer for layer in layers(model) if hasattr(layer, "cv_results_")), None)
-
-
-def standard_errors(search: Any) -> Array:
-    return search.cv_results_["std_test_score"] / np.sqrt(max(search.n_splits_ - 1, 1))
 
 
 def profiles(search: Any) -> dict[str, Profile]:
@@ -53,24 +38,17 @@ def profiles(search: Any) -> dict[str, Profile]:
     for name in dict.fromkeys(name for params in results["params"] for name in params):
         short = name.rpartition("__")[2]
         values = [params.get(name) for params in results["params"]]
-        multiples = next(
-            (
-                results[key]
-                for key in results
-                if key.startswith("multiple_") and key.endswith(f"_{short}")
-            ),
-            None,
-        )
+        multiples = results.get(f"multiple_{short}", results.get(f"multiple_penalty__{short}", ()))
         # A strength that follows another takes a new value in almost every candidate.
-        relative = multiples is not None and len(set(values)) > len(set(multiples))
-        values = multiples.tolist() if multiples is not None and relative else values
+        relative = 0 < len(set(multiples)) < len(set(values))
+        values = multiples.tolist() if relative else values
         numeric = all(isinstance(value, Real) for value in values)
         values = values if numeric else [str(value) for value in values]
         steps = sorted(set(values)) if numeric else list(dict.fromkeys(values))
         if len(steps) > 1:
             best = [np.where(np.array(values) == step, scores, -np.inf).argmax() for step in steps]
             chosen = steps.index(values[search.best_index_])
-            found[name] = Profile(short, steps, np.array(best), chosen, relative)
+            found[name] = Profile(short, steps, np.array(best), chosen, relative, numeric)
     return found
 
 
@@ -101,7 +79,7 @@ def tuning_curve(search: Any, parameter: str | None = None, *, ax: Axes | None =
     scoring = getattr(search, "scoring_", None)
     metric = METRICS.get(scoring) if isinstance(scoring, str) else None
     scores = results["mean_test_score"] * (metric.sign if metric else 1)
-    errors = standard_errors(search)
+    errors = results["std_test_score"] / np.sqrt(max(search.n_splits_ - 1, 1))
     x, y = _place(ax, profile), scores[profile.candidates]
     line = "o-" if profile.numeric else "o"
     ax.errorbar(x, y, errors[profile.candidates], fmt=line, color=COLORS[0], ms=4, elinewidth=0.8)
@@ -113,7 +91,6 @@ def tuning_curve(search: Any, parameter: str | None = None, *, ax: Axes | None =
     ax.set_xlabel(profile.name + (" (times its reference value)" if profile.relative else ""))
     ax.set_ylabel(f"cross-validated {metric_label(metric.name) if metric else 'score'}")
     legend_above(ax)
-    open_frame(ax)
     return ax
 
 

@@ -1,7 +1,6 @@
 """What can be read from a fitted model's coefficients."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
@@ -41,8 +40,7 @@ def block_norms(coef: Array, views: dict[Any, Array]) -> Array:
     return np.stack([np.linalg.norm(coef[:, view], axis=1) for view in views.values()], axis=1)
 
 
-@dataclass(frozen=True, eq=False)
-class Similarities:
+class Similarities(NamedTuple):
     tasks: Array  # Positions, with like tasks side by side.
     cosines: Array  # NaN for a task that has no direction.
     of_departures: bool  # Whether the tasks' mean was taken off first.
@@ -58,10 +56,10 @@ def similarities(coef: Array, departures: bool | None = None) -> Similarities:
         mean = coef[coef.any(axis=1)].mean(axis=0) if coef.any() else coef[0]
         own = (coef[tasks] - mean) * coef[tasks].any(axis=1, keepdims=True)
         cosines = _cosines(own, 1e-9 * float(np.linalg.norm(mean)))  # Less is rounding.
-    if len(tasks) < 3:
-        return Similarities(tasks, cosines, departures)
-    distances = squareform(1 - np.nan_to_num(cosines), checks=False)
-    order = leaves_list(linkage(distances, "average", optimal_ordering=True))
+    order = np.arange(len(tasks))
+    if len(tasks) > 2:
+        distances = squareform(1 - np.nan_to_num(cosines), checks=False)
+        order = leaves_list(linkage(distances, "average", optimal_ordering=True))
     return Similarities(tasks[order], cosines[np.ix_(order, order)], departures)
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any, ClassVar
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import style
@@ -29,7 +29,6 @@ class Cell:
 
 @dataclass(frozen=True)
 class Listing:
-    kind: ClassVar[str] = "table"
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]  # Each a str or a Cell.
@@ -40,7 +39,6 @@ class Listing:
 
 @dataclass(frozen=True)
 class Picture:
-    kind: ClassVar[str] = "picture"
     caption: str
     svg_base64: str
     width: float  # In inches.
@@ -48,19 +46,16 @@ class Picture:
 
 @dataclass(frozen=True)
 class Facts:
-    kind: ClassVar[str] = "facts"
     items: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Notice:
-    kind: ClassVar[str] = "notice"
     text: str
 
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: ClassVar[str] = "verdict"
     headline: str
     detail: str
     tone: str = "unclear"  # Or "good" or "bad".

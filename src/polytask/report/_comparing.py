@@ -9,8 +9,8 @@ from polytask._estimators.agile import AGILEClassifier, AGILERegressor
 from polytask._estimators.protocol import final_estimator, is_ours
 from polytask.metrics._formulas import choose_metric
 from polytask.model_selection import Comparison, MultiTaskSearchCV, compare
+from polytask.model_selection._baselines import search_over
 from polytask.model_selection._compare import default_scoring
-from polytask.model_selection._steps import with_last_step
 from polytask.report._subject import Subject
 
 # They mean something else there.
@@ -57,8 +57,4 @@ def _with_agile(search: MultiTaskSearchCV, subject: Subject) -> MultiTaskSearchC
     own = subject.estimator.get_params()
     agile = AGILEClassifier() if subject.classifies else AGILERegressor()
     shared = (own.keys() & agile.get_params().keys()) - _NOT_FOR_AGILE
-    agile.set_params(**{name: own[name] for name in shared})
-    return clone(search).set_params(
-        estimator=with_last_step(search.estimator, agile),
-        param_grid={} if search.param_grid == {} else None,
-    )
+    return search_over(search, agile.set_params(**{name: own[name] for name in shared}))

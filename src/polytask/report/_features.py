@@ -5,17 +5,9 @@ import numpy as np
 from polytask import plot
 from polytask._parameters import counted
 from polytask._typing import Array
-from polytask.plot._features import Features, TextColumn
+from polytask.plot._features import TextColumn
 from polytask.plot._style import plain, shortened, view_name
-from polytask.report._blocks import (
-    MOST_ROWS,
-    Cell,
-    Element,
-    Listing,
-    Notice,
-    number,
-    picture,
-)
+from polytask.report._blocks import MOST_ROWS, Cell, Element, Listing, Notice, number, picture
 from polytask.report._subject import Subject
 
 MOST_FEATURES, _MOST_DRAWN_FEATURES = 100, 40
@@ -30,7 +22,7 @@ def features(subject: Subject) -> list[Element]:
     if not effects.any():
         each = "every row" if is_alone or not subject.schema.is_long else "all rows of a task"
         return [f"The model uses no feature: it predicts the same for {each}."]
-    used, ranked, part, which = _used(subject, estimator.coef_), effects, "total", "features"
+    used, ranked, part, which = _used(subject, effects), effects, "total", "features"
     share = _shared_share(subject)
     if share == 0:
         used += " Its shared part is empty: every effect is a task's own."
@@ -46,7 +38,7 @@ def features(subject: Subject) -> list[Element]:
         if share >= _LITTLE_SHARED and subject.schema.is_long:
             ranked, part, which = shared, "shared", "shared features"
     text = " A text column counts as one feature." * bool(subject.features.text_columns)
-    if subject.features.units is not None:
+    if subject.has_units:
         text += " Effects are measured in standard deviations of each target."
     blocks: list[Element] = [
         f"{used} A feature's effect is how far the {subject.outcome} moves when the feature rises "
@@ -84,12 +76,11 @@ def sharing_cautions(subject: Subject) -> list[Element]:
     share = _shared_share(subject)
     if share is None or share >= _LITTLE_SHARED:
         return []
-    return [
-        Notice(
-            f"This fit shares little: its shared part makes up {share:.0%} of the effects. Any "
-            "gain probably comes from how it fits each task's own part, not from sharing."
-        )
-    ]
+    text = (
+        f"This fit shares little: its shared part makes up {share:.0%} of the effects. Any gain "
+        "probably comes from how it fits each task's own part, not from sharing."
+    )
+    return [Notice(text)]
 
 
 def _shared_share(subject: Subject) -> float | None:
@@ -102,9 +93,8 @@ def _shared_share(subject: Subject) -> float | None:
     return float(shared / (shared + own)) if shared + own else None
 
 
-def _used(subject: Subject, coef: Array) -> str:
-    count = np.count_nonzero(subject.features.sizes(subject.features.effects(coef)))
-    total = subject.features.n_columns
+def _used(subject: Subject, effects: Array) -> str:
+    count, total = np.count_nonzero(subject.features.sizes(effects)), subject.features.n_columns
     if count < total:
         return f"The model uses {count:,} of {counted(total, 'feature')}."
     return f"The model uses {f'all {total:,} features' if total > 1 else 'its one feature'}."
@@ -113,7 +103,7 @@ def _used(subject: Subject, coef: Array) -> str:
 def _table(subject: Subject, effects: Array, which: str) -> Listing:
     features, views = subject.features, subject.schema.views
     sizes, texts = features.sizes(effects), features.text_column_at
-    view_of, count = np.empty(len(sizes), dtype=object), np.count_nonzero(sizes)
+    view_of, count = np.full(len(sizes), "–", dtype=object), np.count_nonzero(sizes)
     for view, positions in views.items():
         view_of[positions] = view_name(view)
     rows = []
@@ -122,9 +112,8 @@ def _table(subject: Subject, effects: Array, which: str) -> Listing:
         if j in texts and len(texts[j].levels) > 2:
             signs = ["–"] * len(signs)
         size = Cell(number(sizes[j]), bar=sizes[j] / sizes.max())
-        rows.append(
-            [_name(features, texts.get(j), j), *[view_of[j]] * subject.has_views, size, *signs]
-        )
+        name = _name(texts[j]) if j in texts else str(features.names[j])
+        rows.append([name, *[view_of[j]] * subject.has_views, size, *signs])
     names = ["Feature", *["View"] * subject.has_views]
     header = ["Typical effect", "Tasks it raises", "Tasks it lowers"]
     if not subject.schema.is_long:
@@ -147,9 +136,7 @@ def _signs(subject: Subject, effects: Array) -> list[str]:
     return [shortened(tasks[e.argmax()], 24) if e.max() > 0 else "–" for e in (effects, -effects)]
 
 
-def _name(features: Features, column: TextColumn | None, position: int) -> str:
-    if column is None:
-        return str(features.names[position])
+def _name(column: TextColumn) -> str:
     if len(column.levels) == 2:
         return f"{column.name} ({column.levels[1]} against {column.levels[0]})"
     return f"{column.name} ({len(column.levels):,} values)"
@@ -157,6 +144,5 @@ def _name(features: Features, column: TextColumn | None, position: int) -> str:
 
 def _strongest(names: Array, effects: Array) -> str:
     best = np.argpartition(-effects, min(3, len(effects) - 1))[:3]
-    return (
-        ", ".join(str(names[j]) for j in best[np.argsort(-effects[best])] if effects[j] > 0) or "–"
-    )
+    raising = [str(names[j]) for j in best[np.argsort(-effects[best])] if effects[j] > 0]
+    return ", ".join(raising) or "–"

@@ -29,7 +29,7 @@ def tuning(subject: Subject) -> list[Element]:
     search, values = find_search(subject.model), strengths(subject.estimator)
     used = f"How simple the model is kept is set by {some_of(values)}."
     if search is None or not (found := profiles(search)):
-        how = "They were chosen by their error on held-out rows."
+        how = "Those not given were chosen by their error on held-out rows."
         return [f"{used} {how if is_tuned(subject) else 'They were not tuned.'}"] * bool(values)
     results = search.cv_results_
     scores = results["mean_test_score"]
@@ -78,18 +78,6 @@ def convergence(subject: Subject) -> list[Element]:
     return [text, picture(caption, (8.5, 2.8), plot.convergence, subject.model)]
 
 
-def cautions(subject: Subject) -> list[Element]:
-    """What a reader must know before anything else."""
-    if subject.estimator.converged_:
-        return []
-    return [
-        Notice(
-            "The fit stopped short of its tolerance, so what follows may be inexact. The warning "
-            "that it gave says what to change; often it is enough to raise max_iter."
-        )
-    ]
-
-
 def data_facts(subject: Subject) -> dict[str, str]:
     schema, known, sizes = subject.schema, subject.targets.known, subject.task_sizes
     facts = {"Rows": f"{len(known):,}"}
@@ -98,9 +86,8 @@ def data_facts(subject: Subject) -> dict[str, str]:
     if subject.n_tasks > 1:
         low, high = sizes.min(), sizes.max()
         facts[subject.nouns.capitalize()] = f"{subject.n_tasks:,}, named {some_of(schema.tasks)}"
-        facts[f"Labelled rows in a {subject.noun}"] = f"{low:,}" + f" to {high:,}" * bool(
-            high > low
-        )
+        span = f"{low:,} to {high:,}" if high > low else f"{low:,}"
+        facts[f"Labelled rows in a {subject.noun}"] = span
     if schema.coding.pairs is not None:
         facts["Positive class"] = some_of(list(dict.fromkeys(schema.coding.pairs[:, 1])), word="or")
     facts["Features"] = f"{subject.features.n_columns:,}"

@@ -12,8 +12,15 @@ from polytask._data.containers import take_rows
 from polytask._data.labels import read_targets
 from polytask._estimators.protocol import final_estimator, final_input
 from polytask._parameters import counted, plural
+from polytask.model_selection._compare import further_terms
 from polytask.model_selection._kfold import TaskKFold, task_folds
-from polytask.plot._intervals import MOST_DRAWN_TASKS, MOST_LEVELS, ratio_name, typical_effects
+from polytask.plot._intervals import (
+    MOST_DRAWN_TASKS,
+    MOST_LEVELS,
+    ratio_name,
+    separate_targets,
+    typical_effects,
+)
 from polytask.plot._predictions import Pairs, draw_calibration, predicted_pairs
 from polytask.plot._style import plain
 from polytask.report._blocks import MOST_ROWS, Cell, Element, Listing, Section, number, picture
@@ -21,18 +28,13 @@ from polytask.report._features import MOST_FEATURES, features
 from polytask.report._subject import Subject
 
 _LEVEL, _COVERAGE = 0.95, 0.9
-_MOST_DRAWN_EFFECTS, _MOST_CLASSES, _ENDS = 20, 6, 5
+_MOST_DRAWN_EFFECTS, _MOST_TARGETS, _ENDS = 20, 6, 5
 # Further folds would not move the calibration visibly, and each costs a fit.
 _ENOUGH_HELD_OUT = 10_000
 
 
 def sections(subject: Subject) -> list[Section]:
     title = f"Each {subject.task_column or 'task'} against the average"
-    if subject.schema.has_pairs:  # One model a target, each with effects of its own.
-        return [
-            Section("Features", features(subject)),
-            Section("Calibration", _calibration(subject)),
-        ]
     by_task = [] if subject.schema.is_long or subject.n_tasks == 1 else features(subject)
     return [
         Section("Effects", _effects(subject)),
@@ -42,36 +44,27 @@ def sections(subject: Subject) -> list[Section]:
     ]
 
 
-class _Scale:
-    """How an estimate reads: as a difference or, where scores are logarithms, as a ratio."""
+def _heading(ratio: str | None, difference: str) -> list[str]:
+    return [(ratio or difference).capitalize(), "95% interval"]
 
-    def __init__(self, subject: Subject) -> None:
-        self.ratio = ratio_name(subject.estimator)
-        self.is_ratio = self.ratio is not None
 
-    def heading(self, difference: str) -> list[str]:
-        return [(self.ratio or difference).capitalize(), "95% interval"]
-
-    def cells(self, row: Any) -> list[Any]:
-        """The estimate, in bold if its interval excludes no effect, and that interval."""
-        values = np.array([row.estimate, row.lower, row.upper])
-        if self.is_ratio:
-            # A ratio near 1 needs the digits of its logarithm.
-            size = np.nanmax(np.abs(values))
-            digits = int(np.clip(2 - np.floor(np.log10(size or 1.0)), 3, 9))
-            texts = [number(value, digits) for value in np.exp(values.clip(max=700))]
-        else:
-            texts = [number(value) for value in values]
-        interval = "–" if np.isnan(row.lower) else f"{texts[1]} to {texts[2]}"
-        return [Cell(texts[0], best=row.lower > 0 or row.upper < 0), interval]
+def _cells(ratio: str | None, row: Any) -> list[Any]:
+    """The estimate, in bold if its interval excludes no effect, and that interval."""
+    values, digits = np.array([row.estimate, row.lower, row.upper]), 3
+    if ratio:  # A ratio near 1 needs the digits of its logarithm.
+        digits = int(np.clip(2 - np.floor(np.log10(np.nanmax(np.abs(values)) or 1.0)), 3, 9))
+        values = np.exp(values.clip(max=700))
+    estimate, lower, upper = (number(value, digits) for value in values)
+    interval = "–" if np.isnan(row.lower) else f"{lower} to {upper}"
+    return [Cell(estimate, best=row.lower > 0 or row.upper < 0), interval]
 
 
 def _effects(subject: Subject) -> list[Element]:
-    scale, texts = _Scale(subject), subject.features.text_columns
-    varies = subject.n_tasks > 1 and not subject.has_classes
+    ratio, targets = ratio_name(subject.model), separate_targets(subject.model)
+    varies = subject.n_tasks > max(len(targets), 1)
     where = " in a typical task" if varies else ""
     text = f"An effect is how far the {subject.outcome} moves{where} when one feature changes"
-    if scale.is_ratio:
+    if ratio:
         odds = f"odds of {subject.outcome.removeprefix('score for ')}"
         what = odds if subject.classifies else subject.outcome
         text = (
@@ -79,46 +72,46 @@ def _effects(subject: Subject) -> list[Element]:
             f"the {what}{where} when one feature changes"
         )
     text += (
-        f" and the others stay. Where its 95% interval includes {int(scale.is_ratio)}, the data do "
+        f" and the others stay. Where its 95% interval includes {int(bool(ratio))}, the data do "
         "not show which way it goes. Effects are associations, and need not be causes."
     )
-    if not (
-        isinstance(subject.estimator.covariates, str) and subject.estimator.covariates == "all"
-    ):
+    if not np.array_equal(subject.estimator.covariates, "all"):
         text += (
             " To guard against chance, estimates are drawn towards no effect, except for "
             "features that were named as covariates (--covariates in the command)."
         )
-    if subject.estimator.interactions:
+    if "curves" in further_terms(subject.estimator):
+        text += " A curved feature's effect is its average slope, which can hide a rise and a fall."
+    if "interactions" in further_terms(subject.estimator):
         text += " A name like a:b is a product. The effect of a alone holds where b is 0."
-    if any(len(column.levels) > MOST_LEVELS + 1 for column in texts):
+    if any(len(column.levels) > MOST_LEVELS + 1 for column in subject.features.text_columns):
         text += f" Of a text column's values, the {MOST_LEVELS} that differ most are shown."
-    classes = subject.schema.tasks[:_MOST_CLASSES].tolist() if subject.has_classes else [None]
-    if subject.has_classes and len(classes) < subject.n_tasks:
-        text += f" These are the first {len(classes)} of {subject.n_tasks:,} classes."
+    if len(targets) > _MOST_TARGETS:
+        nouns = "classes" if subject.has_classes else "targets"
+        text += f" These are the first {_MOST_TARGETS} of {len(targets):,} {nouns}."
     means = subject.features.effects(np.atleast_2d(subject.estimator.mean_coef_))
     blocks: list[Element] = [text]
-    for task, mean in zip(classes, means, strict=False):
+    for task, mean in zip(targets[:_MOST_TARGETS] or [None], means, strict=False):
         if mean.any():
-            blocks += _effects_of(subject, scale, task, varies)
+            blocks += _effects_of(subject, ratio, task, varies)
     return blocks if len(blocks) > 1 else ["No feature has an effect in the typical task."]
 
 
-def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> list[Element]:
+def _effects_of(subject: Subject, ratio: str | None, task: Any, varies: bool) -> list[Element]:
     table = typical_effects(subject.model, subject.features, _LEVEL, MOST_FEATURES, task)
     varies = varies and bool(table["task_std"].any())
     rows = []
     for row in table.itertuples():
         spread = number(row.task_std, 2) if row.task_std > 5e-3 * row.std_error else "0"
-        if scale.is_ratio and spread != "0":
+        if ratio and spread != "0":
             spread = f"{number(100 * np.expm1(min(row.task_std, 700)), 2)}%"
-        rows.append([row.feature, row.change or "1 more", *scale.cells(row), *[spread] * varies])
-    header = ["Feature", "Change", *scale.heading("Effect"), *["Spread over tasks"] * varies]
-    of = "" if task is None else f" on “{plain(task)}” against the other classes"
+        rows.append([row.feature, row.change or "1 more", *_cells(ratio, row), *[spread] * varies])
+    header = ["Feature", "Change", *_heading(ratio, "Effect"), *["Spread over tasks"] * varies]
+    of = "" if task is None else f" on “{plain(task)}”{' against the rest' * subject.has_classes}"
     caption = f"The effects{of} in the features' own units. Clear ones are in bold."
     if len(table) == MOST_FEATURES:
         caption += f" These are the strongest {MOST_FEATURES}."
-    if varies and scale.is_ratio:
+    if varies and ratio:
         caption += (
             " The spread is how much higher the ratio is in a task that lies one standard "
             "deviation above the typical one."
@@ -140,9 +133,9 @@ def _effects_of(subject: Subject, scale: _Scale, task: Any, varies: bool) -> lis
 
 
 def _differences(subject: Subject) -> list[Element]:
-    if subject.n_tasks == 1 or subject.has_classes:
+    if subject.n_tasks == 1 or separate_targets(subject.model):
         return []
-    scale = _Scale(subject)
+    ratio = ratio_name(subject.model)
     table = subject.estimator.task_differences(_LEVEL).assign(rows=subject.task_sizes)
     above, below = int((table["lower"] > 0).sum()), int((table["upper"] < 0).sum())
     if not table["std_error"].any():
@@ -160,10 +153,12 @@ def _differences(subject: Subject) -> list[Element]:
     if subject.n_tasks > MOST_DRAWN_TASKS:
         caption += f" Of the tasks in this order, an evenly spaced {MOST_DRAWN_TASKS} are drawn."
     table = table.sort_values("estimate", ascending=False, kind="stable")
-    header = [subject.task_column or "Task", "Rows", *scale.heading("Difference")]
+    header = [subject.task_column or "Task", "Rows", *_heading(ratio, "Difference")]
 
     def listing(caption: str, part: pd.DataFrame, open_rows: int) -> Listing:
-        rows = [[plain(row.Index), f"{row.rows:,}", *scale.cells(row)] for row in part.itertuples()]
+        rows = [
+            [plain(row.Index), f"{row.rows:,}", *_cells(ratio, row)] for row in part.itertuples()
+        ]
         return Listing(caption, header, rows, 1, open_rows)
 
     blocks: list[Element] = [
@@ -224,9 +219,8 @@ def _held_out(subject: Subject) -> tuple[Pairs, list[bool]]:
             fitted = clone(model).fit(take_rows(X, train), take_rows(y, train))
             parts.append(predicted_pairs(fitted, X_test, y_test))
             if not subject.classifies:
-                ends = final_estimator(fitted).predict_interval(
-                    final_input(fitted, X_test), _COVERAGE
-                )
+                rows = final_input(fitted, X_test)
+                ends = final_estimator(fitted).predict_interval(rows, _COVERAGE)
                 known = read_targets(y_test).known
                 low, high = ends.reshape(*known.shape, 2)[known].T
                 covered += ((low <= parts[-1].observed) & (parts[-1].observed <= high)).tolist()

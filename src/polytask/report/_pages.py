@@ -29,12 +29,14 @@ _UNTUNED = (
     "The model was scored with its settings as they are, and the baselines were tuned. If those "
     "settings were chosen on these rows, its scores are too good: leave them to the model."
 )
-_BACKGROUND = {
-    AGILE_OR_VIEW_RIDGE: [
-        "Both are models for several views. ViewRidge uses every feature, while AGILE selects "
-        "some, and tends to win where only a few matter."
-    ]
-}
+_STOPPED_SHORT = (
+    "The fit stopped short of its tolerance, so what follows may be inexact. The warning that it "
+    "gave says what to change; often it is enough to raise max_iter."
+)
+_BOTH_MEAN = (
+    "Both are models for several views. ViewRidge uses every feature, while AGILE selects some, "
+    "and tends to win where only a few matter."
+)
 _TASK_MEANS = (
     "A task is one of several related things to predict: an outcome at one site, one of several "
     "targets, or one class against the rest."
@@ -61,7 +63,7 @@ def fit_report(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> str:
-    """An HTML page on a fitted model: whether it beats simpler ones, what it learnt, and how.
+    """An HTML page, to save as UTF-8, on whether a model beats simpler ones and what it learnt.
 
     A hierarchical model's page shows effects with intervals, each task against the average, and
     calibration, for which the model is fitted again up to five times. A ViewRidge model's shows
@@ -85,19 +87,8 @@ def fit_report(
         Shown under "What was read".
     notices : list of str, default=()
         Shown after the facts.
-    scoring : str, optional
-        The metric of the default comparison. By default that of the search, or as in `compare`.
-    n_repeats : int, default=5
-        The number of splits of the default comparison.
-    n_jobs : int, optional
-        Threads for the default comparison.
-    verbose : int, default=0
-        Above 0, the default comparison shows its progress on standard error.
-
-    Returns
-    -------
-    str
-        The page. Save it as UTF-8.
+    scoring, n_repeats, n_jobs, verbose
+        As in `compare`, for the default comparison. A search's own scoring is the default.
     """
     estimator = final_estimator(model)
     check_is_fitted(estimator)
@@ -115,7 +106,7 @@ def fit_report(
         raise InputError("comparison must be the result of polytask.compare, False or None.")
     subject = Subject(model, data)
     name = subject.family if name is None else name
-    learnt, cautions = _learnt(subject), _fitting.cautions(subject)
+    learnt, cautions = _learnt(subject), [] if estimator.converged_ else [Notice(_STOPPED_SHORT)]
 
     if comparison is None:
         options = {"n_repeats": n_repeats, "n_jobs": n_jobs, "verbose": verbose}
@@ -136,15 +127,12 @@ def fit_report(
         method = _scores.method(comparison)
     first[0].blocks.extend(cautions)
 
-    read = _fitting.data_facts(subject)
-    sizes = [
-        counted(len(subject.targets.known), "row"),
-        counted(subject.features.n_columns, "feature"),
-    ]
+    read, n_rows = _fitting.data_facts(subject), len(subject.targets.known)
+    sizes = [counted(n_rows, "row"), counted(subject.features.n_columns, "feature")]
     sizes += [counted(subject.n_tasks, subject.noun, subject.nouns)] * (subject.n_tasks > 1)
-    what = subject.target or (
-        counted(len(subject.schema.targets), "target") if subject.schema.coding.wide else ""
-    )
+    what = subject.target
+    if subject.schema.coding.wide:
+        what = what or counted(len(subject.schema.targets), "target")
     return render(
         title or (f"Predicting {what}" if what else f"Results of {name}"),
         f"{'Classification' if subject.classifies else 'Regression'} by {name}: {', '.join(sizes)}",
@@ -169,7 +157,7 @@ def comparison_report(
     facts: Mapping[str, Any] | None = None,
     notices: Sequence[str] = (),
 ) -> str:
-    """An HTML page on the result of `compare`: ranks, and for each data set whether sharing helped.
+    """An HTML page, to save as UTF-8, on the ranks of `compare` and on whether sharing helped.
 
     Parameters
     ----------
@@ -177,17 +165,8 @@ def comparison_report(
         The held-out scores.
     datasets : dict from name to `Dataset`, optional
         As given to `compare`, to state their sizes.
-    title : str, optional
-        The page's heading.
-    facts : dict from label to text, optional
-        Shown under "What was read".
-    notices : list of str, default=()
-        Shown after the facts.
-
-    Returns
-    -------
-    str
-        The page. Save it as UTF-8.
+    title, facts, notices
+        As for `fit_report`.
     """
     if not isinstance(comparison, Comparison):
         raise InputError("comparison must be the result of polytask.compare.")
@@ -226,12 +205,11 @@ def _answers(comparison: Comparison, dataset: Any, name: Any, n_tasks: int) -> l
     found = verdicts(comparison, dataset, name)
     if n_tasks == 1:
         found.pop(SHARING, None)
-    table: list[Element] = [
-        _scores.overall(comparison, dataset, n_tasks),
-        _scores.meanings(comparison),
+    sections = [
+        Section(title, [_BOTH_MEAN, own] if title == AGILE_OR_VIEW_RIDGE else [own])
+        for title, own in found.items()
     ]
-    sections = [Section(title, [*_BACKGROUND.get(title, ()), found[title]]) for title in found]
-    return [*sections, Section(_SCORES, table)]
+    return [*sections, Section(_SCORES, _scores.overall(comparison, dataset, n_tasks))]
 
 
 def _learnt(subject: Subject) -> list[Section]:

@@ -9,11 +9,8 @@ from polytask import plot
 from polytask._parameters import counted, plural
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
-from polytask.model_selection._comparison import (
-    IGNORE_TASK,
-    INDEPENDENT,
-)
-from polytask.plot._comparison import draw_gains, task_means
+from polytask.model_selection._comparison import IGNORE_TASK, INDEPENDENT
+from polytask.plot._comparison import task_means
 from polytask.plot._style import metric_label, plain, task_metric_label
 from polytask.report._blocks import (
     MOST_ROWS,
@@ -57,17 +54,13 @@ _INTERVALS = (
 )
 
 
-def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> Listing:
+def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> list[Element]:
     """Best model first."""
     summary = comparison.summary.loc[lambda table: table["dataset"] == dataset]
-    means, spreads = (
-        summary.pivot(index="model", columns="metric", values=v) for v in ("mean", "std")
-    )
+    table, metrics = summary.pivot(index="model", columns="metric"), summary["metric"].unique()
+    means, spreads = table["mean"].astype(float), table["std"].astype(float)
     order = (METRICS[comparison.metric].sign * means[comparison.metric])[summary["model"].unique()]
-    models, metrics = (
-        order.sort_values(ascending=False, kind="stable").index,
-        summary["metric"].unique(),
-    )
+    models = order.sort_values(ascending=False, kind="stable").index
     words = {name: BASELINE_WORDS[name] for name in comparison.baselines}
     if n_tasks == 1 and INDEPENDENT in words:
         words[INDEPENDENT] = "a plain linear model of all features"
@@ -82,10 +75,11 @@ def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> Listing:
         f"Scores on {comparison.holdout} that were kept out of training, with the best in bold. "
         "Each is the mean ± the standard deviation over several random splits."
     )
-    return Listing(caption, header, list(zip(*columns, strict=True)), open_rows=MOST_ROWS)
+    rows = list(zip(*columns, strict=True))
+    return [Listing(caption, header, rows, open_rows=MOST_ROWS), _meanings(comparison)]
 
 
-def meanings(comparison: Comparison) -> str:
+def _meanings(comparison: Comparison) -> str:
     names = comparison.scores["metric"].unique()
     starts = (start for name in names for start in _MEANINGS if name.startswith(start))
     text = " ".join(_MEANINGS[start] for start in dict.fromkeys(starts))
@@ -128,8 +122,8 @@ def by_task(
         blocks.append(_tally(gains, model, rival, noun, nouns))
         if gains.count() > 3 and gains.any():
             caption = f"The gain of {model} over {BASELINE_WORDS[rival]}, for each {noun}."
-            arguments = means, model, rival, comparison.metric
-            blocks.append(picture(caption, (8.5, 2.8), draw_gains, *arguments))
+            which = {"model": model, "baseline": rival, "dataset": dataset}
+            blocks.append(picture(caption, (8.5, 2.8), plot.task_gains, comparison, **which))
     where = " that a split left out" if comparison.holdout == "tasks" else ", on held-out rows"
     caption = f"The {task_metric_label(comparison.metric)} of each {noun}{where}."
     return [*blocks, Listing(caption, header, rows, open_rows=6, total=len(means))]
@@ -149,9 +143,7 @@ def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> s
         text += f" On {ties:,} they were level."
     if gains.isna().any():
         undefined = counted(gains.isna().sum(), noun, nouns)
-        text += (
-            f" The score is undefined for {undefined}, whose held-out rows are too few or alike."
-        )
+        text += f" The score is undefined for {undefined}, whose test rows are too few or alike."
     return f"{text} Trust the pattern more than any one {noun}'s score, which rests on fewer rows."
 
 
@@ -181,26 +173,17 @@ def ranking(comparison: Comparison) -> Section:
         [str(name), *_marked(row.to_numpy(), sign, column_format(row))]
         for name, row in means.iterrows()
     ]
-    return Section(
-        "Ranks over the data sets",
-        [
-            f"The best mean rank over {count} data sets, {ranks.iloc[0]:.2f}, belongs to "
-            f"{leaders}. The ranks {finding} (Friedman's test, p = {number(pvalue, 2)}).{weak}",
-            picture(
-                "Mean ranks; 1 is best. A bar joins models that Nemenyi's test cannot "
-                "tell apart at 5%.",
-                (8.5, 1.6 + 0.2 * len(ranks)),
-                plot.critical_difference,
-                comparison,
-            ),
-            Listing(
-                f"Held-out {metric_label(comparison.metric)}, as the mean over the splits.",
-                ["Data set", *map(str, means.columns)],
-                rows,
-                open_rows=MOST_ROWS,
-            ),
-        ],
+    text = (
+        f"The best mean rank over {count} data sets, {ranks.iloc[0]:.2f}, belongs to {leaders}. "
+        f"The ranks {finding} (Friedman's test, p = {number(pvalue, 2)}).{weak}"
     )
+    caption = (
+        "Mean ranks; 1 is best. Nemenyi's test at 5% cannot tell apart those that a bar joins."
+    )
+    drawing = picture(caption, (8.5, 1.6 + 0.2 * len(ranks)), plot.critical_difference, comparison)
+    caption = f"Held-out {metric_label(comparison.metric)}, as the mean over the splits."
+    table = Listing(caption, ["Data set", *map(str, means.columns)], rows, open_rows=MOST_ROWS)
+    return Section("Ranks over the data sets", [text, drawing, table])
 
 
 def _marked(scores: Any, sign: int, show: Any) -> list[Cell]:

@@ -35,28 +35,22 @@ def _outliers(subject: Subject) -> list[Element]:
         "beside the shared part."
     )
     if 2 * count > norms.size:
-        text += (
-            " That is most of them, so they are not exceptions: only the largest deserve a look."
-        )
+        text += " That is most of them, so only the largest deserve a look."
     else:
         text += " That can come from a real difference, or from a fault in the data."
     largest = np.argsort(-norms, axis=None, kind="stable")[: min(count, _MOST_LISTED)]
-    rows = [
-        [
-            plain(schema.tasks[t]),
-            *[views[v]] * subject.has_views,
-            Cell(number(norms[t, v]), bar=norms[t, v] / norms.max()),
-        ]
-        for t, v in zip(*np.unravel_index(largest, norms.shape), strict=True)
-    ]
+    rows = []
+    for t, v in zip(*np.unravel_index(largest, norms.shape), strict=True):
+        size = Cell(number(norms[t, v]), bar=norms[t, v] / norms.max())
+        rows.append([plain(schema.tasks[t]), *[views[v]] * subject.has_views, size])
     names = [noun.capitalize(), *["View"] * subject.has_views]
     caption = "The largest own parts, by the root sum of squares of their effects."
     table = Listing(caption, [*names, "Size of own part"], rows, len(names), 6, count)
     if not subject.has_views:
         return [text, table]
-    size = 8.5, 2.0 + 0.22 * min(len(views), 30)
+    shape = 8.5, 2.0 + 0.22 * min(len(views), 30)
     caption = f"Each {noun}'s own part in each view. White means none."
-    return [text, picture(caption, size, plot.outliers, subject.model, subject.features), table]
+    return [text, picture(caption, shape, plot.outliers, subject.model, subject.features), table]
 
 
 def _outside_subspace(subject: Subject) -> list[Element]:
@@ -133,7 +127,6 @@ def _similarity(subject: Subject) -> list[Element]:
     caption, side = f"Like {nouns} are side by side.", 4.0 if len(names) < 10 else 5.4
     if np.isnan(found.cosines).any():
         caption += f" Grey marks a {subject.noun} that has no effects to compare."
-    drawing = picture(
-        caption, (side + 1.2, side), plot.task_similarity, subject.model, subject.features
-    )
+    size = side + 1.2, side
+    drawing = picture(caption, size, plot.task_similarity, subject.model, subject.features)
     return [text, drawing, pairs]

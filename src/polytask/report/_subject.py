@@ -14,34 +14,32 @@ from polytask._parameters import counted
 from polytask._typing import Array
 from polytask.model_selection._compare import family
 from polytask.plot._features import Features
+from polytask.plot._intervals import separate_targets
 from polytask.plot._style import plain, task_noun, view_name
 from polytask.report._blocks import Element, some_of
 
 _MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}
 _MOST_NAMED_CLASSES = 6
+_ROLES = {"labels": "a grouping", "grouping": "a grouping", "amounts": "the exposure"}
+_ONE_CLASS = "Telling one class from the rest"
 SHARING_MEANS = "Sharing means that the tasks learn from each other, and are not each fitted alone."
+_PICKS = "This model picks features that serve all tasks"
+_MIXES = "This model finds a few mixes of the features that serve all tasks"
 # What a model does with several tasks, and what with several views.
 _ON_TASKS = {
     "Hierarchical": "This is a mixed model: it learns typical effects, and lets each task "
     "depart from them as far as that task's own rows justify.",
-    **dict.fromkeys(
-        ("AGILE", "Dirty"),
-        "This model picks features that serve all tasks, and lets a task add some of its own.",
-    ),
-    **dict.fromkeys(
-        ("cASO", "ASO", "TraceNorm", "SquaredTraceNorm"),
-        "This model finds a few mixes of the features that serve all tasks.",
-    ),
+    **dict.fromkeys(("AGILE", "Dirty"), f"{_PICKS}, and lets a task add some of its own."),
+    **dict.fromkeys(("cASO", "ASO", "TraceNorm", "SquaredTraceNorm"), f"{_MIXES}."),
     "L21": "This model picks one set of features for all tasks.",
     "Graph": "This model draws the tasks' effects towards each other.",
     "Fused": "This model keeps the effects of neighbouring tasks alike.",
     "FeatureGroups": "This model keeps or drops whole groups of features, for all tasks at once.",
     "CSL-MVMT": "This model finds a few mixes of each view's features that serve all tasks.",
-    "RobustFeatures": "This model picks features for all tasks, and lets a few tasks stand apart.",
-    "RobustLowRank": "This model finds a few mixes of the features that serve all tasks, and lets "
-    "a few tasks stand apart.",
-    "Ridge": "This model fits each task alone, and draws its effects towards zero.",
-    "ElasticNet": "This model fits each task alone, and picks features for each.",
+    "RobustFeatures": f"{_PICKS}, and lets a few tasks stand apart.",
+    "RobustLowRank": f"{_MIXES}, and lets a few tasks stand apart.",
+    "Ridge": "This model fits each task's effects alone, and draws them towards zero.",
+    "ElasticNet": "This model fits each task's effects alone, and picks features for each.",
 }
 _ON_VIEWS = {
     "ViewRidge": "This model uses every feature, and learns how far to trust each view.",
@@ -62,24 +60,21 @@ class Subject:
         self.has_views = len(self.schema.views) > 1
         self.noun = task_noun(self.schema)
         self.nouns = "classes" if self.noun == "class" else "tasks"
-        if self.schema.coding.wide and not self.classifies:
+        self.has_units = self.schema.coding.wide and not self.classifies
+        if self.has_units:
             y = self.schema.coding.encode(self.targets.in_order_of(self.schema.targets))
             spreads = np.nanstd(y, axis=0)
-            self.features.units = np.resize(np.where(spreads > 0, spreads, 1.0), self.n_tasks)
+            self.features.factors = 1 / np.where(spreads > 0, spreads, 1.0)
+        elif hasattr(self.estimator, "calibration_"):  # Its scores are `coef_` times these slopes.
+            self.features.factors = self.estimator.calibration_[0]
+        self.is_hierarchical = hasattr(self.estimator, "task_differences")
+        columns = self.schema.columns
+        is_named = columns.names is not None and self.schema.is_long
+        self.task_column = columns.column_names[columns.task_position] if is_named else None
+        names = self.targets.names
+        self.target = names[0] if len(names) == 1 and isinstance(names[0], str) else None
         name = family(model) or ""
         self.family = _MODEL_NAMES.get(name, name)
-
-    @property
-    def target(self) -> str | None:
-        """The name of a single target, if it has one."""
-        names = self.targets.names
-        return names[0] if len(names) == 1 and isinstance(names[0], str) else None
-
-    @property
-    def task_column(self) -> str | None:
-        columns = self.schema.columns
-        is_named = columns.names is not None and columns.task_position is not None
-        return columns.names[columns.task_position] if is_named else None  # type: ignore[index]
 
     @property
     def outcome(self) -> str:
@@ -110,6 +105,9 @@ class Subject:
             f"The model, {name}, predicts {self._predicted} from {counted(n_columns, 'column')}, "
             f"called {'its feature' if n_columns == 1 else 'features'}."
         ]
+        names, kinds = self.schema.columns.column_names, self.schema.columns.kinds
+        if aside := [f"“{names[j]}” as {_ROLES[kinds[j]]}" for j in kinds if kinds[j] in _ROLES]:
+            parts.append(f"It also uses {some_of(aside)}.")
         if self.has_views:
             views = [view_name(view) for view in self.schema.views]
             parts.append(f"They come in {len(views):,} groups, called views: {some_of(views, 6)}.")
@@ -117,15 +115,12 @@ class Subject:
             parts.append(self._tasks)
         if tests_sharing:
             parts.append(SHARING_MEANS)
-        if self.n_tasks > 1 and not (self.has_classes and self.is_hierarchical):
+        is_apart = self.is_hierarchical and not self.schema.is_long and separate_targets(self.model)
+        if self.n_tasks > 1 and not is_apart:
             parts.append(_ON_TASKS.get(self.family, ""))
         if self.has_views:
             parts.append(_ON_VIEWS.get(self.family, ""))
         return [" ".join(filter(None, parts))]
-
-    @property
-    def is_hierarchical(self) -> bool:
-        return hasattr(self.estimator, "task_differences")
 
     @property
     def _predicted(self) -> str:
@@ -144,13 +139,11 @@ class Subject:
     @property
     def _tasks(self) -> str:
         if self.schema.has_pairs:
-            what = (
-                "Telling one class from the rest" if self.has_classes else "Predicting one target"
-            )
+            what = _ONE_CLASS if self.has_classes else "Predicting one target"
             where = f"for one value of “{self.task_column}”" if self.task_column else "at one site"
             return f"{what} {where} is called a task."
         if self.has_classes:
-            return "Telling one class from the rest is called a task."
+            return f"{_ONE_CLASS} is called a task."
         if not self.schema.is_long:
             return "Predicting one of the targets is called a task."
         if self.task_column in (None, "task"):

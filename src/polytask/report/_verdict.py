@@ -19,7 +19,7 @@ from polytask.model_selection._comparison import (
 )
 from polytask.plot._comparison import one_of
 from polytask.plot._style import metric_label, view_name
-from polytask.report._blocks import Verdict, column_format, number
+from polytask.report._blocks import Verdict, column_format, number, some_of
 
 SHARING, VIEWS = "Did sharing help?", "Did combining the views help?"
 AGILE_OR_VIEW_RIDGE = "AGILE or ViewRidge?"
@@ -32,6 +32,7 @@ BASELINE_WORDS = {
     CONSTANT: "predicting the same for every row",
 }
 
+_TONES = {"better": "good", "worse": "bad"}
 # A difference within this share of the baseline's score is as good as none, however steady.
 _NEGLIGIBLE = 1e-3
 # A claim has one direction, so at this level chance alone makes it once in twenty times.
@@ -111,10 +112,6 @@ def verdict(comparison: Comparison, name: str | None = None, dataset: str | None
         The model to judge. By default the best, with the interval widened for that choice.
     dataset : str, optional
         By default the first.
-
-    Returns
-    -------
-    str
     """
     found = verdicts(comparison, dataset, name).values()
     return "\n\n".join(f"{own.headline} {own.detail}" for own in found)
@@ -123,9 +120,7 @@ def verdict(comparison: Comparison, name: str | None = None, dataset: str | None
 def verdicts(comparison: Comparison, dataset: Any, name: Any = None) -> dict[str, Verdict]:
     """The answers to the questions that apply, by question."""
     scores = _Scores(comparison.relevant, dataset)
-    names = (
-        list(scores.means.index) if name is None else [one_of(name, scores.means.index, "model")]
-    )
+    names = scores.means.index if name is None else [one_of(name, scores.means.index, "model")]
     models = [name for name in names if name not in scores.baselines]
     # What another library's model shares is unknown, so it is judged only if there is no other.
     models = [name for name in models if scores.family(name)] or models
@@ -162,6 +157,7 @@ class _Scores:
         self.n_tasks, self.holdout = tasks["task"].nunique(), comparison.holdout
         self.metric, self.sign = metric_label(comparison.metric), METRICS[comparison.metric].sign
         self._format = column_format(self.means.to_numpy())
+        self.richer = comparison.richer
         self.has_sites = IGNORE_TASK in self.baselines and self.n_tasks > 1
         self.one_view_leads = self.defined(self.baselines)[:1] == [BEST_VIEW]
 
@@ -215,9 +211,7 @@ def _on_sharing(scores: _Scores, models: list[Any]) -> Verdict:
     if not sharing:
         return _not_tested("No model here shares part of what it learns between tasks.")
     if not scores.defined(sharing) or not scores.defined(scores.baselines):
-        return _not_tested(
-            f"The {scores.metric} is undefined on the held-out rows, which are too few."
-        )
+        return _not_tested(f"The {scores.metric} is undefined on so few held-out rows.")
 
     name, (rival, *others) = scores.defined(sharing)[0], scores.defined(scores.baselines)
     found, words = scores.gain(name, rival, len(sharing)), BASELINE_WORDS[rival]
@@ -230,10 +224,14 @@ def _on_sharing(scores: _Scores, models: list[Any]) -> Verdict:
         detail += _advice(found, rival)
     if others:
         rest = [f"{scores.show(other)} for {BASELINE_WORDS[other]}" for other in others]
-        listing = " and ".join(filter(None, [", ".join(rest[:-1]), rest[-1]]))
-        detail += f" The other {plural(len(rest), 'score was', 'scores were')} {listing}."
+        detail += f" The other {plural(len(rest), 'score was', 'scores were')} {some_of(rest)}."
     headline = _headline(found, "sharing", words)
-    return Verdict(headline, detail + scores.caution([name, rival]), _tone(found))
+    if found.finding == "better" and name in scores.richer:
+        headline = "The model beat the simpler ones, but perhaps not by sharing."
+        detail += " It also has groupings, curves, interactions or an exposure, which they lack."
+    return Verdict(
+        headline, detail + scores.caution([name, rival]), _TONES.get(found.finding, "unclear")
+    )
 
 
 def _on_views(scores: _Scores, models: list[Any]) -> Verdict:
@@ -244,7 +242,7 @@ def _on_views(scores: _Scores, models: list[Any]) -> Verdict:
         f"model of the best single view{scores.best_view()}. {_explain(found)}"
     )
     headline = _headline(found, "combining the views", BASELINE_WORDS[BEST_VIEW])
-    tone = _tone(found)
+    tone = _TONES.get(found.finding, "unclear")
     if found.finding != "better" and scores.one_view_leads and not scores.has_sites:
         detail += _advice(found, BEST_VIEW)
     # A model may owe its lead to sharing between sites. Two ridge models differ only in the views.
@@ -260,21 +258,16 @@ def _on_views(scores: _Scores, models: list[Any]) -> Verdict:
 
 def _on_agile(scores: _Scores, agile: list[Any], ridge: list[Any]) -> Verdict:
     found = scores.gain(agile[0], ridge[0], len(agile) * len(ridge))
+    level = "There is no clear difference between AGILE and ViewRidge."
     headline, advice = {
         "better": ("AGILE did better than ViewRidge.", "Use AGILE for these data."),
         "worse": ("ViewRidge did better than AGILE.", "Use AGILE only to select features."),
-    }.get(
-        found.finding,
-        (
-            "There is no clear difference between AGILE and ViewRidge.",
-            "ViewRidge is quicker, and AGILE selects features.",
-        ),
-    )
+    }.get(found.finding, (level, "ViewRidge is quicker, and AGILE selects features."))
     detail = (
         f"{scores.opening(agile[0])}, against {scores.show(ridge[0])} for {ridge[0]}. "
         f"{_explain(found)} {advice}{scores.caution([agile[0], ridge[0]])}"
     )
-    return Verdict(headline, detail, "good" if found.finding in ("better", "worse") else "unclear")
+    return Verdict(headline, detail, "unclear" if headline == level else "good")
 
 
 def _headline(found: Gain, what: str, rival: str) -> str:
@@ -291,10 +284,6 @@ def _headline(found: Gain, what: str, rival: str) -> str:
 def _advice(found: Gain, baseline: str) -> str:
     start = "Use" if found.mean <= 0 else "On this evidence you may as well use"
     return f" {start} the baseline {baseline!r}, which is simpler."
-
-
-def _tone(found: Gain) -> str:
-    return {"better": "good", "worse": "bad"}.get(found.finding, "unclear")
 
 
 def _explain(found: Gain) -> str:

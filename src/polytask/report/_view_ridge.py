@@ -11,9 +11,8 @@ from polytask.report._subject import Subject
 
 _MOST_TABLED_CLASSES = 12
 _LEFT_OUT = (
-    "Each labelled row was left out of the fit in turn, and then scored. The views' weights still "
-    "came from all rows, so this flatters the model. Judge its accuracy on rows that are kept "
-    "out of training."
+    "Each labelled row was scored by a fit without its label. The views' weights still came from "
+    "all rows, so this flatters the model. Judge it on rows that are kept out of training."
 )
 
 
@@ -52,7 +51,7 @@ def _by_class(subject: Subject) -> list[Element]:
         reading = "Right of the line, the model finds that class more likely than any other."
     else:
         reading = f"Right of the line, the model favours “{plain(coding.labels[0, 1])}”."  # type: ignore[index]
-    strips = max(min(subject.n_tasks, MOST_STRIPS) if coding.wide or subject.has_classes else 2, 2)
+    strips = np.clip(len(subject.schema.targets), 2, MOST_STRIPS)
     blocks: list[Element] = [
         f"{_LEFT_OUT} {reading} The less the two colours overlap, the better it tells them apart.",
         picture(
