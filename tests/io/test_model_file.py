@@ -85,7 +85,7 @@ def test_a_new_process_predicts_bit_for_bit_the_same(models, folder):
 def test_thresholds_by_task_survive(folder):
     model, X = polytask.load(folder / "CASOClassifier"), TABLE[FEATURES]
     positive = model.predict(X) == "yes"
-    np.testing.assert_array_equal(positive, model.decision_function(X) > [0.25, -0.5])
+    np.testing.assert_array_equal(positive, model.decision_function(X) > [2.5, -1.5])
     assert (positive != (model.decision_function(X) > 0)).any()
 
 
@@ -170,7 +170,7 @@ def test_a_failed_save_leaves_the_earlier_file(models, tmp_path, monkeypatch, fa
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 2', b'"version": 99', "version 99, newer.*Upgrade"),
+        (b'"version": 3', b'"version": 99', "version 99, newer.*Upgrade"),
         (b'"class": "L21"', b'"class": "os.system"', "'os.system', which this release does not"),
         (b'"n_iter_"', b'"predict"', "no attribute 'predict'"),
         (b'"coef_"', b'"other"', "damaged"),

@@ -52,7 +52,7 @@ def fitted_models(table):
         options = {"views": VIEWS, "rank": 2}
         model.set_params(**{key: options[key] for key in options if key in model.get_params()})
         if is_classifier(model):
-            model.set_params(threshold={"sick": 0.25, "old": -0.5})
+            model.set_params(threshold={"sick": 2.5, "old": -1.5})
             models[name] = model.fit(wide, table[["sick", "old"]])
         else:
             models[name] = model.set_params(task_column="site").fit(long, table.y)

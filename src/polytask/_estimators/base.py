@@ -310,7 +310,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         def solve(
             multiples: Multiples | None = None, state: Any = None, rough: bool = False
         ) -> Result:
-            self._is_rough = rough
+            if rough or self._is_rough:
+                self._is_rough = rough
             strengths = self._strengths(prepared(), multiples or {})
             result = self._solve(prepared(), strengths, state)
             self._store(data, strengths, result)

@@ -99,7 +99,10 @@ def _platt_scaling(scores: Array, positive: Array, weight: Array) -> Array:
 
 
 def _temperature_scaling(scores: Array, positive: Array, weight: Array) -> Array:
-    """One slope under a softmax, and for each class an offset with a standard normal prior."""
+    """One slope under a softmax, and offsets that follow each class's share and mean score.
+
+    A free offset for each class would fit the noise of its few rows.
+    """
     weight = weight[:, 0]
     total, k = weight.sum(), scores.shape[1]
     target = np.where(positive, total + 1, 1 / (k - 1)) / (total + 2)
@@ -109,21 +112,22 @@ def _temperature_scaling(scores: Array, positive: Array, weight: Array) -> Array
     spread = spread if spread > 1e-9 * np.abs(centre).max() else np.inf
     z = (scores - centre) / spread
 
-    slope, offsets = 0.0, np.zeros(k)
+    basis = np.c_[prior, centre] - [prior.mean(), centre.mean()]
+    basis /= np.maximum(basis.std(axis=0), 1e-6)
+    terms = np.dstack([z, np.broadcast_to(basis, (len(z), k, 2))])
+    coef, precision = np.zeros(3), np.array([1e-12 * total, 0.1, 0.1])
     for _ in range(100):
-        p = softmax(slope * z + prior + offsets, axis=1)
-        weighted, residual = weight[:, None] * p, weight[:, None] * (target - p)
-        centred = z - (p * z).sum(axis=1, keepdims=True)
-        hessian = np.empty((k + 1, k + 1))
-        hessian[:k, :k] = np.diag(weighted.sum(axis=0) + 1) - weighted.T @ p
-        hessian[k, :k] = hessian[:k, k] = (weighted * centred).sum(axis=0)
-        hessian[k, k] = (weighted * centred**2).sum() + 1e-12 * total
-        gradient = np.append(residual.sum(axis=0) - offsets, (residual * z).sum())
-        step = np.linalg.solve(hessian, gradient)
-        reach = np.ptp(step[k] * z + step[:k], axis=1).max()
-        if reach < 1e-8 or (slope == 0 and step[k] <= 0):
+        p = softmax(terms @ coef + prior, axis=1)
+        centred = terms - np.einsum("ik,ikj->ij", p, terms)[:, None]
+        hessian = np.tensordot(
+            centred * (weight[:, None] * p)[..., None], centred, ([0, 1], [0, 1])
+        )
+        gradient = np.tensordot(weight[:, None] * (target - p), terms, 2) - precision * coef
+        step = np.linalg.solve(hessian + np.diag(precision), gradient)
+        reach = np.ptp(terms @ step, axis=1).max()
+        if reach < 1e-8 or (coef[0] == 0 and step[0] <= 0):
             break
-        step *= np.log1p(reach) / reach  # As in Platt scaling.
-        slope, offsets = slope + step[k], offsets + step[:k]
+        coef += step * np.log1p(reach) / reach  # As in Platt scaling.
+    slope, offsets = coef[0], basis @ coef[1:]
     slope = max(slope / spread, least)
     return np.array([np.full(k, slope), prior + offsets - slope * centre])

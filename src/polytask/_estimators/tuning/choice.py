@@ -43,7 +43,14 @@ def choose(
     has_rows = isinstance(source, RowSource)
     folds = _HeldOutRows(source, data, seed) if has_rows else _SimulatedFolds(source)
     grid = Grid(model, None, scalings)
-    validation = CrossValidation(model, grid, folds, estimator.n_jobs)
+    # Raw units can tie on the folds by luck, and then do far worse.
+    validation = CrossValidation(
+        model,
+        grid,
+        folds,
+        estimator.n_jobs,
+        is_second_choice=lambda c: c.setting.get("standardize") in scalings[1:],
+    )
     choice, scores = Choice({"standardize": scalings[0]}), None
     if folds.n_splits > 1 and data.solved.any():
         chosen = validation.screen()

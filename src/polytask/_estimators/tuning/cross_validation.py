@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polytask._estimators.tuning.fits import FoldFit, Folds, Round, fit_chain, rescore
-from polytask._estimators.tuning.grid import Grid
+from polytask._estimators.tuning.grid import Candidate, Grid
 from polytask._numerics.jobs import run_jobs
 from polytask._typing import Array
 
@@ -28,7 +28,10 @@ class CrossValidation:
         folds: Folds,
         n_jobs: int | None,
         progress: Callable[[int, int], None] = lambda planned, done: None,
+        is_second_choice: Callable[[Candidate], bool] = lambda candidate: False,
     ) -> None:
+        """A second choice must win by a standard error."""
+        self._is_second_choice = is_second_choice
         self._model, self._grid, self._folds = model, grid, folds
         self._n_jobs, self._progress = n_jobs, progress
         self.fits: dict[int, list[FoldFit]] = {}  # By candidate, in the grid's order, and by fold.
@@ -98,7 +101,10 @@ class CrossValidation:
     def _standings(self, selection: str) -> tuple[list[int], int]:
         """The candidates tried so far, best first, and the one that would now be chosen."""
         means, _, errors = self.statistics()
-        mean = dict(zip(self.fits, np.nan_to_num(means, nan=-np.inf).tolist(), strict=True))
+        means = np.nan_to_num(means, nan=-np.inf)
+        is_second = [self._is_second_choice(self._grid.candidates[i]) for i in self.fits]
+        means[is_second] -= np.nan_to_num(errors[means.argmax()])
+        mean = dict(zip(self.fits, means.tolist(), strict=True))
         place = {i: np.array(self._grid.candidates[i].place) for i in mean}
         # A perfect AUC is often tied all over the grid, whose ends make the poorest predictors.
         ranked = sorted(mean, key=lambda i: (-mean[i], ((place[i] - 0.5) ** 2).sum()))
