@@ -272,3 +272,13 @@ def test_sums_cannot_serve_further_terms(parameter):
     summary = polytask.Summary.from_data(*crossed("squared", 8, 20), task_column="site")
     with pytest.raises(polytask.InputError, match=f"`{parameter}` needs the rows"):
         HierarchicalRegressor(**{parameter: ["a"]}).fit_summary(summary)
+
+
+def test_a_file_may_have_thousands_of_categories_if_they_repeat(tmp_path):
+    rows = np.arange(24_000)
+    table = pd.DataFrame({"postcode": [f"P{i}" for i in rows % 1100], "y": np.sin(rows)})
+    table.to_csv(tmp_path / "many.csv", index=False)
+    data = polytask.io.read(tmp_path / "many.csv", target="y")
+    assert (
+        HierarchicalRegressor().fit(data.X, data.y).variance_components()["group"][0] == "postcode"
+    )

@@ -78,7 +78,8 @@ def check_categories(cells: Text, source: SourceFile, name: str, notices: list[s
             f"numbers in it, or name it with `drop` {_OVERRULE}"
         )
     all_differ = len(counts) == n_filled >= (3 if _ID_NAME.fullmatch(name) else 6)
-    if all_differ or len(counts) > min(max(20, n_filled / 2), _MAX_CATEGORIES):
+    most = max(_MAX_CATEGORIES, n_filled / 20)  # Postcodes are many, but each has many rows.
+    if all_differ or len(counts) > min(max(20, n_filled / 2), most):
         raise InputError(f"{about} looks like ids. Name it with `id` or `drop` {_OVERRULE}")
     if len(words := [value for value in counts if not NUMBER.fullmatch(value)]) < len(counts):
         notices.append(f"{name!r} has {listed(words, 3)} among numbers, and is read as categories.")
