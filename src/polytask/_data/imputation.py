@@ -52,12 +52,14 @@ class Imputation:
     df_cost: float = _DF_COST
 
     @classmethod
-    def learn(cls, features: Matrix, views: list[Array], present: Array) -> "Imputation":
+    def learn(
+        cls, features: Matrix, views: list[Array], present: Array, most: int = _VIEW_COMPONENTS
+    ) -> "Imputation":
         nothing = np.zeros(len(present))
         first = first_copies(_fill_blanks(features, np.zeros(features.shape[1])), nothing, nothing)
         if first is not None:
             features, present = features[np.unique(first)], present[np.unique(first)]
-        count = min(_VIEW_COMPONENTS, max(_ALL_COMPONENTS // len(views), 5))
+        count = min(most, max(_ALL_COMPONENTS // len(views), 5))
         components = [
             _principal_components(features[:, view][rows], count if len(views) > 1 else 0)
             for view, rows in zip(views, present.T, strict=True)
@@ -71,8 +73,12 @@ class Imputation:
 
     def fill(self, features: Matrix, present: Array) -> Matrix:
         features, incomplete = self._without_blanks(features), np.flatnonzero(~present.all(axis=1))
-        if sparse.issparse(features):
-            _require_room(int((~present).sum(axis=0) @ [len(view) for view in self.views]))
+        count = int((~present).sum(axis=0) @ [len(view) for view in self.views])
+        if sparse.issparse(features) and count > _MAX_FILLED:
+            raise InputError(
+                f"Filling the missing views would add {count:,} values to a sparse matrix, and the "
+                f"limit is {_MAX_FILLED:,}. Drop rare features first, or take fewer rows at a time."
+            )
         scores, owner = self._scores(features[incomplete], present[incomplete])
         for number in np.flatnonzero(~present.all(axis=0)).tolist():
             lacking = ~present[incomplete, number]
@@ -176,15 +182,6 @@ def _ridge(products: Array, known: Array, target: Array, n_rows: int, df_cost: f
     errors = (np.diag(products)[target] - explained) / np.maximum(freedom, 1) ** 2
     best = np.where(freedom >= 1, errors, np.inf).argmin(axis=0)
     return axes @ (pulls / (sizes[:, None] + strengths[best, 0]))
-
-
-def _require_room(count: int) -> None:
-    if count > _MAX_FILLED:
-        raise InputError(
-            f"Filling the missing views would add {count:,} values to a sparse matrix, and the "
-            f"limit is {_MAX_FILLED:,}. Drop rare features first, or "
-            "take fewer rows at a time."
-        )
 
 
 def _put(X: Matrix, rows: Array, columns: Array, values: Array) -> Matrix:
