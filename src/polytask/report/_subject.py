@@ -70,7 +70,7 @@ class Subject:
         self.is_hierarchical = hasattr(self.estimator, "task_differences")
         columns = self.schema.columns
         is_named = columns.names is not None and self.schema.is_long
-        self.task_column = columns.column_names[columns.task_position] if is_named else None
+        self.task_column = str(columns.column_names[columns.task_position]) if is_named else None
         names = self.targets.names
         self.target = names[0] if len(names) == 1 and isinstance(names[0], str) else None
         name = family(model) or ""
