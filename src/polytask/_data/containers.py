@@ -80,7 +80,15 @@ def join_views(X: Any, *by_row: Any) -> tuple[Any, ...]:
 
     def aligned(values: Any) -> Any:
         if isinstance(values, pd.Series | pd.DataFrame) and index.isin(values.index).any():
-            return values if values.index.equals(index) else values.reindex(index)
+            if values.index.equals(index):
+                return values
+            is_renumbered = values.index.equals(pd.RangeIndex(len(index)))
+            if is_renumbered and not index.isin(values.index).all():
+                raise InputError(
+                    "y, the weights or the groups are numbered from 0, but the views have other "
+                    "ids. Give them the views' index or, if the order is the same, pass arrays."
+                )
+            return values.reindex(index)
         if not is_own and np.ndim(values):
             raise InputError(
                 "No view has every row, so the order of the rows is not known. Give y, and any "
@@ -113,16 +121,12 @@ def _joint_index(given: Mapping[Any, Any], views: dict[Any, pd.DataFrame]) -> tu
         return indexes[0], True
     union = indexes[0].append(indexes[1:]).unique()
     for name, view in views.items():
-        others = [other.index for other in views.values() if other is not view]
+        others = union[:0].append([other.index for other in views.values() if other is not view])
         if not isinstance(given[name], pd.Series | pd.DataFrame):
             fault = "has no index"
         elif view.index.has_duplicates:
             fault = f"repeats the ids {listed(view.index[view.index.duplicated()].unique())}"
-        elif (
-            len(view)
-            and any(map(len, others))
-            and not any(view.index.isin(o).any() for o in others)
-        ):
+        elif len(view) and len(others) and not view.index.isin(others).any():
             fault = "shares no id with the others"
         else:
             continue
