@@ -99,6 +99,25 @@ def test_an_interrupt_or_an_error_stops_the_other_threads(error, nested):
     assert stopped.wait(PATIENCE)
 
 
+def test_no_result_is_reported_after_an_error():
+    started, raised, late, seen = threading.Event(), threading.Event(), [], {}
+
+    def job(i):
+        if i == 1:
+            late.append(threading.current_thread())
+            started.set()
+            raised.wait(PATIENCE)
+        elif i == 2:
+            started.wait(PATIENCE)
+            raise ValueError("second")
+
+    with pytest.raises(ValueError, match="second"):
+        run_jobs(job, numbered(3), 2, seen.__setitem__)
+    raised.set()
+    late[0].join(PATIENCE)
+    assert list(seen) == [0]
+
+
 def test_two_instances_compute_a_cached_property_at_the_same_time():
     together = threading.Barrier(2, timeout=PATIENCE)
 

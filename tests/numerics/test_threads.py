@@ -85,7 +85,7 @@ def test_many_tasks_make_a_fit_large(limits, monkeypatch):
 def test_only_a_large_fit_gets_threads(least, n_jobs, expected, limits, monkeypatch):
     seen, eigh = set(), np.linalg.eigh
     monkeypatch.setattr(threads, "_LEAST_FOR_THREADS", least)
-    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: seen.update(limits()) or eigh(matrix))
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: seen.add(max(limits())) or eigh(matrix))
     X = np.random.default_rng(0).normal(size=(30, 4))
     CASORegressor(n_jobs=n_jobs).fit(X, X[:, :2]).adapt(X, X[:, 2:])
     assert seen == {expected}

@@ -156,7 +156,7 @@ def test_products_of_sparse_rows_with_full_and_rare_columns():
 
 
 @pytest.mark.parametrize(("order", "rank"), [(5, 2), (170, 200), (170, 60)])
-def test_roots_of_singular_matrices_keep_their_stated_error(order, rank):
+def test_cholesky_factors_of_singular_matrices_keep_their_stated_error(order, rank):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(2, rank, order)) * 10 ** rng.uniform(-6, 6, order)
     rows[0, :, 1] = 0
@@ -167,7 +167,7 @@ def test_roots_of_singular_matrices_keep_their_stated_error(order, rank):
     identity = np.eye(order) * (norms > 0)
     divided = root.divide(root.matrices.reshape(-1, order)).reshape(identity.shape)
     assert divided == pytest.approx(identity, abs=1e-5)
-    inverses = root.divide_transposed(np.tile(np.eye(order), (2, 1))).reshape(identity.shape).mT
+    inverses = root.divide(np.tile(np.eye(order), (2, 1)), True).reshape(identity.shape).mT
     assert root.matrices @ inverses == pytest.approx(identity, abs=1e-5)
 
 

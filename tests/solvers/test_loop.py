@@ -1,10 +1,11 @@
 import threading
 from concurrent.futures import CancelledError
+from contextvars import copy_context
 
 import numpy as np
 import pytest
 
-from polytask._numerics.loop import Checkpoint, Obstacle, Settings, Solution, cancelled_by, run
+from polytask._numerics.loop import Checkpoint, Obstacle, Settings, Solution, run, stop_event
 
 
 class Scripted:
@@ -71,7 +72,9 @@ def test_a_rough_fit_stops_at_a_gap_that_is_small_beside_its_gain(gain, error):
 def test_cancelling_stops_at_the_next_iteration():
     event = threading.Event()
     solver = Scripted(lambda i: (event.set(), (1.0, 0.0, 0.0))[1])
-    with pytest.raises(CancelledError), cancelled_by(event):
-        run(solver, Settings(1e-4, 1000))
+    worker = copy_context()
+    worker.run(stop_event.set, event)
+    with pytest.raises(CancelledError):
+        worker.run(run, solver, Settings(1e-4, 1000))
     assert solver.iteration == 5
     assert run(solver, Settings(1e-4, 20)).n_iter == 20

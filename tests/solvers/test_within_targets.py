@@ -138,6 +138,16 @@ def test_a_pair_of_one_class_drops_out_of_its_own_target_alone(name):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*no label")
+@pytest.mark.parametrize("name", ["mean", "graph"])
+def test_a_pair_without_labels_leaves_the_other_target_as_it_is(name):
+    case = paired_case()
+    model = MultiTaskRegressor(penalty=EXAMPLES[name], covariates=[2], task_column=0, **PLAIN)
+    alone = clone(model.set_params(tol=1e-12)).fit(case.X, case.y[:, 1]).coef_
+    case.y[case.X[:, 0] == 1, 0] = np.nan
+    assert model.fit(case.X, case.y).coef_[1::TARGETS] == pytest.approx(alone, abs=1e-4)
+
+
 def test_item2_couples_the_sites_of_one_target():
     case = paired_case(classify=True)
     model = IteM2Classifier(coupling=0.5, label_weight=1.0, task_column=0, tol=1e-12)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from polytask._data.scaling import shift_features
 from polytask._numerics.batched import apply, row_dots
-from polytask._numerics.design import Design
+from polytask._numerics.design import Design, dense, with_data
 from polytask._state import record
 from polytask._typing import Array, Matrix
 
@@ -32,7 +32,7 @@ class Moments:
     y_mean: Array  # T
     xy: Array  # T x d
     yy: Array  # T
-    # What rounding took from the means. Without it, merging would blur a small spread around a
+    # The means' rounding errors. Without them, merging would blur a small spread around a
     # large mean.
     x_rest: Array | float = 0.0
     y_rest: Array | float = 0.0
@@ -135,8 +135,7 @@ def _dense_products(
     means = np.empty((len(starts), len(xx)))
     for start, mean in zip(starts, means, strict=True):
         part = slice(start, start + _BUFFER_ROWS)
-        block = matrix[rows[part]]
-        block = np.asarray(block if isinstance(block, np.ndarray) else block.toarray(), float)
+        block = np.asarray(dense(matrix[rows[part]]), float)
         block = block if skipped is None else np.delete(block, skipped, axis=1)
         if not start:
             origin = block[weights[part].argmax()].copy()
@@ -163,9 +162,7 @@ def _sparse_products(
     """As for dense rows. Once shifted, no feature has a mean above its spread: little cancels."""
     design, origin = shift_features(Design(matrix[rows], np.array([0, len(rows)]), 1), roots**2)
     own: sparse.csr_array = design.matrix
-    weighted = sparse.csr_array(
-        (own.data * np.repeat(roots, np.diff(own.indptr)), own.indices, own.indptr), own.shape
-    ).T
+    weighted = with_data(own, own.data * np.repeat(roots, np.diff(own.indptr))).T
     total = roots @ roots
     mean = weighted @ roots / total
     xx += (weighted @ weighted.T).toarray() - np.outer(total * mean, mean)
@@ -176,7 +173,7 @@ def _sparse_products(
 def _merge_means(
     first: Array, first_rest: Array | float, second: Array, second_rest: Array | float, share: Array
 ) -> tuple[Array, Array, Array]:
-    """Their difference; then the mean in which the second has this share, and its rest."""
+    """Their difference; then the mean in which the second has this share, and its error."""
     difference = (second - first) + (second_rest - first_rest)
     # A step from the heavier one is the shorter, and so rounds less.
     later = share > 0.5
@@ -185,7 +182,7 @@ def _merge_means(
 
 
 def _exact_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """The rounded sum, and what rounding took from it (Knuth's two-sum)."""
+    """The rounded sum, and its rounding error (Knuth's two-sum)."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)

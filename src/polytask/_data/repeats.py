@@ -20,7 +20,7 @@ def merge_repeats(design: Design, y: Array, weight: Array) -> tuple[Design, Arra
     random, matrix = np.random.default_rng(0), design.matrix
     labels = np.c_[np.nan_to_num(y), np.isnan(y)]
     keys = matrix @ random.random(design.n_features) + labels @ random.random(labels.shape[1])
-    groups = np.repeat(np.arange(design.n_groups), design.sizes)
+    groups = design.row_groups
     order = np.lexsort((keys, groups))
     sizes = np.sqrt(design.squared_norms) + np.abs(labels).sum(axis=1)
     # Equal rows are now neighbours, with keys that differ by rounding at most.

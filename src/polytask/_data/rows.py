@@ -55,13 +55,8 @@ class Rows:
     @cached_property
     def loss_shares(self) -> Array:
         """Each row's factor in the loss, n x k. Unlike `shares`, a task's need not sum to 1."""
-        if self.given_divisors is None:
-            return self.shares
-        return self.weights / self.design.by_row(self.given_divisors)
-
-    @cached_property
-    def roots(self) -> Array:
-        return np.sqrt(self.weights)
+        given = self.given_divisors
+        return self.shares if given is None else self.weights / self.design.by_row(given)
 
     def task_means(self, values: Array) -> Array:
         return self.design.task_sums(self.shares * values)
@@ -70,21 +65,8 @@ class Rows:
         return values - self.design.by_row(self.task_means(values)) if self.centered else values
 
     @cached_property
-    def target(self) -> Array:
-        """y, centred and scaled as the rows are."""
-        return self.roots * self.center(self.center(self.y))  # Twice leaves a constant y at 0.
-
-    def transposed_dot(self, values: Array) -> Array:
-        values = self.roots * values
-        if self.centered:
-            values -= self.shares * self.design.by_row(self.design.task_sums(values))
-        return self.design.combine(values)
-
-    def intercept(self, coef: Array) -> Array:
-        """The intercepts of least squared error for these coefficients."""
-        if not self.centered:
-            return np.zeros(len(coef))
-        return self.task_means(self.y - self.design.scores(coef))
+    def centered_y(self) -> Array:
+        return self.center(self.center(self.y))  # Twice leaves a constant y at exactly 0.
 
     @cached_property
     def x_mean(self) -> Array:
@@ -103,11 +85,11 @@ class Rows:
 
     @cached_property
     def xy(self) -> Array:
-        return self.transposed_dot(self.target)
+        return self.design.combine(self.weights * self.centered_y)
 
     @cached_property
     def yy(self) -> Array:
-        return self.design.task_sums(self.target**2)
+        return self.design.task_sums(self.weights * self.centered_y**2)
 
     @property
     def mean_squares(self) -> Array:

@@ -11,6 +11,11 @@ def apply(vectors: Array, matrices: Array) -> Array:
     return (by_matrix @ matrices).reshape(len(vectors), matrices.shape[2])
 
 
+def times(matrices: Array, vectors: Array) -> Array:
+    """Each task's matrix times its vector. Either may be shared."""
+    return (matrices @ vectors[..., None])[..., 0]
+
+
 def add_diagonal(matrices: Array, value: float | Array) -> Array:
     """In place."""
     np.einsum("bii->bi", matrices)[...] += value

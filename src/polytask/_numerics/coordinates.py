@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from polytask._numerics.design import Design
+from polytask._numerics.design import Design, dense
 from polytask._typing import Array, Matrix
 
 # The largest Gram matrix, of rows or of features, that is worth decomposing.
@@ -67,7 +67,7 @@ class _RowSpan(Coordinates):
 
     def __init__(self, design: Design, weights: Array) -> None:
         self._rows, roots = design.matrix, np.sqrt(weights)[:, None]
-        squares, vectors = _eigenpairs(_dense(self._rows @ self._rows.T) * roots * roots.T)
+        squares, vectors = _eigenpairs(dense(self._rows @ self._rows.T) * roots * roots.T)
         kept = squares > 1e-12 * squares[-1]
         self.squares, vectors = squares[kept], np.ascontiguousarray(vectors[:, kept])
         self._mixtures = vectors * roots / np.sqrt(self.squares)
@@ -81,9 +81,5 @@ class _RowSpan(Coordinates):
 
 
 def _eigenpairs(gram: Matrix) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eigh(_dense(gram))
+    values, vectors = np.linalg.eigh(dense(gram))
     return np.maximum(values, 0.0), vectors
-
-
-def _dense(matrix: Matrix) -> Array:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -87,12 +87,7 @@ class Design:
         if isinstance(matrix, np.ndarray) and weights.shape[1] == 1:  # Without a copy of it.
             pieces = ((weights[rows, 0], matrix[rows]) for rows in self.groups())
             return np.array([np.einsum("i,ij,ij->j", w, x, x) for w, x in pieces])
-        if isinstance(matrix, np.ndarray):
-            squared = matrix**2
-        else:
-            squared = sparse.csr_array(
-                (matrix.data**2, matrix.indices, matrix.indptr), matrix.shape
-            )
+        squared = matrix**2 if isinstance(matrix, np.ndarray) else with_data(matrix, matrix.data**2)
         return replace(self, matrix=squared, group_tasks=weights.shape[1]).combine(weights)
 
     def group_sums(self, values: Array) -> Array:
@@ -126,10 +121,8 @@ class Design:
         positions = np.arange(self.n_features)[columns]
         return replace(self, matrix=np.take(self.matrix, positions, axis=1))
 
-    def scale_columns(self, factors: Array | None) -> "Design":
+    def scale_columns(self, factors: Array) -> "Design":
         """With d factors for each group."""
-        if factors is None:
-            return self
         matrix, factors = self.matrix.copy(), factors.reshape(self.n_groups, -1)
         if isinstance(matrix, np.ndarray):
             matrix *= self.by_row(factors)
@@ -138,18 +131,18 @@ class Design:
             matrix.data *= factors[groups, matrix.indices]
         return replace(self, matrix=matrix)
 
-    @cached_property
-    def on_one_thread(self) -> "Design":
-        return replace(self, threads=1)
+    def prepend_columns(self, columns: Array) -> "Design":
+        if isinstance(self.matrix, np.ndarray):
+            return replace(self, matrix=np.hstack([columns, self.matrix]))
+        return replace(self, matrix=sparse.hstack([sparse.csr_array(columns), self.matrix], "csr"))
 
     @cached_property
     def in_single_precision(self) -> "Design":
         """Of sparse rows, for `run` alone: its panels are then half the size."""
-        matrix = sparse.csr_array(self.matrix)
-        matrix.data = matrix.data.astype(np.float32)
-        return replace(self, matrix=matrix)
+        matrix: sparse.csr_array = self.matrix
+        return replace(self, matrix=with_data(matrix, matrix.data.astype(np.float32)))
 
-    def run(self, kernel: Callable[..., None], *args: Any) -> None:
+    def run(self, kernel: Callable[..., None], *args: Any, serial: bool = False) -> None:
         """Run a kernel `(first, last, panel, rows, starts, *args)` over all panels."""
         width = panel_width(self.group_tasks)
         # A spare line at the end holds the scores or steps of the row in hand.
@@ -161,7 +154,7 @@ class Design:
 
         per_group = -(-self.group_tasks // width)
         work = per_group * self.matrix.size / (1 if sparse.issparse(self.matrix) else _DENSE_SPEED)
-        threads = self.threads if work >= _LEAST_FOR_THREADS else 1
+        threads = 1 if serial or work < _LEAST_FOR_THREADS else self.threads
         run_in_threads(run_share, self.n_groups * per_group, threads)
 
     @property
@@ -185,6 +178,15 @@ class Design:
         indices = np.ascontiguousarray(indices, dtype=np.int32).view(np.uint32)
         data.flags.writeable = indices.flags.writeable = False
         return data, indices, indptr.astype(np.int64)
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def with_data(matrix: sparse.csr_array, data: Array) -> sparse.csr_array:
+    """A sparse matrix with other stored values. It shares the indices."""
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def as_slice(positions: Array) -> Index:

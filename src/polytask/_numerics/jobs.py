@@ -4,14 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import config_context, get_config
 
-from polytask._numerics.loop import cancelled_by, raise_if_cancelled
+from polytask._numerics.loop import raise_if_cancelled, stop_event
 from polytask._numerics.threads import blas_threads, in_worker
 
 # A shorter job spends most of its time in the interpreter, where threads only contend for the GIL.
@@ -44,6 +43,7 @@ def run_jobs(
 
     def keep(position: int, result: Any) -> None:
         with lock:
+            raise_if_cancelled()  # The caller has already had the error, and expects no result.
             results[position] = result
             on_result(position, result)
 
@@ -63,25 +63,26 @@ def run_jobs(
             keep(position, function(*job))
             rest = range(position + 1, len(jobs))
             if min(workers, len(rest)) > 1 and time.perf_counter() - start >= _LEAST_SECONDS:
-                _on_threads([partial(work, i) for i in rest], workers)
+                _on_threads(work, rest, workers)
                 break
     return results
 
 
-def _on_threads(calls: list[Callable[[], None]], workers: int) -> None:
+def _on_threads(work: Callable[[int], None], positions: range, workers: int) -> None:
     """An error or an interrupt stops the other threads at their solver's next iteration."""
     stop, turn = threading.Event(), threading.Lock()
     start, used = time.perf_counter(), time.process_time()
 
     def run(position: int) -> None:
         busy, elapsed = time.process_time() - used, time.perf_counter() - start
-        contended = position >= workers and busy < _LEAST_CORES * elapsed
-        with turn if contended else nullcontext(), cancelled_by(stop):
+        contended = position >= positions.start + workers and busy < _LEAST_CORES * elapsed
+        stop_event.set(stop)  # The pool's threads end with this call.
+        with turn if contended else nullcontext():
             raise_if_cancelled()
-            calls[position]()
+            work(position)
 
     try:
-        Parallel(workers, backend="threading")(map(delayed(run), range(len(calls))))
+        Parallel(workers, backend="threading")(map(delayed(run), positions))
     finally:
         stop.set()
 

@@ -3,9 +3,7 @@
 import math
 import sys
 import threading
-from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
@@ -16,21 +14,12 @@ import numpy as np
 from polytask._errors import InputError
 from polytask._typing import Array
 
-_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
-
-
-@contextmanager
-def cancelled_by(event: threading.Event) -> Iterator[None]:
-    """Once the event is set, this thread's fits raise `CancelledError` at their next iteration."""
-    token = _cancelled.set(event)
-    try:
-        yield
-    finally:
-        _cancelled.reset(token)
+# Once the event is set, this thread's fits raise `CancelledError` at their next iteration.
+stop_event: ContextVar[threading.Event | None] = ContextVar("stop_event", default=None)
 
 
 def raise_if_cancelled() -> None:
-    event = _cancelled.get()
+    event = stop_event.get()
     if event is not None and event.is_set():
         raise CancelledError
 
@@ -44,7 +33,7 @@ class Solution:
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """A candidate and the proof of its quality. Its arrays must not change afterwards."""
+    """An iterate and its certificate. Its arrays must not change afterwards."""
 
     solution: Solution
     terms: dict[str, float]  # They sum to the objective.
@@ -64,7 +53,7 @@ class Solver(Protocol):
         """Do one iteration. True asks for a check now."""
 
     def check(self) -> Checkpoint:
-        """Judge the present iterate."""
+        """Evaluate the present iterate."""
 
     def state(self) -> Any:
         """What a later solver may start from, without changing it."""
@@ -138,7 +127,7 @@ def run(
     return monitor.result(solver.state())
 
 
-def _allowance(point: Checkpoint) -> float:
+def _rounding_error(point: Checkpoint) -> float:
     """The solver's own account of rounding, and that of adding up the terms."""
     return point.rounding + 4 * sys.float_info.epsilon * sum(map(abs, point.terms.values()))
 
@@ -148,7 +137,7 @@ def _relative(amount: float, objective: float) -> float:
 
 
 class _Monitor:
-    """The gap runs from the most that the best objective can be to the least that a bound can."""
+    """The duality gap is the best objective less the best bound, each widened by its rounding."""
 
     def __init__(self, settings: Settings, keep_best: bool) -> None:
         self._settings, self._keep_best = settings, keep_best
@@ -163,7 +152,7 @@ class _Monitor:
     def record(self, iteration: int, point: Checkpoint) -> None:
         if not math.isfinite(point.objective):
             raise InputError("The objective overflowed. Rescale X or y, or use `standardize=True`.")
-        upper = point.objective + _allowance(point)
+        upper = point.objective + _rounding_error(point)
         if not (self._rows and self._keep_best) or point.lower_bound is None or upper < self._upper:
             self._best, self._upper = point, upper
         objective = self._best.objective
@@ -185,17 +174,17 @@ class _Monitor:
             print("  ".join(f"{name} {value:.6g}" for name, value in row.items()), file=sys.stderr)
 
     def _gap(self, iteration: int, point: Checkpoint, bound: float) -> float:
-        allowance = _allowance(point)
-        self._lower = max(self._lower, bound - allowance)
+        rounding = _rounding_error(point)
+        self._lower = max(self._lower, bound - rounding)
         if self._lower > self._upper:
             self._obstacle = Obstacle.CONTRADICTION
             return math.inf
         gap = self._upper - min(self._lower, self._best.objective)
         if gap < 0.9 * self._last_gain[1]:
             self._last_gain = iteration, gap
-        at_its_limit = point.objective - bound <= allowance or point.final
+        at_its_limit = point.objective - bound <= rounding or point.final
         stalled = iteration > 2 * self._last_gain[0] + 50 and self._settings.tol > 0
-        if 3 * allowance > self._target * abs(self._best.objective) and (at_its_limit or stalled):
+        if 3 * rounding > self._target * abs(self._best.objective) and (at_its_limit or stalled):
             self._obstacle = Obstacle.ROUNDING
         return gap
 
@@ -205,7 +194,7 @@ class _Monitor:
             return 5
         now, error = self._errors[-1]
         longest = min(max(6, now // 3), 100)
-        # The error falls by fits and starts, so take its trend over at least a halving.
+        # The error falls unevenly, so estimate its rate over at least a halving.
         then, earlier = next((old for old in self._errors[::-1] if old[1] > 2 * error), (0, 0.0))
         if not 0 < self._target < error < earlier < math.inf:
             return longest

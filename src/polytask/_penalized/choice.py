@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -36,46 +36,38 @@ def data_term(
 
     With `may_rotate`, the term serves only penalties that no rotation of the features changes.
     """
-    problem = data.problem
-    if problem.rows is None:
-        factor = partial(
-            LeastSquaresFactor.of_moments, problem.moments, problem.divisors, data.shifts
-        )
-    elif loss.is_squared and problem.is_tall:
-        factor = partial(LeastSquaresFactor.of_rows, problem.rows.labeled, data.shifts)
-    else:
-        rows = problem.rows.labeled
+    problem, shifts = data.problem, data.shifts
+    rows = problem.rows.labeled if problem.rows else None
+    if rows and not (loss.is_squared and problem.is_tall):
         if may_rotate and sparse.issparse(rows.design.matrix) and not len(covariates):
-            columns = MergedColumns.of(rows.design.matrix, keep=np.any(data.shifts, axis=0))
+            columns = MergedColumns.of(rows.design.matrix, keep=np.any(shifts, axis=0))
             if columns is not None:
-                return _MergedRows(rows, loss, data.shifts, columns)
-        return RowLoss(rows, loss, data.shifts, covariates)
+                return _MergedRows(rows, loss, shifts, columns)
+        return RowLoss(rows, loss, shifts, covariates)
+
+    def factor() -> LeastSquaresFactor:
+        if rows:
+            return LeastSquaresFactor.of_rows(rows, shifts)
+        return LeastSquaresFactor.of_moments(problem.moments, problem.divisors, shifts)
 
     @cache
-    def precise() -> LeastSquares:
-        return LeastSquares(factor(), covariates)
-
-    @cache
-    def condensed() -> DataTerm:
-        return GramQuadratic(problem.moments, problem.divisors, data.shifts, precise).or_precise()
+    def on_moments() -> DataTerm:
+        return GramQuadratic(problem.moments, problem.divisors, shifts, factor).or_precise()
 
     if len(covariates):
-        return precise()
-    if for_working_sets and problem.rows and _is_slow_to_decompose(problem.rows.labeled):
-        term = _RowsFirst(problem.rows.labeled, loss, data.shifts, condensed)
+        return LeastSquares(factor(), covariates)
+    if for_working_sets and rows and _is_slow_to_decompose(rows):
+        term = _RowsFirst(rows, loss, shifts)
+        term.on_moments = on_moments
         if not term.scales.are_ill_conditioned:
             return term
-    return condensed()
+    return on_moments()
 
 
 class _RowsFirst(RowLoss):
     """Rows whose Gram matrices are formed only if working sets do not finish the fit."""
 
-    def __init__(
-        self, rows: Rows, loss: Loss, shifts: Array, condensed: Callable[[], DataTerm]
-    ) -> None:
-        super().__init__(rows, loss, shifts)
-        self.condensed = condensed
+    on_moments: Callable[[], DataTerm]
 
 
 class _MergedRows(RowLoss):
@@ -94,15 +86,15 @@ def minimize(
     if isinstance(term, RowLoss) and working_set.suits(term, penalty):
         budget = _budget(term, penalty)
         # After one handover, the next fit of a path is no easier.
-        if budget == math.inf or not splitting.is_state(state):
+        if budget == math.inf or not isinstance(state, splitting.SplittingState):
             result = working_set.minimize(term, penalty, settings, state, budget)
-            is_far = not result.converged and result.relative_error > working_set.NEAR
+            is_far = not result.converged and result.relative_error > working_set.SMALL_GAP
             if not (is_far and budget < math.inf and result.n_iter < settings.max_iter):
                 return result
             state = splitting.state_at(result.solution.coef, penalty)
             del result  # Its arrays are as large as the coefficients.
     if isinstance(term, _RowsFirst):
-        term = term.condensed()
+        term = term.on_moments()
     result = splitting.minimize(term, penalty, settings, state)
     if isinstance(term, _MergedRows):
         coef = term.to_features(result.solution.coef)

@@ -1,7 +1,7 @@
 """Covariates: columns outside the penalty, which a data term minimises out like the intercepts.
 
-Penalties and solvers see the other columns alone. The price in the dual is a constraint: residuals
-give a bound only if they are orthogonal to the covariates.
+Penalties and solvers see the other columns alone. The dual gains a constraint: residuals give a
+bound only if they are orthogonal to the covariates.
 """
 
 from collections.abc import Callable
@@ -12,8 +12,9 @@ import numpy as np
 
 from polytask._data.rows import Rows
 from polytask._errors import InputError
-from polytask._numerics.batched import apply
+from polytask._numerics.batched import apply, times
 from polytask._numerics.caching import cached_property
+from polytask._numerics.design import dense
 from polytask._numerics.losses import Loss
 from polytask._numerics.task_groups import membership, per_task
 from polytask._parameters import named, plural
@@ -32,6 +33,10 @@ class Covariates:
     common: bool = False
     target_of: Array | None = None  # As in `Problem`.
     fixed: Array | None = None  # 1 x q: common coefficients that are given, and not fitted.
+
+    @classmethod
+    def none(cls, n_features: int) -> "Covariates":
+        return cls(np.arange(0), np.arange(n_features))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -116,14 +121,15 @@ class CovariateProjection:
             # A combination that is zero to rounding, such as all levels of a category, is left out.
             self._orthonormalize(columns, norms, DEPENDENT)
             return
-        # A Gram matrix hides far more. What it hides is real if it explains some of y.
+        # A Gram matrix needs a far higher cut. If a direction below it explains some of y, then
+        # the covariates are nearly dependent, not exactly, and the fit would be wrong.
         norms = np.maximum(np.sqrt(self.pooled([(columns[0] ** 2).sum(axis=1)])), 1e-6 * norms)
         self._orthonormalize(columns, norms, 1e-9)
         fine, fine_coef = self.loadings([gram_target]), self.coef([gram_target])
         self._orthonormalize(columns, norms, 1e-6)
         lost = np.sum((fine - self.loadings([gram_target])) ** 2)
         self.are_blurred = bool(lost > 1e-8 * np.sum(gram_target**2))
-        self.blurred_terms = (fine_coef - self.coef([gram_target])).reshape(len(fine), -1) * norms
+        self.dependency = (fine_coef - self.coef([gram_target])).reshape(len(fine), -1) * norms
 
     def pooled(self, by_stack: list[Array]) -> Array:
         """Summed over the tasks that share coefficients."""
@@ -153,10 +159,7 @@ class CovariateProjection:
         if self.is_empty:
             return residuals
         loadings = self.loadings(residuals)
-        return [
-            r - (d @ loadings[..., None])[..., 0]
-            for r, d in zip(residuals, directions, strict=True)
-        ]
+        return [r - times(d, loadings) for r, d in zip(residuals, directions, strict=True)]
 
     def _orthonormalize(self, columns: list[Array], norms: Array, cut: float) -> None:
         if not self._common:
@@ -179,8 +182,7 @@ class RowCovariates:
     def __init__(self, rows: Rows, loss: Loss, covariates: Covariates) -> None:
         self._rows, self._loss, self._covariates = rows, loss, covariates
         design = rows.design
-        columns = design.select_columns(covariates.positions).matrix
-        columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
+        columns = dense(design.select_columns(covariates.positions).matrix)
         shares = rows.loss_shares.mean(axis=1, keepdims=True) / design.n_groups
         self.are_free = covariates.fixed is None
         if covariates.fixed is None:
@@ -202,8 +204,10 @@ class RowCovariates:
         found = self._newton(intercept)
         if isinstance(found, tuple):
             return found
-        covariates = self._covariates
-        alone = [self._separates(position, intercept) for position in covariates.positions]
+        covariates, alone = self._covariates, []
+        for position in covariates.positions[:, None]:
+            single = RowCovariates(self._rows, self._loss, replace(covariates, positions=position))
+            alone.append(not isinstance(single._newton(intercept), tuple))
         names = covariates.involved(np.array(alone, float) if any(alone) else found)
         verb = plural(len(names), "separates", "separate" if any(alone) else "together separate")
         raise InputError(
@@ -212,7 +216,7 @@ class RowCovariates:
         )
 
     def orthogonal(self, residuals: Array) -> Array:
-        """Nearby residuals that give a bound; zeros, which always do, if none are found.
+        """Nearby residuals that are dual feasible; zeros, which always are, if none are found.
 
         Each moves in proportion to its curvature, which vanishes at the ends of the loss's domain.
         """
@@ -240,11 +244,6 @@ class RowCovariates:
         cross = np.stack([design.combine(z).reshape(by_lane).sum(axis=0) for z in weighted], axis=1)
         gram = np.einsum("pik,qik->kpq", weighted, columns)
         return float(np.vdot(cross, np.linalg.pinv(gram, 1e-13, hermitian=True) @ cross))
-
-    def _separates(self, position: int, intercept: Array) -> bool:
-        covariates = replace(self._covariates, positions=np.array([position]))
-        alone: RowCovariates = RowCovariates(self._rows, self._loss, covariates)
-        return not isinstance(alone._newton(intercept), tuple)
 
     def _newton(self, intercept: Array) -> tuple[Array, Array] | Array:
         """The minimum or, if there is none, each covariate's part in a separating direction."""

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from polytask._numerics.loop import Checkpoint, Solution
 from polytask._penalized.scales import FeatureScales
 from polytask._typing import Array
@@ -48,10 +50,10 @@ class LossStep(ABC):
     def dual(self) -> DualPoint:
         """From the last `prox_move`."""
 
-    def review(self, coef_move: float) -> float:
-        """Retune, given how far the coefficients have moved since the last review.
+    def adapt(self, coef_move: float) -> float:
+        """Adapt step sizes, given how far the coefficients have moved since the last call.
 
-        Returns the squared movement of dual variables that cancels out of the slope.
+        Returns the squared change of the dual variables that the slope does not show.
         """
         return 0.0
 
@@ -65,24 +67,21 @@ class DataTerm(ABC):
     # An exact step is a fixed map of its centre, and so can be extrapolated.
     is_exact: ClassVar[bool] = True
     is_smooth = True
+    first_rho: float  # A first guess at the splitting's ρ, in units of L's curvature.
     threads = 1  # Of its own kernels.
     suits_single_precision = False  # Whether `prox_move` takes float32, and is quicker so.
-    scales: FeatureScales | None = None
+    scales = FeatureScales(np.ones(1), tolerated=1.0)  # Even: nothing to precondition.
 
     @property
     @abstractmethod
     def null(self) -> tuple[LossValue, DualPoint]:
         """The model without coefficients. Norm penalties' largest useful strengths come from it."""
 
-    @property
-    @abstractmethod
-    def first_rho(self) -> float:
-        """A first guess at the splitting's ρ, in units of L's curvature."""
-
     @abstractmethod
     def start(self, state: Any, seed: int) -> LossStep:
         """`state` is a step's `state()`, perhaps on other data, or None."""
 
+    @property
     def more_precise(self) -> "DataTerm | None":
         """The same loss in a slower form that keeps more digits, if there is one."""
         return None

@@ -44,7 +44,7 @@ class QuadraticModel:
         self._fixed = (
             _column_arrays(design),
             design.starts,
-            np.repeat(np.arange(design.n_groups, dtype=np.uint32), design.sizes),
+            design.row_groups.astype(np.uint32),
             np.empty(0) if uniform else self._by_row(weights),
             self._totals,
             self._by_feature(means),

@@ -6,6 +6,7 @@ so that columns may differ in size by any amount.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,9 @@ import numpy as np
 from polytask._data.moments import Moments
 from polytask._data.rows import Rows
 from polytask._errors import InputError
-from polytask._numerics.batched import apply, row_dots
+from polytask._numerics.batched import apply, row_dots, times
 from polytask._numerics.caching import cached_property
+from polytask._numerics.design import dense
 from polytask._parameters import listed
 from polytask._penalized.covariates import CovariateProjection, Covariates
 from polytask._penalized.data_term import DataTerm, DualPoint, LossStep, LossValue
@@ -42,7 +44,7 @@ class LeastSquaresFactor:
     def of_rows(cls, rows: Rows, shifts: Array) -> "LeastSquaresFactor":
         design, lanes = rows.design, rows.weights.shape[1]
         d, per_block = design.n_features, design.group_tasks // lanes
-        x_mean, y = rows.x_mean[: rows.n_blocks], rows.center(rows.center(rows.y))
+        x_mean, y = rows.x_mean[: rows.n_blocks], rows.centered_y
         height = min(d, int(design.sizes.max()))
         both, rest = np.zeros((rows.n_blocks, height, d + per_block)), 0.0
         blocks = ((group, lane) for group in design.groups() for lane in range(lanes))
@@ -50,8 +52,7 @@ class LeastSquaresFactor:
             factor = both[block, :0]
             for start in range(group.start, group.stop, _CHUNK_ROWS):
                 chunk = slice(start, min(start + _CHUNK_ROWS, group.stop))
-                x = design.matrix[chunk]
-                x = (x if isinstance(x, np.ndarray) else x.toarray()) - x_mean[block]
+                x = dense(design.matrix[chunk]) - x_mean[block]
                 piece = np.hstack([x, y[chunk, lane : lane + per_block]])
                 piece *= np.sqrt(rows.loss_shares[chunk, [lane]])
                 factor = np.asarray(np.linalg.qr(np.vstack([factor, piece]), mode="r"))
@@ -63,12 +64,12 @@ class LeastSquaresFactor:
 
     @classmethod
     def of_moments(cls, moments: Moments, divisors: Array, shifts: Array) -> "LeastSquaresFactor":
-        """No digit comes back, but columns of unlike size lose no more."""
+        """From the correlation matrix, so that columns of unlike size lose no further digits."""
         gram = moments.xx / divisors[: len(moments.xx), None, None]
         norms = np.sqrt(np.abs(np.einsum("bii->bi", gram)))[:, None, :]
         inverse = np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
         values, vectors = np.linalg.eigh(gram * inverse * inverse.mT)
-        # Dropping a direction that rounding has hidden would also drop its slope, which is known.
+        # Truncating an eigenvalue that is lost in rounding would also drop its known gradient.
         roots = np.sqrt(np.maximum(values, EPS))[:, None, :]
         target = apply(moments.xy / divisors[:, None], inverse.mT * vectors / roots)
         rest = float(np.sum(moments.yy / divisors - row_dots(target, target))) / 2
@@ -77,40 +78,36 @@ class LeastSquaresFactor:
         return cls(matrix, target, rest, moments.x_mean, moments.y_mean, rounding, from_gram=True)
 
 
+Factorize = Callable[[], LeastSquaresFactor]  # Most fits never need the factor.
+
+
 class LeastSquares(DataTerm):
-    def __init__(self, factor: LeastSquaresFactor, covariates: Covariates) -> None:
+    def __init__(self, factor: LeastSquaresFactor, covariates: Covariates | None = None) -> None:
+        covariates = covariates or Covariates.none(factor.matrix.shape[2])
         self._factor, self._covariates = factor, covariates
         self.matrix, self.target = covariates.penalized(factor.matrix), factor.target
         columns = factor.matrix[:, :, covariates.positions]
         if covariates.fixed is not None:
-            self.target, columns = (
-                self.target - _times(columns, covariates.fixed),
-                columns[:, :, :0],
-            )
-        self.projection = CovariateProjection(
-            covariates,
-            [slice(None)],
-            [columns],
-            [factor.rounding.x_sizes[:, covariates.positions]],
-            self.target if factor.from_gram else None,
-        )
+            self.target, columns = self.target - times(columns, covariates.fixed), columns[:, :, :0]
+        sizes = factor.rounding.x_sizes[:, covariates.positions]
+        target = self.target if factor.from_gram else None
+        self.projection = CovariateProjection(covariates, [slice(None)], [columns], [sizes], target)
         if self.projection.are_blurred:
-            names = listed(covariates.involved(self.projection.blurred_terms))
+            names = listed(covariates.involved(self.projection.dependency))
             raise InputError(
                 f"The covariates {names} are too nearly dependent to be fitted from sums over the "
                 "rows. Use one of them and their differences instead."
             )
         self.basis = self.projection.bases[0]
+        # The covariates' part of the target would magnify the residuals' rounding.
+        self._unexplained = self.projection.remove([self.target])[0]
         self.scales = FeatureScales((self.matrix**2).sum(axis=1).mean(axis=0), tolerated=100.0)
+        self.first_rho = 0.1 * float(self.scales.squares.mean()) or 1.0
 
     @cached_property
     def null(self) -> tuple[LossValue, DualPoint]:
         zeros = np.zeros((len(self.target), self.matrix.shape[2]))
         return self.fit(zeros), self.dual(self.target, zeros)
-
-    @cached_property
-    def first_rho(self) -> float:
-        return 0.1 * float((self.matrix**2).sum(axis=1).mean()) or 1.0
 
     @property
     def spread(self) -> float:
@@ -118,21 +115,13 @@ class LeastSquares(DataTerm):
         explained = self.projection.pooled([self.basis.mT @ self.matrix])
         return max(float(np.sum(self.matrix**2) - np.sum(explained**2)), 0.0) / len(self.matrix)
 
-    @cached_property
-    def _unexplained(self) -> Array:
-        """The target less the covariates' part, which would magnify the residuals' rounding."""
-        return self.projection.remove([self.target])[0]
-
     def start(self, state: Any, seed: int) -> LossStep:
         return _OrthogonalStep(self)
 
     def fit(self, coef: Array) -> LossValue:
         residuals = self.target - apply(coef, self.matrix.mT)
-        own = (
-            self._covariates.fixed
-            if self.projection.is_empty
-            else self.projection.coef([residuals])
-        )
+        are_fitted = not self.projection.is_empty
+        own = self.projection.coef([residuals]) if are_fitted else self._covariates.fixed
         residuals = self.projection.remove([residuals])[0]
         loss = max(float(np.vdot(residuals, residuals)) / 2 + self._factor.rest, 0.0)
         factor, whole = self._factor, self._covariates.join(coef, own)
@@ -146,7 +135,7 @@ class LeastSquares(DataTerm):
         factor, covariates = self._factor, self._covariates
         residuals = self.projection.remove([residuals])[0]
         slope, fit = apply(residuals, self.matrix), self.fit(coef)
-        if factor.from_gram and coef.any():
+        if factor.from_gram:
             whole = covariates.join(coef, fit.covariate_coef)
             slope = covariates.penalized(factor.rounding.widened(covariates.join(slope), whole))
         with_target = float(np.vdot(residuals, self._unexplained))
@@ -156,11 +145,6 @@ class LeastSquares(DataTerm):
             lambda scale: factor.rest + scale * with_target - scale**2 * half_square,
             fit.rounding,
         )
-
-
-def _times(matrices: Array, coef: Array) -> Array:
-    """Each task's matrix times its coefficients. Either may be shared."""
-    return (matrices @ coef[..., None])[..., 0]
 
 
 class _OrthogonalStep(LossStep):
@@ -177,7 +161,7 @@ class _OrthogonalStep(LossStep):
         mix = apply(term.target, self._top) + apply(center / root, self._bottom)
         residuals = term.target - apply(mix, self._top.mT)
         if term.basis.size:
-            taken = _times(term.basis, apply(term.projection.loadings([residuals]), self._inverse))
+            taken = times(term.basis, apply(term.projection.loadings([residuals]), self._inverse))
             change = apply(taken, self._top)
             mix -= change
             residuals += apply(change, self._top.mT) - taken

@@ -19,7 +19,7 @@ from polytask._numerics.caching import cached_property
 from polytask._typing import Array
 
 EPS = float(np.finfo(float).eps)
-_STORING = EPS / 2 + 2 * float(np.finfo(np.longdouble).eps)  # Of a long double, as a double.
+_STORAGE_ERROR = EPS / 2 + 2 * float(np.finfo(np.longdouble).eps)  # Of a long double, as a double.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Rounding:
     def in_intercepts(self, coef: Array, intercept: Array) -> Array:
         """What each intercept loses when it is stored in the user's units."""
         offsets = _magnitude(coef, self.shifts) if self.shifts.any() else 0
-        return _STORING * (np.abs(intercept) + offsets)
+        return _STORAGE_ERROR * (np.abs(intercept) + offsets)
 
     def from_residuals(self, coef: Array, intercept: Array, loss: float) -> float:
         """The error of a squared loss that is summed from residuals, at the best intercepts."""
@@ -71,9 +71,8 @@ class Rounding:
 
     def from_gram(self, coef: Array, intercept: Array, loss: float) -> float:
         """The same for one that comes from products of the features, or of the rows."""
-        cancelled = (
-            self.unit * self._norm(_magnitude(coef, self.x_spreads) + self.y_spreads) ** 2 / 2
-        )
+        magnitude = self._norm(_magnitude(coef, self.x_spreads) + self.y_spreads)
+        cancelled = self.unit * magnitude**2 / 2
         return cancelled + self.from_residuals(coef, intercept, loss + cancelled)
 
     def widened(self, slope: Array, coef: Array) -> Array:
@@ -81,6 +80,8 @@ class Rounding:
 
         A bound taken from it also holds where the optimum is far from `coef`.
         """
+        if not coef.any():  # No product has entered it.
+            return slope
         magnitude = self.scale * (_magnitude(coef, self.x_spreads) + self.y_spreads)
         return slope + np.copysign(self.unit / 2 * magnitude[:, None] * self.x_spreads, slope)
 

@@ -36,21 +36,14 @@ class RowLoss(DataTerm):
     is_exact = False
 
     def __init__(
-        self,
-        rows: Rows,
-        loss: Loss,
-        shifts: Array | None = None,
-        covariates: Covariates | None = None,
+        self, rows: Rows, loss: Loss, shifts: Array, covariates: Covariates | None = None
     ) -> None:
         self.loss, self.is_smooth, self.threads = loss, loss.is_smooth, rows.design.threads
-        d = rows.design.n_features
-        self._columns = columns = covariates or Covariates(np.arange(0), np.arange(d))
-        shifts = np.zeros((1, d)) if shifts is None else shifts
+        self._columns = columns = covariates or Covariates.none(rows.design.n_features)
         self._rounding = Rounding.of_rows(rows, shifts, rows.task_weight / rows.divisors)
         self.covariates = RowCovariates(rows, loss, columns) if len(columns) else None
-        self.basis = (
-            np.empty((len(rows.y), 0)) if self.covariates is None else self.covariates.basis
-        )
+        self.basis = self.covariates.basis if self.covariates else np.empty((len(rows.y), 0))
+        self.has_offset = self.covariates is not None and not self.covariates.are_free
         if not len(columns.others):
             rows = replace(rows, design=replace(rows.design, matrix=np.zeros((len(rows.y), 1))))
         elif len(columns):
@@ -60,9 +53,9 @@ class RowLoss(DataTerm):
         # Tasks that share their rows must scale the columns alike.
         is_long = rows.design.n_groups > 1
         squares = sizes**2 if is_long else np.einsum("bj,bj->j", sizes, sizes) / len(sizes)
-        self.scales: FeatureScales = FeatureScales(
-            columns.penalized(squares), float(rows.design.sizes.mean())
-        )
+        height = float(rows.design.sizes.mean())
+        self.scales = FeatureScales(columns.penalized(squares), tolerated=height)
+        self.first_rho = (float(rows.design.squared_norms.mean()) or 1.0) / height
         # Large sparse problems wait for memory, not for arithmetic.
         self.suits_single_precision = (
             sparse.issparse(rows.design.matrix)
@@ -105,10 +98,10 @@ class RowLoss(DataTerm):
     def dual(self, residuals: Array) -> DualPoint:
         rows, covariates = self.rows, self.covariates
         residuals = self._balanced(residuals) if rows.centered else residuals.copy()
-        if covariates is not None and covariates.are_free:
+        if covariates and not self.has_offset:
             residuals = covariates.orthogonal(residuals)
         weighted = rows.loss_shares * residuals
-        offset = 0.0 if covariates is None or covariates.are_free else np.sum(weighted * self.basis)
+        offset = np.sum(weighted * self.basis) if self.has_offset else 0.0
 
         def value(scale: float) -> float:
             values = self.loss.dual_value(scale * residuals, rows.y)
@@ -131,11 +124,6 @@ class RowLoss(DataTerm):
         scores, free = np.zeros_like(self.rows.y), self.null_variables
         dual = self.dual(self.loss.residual(self.whole_scores(scores, free), self.rows.y))
         return self.fit(np.zeros(dual.slope.shape), scores, free), dual
-
-    @cached_property
-    def first_rho(self) -> float:
-        design = self.rows.design
-        return (float(design.squared_norms.mean()) or 1.0) / float(design.sizes.mean())
 
     def start(self, state: Any, seed: int) -> LossStep:
         return _DualAscent(self, state, seed)
@@ -160,17 +148,15 @@ class RowLoss(DataTerm):
         return summing + in_scores + in_intercepts
 
     def _balanced(self, residuals: Array) -> Array:
-        """With a free intercept, only residuals of weighted mean zero give a bound."""
+        """With a free intercept, only residuals of weighted mean zero are dual feasible."""
         rows = self.rows
         if self.loss.is_squared:
             return rows.center(residuals)
         up, down = np.maximum(residuals, 0.0), np.minimum(residuals, 0.0)
         ups, downs = rows.task_means(up), -rows.task_means(down)
-        lighter = np.minimum(ups, downs)
-        up *= rows.design.by_row(np.divide(lighter, ups, out=np.ones_like(ups), where=ups > 0))
-        down *= rows.design.by_row(
-            np.divide(lighter, downs, out=np.ones_like(ups), where=downs > 0)
-        )
+        for part, mean in ((up, ups), (down, downs)):  # Scale the heavier side down.
+            factors = np.divide(np.minimum(ups, downs), mean, out=np.ones_like(ups), where=mean > 0)
+            part *= rows.design.by_row(factors)
         return up + down
 
 
@@ -178,7 +164,7 @@ class RowLoss(DataTerm):
 class _DualState:
     residuals: Array
     free: Unpenalized
-    constant_share: float
+    intercept_scaling: float
     last: Array | float
 
 
@@ -194,39 +180,39 @@ class _DualAscent(LossStep):
         self._residuals, self._free = np.zeros_like(rows.y), term.null_variables
         self._delta, self._step = np.zeros((design.n_tasks, design.n_features)), math.nan
         # The square of the intercept's constant feature, over a row's mean square.
-        self._constant_share = 0.1
+        self._intercept_scaling = 0.1
         self._last: Array | float = 0.0  # The last prox, if some columns are large.
-        self._are_free = term.covariates is None or term.covariates.are_free
         if isinstance(state, _DualState) and state.residuals.shape == rows.y.shape:
             # The labels or the loss may have changed.
             self._residuals = term.loss.into_domain(state.residuals, rows.y)
             self._residuals *= rows.loss_shares > 0
-            if rows.centered and state.free.slopes.shape == self._free.slopes.shape:
-                self._free = state.free if self._are_free else self._free
-            self._constant_share, self._last = state.constant_share, state.last
+            is_alike = state.free.slopes.shape == self._free.slopes.shape
+            if rows.centered and is_alike and not term.has_offset:
+                self._free = state.free
+            self._intercept_scaling, self._last = state.intercept_scaling, state.last
         # The hinge gains from more passes, the more so where the features, on which the rest of an
         # iteration works, outnumber the rows.
         width = design.n_features / float(design.sizes.mean())
         self._usual_epochs = 1.0 if term.is_smooth else min(1.6 + width / 8, 4.0)
-        self._reviewed = self._residuals.copy(), self._free.intercept
+        self._previous = self._residuals.copy(), self._free.intercept
         self._order = np.empty((-(-design.group_tasks // LANES), design.n_rows), dtype=np.intp)
-        self._design = design
-        self._shrinkage: Array | None = None
+        self._design, self._mean_square = design, 1.0  # Of the preconditioned rows.
+        self._factors: Array | None = None
 
     def prox_move(self, center: Array, step: float) -> Array:
         if center.dtype != self._delta.dtype:
             self._delta = self._summed_delta(self._step, center.dtype)
         if step != self._step:
             self._change_step(step)
-        shrinkage = self._shrinkage
-        if shrinkage is None:
+        factors = self._factors
+        if factors is None:
             self._ascend(np.ascontiguousarray(center))
             if self._term.scales.are_uneven:
                 self._last = center + self._delta
             return self._delta
-        origin = shrinkage * center + (1 / shrinkage - shrinkage) * self._last
+        origin = factors * center + (1 / factors - factors) * self._last
         self._ascend(origin)
-        self._last = shrinkage * (origin + self._delta)
+        self._last = factors * (origin + self._delta)
         return self._last - center
 
     def fit(self, coef: Array) -> LossValue:
@@ -236,32 +222,28 @@ class _DualAscent(LossStep):
     def dual(self) -> DualPoint:
         return self._term.dual(self._residuals)
 
-    def review(self, coef_move: float) -> float:
-        rows, (residuals, intercept) = self._term.rows, self._reviewed
-        self._reviewed = self._residuals.copy(), self._free.intercept
+    def adapt(self, coef_move: float) -> float:
+        rows, (residuals, intercept) = self._term.rows, self._previous
+        self._previous = self._residuals.copy(), self._free.intercept
         # A larger constant lengthens the intercept's steps, and shortens the dual's.
         ratio = np.linalg.norm(self._free.intercept - intercept) / coef_move
-        best_share = np.clip(ratio / math.sqrt(self._mean_square), 1e-3, 3.0)
-        self._constant_share = math.sqrt(self._constant_share * best_share)
+        best = np.clip(ratio / math.sqrt(self._mean_square), 1e-3, 3.0)
+        self._intercept_scaling = math.sqrt(self._intercept_scaling * best)
         changes = rows.loss_shares * (self._residuals - residuals)
         return 0.8 * float(self._design.squared_norms @ row_dots(changes, changes))
 
     def state(self) -> _DualState:
-        return _DualState(self._residuals, self._free, self._constant_share, self._last)
-
-    @property
-    def _mean_square(self) -> float:
-        return float(self._design.squared_norms.mean()) or 1.0
+        return _DualState(self._residuals, self._free, self._intercept_scaling, self._last)
 
     def _change_step(self, step: float) -> None:
-        rows, old = self._term.rows, self._shrinkage
-        self._shrinkage = self._term.scales.shrinkage(1 / step)
-        if np.array_equal(old, self._shrinkage) and self._passes:  # type: ignore[arg-type]
+        design, factors = self._term.rows.design, self._term.scales.preconditioner(1 / step)
+        if self._passes and np.array_equal(factors, self._factors):  # type: ignore[arg-type]
             self._delta *= step / self._step
         else:
-            self._design = rows.design.scale_columns(self._shrinkage)
+            self._design = design if factors is None else design.scale_columns(factors)
+            self._mean_square = float(self._design.squared_norms.mean()) or 1.0
             self._delta = self._summed_delta(step, self._delta.dtype)
-        self._step = step
+        self._step, self._factors = step, factors
 
     def _summed_delta(self, step: float, dtype: DTypeLike) -> Array:
         """From the residuals, without the rounding that the kernel's updates have left."""
@@ -276,32 +258,19 @@ class _DualAscent(LossStep):
         term, rows, design = self._term, self._term.rows, self._design
         weighted = rows.loss_shares * self._residuals
         base_step = self._step * self._mean_square
-        intercept_step = rows.centered * self._constant_share * base_step
+        intercept_step = rows.centered * self._intercept_scaling * base_step
         intercept = self._free.intercept + intercept_step * design.task_sums(weighted)
-        slope_step = self._are_free * max(0.3 * base_step, 2.0) / design.n_groups
+        slope_step = (not term.has_offset) * max(0.3 * base_step, 2.0) / design.n_groups
         slopes = self._free.slopes + slope_step * (weighted.T @ term.basis)
-        if slopes.size and design.n_groups > 1:
-            design = design.on_one_thread  # The groups share the slopes.
-        # Inexact steps do at first. They grow more exact, which ADMM needs to converge.
+        # Inexact ADMM converges only if its steps grow more exact.
         epochs = min(1.5 + self._passes / 2, self._usual_epochs + self._passes / 50, 10.0)
         self._passes += 1
-        (design.in_single_precision if center.dtype == np.float32 else design).run(
-            ascend,
-            design.squared_norms,
-            rows.y,
-            rows.loss_shares,
-            self._residuals,
-            center,
-            self._delta,
-            self._step,
-            intercept,
-            intercept_step,
-            term.basis,
-            slopes,
-            slope_step,
-            (term.loss.has_entropy, 1 / term.loss.max_curvature, *term.loss.domain),
-            epochs,
-            self._seed + self._passes,
-            self._order,
-        )
+        data = design.squared_norms, rows.y, rows.loss_shares
+        state = self._residuals, center, self._delta, self._step
+        unpenalized = intercept, intercept_step, term.basis, slopes, slope_step
+        loss = term.loss.has_entropy, 1 / term.loss.max_curvature, *term.loss.domain
+        schedule = epochs, self._seed + self._passes, self._order
+        design = design.in_single_precision if center.dtype == np.float32 else design
+        serial = slopes.size > 0 and design.n_groups > 1  # The groups share the slopes.
+        design.run(ascend, *data, *state, *unpenalized, loss, *schedule, serial=serial)
         self._free = Unpenalized(intercept, slopes)

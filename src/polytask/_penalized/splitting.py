@@ -28,9 +28,9 @@ def minimize(
 ) -> Result:
     # BLAS's idle threads spin, and would take the cores from the kernel's.
     with blas_threads(1 if term.threads > 1 else None):
-        solver = Splitting(term, penalty, state, settings.seed, is_loose=settings.tol >= 1e-5)
+        solver = Splitting(term, penalty, state, settings.seed, loose=settings.tol >= 1e-5)
         result = run(solver, settings, start=null_checkpoint(term, penalty))
-    if result.obstacle is None or (precise := term.more_precise()) is None:
+    if result.obstacle is None or (precise := term.more_precise) is None:
         return result
     return minimize(precise, penalty, settings)
 
@@ -41,11 +41,7 @@ def state_at(coef: Array, penalty: PenaltyFunction) -> Any:
         return None
     rho = penalty.value(coef) / float(np.vdot(coef, coef))
     point = 2 * coef - penalty.prox(coef, 1 / rho)  # Nearly the point that the prox takes to coef.
-    return _SplittingState(point, penalty.prox(point, 1 / rho), rho, None)
-
-
-def is_state(state: Any) -> bool:
-    return isinstance(state, _SplittingState)
+    return SplittingState(point, penalty.prox(point, 1 / rho), rho, None)
 
 
 def _first_rho(term: DataTerm, penalty: PenaltyFunction) -> float:
@@ -54,7 +50,7 @@ def _first_rho(term: DataTerm, penalty: PenaltyFunction) -> float:
     if not slope.any():
         return term.first_rho
     curvature = penalty.curvature(slope)
-    if scales is None or not scales.are_uneven:
+    if not scales.are_uneven:
         return max(math.sqrt(term.first_rho * curvature), 1.5 * curvature) or term.first_rho
     if curvature:
         return 1.5 * curvature
@@ -71,7 +67,7 @@ def _first_rho(term: DataTerm, penalty: PenaltyFunction) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class _SplittingState:
+class SplittingState:
     point: Array
     parts: Array
     rho: float
@@ -82,28 +78,23 @@ class Splitting:
     """For a loose tolerance it may iterate in single precision. Every check is in double."""
 
     def __init__(
-        self,
-        term: DataTerm,
-        penalty: PenaltyFunction,
-        state: Any,
-        seed: int,
-        is_loose: bool = False,
+        self, term: DataTerm, penalty: PenaltyFunction, state: Any, seed: int, loose: bool = False
     ) -> None:
         self._term, self.penalty = term, penalty
-        least = penalty.minimizer(term.null[1].slope.shape)
-        is_warm = is_state(state) and state.parts.shape == least.shape and state.parts.any()
-        if not is_warm:
-            state = _SplittingState(least, least, _first_rho(term, penalty), None)
+        origin = penalty.minimizer(term.null[1].slope.shape)
+        is_warm = isinstance(state, SplittingState) and state.parts.shape == origin.shape
+        if not (is_warm and state.parts.any()):
+            state = SplittingState(origin, origin, _first_rho(term, penalty), None)
         self._point, self.parts, self._rho = state.point, state.parts, state.rho
         self.loss = term.start(state.loss, seed)
         self._anderson = Anderson() if term.is_exact else None
-        is_single = is_loose and term.suits_single_precision and penalty.is_smooth
+        is_single = loose and term.suits_single_precision and penalty.is_smooth
         # Far from 1, squares would overflow or vanish.
         is_single = is_single and all(1e-9 < v < 1e9 for v in (self._rho, term.null[0].loss))
         self._set_precision(np.float32 if is_single else np.float64)
-        self._delta = np.zeros(least.shape[-2:])
-        self._iteration, self._next_review = 0, 2
-        self._reviewed = self.parts, self._rho * (self._point - self.parts)
+        self._delta = np.zeros(origin.shape[-2:])
+        self._iteration, self._next_adaptation = 0, 2
+        self._previous = self.parts, self._rho * (self._point - self.parts)
 
     def _set_precision(self, dtype: type) -> None:
         self._point, self.parts = np.asarray(self._point, dtype), np.asarray(self.parts, dtype)
@@ -117,8 +108,8 @@ class Splitting:
             self._anderson.reset()
 
     def step(self) -> None:
-        if self._iteration == self._next_review:
-            self._review_rho()
+        if self._iteration == self._next_adaptation:
+            self._adapt_rho()
         if self._iteration == _SINGLE_ITERATIONS:
             self._set_precision(np.float64)
         self._iteration += 1
@@ -150,32 +141,29 @@ class Splitting:
         return other if 2 * other.objective < point.objective + point.lower_bound else point
 
     def _with_large_columns(self) -> Array | None:
-        """The penalty's iterate, but for the coefficients that only the loss's gets precisely."""
-        scales = self._term.scales
-        shrinkage = None if scales is None else scales.shrinkage(self._rho)
-        if shrinkage is None or not (self.penalty.is_smooth or self._iteration > 20):
+        """The penalty's iterate, with the loss's more precise coefficients of the large columns."""
+        factors = self._term.scales.preconditioner(self._rho)
+        if factors is None or not (self.penalty.is_smooth or self._iteration > 20):
             return None
         parts = self.parts.copy()
         first = parts if parts.ndim == 2 else parts[0]
-        first += (total(self._center) + self._delta - total(parts)) * (shrinkage < 1)
+        first += (total(self._center) + self._delta - total(parts)) * (factors < 1)
         return parts
 
-    def state(self) -> _SplittingState:
-        return _SplittingState(self._point, self.parts, self._rho, self.loss.state())
+    def state(self) -> SplittingState:
+        return SplittingState(self._point, self.parts, self._rho, self.loss.state())
 
-    def _review_rho(self) -> None:
-        """Adapt ρ to the ratio of the dual's change to the primal's, ever more rarely."""
-        self._next_review = min(2 * self._iteration, 20 + 3 * self._iteration // 2)
+    def _adapt_rho(self) -> None:
+        """Move ρ towards the ratio of the dual's change to the primal's, ever more rarely."""
+        self._next_adaptation = min(2 * self._iteration, 20 + 3 * self._iteration // 2)
         multiplier = self._point - self.parts
-        (parts, slope), self._reviewed = self._reviewed, (self.parts, self._rho * multiplier)
+        (parts, slope), self._previous = self._previous, (self.parts, self._rho * multiplier)
         primal, factor = float(np.linalg.norm(self.parts - parts)), 1.0
         if primal > 1e-12 * np.linalg.norm(parts):
-            dual = math.sqrt(
-                np.linalg.norm(self._reviewed[1] - slope) ** 2 + self.loss.review(primal)
-            )
+            unseen = self.loss.adapt(primal)
+            dual = math.sqrt(np.linalg.norm(self._previous[1] - slope) ** 2 + unseen)
             factor = min(max(math.sqrt(0.7 * dual / primal / self._rho), 0.1), 10.0)
-            scales = self._term.scales
-            if scales is not None and scales.are_uneven and primal < 1e-3 * np.linalg.norm(parts):
+            if self._term.scales.are_uneven and primal < 1e-3 * np.linalg.norm(parts):
                 factor = min(factor, 1.0)  # What moves the dual now is noise from large columns.
         elif not parts.any() and self._iteration < 100:
             factor = 3.0  # The prox still thresholds everything to zero.

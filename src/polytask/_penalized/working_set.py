@@ -14,9 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from polytask._numerics.design import Design
 from polytask._numerics.loop import Checkpoint, Result, Settings, run
 from polytask._penalized.data_term import checkpoint, null_checkpoint
 from polytask._penalized.descent import QuadraticModel
@@ -29,7 +27,7 @@ from polytask.penalties._norms import ENTRIES, FEATURES, feature_lengths
 _FIRST_SIZE = 200
 # Near the minimum, the gap still shrinks when the objective's changes are lost in rounding.
 _ROUNDING = 1e-14
-NEAR = 0.01  # A relative gap from which finishing is quicker than starting another solver.
+SMALL_GAP = 0.01  # A relative gap from which finishing is quicker than starting another solver.
 
 
 def suits(term: RowLoss, penalty: PenaltyFunction) -> bool:
@@ -43,11 +41,7 @@ def is_grouped(penalty: PenaltyFunction) -> bool:
 
 
 def minimize(
-    term: RowLoss,
-    penalty: PenaltyFunction,
-    settings: Settings,
-    state: Any = None,
-    budget: float = math.inf,
+    term: RowLoss, penalty: PenaltyFunction, settings: Settings, state: Any, budget: float
 ) -> Result:
     """It stops unconverged if a `budget` of passes over all features leaves a large gap."""
     assert isinstance(penalty, ElasticNorm)
@@ -63,6 +57,8 @@ class _NewtonState:
 
 
 class _ProximalNewton:
+    _model: QuadraticModel
+
     def __init__(
         self, term: RowLoss, penalty: ElasticNorm, tol: float, state: Any, budget: float
     ) -> None:
@@ -71,7 +67,7 @@ class _ProximalNewton:
         self._scores, self._free = np.zeros_like(term.rows.y), term.null_variables
         self._residuals = self._residuals_at(self._scores, self._free)
         self._features = np.empty(0, dtype=np.intp)
-        self._cautious = False
+        self._extrapolates = True
         warm = isinstance(state, _NewtonState) and state.coef.shape == self._slope.shape
         if warm and state.free.slopes.shape == self._free.slopes.shape and self._gap() > tol:
             free = replace(state.free, intercept=state.free.intercept * term.rows.centered)
@@ -82,19 +78,16 @@ class _ProximalNewton:
         features, settled = self._choose_features()
         n_free, same = free.slopes.shape[1], np.array_equal(features, self._features)
         if not (same and self._term.loss.is_squared):
-            design: Design = self._model.design if same else self._design_of(features)
-            self._model: QuadraticModel = QuadraticModel(
-                design, self._weights(), rows.centered, n_free
-            )
+            design = self._model.design if same else rows.design.select_columns(features)
+            if n_free and not same:
+                design = design.prepend_columns(self._term.basis)
+            self._model = QuadraticModel(design, self._weights(), rows.centered, n_free)
             self._features = features
 
         start = np.hstack([np.broadcast_to(free.slopes, (len(old), n_free)), old[:, features]])
+        gradient, enough = rows.loss_shares * self._residuals, self._stopping_rule(settled)
         target, shift, passes = self._model.minimize(
-            rows.loss_shares * self._residuals,
-            start,
-            self._penalty,
-            self._stopping_rule(settled),
-            not self._cautious,
+            gradient, start, self._penalty, enough, self._extrapolates
         )
         move = target - start
         score_move = self._model.design.scores(move * (np.arange(move.shape[1]) >= n_free))
@@ -106,26 +99,15 @@ class _ProximalNewton:
                 break
         stuck = length < 1e-9 or not (move.any() or shift.any())
         self._budget -= passes / self._passes_per_gradient
-        if (stuck and self._cautious) or (self._budget <= 0 and self._gap() > NEAR):
+        if (stuck and not self._extrapolates) or (self._budget <= 0 and self._gap() > SMALL_GAP):
             self._point = replace(self._point, final=True)
-        self._cautious = stuck or length < 1e-3  # The extrapolation may have led uphill.
+        self._extrapolates = not stuck and length >= 1e-3  # It may have led uphill.
 
     def check(self) -> Checkpoint:
         return self._point
 
     def state(self) -> _NewtonState:
         return _NewtonState(self._point.solution.coef, self._free)
-
-    def _design_of(self, features: Array) -> Design:
-        """The covariates, then these features."""
-        design, basis = self._term.rows.design.select_columns(features), self._term.basis
-        if not basis.size:
-            return design
-        if isinstance(design.matrix, np.ndarray):
-            return replace(design, matrix=np.hstack([basis, design.matrix]))
-        return replace(
-            design, matrix=sparse.hstack([sparse.csr_array(basis), design.matrix], "csr")
-        )
 
     def _gap(self) -> float:
         objective, bound = self._point.objective, self._point.lower_bound
@@ -148,7 +130,7 @@ class _ProximalNewton:
     def _choose_features(self) -> tuple[Array, bool]:
         """The next working set, and whether few inactive features violate their constraints."""
         slope, weight = self._slope, self._penalty.weight
-        grouped = self._penalty.norm is FEATURES
+        grouped = is_grouped(self._penalty)
         dual_norms = feature_lengths(slope) if grouped else np.abs(slope).max(axis=0)
         used = self._point.solution.coef.any(axis=0)
         n_used, n_violating = int(used.sum()), int((dual_norms[~used] > weight).sum())
@@ -163,7 +145,7 @@ class _ProximalNewton:
         needed = min(0.3 * self._tol / max(self._gap(), _ROUNDING), 0.5)
         useful = 0.01 if settled else 0.2
         free = self._passes_per_gradient
-        most = self._budget * free if self._gap() > NEAR else math.inf
+        most = self._budget * free if self._gap() > SMALL_GAP else math.inf
         return lambda passes, move: (
             move <= needed or (move <= useful and passes >= free) or passes >= most
         )

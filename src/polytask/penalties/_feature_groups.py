@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from polytask._errors import InputError
+from polytask._numerics.spectrum import shrinkage
 from polytask._parameters import check_number
 from polytask._typing import Array
 from polytask.penalties._base import Context, Penalty
@@ -44,8 +45,7 @@ class FeatureGroups(Penalty):
 
     def prox(self, coef: Array, step: float) -> Array:
         lengths, weights, group_of = self._groups(coef)
-        kept = np.maximum(lengths - step * weights, 0.0)
-        return coef * (kept / np.where(lengths > 0, lengths, 1.0))[group_of]
+        return coef * shrinkage(lengths, step * weights)[group_of]
 
     def conjugate(self, slope: Array) -> tuple[float, float]:
         lengths, weights, _ = self._groups(slope)

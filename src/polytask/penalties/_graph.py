@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, laplacian
 from scipy.sparse.linalg import splu
 
 from polytask._data.table import task_positions
@@ -67,29 +67,23 @@ class Graph(BuiltIn):
                 check_number(f"The weight of the edge {edge!r}", edge[2], zero=True)
 
     def strengths(self, context: Context, multiples: Values) -> Values:
-        n_tasks = len(context.slope)
-        degree, n_groups = 1.0, len(np.unique(_targets(context)))
-        if self.edges is not None:
-            links = self._links(context)
-            degree = links.sum() / n_tasks or 1.0
-            n_groups = connected_components(links, directed=False, return_labels=False)
+        n_tasks, (links, group_of) = len(context.slope), self._graph(context)
+        degree = 1.0 if links is None else links.sum() / n_tasks or 1.0
         # What a connected group has in common is learnt from the rows of all its tasks.
-        beta = context.ridge() * math.sqrt(n_groups / n_tasks)
+        beta = context.ridge() * math.sqrt((group_of.max() + 1) / n_tasks)
         return {
             "alpha": self._strength("alpha", 10 * context.ridge() / degree, multiples),
             "beta": self._strength("beta", beta, multiples),
         }
 
     def bind(self, context: Context) -> PenaltyFunction:
-        if self.edges is None:
-            return _Coupling(None, _targets(context), context.slope.shape, **self._given())
-        links = self._links(context)
-        components = connected_components(links, directed=False)[1]
-        return _Coupling(links, components, context.slope.shape, **self._given())
+        return _Coupling(*self._graph(context), context.slope.shape, **self._given())
 
-    def _links(self, context: Context) -> sparse.csr_array:
-        """The symmetric matrix of weights between the tasks in the problem."""
-        assert self.edges is not None
+    def _graph(self, context: Context) -> tuple[sparse.csr_array | None, Array]:
+        """The symmetric weights between the solved tasks, and each task's connected component."""
+        if self.edges is None:  # Each target is one. If no task is solved, one stands in.
+            targets = np.nonzero(context.positions >= 0)[1]
+            return None, np.unique(targets if len(targets) else [0], return_inverse=True)[1]
         ids = [task for edge in self.edges for task in (edge[0], edge[1])]
         ends = context.positions[task_positions(ids, context.ids, "edges")]
         first, second = ends[::2], ends[1::2]  # Edge by target.
@@ -98,13 +92,7 @@ class Graph(BuiltIn):
         kept = (first >= 0) & (second >= 0) & (weights > 0) & (first != second)
         first, second = first[kept], second[kept]
         one_way = sparse.csr_array((weights[kept], (first, second)), (len(context.slope),) * 2)
-        return one_way + one_way.T
-
-
-def _targets(context: Context) -> Array:
-    """Each solved task's target, numbered without gaps. If none is solved, one task stands in."""
-    targets = np.nonzero(context.positions >= 0)[1]
-    return np.unique(targets if len(targets) else [0], return_inverse=True)[1]
+        return one_way + one_way.T, connected_components(one_way, directed=False)[1]
 
 
 def _is_list(value: Any) -> bool:
@@ -116,19 +104,15 @@ class _Coupling(PenaltyFunction):
     """½⟨U, (αL + βI) U⟩, where L is the graph's Laplacian or, without links, centres each group."""
 
     def __init__(
-        self,
-        links: sparse.csr_array | None,
-        group_of: Array,
-        shape: tuple[int, ...],
-        alpha: float,
-        beta: float,
+        self, links: Any, group_of: Array, shape: tuple[int, ...], alpha: float, beta: float
     ) -> None:
-        self._links, self._alpha, self._beta = links, alpha, beta
+        self._laplacian = None if links is None else laplacian(links).tocsr()
+        self._alpha, self._beta = alpha, beta
         n_tasks, self._group = shape[0], group_of  # With links, the connected components.
         shares = 1 / np.bincount(self._group)[self._group]
         self._averaging = sparse.csr_array((shares, (self._group, np.arange(n_tasks))))
         # One factorisation for the conjugate, and one for the prox at its present step.
-        self._inverse = lru_cache(maxsize=2)(partial(_factorize, links, alpha, shape))
+        self._inverse = lru_cache(maxsize=2)(partial(_factorize, self._laplacian, alpha, shape))
 
     def terms(self, parts: Array) -> dict[str, float]:
         if self._alpha == math.inf:
@@ -137,7 +121,8 @@ class _Coupling(PenaltyFunction):
             coupling = 0.0 if (parts == parts[firsts[self._group]]).all() else math.inf
         else:
             rest = parts - self._group_means(parts)
-            coupling = self._alpha * float(np.vdot(rest, self._laplacian_times(rest))) / 2
+            image = rest if self._laplacian is None else self._laplacian @ rest
+            coupling = self._alpha * float(np.vdot(rest, image)) / 2
         return {"coupling": coupling, "ridge": self._beta * float(np.vdot(parts, parts)) / 2}
 
     def prox(self, parts: Array, step: float) -> Array:
@@ -149,26 +134,21 @@ class _Coupling(PenaltyFunction):
     def _group_means(self, values: Array) -> Array:
         return (self._averaging @ values)[self._group]
 
-    def _laplacian_times(self, centered: Array) -> Array:
-        if self._links is None:
-            return centered
-        return self._links.sum(axis=1)[:, None] * centered - self._links @ centered
-
     def _solve(self, values: Array, shift: float) -> Array:
         """(αL + shift · I)⁻¹ values. L ignores group means, so they are exact at any α."""
         means = self._group_means(values)
-        if self._links is None or self._alpha == math.inf:
+        if self._laplacian is None or self._alpha == math.inf:
             return means / shift + (values - means) / (self._alpha + shift)
         rest = self._inverse(shift)(values - means)
         return means / shift + (rest - self._group_means(rest))
 
 
 def _factorize(
-    links: Any, alpha: float, shape: tuple[int, ...], shift: float
+    matrix: Any, alpha: float, shape: tuple[int, ...], shift: float
 ) -> Callable[[Array], Array]:
-    # The floor keeps a shift that is lost in rounding from leaving the matrix singular.
-    degrees = alpha * links.sum(axis=1)
-    matrix = sparse.diags_array(degrees + np.maximum(shift, 1e-14 * degrees)) - alpha * links
+    """Of αL + shift · I. The floor keeps it regular if the shift is lost in rounding."""
+    matrix = alpha * matrix
+    matrix += sparse.diags_array(np.maximum(shift, 1e-14 * matrix.diagonal()))
     factor = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
     if shape[0] > shape[1]:
         return factor.solve

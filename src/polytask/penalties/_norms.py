@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytask._numerics.batched import row_dots
 from polytask._numerics.spectrum import Spectrum, shrinkage
 from polytask._typing import Array
 
@@ -30,30 +29,9 @@ def feature_lengths(coef: Array) -> Array:
     return np.sqrt(np.einsum("tj,tj->j", coef, coef))
 
 
-def _task_lengths(coef: Array) -> Array:
-    return np.sqrt(row_dots(coef, coef))
-
-
 def _shrink_spectrum(coef: Array, threshold: float) -> Array:
     spectrum = Spectrum(coef)
     return spectrum.rescaled(shrinkage(spectrum.values, threshold))
-
-
-def shrink_peaks_and_entries(coef: Array, total: float, each: float) -> Array:
-    """Lower each feature's magnitudes towards one level, by `total` in all and `each` at most."""
-    sizes, each = np.abs(coef), min(each, total)
-    capped = np.flatnonzero(np.minimum(sizes, each).sum(axis=0) > total)
-    # As the level falls, the amount cut grows linearly between knots where an entry starts to be
-    # cut, or has lost all that it may.
-    knots = np.hstack([sizes.T[capped], sizes.T[capped] - each])
-    order = np.argsort(-knots, axis=1)
-    knots = np.take_along_axis(knots, order, axis=1)
-    rates = np.where(order[:, :-1] < len(coef), 1, -1).cumsum(axis=1)
-    cuts = (rates * -np.diff(knots, axis=1)).cumsum(axis=1)
-    piece = np.arange(len(capped)), (cuts[:, :-1] < total).sum(axis=1)
-    level = np.zeros(coef.shape[1])
-    level[capped] = knots[:, 1:][piece] + (cuts[piece] - total) / rates[piece]
-    return np.copysign(np.maximum(np.minimum(sizes, level), sizes - each), coef) + 0.0
 
 
 # ‖U‖₁
@@ -68,17 +46,11 @@ FEATURES = Norm(
     prox=lambda coef, threshold: coef * shrinkage(feature_lengths(coef), threshold),
     dual=lambda slope: feature_lengths(slope).max(),
 )
-# The sum over features of their largest magnitudes across tasks.
-FEATURE_PEAKS = Norm(
-    value=lambda coef: np.abs(coef).max(axis=0).sum(),
-    prox=lambda coef, threshold: shrink_peaks_and_entries(coef, threshold, np.inf),
-    dual=lambda slope: np.abs(slope).sum(axis=0).max(),
-)
 # The sum over tasks of their ℓ2 norms.
 TASKS = Norm(
-    value=lambda coef: _task_lengths(coef).sum(),
-    prox=lambda coef, threshold: coef * shrinkage(_task_lengths(coef), threshold)[:, None],
-    dual=lambda slope: _task_lengths(slope).max(),
+    value=lambda coef: feature_lengths(coef.T).sum(),
+    prox=lambda coef, threshold: coef * shrinkage(feature_lengths(coef.T), threshold)[:, None],
+    dual=lambda slope: feature_lengths(slope.T).max(),
 )
 # The sum of the singular values.
 TRACE = Norm(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytask._numerics.batched import row_dots
 from polytask._numerics.spectrum import Spectrum
 from polytask._numerics.task_groups import group_means, group_sizes, per_task
 from polytask._typing import Array
@@ -40,10 +39,6 @@ class SharedSubspace(PenaltyFunction):
         sums = np.clip(corners[:, None] * positive - eta, 0.0, 1.0).sum(axis=1)
         return np.clip(np.interp(h, sums, corners) * values - eta, 0.0, 1.0)
 
-    def value_at(self, values: Array) -> float:
-        costs = direction_costs(self.alpha, self.beta, self.structure_weights(values))
-        return float(costs @ values**2)
-
     def nonconvex_value_at(self, values: Array) -> float:
         """iASO's penalty, with the best subspace for these singular values."""
         outside = values[self.n_components :]
@@ -60,13 +55,13 @@ class SharedSubspace(PenaltyFunction):
         spectrum = Spectrum(parts)
         # A large α would multiply the errors of the small singular values.
         values = spectrum.precise_values() if self.alpha > 10 * self.beta else spectrum.values
-        return {"penalty": self.value_at(values)}
+        costs = direction_costs(self.alpha, self.beta, self.structure_weights(values))
+        return {"penalty": float(costs @ values**2)}
 
     def prox(self, parts: Array, step: float) -> Array:
         spectrum = Spectrum(parts)
-        costs = direction_costs(
-            self.alpha, self.beta, self.structure_weights(spectrum.values, step)
-        )
+        weights = self.structure_weights(spectrum.values, step)
+        costs = direction_costs(self.alpha, self.beta, weights)
         return spectrum.rescaled(1 / (1 + 2 * step * costs))
 
     def conjugate(self, slope: Array) -> tuple[float, float]:
@@ -129,6 +124,4 @@ class FixedSubspace(PenaltyFunction):
     def _weighted_square(self, coef: Array, inside: Array, outside: float) -> float:
         coordinates = coef @ self.basis.T
         rest = coef - coordinates @ self.basis
-        return float(
-            row_dots(coordinates.T, coordinates.T) @ inside + outside * np.vdot(rest, rest)
-        )
+        return float((coordinates**2).sum(axis=0) @ inside + outside * np.vdot(rest, rest))

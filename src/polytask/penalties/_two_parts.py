@@ -11,15 +11,7 @@ from polytask._parameters import check_number
 from polytask._typing import Array
 from polytask.penalties._base import NORM_SHARE, BuiltIn, Context, Grid, Values
 from polytask.penalties._function import PenaltyFunction
-from polytask.penalties._norms import (
-    ENTRIES,
-    FEATURE_PEAKS,
-    FEATURES,
-    TASKS,
-    TRACE,
-    Norm,
-    shrink_peaks_and_entries,
-)
+from polytask.penalties._norms import ENTRIES, FEATURES, TASKS, TRACE, Norm
 
 SHARED_GRID = (50.0, 20.0, 10.0, 4.5, 2.0, 0.6, 0.15, 0.025, 0.003)
 
@@ -129,6 +121,34 @@ class RobustLowRank(TwoParts):
 
     _SHARED = TRACE
     _OUTLIER = TASKS
+
+
+def shrink_peaks_and_entries(coef: Array, total: float, each: float) -> Array:
+    """The prox of the infimal convolution of `total` · ℓ∞ and `each` · ℓ1, feature by feature.
+
+    It lowers the magnitudes towards one level, by `total` in all and by `each` at most.
+    """
+    sizes, each = np.abs(coef), min(each, total)
+    capped = np.flatnonzero(np.minimum(sizes, each).sum(axis=0) > total)
+    # As the level falls, the amount cut grows linearly between knots where an entry starts to be
+    # cut, or has lost all that it may.
+    knots = np.hstack([sizes.T[capped], sizes.T[capped] - each])
+    order = np.argsort(-knots, axis=1)
+    knots = np.take_along_axis(knots, order, axis=1)
+    rates = np.where(order[:, :-1] < len(coef), 1, -1).cumsum(axis=1)
+    cuts = (rates * -np.diff(knots, axis=1)).cumsum(axis=1)
+    piece = np.arange(len(capped)), (cuts[:, :-1] < total).sum(axis=1)
+    level = np.zeros(coef.shape[1])
+    level[capped] = knots[:, 1:][piece] + (cuts[piece] - total) / rates[piece]
+    return np.copysign(np.maximum(np.minimum(sizes, level), sizes - each), coef) + 0.0
+
+
+# The sum over features of their largest magnitudes across tasks.
+FEATURE_PEAKS = Norm(
+    value=lambda coef: np.abs(coef).max(axis=0).sum(),
+    prox=lambda coef, threshold: shrink_peaks_and_entries(coef, threshold, np.inf),
+    dual=lambda slope: np.abs(slope).sum(axis=0).max(),
+)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ that of the views' mean prediction.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,8 @@ from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._numerics.design import as_slice
 from polytask._numerics.loop import Checkpoint, Result, Settings, run
 from polytask._penalized import splitting
-from polytask._penalized.covariates import Covariates
-from polytask._penalized.data_term import DataTerm, DualPoint, checkpoint
-from polytask._penalized.least_squares import LeastSquares, LeastSquaresFactor
+from polytask._penalized.data_term import DataTerm, checkpoint
+from polytask._penalized.least_squares import LeastSquaresFactor
 from polytask._penalized.quadratic import GramQuadratic, Quadratic
 from polytask._penalized.rounding import Rounding
 from polytask._typing import Array, Index
@@ -35,14 +34,13 @@ class Coregularized:
     def __init__(self, data: TrainingData, agreement_rows: str) -> None:
         self.views = [as_slice(positions) for positions in data.views.values()]
         self._problem, self._shifts, self._which = data.problem, data.shifts, agreement_rows
-        self._no_covariates = Covariates(np.arange(0), data.schema.columns.feature_names)
         self._grams: dict[float, GramQuadratic] = {}
 
     def term(self, gamma: float) -> DataTerm:
         if len(self.views) == 1:
             gamma = 0.0
         if not self._problem.is_tall:
-            return _RowQuadratic(self._rows, gamma, self._shifts)
+            return _RowQuadratic(self._rows, gamma)
         # A search comes back to each γ, whose eigenvectors are most of the cost of a fit.
         if gamma not in self._grams:
             if sum(kept.hessian.size for kept in self._grams.values()) > MAX_GRAM_ENTRIES / 4:
@@ -58,13 +56,8 @@ class Coregularized:
         weight = np.broadcast_to(moments.weight, len(xx))
         x_mean, yy = moments.x_mean / n_views, moments.yy * n_views
         joint = replace(moments, weight=weight, x_mean=x_mean, xx=xx, yy=yy)
-        shifts, covariates = self._shifts, self._no_covariates
-
-        @cache
-        def precise() -> LeastSquares:
-            return LeastSquares(LeastSquaresFactor.of_moments(joint, weight, shifts), covariates)
-
-        return GramQuadratic(joint, weight, shifts, precise)
+        factor = partial(LeastSquaresFactor.of_moments, joint, weight, self._shifts)
+        return GramQuadratic(joint, weight, self._shifts, factor)
 
     @cached_property
     def _same_view(self) -> Array:
@@ -81,8 +74,7 @@ class Coregularized:
 
     @cached_property
     def _rows(self) -> "_ViewRows":
-        assert isinstance(self._problem, RowProblem)
-        return _ViewRows(self._problem, self.views, self._which)
+        return _ViewRows(self._problem.require_rows(), self.views, self._which, self._shifts)
 
 
 def minimize_with_ridge(term: DataTerm, beta: float, settings: Settings, state: Any) -> Result:
@@ -95,7 +87,7 @@ def minimize_with_ridge(term: DataTerm, beta: float, settings: Settings, state: 
 
 
 class _RidgeSolve:
-    """The quadratic's own step is the answer, so no splitting is needed."""
+    """The minimiser is the quadratic's prox at zero, so no splitting is needed."""
 
     def __init__(self, quadratic: Quadratic, ridge: SharedSubspace, state: Any) -> None:
         self._quadratic, self._ridge = quadratic, ridge
@@ -107,11 +99,8 @@ class _RidgeSolve:
         self._coef = self._quadratic.prox_move(self._zeros, 1 / (2 * self._ridge.beta), self._coef)
 
     def check(self) -> Checkpoint:
-        quadratic, coef = self._quadratic, self._coef
-        dual = quadratic.dual(coef)
-        fit = quadratic.fit(coef, quadratic.value_given(coef, dual.slope))
-        dual = DualPoint(quadratic.rounding.widened(dual.slope, coef), dual.value)
-        return checkpoint(coef, fit, dual, self._ridge)
+        term, coef, slope = self._quadratic, self._coef, self._quadratic.slope(self._coef)
+        return checkpoint(coef, term.fit(coef, slope), term.dual(coef, slope), self._ridge)
 
     def state(self) -> Array:
         return self._coef
@@ -141,44 +130,41 @@ class ByView(PenaltyFunction):
 class _ViewRows:
     """Both terms weigh the same rows, so that one pass serves them together."""
 
-    def __init__(self, problem: RowProblem, views: list[Index], which: str) -> None:
-        design, unknown = problem.design, np.isnan(problem.y)
-        y, centered = np.nan_to_num(problem.y), problem.fit_intercept
-        self.labeled = problem.with_extra_rows(
-            Rows(design, problem.loss_weights, y, centered), True
-        )
-        weights = problem.row_weight[:, None] * (unknown | (which == "all"))
-        self.agreement = problem.with_extra_rows(Rows(design, weights, y, centered), False)
-        design = self.labeled.design
-        self.views = [(columns, design.select_columns(columns)) for columns in views]
-        blank = np.zeros((1, 1))
-        self.rounding = Rounding.of_rows(self.labeled, blank, len(views))
-        # Each feature's mean square, before centring, on the labelled and the agreement rows.
-        self.squares = (
-            self.rounding.x_sizes**2,
-            Rounding.of_rows(self.agreement, blank, 1).x_sizes ** 2,
-        )
+    def __init__(self, problem: RowProblem, views: list[Index], which: str, shifts: Array) -> None:
+        y = np.nan_to_num(problem.y)
+        labeled = Rows(problem.design, problem.loss_weights, y, problem.fit_intercept)
+        weights = problem.row_weight[:, None] * (np.isnan(problem.y) | (which == "all"))
+        self.labeled = problem.with_extra_rows(labeled, weighed=True)
+        self.agreement = problem.with_extra_rows(replace(labeled, weights=weights), weighed=False)
+        self.views = [(columns, self.labeled.design.select_columns(columns)) for columns in views]
+        self.rounding = Rounding.of_rows(self.labeled, shifts, len(views))
+        self.agreement_squares = self.agreement.mean_squares
 
 
 class _RowQuadratic(Quadratic):
     """Never forms the Hessian: a product is a pass over the rows and back."""
 
-    def __init__(self, rows: _ViewRows, gamma: float, shifts: Array) -> None:
+    def __init__(self, rows: _ViewRows, gamma: float) -> None:
         self._labeled, self._agreement, self._views = rows.labeled, rows.agreement, rows.views
         self._gamma, labeled, n_views = gamma, rows.labeled, len(rows.views)
-        self.linear = labeled.transposed_dot(labeled.target) / labeled.task_weight[:, None]
-        squares = labeled.design.task_sums(labeled.target**2) / labeled.task_weight
-        self.constant = n_views * float(squares.sum()) / 2
+        self.linear = labeled.xy / labeled.task_weight[:, None]
+        self.constant = n_views * float(np.sum(labeled.yy / labeled.task_weight)) / 2
+        self.x_mean, self.y_mean = labeled.x_mean / n_views, labeled.y_mean
         diagonal = _mean_squares(labeled) + gamma * (n_views - 1) * _mean_squares(rows.agreement)
         # Scaling every rare feature up would spread the many zero eigenvalues of wide data, which
         # otherwise cost one iteration together. So only as many are scaled as there are rows.
         surplus = diagonal.shape[1] - int(labeled.design.sizes.mean())
         floor = np.partition(diagonal, surplus)[:, [surplus]] if surplus > 0 else 0.0
         self._diagonal = np.maximum(diagonal, floor)
-        sizes = np.sqrt(rows.squares[0] + gamma * n_views * rows.squares[1])
-        self.rounding = replace(rows.rounding, x_sizes=sizes, x_spreads=sizes, shifts=shifts)
+        self.first_rho = float(self._diagonal.mean()) or 1.0
+        sizes = np.sqrt(rows.rounding.x_sizes**2 + gamma * n_views * rows.agreement_squares)
+        self.rounding = replace(rows.rounding, x_sizes=sizes, x_spreads=sizes)
 
-    def product(self, coef: Array) -> Array:
+    def slope(self, coef: Array) -> Array:
+        return self.linear - self._product(coef)
+
+    def _product(self, coef: Array) -> Array:
+        """H U"""
         scores = [design.scores(coef[:, columns]) for columns, design in self._views]
         total, result = sum(scores), np.empty(coef.shape)
         for (columns, design), own in zip(self._views, scores, strict=True):
@@ -188,21 +174,14 @@ class _RowQuadratic(Quadratic):
             result[:, columns] = design.combine(values)
         return result
 
-    def intercept(self, coef: Array) -> Array:
-        return self._labeled.intercept(coef / len(self._views))
-
     def prox_move(self, center: Array, step: float, guess: Array) -> Array:
         inverse = 1 / (self._diagonal + 1 / step)
         return guess + conjugate_gradient(
-            lambda direction: self.product(direction) + direction / step,
+            lambda direction: self._product(direction) + direction / step,
             lambda residual: residual * inverse,
-            self.linear - self.product(center + guess) - guess / step,
+            self.slope(center + guess) - guess / step,
             reduction=0.1,
         )
-
-    @cached_property
-    def first_rho(self) -> float:
-        return float(self._diagonal.mean()) or 1.0
 
 
 def _mean_squares(rows: Rows) -> Array:

@@ -42,7 +42,7 @@ class _Alternation:
     ) -> None:
         self._strengths, self._damping, self._start_state = strengths, damping, start.state
         self._null_objective = term.null[0].loss
-        self._model = self._judge(start.solution, float(start.history["loss"][-1]))
+        self._model = self._evaluate(start.solution, float(start.history["loss"][-1]))
         self._rounds = 0
         self._descent = deque([(0, self._model.objective)], maxlen=_WINDOW)
         self._own_penalty = self._convex_penalty(start.solution.coef)
@@ -55,21 +55,20 @@ class _Alternation:
         self._rounds += 1
         coef, loss = self._splitting.parts, self._splitting.loss
         fit = loss.fit(coef)
-        candidate = self._judge(Solution(coef, fit.intercept), fit.loss)
+        candidate = self._evaluate(Solution(coef, fit.intercept), fit.loss)
         if candidate.objective >= self._model.objective:
             self._successes = 0
             if self._splitting.penalty is not self._own_penalty:
                 self._splitting.change_penalty(self._own_penalty)
             return
-        # Θ turns slowly when α is large, so take it from a point ahead on the model's path.
+        # Θ turns slowly when α is large, so take it from an extrapolated point.
         momentum = self._successes / (self._successes + 3)
         ahead = coef + momentum * (coef - self._model.solution.coef)
         self._model, self._own_penalty = candidate, self._convex_penalty(coef)
         self._descent.append((self._rounds, candidate.objective))
         self._successes += 1
-        self._splitting.change_penalty(
-            self._convex_penalty(ahead) if momentum else self._own_penalty
-        )
+        penalty = self._convex_penalty(ahead) if momentum else self._own_penalty
+        self._splitting.change_penalty(penalty)
 
     def check(self) -> Checkpoint:
         """The error is the model's duality gap in the convex problem at its own Θ."""
@@ -78,7 +77,7 @@ class _Alternation:
         size = model.objective
         if not self._strengths.beta:
             # On separable data the objective creeps towards an infimum, perhaps 0, that no model
-            # attains. So measure against the zero model, and also accept a descent that has died.
+            # attains. So measure against the zero model, and also accept a stalled descent.
             size = self._null_objective
             if len(self._descent) == _WINDOW:
                 (then, earlier), (now, latest) = self._descent[0], self._descent[-1]
@@ -89,14 +88,14 @@ class _Alternation:
     def state(self) -> Any:
         return self._start_state
 
-    def _judge(self, solution: Solution, loss: float) -> Checkpoint:
+    def _evaluate(self, solution: Solution, loss: float) -> Checkpoint:
         penalty = self._strengths.nonconvex_value_at(Spectrum(solution.coef).values)
         return Checkpoint(solution, {"loss": loss, "penalty": penalty})
 
     def _convex_penalty(self, coef: Array) -> PenaltyFunction:
-        """At least the true penalty everywhere, and equal to it at `coef`."""
+        """A convex majoriser of the true penalty, tight at `coef`."""
         alpha, beta, h = self._strengths.alpha, self._strengths.beta, self._strengths.n_components
         basis = Spectrum(coef).row_space(h)
         penalty = FixedSubspace(basis, np.full(h, beta or self._damping), alpha + beta)
-        # A free subspace has no finite dual bound, so charge for moving within it.
+        # An unpenalised subspace has no finite dual bound, so add a proximal term within it.
         return penalty if beta else Around(penalty, coef @ basis.T @ basis)

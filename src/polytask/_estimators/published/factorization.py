@@ -20,7 +20,6 @@ from polytask._numerics.loop import Result, Settings, Solution, run
 from polytask._numerics.losses import Loss
 from polytask._numerics.quasi_newton import Evaluation, QuasiNewton
 from polytask._numerics.spectrum import shrinkage
-from polytask._penalized.data_term import DualPoint, LossValue
 from polytask._penalized.row_loss import RowLoss
 from polytask._typing import Array, Matrix
 
@@ -39,21 +38,14 @@ class FactorizationData:
         self.widths = [len(positions) for positions in views]
         self.views, self.mean_squares = [], []
         for positions in views:
-            matrix = _restored(design.select_columns(positions), shifts[:, positions])
-            view = Design(_with_ones(matrix), np.array([0, design.n_rows]), rank, design.threads)
+            matrix = _unshifted(design.select_columns(positions), shifts[:, positions])
+            view = Design(matrix, np.array([0, design.n_rows]), rank, design.threads)
+            view = view.prepend_columns(np.ones((design.n_rows, 1)))
             self.views.append(uncorrelated(view, weights))
             self.mean_squares.append(float(weights @ (matrix**2).sum(axis=1)) or 1.0)
-
-    @cached_property
-    def null(self) -> tuple[LossValue, DualPoint]:
-        return RowLoss(self.rows, self.loss).null
-
-    @cached_property
-    def score_square(self) -> float:
-        """The mean square of the scores that there are to fit; 1 for log odds."""
-        if not self.loss.is_squared:
-            return 1.0
-        return 2 * self.null[0].loss / self.rows.design.n_tasks or 1.0
+        self.null = RowLoss(rows, loss, shifts=np.zeros((1, 1))).null
+        # The mean square of the scores that there are to fit; 1 for log odds.
+        self.score_square = loss.is_squared * 2 * self.null[0].loss / design.n_tasks or 1.0
 
 
 def factorize(
@@ -63,9 +55,8 @@ def factorize(
     objective = Factorization(features, alpha, gamma)
     # All-zero factors are always a local minimum, and α would shrink random ones straight into it.
     # So they first grow under a weak α.
-    growth = QuasiNewton(
-        Factorization(features, alpha / 100, gamma), objective.start(settings.seed)
-    )
+    weak = replace(objective, alpha=alpha / 100)
+    growth = QuasiNewton(weak, objective.start(settings.seed))
     for _ in range(20):
         growth.step()
     result = run(QuasiNewton(objective, growth.check().solution.coef), settings)
@@ -118,31 +109,27 @@ class Factorization:
         second_derivatives = rows.shares * np.maximum(features.loss.curvature(residuals), 1e-6)
         task_curvatures = rows.design.task_sums(second_derivatives)[:, None]
 
-        coef_penalty, coef_gradient, coef_curvature = self._penalize(
-            coef, features.linear.combine(slopes)
-        )
+        penalty, coef_gradient, coef_curvature = self._penalize(coef, slopes)
         gradient = [rows.centered * rows.design.task_sums(slopes), coef_gradient]
         curvature = [task_curvatures, task_curvatures * features.linear.squares + coef_curvature]
         gradient.append(products.combine(slopes))
         curvature.append(replace(products, matrix=product**2).combine(second_derivatives))
-        row_slopes = _mix(rows.design, slopes, task_factors)
-        row_curvatures = _mix(rows.design, second_derivatives, task_factors**2)
+        row_slopes = _over_tasks(rows.design, slopes, task_factors)
+        row_curvatures = _over_tasks(rows.design, second_derivatives, task_factors**2)
         for view, other in zip(features.views, others, strict=True):
             gradient.append(view.combine(row_slopes * other))
-            curvature.append(
-                np.outer(np.einsum("ir,ir,ir->r", row_curvatures, other, other), view.squares)
-            )
+            by_factor = np.einsum("ir,ir,ir->r", row_curvatures, other, other)
+            curvature.append(np.outer(by_factor, view.squares))
 
-        flat_gradient, flat_curvature = (
-            np.concatenate(pieces, axis=None) for pieces in (gradient, curvature)
-        )
+        flat_gradient = np.concatenate(gradient, axis=None)
+        flat_curvature = np.concatenate(curvature, axis=None)
         ridged = slice(intercept.size + coef.size, None)
         flat_gradient[ridged] += 2 * self.alpha * point[ridged]
         flat_curvature[ridged] += 2 * self.alpha
         terms = {
             "loss": float(np.sum(rows.shares * features.loss.value(scores, rows.y))),
             "factors": self.alpha * float(point[ridged] @ point[ridged]),
-            "penalty": coef_penalty,
+            "penalty": penalty,
         }
         return Evaluation(point, terms, flat_gradient, flat_curvature)
 
@@ -150,16 +137,14 @@ class Factorization:
         point = here.point + change
         if self.features.row_sparse:
             # A feature may not pass through zero in one step, and leaves zero only downhill.
-            old, new, gradient = (
-                self.split(flat)[1] for flat in (here.point, point, here.gradient)
-            )
+            old, new, gradient = (self.split(own)[1] for own in (here.point, point, here.gradient))
             side = np.where(old.any(axis=0), old, -gradient)
             new[:, row_dots(side.T, new.T) <= 0] = 0.0
         return point
 
-    def _penalize(self, coef: Array, slope: Array) -> tuple[float, Array, Array | float]:
-        """γ Ω₂(U), the loss's `slope` with the penalty's added, and the penalty's curvature."""
-        gamma = self.gamma
+    def _penalize(self, coef: Array, slopes: Array) -> tuple[float, Array, Array | float]:
+        """γ Ω₂(U), the gradient in U from the loss's by score, and the penalty's curvature."""
+        gamma, slope = self.gamma, self.features.linear.combine(slopes)
         if not self.features.row_sparse:
             return gamma * float(np.vdot(coef, coef)), slope + 2 * gamma * coef, 2 * gamma
         norms = np.linalg.norm(coef, axis=0)
@@ -189,22 +174,13 @@ def _products(factors: list[Array]) -> tuple[Array, list[Array]]:
     return product, before
 
 
-def _mix(design: Design, values: Array, by_task: Array) -> Array:
+def _over_tasks(design: Design, values: Array, by_task: Array) -> Array:
     """For each row, the sum over its tasks of its value times the task's vector."""
-    if design.n_groups == 1:
-        return values @ by_task
-    return values * np.repeat(by_task, design.sizes, axis=0)
+    return values @ by_task if design.n_groups == 1 else values * design.by_row(by_task)
 
 
-def _restored(design: Design, shifts: Array) -> Matrix:
+def _unshifted(design: Design, shifts: Array) -> Matrix:
     if not shifts.any():
         return design.matrix
     by_group = sparse.csr_array(shifts) if sparse.issparse(design.matrix) else shifts
-    return design.matrix + by_group[np.repeat(np.arange(design.n_groups), design.sizes)]
-
-
-def _with_ones(matrix: Matrix) -> Matrix:
-    ones = np.ones((matrix.shape[0], 1))
-    if isinstance(matrix, np.ndarray):
-        return np.hstack([ones, matrix])
-    return sparse.hstack([sparse.csr_array(ones), matrix], format="csr")
+    return design.matrix + by_group[design.row_groups]

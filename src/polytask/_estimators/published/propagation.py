@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from polytask._data.problem import RowProblem
+from polytask._numerics.design import dense, with_data
 from polytask._numerics.loop import Checkpoint, Solution
 from polytask._numerics.task_groups import group_means, group_sizes, per_task
 from polytask._typing import Array, Matrix
@@ -32,8 +33,7 @@ def normalize_rows(features: Matrix, shift: Array, views: list[Array]) -> Matrix
         features = np.maximum(features, -shift)
         factors = _inverse_roots(features @ members, offsets)
         return np.hstack([features * factors[:, view_of], factors])
-    features = features.copy()
-    features.data = np.maximum(features.data, -shift[features.indices])
+    features = with_data(features, np.maximum(features.data, -shift[features.indices]))
     factors = _inverse_roots((features @ members).toarray(), offsets)
     rows = np.repeat(np.arange(len(factors)), np.diff(features.indptr))
     features.data *= factors[rows, view_of[features.indices]]
@@ -61,9 +61,7 @@ class Graphs:
         # Classes that did not sum to zero would spread their imbalance to every row, in proportion
         # to the root of its degree. On dense rows that swamps the signal.
         self.y = np.nan_to_num(problem.y - design.by_row(labeled.task_means(labeled.y)))
-        lowest = design.matrix.min(axis=0)
-        lowest = lowest if isinstance(lowest, np.ndarray) else lowest.toarray().ravel()
-        self.shift = np.maximum(-lowest, 0.0)
+        self.shift = np.maximum(-dense(design.matrix.min(axis=0)).ravel(), 0.0)
         self.column_factors = _inverse_roots(
             replace(design, group_tasks=1).combine(self.weights),
             design.group_sums(self.weights) * self.shift,
@@ -85,29 +83,27 @@ class Graphs:
         for rows in self.design.groups():
             weights = self.weights[rows, 0]
             for scores, y in zip(row_scores[rows].T, self.y[rows].T, strict=True):
-                order = np.argsort(scores)
-                below = np.cumsum(weights[order])
-                wanted = below[-1] * weights[y < 0].sum() / weights[y != 0].sum()
+                share = weights[y < 0].sum() / weights[y != 0].sum()
                 # Where the share falls between two rows, cut halfway between them.
-                sides = np.searchsorted(below[:-1], wanted * np.array([1 - 1e-12, 1 + 1e-12]))
-                cuts.append(scores[order[sides]].mean())
-        return np.array(cuts)
+                sides = np.minimum(share * np.array([1 - 1e-12, 1 + 1e-12]), 1.0)
+                cuts.append(np.quantile(scores, sides, weights=weights, method="inverted_cdf"))
+        return np.mean(cuts, axis=1)
 
 
 class Propagation:
-    """The solution has f as `coef`, zero intercepts, and row scores without their labels' pull."""
+    """The solution has f as `coef`, zero intercepts, and the row scores that f alone gives."""
 
     def __init__(self, graphs: Graphs, coupling: float, label_weight: float, state: Any) -> None:
         design = graphs.design
         self._graphs, self._label_weight = graphs, label_weight
         # Σ_{s<t} ‖f_s − f_t‖² = T Σ_t ‖f_t − mean‖²
         sizes = group_sizes(design.n_tasks, graphs.target_of)
-        self._pooling = coupling * per_task(sizes, graphs.target_of)
+        self._coupling = coupling * per_task(sizes, graphs.target_of)
         self._total = len(graphs.views) + label_weight
         shape = design.n_tasks, len(graphs.shift)
         warm = isinstance(state, np.ndarray) and state.shape == shape
         self._scores = state if warm else np.zeros(shape)
-        self._residual = self._descent(self._scores, self._row_scores())
+        self._residual = self._residual_at(self._scores, self._row_scores())
         self._direction, self._size = np.zeros(shape), 1.0
 
     def step(self) -> None:
@@ -116,7 +112,7 @@ class Propagation:
         if size < np.finfo(float).tiny ** 0.5:  # Solved; going on would underflow.
             return
         self._direction = direction = preconditioned + size / self._size * self._direction
-        image = -self._descent(direction, self._graphs.to_rows(direction) / self._total)
+        image = -self._residual_at(direction, self._graphs.to_rows(direction) / self._total)
         length = size / np.vdot(direction, image)
         self._scores = self._scores + length * direction
         self._residual, self._size = self._residual - length * image, size
@@ -127,10 +123,10 @@ class Propagation:
         on_rows = np.sum(graphs.weights * g * (len(graphs.views) * g - 2 * from_features))
         terms = {
             "smoothness": float(on_rows + np.vdot(f, f)),
-            "coupling": float(np.sum(self._pooling * (f - self._means(f)) ** 2)),
+            "coupling": float(np.sum(self._coupling * (f - self._means(f)) ** 2)),
             "loss": self._label_weight * float(np.sum(graphs.weights * (g - graphs.y) ** 2)),
         }
-        residual = self._descent(f, g)
+        residual = self._residual_at(f, g)
         gap = np.vdot(residual, self._solve_coupled(residual, self._label_weight / self._total))
         solution = Solution(f, np.zeros(len(f)), {"row_scores": from_features / self._total})
         return Checkpoint(solution, terms, sum(terms.values()) - float(gap))
@@ -145,11 +141,11 @@ class Propagation:
         graphs = self._graphs
         return (self._label_weight * graphs.y + graphs.to_rows(self._scores)) / self._total
 
-    def _descent(self, f: Array, g: Array) -> Array:
+    def _residual_at(self, f: Array, g: Array) -> Array:
         """Minus half the gradient in f."""
-        return self._graphs.to_features(g) - f - self._pooling * (f - self._means(f))
+        return self._graphs.to_features(g) - f - self._coupling * (f - self._means(f))
 
     def _solve_coupled(self, values: Array, ridge: float) -> Array:
         """(ridge · I + cT(I − mean))⁻¹ values"""
         mean = self._means(values)
-        return mean / ridge + (values - mean) / (ridge + self._pooling)
+        return mean / ridge + (values - mean) / (ridge + self._coupling)

@@ -34,21 +34,14 @@ class Cholesky:
     def matrices(self) -> Array:
         return self._triangles if self._used.all() else self._triangles * self._used[:, :, None]
 
-    def divide(self, values: Array) -> Array:
-        """Each row times R⁻¹, as in `apply`."""
-        return self._solve(values, transposed=False)
-
-    def divide_transposed(self, values: Array) -> Array:
-        """The same for the transpose of R⁻¹."""
-        return np.asarray(self._solve(values, transposed=True), float)
-
-    def _solve(self, values: Array, transposed: bool) -> Array:
+    def divide(self, values: Array, transposed: bool = False) -> Array:
+        """Each row times R⁻¹ or its transpose, as in `apply`."""
         n_blocks, size = self._used.shape
         by_matrix = values.reshape(n_blocks, len(values) // n_blocks, size) * self._used[:, None]
         solve = get_blas_funcs("trsm", (by_matrix,))
         for triangle, own in zip(self._triangles, by_matrix, strict=True):
             own[...] = solve(1.0, triangle, own.T, trans_a=not transposed).T
-        return by_matrix.reshape(values.shape)
+        return np.asarray(by_matrix.reshape(values.shape), float)
 
 
 def inverse_cholesky(grams: Array) -> Array:
@@ -69,9 +62,7 @@ def _with_jitter(
             return factorize(grams), ridge
         except np.linalg.LinAlgError:
             ridge = 16 * max(ridge, float(np.finfo(grams.dtype).eps))
-    raise InputError(
-        "The products of the features overflowed. Rescale X, or use `standardize=True`."
-    )
+    raise InputError("The features' products overflowed. Rescale X, or use `standardize=True`.")
 
 
 def _invert(grams: Array, out: Array) -> Array:

@@ -49,13 +49,7 @@ class TaskStack:
 
 class AgileData:
     def __init__(
-        self,
-        problem: Problem,
-        views: list[Array],
-        which: str,
-        shifts: Array,
-        *,
-        on_rows: bool = False,
+        self, problem: Problem, views: list[Array], which: str, shifts: Array, on_rows: bool = False
     ) -> None:
         """`which` names the agreement rows. `on_rows` avoids moments where there are rows."""
         free, names = problem.covariates, np.arange(problem.shape[1])
@@ -66,51 +60,57 @@ class AgileData:
         self.views = [as_slice(positions) for positions in self.positions]
         if problem.rows and (on_rows or not _prefers_moments(problem.rows, which)):
             problem = problem.rows
-            self._moments, self._remainders = None, np.zeros(self.shape[0])
+            self._moments, self._unexplained = None, np.zeros(self.shape[0])
             design = problem.design
-            self.is_scattered = design.n_groups > 1 and not isinstance(design.matrix, np.ndarray)
-            self.room = max(MAX_GRAM_ENTRIES, 8 * design.matrix.size)
-            if self.is_scattered:
-                self.room = max(MAX_GRAM_ENTRIES // 64, self.shape[0] * self.shape[1])
+            self.is_block_sparse = design.n_groups > 1 and not isinstance(design.matrix, np.ndarray)
+            self.max_entries = max(MAX_GRAM_ENTRIES, 8 * design.matrix.size)
+            if self.is_block_sparse:
+                self.max_entries = max(MAX_GRAM_ENTRIES // 64, self.shape[0] * self.shape[1])
             rounding = Rounding.of_rows(problem.labeled, shifts, problem.task_weight)
             self.rounding = rounding.from_residuals
             self.stacks = self._row_stacks(problem, which)
             agreement_weight = problem.agreement(which).task_weight
         else:
-            self.is_scattered, self.room = False, MAX_GRAM_ENTRIES
+            self.is_block_sparse, self.max_entries = False, MAX_GRAM_ENTRIES
             moments, agreeing = problem.moments, problem.agreement_moments(which)
             rounding = Rounding.of_moments(moments, shifts, problem.task_weight)
             labeled = Stack.of_moments(moments)
             self.rounding = replace(rounding, unit=rounding.unit + labeled.error).from_gram
             agreement = labeled if agreeing is moments else Stack.of_moments(agreeing)
             # The part of each y's square that no feature can explain.
-            self._remainders = moments.yy - np.vecdot(labeled.target, labeled.target)
+            self._unexplained = moments.yy - np.vecdot(labeled.target, labeled.target)
             self._moments, agreement_weight = moments, agreeing.weight
             self.stacks = [TaskStack(slice(None), labeled, agreement, self.views)]
         self.negligible = rounding.negligible
         self.height = max(stack.labeled.height for stack in self.stacks)
         # How many agreement rows there are for a labelled one.
         self.row_ratio = float(agreement_weight.mean() / problem.task_weight.mean())
+        sizes = rounding.x_sizes[:, free]
+        sizes *= np.sqrt(problem.task_weight[: len(sizes), None])
         self.covariates = CovariateProjection(
             self.covariate_layout,
             [stack.tasks for stack in self.stacks],
             [s.labeled.dense(free) if len(free) else np.empty((1, 0, 0)) for s in self.stacks],
-            [stack.labeled.sizes[:, free] if len(free) else free for stack in self.stacks],
+            [sizes[stack.tasks] for stack in self.stacks],
             self.stacks[0].labeled.target if self._moments else None,
         )
         self.null_residuals = self.covariates.remove([s.labeled.target for s in self.stacks])
         self.null_slope = self.slope(self.null_residuals)
         self.null_loss = self.loss(self.null_residuals)
         self.target_norms = np.sqrt(np.abs(self.products([s.labeled.target for s in self.stacks])))
+        # The least strengths at which W and H are zero.
+        self.alpha_max = float(feature_lengths(self.null_slope).max()) / len(views)
+        self.gamma_max = float(self.block_norms(self.null_slope).max()) / len(views)
+        self.typical_target_norm = math.sqrt(2 * self.null_loss / self.shape[0]) or 1.0
+        # Equal for every copy of these data, so that a warm start is the same on any worker.
+        shapes = [(stack.labeled.target.shape, stack.agreement.height) for stack in self.stacks]
+        self.fingerprint = self.null_loss, self.alpha_max, self.gamma_max, len(views), shapes
 
     @cached_property
     def more_precise(self) -> "AgileData | None":
         """The same from the rows, if moments stand in for them: those lose half the digits."""
         has_rows = self._moments is not None and self._arguments[0].rows is not None
         return AgileData(*self._arguments, on_rows=True) if has_rows else None
-
-    def scores(self, coef: Array) -> list[Array]:
-        return [stack.labeled.dot(coef[stack.tasks]) for stack in self.stacks]
 
     def fit(self, coef: Array) -> tuple[list[Array], Array]:
         """The residuals, and the best intercepts."""
@@ -125,7 +125,7 @@ class AgileData:
 
     def products(self, left: list[Array], right: list[Array] | None = None) -> Array:
         """Each task's inner product of two residuals, or of a residual and y."""
-        return self._remainders + self.gather(list(map(np.vecdot, left, right or left)))
+        return self._unexplained + self.gather(list(map(np.vecdot, left, right or left)))
 
     def loss(self, residuals: list[Array]) -> float:
         return max(float(self.products(residuals).sum()) / 2, 0.0)
@@ -169,34 +169,14 @@ class AgileData:
         return np.sqrt(np.column_stack([np.vecdot(block, block) for block in blocks]))
 
     @cached_property
-    def alpha_max(self) -> float:
-        return float(feature_lengths(self.null_slope).max()) / len(self.views)
-
-    @cached_property
-    def gamma_max(self) -> float:
-        return float(self.block_norms(self.null_slope).max()) / len(self.views)
-
-    @cached_property
-    def fingerprint(self) -> tuple[object, ...]:
-        """Equal for every copy of these data, so that a warm start is the same on any worker."""
-        shapes = [(stack.labeled.target.shape, stack.agreement.height) for stack in self.stacks]
-        return self.null_loss, self.alpha_max, self.gamma_max, len(self.views), shapes
-
-    @property
-    def target_size(self) -> float:
-        """The norm of a typical task's centred y."""
-        return math.sqrt(2 * self.null_loss / self.shape[0]) or 1.0
-
-    @cached_property
     def scales(self) -> AgileScales:
         return AgileScales([stack.labeled for stack in self.stacks], self.views)
 
     def block_width(self, view: int, height: int) -> int:
         """How many coordinates a block of H needs: one a row if that is many fewer."""
         width = len(self.positions[view])
-        return (
-            height if width > 1.5 * height and not self.scales.is_ill_conditioned[view] else width
-        )
+        is_wide = width > 1.5 * height and not self.scales.is_ill_conditioned[view]
+        return height if is_wide else width
 
     def _row_stacks(self, problem: RowProblem, which: str) -> list[TaskStack]:
         """Tasks within a factor of two in size are padded to one, to share array operations."""

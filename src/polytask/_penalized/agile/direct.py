@@ -1,6 +1,6 @@
 """The linear solve by dense matrices, with one system of n equations for each distinct X_t."""
 
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from polytask._numerics.batched import add_diagonal, apply
 from polytask._numerics.design import as_slice
 from polytask._penalized.agile.cholesky import Cholesky, inverse_cholesky
 from polytask._penalized.agile.data import AgileData, TaskStack, cells
-from polytask._penalized.agile.subproblem import Solve, StackRho, Subproblem, WorkingSet
+from polytask._penalized.agile.subproblem import Point, Solve, StackRho, Subproblem, WorkingSet
 from polytask._penalized.covariates import CovariateProjection
 from polytask._typing import Array
 
@@ -37,7 +37,7 @@ class _OverlappingDesign:
 
     def __init__(self, matrices: Array, columns: Array, k: int) -> None:
         self.matrices, self._k = matrices, k
-        self._columns, self._outliers = as_slice(columns), as_slice(columns[k:])
+        self.columns, self._outliers = as_slice(columns), as_slice(columns[k:])
 
     def outlier_part(self, entries: Array) -> Array:
         """H's entries, by column."""
@@ -45,15 +45,12 @@ class _OverlappingDesign:
         coef[:, self._outliers] = entries[:, self._k :]
         return coef
 
-    def squares(self) -> Array:
-        return np.einsum("bij,bij->bj", self.matrices, self.matrices)[:, self._columns]
-
     def transposed_dot(self, values: Array) -> Array:
-        product, columns = _product(values, self.matrices), self._columns
+        product, columns = _product(values, self.matrices), self.columns
         return product[:, columns] if isinstance(columns, slice) else product.take(columns, axis=1)
 
     def dot(self, entries: Array) -> Array:
-        if isinstance(self._columns, slice):  # No column serves both.
+        if isinstance(self.columns, slice):  # No column serves both.
             return _product(entries, self.matrices.mT)
         coef = self.outlier_part(entries)
         coef[:, : self._k] += entries[:, : self._k]
@@ -61,7 +58,7 @@ class _OverlappingDesign:
 
 
 class DirectSubproblem(Subproblem):
-    """No block is much longer than its rank needs.
+    """Each block is reduced to about its rank.
 
     H's block lies in the span of its view's labelled rows, and the predictions in that of the
     working set's columns. Orthonormal coordinates in those spans leave every norm as it is.
@@ -101,9 +98,7 @@ class DirectSubproblem(Subproblem):
         matrices = np.concatenate(blocks, axis=2, dtype=dtype) if self._row_factors else blocks[0]
         self.design = _OverlappingDesign(matrices, np.concatenate(columns), k)
         bounds = np.cumsum(list(map(len, columns))).tolist()
-        self._outliers = {
-            view: slice(*run) for view, run in zip(chosen.views, pairwise(bounds), strict=True)
-        }
+        self._outliers = dict(zip(chosen.views, starmap(slice, pairwise(bounds)), strict=True))
         self.groups = np.empty((len(self.target), bounds[-1]), dtype=np.intp)
         self.groups[:, :k] = np.arange(k)
         first = k + len(chosen.views) * np.arange(data.shape[0])[stack.tasks, None]
@@ -142,14 +137,14 @@ class DirectSubproblem(Subproblem):
             block = entries[:, run]
             if block.any():
                 if factor:
-                    block = stack.labeled_views[view].transposed_dot(
-                        factor.divide_transposed(block)
-                    )
+                    block = factor.divide(block, transposed=True)
+                    block = stack.labeled_views[view].transposed_dot(block)
                 parts[1][cells(stack.tasks, self._data.views[view])] = block
 
     def squares(self) -> Array:
         squares, k = np.empty(self.groups.shape), len(self._features)
-        squares[:] = self.design.squares()
+        matrices = self.design.matrices
+        squares[:] = np.einsum("bij,bij->bj", matrices, matrices)[:, self.design.columns]
         if self.runs and self.shares_agreement:  # The tasks share W's block of C, and so its ρ.
             squares[:, :k] = squares[:, :k].max(axis=0)
         return squares
@@ -163,7 +158,7 @@ class DirectSubproblem(Subproblem):
     def to_rows(self, values: Array) -> Array:
         if not self._cholesky:
             return values
-        flat = self._cholesky.divide_transposed(values.reshape(-1, values.shape[2]))
+        flat = self._cholesky.divide(values.reshape(-1, values.shape[2]), transposed=True)
         return apply(flat, self._rows.mT).reshape(*values.shape[:2], -1)
 
     def factorize(self, rho: StackRho) -> tuple["_InverseHessian", Array]:
@@ -231,15 +226,11 @@ class _InverseHessian:
 
 
 def direct_solve(
-    subs: list[DirectSubproblem],
-    rhos: list[StackRho],
-    covariates: CovariateProjection,
-    centers: list[Array],
-    targets: list[Array],
+    subs: list[DirectSubproblem], rhos: list[StackRho], covariates: CovariateProjection, at: Point
 ) -> Solve:
     """By Woodbury's identity: minimise the proximal terms alone, then correct for the residual."""
     hessian_inverses, inverses = zip(*map(DirectSubproblem.factorize, subs, rhos), strict=True)
-    remove = covariates.remover(list(inverses))
+    remove, (centers, targets) = covariates.remover(list(inverses)), at
 
     def solve() -> list[Array]:
         residuals = []

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +11,7 @@ from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._penalized.agile.cholesky import inverse_cholesky
 from polytask._penalized.agile.data import AgileData, TaskStack
 from polytask._penalized.agile.stacks import Stack
-from polytask._penalized.agile.subproblem import Solve, StackRho, Subproblem, WorkingSet
+from polytask._penalized.agile.subproblem import Point, Solve, StackRho, Subproblem, WorkingSet
 from polytask._penalized.covariates import CovariateProjection
 from polytask._typing import Array
 
@@ -20,7 +19,7 @@ from polytask._typing import Array
 _MOST_FOR_WOODBURY = 300
 
 
-class IterativeSubproblem(Subproblem):
+class CGSubproblem(Subproblem):
     """x has a column for each of W's features, and then for each of H's.
 
     If each task has sparse rows of its own, x is one row, of the entries that those rows touch.
@@ -28,10 +27,10 @@ class IterativeSubproblem(Subproblem):
 
     def __init__(self, data: AgileData, stack: TaskStack, chosen: WorkingSet) -> None:
         self.target, self.height = stack.labeled.target, stack.agreement.height
-        self.runs, self._room = chosen.runs, data.room
+        self.runs, self._max_entries = chosen.runs, data.max_entries
         k, n_tasks = len(chosen.features), len(self.target)
         columns = np.concatenate([chosen.features, *(data.positions[v] for v in chosen.views)])
-        if data.is_scattered:
+        if data.is_block_sparse:
             labeled = _stored(stack.labeled, columns)
             agreement = _stored(stack.agreement, chosen.features if self.runs else columns[:0])
             keys = np.union1d(labeled.col, agreement.col)
@@ -40,9 +39,9 @@ class IterativeSubproblem(Subproblem):
                 view: slice(*np.searchsorted(places[0], [run.start, run.stop]))
                 for view, run in self.runs.items()
             }
-            self.design = replace(stack.labeled, matrix=_Scattered(labeled, keys, n_tasks))
+            self.design = replace(stack.labeled, matrix=_BlockDiagonal(labeled, keys, n_tasks))
             self.agreement = [
-                replace(stack.agreement, matrix=_Scattered(agreement, keys[run], n_tasks))
+                replace(stack.agreement, matrix=_BlockDiagonal(agreement, keys[run], n_tasks))
                 for run in self.runs.values()
             ]
         else:
@@ -82,6 +81,10 @@ class IterativeSubproblem(Subproblem):
     def squares(self) -> Array:
         return np.broadcast_to(self._loss_diagonal, self.groups.shape)
 
+    def gradient(self, rho: StackRho, scores: Array, move: Array, violation: Array) -> Array:
+        agreement = self.adjoint(rho.agreement[:, None, None] * violation)
+        return self.design.transposed_dot(scores) + rho.entries * move + agreement
+
     def preconditioner(self, rho: StackRho) -> Callable[[Array], Array]:
         """The Hessian's inverse without covariates, or that of its diagonal if tasks are large.
 
@@ -90,7 +93,7 @@ class IterativeSubproblem(Subproblem):
         (n_tasks, n), weights = self.target.shape, np.sqrt(rho.agreement)[:, None]
         order = n + len(self.runs) * self.height
         squares = self._loss_diagonal + rho.agreement[self._tasks] * self._agreement_diagonal
-        is_large = order > _MOST_FOR_WOODBURY or n_tasks * order**2 > self._room
+        is_large = order > _MOST_FOR_WOODBURY or n_tasks * order**2 > self._max_entries
         # Woodbury's identity cancels digits if the system is ill-conditioned.
         if is_large or (squares > 1e10 * rho.entries).any():
             diagonal = rho.entries + squares
@@ -118,7 +121,7 @@ class IterativeSubproblem(Subproblem):
         return solve
 
 
-class _Scattered:
+class _BlockDiagonal:
     """A stack's rows, each task's in columns of their own."""
 
     def __init__(self, stored: sparse.coo_array, keys: Array, n_tasks: int) -> None:
@@ -144,37 +147,26 @@ def _stored(stack: Stack, columns: Array) -> sparse.coo_array:
 
 
 def iterative_solve(
-    subs: list[IterativeSubproblem],
-    rhos: list[StackRho],
-    covariates: CovariateProjection,
-    centers: list[Array],
-    targets: list[Array],
+    subs: list[CGSubproblem], rhos: list[StackRho], covariates: CovariateProjection, at: Point
 ) -> Solve:
-    """The first solve starts from what `centers` holds now."""
-    inverses = list(map(IterativeSubproblem.preconditioner, subs, rhos))
-    bounds = list(pairwise(np.cumsum([0] + [sub.groups.size for sub in subs])))
+    """The first solve starts from what `at` holds now."""
+    centers, targets = at
+    inverses = list(map(CGSubproblem.preconditioner, subs, rhos))
+    ends = np.cumsum([sub.groups.size for sub in subs])
     point = np.concatenate(centers, axis=None)[None]
 
     def split(flat: Array) -> list[Array]:
-        return [
-            flat[0, a:b].reshape(f.groups.shape) for f, (a, b) in zip(subs, bounds, strict=True)
-        ]
+        pieces = np.split(flat[0], ends[:-1])
+        return [own.reshape(sub.groups.shape) for sub, own in zip(subs, pieces, strict=True)]
 
     def gradient(scores: list[Array], moves: list[Array], violations: list[Array]) -> Array:
-        pieces = [
-            sub.design.transposed_dot(own)
-            + rho.entries * move
-            + sub.adjoint(rho.agreement[:, None, None] * violation)
-            for sub, rho, own, move, violation in zip(
-                subs, rhos, scores, moves, violations, strict=True
-            )
-        ]
-        return np.concatenate(pieces, axis=None)[None]
+        pieces = map(CGSubproblem.gradient, subs, rhos, scores, moves, violations)
+        return np.concatenate(list(pieces), axis=None)[None]
 
     def product(flat: Array) -> Array:
         entries = split(flat)
         scores = covariates.remove([f.design.dot(x) for f, x in zip(subs, entries, strict=True)])
-        return gradient(scores, entries, list(map(IterativeSubproblem.predictions, subs, entries)))
+        return gradient(scores, entries, list(map(CGSubproblem.predictions, subs, entries)))
 
     def precondition(flat: Array) -> Array:
         pieces = [inverse(own) for inverse, own in zip(inverses, split(flat), strict=True)]
@@ -183,11 +175,8 @@ def iterative_solve(
     def evaluate() -> tuple[list[Array], list[Array], list[Array]]:
         entries = split(point)
         residuals = [f.target - f.design.dot(x) for f, x in zip(subs, entries, strict=True)]
-        return (
-            entries,
-            list(map(IterativeSubproblem.predictions, subs, entries)),
-            covariates.remove(residuals),
-        )
+        predictions = list(map(CGSubproblem.predictions, subs, entries))
+        return entries, predictions, covariates.remove(residuals)
 
     last = evaluate()
 
@@ -195,11 +184,8 @@ def iterative_solve(
         # An inexact, warm-started solve will do, since the centres converge.
         nonlocal point, last
         entries, predictions, residuals = last
-        descent = gradient(
-            residuals,
-            list(map(np.subtract, centers, entries)),
-            list(map(np.subtract, targets, predictions)),
-        )
+        moves = list(map(np.subtract, centers, entries))
+        descent = gradient(residuals, moves, list(map(np.subtract, targets, predictions)))
         point = point + conjugate_gradient(product, precondition, descent, reduction=0.1)
         entries, predictions, residuals = last = evaluate()
         for out, solved in zip(centers + targets, entries + predictions, strict=True):

@@ -57,9 +57,7 @@ class AgileObjective:
             slope = slope - data.adjoint(multipliers)
         return AgileDual(residuals, multipliers, feature_lengths(slope), blocks)
 
-    def checkpoint(
-        self, parts: Array, dual: AgileDual | None, *, final: bool = False
-    ) -> Checkpoint:
+    def checkpoint(self, parts: Array, dual: AgileDual | None) -> Checkpoint:
         """`parts` stacks W and H. Without a dual point, the bound is zero."""
         data, (shared, outlier) = self.data, parts
         coef = shared + outlier
@@ -73,14 +71,8 @@ class AgileObjective:
         solution = Solution(coef, intercept, {"parts": parts})
         bound, rounding = self._bound(dual, shared, coef) if dual else (0.0, 0.0)
         rounding += data.rounding(coef, solution.intercept, loss)
-        return Checkpoint(
-            solution,
-            terms,
-            max(bound, 0.0),
-            final=final,
-            rounding=rounding,
-            negligible=data.negligible,
-        )
+        bound = max(bound, 0.0)
+        return Checkpoint(solution, terms, bound, rounding=rounding, negligible=data.negligible)
 
     def null_dual(self) -> AgileDual:
         """The best dual point at hand for the zero model."""
@@ -114,9 +106,8 @@ class AgileObjective:
             for v, view in enumerate(data.views):
                 norms, factors = rows.norms[:, view], rows.error * rows.magnitude(multipliers[:, v])
                 errors[view] += _column_squares(norms, factors)
-                rounding += float(
-                    row_dots(np.abs(shared[cells(stack.tasks, view)]), norms) @ factors
-                )
+                sizes = row_dots(np.abs(shared[cells(stack.tasks, view)]), norms)
+                rounding += float(sizes @ factors)
         errors[data.covariates.positions] = 0.0
         with_target = data.products(dual.residuals, [s.labeled.target for s in data.stacks])
         squares = data.products(dual.residuals)

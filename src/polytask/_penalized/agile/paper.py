@@ -6,7 +6,8 @@ the minimum.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,7 @@ from polytask.penalties._norms import FEATURES
 MAX_ROUNDS, SMALL_CHANGE, LARGE_RISE = 500, 1e-5, 0.1
 
 
-@dataclass(frozen=True, eq=False)
-class _PaperIterate:
+class _PaperIterate(NamedTuple):
     """The products are linear in W and H, so momentum can move them too, at no cost."""
 
     shared: Array
@@ -30,18 +30,12 @@ class _PaperIterate:
     copies: list[Array]  # P
     multipliers: list[Array]  # Q
 
-    def extrapolated(self, last: "_PaperIterate", momentum: float) -> "_PaperIterate":
-        def move(now: Array, before: Array) -> Array:
-            return now + momentum * (now - before)
 
-        return _PaperIterate(
-            move(self.shared, last.shared),
-            move(self.outlier, last.outlier),
-            move(self.slope, last.slope),
-            list(map(move, self.predictions, last.predictions)),
-            list(map(move, self.copies, last.copies)),
-            list(map(move, self.multipliers, last.multipliers)),
-        )
+def _extrapolated(now: Any, last: Any, momentum: float) -> Any:
+    """Of an array, or of each array in nested sequences."""
+    if isinstance(now, np.ndarray):
+        return now + momentum * (now - last)
+    return [_extrapolated(*pair, momentum) for pair in zip(now, last, strict=True)]
 
 
 class PaperAlgorithm:
@@ -50,9 +44,8 @@ class PaperAlgorithm:
         self._rounds_left = min(max_rounds, MAX_ROUNDS)
         zeros, n_views = np.zeros(objective.data.shape), len(objective.data.views)
         blank = objective.data.predictions(zeros)
-        self._now = self._last = _PaperIterate(
-            zeros, zeros, objective.data.null_slope, blank, blank, blank
-        )
+        self._now = _PaperIterate(zeros, zeros, objective.data.null_slope, blank, blank, blank)
+        self._last = self._now
         # The paper's W and H are V times ours.
         self._rho, self._step = rho * n_views**2, 1 / n_views**2
         self._a = self._last_a = 1.0
@@ -60,36 +53,31 @@ class PaperAlgorithm:
 
     def step(self) -> None:
         objective, data, rho = self._objective, self._objective.data, self._rho
-        ahead = self._now.extrapolated(self._last, (self._last_a - 1) / self._a)
-        coupling = [
-            a - p + q
-            for a, p, q in zip(ahead.predictions, ahead.copies, ahead.multipliers, strict=True)
-        ]
-        descent = ahead.slope - 2 * rho * data.adjoint(coupling)
+        ahead = _PaperIterate(*_extrapolated(self._now, self._last, (self._last_a - 1) / self._a))
+        triples = zip(ahead.predictions, ahead.copies, ahead.multipliers, strict=True)
+        descent = ahead.slope - 2 * rho * data.adjoint([a - p + q for a, p, q in triples])
         while True:
-            shared = FEATURES.prox(
-                ahead.shared + self._step * descent, self._step * objective.alpha
-            )
-            outlier = ahead.outlier + self._step * ahead.slope
-            factors = shrinkage(data.block_norms(outlier), self._step * objective.gamma)
+            step = self._step
+            shared = FEATURES.prox(ahead.shared + step * descent, step * objective.alpha)
+            outlier = ahead.outlier + step * ahead.slope
+            factors = shrinkage(data.block_norms(outlier), step * objective.gamma)
             for view, own in zip(data.views, factors.T, strict=True):
                 outlier[:, view] *= own[:, None]
             dw, dh = shared - ahead.shared, outlier - ahead.outlier
-            product = data.slope(data.covariates.remove(data.scores(dw + dh)))
+            scores = [stack.labeled.dot((dw + dh)[stack.tasks]) for stack in data.stacks]
+            product = data.slope(data.covariates.remove(scores))
             moves = data.predictions(dw)
             # For a quadratic, the usual test of sufficient decrease is exactly this.
             curvature = np.vdot(dw + dh, product) + 2 * rho * sum(np.vdot(m, m) for m in moves)
-            if not self._step * curvature > np.vdot(dw, dw) + np.vdot(dh, dh):
+            if not step * curvature > np.vdot(dw, dw) + np.vdot(dh, dh):
                 break
             self._step /= 2
         predictions = list(map(np.add, ahead.predictions, moves))
         targets = list(map(np.add, predictions, ahead.multipliers))
         copies = [shrink_spectra(target, objective.beta / (2 * rho)) for target in targets]
         multipliers = list(map(np.subtract, targets, copies))
-        self._last = self._now
-        self._now = _PaperIterate(
-            shared, outlier, ahead.slope - product, predictions, copies, multipliers
-        )
+        self._last, slope = self._now, ahead.slope - product
+        self._now = _PaperIterate(shared, outlier, slope, predictions, copies, multipliers)
         self._last_a, self._a = self._a, (1 + math.sqrt(4 * self._a**2 + 1)) / 2
         self._rounds_left -= 1
 
@@ -106,7 +94,7 @@ class PaperAlgorithm:
             return Checkpoint(Solution(coef, np.empty(0)), terms, 0.0)
         multipliers = [2 * self._rho * q for q in now.multipliers] if objective.beta else []
         dual = objective.dual(data.fit(coef)[0], multipliers)
-        return objective.checkpoint(np.stack([now.shared, now.outlier]), dual, final=True)
+        return replace(objective.checkpoint(np.stack([now.shared, now.outlier]), dual), final=True)
 
     def state(self) -> None:
         return None

@@ -36,7 +36,7 @@ def suitable_rhos(
     """For an iterate with these norms of its groups, and these predictions."""
     data, k = objective.data, len(chosen.features)
     n_tasks, n_views = data.shape[0], len(data.views)
-    target = data.target_size
+    target = data.typical_target_norm
 
     def sizes(effects: Array, share: float, floor: float) -> Array:
         """Of groups, by their effects on the scores. Before any is known, a `share` of y's."""

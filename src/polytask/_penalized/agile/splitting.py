@@ -16,11 +16,11 @@ from polytask._numerics.anderson import Anderson
 from polytask._numerics.spectrum import shrinkage
 from polytask._penalized.agile.data import MAX_ORDER, AgileData
 from polytask._penalized.agile.direct import DirectSubproblem, direct_solve
-from polytask._penalized.agile.iterative import IterativeSubproblem, iterative_solve
+from polytask._penalized.agile.iterative import CGSubproblem, iterative_solve
 from polytask._penalized.agile.objective import AgileDual, AgileObjective, shrink_spectra
 from polytask._penalized.agile.rhos import GroupRhos, suitable_rhos
 from polytask._penalized.agile.scales import shrink_unevenly
-from polytask._penalized.agile.subproblem import StackRho, WorkingSet
+from polytask._penalized.agile.subproblem import Point, StackRho, WorkingSet
 from polytask._typing import Array
 
 _RELAXATION = 1.8  # Over-relaxation converges sooner than the plain step of 1.
@@ -30,7 +30,7 @@ _FEW_VIEWS = 10
 
 class AgileSplitting:
     _point: Array
-    distance: float  # The fixed-point residual's norm. The gap tends to fall with it.
+    residual_norm: float  # Of the fixed-point iteration. The gap tends to fall with it.
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class AgileSplitting:
         self._objective, self._beta, self.chosen = objective, objective.beta, chosen
         self._is_direct = _fits_directly(data, chosen)
         self.dtype = dtype if self._is_direct else np.float64
-        kind = partial(DirectSubproblem, dtype=dtype) if self._is_direct else IterativeSubproblem
+        kind = partial(DirectSubproblem, dtype=dtype) if self._is_direct else CGSubproblem
         subs: list[Any] = [kind(data, stack, chosen) for stack in data.stacks]
         self._subs = subs
         shapes = [sub.groups.shape for sub in subs]
@@ -56,43 +56,41 @@ class AgileSplitting:
         bounds = np.cumsum([0] + [math.prod(shape) for shape in shapes]).tolist()
         self._pieces = list(zip(pairwise(bounds), shapes, strict=True))
         self._groups = np.concatenate([sub.groups for sub in subs], axis=None).astype(np.uint32)
-        self._strengths = np.full(
-            len(chosen.features) + data.shape[0] * len(chosen.views), objective.gamma
-        )
-        self._strengths[: len(chosen.features)] = objective.alpha
+        counts = len(chosen.features), data.shape[0] * len(chosen.views)
+        self._strengths = np.repeat([float(objective.alpha), objective.gamma], counts)
         self._factors = np.empty_like(self._strengths)
 
         entries = [sub.entries(parts).astype(self.dtype) for sub in subs]
         predictions = [sub.predictions(x) for sub, x in zip(subs, entries, strict=True)]
-        self._shrunk = np.concatenate(entries + predictions, axis=None)
-        self._offset, self._change = np.empty_like(self._shrunk), np.empty_like(self._shrunk)
+        self._primal = np.concatenate(entries + predictions, axis=None)
+        self._offset, self._change = np.empty_like(self._primal), np.empty_like(self._primal)
         self._set_rhos(self._suitable_rhos(), self._first_multipliers(dual, predictions))
 
     def step(self) -> None:
         offset, change = self._offset, self._change
-        np.subtract(self._point, self._shrunk, out=offset)
-        np.subtract(self._shrunk, offset, out=change)
+        np.subtract(self._point, self._primal, out=offset)
+        np.subtract(self._primal, offset, out=change)
         self._residuals = self._solve()
-        change -= self._shrunk
+        change -= self._primal
         weighted = change * self._metric
-        self.distance = math.sqrt(weighted @ weighted)
+        self.residual_norm = math.sqrt(weighted @ weighted)
         self._point = self._anderson.next_point(self._point + _RELAXATION * change, weighted)
-        self._shrink()
+        self._prox()
 
     def estimated_gap(self, cutoff: float) -> float:
         """The relative gap to first order. Above `cutoff`, the estimate may be too low.
 
-        One part is how far the multipliers fall short of the iterate's own subgradient. The other
-        is what each task's penalty loses when the bound scales its multipliers into their balls.
+        One part is the multipliers' distance from complementary slackness. The other is what the
+        bound loses when each task's multipliers are scaled into their dual balls.
         """
         data, k, multipliers = self._data, len(self.chosen.features), self._multipliers()
         squares = data.products(self._residuals)
         penalties = data.products(self._residuals, [sub.target for sub in self._subs]) - squares
         objective = abs(float(penalties.sum() + squares.sum() / 2)) or 1.0
-        shortfall = (self._subgradient() - multipliers) @ self._shrunk
+        slackness = (self._subgradient() - multipliers) @ self._primal
 
         def gap(largest: Array) -> float:
-            return abs(float(shortfall + np.abs(penalties) @ (largest - 1))) / objective
+            return abs(float(slackness + np.abs(penalties) @ (largest - 1))) / objective
 
         ratios = self._group_norms(multipliers) / self._strengths
         blocks = ratios[k:].reshape(len(squares), -1)
@@ -106,19 +104,19 @@ class AgileSplitting:
         """Which features of W and which views of H are not zero."""
         chosen, (n_tasks, d), k = self.chosen, self._data.shape, len(self.chosen.features)
         features, views = np.zeros(d, dtype=bool), np.zeros(len(self._data.views), dtype=bool)
-        norms = self._group_norms(self._shrunk)
+        norms = self._group_norms(self._primal)
         features[chosen.features] = norms[:k]
         views[chosen.views] = norms[k:].reshape(n_tasks, len(chosen.views)).any(axis=0)
         return features, views
 
-    def review_rhos(self) -> None:
+    def adapt_rhos(self) -> None:
         rhos = self._suitable_rhos()
         if rhos.distance(self._rhos) > 2:
             self._set_rhos(rhos, self._subgradient())
 
     def parts(self) -> Array:
         parts = np.zeros((2, *self._data.shape))
-        for sub, entries in zip(self._subs, self._split(self._shrunk)[0], strict=True):
+        for sub, entries in zip(self._subs, self._split(self._primal)[0], strict=True):
             sub.write(entries, parts)
         return parts
 
@@ -132,7 +130,7 @@ class AgileSplitting:
         return [own.astype(float) for own in self._residuals], multipliers
 
     def _suitable_rhos(self) -> GroupRhos:
-        norms, predictions = self._group_norms(self._shrunk), self._split(self._shrunk)[1]
+        norms, predictions = self._group_norms(self._primal), self._split(self._primal)[1]
         return suitable_rhos(self._objective, self.chosen, self._subs, norms, predictions)
 
     def _set_rhos(self, rhos: GroupRhos, multipliers: Array) -> None:
@@ -150,12 +148,12 @@ class AgileSplitting:
         self._metric = np.sqrt(self._rho)  # The norm in which the iteration contracts.
         self._anderson = Anderson()
         self._solve: Any = None  # Free the old matrices first.
-        self._change[:] = self._shrunk
+        self._change[:] = self._primal
         solver: Any = direct_solve if self._is_direct else iterative_solve
-        self._solve = solver(subs, self._by_stack, data.covariates, *self._split(self._change))
-        self._point = self._shrunk + multipliers / self._rho
+        self._solve = solver(subs, self._by_stack, data.covariates, self._split(self._change))
+        self._point = self._primal + multipliers / self._rho
         self._spectral_thresholds = [self._beta / rho.agreement for rho in self._by_stack]
-        self._shrink()
+        self._prox()
 
     def _precondition(self) -> tuple[Array, Array, Array] | None:
         """Give a huge column the ρ of a group that held it alone, or it would dominate the solve.
@@ -164,14 +162,15 @@ class AgileSplitting:
         """
         rhos, groups, data = self._rho[: len(self._groups)], self._groups, self._data
         norms = np.sqrt(np.concatenate([own.squares() for own in self._subs], axis=None))
-        least = 3 * self._strengths[groups] * norms / data.target_size * (norms > data.scales.limit)
+        norms *= norms > data.scales.limit
+        least = 3 * self._strengths[groups] * norms / data.typical_target_norm
         at = np.flatnonzero(np.isin(groups, groups[least > rhos]))
         np.maximum(rhos, least, out=rhos)
         return (at, groups[at], self._strengths[groups[at]] / rhos[at]) if len(at) else None
 
     def _subgradient(self) -> Array:
         """Of the penalties, at the primal iterate."""
-        return self._rho * (self._point - self._shrunk)
+        return self._rho * (self._point - self._primal)
 
     def _multipliers(self) -> Array:
         return self._rho * (self._offset + self._change)
@@ -182,16 +181,15 @@ class AgileSplitting:
             own = np.zeros_like(predictions[i])
             if own.size and dual.multipliers:
                 own = sub.from_rows(dual.multipliers[i][:, views]).astype(self.dtype)
-            slopes.append(
-                sub.design.transposed_dot(dual.residuals[i].astype(self.dtype)) - sub.adjoint(own)
-            )
+            residuals: Array = dual.residuals[i].astype(self.dtype)
+            slopes.append(sub.design.transposed_dot(residuals) - sub.adjoint(own))
             multipliers.append(own)
         flat = np.concatenate(slopes + multipliers, axis=None)
         inside = 1 - shrinkage(self._group_norms(flat), self._strengths)
         flat[: len(self._groups)] *= inside[self._groups]
         return flat
 
-    def _split(self, flat: Array) -> tuple[list[Array], list[Array]]:
+    def _split(self, flat: Array) -> Point:
         pieces = [flat[start:stop].reshape(shape) for (start, stop), shape in self._pieces]
         return pieces[: len(self._subs)], pieces[len(self._subs) :]
 
@@ -200,15 +198,15 @@ class AgileSplitting:
         self._kernels.add_group_squares(flat, self._groups, squares)
         return np.sqrt(squares)
 
-    def _shrink(self) -> None:
-        point, shrunk, n_rows = self._point, self._shrunk, len(self.chosen.runs)
-        self._kernels.shrink_groups(point, self._groups, self._thresholds, self._factors, shrunk)
+    def _prox(self) -> None:
+        point, primal, n_rows = self._point, self._primal, len(self.chosen.runs)
+        self._kernels.shrink_groups(point, self._groups, self._thresholds, self._factors, primal)
         if self._uneven:
             at, groups, thresholds = self._uneven
-            shrunk[at] = shrink_unevenly(point[at], groups, thresholds)
+            primal[at] = shrink_unevenly(point[at], groups, thresholds)
         pieces = zip(self._pieces[len(self._by_stack) :], self._spectral_thresholds, strict=True)
         for ((start, stop), shape), thresholds in pieces if n_rows else ():
-            own, out = point[start:stop].reshape(shape), shrunk[start:stop].reshape(shape)
+            own, out = point[start:stop].reshape(shape), primal[start:stop].reshape(shape)
             if n_rows > _FEW_VIEWS:
                 out[...] = shrink_spectra(own, thresholds[:, None])
             else:
@@ -230,4 +228,4 @@ def _fits_directly(data: AgileData, chosen: WorkingSet) -> bool:
         width = k + sum(data.block_width(view, n) for view in chosen.views)
         entries += max(labeled.n_blocks, agreement.n_blocks) * n * (width + n)
         entries += agreement.n_blocks * (m * k + order**2)
-    return entries <= data.room
+    return entries <= data.max_entries

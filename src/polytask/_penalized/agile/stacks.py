@@ -83,7 +83,6 @@ class Stack:
     sqrt_weights: Array  # B x n
     shares: Array  # B x n: the weights of the mean that is subtracted; zero if none is
     cholesky: Cholesky | None = None  # The matrix, if it is a factor of the moments.
-    offsets: Array | float = 0.0  # B x d: then, what centring took from the sums of squares.
 
     @classmethod
     def of_rows(cls, rows: Rows, groups: Array) -> "Stack":
@@ -109,8 +108,7 @@ class Stack:
         """d rows with the same products, among themselves and with y."""
         cholesky, ones = Cholesky.of(moments.xx.copy()), np.ones(moments.xx.shape[:2])
         target = cholesky.divide(moments.xy)
-        offsets = moments.weight[:, None] * moments.x_mean**2
-        return cls(DenseRows(cholesky.matrices), target, ones, 0 * ones, cholesky, offsets)
+        return cls(DenseRows(cholesky.matrices), target, ones, 0 * ones, cholesky)
 
     @property
     def height(self) -> int:
@@ -134,15 +132,10 @@ class Stack:
         """B x d: of the weighted columns, before centring."""
         return np.sqrt(self.matrix.column_squares(self.sqrt_weights**2))
 
-    @property
-    def sizes(self) -> Array:
-        """The same, of the rows that moments came from."""
-        return np.sqrt(self.norms**2 + self.offsets)
-
     def magnitude(self, values: Array) -> Array:
         """By task: `transposed_dot(values)` errs by at most this, times `error` and `norms`."""
         if self.cholesky:  # The values are R z, and the product is that of the Gram matrix with z.
-            return row_dots(np.abs(self.cholesky.divide_transposed(values)), self.norms)
+            return row_dots(np.abs(self.cholesky.divide(values, transposed=True)), self.norms)
         return np.sqrt(row_dots(values, values))
 
     def fit(self, scores: Array | float) -> tuple[Array, Array]:

@@ -71,6 +71,9 @@ class StackRho(NamedTuple):
     agreement: Array  # T
 
 
-# It replaces each stack's centre (c, P) by x and A(x), for the x that minimises
+# x and P, each by stack.
+Point = tuple[list[Array], list[Array]]
+
+# It replaces the centre (c, P) by x and A(x), for the x that minimises
 # loss(x) + Σ ρ (x − c)² / 2 + ρ ‖A(x) − P‖² / 2, and returns the residuals.
 Solve = Callable[[], list[Array]]

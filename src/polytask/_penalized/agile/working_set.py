@@ -68,7 +68,7 @@ class _AgileSolver:
         self._iteration = self._n_choices = 0
         self._target = 0.9 * self._tol  # For the estimated gap.
         self._next: WorkingSet | None = None
-        self._wants_review = self._is_scanned = False
+        self._adapts_rho = self._is_scanned = False
 
     def step(self) -> bool:
         if not self._iteration:
@@ -78,18 +78,18 @@ class _AgileSolver:
         elif self._next is not None:
             self._parts = self._splitting.parts()
             self._begin(self._next)
-        elif self._wants_review:
-            self._splitting.review_rhos()
+        elif self._adapts_rho:
+            self._splitting.adapt_rhos()
         self._splitting.step()
         self._iteration += 1
-        self._wants_review = self._is_scanned = False
+        self._adapts_rho = self._is_scanned = False
         is_due = self._iteration >= self._due
-        distance = self._splitting.distance
-        if not is_due and distance > self._trigger:
+        residual = self._splitting.residual_norm
+        if not is_due and residual > self._trigger:
             return False
         estimate = self._splitting.estimated_gap(math.inf if is_due else self._target)
-        self._trigger = distance * (2 * self._target / estimate) ** 0.8 if estimate else math.inf
-        return (is_due or estimate <= self._target) and self._review(estimate)
+        self._trigger = residual * (2 * self._target / estimate) ** 0.8 if estimate else math.inf
+        return (is_due or estimate <= self._target) and self._plan(estimate)
 
     def check(self) -> Checkpoint:
         if not self._is_scanned:
@@ -103,7 +103,7 @@ class _AgileSolver:
         target = self._last[1] * (0.9 * allowed / gap if gap > allowed else 0.5)
         self._target = max(target, self._target / 5)  # Bounded, since one check may be an outlier.
         # The multipliers can look settled while the iterate drifts, under a ρ that is too small.
-        self._wants_review |= gap > 10 * allowed
+        self._adapts_rho |= gap > 10 * allowed
         return point
 
     def state(self) -> _AgileState:
@@ -123,15 +123,14 @@ class _AgileSolver:
     def _begin(self, chosen: WorkingSet) -> None:
         if self._n_choices:
             del self._splitting  # Free its matrices first.
-        self._splitting = AgileSplitting(
-            self._objective, chosen, self._parts, self._dual, self._dtype()
-        )
+        start = self._parts, self._dual
+        self._splitting = AgileSplitting(self._objective, chosen, *start, self._dtype())
         self._n_choices += 1
         self._next, self._last = None, (self._iteration, 1.0)
         self._due = self._iteration + _SHORTEST_RUN
         self._trigger, self._has_slack = math.inf, False
 
-    def _review(self, estimate: float) -> bool:
+    def _plan(self, estimate: float) -> bool:
         """Decide on the next working set or ρ, and on whether to check now."""
         splitting, chosen = self._splitting, self._splitting.chosen
         (then, earlier), self._last = self._last, (self._iteration, estimate)
@@ -150,7 +149,7 @@ class _AgileSolver:
             return False
         # A new factorisation costs about ten iterations, and so does not pay near the end.
         rate = (estimate / earlier) ** (1 / (self._iteration - then)) if estimate < earlier else 1.0
-        self._wants_review = estimate * rate**25 > self._target
+        self._adapts_rho = estimate * rate**25 > self._target
         # The loop must also see a fit that stalls.
         return estimate <= self._target or self._iteration > 100
 
@@ -176,7 +175,7 @@ class _AgileSolver:
             cutoff = min(cutoff, np.partition(scores, -_FEW_FEATURES - 1)[-_FEW_FEATURES - 1])
         near = np.flatnonzero(~features & (scores > cutoff))
         count = int(max(_FEW_FEATURES, 3 * data.height, features.sum()))
-        if data.is_scattered:  # A feature then costs only its few stored values.
+        if data.is_block_sparse:  # A feature then costs only its few stored values.
             count *= data.shape[0]
         if len(near) > count:
             near = near[np.argpartition(-scores[near], count)[:count]]
