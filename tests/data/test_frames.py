@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
+from sklearn.metrics import r2_score
 
 import polytask
 from polytask import AGILERegressor, HierarchicalRegressor, MultiTaskRegressor
@@ -140,6 +141,8 @@ def test_frames_are_views_joined_on_their_index():
     assert (count[:5] == width).all()
     with pytest.raises(ValueError, match="order of the rows is not known"):
         ridge().fit(views, Y.to_numpy())
+    with pytest.raises(ValueError, match="numbered from 0"):
+        ridge().fit([a[5:], b[5:]], Y[5:].reset_index(drop=True))
     with pytest.raises(ValueError, match="shares no id"):
         join_views([a, b.rename(index=str)])
     assert len(ridge().fit([np.eye(N), sparse.eye(N)], Y).views_) == 2
@@ -157,6 +160,24 @@ def test_a_missing_view_is_estimated_from_the_others_and_not_set_to_its_mean(tmp
     by_mean = (ridge().fit(filled[train], y[train]).predict(filled) - y) ** 2
     for rows in lacks & ~train, ~lacks & ~train:
         assert errors[rows].mean() < 0.9 * by_mean[rows].mean()
+
+
+@pytest.mark.parametrize("searched", [False, True])
+def test_a_fit_to_complete_rows_estimates_a_view_too_or_refuses(searched, tmp_path):
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=(500, 1))
+    strong, weak = (k * cause + rng.normal(size=(500, 40)) for k in (3, 0.5))
+    y, new = cause[:, 0] + 0.3 * rng.normal(size=500), [strong[60:] * np.nan, weak[60:]]
+    model = MultiTaskRegressor(penalty=Ridge())
+    model = polytask.MultiTaskSearchCV(model, cv=2) if searched else model
+    polytask.save(model.fit([strong[:60], weak[:60]], y[:60]), tmp_path / "m")
+    loaded = polytask.load(tmp_path / "m")
+    by_mean = loaded.predict([0 * weak[60:] + strong[:60].mean(axis=0), weak[60:]])
+    assert r2_score(y[60:], by_mean) < 0.5 < 0.7 < r2_score(y[60:], loaded.predict(new))
+    kept = getattr(loaded, "best_estimator_", loaded)._columns.imputation.components
+    assert max(view.axes.shape[1] for view in kept) <= 60 / 5  # No basis of the training rows.
+    with pytest.raises(ValueError, match="put a ViewImputer first"):
+        ridge().fit([strong, weak], y).predict(new)
 
 
 def test_text_of_many_levels_is_sparse_or_set_aside():

@@ -1,6 +1,7 @@
 """Rows that lack a whole view, for the models that have no way of their own with them.
 
-The mean would do badly: the model would learn to lean on weaker views in every row.
+The mean would do badly. In training, the model would learn to lean on weaker views in every row.
+Afterwards, it would lose all that it had left to that view.
 """
 
 from collections.abc import Mapping
@@ -13,36 +14,49 @@ from polytask._data.imputation import Imputation
 from polytask._data.table import Table, count_blanks
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._data.weights import read_sample_weight
+from polytask._errors import InputError
 from polytask._typing import Array
 
+# The components are saved with the model, and must be far too few to span the training rows.
+_MOST_COMPONENTS, _ROWS_A_COMPONENT = 30, 5
 
-def learn_missing_views(table: Table, options: Mapping[str, Any], sample_weight: Any) -> Table:
-    """Only if training rows lack a view, since it takes time and enlarges the model."""
-    if table.blanks is None:
+
+def learn_missing_views(
+    table: Table, options: Mapping[str, Any], weight: Any, always: bool
+) -> Table:
+    """Unless `always`, only if training rows lack a view: it can take longer than one solve."""
+    if table.blanks is None and not always:
         return table
     columns = table.columns.with_feature_names(options.get("feature_names"))
     covariates = resolve_columns("covariates", options.get("covariates"), columns)
-    views = list(resolve_views(options.get("views"), columns, optional=covariates).values())
-    present = _present(table, views)
-    rows = read_sample_weight(sample_weight, len(present)) > 0
-    if len(views) < 2 or present[rows].all():
+    views = resolve_views(options.get("views"), columns, optional=covariates)
+    rows = read_sample_weight(weight, table.features.shape[0]) > 0
+    present = _present(table, views)[rows]
+    if len(views) < 2 or not rows.any() or (present.all() and not always):
         return table
-    imputation = Imputation.learn(table.features[rows], views, present[rows])
-    return fill_missing_views(replace(table, columns=replace(columns, imputation=imputation)))
-
-
-def fill_missing_views(table: Table) -> Table:
-    imputation = table.columns.imputation
-    if imputation is None or table.blanks is None:
-        return table
-    present = _present(table, imputation.views)
-    return (
-        table
-        if present.all()
-        else replace(table, features=imputation.fill(table.features, present))
+    most = min(_MOST_COMPONENTS, len(present) // _ROWS_A_COMPONENT)
+    imputation = Imputation.learn(table.features[rows], [*views.values()], present, most)
+    return fill_missing_views(
+        replace(table, columns=replace(columns, imputation=imputation)), views
     )
 
 
-def _present(table: Table, views: list[Array]) -> Array:
-    counts = (count_blanks(table.blanks, table.columns, view) for view in views)
+def fill_missing_views(table: Table, views: dict[Any, Array]) -> Table:
+    if table.blanks is None:
+        return table
+    present, imputation = _present(table, views), table.columns.imputation
+    if (present.all(axis=1) | ~present.any(axis=1)).all():  # With no view, the mean is right.
+        return table
+    if imputation is None:
+        raise InputError(
+            "Some rows lack a whole view, and a fit to complete rows with all strengths given does "
+            "not learn to estimate one. Leave a strength at None, or put a ViewImputer first."
+        )
+    return replace(table, features=imputation.fill(table.features, present))
+
+
+def _present(table: Table, views: dict[Any, Array]) -> Array:
+    if table.blanks is None:
+        return np.ones((table.features.shape[0], len(views)), dtype=bool)
+    counts = (count_blanks(table.blanks, table.columns, view) for view in views.values())
     return np.column_stack([blank < width for blank, width in counts])

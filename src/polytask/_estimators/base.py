@@ -24,7 +24,7 @@ from sklearn.utils import Tags, check_random_state
 
 from polytask._data.containers import join_views
 from polytask._data.dask import is_dask
-from polytask._data.missing_views import learn_missing_views
+from polytask._data.missing_views import fill_missing_views, learn_missing_views
 from polytask._data.problem import Problem
 from polytask._data.source import RowSource, Source
 from polytask._data.summary.reading import Recipe
@@ -89,6 +89,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     _MERGES_REPEATS: ClassVar[bool] = False
     # Set on the copies that are fitted to folds, while a fit only has to rank a candidate.
     _is_rough = False
+    _is_tuned = False  # Set while a search or a comparison has its copy read the data.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit all tasks together.
@@ -223,13 +224,18 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         if not isinstance(X, Table):
             X = learn_table(X, self.task_column, sample_weight)
             if self._given_strengths():  # The Gaussian models have their own way.
-                X = learn_missing_views(X, self._data_options(), sample_weight)
+                is_tuned = self._is_tuned or bool(self._grid())
+                X = learn_missing_views(X, self._data_options(), sample_weight, is_tuned)
         threads, merges = self._threads or 1, self._MERGES_REPEATS
         return RowSource(X, y, sample_weight, self.task_column, threads, merges, groups=groups)
 
     def _read(self, source: Source, **options: Any) -> TrainingData:
         """`options` replace those of `_data_options`."""
         return training_data(source, **self._data_options() | options)
+
+    def _read_new(self, X: Any) -> Table:
+        table = super()._read_new(X)
+        return fill_missing_views(table, self.views_) if self._given_strengths() else table
 
     def _grid(self) -> dict[str, Sequence[float]]:
         """The multiples to try for each strength that is left at None."""
@@ -301,7 +307,9 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     def _prepare_input(self, *input: Any) -> Fitter:
         self._check_parameters()
+        self._is_tuned = True
         source = self._source(*input)
+        del self._is_tuned
         return self._fitter(self._read(source), source)
 
     def _fitter(self, data: TrainingData, source: Any = None) -> Fitter:

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from polytask._data.containers import as_table, by_name, column_names
 from polytask._data.dask import is_dask
 from polytask._data.labels import Coding
-from polytask._data.missing_views import fill_missing_views
 from polytask._data.schema import Schema
 from polytask._data.summary.errors import error_measure, sums_to_score
 from polytask._data.table import Columns, Table, read_like, task_positions
@@ -89,7 +88,11 @@ class Predictor(BaseEstimator):
         check_is_fitted(self)
         if is_dask(X):
             raise InputError("This needs the rows in memory: pass X.compute(), or a part of it.")
-        return fill_missing_views(read_like(in_training_order(self, X), self._columns))
+        table = as_table(X)
+        if hasattr(self, "feature_names_in_") and column_names(table):
+            return read_like(by_name(table, self.feature_names_in_), self._columns)
+        validate_data(self, table, reset=False, skip_check_array=True)
+        return read_like(table, self._columns)
 
     def _scores(self, X: Any) -> tuple[Array, Array | None]:
         """n x k scores and, in the long layout, each row's position among the sites."""
@@ -130,15 +133,6 @@ class Predictor(BaseEstimator):
 
     def _row_thresholds(self, tasks: Array | None) -> Array | float:
         return 0.0
-
-
-def in_training_order(model: Any, X: Any) -> Any:
-    """The model's columns: by name if both have names, and else by position."""
-    table = as_table(X)
-    if hasattr(model, "feature_names_in_") and column_names(table):
-        return by_name(table, model.feature_names_in_)
-    validate_data(model, table, reset=False, skip_check_array=True)
-    return table
 
 
 def own_task_products(features: Matrix, coef: Array, tasks: Array) -> Array:
