@@ -143,8 +143,11 @@ def test_three_classes_are_three_tasks():
 @pytest.mark.parametrize("y", [X[:, 0] > 0.5, X[:, :3].argmax(axis=1)])
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 3.0, 1: 0.5}])
 def test_class_weights_are_sample_weights_on_the_loss(y, class_weight):
-    by_class = CASOClassifier(class_weight=class_weight).fit(X, y)
-    by_row = CASOClassifier().fit(X, y, compute_sample_weight(class_weight, y.astype(int)))
+    strengths = {"alpha": 0.1, "beta": 0.05, "n_components": 1}
+    by_class = CASOClassifier(class_weight=class_weight, **strengths).fit(X, y)
+    by_row = CASOClassifier(**strengths).fit(
+        X, y, compute_sample_weight(class_weight, y.astype(int))
+    )
     assert by_class.objective_ == pytest.approx(by_row.objective_, rel=1e-4)
 
 
