@@ -21,6 +21,7 @@ import polytask
 from polytask import ViewRidgeClassifier, ViewRidgeRegressor
 from polytask._latent.kernel_form import blocks, fitting, likelihood
 from polytask._latent.kernel_form.fitting import make_prior
+from polytask._latent.kernel_form.prior import KernelPrior
 from polytask._latent.kernel_form.ridge import RidgeSolver
 from polytask._numerics.loop import Settings
 from polytask.preprocessing import ViewImputer
@@ -153,6 +154,23 @@ def test_the_iterative_form_estimates_its_error_and_says_when_it_stops_short():
     assert np.mean((model.predict(X[:300]) - y[:300]) ** 2) < 0.8 * new < held_out < 1.4 * new
     with pytest.warns(ConvergenceWarning):  # The weights are done, but not the linear system.
         model.set_params(max_iter=2, warm_start=True).fit(X[:300], y[:300])
+
+
+def test_the_iterative_form_takes_few_steps_where_a_few_directions_dominate(monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_ORDER", 300)
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(400, 25)) * np.geomspace(10, 1, 25)
+    X = factors @ rng.normal(size=(25, 400)) + rng.normal(size=(400, 400))
+    y = factors.sum(axis=1) + rng.normal(size=400)
+
+    def count_products():
+        with patch.object(KernelPrior, "dot", autospec=True, side_effect=KernelPrior.dot) as dot:
+            ViewRidgeRegressor().fit(X, y)
+        return dot.call_count
+
+    preconditioned = count_products()
+    monkeypatch.setattr(f"{RidgeSolver.__module__}._nystrom_preconditioner", lambda *_: np.copy)
+    assert preconditioned < count_products() / 2
 
 
 @pytest.mark.parametrize("kind", [ViewRidgeClassifier, ViewRidgeRegressor])
@@ -446,6 +464,15 @@ def test_the_part_of_a_score_that_is_due_to_being_in_c(width):
         exact.append(X[i] @ coef[0] + np.mean(y[:, 0] - X @ coef[0]))
     corrected, plain = (np.std(scores[:, 0] - exact) for scores in (fit.as_new, fit.left_out))
     assert corrected < plain / 3
+
+
+def test_without_an_intercept_a_rare_class_keeps_its_rate():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.ones(3000), rng.normal(size=(3000, 3))]
+    truth = expit(1.5 * X[:, 1] - 3)
+    model = ViewRidgeClassifier(fit_intercept=False).fit(X, rng.random(3000) < truth)
+    assert not model.intercept_.any()
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(truth.mean(), abs=0.03)
 
 
 def test_class_weights_move_the_odds():

@@ -200,8 +200,8 @@ def _put(X: Matrix, rows: Array, columns: Array, values: Array) -> Matrix:
     return X + filled.sorted_indices()
 
 
-# A pipeline hands on nothing but the filled X, so which views were filled is kept beside it, for as
-# long as that object lives.
+# A pipeline hands on nothing but the filled X, whose values do not show which were filled, and an
+# array takes no attribute. So that is kept beside it, for as long as the object lives.
 _FILLED: dict[int, tuple[list[Array], Array]] = {}
 
 

@@ -292,8 +292,8 @@ class ViewRidgeClassifier(TaskClassifier, _ViewRidge):
         for _ in range(4 if moderates else 1):
             held_out = np.array([np.where(usable, scores * factors, 0.0), rows.y, weight])
             common = self._line(*held_out, exclusive)
-            lines = np.repeat(common[:, None], len(is_large), axis=1)
-            for site in np.flatnonzero(is_large.any(axis=1) & (len(is_large) > 1)):
+            lines = np.repeat(common[:, None], rows.n_sites, axis=1)
+            for site in np.flatnonzero(is_large.any(axis=1) & (rows.n_sites > 1)):
                 own = self._line(*held_out[:, rows.sites == site], exclusive)
                 lines[:, site] = np.where(is_large[site], own, common)
             if moderates:

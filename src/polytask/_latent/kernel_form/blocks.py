@@ -39,14 +39,22 @@ class Observations:
         """n x k, with 0 where y is unknown."""
         return ~np.isnan(self.y) * self.weight[:, None]
 
+    @property
+    def labeled(self) -> Array:
+        return np.flatnonzero(self.weights.any(axis=1))
+
+    @property
+    def n_sites(self) -> int:
+        return len(self.starts) - 1
+
     @cached_property
     def sites(self) -> Array:
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return np.repeat(np.arange(self.n_sites), np.diff(self.starts))
 
     def kernel_source(self, prior: KernelPrior) -> KernelSource:
         """Where the labelled rows are few, all subsets of them share one computation."""
-        labeled, most = np.flatnonzero(self.weights.any(axis=1)), largest_order(prior)
-        if len(self.starts) > 2 or len(labeled) > min(most, self.matrix.shape[1]):
+        labeled = self.labeled
+        if self.n_sites > 1 or len(labeled) > min(largest_order(prior), self.matrix.shape[1]):
             return lambda rows: prior.kernels(self.matrix[rows])
         shared, position = cache(lambda: prior.kernels(self.matrix[labeled])), labeled.searchsorted
         return lambda rows: shared().take(position(rows), axis=1).take(position(rows), axis=2)

@@ -1,13 +1,12 @@
 """The steps of a fit: the scaling, the prior's weights, the coefficients and held-out scores."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from polytask._data.copies import first_copies
-from polytask._data.folds import deal_groups, deal_rows
+from polytask._data.folds import NEVER_HELD_OUT, deal_groups, deal_rows
 from polytask._errors import InputError
 from polytask._latent.kernel_form.blocks import KernelSource, Observations, site_products
 from polytask._latent.kernel_form.likelihood import learn_weights
@@ -17,7 +16,8 @@ from polytask._latent.kernel_form.ridge import RidgeFit, RidgeSolver
 from polytask._numerics.loop import Result, Settings
 from polytask._typing import Array, Matrix
 
-_FOLDS = 5
+# For held-out scores, and for the terms of `missing`, which gained nothing from more.
+_SCORE_FOLDS, _TERM_FOLDS = 5, 3
 # Scores that only calibrate and assess need fewer digits than the coefficients.
 _FOLD_TOL = 1e-2
 # In the deviance, where 1 is a standard error.
@@ -58,7 +58,7 @@ class KernelFit:
         for view in filter(len, views[:-1]):
             own = replace(data, matrix=data.matrix[:, view], covariates=view[:0])
             plain = KernelPrior(own.matrix, prior.shares, 0 * view, prior.scalings[:, view], 1)
-            solver = RidgeSolver(plain, np.ones(1), replace(self.solver.settings, tol=_FOLD_TOL))
+            solver = replace(self._rough_solver, prior=plain, weights=np.ones(1))
             plain_fits.append((view, own, solver, own.kernel_source(plain)))
 
         def alone(weight: Array) -> Array:
@@ -68,7 +68,8 @@ class KernelFit:
             return coef
 
         terms, n_complete = np.full((2 * len(views), *data.y.shape), np.nan), 0
-        for held, rest, fit in self._fold_fits():
+        for held, rest in self._folds(_TERM_FOLDS):
+            fit = self._rough_solver.solve(rest, self.source)
             both, X = np.array([fit.coef, alone(rest.weight)]), data.matrix[held]
             terms[:, held] = score_terms(X, data.sites[held], both, views, self.mean)
             n_complete += np.sum(~absent[held].any(axis=1))
@@ -80,7 +81,10 @@ class KernelFit:
         """With held-out scores from folds, where leaving out one row will not do."""
         data, intercept = self.data, self.ridge.intercept
         left_out, excess, counts, bias = np.full((4, *data.y.shape), np.nan)
-        for held, rest, own in self._fold_fits():
+        for held, rest in self._folds(_SCORE_FOLDS):
+            prior = self.solver.prior.without(held)
+            source = self.source if prior is self.solver.prior else rest.kernel_source(prior)
+            own = replace(self._rough_solver, prior=prior).solve(rest, source)
             scores = site_products(data.matrix, data.sites, own.coef) + own.intercept[data.sites]
             left_out[held] = np.where(data.weights > 0, scores, np.nan)[held]
             excess[held], counts[held] = _site_levels(own, rest, self.mean)[:, data.sites[held]]
@@ -98,15 +102,25 @@ class KernelFit:
         ridge = replace(self.ridge, intercept=intercept, left_out=left_out, as_new=as_new)
         return replace(self, ridge=ridge)
 
-    def _fold_fits(self) -> Iterator[tuple[Array, Observations, RidgeFit]]:
-        """By fold: whether each row is held out, the other rows, and their fit."""
-        data, whole = self.data, self.solver.prior
-        folds, settings = _folds(data, self.groups, whole), self.solver.settings
-        for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
-            rest, prior = replace(data, weight=data.weight * ~held), whole.without(held)
-            source = self.source if prior is whole else rest.kernel_source(prior)
-            solver = RidgeSolver(prior, self.solver.weights, replace(settings, tol=_FOLD_TOL))
-            yield held, rest, solver.solve(rest, source)
+    @property
+    def _rough_solver(self) -> RidgeSolver:
+        return replace(self.solver, settings=replace(self.solver.settings, tol=_FOLD_TOL))
+
+    def _folds(self, count: int) -> list[tuple[Array, Observations]]:
+        """By fold: whether each row is held out, and the other rows."""
+        data, scaling = self.data, self.solver.prior.scalings[0]
+        rows, folds = data.labeled, np.full(len(data.y), NEVER_HELD_OUT)
+        y, sites = data.y[rows], data.sites[rows] if data.n_sites > 1 else None
+        if self.groups is None:
+            units = np.where(scaling > 0, scaling, 1.0) ** -0.5
+            folds[rows] = deal_rows(y, sites, data.matrix[rows], units, count, 0)
+        else:
+            folds[rows] = deal_groups(y, sites, self.groups[rows], count, 0)
+            if folds.max() == NEVER_HELD_OUT:
+                message = "No group can be held out, since one has all the labels."
+                raise InputError(message, parameter="groups")
+        masks = (folds == fold for fold in range(folds.max() + 1))
+        return [(held, replace(data, weight=data.weight * ~held)) for held in masks if held.any()]
 
 
 def fit_kernels(
@@ -119,7 +133,7 @@ def fit_kernels(
         source = data.kernel_source(scaled)
         weights, result = learn_weights(data.pools(source), scaled, settings, start)
         solver = RidgeSolver(scaled, weights, settings)
-        ridge, pools_sites = solver.solve(data, source), data.centered and len(data.starts) > 2
+        ridge, pools_sites = solver.solve(data, source), data.centered and data.n_sites > 1
         found = KernelFit(data, groups, solver, source, ridge, result, standardized)
         needs_folds = pools_sites or groups is not None or ridge.error is not None
         return found.with_fold_scores(pools_sites) if needs_folds else found
@@ -152,7 +166,7 @@ def make_prior(
     shares = data.weight / data.weight.sum()
     variances = np.maximum(shares @ rows**2 - (shares @ rows) ** 2, 0.0)
     used, view_of = (variances > 0) | (not data.centered), np.zeros(len(variances), dtype=np.intp)
-    if data.centered and len(data.starts) > 2:  # Intercepts take what is constant in each site.
+    if data.centered and data.n_sites > 1:  # Intercepts take what is constant in each site.
         sites = np.flatnonzero(data.sites[1:] == data.sites[:-1])
         used &= (rows[sites] != rows[sites + 1]).sum(axis=0) > 0
     used[data.covariates] = False
@@ -171,7 +185,7 @@ def merge_copies(data: Observations) -> tuple[Observations, Array]:
 
     The weights then have a mean of 1, unless they count rows that are equal for another reason.
     """
-    labeled, first = np.flatnonzero(data.weights.any(axis=1)), np.arange(len(data.y))
+    labeled, first = data.labeled, np.arange(len(data.y))
     counts = data.weight[labeled] if data.as_counts else None
     copies = first_copies(data.matrix[labeled], data.y[labeled], data.sites[labeled], counts)
     if copies is not None:
@@ -183,24 +197,7 @@ def merge_copies(data: Observations) -> tuple[Observations, Array]:
 
 def _site_levels(fit: RidgeFit, data: Observations, mean: Array) -> Array:
     """2 x sites x k: how far a site's score at the mean row is above all sites', and its weight."""
-    levels, counts = (
-        fit.intercept + fit.coef @ mean,
-        np.add.reduceat(data.weights, data.starts[:-1]),
-    )
+    levels = fit.intercept + fit.coef @ mean
+    counts = np.add.reduceat(data.weights, data.starts[:-1])
     overall = np.average(levels, 0, counts / (counts + 1) + 1e-300)
     return np.array([(levels - overall) * (counts > 0), counts])
-
-
-def _folds(data: Observations, groups: Array | None, prior: KernelPrior) -> Array:
-    rows, folds = np.flatnonzero(data.weights.any(axis=1)), np.full(len(data.y), -1)
-    y, sites = data.y[rows], data.sites[rows] if len(data.starts) > 2 else None
-    if groups is None:
-        units = np.where(prior.scalings[0] > 0, prior.scalings[0], 1.0) ** -0.5
-        folds[rows] = deal_rows(y, sites, data.matrix[rows], units, _FOLDS, 0)
-    else:
-        folds[rows] = deal_groups(y, sites, groups[rows], _FOLDS, 0)
-        if folds.max() < 0:
-            raise InputError(
-                "No group can be held out, since one has all the labels.", parameter="groups"
-            )
-    return folds

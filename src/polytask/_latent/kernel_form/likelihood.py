@@ -39,9 +39,8 @@ class _ReducedPool:
     def evaluate(self, weights: Array) -> tuple[float, Array, Array]:
         """The deviance, its gradient, and the average information, which is near its Hessian."""
         q, n_terms = self.n_flat, len(weights)
-        inverses, log_determinants = zip(
-            *(invert(np.tensordot(weights, stack, 1)) for stack in self.kernels), strict=True
-        )
+        kernels = (np.tensordot(weights, stack, 1) for stack in self.kernels)
+        inverses, log_determinants = zip(*map(invert, kernels), strict=True)
         solved = [inverse @ own for inverse, own in zip(inverses, self.columns, strict=True)]
         pairs = list(zip(self.columns, solved, strict=True))
         with_flat = np.sum([own[:, :q].T @ image for own, image in pairs], axis=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -23,6 +24,7 @@ from polytask._numerics.loop import Settings
 from polytask._typing import Array
 
 Product = Callable[[Array], Array]  # A symmetric matrix times each row.
+_ROUNDS = 3  # Of conjugate gradients, each from the true residual of the last.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class RidgeSolver:
     settings: Settings
 
     def solve(self, data: Observations, source: KernelSource) -> RidgeFit:
-        intercept = np.full((len(data.starts) - 1, data.y.shape[1]), np.nan)
+        intercept = np.full((data.n_sites, data.y.shape[1]), np.nan)
         coef, fit_errors = np.zeros((*intercept.shape, data.matrix.shape[1])), []
         left_out, as_new = np.full((2, *data.y.shape), np.nan)
         for pool in data.pools(source):
@@ -152,8 +154,8 @@ class RidgeSolver:
         targets = (columns / sizes).T
         solution, left, error = 0 * targets, targets, 1.0
         # The solver stops by another norm, and of all columns together, so it may have to go on.
-        for _ in range(3):
-            reduction, steps = self.settings.tol / error / 3, self.settings.max_iter
+        for _ in range(_ROUNDS):
+            reduction, steps = self.settings.tol / error / 3, ceil(self.settings.max_iter / _ROUNDS)
             solution += conjugate_gradient(
                 product, precondition, left, reduction=reduction, max_steps=steps
             )
