@@ -73,7 +73,7 @@ def test_scores_and_choice_are_those_of_rows_in_memory(
     assert count_reads(tmp_path) == X.npartitions
 
     cv = splits(row_folds(len(case.y), 25))
-    expected = MultiTaskSearchCV(estimator, grid, cv=cv, scoring="mse")
+    expected = MultiTaskSearchCV(estimator, grid, cv=cv)
     expected.fit(case.X, case.y, case.weight)
     for fold in range(3):
         column = f"split{fold}_test_score"
@@ -81,18 +81,24 @@ def test_scores_and_choice_are_those_of_rows_in_memory(
     assert search.best_params_ == pytest.approx(expected.best_params_)
     assert_same_model(search.best_estimator_, expected.best_estimator_, case.X)
     assert_allclose(search.predict(X).compute(), search.predict(case.X))
-    assert search.score(X, y, weight) == pytest.approx(search.score(case.X, case.y, case.weight))
+    assert search.scoring_ == expected.scoring_
+    if search.scoring_ == "mse":
+        in_memory = search.score(case.X, case.y, case.weight)
+        assert search.score(X, y, weight) == pytest.approx(in_memory)
 
 
-def test_a_task_column_with_several_targets(row_folds):
+@pytest.mark.parametrize("scoring", [None, "mse", "nmse"])
+def test_a_task_column_with_several_targets_in_their_own_units(row_folds, scoring):
     case = make_case(n=60, n_tasks=2)
+    case.y[:, 0] = 1000 * case.y[:, 0] + 500 * (np.arange(60) % 3)
     X, estimator = (
         np.c_[np.arange(60) % 3, case.X],
         CASORegressor(task_column=0, alpha=0.1, **TIGHT),
     )
-    search = MultiTaskSearchCV(estimator, GRID, cv=3).fit(*in_chunks(30, X, case.y))
+    search = MultiTaskSearchCV(estimator, GRID, cv=3, scoring=scoring)
+    search.fit(*in_chunks(30, X, case.y))
     cv = splits(row_folds(60, 30))
-    expected = MultiTaskSearchCV(estimator, GRID, cv=cv, scoring="mse").fit(X, case.y)
+    expected = MultiTaskSearchCV(estimator, GRID, cv=cv, scoring=scoring).fit(X, case.y)
     assert search.best_score_ == pytest.approx(expected.best_score_, rel=1e-4)
     assert search.score(X, case.y) == pytest.approx(expected.score(X, case.y), rel=1e-4)
 
@@ -123,6 +129,14 @@ def test_folds_share_out_each_task_and_keep_unlabelled_rows_in_training(row_fold
     fold, known = row_folds(len(case.y), 1000), ~np.isnan(case.y)
     assert (fold[~known] == 3).all()
     assert np.ptp(pd.crosstab(case.X[known, 0], fold[known]).to_numpy(), axis=1).max() <= 1
+
+
+def test_folds_do_not_balance_the_classes_within_a_task(row_folds):
+    X, y = np.c_[np.arange(240) // 6, np.sin(np.arange(240))], np.arange(240) % 2
+    estimator = CASOClassifier(task_column=0, loss="squared")
+    MultiTaskSearchCV(estimator, {"beta": [1.0]}, cv=3).fit(*in_chunks(240, X, y))
+    held_out_means = pd.Series(y).groupby([X[:, 0], row_folds(240, 240)]).mean()
+    assert (held_out_means != 0.5).mean() > 0.2  # By chance, 0.4.
 
 
 def test_a_group_stays_in_one_fold_across_partitions():

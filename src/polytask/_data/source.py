@@ -38,6 +38,7 @@ class Source(Protocol):
     groups: Array | None  # For each row of X, the number of a group that is held out together.
     blanks: Any  # These two are as in `Table`.
     aside: dict[int, Array]
+    weight_unit: float  # The weight that stands for one row.
 
     def coding(self, classify: bool, pos_label: Any) -> Coding: ...
 

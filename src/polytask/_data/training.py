@@ -129,7 +129,7 @@ def training_data(
         "fit_intercept": fit_intercept,
         "is_long": is_long,
         "covariates": covariates,
-        "weight_unit": getattr(source, "weight_unit", 1.0),
+        "weight_unit": source.weight_unit,
         "rows_count_alike": task_weight == "rows" or (task_weight is None and is_long),
     }
     if pool_intercepts is None:

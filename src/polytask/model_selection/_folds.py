@@ -57,7 +57,9 @@ class SummaryFolds(Folds):
                 "On Dask input the estimator cannot be a Pipeline, whose steps would need a pass "
                 "for each fold. Transform X beforehand, or use standardize=True."
             )
-        if callable(search.scoring) or metric_named(search.scoring or "mse").name != "mse":
+        # For classes, sums give only the squared error on ±1.
+        offered = ["mse"] if is_classifier(search.estimator) else ["mse", "nmse", "r2_pooled"]
+        if callable(search.scoring) or metric_named(search.scoring or "mse").name not in offered:
             raise InputError(
                 f"scoring={search.scoring!r} needs the held-out rows, but Dask input gives only "
                 "sums over them. Use scoring='mse', or search on rows in memory."
@@ -79,13 +81,16 @@ class SummaryFolds(Folds):
         seed = int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
         super().__init__(int(cv))
         self._sums = FoldSums(recipe, X, y, weight, groups, self.n_splits, seed)
+        n_targets = len(self._sums.held_out[0].labels.names)
+        self.scoring = metric_named(scoring_of(search, n_targets) or "mse")
 
     def prepare(self, model: Any, fold: int | None) -> Fitter:
         return steps_of(model).prepare(self._sums.training(fold))
 
     def scorer(self, model: Any, fold: int) -> FoldScorer:
-        error = error_measure(self._sums.held_out[fold], schema_of(model))
-        return lambda keep: (-error(model.coef_, model.intercept_), None)
+        sums, metric = self._sums.held_out[fold], self.scoring
+        measure = error_measure(sums, schema_of(model), scoring=metric.name)
+        return lambda keep: (metric.sign * measure(model.coef_, model.intercept_), None)
 
 
 class RowFolds(Folds):
@@ -289,6 +294,14 @@ class RowFolds(Folds):
     def _truth(self, rows: Array) -> Truth:
         targets, row_task = self.targets.select(rows), take_rows(self._row_task, rows)
         return read_truth(targets, self.coding, self.weight[rows], self._long_tasks, row_task)
+
+
+def scoring_of(search: Any, n_targets: int) -> Any:
+    """By mse, the target in the largest units would choose for all."""
+    estimator = final_estimator(search.estimator)
+    if search.scoring is None and not is_classifier(estimator) and n_targets > 1:
+        return "nmse" if estimator.task_column is None else "r2_pooled"
+    return search.scoring
 
 
 def is_subclass(estimator: Any) -> bool:

@@ -20,7 +20,7 @@ from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, check_flag, counted
 from polytask._typing import Array
 from polytask.metrics._formulas import choose_metric, metric_named
-from polytask.model_selection._folds import RowFolds, SummaryFolds, is_subclass
+from polytask.model_selection._folds import RowFolds, SummaryFolds, is_subclass, scoring_of
 from polytask.model_selection._progress import shown_progress
 
 # What a search has only if it saw the held-out rows, and not just sums over them.
@@ -53,7 +53,7 @@ def fit_search(
     folds: SummaryFolds | RowFolds
     if is_dask(X, y, sample_weight, groups):
         folds = SummaryFolds(search, X, y, sample_weight, groups)
-        scoring = "mse"  # Sums over rows give only the squared error; for classes, on ±1.
+        scoring = folds.scoring.name
     else:
         folds, scoring = _row_folds(search, grid, X, y, sample_weight, groups)
         folds.final_rows = final_rows
@@ -110,10 +110,8 @@ def _row_folds(
     search: Any, grid: Grid, X: Any, y: Any, weight: Any, groups: Any
 ) -> tuple[RowFolds, Any]:
     """The folds, and the scoring as `scoring_` shows it."""
-    estimator, scoring = final_estimator(search.estimator), search.scoring
-    if scoring is None and not is_classifier(estimator) and len(read_targets(y).names) > 1:
-        # By mse, the target in the largest units would choose for all.
-        scoring = "nmse" if estimator.task_column is None else "r2_pooled"
+    estimator = final_estimator(search.estimator)
+    scoring = scoring_of(search, len(read_targets(y).names))
     if not callable(scoring):
         scoring = choose_metric(scoring, is_classifier(estimator))
     threshold = prefix(search.estimator) + "threshold"

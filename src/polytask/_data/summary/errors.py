@@ -17,24 +17,33 @@ from polytask._typing import Array
 
 
 def error_measure(
-    sums: Sums, schema: Schema, sites: Array | None = None
+    sums: Sums, schema: Schema, sites: Array | None = None, scoring: str = "mse"
 ) -> Callable[[Array, Array], float]:
-    """The mean squared error of (coef, intercept) on these rows, averaged over their tasks.
+    """The "mse", "nmse" or "r2_pooled" of (coef, intercept) on these rows.
 
     `sites` are those that the coefficients are for, if not the schema's.
     """
     owners = sums.owners_of(schema.sites if sites is None else sites)
     moments = task_moments(sums.all_classes(), task_keys(owners, schema.coding), sums)
-    weight = moments.task_weight
-    present = weight > 0
+    # Arrays get a column for each error that is averaged: a task's, or a target's at all sites.
+    shape = -1, len(schema.targets if scoring == "r2_pooled" else moments.yy)
+    weight, means = moments.task_weight.reshape(shape), moments.y_mean.reshape(shape)
+    divisor = weight.sum(axis=0)
+    if scoring != "mse":
+        between = means - np.average(means, axis=0, weights=weight + (divisor == 0))
+        divisor = (moments.yy.reshape(shape) + weight * between**2).sum(axis=0)
+    # The mean of a constant target is off by rounding, which is no variance.
+    defined = divisor > (scoring != "mse") * 1e-28 * (weight * means**2).sum(axis=0)
 
-    def error(coef: Array, intercept: Array) -> float:
+    def measure(coef: Array, intercept: Array) -> float:
         about_mean = moments.yy + row_dots(moments.gram_dot(coef) - 2 * moments.xy, coef)
         bias = moments.intercept(coef) - intercept
-        errors = np.maximum(about_mean[present], 0.0) / weight[present] + bias[present] ** 2
-        return float(errors.mean()) if present.any() else np.nan
+        squares = np.maximum(about_mean, 0.0) + moments.task_weight * bias**2
+        errors = squares.reshape(shape).sum(axis=0)[defined] / divisor[defined]
+        error = float(errors.mean()) if defined.any() else np.nan
+        return 1 - error if scoring == "r2_pooled" else error
 
-    return error
+    return measure
 
 
 def sums_to_score(schema: Schema, X: Any, y: Any, sample_weight: Any) -> Sums:

@@ -20,9 +20,9 @@ class FoldSums:
     def __init__(
         self, recipe: Recipe, X: Any, y: Any, weight: Any, groups: Any, n_splits: int, seed: int
     ) -> None:
-        from polytask._data.summary.partitioned import summarize_subsets
+        from polytask._data.summary.partitioned import summarize
 
-        subsets = summarize_subsets(recipe, partial(_by_fold, n_splits, seed), X, y, weight, groups)
+        subsets = summarize(recipe, partial(_by_fold, n_splits, seed), X, y, weight, groups)
         *self.held_out, self._kept = subsets
         labeled = [_labeled_owners(sums) for sums in subsets]
         for fold, sums in enumerate(self.held_out):
@@ -59,10 +59,13 @@ def _by_fold(
 
 
 def _dealt(partition: Partition, n_splits: int, rng: np.random.Generator) -> Array:
-    """Shuffled labelled rows go to the folds in turn, task by task and class by class."""
+    """Shuffled labelled rows go to the folds in turn, task by task or else class by class.
+
+    Balanced within a small site, the training rows would give away the held-out rows' classes.
+    """
     rows = rng.permutation(np.flatnonzero(partition.known.any(axis=1)))
-    keys = [] if partition.codes is None else [*partition.codes[rows].T]
-    rows = rows[np.lexsort([*keys, partition.group[rows]])]
+    by_class = partition.codes is not None and partition.recipe.task_column is None
+    rows = rows[np.lexsort(partition.codes[rows].T if by_class else [partition.group[rows]])]
     fold = np.full(len(partition.order), n_splits)
     fold[rows] = (np.arange(len(rows)) + rng.integers(n_splits)) % n_splits
     return fold

@@ -40,13 +40,13 @@ class Labels:
                 f"{listed(self.names)} against {listed(other.names)}. {remedy}"
             )
         dtypes = [labels.dtype for labels in (self, other) if labels.dtype]
-        if len(dtypes) == 2 and self.is_text != other.is_text and len(self.names) == 1:
-            raise InputError("y is text in some rows and numbers in others.")
         seen = None
         if self.seen is not None and other.seen is not None:
             pairs = zip(self.seen, other.seen, strict=True)
             seen = tuple(tuple(dict.fromkeys(mine + theirs)) for mine, theirs in pairs)
-        elif self.is_text or other.is_text:
+        # Several columns of classes may each have their own kind of label.
+        conflict = seen is None or (len(dtypes) == 2 and len(names) == 1)
+        if conflict and self.is_text != other.is_text:
             raise InputError("y is text in some rows and numbers in others.")
         dtype = np.result_type(*dtypes).name if dtypes else None
         return Labels(names, seen, dtype, self.declared or other.declared).within_limits()
@@ -64,7 +64,8 @@ class Labels:
 
     def as_targets(self) -> Targets:
         """A y that has each label of each column once."""
-        names = _names_array(self.names)
+        are_positions = all(type(name) is int for name in self.names)
+        names = np.fromiter(self.names, int if are_positions else object)
         seen = self.seen or [()] * len(names)
         shape = (max(1, *map(len, seen)), len(names))
         values, known = np.zeros(shape, self.dtype), np.zeros(shape, bool)
@@ -131,7 +132,3 @@ def _plain(labels: Array) -> tuple[Any, ...]:
     if labels.dtype != object:
         return tuple(labels.tolist())
     return tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
-
-
-def _names_array(names: tuple[Any, ...]) -> Array:
-    return np.array(names) if all(type(n) is int for n in names) else np.fromiter(names, object)

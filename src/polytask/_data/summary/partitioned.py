@@ -15,30 +15,24 @@ from polytask._errors import InputError
 
 # A merge holds its two inputs and their sum, and a worker holds several results and a partition.
 _WORKER_MEMORY_SHARE = 8
+_OTHERS = "y", "sample_weight", "groups"
 
 # The sums of each of some subsets of the rows; empty where there were no rows.
 Subsets = tuple[Sums, ...]
+# From a partition, its number and its groups.
+SumSubsets = Callable[[Partition, int, Any], Subsets]
 
 
-def summarize(recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> Sums:
-    return summarize_subsets(recipe, _all_rows, X, y, sample_weight)[0]
-
-
-def summarize_subsets(
-    recipe: Recipe,
-    subsets: Callable[[Partition, int, Any], Subsets],
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    groups: Any = None,
+def summarize(
+    recipe: Recipe, subsets: SumSubsets, X: Any, y: Any, weight: Any, groups: Any = None
 ) -> Subsets:
-    """Add up `subsets(partition, its number, its groups)` over all partitions."""
+    """Add up `subsets` over all partitions."""
     n_features = len(read_columns(X, recipe.task_column).feature_positions)
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     recipe = replace(recipe, max_bytes=min([recipe.max_bytes, *_worker_allowances()]))
     require_room(1, n_features, recipe.max_bytes)
-    others = {"y": y, "sample_weight": sample_weight, "groups": groups}
+    others = dict(zip(_OTHERS, (y, weight, groups), strict=True))
     # Dask would take a dataclass apart as an argument; it leaves a partial whole.
     level = map_partitions(partial(_read, recipe, subsets), X, others)
     # A fixed tree rounds alike whichever worker does what, and however often it has to.
@@ -70,28 +64,15 @@ def _worker_allowances() -> list[int]:
     return [w["memory_limit"] // _WORKER_MEMORY_SHARE for w in workers if w["memory_limit"]]
 
 
-def _all_rows(partition: Partition, number: int, groups: Any) -> Subsets:
-    return (partition.sums(),)
-
-
-def _read(
-    recipe: Recipe,
-    subsets: Callable[[Partition, int, Any], Subsets],
-    number: int,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    groups: Any,
-) -> Subsets:
-    for name, values in (("y", y), ("sample_weight", sample_weight), ("groups", groups)):
+def _read(recipe: Recipe, subsets: SumSubsets, number: int, X: Any, *others: Any) -> Subsets:
+    for name, values in zip(_OTHERS, others, strict=True):
         if getattr(values, "shape", ()) and count_rows(values) != count_rows(X):
             raise InputError(
                 f"Partition {number} has {count_rows(X)} rows of X but {count_rows(values)} of "
                 f"{name}. Take both from one frame, or partition them alike."
             )
-    if not count_rows(X):
-        return ()
-    return subsets(Partition(recipe, X, y, sample_weight), number, groups)
+    y, weight, groups = others
+    return subsets(Partition(recipe, X, y, weight), number, groups) if count_rows(X) else ()
 
 
 def _merge(max_bytes: int, left: Subsets, right: Subsets = ()) -> Subsets:

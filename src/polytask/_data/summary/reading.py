@@ -38,7 +38,7 @@ class Partition:
     """The arguments of `fit`, checked and indexed, ready to sum any subset of their rows."""
 
     def __init__(self, recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> None:
-        self._recipe, self._in_place = recipe, is_plain(X)
+        self.recipe, self._in_place = recipe, is_plain(X)
         # Copying a plain array would double a worker's memory. So it stands for its features, ids
         # and all, and only a sum that is not finite leads to a search for blanks.
         self._table = _read_numbers(X[:1] if self._in_place else X, recipe.task_column)
@@ -73,12 +73,12 @@ class Partition:
             for label, member in self._members().items()
         }
         unlabeled = self._blocks(~self.known & chosen[:, None], with_labels=False)
-        columns, by_class = self._table.columns, self._recipe.by_class
+        columns, by_class = self._table.columns, self.recipe.by_class
         return Sums(columns, self._labels, int(chosen.sum()), by_class, labeled, unlabeled)
 
     def _members(self) -> dict[Any, Array]:
         """For each key of `Sums.labeled`, which rows count for which column of y."""
-        if not self._recipe.by_class:
+        if not self.recipe.by_class:
             return {None: self.known}
         assert self.codes is not None
         members: dict[Any, Array] = defaultdict(lambda: np.zeros_like(self.known))
@@ -97,7 +97,7 @@ class Partition:
                 alike[np.packbits(pattern).tobytes()].append(j)
         columns = self._table.columns
         self._n_blocks += max(len(alike), 1) * len(np.unique(self.group[member.any(axis=1)]))
-        require_room(self._n_blocks, len(columns.feature_positions), self._recipe.max_bytes)
+        require_room(self._n_blocks, len(columns.feature_positions), self.recipe.max_bytes)
         own: Blocks = ()
         for js in alike.values():
             own += self._sum_rows(partial[member[partial, js[0]]], js, with_labels)
@@ -136,7 +136,7 @@ class Partition:
             moments = moments_of(matrix, in_x, starts, self._weight[in_x], y, skipped)
         if not np.isfinite(moments.variances).all():
             if self._in_place:
-                _read_numbers(matrix[in_x], self._recipe.task_column)
+                _read_numbers(matrix[in_x], self.recipe.task_column)
             raise InputError("The squares of X overflowed. Rescale X.")
         return moments
 

@@ -104,4 +104,4 @@ def read_sums(recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> Sums:
         return Partition(recipe, X, y, sample_weight).sums()
     from polytask._data.summary.partitioned import summarize
 
-    return summarize(recipe, X, y, sample_weight)
+    return summarize(recipe, lambda rows, *_: (rows.sums(),), X, y, sample_weight)[0]
