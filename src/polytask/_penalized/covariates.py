@@ -111,7 +111,7 @@ class CovariateProjection:
         If the columns are a factor of a Gram matrix, `gram_target` is y in their coordinates.
         """
         self.positions, self._common = covariates.positions, covariates.common
-        self.bases, self.are_blurred = columns, False
+        self.bases, self.are_blurred = columns, False  # Too nearly dependent for a Gram matrix.
         self.is_empty = not columns[0].shape[2]
         if self.is_empty:
             return
@@ -194,7 +194,6 @@ class RowCovariates:
         else:
             self._mixing = covariates.fixed.T  # One column of offsets, whose slope stays 1.
         self.basis: Array = np.ascontiguousarray(columns @ self._mixing)
-        self.free_basis = self.basis if self.are_free else self.basis[:, :0]
 
     def coef(self, slopes: Array) -> Array:
         return (slopes @ self._mixing.T).reshape(-1, len(self._covariates))
@@ -270,12 +269,12 @@ class RowCovariates:
 
     def _step(self, residuals: Array, curvatures: Array) -> tuple[Array, Array, Array]:
         """Newton's, for the intercepts, the slopes and the scores."""
-        rows, design, basis = self._rows, self._rows.design, self.free_basis
+        rows, design, basis = self._rows, self._rows.design, self.basis
         gradient, weights = rows.loss_shares * residuals, rows.loss_shares * curvatures
         shift = rows.centered * design.task_sums(gradient) / (design.task_sums(weights) + 1e-300)
         shift = shift.reshape(design.n_groups, -1)
         change = np.zeros((rows.y.shape[1], self.basis.shape[1]))
-        for lane in range(len(change) if basis.size else 0):
+        for lane in range(len(change) if basis.size and self.are_free else 0):
             own = weights[:, [lane]]
             centered, means = self._centered(basis, own)
             values, vectors = np.linalg.eigh(centered.T @ (own * centered))

@@ -134,7 +134,7 @@ class Penalty(BaseEstimator, metaclass=ABCMeta):
 class BuiltIn(Penalty):
     """Parameters alone: `bind` makes the function, with whatever it precomputes."""
 
-    _GRID: ClassVar[Grid]
+    _GRID: ClassVar[Grid] = {"alpha": NORM_GRID}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

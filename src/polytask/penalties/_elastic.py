@@ -7,15 +7,7 @@ import numpy as np
 
 from polytask._parameters import check_number
 from polytask._typing import Array
-from polytask.penalties._base import (
-    NORM_GRID,
-    NORM_SHARE,
-    RIDGE_GRID,
-    BuiltIn,
-    Context,
-    Grid,
-    Values,
-)
+from polytask.penalties._base import NORM_SHARE, RIDGE_GRID, BuiltIn, Context, Grid, Values
 from polytask.penalties._function import PenaltyFunction
 from polytask.penalties._norms import ENTRIES, FEATURES, TRACE, Norm
 
@@ -52,7 +44,6 @@ class Elastic(BuiltIn):
     l1_ratio: float = 1.0
 
     _NORM: ClassVar[Norm]
-    _GRID: ClassVar[Grid] = {"alpha": NORM_GRID}
 
     def check(self) -> None:
         super().check()
@@ -134,8 +125,6 @@ class TraceNorm(BuiltIn):
     """
 
     alpha: float | None = None
-
-    _GRID: ClassVar[Grid] = {"alpha": NORM_GRID}
 
     def strengths(self, context: Context, multiples: Values) -> Values:
         reference = NORM_SHARE * TRACE.largest_useful(context.slope)

@@ -83,11 +83,13 @@ class Graphs:
         for rows in self.design.groups():
             weights = self.weights[rows, 0]
             for scores, y in zip(row_scores[rows].T, self.y[rows].T, strict=True):
-                share = weights[y < 0].sum() / weights[y != 0].sum()
+                order = np.argsort(scores)
+                below = np.cumsum(weights[order])
+                wanted = below[-1] * weights[y < 0].sum() / weights[y != 0].sum()
                 # Where the share falls between two rows, cut halfway between them.
-                sides = np.minimum(share * np.array([1 - 1e-12, 1 + 1e-12]), 1.0)
-                cuts.append(np.quantile(scores, sides, weights=weights, method="inverted_cdf"))
-        return np.mean(cuts, axis=1)
+                sides = np.searchsorted(below[:-1], wanted * np.array([1 - 1e-12, 1 + 1e-12]))
+                cuts.append(scores[order[sides]].mean())
+        return np.array(cuts)
 
 
 class Propagation:
