@@ -391,11 +391,11 @@ class HierarchicalClassifier(_Hierarchical, TaskClassifier):
             )
             totals.append(sides.reshape(-1, 2))
         total = np.vstack(totals) + 1e-300
-        factors: Any
+        factors: Any  # For each of those, the weights of its two sides.
         if coding.classes is None:
             factors = class_factors(self.class_weight, coding, total)
         else:
-            own: Any = class_factors(self.class_weight, coding, total[None, :, 1])[0]
+            own = np.ravel(class_factors(self.class_weight, coding, total[None, :, 1]))  # type: ignore[arg-type]
             factors = np.column_stack(
                 [(1 - np.eye(len(own))) @ (own * total[:, 1]) / total[:, 0], own]
             )

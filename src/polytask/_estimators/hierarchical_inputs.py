@@ -140,7 +140,7 @@ def _pairs(interactions: Any, columns: Columns) -> Array:
                 parameter="interactions",
             )
         for both in product(*(own[len(own) > 1 :].tolist() for own in sides)):
-            found.setdefault(frozenset(both), both)  # type: ignore[arg-type]
+            found.setdefault(frozenset(both), both)
     return np.array(list(found.values()), dtype=int).reshape(-1, 2)
 
 

@@ -49,7 +49,7 @@ def fit(
     family, matrix, d = wanted.family, rows.matrix, len(wanted.views)
     family.check(rows.y)
     used = np.arange(d)
-    if sparse.issparse(matrix):
+    if not isinstance(matrix, np.ndarray):
         used = np.append(np.unique(matrix.indices), used[matrix.shape[1] :])
     n_rows = len(rows.y)
     if family.has_scale:  # However many rows a block has, they are compressed to a few.
@@ -152,7 +152,7 @@ def _with_slopes(data: ModelData, first: Optimum, wanted: Specification) -> Arra
     sizes = np.zeros(len(n_levels))
     sizes[[*data.terms.groupings]] = [len(columns) for columns in data.terms.varying]
     sizes *= n_levels
-    for grouping in np.flatnonzero(wanted.candidates.any(axis=1) & (n_levels > 1)):
+    for grouping in np.flatnonzero(wanted.candidates.any(axis=1) & (n_levels > 1)).tolist():
         evidence = data.slope_evidence(first.deviance, first.variances.family, grouping)[1:]
         evidence *= wanted.candidates[grouping, features]
         for column in np.argsort(-evidence)[:_MOST_SLOPES]:

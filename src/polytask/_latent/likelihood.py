@@ -63,7 +63,7 @@ class Restricted:
             max(self._unexplained, 0.0) + np.vdot(errors, errors) + shared @ (penalty - 2 * pull)
         )
         freedom = self.count - prior.flat.sum()
-        noise = float((max(squares, 0.0) + _LEAST_NOISE * self.count) / freedom)
+        noise = float((max(float(squares), 0.0) + _LEAST_NOISE * self.count) / freedom)
         if self.roots.repeats == 1:
             duals = kernels.task_sums(errors.ravel(), posterior.varying, rows.starts)
         else:

@@ -136,9 +136,9 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
         elif np.isinf(limit) and not slope:
             return plain
     variances, deviations = by_task[tasks] * trend, np.sqrt(held_out * trend)
-    floor = _FLOOR * _quantile(variances, 0.5, counts)
+    floor = _FLOOR * float(_quantile(variances, 0.5, counts))
     variances = np.maximum(variances, floor)
-    mean = np.average(variances, weights=counts)
+    mean = float(np.average(variances, weights=counts))
     freedom = efficiency * (prior + np.append(freedom, 0.0))
     y, shift, scores, quantiles = found.y, 0.0, _SCORES, _SCORES
     if np.isfinite(limit):
@@ -181,19 +181,18 @@ def moderation(squares: Array, freedom: Array) -> tuple[float, float]:
     squares, freedom = squares[seen] / pooled, freedom[seen]
     best = np.inf, pooled
     # Cochran's statistic spares most fits the search.
-    if len(freedom) < 2 or np.sum((squares - freedom) ** 2 / (2 + freedom)) < np.sum(
-        2 * freedom / (2 + freedom)
-    ):
+    if len(freedom) < 2 or np.sum(((squares - freedom) ** 2 - 2 * freedom) / (2 + freedom)) < 0:
         return best
-    least, scale = (
-        squares.sum() + np.sum(freedom * np.log(2) + 2 * gammaln(freedom / 2)) - _EVIDENCE,
-        1.0,
-    )
+    least = squares.sum() + np.sum(freedom * np.log(2) + 2 * gammaln(freedom / 2)) - _EVIDENCE
+    scale, last = 1.0, np.inf
     for prior in _FREEDOMS[::-1]:
         for _ in range(10):
             scale = max(1 / np.mean((prior + freedom) / (prior * scale + squares)), 1e-12)
         deviance = (prior + freedom) @ np.log1p(squares / (prior * scale))
         deviance += freedom.sum() * np.log(prior * scale) + 2 * betaln(prior / 2, freedom / 2).sum()
+        if deviance > last:
+            break
+        last = deviance
         if deviance < least:
             least, best = deviance, (float(prior), scale * pooled)
     return best

@@ -101,15 +101,20 @@ class Roots:
     def for_storage(self, p: int) -> "Roots":
         """Without targets, and rotated, since a small block's root consists of its own rows."""
         matrix, border = self.matrix[:, :p].copy(), self.border
-        edges, values = np.append(self.starts, len(matrix)), border and border.csr[0].copy()
+        if border:
+            border = Border(
+                (border.csr[0].copy(), *border.csr[1:]), border.cross[:, :p], border.corner
+            )
+        edges = np.append(self.starts, len(matrix))
         sizes = np.diff(edges)
         for size in np.unique(sizes[sizes > 1]):
             rows = edges[:-1][sizes == size, None] + np.arange(size)
             rotations, matrix[rows] = np.linalg.qr(matrix[rows], mode="complete")
-            for rotation, first in zip(rotations, rows[:, 0], strict=True) if border else ():
-                block = values[slice(*border.csr[2][[first, first + size]])].reshape(size, -1)
-                block[:] = rotation.T @ block
-        border = border and Border((values, *border.csr[1:]), border.cross[:, :p], border.corner)
+            if border:
+                values, _, pointers = border.csr
+                for rotation, first in zip(rotations, rows[:, 0], strict=True):
+                    block = values[pointers[first] : pointers[first + size]].reshape(size, -1)
+                    block[:] = rotation.T @ block
         return Roots(matrix, self.starts, self.repeats, border)
 
     def by_row(self) -> tuple[Array, Array]:
@@ -123,7 +128,8 @@ class Roots:
 
 def from_rows(chunks: Iterable[ModelMatrix], p: int, k: int) -> Roots:
     """From consecutive chunks of weighted rows, which have p dense columns and then any targets."""
-    parts, products = [], []
+    parts: list[ModelMatrix] = []
+    products: list[Array] = []
     for chunk in chunks:
         is_wide = len(chunk.dense) <= p and not parts  # Then there is nothing to gain.
         parts.append(_compress(chunk, k, keep=is_wide))

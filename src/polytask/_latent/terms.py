@@ -1,6 +1,7 @@
 """Which columns the model has, in which order, and which of them vary by each grouping."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -47,15 +48,16 @@ def arrange(sample: Sample, wanted: Specification) -> Terms:
     units, n_levels = sample.units.with_levels(wanted.level_sets), sample.rows.all_levels
     features, references = units.features, [columns - 1 for columns in units.level_columns]
     covariates = wanted.covariates[features]
+    dependent = cache(lambda chosen: _dependent(sample, np.array(chosen, bool), references))
     varying = wanted.varying[:, features] & (n_levels > 1)[:, None]
     if wanted.covariance == "auto":
         varying[0] &= sample.within  # A task cannot tell any other slope from its intercept.
     else:
         require_few_varying(int(varying.sum(axis=1).max()), wanted.covariance)
-        varying &= ~np.array([_dependent(sample, own, references) for own in varying])
+        varying &= ~np.array([dependent(tuple(own)) for own in varying])
     # Far too many covariates are refused before their correlations take time and memory.
     _require_rows(sample, int(covariates.sum()) // 2, covariates)
-    aliased = _dependent(sample, covariates, references)
+    aliased = dependent(tuple(covariates))
     _require_rows(sample, int((covariates & ~aliased).sum()), covariates)
     sizes = n_levels * (varying.sum(axis=1) + 1) * (n_levels > 1)
     blocked = int(sizes.argmax())
