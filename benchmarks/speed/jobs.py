@@ -25,7 +25,9 @@ def run(folder: Path, repeats: int = 3) -> None:
         "cASO, Science": (CASOClassifier(), science.X[pages], science.y[pages]),
     }
     rows = ([name, *_race(partial(_coef, *case), repeats)] for name, case in cases.items())
-    print_table(["default fit", "n_jobs=1, s", "n_jobs=2, s", "times as fast", "coef_ differs by"], rows)
+    print_table(
+        ["default fit", "n_jobs=1, s", "n_jobs=2, s", "times as fast", "coef_ differs by"], rows
+    )
 
 
 def _coef(model: Any, X: Any, y: Any, n_jobs: int) -> np.ndarray:

@@ -76,7 +76,9 @@ def uses(path):
 def _summary_uses(old, new, name):
     options = {"class_weight": "balanced"} if "class" in name else {}
     kind = polytask.AGILERegressor if "gaps" in name else polytask.AGILEClassifier
-    model = kind(alpha=0.1, beta=0.05, gamma=0.5, views=[2, 2], tol=1e-11, pool_intercepts=False, **options)
+    model = kind(
+        alpha=0.1, beta=0.05, gamma=0.5, views=[2, 2], tol=1e-11, pool_intercepts=False, **options
+    )
     merged = {"alone": old, "twice": old + old, "first": old + new, "last": sum([new, old])}
     return {key: model.fit_summary(summary).objective_ for key, summary in merged.items()} | {
         "n_rows": (old + new).n_rows,
