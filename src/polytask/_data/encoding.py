@@ -157,7 +157,7 @@ def known_means(cells: Matrix, blanks: Any, share: Array) -> Array:
         low, high = cells.nanmin(axis=0).toarray().ravel(), cells.nanmax(axis=0).toarray().ravel()
     share = share / share.max()  # Equal weights then add up without rounding.
     known = np.maximum(share.sum() - share @ blanks, np.finfo(float).tiny)
-    means = share @ _filled(cells, np.zeros(cells.shape[1])) / known
+    means = share @ fill_blanks(cells, np.zeros(cells.shape[1])) / known
     # Rounding must not make a constant column vary.
     return np.nan_to_num(np.clip(means, low, high))
 
@@ -172,7 +172,7 @@ def level_shares(codes: Array, n_levels: int, share: Array) -> Array:
 def expand(cells: Matrix, n_levels: Mapping[int, int], fill: Array, stay_dense: bool) -> Matrix:
     """The features. `n_levels` is by column of `cells`, and `fill` by feature."""
     if not n_levels:
-        return _filled(cells, fill)
+        return fill_blanks(cells, fill)
     widths = np.array([n_levels.get(j, 1) for j in range(cells.shape[1])])
     starts = np.cumsum(widths) - widths
     if isinstance(cells, np.ndarray) and (stay_dense or widths.max() <= MANY_LEVELS):
@@ -180,7 +180,7 @@ def expand(cells: Matrix, n_levels: Mapping[int, int], fill: Array, stay_dense: 
         for j, width in n_levels.items():
             block = features[:, starts[j] : starts[j] + width]
             np.copyto(block, block == np.arange(width), where=~np.isnan(block))
-        return _filled(features, fill)
+        return fill_blanks(features, fill)
     cells, blocks = sparse.csc_array(cells), []
     edges = sorted({0, len(widths), *n_levels, *(j + 1 for j in n_levels)})
     for j, end in pairwise(edges):
@@ -188,7 +188,7 @@ def expand(cells: Matrix, n_levels: Mapping[int, int], fill: Array, stay_dense: 
         if j in n_levels:
             blocks.append(_indicators(cells[:, [j]].toarray().ravel(), own))
         else:
-            blocks.append(_filled(cells[:, j:end].tocsr(), own))
+            blocks.append(fill_blanks(cells[:, j:end].tocsr(), own))
     return sparse.hstack(blocks, format="csr").sorted_indices()
 
 
@@ -200,8 +200,9 @@ def _indicators(codes: Array, fill: Array) -> Any:
     return choices[np.nan_to_num(codes, nan=-2).astype(int)]
 
 
-def _filled(matrix: Matrix, fill: Array) -> Matrix:
+def fill_blanks(matrix: Matrix, fill: Array) -> Matrix:
+    """A copy, with each column's value of `fill` in its blanks."""
     if isinstance(matrix, np.ndarray):
         return np.where(np.isnan(matrix), fill, matrix)
     values = np.where(np.isnan(matrix.data), fill[matrix.indices], matrix.data)
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape, copy=True)

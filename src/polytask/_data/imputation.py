@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from polytask._data.copies import first_copies
+from polytask._data.encoding import fill_blanks
 from polytask._errors import InputError
 from polytask._state import record
 from polytask._typing import Array, Matrix
@@ -56,7 +57,7 @@ class Imputation:
         cls, features: Matrix, views: list[Array], present: Array, most: int = _VIEW_COMPONENTS
     ) -> "Imputation":
         nothing = np.zeros(len(present))
-        first = first_copies(_fill_blanks(features, np.zeros(features.shape[1])), nothing, nothing)
+        first = first_copies(fill_blanks(features, np.zeros(features.shape[1])), nothing, nothing)
         if first is not None:
             features, present = features[np.unique(first)], present[np.unique(first)]
         count = min(most, max(_ALL_COMPONENTS // len(views), 5))
@@ -92,7 +93,7 @@ class Imputation:
         means = np.zeros(features.shape[1])
         for view, components in zip(self.views, self.components, strict=True):
             means[view] = components.mean
-        return _fill_blanks(features, means)
+        return fill_blanks(features, means)
 
     def _scores(self, features: Matrix, present: Array) -> tuple[Array, Array]:
         """All views' components, 0 where a view is missing, and the view of each column."""
@@ -127,22 +128,12 @@ def is_blank(X: Matrix) -> Matrix:
     return sparse.csr_array((np.isnan(X.data), X.indices, X.indptr), shape=X.shape)
 
 
-def _fill_blanks(X: Matrix, values: Array) -> Matrix:
-    """A copy, with a value for each column."""
-    if isinstance(X, np.ndarray):
-        return np.where(np.isnan(X), values, X)
-    X = X.copy()
-    blank = np.isnan(X.data)
-    X.data[blank] = values[X.indices[blank]]
-    return X
-
-
 def _principal_components(X: Matrix, count: int) -> ViewComponents:
     """Of the rows that have the view, by subspace iteration, which keeps sparse rows sparse."""
     n, d = X.shape
     n_known = np.maximum(n - is_blank(X).sum(axis=0), 1)
-    mean = _fill_blanks(X, np.zeros(d)).sum(axis=0) / n_known
-    X = _fill_blanks(X, mean)
+    mean = fill_blanks(X, np.zeros(d)).sum(axis=0) / n_known
+    X = fill_blanks(X, mean)
     mostly_zero = 2 * (X != 0).sum() < n * d
     offset = mean
     if isinstance(X, np.ndarray) or not mostly_zero:

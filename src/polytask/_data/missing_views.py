@@ -4,14 +4,14 @@ The mean would do badly. In training, the model would learn to lean on weaker vi
 Afterwards, it would lose all that it had left to that view.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from polytask._data.imputation import Imputation
-from polytask._data.table import Table, count_blanks
+from polytask._data.table import Columns, Table, count_blanks
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._data.weights import read_sample_weight
 from polytask._errors import InputError
@@ -55,8 +55,13 @@ def fill_missing_views(table: Table, views: dict[Any, Array]) -> Table:
     return replace(table, features=imputation.fill(table.features, present))
 
 
+def absent_views(blanks: Any, columns: Columns, views: Collection[Array], n_rows: int) -> Array:
+    """n x views: whether all of a view's columns are blank. With one view, none can stand in."""
+    if blanks is None or len(views) == 1:
+        return np.zeros((n_rows, len(views)), dtype=bool)
+    counts = (count_blanks(blanks, columns, view) for view in views)
+    return np.column_stack([blank == max(width, 1) for blank, width in counts])
+
+
 def _present(table: Table, views: dict[Any, Array]) -> Array:
-    if table.blanks is None:
-        return np.ones((table.features.shape[0], len(views)), dtype=bool)
-    counts = (count_blanks(table.blanks, table.columns, view) for view in views.values())
-    return np.column_stack([blank < width for blank, width in counts])
+    return ~absent_views(table.blanks, table.columns, views.values(), table.features.shape[0])

@@ -9,8 +9,8 @@ from scipy.special import softmax
 from sklearn.base import is_classifier
 
 from polytask._data.imputation import Imputation, was_filled
+from polytask._data.missing_views import absent_views
 from polytask._data.scaling import shift_features
-from polytask._data.table import Columns, count_blanks
 from polytask._data.training import TrainingData
 from polytask._estimators.base import TaskEstimator
 from polytask._estimators.docstrings import documented
@@ -60,7 +60,7 @@ class _ViewRidge(TaskEstimator):
         data = prepared.data
         rows, positions, class_factors = _unstacked(data, self.weights == "counts")
         views = [np.setdiff1d(view, data.covariates) for view in data.views.values()]
-        absent = _absent(data.blanks, data.schema.columns, views, data.n_rows)[positions]
+        absent = absent_views(data.blanks, data.schema.columns, views, data.n_rows)[positions]
         rows, first = merge_copies(rows)
         if absent.any():
             imputation = Imputation.learn(rows.matrix, views, ~absent)
@@ -127,7 +127,7 @@ class _ViewRidge(TaskEstimator):
         scores, parts = new.scores(), self._parts
         if parts is None:
             return scores
-        absent = _absent(new.table.blanks, self._columns, parts.views[:-1], len(scores))
+        absent = absent_views(new.table.blanks, self._columns, parts.views[:-1], len(scores))
         if len(rows := np.flatnonzero(absent.any(axis=1))):
             sites = 0 * rows if new.tasks is None else new.tasks[rows]
             scores[rows] += parts.correction(
@@ -160,14 +160,6 @@ def _unstacked(data: TrainingData, as_counts: bool) -> tuple[Observations, Array
         matrix, starts, y, weight, data.covariates, problem.fit_intercept, as_counts
     )
     return rows, positions, factors
-
-
-def _absent(blanks: Any, columns: Columns, views: list[Array], n_rows: int) -> Array:
-    """n x views: whether all of a view's columns are blank. With one view, none can stand in."""
-    if blanks is None or len(views) == 1:
-        return np.zeros((n_rows, len(views)), dtype=bool)
-    counts = (count_blanks(blanks, columns, view) for view in views)
-    return np.column_stack([blank == max(width, 1) for blank, width in counts])
 
 
 def _variance_shares(rows: Observations, coef: Array, views: dict[Any, Array]) -> dict[Any, float]:
@@ -284,17 +276,17 @@ class ViewRidgeClassifier(TaskClassifier, _ViewRidge):
     ) -> tuple[Array, Array, Array]:
         rows, scores = fit.data, fit.ridge.as_new
         exclusive = data.schema.coding.classes is not None and rows.y.shape[1] > 1
-        usable = np.isfinite(scores).all(axis=1)[:, None] if exclusive else np.isfinite(scores)
+        usable = np.isfinite(scores.sum(axis=1, keepdims=True) if exclusive else scores)
         weight = rows.weights * class_factors * usable
         is_large = np.add.reduceat(rows.weights, rows.starts[:-1]) >= _ROWS_FOR_OWN_CALIBRATION
         # The rows that lack a view count with their moderated scores, which depend on the slopes.
         moderates, factors = terms is not None and absent.any(), np.ones((len(absent), 1))
         for _ in range(4 if moderates else 1):
             held_out = np.array([np.where(usable, scores * factors, 0.0), rows.y, weight])
-            common = self._line(*held_out, exclusive)
+            common = self._line(held_out, exclusive)
             lines = np.repeat(common[:, None], rows.n_sites, axis=1)
             for site in np.flatnonzero(is_large.any(axis=1) & (rows.n_sites > 1)):
-                own = self._line(*held_out[:, rows.sites == site], exclusive)
+                own = self._line(held_out[:, rows.sites == site], exclusive)
                 lines[:, site] = np.where(is_large[site], own, common)
             if moderates:
                 covariance = terms_covariance(terms * lines[0, rows.sites], rows.weight, absent)
@@ -302,8 +294,9 @@ class ViewRidgeClassifier(TaskClassifier, _ViewRidge):
         # A site's own line has seen its labels, and would flatter its scores.
         return lines[0], lines[1], log_odds(scores, common) * factors
 
-    def _line(self, scores: Array, y: Array, weight: Array, exclusive: bool) -> Array:
+    def _line(self, held_out: Array, exclusive: bool) -> Array:
         """2 x k: the slopes and offsets that turn held-out scores into log odds."""
+        scores, y, weight = held_out
         if not weight.any():  # A score is then taken for the mean of y, which is half the log odds.
             return np.outer([2.0, 0.0], np.ones(y.shape[1]))
         if not (self.fit_intercept or exclusive):  # With their mirror image, rows need no offset.

@@ -64,8 +64,8 @@ def _dealt(partition: Partition, n_splits: int, rng: np.random.Generator) -> Arr
     Balanced within a small site, the training rows would give away the held-out rows' classes.
     """
     rows = rng.permutation(np.flatnonzero(partition.known.any(axis=1)))
-    by_class = partition.codes is not None and partition.recipe.task_column is None
-    rows = rows[np.lexsort(partition.codes[rows].T if by_class else [partition.group[rows]])]
+    codes = partition.codes if partition.recipe.task_column is None else None
+    rows = rows[np.lexsort([partition.group[rows]] if codes is None else codes[rows].T)]
     fold = np.full(len(partition.order), n_splits)
     fold[rows] = (np.arange(len(rows)) + rng.integers(n_splits)) % n_splits
     return fold

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 from scipy.linalg import lapack
 
-from polytask._latent.kernel_form.prior import KernelPrior, dense, gram
+from polytask._latent.kernel_form.prior import KernelPrior, gram
 from polytask._numerics.caching import cached_property
+from polytask._numerics.design import dense
 from polytask._typing import Array, Matrix
 
 MAX_ORDER = 3000

@@ -72,7 +72,7 @@ class KernelFit:
             fit = self._rough_solver.solve(rest, self.source)
             both, X = np.array([fit.coef, alone(rest.weight)]), data.matrix[held]
             terms[:, held] = score_terms(X, data.sites[held], both, views, self.mean)
-            n_complete += np.sum(~absent[held].any(axis=1))
+            n_complete += int(np.sum(~absent[held].any(axis=1)))
             if n_complete >= _ROWS_A_TERM * len(terms):
                 break
         return alone(data.weight), terms

@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 
 from polytask._numerics.caching import cached_property
+from polytask._numerics.design import dense
 from polytask._typing import Array, Matrix
 
 # The most entries of a dense array that is made only to be multiplied (32 MB).
@@ -120,10 +121,6 @@ def gram(X: Matrix, weight: Array) -> Array:
     """Xᵀ diag(weight) X, dense."""
     weighted = X * np.sqrt(weight)[:, None]
     return dense(weighted.T @ weighted)
-
-
-def dense(X: Matrix) -> Array:
-    return X if isinstance(X, np.ndarray) else X.toarray()
 
 
 def chunks(count: int, width: int) -> Iterator[slice]:
