@@ -18,7 +18,7 @@ from polytask._typing import Array
 _THRESHOLD = 3.5
 _GROSS = 2.0
 # How often Gaussian noise may pass for heavy tails, and the like in deviance for the other parts.
-_CHANCE, _EVIDENCE = 1e-3, 11.0
+_CHANCE, _EVIDENCE = 0.01, 11.0
 # The log variance follows the mean within two of its standard deviations, at one of these slopes.
 _REACH, _SLOPES = 2.0, np.linspace(-1.5, 1.5, 61)
 _FREEDOMS = 2.0 ** np.arange(1, 9, 0.5)
