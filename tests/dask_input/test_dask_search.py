@@ -82,9 +82,7 @@ def test_scores_and_choice_are_those_of_rows_in_memory(
     assert_same_model(search.best_estimator_, expected.best_estimator_, case.X)
     assert_allclose(search.predict(X).compute(), search.predict(case.X))
     assert search.scoring_ == expected.scoring_
-    if search.scoring_ == "mse":
-        in_memory = search.score(case.X, case.y, case.weight)
-        assert search.score(X, y, weight) == pytest.approx(in_memory)
+    assert search.score(X, y, weight) == pytest.approx(search.score(case.X, case.y, case.weight))
 
 
 @pytest.mark.parametrize("scoring", [None, "mse", "nmse"])
@@ -100,7 +98,8 @@ def test_a_task_column_with_several_targets_in_their_own_units(row_folds, scorin
     cv = splits(row_folds(60, 30))
     expected = MultiTaskSearchCV(estimator, GRID, cv=cv, scoring=scoring).fit(X, case.y)
     assert search.best_score_ == pytest.approx(expected.best_score_, rel=1e-4)
-    assert search.score(X, case.y) == pytest.approx(expected.score(X, case.y), rel=1e-4)
+    lazy = in_chunks(30, X, case.y)
+    assert search.score(*lazy) == pytest.approx(expected.score(X, case.y), rel=1e-4)
 
 
 def test_classifiers_are_scored_by_squared_error_on_signs(row_folds):

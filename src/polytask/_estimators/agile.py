@@ -54,7 +54,7 @@ class _AGILE(StudyOptions):
     def _precompute(self, data: TrainingData) -> AgileData:
         views, on_rows = list(data.views.values()), self.solver == "paper"
         work = AgileData(data.problem, views, self.agreement_rows, data.shifts, on_rows=on_rows)
-        if not work.covariates.are_blurred:
+        if not work.covariates.are_unresolved:
             return work
         if work.more_precise is None:
             names = data.schema.columns.feature_names[data.covariates]

@@ -112,14 +112,14 @@ class Predictor(BaseEstimator):
         coef, intercept = self._mean_model()
         return np.vstack([self.coef_, coef]), np.append(self.intercept_, intercept)
 
-    def _squared_error(self, X: Any, y: Any, sample_weight: Any) -> float:
+    def _squared_error(self, X: Any, y: Any, sample_weight: Any, scoring: str) -> float:
         schema, tasks, sites = self._schema, np.arange(len(self.tasks_)), None
         sums = sums_to_score(schema, X, y, sample_weight)
         if schema.is_long:
             sites, k = sums.sites, len(schema.targets)
             tasks = (k * self._task_positions(sites)[:, None] + np.arange(k)).ravel()
         coef, intercept = self._linear_models(tasks)
-        return error_measure(sums, schema, sites)(coef[tasks], intercept[tasks])
+        return error_measure(sums, schema, sites, scoring)(coef[tasks], intercept[tasks])
 
     def _new_rows(self, X: Any) -> NewRows:
         table = self._read_new(X)

@@ -86,7 +86,7 @@ class Steps:
     # By target, whether `decision_function` speaks for the negative class.
     flipped: Callable[[], Array | bool]
     # (X, y, sample_weight), in memory or Dask's: what a search on sums minimises.
-    squared_error: Callable[[Any, Any, Any], float]
+    squared_error: Callable[[Any, Any, Any, str], float]
     scale: Callable[[], Array | None]  # What the features of `components_` were divided by.
 
 

@@ -111,7 +111,7 @@ class CovariateProjection:
         If the columns are a factor of a Gram matrix, `gram_target` is y in their coordinates.
         """
         self.positions, self._common = covariates.positions, covariates.common
-        self.bases, self.are_blurred = columns, False  # Too nearly dependent for a Gram matrix.
+        self.bases, self.are_unresolved = columns, False  # Too nearly dependent for a Gram matrix.
         self.is_empty = not columns[0].shape[2]
         if self.is_empty:
             return
@@ -128,7 +128,7 @@ class CovariateProjection:
         fine, fine_coef = self.loadings([gram_target]), self.coef([gram_target])
         self._orthonormalize(columns, norms, 1e-6)
         lost = np.sum((fine - self.loadings([gram_target])) ** 2)
-        self.are_blurred = bool(lost > 1e-8 * np.sum(gram_target**2))
+        self.are_unresolved = bool(lost > 1e-8 * np.sum(gram_target**2))
         self.dependency = (fine_coef - self.coef([gram_target])).reshape(len(fine), -1) * norms
 
     def pooled(self, by_stack: list[Array]) -> Array:

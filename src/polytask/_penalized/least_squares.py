@@ -92,7 +92,7 @@ class LeastSquares(DataTerm):
         sizes = factor.rounding.x_sizes[:, covariates.positions]
         target = self.target if factor.from_gram else None
         self.projection = CovariateProjection(covariates, [slice(None)], [columns], [sizes], target)
-        if self.projection.are_blurred:
+        if self.projection.are_unresolved:
             names = listed(covariates.involved(self.projection.dependency))
             raise InputError(
                 f"The covariates {names} are too nearly dependent to be fitted from sums over the "

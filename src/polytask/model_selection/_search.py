@@ -249,8 +249,10 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The score by the search's own `scoring`. Higher is better, so errors are negated."""
         model = self._best()
-        if self.scoring_ == "mse" and (is_dask(X, y) or is_classifier(model)):
-            return -steps_of(model).squared_error(X, y, sample_weight)
+        from_sums = is_dask(X, y) or is_classifier(model)
+        if from_sums and self.scoring_ in ("mse", "nmse", "r2_pooled"):
+            value = steps_of(model).squared_error(X, y, sample_weight, self.scoring_)
+            return value if self.scoring_ == "r2_pooled" else -value
         if not callable(self.scoring_):  # The search itself may have the probabilities.
             return get_scorer(self.scoring_)(self, X, y, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
