@@ -5,27 +5,33 @@ only when the command runs, so that `--help` answers at once.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import fields
 from importlib import import_module
 from inspect import cleandoc
+from pathlib import Path
 from typing import Any
 
 import click
 
-import polytask
 from polytask.cli import _messages
-from polytask.cli._options import (
-    MODEL_NAMES,
-    PATH,
-    SELECTING,
-    Cluster,
-    FileOptions,
-    Option,
-    Roles,
-    options_of,
-)
+from polytask.cli._options import MODEL_NAMES, SELECTING, Cluster, FileOptions, Roles, dashed
 
+PATH = click.Path(path_type=Path, readable=False)
 _GROUPS: dict[str, Any] = {"roles": Roles, "files": FileOptions, "cluster": Cluster}
+_HEADINGS = {"roles": "Columns", "files": "Files", "cluster": "Computing"}
+
+
+class Option(click.Option):
+    """An option that `--help` lists under a heading. Without a metavar it is a flag."""
+
+    def __init__(
+        self, flag: str, metavar: str | None, text: str, heading: str = "Options", **details: Any
+    ) -> None:
+        names = [flag, *filter(None, [details.pop("name", None)])]
+        kind: dict[str, Any] = {"metavar": metavar} if metavar else {"is_flag": True}
+        super().__init__(names, help=text, **kind, **details)
+        self.heading = heading
 
 
 class _Command(click.Command):
@@ -34,13 +40,17 @@ class _Command(click.Command):
     ) -> None:
         """A string among the parameters stands for a group of options, which arrive as one."""
         self.groups = [own for own in parameters if isinstance(own, str)]
-        flat = [p for own in parameters for p in _listed(own)]
+        flat = [
+            p for own in parameters for p in (_options_of(own) if isinstance(own, str) else [own])
+        ]
         summary = " ".join(text.partition("\n\n")[0].split())
         super().__init__(name, help=cleandoc(text), short_help=summary, params=[*flat, _DEBUG])
         self.epilog = epilog
 
     def invoke(self, context: click.Context) -> None:
         given = dict(context.params)
+        if given.get("jobs") == 0:
+            raise click.UsageError("--jobs must be at least 1, or -1 for all cores.")
         for name in self.groups:
             group = _GROUPS[name]
             given[name] = group(**{own.name: given.pop(own.name) for own in fields(group)})
@@ -61,14 +71,10 @@ class _App(click.Group):
         return list(self.commands)  # In the order of use, not of the alphabet.
 
 
-def _listed(entry: click.Parameter | str) -> list[Any]:
-    return options_of(_GROUPS[entry]) if isinstance(entry, str) else [entry]
-
-
-def _print_version(context: click.Context, _: Any, asked: bool) -> None:
-    if asked:
-        print(f"polytask {polytask.__version__}")
-        context.exit()
+def _options_of(group: str) -> Iterator[Option]:
+    for own in fields(_GROUPS[group]):
+        usual = {"flag": dashed(own.name), "heading": _HEADINGS[group]}
+        yield Option(**{**usual, **own.metadata}, multiple=own.type == tuple[str, ...])
 
 
 def _note_debug(context: click.Context, _: Any, asked: bool) -> None:
@@ -78,6 +84,7 @@ def _note_debug(context: click.Context, _: Any, asked: bool) -> None:
 _DEBUG = Option(
     "--debug", None, "Show the traceback of an error.", callback=_note_debug, expose_value=False
 )
+_LEVEL = click.FloatRange(0, 1, min_open=True, max_open=True)
 _DATA = click.Argument(["data"], metavar="DATA...", nargs=-1, required=True, type=PATH)
 _MODEL = click.Argument(["model"], type=PATH)
 _CSV = Option("--out", "FILE.csv", "Write there instead of to standard output.", type=PATH)
@@ -92,7 +99,7 @@ _SETTINGS = Option(
     multiple=True,
 )
 _SCORING = Option("--scoring", "NAME", "Tune by this metric, such as auc or f1_macro, in a search.")
-_JOBS = Option("--jobs", "N", "Threads; all cores if not given.", "Computing", type=int, default=-1)
+_JOBS = Option("--jobs", "N", "Threads; -1 is all cores.", "Computing", default=-1)
 _MAIN_MODELS = {
     "hierarchical": "Many sites with few rows each. A mixed model, with intervals.",
     "view_ridge": "Several views, targets or classes. It learns each view's weight.",
@@ -116,13 +123,7 @@ _COMMANDS = [
         Runs two short studies: generated patients in many hospitals, and handwritten digits with
         few labels. It leaves their CSV files, on which to try the other commands.
         """,
-        Option(
-            "--out",
-            "DIR",
-            "Where to write; polytask-demo if not given.",
-            type=PATH,
-            default="polytask-demo",
-        ),
+        Option("--out", "DIR", "Where to write.", type=PATH, default="polytask-demo"),
     ),
     _Command(
         "fit",
@@ -164,7 +165,7 @@ _COMMANDS = [
             "LEVEL",
             "Add an interval at this level, such as 0.9, for the outcome or, with classes, for the "
             "probability (hierarchical models).",
-            type=float,
+            type=_LEVEL,
         ),
         Option("--scores", None, "Add the raw scores, from which classes are decided."),
         "files",
@@ -192,13 +193,7 @@ _COMMANDS = [
         """,
         _MODEL,
         _CSV,
-        Option(
-            "--interval",
-            "LEVEL",
-            "The level of the intervals; 0.95 if not given.",
-            type=float,
-            default=0.95,
-        ),
+        Option("--interval", "LEVEL", "The level of the intervals.", type=_LEVEL, default=0.95),
     ),
     _Command(
         "compare",
@@ -212,11 +207,11 @@ _COMMANDS = [
         ),
         _SETTINGS,
         _SCORING,
-        Option("--repeats", "N", "Random splits; 5 if not given.", type=int, default=5),
+        Option("--repeats", "N", "Random splits.", default=5),
         Option(
             "--holdout",
             "rows|tasks",
-            "Test on new rows of known tasks (if not given), or on tasks left out whole.",
+            "Test on new rows of known tasks, or on tasks left out whole.",
             type=click.Choice(["rows", "tasks"], case_sensitive=False),
             default="rows",
         ),
@@ -245,14 +240,8 @@ _COMMANDS = [
             "selection is expected.",
             type=int,
         ),
-        Option(
-            "--threshold",
-            "SHARE",
-            "The frequency that selects a feature; 0.75 if not given.",
-            type=float,
-            default=0.75,
-        ),
-        Option("--subsamples", "N", "Halves to fit; 100 if not given.", type=int, default=100),
+        Option("--threshold", "SHARE", "The frequency that selects a feature.", default=0.75),
+        Option("--subsamples", "N", "Halves to fit.", default=100),
         "roles",
         "files",
         _JOBS,
@@ -267,12 +256,10 @@ app = _App(
     "labels. Tasks with few rows gain from each other. Start with `polytask demo` or "
     "`polytask fit`.",
     epilog="For a command's options: polytask COMMAND --help",
-    params=[
-        Option("--version", None, "Print the version.", callback=_print_version, is_eager=True),
-        _DEBUG,
-    ],
-    context_settings={"max_content_width": 100},
+    params=[_DEBUG],
+    context_settings={"max_content_width": 100, "show_default": True},
 )
+click.version_option(package_name="polytask", message="polytask %(version)s")(app)
 
 
 def run(arguments: list[str] | None) -> int:

@@ -17,6 +17,7 @@ from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._targets import MAX_CLASSES
 from polytask.cli._training import Training, count_levels, prepare, read_labelled
 from polytask.io._files import import_extra, is_parquet
+from polytask.metrics._formulas import METRICS
 from polytask.model_selection._progress import shown_progress
 
 _SAMPLE_ROWS = 1000
@@ -102,14 +103,15 @@ def _distinct_values(part: pd.DataFrame) -> pd.DataFrame:
 def fit_on_cluster(
     model: Any, training: Training, scoring: str | None, jobs: int
 ) -> tuple[Any, dict[str, float]]:
-    """The model and its held-out error, from a search, which sums all folds in one pass."""
+    """The model and its held-out score, from a search, which sums all folds in one pass."""
     data = training.data
     # Only folds can keep groups together, and those that tune a model would flatter it.
     tunes = scoring is not None or data.groups is not None
     search = MultiTaskSearchCV(model, None if tunes else {}, scoring=scoring, n_jobs=jobs)
     search.fit(data.X, data.y, training.weights, groups=data.groups)
-    is_flattered = len(search.cv_results_["params"]) > 1
-    return search.best_estimator_, {} if is_flattered else {"mse": -search.best_score_}
+    is_flattered, metric = len(search.cv_results_["params"]) > 1, METRICS[search.scoring_]
+    scores = {} if is_flattered else {metric.name: metric.sign * search.best_score_}
+    return search.best_estimator_, scores
 
 
 def over_partitions(paths: Sequence[Path], work: Callable[[Any], Any]) -> Iterator[Any]:

@@ -6,22 +6,13 @@ from typing import Any
 import polytask
 from polytask import InputError
 from polytask._parameters import counted
-from polytask.cli import _output, _scores
+from polytask.cli import _models, _output, _scores
 from polytask.cli._cluster import connected
 from polytask.cli._messages import say, tell, told
-from polytask.cli._models import (
-    model_name,
-    new_models,
-    read_settings,
-    rivals,
-    searched,
-    with_default_model,
-)
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._training import read_training, with_groups_in_x
 from polytask.io._files import file_title
 from polytask.metrics._formulas import METRICS
-from polytask.model_selection._progress import shown_progress
 from polytask.report import comparison_report, verdict
 from polytask.report._verdict import BASELINE_WORDS
 
@@ -44,8 +35,8 @@ def compare(
     _output.check_outputs([report], data)
     if roles.weights:
         raise InputError("compare gives every row the same weight. Name the weights with --drop.")
-    names = [model_name(name) for typed in models for name in typed.split(",")]
-    given = read_settings(settings)
+    names = [_models.model_name(name) for typed in models for name in typed.split(",")]
+    given = _models.read_settings(settings)
     with connected(cluster):
         training = read_training(data, roles, files)
         if holdout == "tasks" and training.data.task_column is None:
@@ -53,9 +44,9 @@ def compare(
 
         def compared(names: list[str]) -> Any:
             own = with_groups_in_x(training, data, files) if "hierarchical" in names else training
-            built = new_models(names, own, given)
+            built = _models.new_models(names, own, given)
             return polytask.compare(
-                {name: searched(model, scoring) for name, model in built.items()},
+                {name: _models.searched(model, scoring) for name, model in built.items()},
                 {file_title(data[0]) or "data": own.data},
                 scoring=_scores.shown_metrics(scoring, training),
                 n_repeats=repeats,
@@ -66,17 +57,17 @@ def compare(
 
         def with_others(name: str, reason: str) -> Any:
             tell([f"The first model is {name}, since {reason}. Choose others with --models."])
-            return compared([name, *rivals(name, training), *_ALWAYS_TRIED])
+            return compared([name, *_models.rivals(name, training), *_ALWAYS_TRIED])
 
-        result = compared(names) if names else with_default_model(with_others, training, given)
-    say(f"Target {training.facts['Target']}\n")
+        result = (
+            compared(names) if names else _models.with_default_model(with_others, training, given)
+        )
+    facts, found = training.facts, verdict(result)
+    say(f"Target {facts['Target']}\n")
     _print_scores(result.relevant, repeats)
-    found = verdict(result)
     say(f"\n{found}")
     if report is not None:
-        with shown_progress("Drawing the report"):
-            page = comparison_report(result, facts=training.facts, notices=told())
-        _output.write(report, [page.encode()])
+        _output.write_report(report, comparison_report, result, facts=facts, notices=told())
         say(f"Report: {report}")
     tell(_scores.how_to_fit(found))
 

@@ -13,7 +13,6 @@ from polytask.cli import _output
 from polytask.cli._fit import certificate
 from polytask.cli._messages import say, tell
 from polytask.datasets import load_multiview_digits, make_hospital_stays
-from polytask.model_selection import Comparison
 from polytask.model_selection._progress import shown_progress
 
 _FOLDS = 3
@@ -62,16 +61,8 @@ def _hospitals(out: Path, report: Path) -> None:
             f"{data.y_test.between(low, high).mean():.0%} of their stays are in the 90% intervals",
         }
     )
-    comparison = polytask.compare(
-        {"hierarchical": model},
-        {"data": data},
-        scoring=["mse", "r2_pooled"],
-        cv=_FOLDS,
-        n_repeats=_REPEATS,
-        verbose=1,
-    )
     title = "Length of stay in many hospitals (generated data)"
-    _report(report, title, "hierarchical", model, data, comparison)
+    _report(report, title, {"hierarchical": model}, data, data, ["mse", "r2_pooled"], _FOLDS)
 
 
 def _digits(out: Path, report: Path) -> None:
@@ -98,26 +89,23 @@ def _digits(out: Path, report: Path) -> None:
         accuracy = model.score(data.X[hidden], data.y_true[hidden])
         facts[name] = f"accuracy {accuracy:.3f}; {certificate(model)}"
     _output.print_facts(facts)
-    comparison = polytask.compare(
-        {name: models[name] for name in ("view_ridge", "agile")},  # cASO knows nothing of views.
-        {"data": load_multiview_digits()},
-        scoring=["auc", "accuracy"],
-        cv=_SHARES,
-        n_repeats=_REPEATS,
-        verbose=1,
-    )
+    del models["caso"]  # It knows nothing of views.
     title = "Handwritten digits with few labels"
-    _report(report, title, "view_ridge", models["view_ridge"], data, comparison)
+    _report(report, title, models, data, load_multiview_digits(), ["auc", "accuracy"], _SHARES)
 
 
 def _report(
-    path: Path, title: str, name: str, model: Any, data: Any, comparison: Comparison
+    path: Path, title: str, models: dict[str, Any], data: Any, whole: Any, scoring: Any, cv: Any
 ) -> None:
+    """On the first model, which was fitted to `data`. The comparison splits `whole`."""
     from polytask.report import fit_report, verdict  # Loads the plotting library.
 
-    with shown_progress("Drawing the report"):
-        page = fit_report(model, data, comparison=comparison, name=name, title=title)
-    _output.write(path, [page.encode()])
+    name, model = next(iter(models.items()))
+    comparison = polytask.compare(
+        models, {"data": whole}, scoring=scoring, cv=cv, n_repeats=_REPEATS, verbose=1
+    )
+    details = {"comparison": comparison, "name": name, "title": title}
+    _output.write_report(path, fit_report, model, data, **details)
     for paragraph in verdict(comparison, name).split("\n\n"):
         say(f"\n{textwrap.fill(paragraph, 96)}")
 

@@ -12,8 +12,9 @@ from polytask._data.spelling import respelt
 from polytask.cli import _output, _scores
 from polytask.cli._messages import say
 from polytask.cli._options import Cluster, FileOptions
-from polytask.cli._saved import Batch, Saved, open_model
+from polytask.cli._saved import Saved, open_model
 from polytask.cli._targets import positives
+from polytask.io import FileDataset
 
 
 def evaluate(
@@ -51,16 +52,16 @@ def evaluate(
         say(f"Tasks left out, since the metric is undefined there: {', '.join(left_out)}")
 
 
-def _scored(saved: Saved, batch: Batch) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _scored(saved: Saved, read: FileDataset) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The labels and the model's outputs: all that need come back from a cluster."""
-    model, labels = saved.model, pd.DataFrame(batch.read.y)
-    outputs = {"predicted": model.predict(batch.X)}
+    model, labels = saved.model, pd.DataFrame(read.y)
+    outputs = {"predicted": model.predict(read.X)}
     if (classes := saved.schema.coding.labels) is not None:
         known = list(dict.fromkeys(classes.ravel().tolist()))
         labels = pd.DataFrame({name: respelt(own, known).tolist() for name, own in labels.items()})
-        outputs["scores"] = model.decision_function(batch.X)
+        outputs["scores"] = model.decision_function(read.X)
     if hasattr(model, "predict_proba"):
-        outputs["probabilities"] = model.predict_proba(batch.X)
-    if batch.tasks is not None:
-        outputs["tasks"] = batch.tasks
+        outputs["probabilities"] = model.predict_proba(read.X)
+    if saved.schema.is_long:
+        outputs["tasks"] = saved.task_ids(read.X)
     return labels, outputs

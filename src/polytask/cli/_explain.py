@@ -11,14 +11,12 @@ from polytask import InputError
 from polytask._estimators.protocol import final_estimator, schema_of
 from polytask.cli import _output
 from polytask.cli._messages import tell
-from polytask.cli._options import check_level
 from polytask.cli._saved import free_name, load_model, typical_name
 from polytask.cli._targets import positives
 
 
 def explain(model: Path, out: Path | None, interval: float) -> None:
     _output.check_outputs([out], [model])
-    check_level(interval)
     estimator = final_estimator(load_model(model))
     typical = typical_name(schema_of(estimator))
     if hasattr(estimator, "task_effects"):

@@ -7,19 +7,10 @@ import polytask
 from polytask import InputError
 from polytask._estimators.protocol import final_estimator, prefix, schema_of, steps_of
 from polytask._parameters import counted
-from polytask.cli import _output, _scores
+from polytask.cli import _models, _output, _scores
 from polytask.cli._cluster import connected, fit_on_cluster, lazy_training, stays_on_cluster
 from polytask.cli._held_out import held_out_scores
 from polytask.cli._messages import say, tell, told
-from polytask.cli._models import (
-    fitted,
-    model_name,
-    new_models,
-    read_settings,
-    rivals,
-    searched,
-    with_default_model,
-)
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._saved import save_model
 from polytask.cli._training import Training, read_training, with_groups_in_x
@@ -39,7 +30,7 @@ def fit(
     jobs: int,
 ) -> None:
     _output.check_outputs([out, report], data)
-    name, given = None if model is None else model_name(model), read_settings(settings)
+    name, given = model and _models.model_name(model), _models.read_settings(settings)
     lazy = stays_on_cluster(data, files, cluster)
     if lazy and report is not None:
         raise InputError("--report needs the rows in memory. Leave out --workers and --scheduler.")
@@ -50,16 +41,16 @@ def fit(
             if reason:
                 tell([f"Fitting {name}, since {reason}. Choose another with --model."])
             training = with_groups_in_x(read, data, files) if name == "hierarchical" else read
-            model = new_models([name], training, given)[name]
+            model = _models.new_models([name], training, given)[name]
             with shown_progress("Fitting"):
                 if lazy:
                     return name, training, *fit_on_cluster(model, training, scoring, jobs)
-                model = searched(model, scoring)
+                model = _models.searched(model, scoring)
                 model.set_params(**{f"{prefix(model)}n_jobs": jobs})
-                return name, training, fitted(model, training), {}
+                return name, training, _models.fitted(model, training), {}
 
         name, training, result, scores = (
-            fit_named(name) if name else with_default_model(fit_named, read, given)
+            fit_named(name) if name else _models.with_default_model(fit_named, read, given)
         )
         save_model(result, training.data.layout, out)
         if not lazy:
@@ -137,22 +128,14 @@ def _report(
         tell(["The report's comparison of models gives every row the same weight."])
     notices = told()
     comparison = polytask.compare(
-        {name: model} | new_models(rivals(name, training), training, {}),
+        {name: model} | _models.new_models(_models.rivals(name, training), training, {}),
         {"data": training.data},
         scoring=_scores.shown_metrics(scoring, training),
         n_jobs=jobs,
         verbose=1,
     )
-    with shown_progress("Drawing the report"):
-        page = fit_report(
-            model,
-            training.data,
-            comparison=comparison,
-            name=name,
-            facts=training.facts,
-            notices=notices,
-        )
-    _output.write(path, [page.encode()])
+    details = {"comparison": comparison, "name": name, "facts": training.facts, "notices": notices}
+    _output.write_report(path, fit_report, model, training.data, **details)
     found = verdict(comparison, name)
     say("\nThe comparison has splits of its own, so its scores differ from those above.")
     say(f"{found}\nReport: {path}")

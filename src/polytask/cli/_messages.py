@@ -68,10 +68,8 @@ class Messages:
         return 1
 
     def _show_warning(self, message: Any, category: Any, file: str, line: int, *_: Any) -> None:
-        if category.__name__ in (
-            "InputWarning",
-            "ConvergenceWarning",
-        ):  # scikit-learn loads slowly.
+        # By name, since scikit-learn loads slowly.
+        if category.__name__ in ("InputWarning", "ConvergenceWarning"):
             self.tell(str(message))
         elif self.debug:
             say(warnings.formatwarning(message, category, file, line).rstrip(), aside=True)

@@ -100,6 +100,9 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
             f"one of {listed(sorted(known), 40)}."
         )
     values = {key: _value(key, text, training) for key, text in settings.items()}
+    seed = values.get("random_state", 0)
+    if seed is not None and not (isinstance(seed, int) and 0 <= seed < 2**32):
+        raise InputError(f"--set random_state takes a whole number from 0 to {2**32 - 1}.")
     if training.roles.covariates:
         if "covariates" in values:
             raise InputError("Give --covariates or --set covariates, not both.")

@@ -4,8 +4,6 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-import click
-
 from polytask._errors import InputError
 
 # The start of each model's class name, and each penalty's name, by their names in the command.
@@ -50,28 +48,11 @@ RENAMED = {
     "n_subsamples": "--subsamples",
     "level": "--interval",
 }
-PATH = click.Path(path_type=Path, readable=False)
 
 
-class Option(click.Option):
-    """An option that `--help` lists under a heading. Without a metavar it is a flag."""
-
-    def __init__(
-        self, flag: str, metavar: str | None, text: str, heading: str = "Options", **details: Any
-    ) -> None:
-        names = [flag, *filter(None, [details.pop("name", None)])]
-        kind: dict[str, Any] = {"metavar": metavar} if metavar else {"is_flag": True}
-        super().__init__(names, help=text, **kind, **details)
-        self.heading = heading
-
-
-def _option(metavar: str | None, text: str, heading: str, **details: Any) -> Any:
-    """A field that is an option of the same name."""
-    return field(metadata={"metavar": metavar, "text": text, "heading": heading, **details})
-
-
-def options_of(group: Any) -> list[Option]:
-    return [Option(**{"flag": _dashed(own.name), **own.metadata}) for own in fields(group)]
+def _option(metavar: str | None, text: str, **details: Any) -> Any:
+    """A field that is an option of the same name. That of a tuple may be repeated."""
+    return field(metadata={"metavar": metavar, "text": text, **details})
 
 
 def flag_for(argument: str) -> str:
@@ -79,68 +60,58 @@ def flag_for(argument: str) -> str:
     own = {own.name for group in (Roles, FileOptions, Cluster) for own in fields(group)}
     # A model's `weights` says how to read them.
     if argument in own - {"weights"} | {"holdout", "scoring", "n_features"}:
-        return _dashed(argument)
+        return dashed(argument)
     return RENAMED.get(argument, f"--set {argument}")
 
 
-def _dashed(name: str) -> str:
+def dashed(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def _columns(text: str) -> Any:
-    return _option("COLS", text, "Columns", multiple=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
     """What the columns of training data mean."""
 
-    target: tuple[str, ...] = _columns(
-        "What to predict. COLS are names or patterns such as 'gene_*', with commas between."
+    target: tuple[str, ...] = _option(
+        "COLS", "What to predict. COLS are names or patterns such as 'gene_*', with commas between."
     )
     task: str | None = _option(
         "COLS",
         "The column that says which task (site, patient, ...) a row belongs to. Further groupings "
         "follow it, as in pupil,teacher; site/patient is patients within sites.",
-        "Columns",
     )
     view: tuple[str, ...] = _option(
-        "NAME=COLS",
-        "The features of one view (source of data); repeat it.",
-        "Columns",
-        multiple=True,
+        "NAME=COLS", "The features of one view (source of data); repeat it."
     )
-    covariates: tuple[str, ...] = _columns(
+    covariates: tuple[str, ...] = _option(
+        "COLS",
         "Features, such as a treatment, whose effect is estimated in full, where others are shrunk "
-        "towards zero; or all."
+        "towards zero; or all.",
     )
-    curves: tuple[str, ...] = _columns("Features whose effect is a smooth curve; or all.")
+    curves: tuple[str, ...] = _option("COLS", "Features whose effect is a smooth curve; or all.")
     interactions: tuple[str, ...] = _option(
-        "A:B",
-        "Pairs of features of which each changes the other's effect.",
-        "Columns",
-        multiple=True,
+        "A:B", "Pairs of features of which each changes the other's effect."
     )
     exposure: str | None = _option(
-        "COL", "The time or population at risk, where the target is a count.", "Columns"
+        "COL", "The time or population at risk, where the target is a count."
     )
-    weights: str | None = _option("COL", "Each row's weight, such as a survey's.", "Columns")
-    drop: tuple[str, ...] = _columns("Columns to leave out.")
-    id: tuple[str, ...] = _columns(
-        "Columns that identify a sample, and join files. Its rows are held out together."
+    weights: str | None = _option("COL", "Each row's weight, such as a survey's.")
+    drop: tuple[str, ...] = _option("COLS", "Columns to leave out.")
+    id: tuple[str, ...] = _option(
+        "COLS", "Columns that identify a sample, and join files. Its rows are held out together."
     )
     group: str | None = _option(
-        "COL", "Rows with one value, such as a patient's, are held out together.", "Columns"
+        "COL", "Rows with one value, such as a patient's, are held out together."
     )
-    categorical: tuple[str, ...] = _columns("Columns of categories, exactly as spelt.")
+    categorical: tuple[str, ...] = _option("COLS", "Columns of categories, exactly as spelt.")
     kind: str | None = _option(
-        "KIND", "classification or regression, where the targets do not tell.", "Columns"
+        "KIND", "classification or regression, where the targets do not tell."
     )
-    positive: str | None = _option("LABEL", "The positive one of two classes.", "Columns")
-    tfidf: bool = _option(None, "The features are term counts: weigh them by TF-IDF.", "Columns")
-    prefix: bool = _option(None, "Put each file's name before its features.", "Files")
+    positive: str | None = _option("LABEL", "The positive one of two classes.")
+    tfidf: bool = _option(None, "The features are term counts: weigh them by TF-IDF.")
+    prefix: bool = _option(None, "Put each file's name before its features.", heading="Files")
     labels: str | None = _option(
-        "FILE.xml", "Mulan's labels, if not beside the ARFF file.", "Files"
+        "FILE.xml", "Mulan's labels, if not beside the ARFF file.", heading="Files"
     )
 
     def for_reading(self) -> dict[str, Any]:
@@ -155,37 +126,29 @@ class Roles:
 class FileOptions:
     """How to read files, whether to fit a model or to use one."""
 
-    stack: bool = _option(None, "The files hold further rows, not views.", "Files")
+    stack: bool = _option(None, "The files hold further rows, not views.")
     transpose: tuple[str, ...] = _option(
-        "FILES", "Those of DATA that have a column for each sample.", "Files", multiple=True
+        "FILES", "Those of DATA that have a column for each sample."
     )
     header: bool | None = _option(
         None,
         "Whether the first row names the columns; if not, they are 1, 2, 3 and so on.",
-        "Files",
         flag="--header/--no-header",
         default=None,
     )
-    skip_rows: int | None = _option(
-        "N", "Rows of labels or units under the header.", "Files", type=int
-    )
+    skip_rows: int | None = _option("N", "Rows of labels or units under the header.", type=int)
     missing: tuple[str, ...] = _option(
-        "CODES",
-        "Codes for a missing value, such as 999 or age=999, with commas between; or none.",
-        "Files",
-        multiple=True,
+        "CODES", "Codes for a missing value, such as 999 or age=999, with commas between; or none."
     )
-    date_order: str | None = _option("dmy|mdy|ymd", "Of dates such as 01/02/2024.", "Files")
-    sheet: str | None = _option(
-        "NAME", "The sheet of a workbook, or the table of an R file.", "Files"
-    )
-    part: str | None = _option("NAME", "The part of a .mat file: train or test.", "Files")
+    date_order: str | None = _option("dmy|mdy|ymd", "Of dates such as 01/02/2024.")
+    sheet: str | None = _option("NAME", "The sheet of a workbook, or the table of an R file.")
+    part: str | None = _option("NAME", "The part of a .mat file: train or test.")
     features: tuple[str, ...] = _option(
-        "COLS", "Use only these columns, or .mat variables, as features.", "Files", multiple=True
+        "COLS", "Use only these columns, or .mat variables, as features."
     )
-    cells: str | None = _option("views|tasks", "What a .mat file's cells are.", "Files")
-    decimal: str | None = _option("MARK", "The decimal mark: . or ,", "Files")
-    encoding: str | None = _option("NAME", "If not UTF-8, UTF-16 or Windows-1252.", "Files")
+    cells: str | None = _option("views|tasks", "What a .mat file's cells are.")
+    decimal: str | None = _option("MARK", "The decimal mark: . or ,")
+    encoding: str | None = _option("NAME", "If not UTF-8, UTF-16 or Windows-1252.")
 
     def for_reading(self) -> dict[str, Any]:
         """Those that are given, as arguments of `read` and `read_like`."""
@@ -201,10 +164,8 @@ class FileOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
-    workers: int | None = _option(
-        "N", "Start a local Dask cluster of N processes.", "Computing", type=int
-    )
-    scheduler: str | None = _option("ADDRESS", "Use a running Dask cluster.", "Computing")
+    workers: int | None = _option("N", "Start a local Dask cluster of N processes.", type=int)
+    scheduler: str | None = _option("ADDRESS", "Use a running Dask cluster.")
 
     @property
     def wanted(self) -> bool:
@@ -220,8 +181,3 @@ def assignments(entries: tuple[str, ...], name: str) -> dict[str, str]:
         if pairs.setdefault(key, value) != value:
             raise InputError(f"{name} gives {key!r} twice.")
     return pairs
-
-
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise InputError(f"--interval takes a level between 0 and 1, such as 0.9; got {level:g}.")

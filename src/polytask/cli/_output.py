@@ -2,7 +2,7 @@
 
 import csv
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -16,6 +16,7 @@ from polytask._errors import InputError
 from polytask._text import NUMBER, as_text
 from polytask.cli._messages import harmless, say
 from polytask.io._files import replacing
+from polytask.model_selection._progress import shown_progress
 
 _SCREENFUL = 40
 
@@ -65,6 +66,11 @@ def write(path: Path | None, parts: Iterable[bytes]) -> None:
     with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as stream:
         stream.writelines(parts)
         stream.flush()
+
+
+def write_report(path: Path, draw: Callable[..., str], *subject: Any, **details: Any) -> None:
+    with shown_progress("Drawing the report"):
+        write(path, [draw(*subject, **details).encode()])
 
 
 def write_table(path: Path | None, table: pd.DataFrame) -> None:

@@ -12,9 +12,10 @@ from polytask._text import as_text
 from polytask._typing import Array
 from polytask.cli import _output
 from polytask.cli._messages import tell
-from polytask.cli._options import Cluster, FileOptions, check_level
-from polytask.cli._saved import Batch, Saved, open_model
+from polytask.cli._options import Cluster, FileOptions
+from polytask.cli._saved import Saved, open_model
 from polytask.cli._targets import positives
+from polytask.io import FileDataset
 from polytask.metrics._outcome import read_probabilities
 
 Column = tuple[str, Any]
@@ -39,10 +40,8 @@ def predict(
             f"--probabilities: {model} has none. Fit it on rows in memory, and leave a strength "
             "unset or give --set loss=logistic."
         )
-    if interval is not None:
-        check_level(interval)
-        if not hasattr(final_estimator(saved.model), "predict_interval"):
-            raise InputError(f"--interval: {model} has none. Fit with --model hierarchical.")
+    if interval is not None and not hasattr(final_estimator(saved.model), "predict_interval"):
+        raise InputError(f"--interval: {model} has none. Fit with --model hierarchical.")
     work = partial(_as_csv, scores=scores, probabilities=probabilities, level=interval)
     parts = enumerate(saved.apply(work, data, files, cluster))
     _output.write(out, (lines if number else header + lines for number, (header, lines) in parts))
@@ -54,16 +53,13 @@ def predict(
 
 
 def _as_csv(
-    saved: Saved, batch: Batch, scores: bool, probabilities: bool, level: float | None
+    saved: Saved, read: FileDataset, scores: bool, probabilities: bool, level: float | None
 ) -> tuple[bytes, bytes]:
     """Scores, probabilities and intervals are for the positive class, or for each class."""
-    estimator, X, schema = (
-        final_estimator(saved.model),
-        final_input(saved.model, batch.X),
-        saved.schema,
-    )
-    predictions, steps = estimator.predict(X).reshape(X.shape[0], -1), steps_of(estimator)
-    columns = [*batch.read.keys.items(), *zip(saved.layout.targets, predictions.T, strict=True)]
+    estimator, schema = final_estimator(saved.model), saved.schema
+    X, steps = final_input(saved.model, read.X), steps_of(estimator)
+    predictions = estimator.predict(X).reshape(X.shape[0], -1)
+    columns = [*read.keys.items(), *zip(saved.layout.targets, predictions.T, strict=True)]
 
     def by_target(name: str, values: Array) -> list[Column]:
         if values.shape[1] == 1:
@@ -75,7 +71,7 @@ def _as_csv(
         is_lone = values.shape[1] == 1 and not schema.is_long
         columns += by_target(f"score_{saved.layout.targets[0]}" if is_lone else "score", values)
     if probabilities:  # A search may have calibrated them.
-        given, coding = saved.model.predict_proba(batch.X), schema.coding
+        given, coding = saved.model.predict_proba(read.X), schema.coding
         columns += by_target("probability", read_probabilities(estimator, given, coding, coding))
     if level is not None:
         ends = estimator.predict_interval(X, level).reshape(X.shape[0], -1, 2)

@@ -1,7 +1,7 @@
 """A model with the layout of its files: saving it, and applying it to new files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ from polytask._data.table import read_task_ids, task_positions
 from polytask._estimators.protocol import final_estimator, final_input, layers, schema_of
 from polytask._parameters import named, plural
 from polytask._text import as_text
-from polytask._typing import Array
 from polytask.cli._cluster import connected, over_partitions, stays_on_cluster
 from polytask.cli._messages import tell
 from polytask.cli._models import typical_for_new_tasks
@@ -26,15 +25,6 @@ from polytask.cli._options import Cluster, FileOptions
 from polytask.cli._training import blank_notice
 from polytask.io.saving._command2 import LayoutStep
 from polytask.model_selection._progress import shown_progress
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """The rows of some files, or of one partition."""
-
-    read: io.FileDataset
-    X: Any  # As the model takes it.
-    tasks: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +36,12 @@ class Saved:
     def schema(self) -> Schema:
         return schema_of(self.model)
 
+    def task_ids(self, X: Any) -> Any:
+        return read_task_ids(final_input(self.model, X), self.schema.columns.task_position)
+
     def apply(
         self,
-        work: Callable[["Saved", Batch], Any],
+        work: Callable[["Saved", io.FileDataset], Any],
         paths: Sequence[Path],
         files: FileOptions,
         cluster: Cluster,
@@ -84,17 +77,14 @@ class Saved:
             ]
         if isinstance(X, pd.DataFrame) and hasattr(self.model, "feature_names_in_"):
             X = X[list(self.model.feature_names_in_)]
-        tasks = None
-        if schema.is_long:
-            tasks = read_task_ids(final_input(self.model, X), schema.columns.task_position)
-            notices += [] if layout.task in absent else _new_tasks(tasks, schema)
-        return work(self, Batch(read, X, tasks)), notices
+        if schema.is_long and layout.task not in absent:
+            notices += _new_tasks(self.task_ids(X), schema)
+        return work(self, replace(read, X=X)), notices
 
     def _new_categories(self, read: io.FileDataset) -> Iterator[str]:
         for name, levels in _categories(self.model).items():
-            if name in read.X and (
-                new := set(respelt(read.X[name], levels)).difference(levels, [None])
-            ):
+            values = respelt(read.X[name], levels) if name in read.X else []
+            if new := set(values).difference(levels, [None]):
                 found = named("category", sorted(new), "categories")
                 yield f"{name!r} has the new {found}, of which the model knows nothing."
 

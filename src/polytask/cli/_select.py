@@ -9,7 +9,7 @@ from polytask import InputError
 from polytask._parameters import counted, listed
 from polytask.cli import _output
 from polytask.cli._messages import tell
-from polytask.cli._models import model_name, new_models, read_settings
+from polytask.cli._models import fitted, model_name, new_models, read_settings
 from polytask.cli._options import SELECTING, FileOptions, Roles
 from polytask.cli._training import count_levels, read_training
 
@@ -40,12 +40,8 @@ def select(
         n_subsamples=subsamples,
         n_jobs=jobs,
         verbose=1,
-    ).fit(
-        training.data.X,
-        training.data.y,
-        sample_weight=training.weights,
-        groups=training.data.groups,
     )
+    fitted(selection, training)
 
     selected = selection.selected_features_
     view_of = {name: view for view, names in training.data.layout.views.items() for name in names}

@@ -86,9 +86,8 @@ def prepare(
         "Data": sizes + f" in {counted(len(layout.views), 'view')}" * bool(layout.views),
         "Target": f"{listed(layout.targets, 5)}: {in_words(labels, classify, positive)}",
     }
-    if dropped := [
-        name for name in layout.unused if name not in (*layout.non_features, roles.weights)
-    ]:
+    used = (*layout.non_features, roles.weights)
+    if dropped := [name for name in layout.unused if name not in used]:
         facts["Left out"] = listed(dropped, 5)
     if roles.weights:
         facts["Weights"] = repr(roles.weights)
@@ -132,14 +131,10 @@ def _without_amounts(read: io.FileDataset, roles: Roles) -> tuple[io.FileDataset
     found = {}
     for role in ("exposure", "weights"):
         if (typed := getattr(roles, role)) is not None:
-            names = Names(read.layout.features).select([typed], f"--{role}")
-            if (
-                len(names) > 1
-                or sparse.issparse(read.X)
-                or read.X[names[0]].dtype.kind not in "iuf"
-            ):
+            name, *more = Names(read.layout.features).select([typed], f"--{role}")
+            if more or sparse.issparse(read.X) or read.X[name].dtype.kind not in "iuf":
                 raise InputError(f"--{role} takes one column of numbers, in a table.")
-            found[role] = names[0]
+            found[role] = name
     if not found:
         return read, roles, None
     layout, weights = read.layout, found.get("weights")
