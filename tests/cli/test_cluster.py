@@ -24,6 +24,8 @@ def test_a_cluster_gives_the_model_that_memory_does(run, parts):
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **places) as workers:
         cluster = f"--scheduler {workers.scheduler_address}"
         assert "'sex': rows that stay on a cluster" in run(f"{FIT} {cluster} --out m", 2).err
+        both = run(f"{FIT.replace('target y', 'target y,w')} --drop sex {cluster} --out m").out
+        assert "Cross-validated  r2_pooled 0." in both
         run(f"{FIT} --drop sex {cluster} --out m")
         predicted = run(f"predict m parts {cluster}").table
         scores = json.loads(run(f"evaluate m parts --json {cluster}").out)

@@ -20,9 +20,14 @@ FIT = "fit a.csv --target y --task site --id name --model ridge --out m"
         (FIT + " --scoring auc", "does not suit a regressor"),
         (FIT + " --kind classification", "holds fractions"),
         (FIT + " --positive 1", "two classes"),
-        (FIT + " --tfidf", "negative"),
+        (FIT + " --tfidf", "Negative values"),
         (FIT + " --view a=u", "In no view"),
         (FIT + " --workers 0", "--workers must be"),
+        (FIT + " --jobs 0", "--jobs must be"),
+        (FIT + " --set random_state=-1", "--set random_state takes"),
+        (FIT + " --weights u", "--weights needs a number of at least 0"),
+        ("explain a.csv --interval 95", "--interval"),
+        ("compare a.csv --target y --id name --holdout sites", "--holdout must be"),
         (FIT + " --out a.csv", "would be overwritten"),
         (FIT + " --report none/r.html", "none: No such file"),
         (FIT.replace("ridge", "hierarchical --set loss=poisson --jobs 2"), "needs counts"),
@@ -38,6 +43,11 @@ def test_one_message_and_status_2(run, table, line, message):
     result = run(line, 2)
     assert message in result.err.splitlines()[-1]
     assert (result.out, os.listdir()) == ("", ["a.csv"])
+
+
+def test_a_blank_weight_is_a_mistake(run, table):
+    table.assign(w=[None, *[2] * 59]).to_csv("a.csv", index=False)
+    assert "in every row" in run(f"{FIT} --weights w", 2).err
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ class _Command(click.Command):
 
     def invoke(self, context: click.Context) -> None:
         given = dict(context.params)
+        context.obj.debug = given.pop("debug") or context.find_root().params["debug"]
         if given.get("jobs") == 0:
             raise click.UsageError("--jobs must be at least 1, or -1 for all cores.")
         for name in self.groups:
@@ -77,13 +78,7 @@ def _options_of(group: str) -> Iterator[Option]:
         yield Option(**{**usual, **own.metadata}, multiple=own.type == tuple[str, ...])
 
 
-def _note_debug(context: click.Context, _: Any, asked: bool) -> None:
-    context.obj.debug |= asked
-
-
-_DEBUG = Option(
-    "--debug", None, "Show the traceback of an error.", callback=_note_debug, expose_value=False
-)
+_DEBUG = Option("--debug", None, "Show the traceback of an error.")
 _LEVEL = click.FloatRange(0, 1, min_open=True, max_open=True)
 _DATA = click.Argument(["data"], metavar="DATA...", nargs=-1, required=True, type=PATH)
 _MODEL = click.Argument(["model"], type=PATH)
@@ -208,13 +203,7 @@ _COMMANDS = [
         _SETTINGS,
         _SCORING,
         Option("--repeats", "N", "Random splits.", default=5),
-        Option(
-            "--holdout",
-            "rows|tasks",
-            "Test on new rows of known tasks, or on tasks left out whole.",
-            type=click.Choice(["rows", "tasks"], case_sensitive=False),
-            default="rows",
-        ),
+        Option("--holdout", "rows|tasks", "Test on new rows, or on new tasks.", default="rows"),
         _REPORT,
         "roles",
         "files",

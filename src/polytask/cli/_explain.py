@@ -1,6 +1,7 @@
 """`polytask explain`."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -62,15 +63,9 @@ def _key(estimator: Any, table: pd.DataFrame, level: float, typical: str) -> Ite
 
 def _coefficients(estimator: Any) -> pd.DataFrame:
     names = list(estimator.feature_names_)
-    features = np.array([free_name("intercept", names), *names], dtype=object)
-    tasks = estimator.tasks_
-    return pd.DataFrame(
-        {
-            "task": np.repeat(tasks, len(features)),
-            "feature": np.tile(features, len(tasks)),
-            "estimate": np.column_stack([estimator.intercept_, estimator.coef_]).ravel(),
-        }
-    )
+    keys = product(estimator.tasks_, [free_name("intercept", names), *names])
+    estimates = np.column_stack([estimator.intercept_, estimator.coef_]).ravel()
+    return pd.DataFrame(keys, columns=["task", "feature"]).assign(estimate=estimates)
 
 
 def _effects(estimator: Any, level: float, name: str) -> pd.DataFrame:

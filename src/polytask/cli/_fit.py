@@ -73,7 +73,7 @@ def _summary(name: str, training: Training, model: Any, scores: dict[str, float]
     facts["Model"] = name + (f", tuned to {_output.scores_line(tuned)}" if tuned else "")
     facts["Fit"] = certificate(estimator)
     if name not in ("hierarchical", "view_ridge"):  # They select nothing.
-        facts |= _selection(estimator)
+        facts["Selected"] = _selection(estimator)
     if training.data.views and hasattr(estimator, "view_importance_"):
         shares = sorted(estimator.view_importance_.items(), key=lambda item: -item[1])
         facts["Views' shares"] = ", ".join(f"{view} {share:.0%}" for view, share in shares)
@@ -103,9 +103,7 @@ def certificate(estimator: Any) -> str:
     return text
 
 
-def _selection(estimator: Any) -> dict[str, str]:
-    if not hasattr(estimator, "selected_features_"):
-        return {}
+def _selection(estimator: Any) -> str:
     used = estimator.selected_features_
     text = f"{used.sum():,} of {counted(len(used), 'feature')}"
     if hasattr(estimator, "outliers_"):
@@ -116,7 +114,7 @@ def _selection(estimator: Any) -> dict[str, str]:
         )
     if hasattr(estimator, "components_"):
         text += f", in a shared subspace of dimension {len(estimator.components_)}"
-    return {"Selected": text}
+    return text
 
 
 def _report(

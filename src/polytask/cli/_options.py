@@ -46,7 +46,6 @@ RENAMED = {
     "n_jobs": "--jobs",
     "n_repeats": "--repeats",
     "n_subsamples": "--subsamples",
-    "level": "--interval",
 }
 
 
@@ -117,9 +116,8 @@ class Roles:
     def for_reading(self) -> dict[str, Any]:
         """As arguments of `read`."""
         own = ("target", "task", "drop", "id", "group", "categorical", "prefix", "labels")
-        return {name: getattr(self, name) for name in own} | {
-            "views": assignments(self.view, "--view")
-        }
+        views = assignments(self.view, "--view")
+        return {name: getattr(self, name) for name in own} | {"views": views}
 
 
 @dataclass(frozen=True, kw_only=True)

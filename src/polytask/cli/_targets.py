@@ -36,11 +36,8 @@ def are_classes(labels: pd.DataFrame, kind: str | None) -> bool:
         return not quantities
     if kind is None:
         name = next(name for name in values if name not in classes)
-        fault = (
-            "The targets mix classes and quantities"
-            if quantities
-            else (f"{name!r} has {len(values[name])} whole values: classes or a quantity")
-        )
+        unclear = f"{name!r} has {len(values[name])} whole values: classes or a quantity"
+        fault = "The targets mix classes and quantities" if quantities else unclear
         raise InputError(f"{fault}. Give --kind classification or --kind regression.")
     classify = kind.lower() == "classification"
     if unfit := [n for n in fractions if n in quantities] if classify else text:

@@ -134,6 +134,8 @@ def _without_amounts(read: io.FileDataset, roles: Roles) -> tuple[io.FileDataset
             name, *more = Names(read.layout.features).select([typed], f"--{role}")
             if more or sparse.issparse(read.X) or read.X[name].dtype.kind not in "iuf":
                 raise InputError(f"--{role} takes one column of numbers, in a table.")
+            if not (read.X[name] >= 0).all():
+                raise InputError(f"--{role} needs a number of at least 0 in every row.")
             found[role] = name
     if not found:
         return read, roles, None

@@ -54,22 +54,19 @@ def migrate(name: str, parameters: Values, attributes: Values) -> Any:
 def _file_encoder(layout: Layout, levels: Values, tasks: list[Any], keeps_sparse: bool) -> Any:
     names = [*layout.features, *filter(None, [layout.task])]
     width = sum(len(levels[name]) if name in levels else 1 for name in layout.features)
+    ids = np.array(tasks, dtype=object if isinstance(tasks[0], str) else None) if tasks else None
     table_encoder = rebuild(
         "TableEncoder",
         {"task_column": layout.task and len(layout.features), "fill": False},
         {
             "categories_": levels,
             "means_": np.full(width, np.nan),  # It kept none, and needs none.
-            "tasks_": _ids(tasks),
+            "tasks_": ids,
             "n_features_in_": len(names),
             "feature_names_in_": np.array(names, dtype=object),
         },
     )
     return LayoutStep(layout, table_encoder, keeps_sparse)
-
-
-def _ids(tasks: list[Any]) -> Any:
-    return np.array(tasks, dtype=object if isinstance(tasks[0], str) else None) if tasks else None
 
 
 def _pipeline(parameters: Values) -> Pipeline:
