@@ -72,8 +72,8 @@ def _summary(name: str, training: Training, model: Any, scores: dict[str, float]
     tuned = {key: getattr(estimator, f"{key}_") for key in names if key != "standardize"}
     facts["Model"] = name + (f", tuned to {_output.scores_line(tuned)}" if tuned else "")
     facts["Fit"] = certificate(estimator)
-    if name not in ("hierarchical", "view_ridge"):  # They select nothing.
-        facts["Selected"] = _selection(estimator)
+    if hasattr(estimator, "selected_features_") and name not in ("hierarchical", "view_ridge"):
+        facts["Selected"] = _selection(estimator)  # Those two keep every feature.
     if training.data.views and hasattr(estimator, "view_importance_"):
         shares = sorted(estimator.view_importance_.items(), key=lambda item: -item[1])
         facts["Views' shares"] = ", ".join(f"{view} {share:.0%}" for view, share in shares)
