@@ -76,6 +76,13 @@ def test_groups_that_are_whole_sites_test_on_new_sites(run, table):
         assert printed(run(f"{line} --group site"))["r2_pooled"] < 0.1
 
 
+def test_several_classes_are_ranked_by_their_probabilities(run, table):
+    """No linear score ranks the middle class, but its probability does."""
+    y = pd.qcut(table.u, 3, ["low", "mid", "high"])
+    table[["u", "v", "site"]].assign(y=y).to_csv("a.csv", index=False)
+    assert printed(run("fit a.csv --target y --task site --out m"))["auc_pooled"] > 0.9
+
+
 def test_a_class_of_one_row_is_scored_too(run, table):
     y = ["rare", *np.where(table.u > 0, "high", "low")[1:]]
     table[["u", "v"]].assign(y=y).to_csv("a.csv", index=False)

@@ -126,4 +126,5 @@ def test_no_name_steers_a_terminal(run, table):
 
 
 def test_every_penalty_has_a_name():
-    assert {*PENALTIES.values(), "Penalty"} == set(penalties.__all__)
+    classes = {name.title().replace("_", "") for name in PENALTIES}
+    assert {*classes, "Penalty"} == set(penalties.__all__)

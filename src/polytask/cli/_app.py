@@ -217,18 +217,13 @@ _COMMANDS = [
 
         DATA are as for `polytask fit`. A sparse model is fitted to many random halves of the rows,
         and each feature's frequency is the share of those fits that use it (stability selection).
+        By default each fit keeps so few that at most one false selection is expected.
         """,
         _DATA,
         _CSV,
         Option("--model", "NAME", f"One of {', '.join(SELECTING)}; l21 if not given."),
         _SETTINGS,
-        Option(
-            "--n-features",
-            "N",
-            "Features that each fit keeps; by default so few that at most one false "
-            "selection is expected.",
-            type=int,
-        ),
+        Option("--n-features", "N", "Features that each fit keeps; chosen if not given.", type=int),
         Option("--threshold", "SHARE", "The frequency that selects a feature.", default=0.75),
         Option("--subsamples", "N", "Halves to fit.", default=100),
         "roles",

@@ -112,7 +112,7 @@ def _report(
 
 def _leave(path: Path, table: pd.DataFrame) -> None:
     """Write a CSV file, but never over one of the user's own."""
-    content = _output.csv_header(table.columns) + _output.csv_lines([c for _, c in table.items()])
+    content = b"".join(_output.as_csv(table.items()))
     if not path.exists():
         _output.write(path, [content])
     elif path.read_bytes() != content:

@@ -41,6 +41,8 @@ def held_out_scores(model: Any, training: Training, jobs: int) -> dict[str, floa
         None if fit is None else np.where(np.isnan(new), fit, new)
         for new, fit in zip(outputs, (seen.scores, seen.margins, seen.probabilities), strict=True)
     )
+    if seen.truth.exclusive and chances is not None:
+        scores = chances  # A class's score means nothing apart from those of the other classes.
     outcome: Outcome = replace(seen, scores=scores, margins=margins, probabilities=chances)  # type: ignore[arg-type]
     is_long, outcome = data.task_column is not None, outcome.of_rows(held_out)
     return {

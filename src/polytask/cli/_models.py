@@ -168,7 +168,7 @@ def _new_estimator(name: str, training: Training) -> Any:
             raise InputError("feature_groups keeps or drops whole views. Name them with --view.")
         wanted["penalty"] = penalties.FeatureGroups(features=wanted["views"])
     elif name in PENALTIES:
-        wanted["penalty"] = getattr(penalties, PENALTIES[name])()
+        wanted["penalty"] = getattr(penalties, name.title().replace("_", ""))()
     own = estimator.get_params(deep=False)
     return estimator.set_params(**{key: value for key, value in wanted.items() if key in own})
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from polytask._errors import InputError
 
-# The start of each model's class name, and each penalty's name, by their names in the command.
+# The start of each model's class name, by its name in the command.
 FAMILIES = {
     "hierarchical": "Hierarchical",
     "view_ridge": "ViewRidge",
@@ -19,19 +19,10 @@ FAMILIES = {
     "mfm": "MFM",
     "item2": "IteM2",
 }
-PENALTIES = {
-    "dirty": "Dirty",
-    "elastic_net": "ElasticNet",
-    "feature_groups": "FeatureGroups",
-    "fused": "Fused",
-    "graph": "Graph",
-    "l21": "L21",
-    "ridge": "Ridge",
-    "robust_features": "RobustFeatures",
-    "robust_low_rank": "RobustLowRank",
-    "squared_trace_norm": "SquaredTraceNorm",
-    "trace_norm": "TraceNorm",
-}
+PENALTIES = (  # Their classes' names, in snake case.
+    *("dirty", "elastic_net", "feature_groups", "fused", "graph", "l21", "ridge"),
+    *("robust_features", "robust_low_rank", "squared_trace_norm", "trace_norm"),
+)
 MODEL_NAMES = (*FAMILIES, *PENALTIES)
 SELECTING = ("l21", "agile", "elastic_net", "dirty", "robust_features", "feature_groups")
 # The library's arguments that a flag of another name sets.

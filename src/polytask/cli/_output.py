@@ -80,14 +80,16 @@ def write_table(path: Path | None, table: pd.DataFrame) -> None:
         if len(table) > _SCREENFUL:
             say(f"These are the first of {len(table):,} rows. --out FILE.csv writes them all.")
     else:
-        write(path, [csv_header(table.columns), csv_lines([c for _, c in table.items()])])
+        write(path, as_csv(table.items()))
 
 
-def csv_header(names: Iterable[str]) -> bytes:
-    return csv_lines([[name] for name in names])
+def as_csv(named_columns: Iterable[tuple[Any, Any]]) -> tuple[bytes, bytes]:
+    """The header, and the other lines."""
+    names, columns = zip(*named_columns, strict=True)
+    return _lines([[name] for name in names]), _lines(columns)
 
 
-def csv_lines(columns: Sequence[Any]) -> bytes:
+def _lines(columns: Sequence[Any]) -> bytes:
     # Older Pythons quote a carriage return in a cell only if lines end with one.
     lines: list[str] = []
     csv.writer(SimpleNamespace(write=lines.append)).writerows(

@@ -18,8 +18,6 @@ from polytask.cli._targets import positives
 from polytask.io import FileDataset
 from polytask.metrics._outcome import read_probabilities
 
-Column = tuple[str, Any]
-
 
 def predict(
     model: Path,
@@ -61,7 +59,7 @@ def _as_csv(
     predictions = estimator.predict(X).reshape(X.shape[0], -1)
     columns = [*read.keys.items(), *zip(saved.layout.targets, predictions.T, strict=True)]
 
-    def by_target(name: str, values: Array) -> list[Column]:
+    def by_target(name: str, values: Array) -> list[tuple[str, Any]]:
         if values.shape[1] == 1:
             return [(name, values[:, 0])]
         return [(f"{name}_{t}", v) for t, v in zip(as_text(schema.targets), values.T, strict=True)]
@@ -78,5 +76,4 @@ def _as_csv(
         ends = np.where(np.reshape(steps.flipped(), (-1, 1)), 1 - ends[:, :, ::-1], ends)
         lower, upper = by_target("lower", ends[:, :, 0]), by_target("upper", ends[:, :, 1])
         columns += [column for pair in zip(lower, upper, strict=True) for column in pair]
-    names, cells = zip(*columns, strict=True)
-    return _output.csv_header(names), _output.csv_lines(cells)
+    return _output.as_csv(columns)

@@ -83,7 +83,7 @@ class Saved:
 
     def _new_categories(self, read: io.FileDataset) -> Iterator[str]:
         for name, levels in _categories(self.model).items():
-            values = respelt(read.X[name], levels) if name in read.X else []
+            values: Any = respelt(read.X[name], levels) if name in read.X else []
             if new := set(values).difference(levels, [None]):
                 found = named("category", sorted(new), "categories")
                 yield f"{name!r} has the new {found}, of which the model knows nothing."

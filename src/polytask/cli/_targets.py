@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from polytask._data.labels import learn_coding, read_targets
+from polytask._data.labels import Coding, learn_coding, read_targets
 from polytask._data.spelling import respelt
 from polytask._errors import InputError
 from polytask._parameters import check_choice, listed, named, plural
@@ -48,20 +48,6 @@ def are_classes(labels: pd.DataFrame, kind: str | None) -> bool:
     return classify
 
 
-def count_outputs(labels: pd.DataFrame) -> int:
-    """Of a classifier: one for each target of two classes, or for each of more classes."""
-    counts = labels.nunique()
-    name, most = counts.idxmax(), int(counts.max())
-    if most <= 2:
-        return len(counts)
-    if len(counts) > 1:
-        raise InputError(
-            f"Targets that are fitted together have two classes each, but {name!r} has {most}. "
-            f"Fit it on its own with --target. The targets are {listed(counts.index)}."
-        )
-    return most
-
-
 def positive_class(labels: pd.DataFrame, typed: str | None, classify: bool) -> Any:
     if typed is None:
         return None
@@ -74,8 +60,17 @@ def positive_class(labels: pd.DataFrame, typed: str | None, classify: bool) -> A
     return label
 
 
-def in_words(labels: pd.DataFrame, classify: bool, positive: Any) -> str:
-    coding = learn_coding(read_targets(labels), classify=classify, pos_label=positive)
+def coding_of(labels: pd.DataFrame, classify: bool, positive: Any) -> Coding:
+    counts = labels.nunique()
+    if classify and len(counts) > 1 and counts.max() > 2:
+        raise InputError(
+            f"Targets that are fitted together have two classes each, but {counts.idxmax()!r} has "
+            f"{counts.max()}. Fit it on its own with --target. The targets are {listed([*labels])}."
+        )
+    return learn_coding(read_targets(labels), classify=classify, pos_label=positive)
+
+
+def in_words(coding: Coding) -> str:
     if coding.classes is not None:
         return f"classification, {len(coding.classes)} classes"
     if coding.pairs is None:

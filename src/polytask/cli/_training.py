@@ -14,7 +14,7 @@ from polytask._parameters import counted, listed
 from polytask._text import Names
 from polytask.cli._messages import tell
 from polytask.cli._options import FileOptions, Roles
-from polytask.cli._targets import are_classes, count_outputs, in_words, positive_class
+from polytask.cli._targets import are_classes, coding_of, in_words, positive_class
 from polytask.model_selection._progress import shown_progress
 
 _LISTED = 30
@@ -78,13 +78,14 @@ def prepare(
     classify = are_classes(labels, roles.kind or (roles.exposure and "regression"))
     if classify and roles.exposure:
         raise InputError("--exposure is for counts, not for classes.")
-    n_outputs = count_outputs(labels) if classify else labels.shape[1]
     positive = positive_class(labels, roles.positive, classify)
+    coding = coding_of(labels, classify, positive)
+    n_outputs = labels.shape[1] if coding.classes is None else len(coding.classes)
     sizes = f"{counted(len(read.y), 'row')}, {counted(len(layout.features), 'feature')}"
     facts = {
         "Files": ", ".join(map(str, paths)),
         "Data": sizes + f" in {counted(len(layout.views), 'view')}" * bool(layout.views),
-        "Target": f"{listed(layout.targets, 5)}: {in_words(labels, classify, positive)}",
+        "Target": f"{listed(layout.targets, 5)}: {in_words(coding)}",
     }
     used = (*layout.non_features, roles.weights)
     if dropped := [name for name in layout.unused if name not in used]:
