@@ -39,7 +39,7 @@ def compare(
     given = _models.read_settings(settings)
     with connected(cluster):
         training = read_training(data, roles, files)
-        if holdout == "tasks" and training.data.task_column is None:
+        if holdout.lower() == "tasks" and training.data.task_column is None:
             raise InputError("--holdout tasks needs a column of tasks. Name it with --task.")
 
         def compared(names: list[str]) -> Any:
@@ -50,7 +50,7 @@ def compare(
                 {file_title(data[0]) or "data": own.data},
                 scoring=_scores.shown_metrics(scoring, training),
                 n_repeats=repeats,
-                holdout=holdout,
+                holdout=holdout.lower(),
                 n_jobs=jobs,
                 verbose=1,
             )
