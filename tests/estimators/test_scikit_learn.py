@@ -43,7 +43,9 @@ def test_estimator_checks(name):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", NAMES)
 def test_a_weight_equals_repeated_rows_at_a_tight_tolerance(name):
-    for estimator, check in estimator_checks_generator(getattr(polytask, name)(tol=1e-13)):
+    model = getattr(polytask, name)(tol=1e-13)
+    model.set_params(**{"weights": "counts"} if hasattr(model, "weights") else {})
+    for estimator, check in estimator_checks_generator(model):
         if getattr(check, "func", check).__name__.startswith("check_sample_weight_equivalence"):
             check(estimator)
 

@@ -44,7 +44,8 @@ def test_every_public_parameter_and_attribute_is_there(path):
     names = [name for name in saved.get("fitted", ()) if name.endswith("_")]
     names += saved["parameters"] if names else []
     model = polytask.load(path)
-    assert [name for name in names if not hasattr(model, name)] in ([], ["sort_classes"])
+    # That parameter is gone, and what it did is in the fitted state.
+    assert {name for name in names if not hasattr(model, name)} <= {"sort_classes"}
 
 
 def keys_by_class(node, found):
@@ -65,7 +66,7 @@ def test_the_newest_samples_hold_every_class_and_every_required_key():
     packages = (polytask, polytask.penalties, polytask.preprocessing, polytask.model_selection)
     public = [getattr(package, name) for package in packages for name in package.__all__]
     savable = {name_of(cls) for cls in public if isinstance(cls, type)} - {None}
-    assert (savable | RECORDS.keys() | {"FileEncoder"}) - found.keys() == set()
+    assert (savable | RECORDS.keys()) - found.keys() <= {"FileEncoder"}  # Only older files have it.
     for name, keys in found.items():
         state = declared_state(name)
         assert state.attributes.keys() - state.optional <= keys, name

@@ -94,7 +94,13 @@ def _for_sites(table):
     )
     logistic = polytask.HierarchicalClassifier(task_column="site")
     counts = polytask.HierarchicalRegressor(**site, varying=[], loss="poisson")
+    text = table[[*FEATURES, "colour", "old", "site"]]
+    study = polytask.HierarchicalRegressor(
+        task_column="site", group_columns=["old"], curves=["b"], interactions=[("a", "colour")]
+    )
     return {
+        "study": study.fit(text, table.y),
+        "pairs": polytask.MultiTaskRegressor(task_column="site").fit(text, table[["y", "z"]]),
         "HierarchicalRegressor": polytask.HierarchicalRegressor(**site).fit(long, table.y),
         "HierarchicalClassifier": logistic.fit(long, table.sick),
         "poisson": counts.fit(long, np.round(4 * table.b)),

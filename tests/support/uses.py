@@ -111,7 +111,9 @@ def _model_uses(model, table):
     named = hasattr(model, "feature_names_in_")
     X = table[list(model.feature_names_in_)] if named else table[FEATURES].to_numpy()
     tasks = estimator.tasks_.tolist()
-    if set(tasks) <= set(table.columns):
+    if isinstance(tasks[0], tuple):
+        y = table[["y", "z"]]
+    elif set(tasks) <= set(table.columns):
         y = table[tasks] if len(tasks) > 1 else table[tasks[0]]
     elif estimator.task_column is None:
         y = table.site
