@@ -96,8 +96,8 @@ def _command_uses(model, path, table):
         run_command("predict", path, new, "--scores", "--out", new.with_stem("out"))
         printed = pd.read_csv(new.with_stem("out"))
         data = read(new, target="z", task="site")
-        if hasattr(model, "layout_"):
-            results = {"from read": model.predict(read_like(new, model.layout_).X)}
+        if hasattr(estimator, "layout_"):
+            results = {"from read": model.predict(read_like(new, estimator.layout_).X)}
         else:
             results = {"from read": model.predict(data.X), "from a Dataset": model.predict(data)}
         results["evaluate"] = "overall" in run_command("evaluate", path, new, "--json")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polytask._errors import InputWarning
 from polytask._typing import Array
 from polytask.io.saving import _format2
 from polytask.io.saving._classes import class_named, name_of, rebuild, take_apart
@@ -78,7 +79,7 @@ def _object_tree(value: Any, arrays: list[Array]) -> dict[str, Any]:
                 raise
         if key in parameters:
             message = f"The search's {key} is code, which a model file cannot hold; it is left out."
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warnings.warn(message, InputWarning, stacklevel=2)
         return None
 
     parts = {"parameters": parameters, "fitted": fitted, "added": added}
