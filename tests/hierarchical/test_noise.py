@@ -46,6 +46,32 @@ def test_a_skewed_target_is_predicted_by_its_mean(zeros):
     assert ((lower < new) & (new < upper)).mean() == pytest.approx(0.9, abs=0.025)
 
 
+@pytest.mark.parametrize(("zeros", "background"), [(0, 0), (0.5, 0), (0.95, 0), (0.95, 0.05)])
+def test_an_effect_on_a_long_tail_is_kept(zeros, background):
+    """The treatment doubles the costs. The plain fit is linear in y, and so unbiased."""
+    found = []
+    for seed in range(6):
+        rng, X, scores = design(20, 100, 2, seed)
+        X["treated"] = treated = np.arange(2000) >= 1000
+        y = (1 + treated) * rng.lognormal(scores / 5) * (rng.random(2000) >= zeros)
+        y += rng.normal(0, background, 2000)
+        models = (model_for("squared", covariates=["treated"], noise=n) for n in (None, "plain"))
+        ours, plain = (model.fit(X, y).effects().loc["treated"] for model in models)
+        error = np.sqrt((y[treated].var() + y[~treated].var()) / 1000)
+        found.append([[ours["estimate"], ours["std_error"]], [plain["estimate"], error]])
+    ours, unbiased = np.mean(found, axis=0)
+    assert ours[0] == pytest.approx(unbiased[0], rel=0.05)
+    assert 0.9 < ours[1] / unbiased[1] < 1.3
+
+
+def test_a_mistyped_cost_is_no_part_of_the_tail():
+    rng, X, scores = design(30, 50, 2)
+    y, model = rng.lognormal(scores / 3), model_for("squared")
+    clean = model.fit(X, y).predict(X)
+    y[3] = 1e6
+    assert r2_score(clean, model.fit(X, y).predict(X)) > 0.98
+
+
 def test_each_site_has_its_own_noise():
     assert noise.site_coverage(0).between(0.8, 0.97).all()
 

@@ -2,7 +2,8 @@
 
 All of it is learnt from leave-one-out residuals, and each part only on clear evidence, so that
 well-behaved data gets the plain model. Outliers are winsorised, and what they lose is spread over
-all rows, as in robust credibility theory. So the fit still estimates the mean.
+all rows, as in robust credibility theory. So the fit still estimates the mean. A long tail that
+belongs to y, as that of costs does, is kept whole, because features can act on it.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +18,9 @@ from polytask._typing import Array
 # No residual within this many standard deviations is winsorised, and at most √n of the others.
 _THRESHOLD = 3.5
 _GROSS = 2.0
+# A tail is y's own if its residuals beyond either size outnumber the other side's by so many
+# standard errors. The far ones must be over 16, since a few errors can well fall on one side.
+_TAIL_SIZES, _TAIL_LEADS = np.array([[2.0], [_THRESHOLD]]), np.array([3.0, 4.0])
 # How often Gaussian noise may pass for heavy tails, and the like in deviance for the other parts.
 _CHANCE, _EVIDENCE = 0.01, 11.0
 # The log variance follows the mean within two of its standard deviations, at one of these slopes.
@@ -33,7 +37,7 @@ _SCORES = np.linspace(-3, 3, 13)
 )
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """Variances are multiples of `scale`², which is their mean over the rows."""
+    """Variances are multiples of `scale`², which is the mean of those that weight the rows."""
 
     variances: Array  # For each task, and last for an unseen one.
     freedom: Array  # Likewise: the degrees of freedom of that estimate.
@@ -53,9 +57,8 @@ class Noise:
         """Beyond the residuals' range, the tails go on as Student's do, or in proportion."""
         inside = scores.clip(self.scores[0], self.scores[-1])
         found = np.interp(inside, self.scores, self.quantiles)
-        return found + (scores - inside) * np.maximum(np.abs(found), np.abs(inside)) / np.abs(
-            inside
-        ).clip(1e-9)
+        slope = np.maximum(np.abs(found), np.abs(inside)) / np.abs(inside).clip(1e-9)
+        return found + (scores - inside) * slope
 
     def for_tasks(self, places: Array, n_tasks: int) -> "Noise":
         """With the present tasks at these places, and the others as unseen ones."""
@@ -102,8 +105,8 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
         pooled = np.clip(usual, 1e-12 * pooled, pooled)
     by_task, held_out = np.full(n_tasks + 1, pooled), np.full(len(u), pooled)
     trend = np.ones(len(u))
-    # Where most rows tie, as at a cost of 0, the others are the signal and no outliers.
-    most = np.sqrt(counts @ (found.y != _quantile(found.y, 0.5, counts)))
+    untied = counts @ (found.y != _quantile(found.y, 0.5, counts))
+    most = np.sqrt(untied)
     # No single row may move the mean by more than about its standard error.
     reach = max(most / _THRESHOLD, 1.0)
     prior, slope, limit, efficiency = np.inf, 0.0, np.inf, 1.0
@@ -136,19 +139,28 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
         elif np.isinf(limit) and not slope:
             return plain
     variances, deviations = by_task[tasks] * trend, np.sqrt(held_out * trend)
-    floor = _FLOOR * float(_quantile(variances, 0.5, counts))
+    z = u / deviations
+    # Where most rows tie, as at a cost of 0, the others are the signal and no outliers.
+    keeps_tail = np.isfinite(limit) and (untied < n / 2 or _is_one_sided(z, counts))
+    # Such a tail raises a variance along with the mean, so weights would count it too little.
+    floor = float(variances.max() if keeps_tail else _FLOOR * _quantile(variances, 0.5, counts))
     variances = np.maximum(variances, floor)
     mean = float(np.average(variances, weights=counts))
     freedom = efficiency * (prior + np.append(freedom, 0.0))
     y, shift, scores, quantiles = found.y, 0.0, _SCORES, _SCORES
     if np.isfinite(limit):
-        z = u / deviations
-        total = counts @ _influence(z, limit * reach, limit * reach) ** 2
+        tamed = _influence(z, limit * reach, limit * reach)
+        if keeps_tail:  # Rows that are weighted alike are also capped alike.
+            tamed, deviations = tamed * deviations / np.sqrt(mean), np.sqrt(mean)
+        total = counts @ tamed**2
         cap = max(limit * reach, np.sqrt(total))
         # With many rows a parameter, winsorising gains little and biases effects, so it recedes.
-        limit = float(np.clip(np.sqrt(total / max(n - information.sum(), 1.0)) / 2, limit, cap))
+        receded = np.sqrt(total / max(n - information.sum(), 1.0)) / 2
+        limit = float(np.clip(receded, limit, cap))
+        if keeps_tail:  # Its largest value often outweighs all the rest, so it gets more room.
+            limit = cap = float(_GROSS * cap)
         winsorized, capped = (
-            y + (_influence(z, bound, cap) - z) * deviations / found.factor
+            y + (deviations * _influence(u / deviations, bound, cap) - u) / found.factor
             for bound in (limit, cap)
         )
         weights = counts * found.weights
@@ -158,17 +170,8 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
         scores = stdtrit(np.median(freedom[tasks]), shares)
         quantiles = _quantile(z, shares, counts)
     trends = float(centre), float(spread or 1.0), float(slope)
-    noise = Noise(
-        by_task / mean,
-        freedom,
-        trends,
-        limit,
-        shift,
-        scores,
-        quantiles,
-        np.sqrt(mean),
-        floor / mean,
-    )
+    by_task, floor = by_task / mean, floor / mean
+    noise = Noise(by_task, freedom, trends, limit, shift, scores, quantiles, np.sqrt(mean), floor)
     return noise, y.reshape(shape), (variances / mean).reshape(shape)
 
 
@@ -206,6 +209,17 @@ def _limit(sizes: Array, counts: Array, freedom: Array, most: float) -> float:
     large = np.flatnonzero(sizes > _THRESHOLD)
     large = large[np.argsort(-sizes[large])]
     return float(sizes[large][np.cumsum(counts[large]) > most].max(initial=_THRESHOLD))
+
+
+def _is_one_sided(residuals: Array, counts: Array) -> bool:
+    """A sign test of the large residuals, and of the moderate ones too, which few rows need.
+
+    Only the largest one's side can pass, since an outlier pushes its neighbours to the other.
+    """
+    sizes = np.abs(residuals)
+    tails = counts * (sizes > _TAIL_SIZES)
+    leads = tails @ np.sign(residuals * residuals[sizes.argmax()])
+    return bool((leads > _TAIL_LEADS * np.sqrt(tails.sum(axis=1))).any())
 
 
 def _influence(residuals: Array, limit: float, cap: float) -> Array:
