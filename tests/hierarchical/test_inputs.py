@@ -330,3 +330,16 @@ def test_mistakes(message):
     X, y = sites()
     with pytest.raises(ValueError, match=message):
         MISTAKES[message](model_for("squared").fit(X, y), X, y)
+
+
+def test_a_view_that_a_row_lacks_is_estimated_from_the_others(tmp_path):
+    rng, site = np.random.default_rng(0), np.arange(600) % 12
+    signal = rng.normal(size=(600, 1))
+    sharp, dim = (rng.normal(signal, spread, (600, 3)) for spread in (0.1, 0.6))
+    X, y = np.c_[site, sharp, dim], rng.normal(signal[:, 0], 0.2)
+    model = model_for("squared", 0, views={"sharp": [1, 2, 3], "dim": [4, 5, 6]})
+    polytask.save(model.fit(X[:400], y[:400]), tmp_path / "model")
+    X[:, 1:4] = np.nan
+    assert model.score(X[400:], y[400:]) > 0.75
+    assert_allclose(polytask.load(tmp_path / "model").predict(X), model.predict(X))
+    assert model.update(X[400:420], y[400:420]).score(X[420:], y[420:]) > 0.75

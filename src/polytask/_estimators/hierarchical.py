@@ -17,10 +17,11 @@ from polytask._data.containers import as_table, column_names, join_views
 from polytask._data.dask import is_dask
 from polytask._data.encoding import MANY_LEVELS
 from polytask._data.labels import read_targets
+from polytask._data.missing_views import fill_missing_views, learn_missing_views
 from polytask._data.schema import task_pairs
 from polytask._data.source import RowSource
 from polytask._data.summary.sums import Sums
-from polytask._data.table import describe_columns, learn_table, task_positions
+from polytask._data.table import Table, describe_columns, learn_table, task_positions
 from polytask._data.training import TrainingData, training_data
 from polytask._data.weights import class_factors
 from polytask._errors import InputError, InputWarning
@@ -163,7 +164,11 @@ class _Hierarchical(HierarchicalResults):
                 raise InputError("`exposure_column` cannot also be the task or a grouping.")
             aside[at] = "amounts"
         table = learn_table(X, self.task_column, sample_weight, aside=aside, max_levels=MANY_LEVELS)
+        table = learn_missing_views(table, self._data_options(), sample_weight, always=True)
         return RowSource(table, y, sample_weight, None, groups=groups)
+
+    def _read_new(self, X: Any) -> Table:
+        return fill_missing_views(super()._read_new(X), self.views_)
 
     def _data_options(self) -> dict[str, Any]:
         own = {"keep_one_class": True, "shift": False, "class_weight": None}
