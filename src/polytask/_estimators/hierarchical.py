@@ -110,16 +110,14 @@ class _Hierarchical(HierarchicalResults):
             ids, places[0], sites = _merge(schema.sites, data.schema.sites)
             updated.tasks_ = task_pairs(ids, schema.targets) if schema.has_pairs else ids
         for grouping, old in self._groupings:
-            ids, of_old, of_new = _merge(
-                old, inputs.group_labels(grouping, table.aside, table.task_ids)
-            )
+            labels = inputs.group_labels(grouping, table.aside, table.task_ids)
+            ids, of_old, of_new = _merge(old, labels)
             groupings.append((grouping, ids))
             places.append(of_old)
             levels.append(of_new)
         n_levels = [max(places[0].max(), sites.max()) + 1, *(len(ids) for _, ids in groupings)]
-        parts = inputs.labeled_rows(
-            data, sites, levels, n_levels, table.aside.get(self._exposure), False
-        )
+        exposure = table.aside.get(self._exposure)
+        parts = inputs.labeled_rows(data, sites, levels, n_levels, exposure, may_share=False)
         if self._weight_units and sample_weight is not None:
             parts = list(map(inputs.relative, parts, self._weight_units))
         with blas_threads(self._threads):
@@ -181,17 +179,12 @@ class _Hierarchical(HierarchicalResults):
         slopes = inputs.find_groupings(self.group_columns, schema.columns)
         basis, wanted = inputs.specify(self, data, list(slopes.values()))
         groupings, levels = inputs.training_levels(data, list(slopes))
-        exposure: Any = next(
-            (j for j, kind in schema.columns.kinds.items() if kind == "amounts"), None
-        )
+        kinds = schema.columns.kinds
+        exposure: Any = next((j for j in kinds if kinds[j] == "amounts"), None)
         sites = np.arange(1 if schema.sites is None else len(schema.sites))
-        n_levels, has_scale = (
-            [len(sites), *(len(ids) for _, ids in groupings)],
-            FAMILIES[self.loss].has_scale,
-        )
-        parts = inputs.labeled_rows(
-            data, sites, levels, n_levels, data.aside.get(exposure), has_scale
-        )
+        n_levels = [len(sites), *(len(ids) for _, ids in groupings)]
+        amounts, may_share = data.aside.get(exposure), FAMILIES[self.loss].has_scale
+        parts = inputs.labeled_rows(data, sites, levels, n_levels, amounts, may_share)
         units = None
         if self.weights == "relative":
             units = [inputs.mean_weight(data, rows) for rows in parts]
@@ -391,19 +384,16 @@ class HierarchicalClassifier(_Hierarchical, TaskClassifier):
         coding, totals = data.schema.coding, []
         for rows in parts:  # By column of y or by class, the weight of each side.
             owners = rows.levels[0] * (not data.schema.is_long)
-            sides = np.bincount(
-                2 * owners + (rows.y[:, 0] > 0), rows.counts * rows.weights, 2 * owners.max() + 2
-            )
-            totals.append(sides.reshape(-1, 2))
+            sides, weights = 2 * owners + (rows.y[:, 0] > 0), rows.counts * rows.weights
+            totals.append(np.bincount(sides, weights, 2 * owners.max() + 2).reshape(-1, 2))
         total = np.vstack(totals) + 1e-300
         factors: Any  # For each of those, the weights of its two sides.
         if coding.classes is None:
             factors = class_factors(self.class_weight, coding, total)
         else:
             own = np.ravel(class_factors(self.class_weight, coding, total[None, :, 1]))  # type: ignore[arg-type]
-            factors = np.column_stack(
-                [(1 - np.eye(len(own))) @ (own * total[:, 1]) / total[:, 0], own]
-            )
+            others = (1 - np.eye(len(own))) @ (own * total[:, 1]) / total[:, 0]
+            factors = np.column_stack([others, own])
         if not factors.all():
             raise InputError("`class_weight` must be above 0.", parameter="class_weight")
         shifts = np.log(factors[:, 1] / factors[:, 0]) * (total > 1e-300).all(axis=1)

@@ -15,10 +15,11 @@ from polytask._data.table import Columns
 from polytask._data.training import TrainingData
 from polytask._data.views import resolve_columns
 from polytask._errors import InputError
-from polytask._latent.basis import Basis, dense, learn_curve
+from polytask._latent.basis import Basis, learn_curve
 from polytask._latent.families import FAMILIES
 from polytask._latent.sample import LabeledRows, pseudo_rows
 from polytask._latent.terms import Specification
+from polytask._numerics.design import dense
 from polytask._typing import Array
 
 # The positions in X of the columns whose combination is a grouping.
@@ -101,16 +102,8 @@ def specify(model: Any, data: TrainingData, slopes: list[Any]) -> tuple[Basis, S
     is_open = [False, *(is_auto and own is None for own in slopes)]
     learns_noise = is_auto if model.noise is None else model.noise == "auto"
     candidates, family = np.outer(is_open, np.arange(width) < d), FAMILIES[model.loss]
-    return basis, Specification(
-        family,
-        model.covariance,
-        learns_noise,
-        views,
-        covariates,
-        np.array(varying),
-        candidates,
-        level_sets,
-    )
+    by_feature = views, covariates, np.array(varying), candidates
+    return basis, Specification(family, model.covariance, learns_noise, *by_feature, level_sets)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -181,17 +174,8 @@ def labeled_rows(
         own, shift = [tasks, *(each[in_x] for each in levels)], np.zeros(len(rows))
         if exposure is not None:
             shift = log_exposure(exposure[in_x])
-        found = LabeledRows(
-            matrix,
-            rows,
-            own,
-            [n_tasks, *n_levels[1:]],
-            values,
-            counts,
-            1 + 0 * counts,
-            shift,
-            data.rows is None,
-        )
+        sizes, ones, from_sums = [n_tasks, *n_levels[1:]], np.ones(len(rows)), data.rows is None
+        found = LabeledRows(matrix, rows, own, sizes, values, counts, ones, shift, from_sums)
         if (is_empty := np.isinf(shift)).any() and values[is_empty].any():
             raise InputError("A row has a count above 0, but an exposure of 0.")
         return found.take(~is_empty) if is_empty.any() else found

@@ -85,9 +85,8 @@ class HierarchicalResults(TaskEstimator):
         matrix = check_array(named, dtype=float, input_name="weights")
         for model, uncertainty in uncertainties:
             errors, freedom, deviations = uncertainty.contrasts(matrix)
-            table = _intervals(
-                matrix @ model.user_mean()[1 : len(self._terms)], errors, freedom, level
-            )
+            estimates = matrix @ model.user_mean()[1 : len(self._terms)]
+            table = _intervals(estimates, errors, freedom, level)
             tables.append(table.assign(task_std=deviations).set_axis(named.index))
         return self._by_class(tables)
 
@@ -110,9 +109,7 @@ class HierarchicalResults(TaskEstimator):
             coef, errors = model.user_coef()[:, named], uncertainty.task_effects()[:, named]
             table = _intervals(coef.ravel(), errors.ravel(), uncertainty.residual_freedom, level)
             tables.append(table.assign(task_std=np.tile(model.user_deviations()[named], len(coef))))
-        index = pd.MultiIndex.from_product(
-            [self._task_index, self._terms], names=["task", "feature"]
-        )
+        index = pd.MultiIndex.from_product([self._task_index, self._terms])
         return self._by_task(tables).set_axis(index)
 
     def task_differences(self, level: float = 0.95) -> pd.DataFrame:
@@ -161,9 +158,8 @@ class HierarchicalResults(TaskEstimator):
             features, rows = np.append(0, model.units.features + 1), []
             for grouping, column, variances, part in uncertainty.variance_components(level):
                 key, feature = grouping % len(groups), features[max(column, 0)]
-                rows.append(
-                    (key, feature, groups[key], self._terms[feature], *variances**0.5, part)
-                )
+                label = groups[key], self._terms[feature]
+                rows.append((key, feature, *label, *variances**0.5, part))
             rows = [row[2:] for row in sorted(rows)]
             table = pd.DataFrame(rows, columns=["group", "term", "std", "lower", "upper", "share"])
             table["share"] /= table["share"].sum() + model.family.latent_variance
@@ -233,9 +229,8 @@ class HierarchicalResults(TaskEstimator):
 
     def _by_task(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         """The models' tables, which go site by site, in the order of `tasks_`."""
-        values = np.hstack(
-            [table.to_numpy().reshape(len(self.tasks_) // len(tables), -1) for table in tables]
-        )
+        n_sites = len(self.tasks_) // len(tables)
+        values = np.hstack([table.to_numpy().reshape(n_sites, -1) for table in tables])
         return pd.DataFrame(values.reshape(-1, tables[0].shape[1]), columns=tables[0].columns)
 
     @property
@@ -253,9 +248,8 @@ class HierarchicalResults(TaskEstimator):
     @property
     def _terms(self) -> pd.Index:
         names = self.feature_names_.tolist()
-        return pd.Index(
-            ["(intercept)" if "intercept" in names else "intercept", *names], name="feature"
-        )
+        first = "(intercept)" if "intercept" in names else "intercept"
+        return pd.Index([first, *names], name="feature")
 
 
 def _read_weights(weights: Any, names: Array) -> pd.DataFrame:

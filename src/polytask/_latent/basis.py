@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
+from polytask._numerics.design import dense
 from polytask._state import record
 from polytask._typing import Array, Matrix
 
@@ -74,7 +75,3 @@ class Basis:
         features = deviations[: len(deviations) - sum(self.widths)]
         products = features[self.pairs].prod(axis=1)
         return np.concatenate([features, products, np.ones(sum(self.widths[1:]))])
-
-
-def dense(matrix: Matrix) -> Array:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -61,9 +61,8 @@ class Family(ABC):
 
     def interval(self, scores: Array, deviations: Array, level: float) -> Array:
         """The two ends, as a last axis. For a binary y they are those of the log odds."""
-        return scores[..., None] + deviations[..., None] * ndtri((1 + level) / 2) * np.array(
-            [-1, 1]
-        )
+        half_widths = deviations * ndtri((1 + level) / 2)
+        return np.stack([scores - half_widths, scores + half_widths], axis=-1)
 
 
 class Gaussian(Family):

@@ -118,9 +118,8 @@ def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit
 def _fit(
     sample: Sample, wanted: Specification, settings: Settings, y: Array, terms: Terms | None = None
 ) -> _Fit:
-    data = ModelData(
-        sample.rows, terms or arrange(sample, wanted), wanted.family, settings.tol / 100, y
-    )
+    terms = terms or arrange(sample, wanted)
+    data = ModelData(sample.rows, terms, wanted.family, settings.tol / 100, y)
     search = VarianceSearch(data, wanted, settings)
     first = [search.first()]  # In a list, so that the search can free it.
     if (varying := _with_slopes(data, first[0], wanted)) is not None:
@@ -170,17 +169,11 @@ def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedMod
     """
     model.family.check(new.y)
     model, old_blocks = _with_levels(model, places, new.n_levels)
-    prior, units, border, n_blocks = (
-        model.prior,
-        model.units,
-        model.roots.border,
-        len(model.departures),
-    )
+    prior, units, border = model.prior, model.units, model.roots.border
+    n_blocks = len(model.departures)
     new = new.take(np.argsort(new.levels[model.groupings[0]], kind="stable"))
-    levels, terms = (
-        [new.levels[g] for g in model.groupings],
-        [(t.columns, t.n_levels) for t in prior.terms],
-    )
+    levels = [new.levels[g] for g in model.groupings]
+    terms = [(term.columns, term.n_levels) for term in prior.terms]
     rows = model_matrix(units.rows(new.features(slice(None))), levels, n_blocks, terms)
     scores, weights = rows.times(model.mean, model.departures) + new.offset, new.weights
     y = new.y[:, 0]
@@ -191,9 +184,8 @@ def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedMod
         )
         y = ((y - shift) / scale - units.y_centre) / units.y_scale
     if noise := model.noise:
-        variances = noise.variance(new.levels[0], units.y_centre + units.y_scale * scores).clip(
-            noise.floor
-        )
+        means = units.y_centre + units.y_scale * scores
+        variances = noise.variance(new.levels[0], means).clip(noise.floor)
         # No level is known so badly as an unseen one, so these bounds spare every real effect.
         between = sum(term.variances(rows.dense) for term in model.terms)
         bounds = noise.limit * np.sqrt(model.noise_variance * (variances / weights + between))
@@ -212,20 +204,14 @@ def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedMod
         np.append(0, np.cumsum(np.bincount(blocks, minlength=n_blocks))),
         border and sparse.vstack([border.rows(), rows.sparse], "csr")[order],
     )
-    y, weights, scores = (
-        after_old(y, 0.0),
-        after_old(new.counts * weights, 1.0),
-        after_old(scores, 0.0),
-    )
+    y, scores = after_old(y, 0.0), after_old(scores, 0.0)
+    weights = after_old(new.counts * weights, 1.0)
     likelihood = Laplace(both, y, weights, scores, 1e-16 * model.noise_variance, border)
     family = _WithPseudoObservations(model.family, order < len(old_rows))
     move, posterior, _ = likelihood.find_mode(prior, family, scores)
-    return replace(
-        model,
-        roots=posterior.roots.for_storage(len(prior.precision)),
-        mean=model.mean + move.shared,
-        departures=model.departures + prior.spread(move.duals),
-    )
+    roots = posterior.roots.for_storage(len(prior.precision))
+    departures = model.departures + prior.spread(move.duals)
+    return replace(model, roots=roots, mean=model.mean + move.shared, departures=departures)
 
 
 @dataclass(eq=False)
@@ -255,20 +241,13 @@ def _with_levels(
     mean = np.pad(model.mean[:p], (0, q))
     if old := roots.border:
         at = np.concatenate(moved, axis=None)
-        border = Border(
-            (old.csr[0], at.astype(np.uint32)[old.csr[1]], old.csr[2]),
-            np.zeros((q, p)),
-            np.zeros((q, q)),
-        )
-        mean[p + at], border.cross[at], border.corner[np.ix_(at, at)] = (
-            model.mean[p:],
-            old.cross,
-            old.corner,
-        )
+        values, columns, pointers = old.csr
+        csr = values, at.astype(np.uint32)[columns], pointers
+        border = Border(csr, np.zeros((q, p)), np.zeros((q, q)))
+        border.cross[at], border.corner[np.ix_(at, at)] = old.cross, old.corner
+        mean[p + at] = model.mean[p:]
         roots = replace(roots, border=border)
-    prior, noise = (
-        replace(model.prior, terms=tuple(terms)),
-        model.noise and model.noise.for_tasks(places[0], n_levels[0]),
-    )
+    prior = replace(model.prior, terms=tuple(terms))
+    noise = model.noise and model.noise.for_tasks(places[0], n_levels[0])
     model = replace(model, prior=prior, roots=roots, mean=mean, departures=departures, noise=noise)
     return model, places[blocked][roots.by_row()[1]]

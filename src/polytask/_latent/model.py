@@ -74,10 +74,8 @@ class MixedModel:
     @property
     def terms(self) -> list[Term]:
         covariance = self.prior.covariance
-        return [
-            Term(np.arange(len(covariance)), len(self.departures), covariance),
-            *self.prior.terms,
-        ]
+        blocked = Term(np.arange(len(covariance)), len(self.departures), covariance)
+        return [blocked, *self.prior.terms]
 
     def random_effects(self, grouping: int = 0) -> tuple[Array, Array]:
         """Its Σ and its levels' effects, on all columns up to the last that varies by it."""
@@ -120,9 +118,8 @@ class MixedModel:
         """The mean of y, or its log odds, averaged over what is unseen."""
         scores, unseen = self.scores(features, levels, is_wide)
         scores = self.units.y_centre + self.units.y_scale * scores + offset[:, None]
-        variances = np.broadcast_to(
-            unseen.sum(axis=0)[:, None] * self.averages_unseen, scores.shape
-        )
+        between = unseen.sum(axis=0)[:, None] * self.averages_unseen
+        variances = np.broadcast_to(between, scores.shape)
         return self.family.predict(scores, variances) * self.task_scale + self.task_shift
 
     def user_variances(self, grouping: int = 0) -> Array:
@@ -163,10 +160,8 @@ class MixedModel:
     def user_covariance(self, features: Array) -> Array:
         """Over tasks, of the intercept and of these sorted features, among them all that vary."""
         covariance, units = self.random_effects()[0], self.units
-        full, null = (
-            np.diag(covariance) if covariance.ndim == 1 else covariance,
-            units.null_root(covariance),
-        )
+        full = np.diag(covariance) if covariance.ndim == 1 else covariance
+        null = units.null_root(covariance)
         full = units.for_user(units.for_user(full).T) - null.T @ null
         kept = np.append(True, np.isin(units.features, features))[: len(full)]
         at = np.append(0, np.searchsorted(features, units.features) + 1)[: len(full)][kept]

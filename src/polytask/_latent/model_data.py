@@ -30,12 +30,8 @@ class ModelData:
         blocked, *others = terms.groupings
         self._order = np.argsort(rows.levels[blocked], kind="stable") if blocked else slice(None)
         self.rows = rows = rows.take(self._order)
-        self.terms, self.units, self.y, self.weights = (
-            terms,
-            terms.units,
-            y[self._order],
-            rows.weights,
-        )
+        self.terms, self.units = terms, terms.units
+        self.y, self.weights = y[self._order], rows.weights
         self.noise: Noise | None = None
         self.sparse_terms = [
             (c, rows.n_levels[g]) for g, c in zip(others, terms.varying[1:], strict=True)
@@ -75,20 +71,15 @@ class ModelData:
         rows, units = self.rows, self.units
         sums = np.zeros((4, rows.n_levels[grouping], len(self.terms.flat)))
         for chunk, matrix in self._chunks():
-            y, scores = (
-                self.y[chunk, 0],
-                matrix.times(fit.shared, fit.departures) + rows.offset[chunk],
-            )
-            _, residual, curvature, _ = family.derivatives(
-                scores, (y - units.y_centre) / units.y_scale
-            )
+            y = (self.y[chunk, 0] - units.y_centre) / units.y_scale
+            scores = matrix.times(fit.shared, fit.departures) + rows.offset[chunk]
+            _, residual, curvature, _ = family.derivatives(scores, y)
             counts, weights, x = rows.counts[chunk], self.weights[chunk], matrix.dense
             places = rows.levels[grouping][chunk], np.arange(len(y))
             by_level = sparse.csr_array((counts, places), (sums.shape[1], len(y)))
             r = (weights * residual)[:, None]
-            for total, own in zip(
-                sums, [(weights * curvature)[:, None], r, r**2, r**2 * x], strict=True
-            ):
+            by_row = (weights * curvature)[:, None], r, r**2, r**2 * x
+            for total, own in zip(sums, by_row, strict=True):
                 total += by_level @ (own * x)
         means = sums[0] / np.maximum(sums[0, :, :1], 1e-300)
         slopes = sums[1] - means * sums[1, :, :1]
@@ -108,10 +99,8 @@ class ModelData:
     def _restricted(self) -> Restricted:
         weights = self.rows.counts * self.weights
         centre, scale = centre_and_scale(self.y, weights)
-        self.units, y = (
-            replace(self.units, y_centre=centre, y_scale=scale),
-            (self.y - centre) / scale,
-        )
+        self.units = replace(self.units, y_centre=centre, y_scale=scale)
+        y = (self.y - centre) / scale
         weighted = (matrix.weighted(weights[chunk], y[chunk]) for chunk, matrix in self._chunks())
         roots = from_rows(weighted, len(self.terms.flat), len(self.terms.varying[0]))
         return Restricted(roots, self.rows.count, float((weights @ y**2).sum()))

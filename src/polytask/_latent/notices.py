@@ -30,11 +30,8 @@ def _redundant(model: MixedModel, names: Array) -> list[str]:
 def _too_free(model: MixedModel) -> list[str]:
     """The noise of counts is known."""
     n_effects, family = max(term.size for term in model.terms), model.family
-    if (
-        model.is_regularized
-        or not (family.has_scale or family.is_binary)
-        or model.total_weight > n_effects
-    ):
+    has_unknown_noise = family.has_scale or family.is_binary
+    if model.is_regularized or not has_unknown_noise or model.total_weight > n_effects:
         return []
     return [
         f"There are {n_effects:,} random effects for {model.total_weight:,.6g} rows, so the data "

@@ -63,10 +63,8 @@ class Posterior:
         """The derivatives of `log_det` by each Σ and by log λ."""
         prior, (blocks, *others) = self.prior, self.information
         lost = products(prior.covariance, self.varying, self.leveraged(self.varying))
-        return [
-            blocks - self.roots.repeats * lost,
-            *others,
-        ], prior.precision * self.mean.diagonal - 1
+        by_term = [blocks - self.roots.repeats * lost, *others]
+        return by_term, prior.precision * self.mean.diagonal - 1
 
     def leveraged(self, values: Array) -> Array:
         """Y_t S⁻¹ Y_tᵀ times each block's values."""

@@ -92,6 +92,10 @@ class Prior:
         return np.concatenate([on_mean, *self.duals(shared)], axis=None) if self.terms else on_mean
 
 
+def diagonal(covariance: Array) -> Array:
+    return covariance if covariance.ndim == 1 else covariance.diagonal()
+
+
 def spread(covariance: Array, rows: Array) -> Array:
     return rows * covariance if covariance.ndim == 1 else rows @ covariance
 

@@ -47,18 +47,14 @@ class ModelMatrix:
 
     def weighted(self, weights: Array, targets: Array | None = None) -> "ModelMatrix":
         """With any targets as further dense columns, and times the roots of the weights."""
-        factors, own = np.sqrt(weights), self.sparse
-        dense = (
-            self.dense
-            if targets is None
-            else np.ascontiguousarray(np.hstack([self.dense, targets]))
-        )
+        factors, dense, own = np.sqrt(weights), self.dense, self.sparse
+        if targets is not None:
+            dense = np.ascontiguousarray(np.hstack([dense, targets]))
         if own is not None:
             values = own.data * np.repeat(factors, np.diff(own.indptr))
             own = sparse.csr_array((values, own.indices, own.indptr), own.shape)
-        return ModelMatrix(
-            dense if (factors == 1).all() else dense * factors[:, None], self.starts, own
-        )
+        dense = dense if (factors == 1).all() else dense * factors[:, None]
+        return ModelMatrix(dense, self.starts, own)
 
 
 @record("HierarchicalBorder", "csr", "cross", "corner")
@@ -102,9 +98,8 @@ class Roots:
         """Without targets, and rotated, since a small block's root consists of its own rows."""
         matrix, border = self.matrix[:, :p].copy(), self.border
         if border:
-            border = Border(
-                (border.csr[0].copy(), *border.csr[1:]), border.cross[:, :p], border.corner
-            )
+            csr = border.csr[0].copy(), *border.csr[1:]
+            border = Border(csr, border.cross[:, :p], border.corner)
         edges = np.append(self.starts, len(matrix))
         sizes = np.diff(edges)
         for size in np.unique(sizes[sizes > 1]):

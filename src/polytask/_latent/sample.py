@@ -7,9 +7,9 @@ import numpy as np
 
 from polytask._data.moments import Moments
 from polytask._latent import roots
-from polytask._latent.basis import Basis, dense
+from polytask._latent.basis import Basis
 from polytask._latent.standardization import Standardization
-from polytask._numerics.design import as_slice
+from polytask._numerics.design import as_slice, dense
 from polytask._typing import Array, Matrix
 
 # A column is constant if its deviation is below this share of its mean, as for a total of shares.

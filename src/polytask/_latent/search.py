@@ -61,9 +61,8 @@ class VarianceSearch:
             k = len(common.groups)
             if len(common.start) < k <= _MAX_SCALES:
                 start = best.variances.forms[term].start[common.groups]
-                best = self._weaken(
-                    best, term, partial(ColumnScales, common), start, _SCALE_STRENGTHS
-                )
+                separate = partial(ColumnScales, common)
+                best = self._weaken(best, term, separate, start, _SCALE_STRENGTHS)
             if 1 < k <= _MAX_CORRELATED:
                 scales = best.variances.forms[term]
                 start = np.pad(scales.start, (0, k * (k - 1) // 2))
@@ -106,9 +105,9 @@ class VarianceSearch:
 
     def _with_noise(self, best: Optimum) -> Optimum:
         """Alternate between the noise, given the residuals, and the variances, given the noise."""
-        for _ in range(
-            _MOST_NOISE_ROUNDS * (self._wanted.learns_noise and self._wanted.family.has_scale)
-        ):
+        if not (self._wanted.learns_noise and self._wanted.family.has_scale):
+            return best
+        for _ in range(_MOST_NOISE_ROUNDS):
             if not self._data.learn_noise(best.deviance):
                 break
             best = self._minimize(best.variances)
@@ -120,19 +119,15 @@ class VarianceSearch:
         Under lme4's forms and for a further grouping, each column is a group of its own.
         """
         grouping, columns = self._data.terms.groupings[term], self._data.terms.varying[term]
-        each, views = (
-            self._wanted.covariance != "auto" or grouping > 0,
-            self._mean_prior.views[columns],
-        )
+        each = self._wanted.covariance != "auto" or grouping > 0
+        views = self._mean_prior.views[columns]
         keys = columns if each else np.where(columns == 0, -2, views)
         _, first, groups, sizes = np.unique(keys, True, True, True)
         is_sceptical = (views[first] >= 0) & (not each)
         centres = np.log(np.where(is_sceptical, _SLOPE_SCALE, 1.0) / np.sqrt(sizes))
         freedom = np.where(is_sceptical, _SLOPE_FREEDOM, 1.0)
-        prior, n_levels = (
-            HalfT(centres, freedom, self._mean_prior.growth),
-            self._data.rows.all_levels[grouping],
-        )
+        prior = HalfT(centres, freedom, self._mean_prior.growth)
+        n_levels = self._data.rows.all_levels[grouping]
         size = self._mean_prior.count / n_levels
         return GroupScales(groups, prior, n_levels, size, np.log(0.4 / sizes**0.5))
 

@@ -79,9 +79,8 @@ class Bordered:
         """Rows of only the dense columns get only those columns of the product."""
         own, others = np.split(rows, [len(self.diagonal)], axis=-1)
         if not others.size:
-            return self._dense.times(own) - np.linalg.multi_dot(
-                [own, self.with_dense.T, self._solved]
-            )
+            through_sparse = np.linalg.multi_dot([own, self.with_dense.T, self._solved])
+            return self._dense.times(own) - through_sparse
         effects = own @ self.with_dense.T + others @ self.of_sparse
         return np.append(self._dense.times(own) - effects @ self._solved, effects, axis=-1)
 

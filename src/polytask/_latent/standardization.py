@@ -5,21 +5,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
-from polytask._latent.basis import Basis, dense
+from polytask._latent.basis import Basis
+from polytask._latent.prior import diagonal
+from polytask._numerics.design import dense
 from polytask._state import record
 from polytask._typing import Array, Matrix
 
 
 @record(
     "HierarchicalUnits",
-    "n_features",
-    "features",
-    "centre",
-    "scale",
-    "y_centre",
-    "y_scale",
-    "level_sets",
-    "basis",
+    *("n_features", "features", "centre", "scale", "y_centre", "y_scale", "level_sets", "basis"),
 )
 @dataclass(frozen=True, eq=False)
 class Standardization:
@@ -33,10 +28,8 @@ class Standardization:
     basis: Basis = field(default_factory=Basis)  # Its columns count as features.
 
     def rows(self, matrix: Matrix) -> Array:
-        rows, matrix = (
-            np.empty((matrix.shape[0], len(self.features) + 1)),
-            self.basis.expand(matrix),
-        )
+        matrix = self.basis.expand(matrix)
+        rows = np.empty((matrix.shape[0], len(self.features) + 1))
         in_place = np.array_equal(self.features, np.arange(self.n_features))
         chosen = matrix if in_place else matrix[:, self.features]
         rows[:, 0] = 1.0
@@ -103,10 +96,7 @@ class Standardization:
         columns, or its diagonal.
         """
         size, scale = len(covariance), np.append(0, self.scale)
-        varies = (
-            np.pad(covariance.diagonal() if covariance.ndim == 2 else covariance, (0, len(scale)))
-            > 0
-        )
+        varies = np.pad(diagonal(covariance), (0, len(scale))) > 0
         sets = [columns for columns in self.level_columns if varies[columns].all()]
         if not sets:
             return np.zeros((0, size))

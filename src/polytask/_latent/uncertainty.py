@@ -12,7 +12,7 @@ from scipy.special import chdtri, ndtri, stdtrit
 from polytask._latent import kernels
 from polytask._latent.model import MixedModel
 from polytask._latent.posterior import Posterior
-from polytask._latent.prior import spread
+from polytask._latent.prior import diagonal, spread
 from polytask._numerics.batched import row_dots
 from polytask._typing import Array, Matrix
 
@@ -61,10 +61,8 @@ class Uncertainty:
         k, variances = len(covariance), np.tile(self._mean_variances(), (len(effects), 1))
         own = variances[:, :k]
         if not model.groupings[0]:
-            solved, pulled = (
-                units.for_user(posterior.solved),
-                units.for_user(model.prior.spread(posterior.varying)),
-            )
+            solved = units.for_user(posterior.solved)
+            pulled = units.for_user(model.prior.spread(posterior.varying))
             own += self._sums(pulled * (posterior.leveraged(pulled) - pulled - 2 * solved[:, :k]))
             own += model.user_variances()
         elif k:
@@ -111,23 +109,16 @@ class Uncertainty:
             total = variances + unit * noise.variance(tasks, scores)
         # A row of an unseen level rests on that term's Σ, which is known as well as it has levels.
         shares = (unseen / (unseen.sum(axis=0) + 1e-300))[..., None] * variances / total
-        n_levels = [
-            model.n_tasks - (model.prior.flat & model.site_level).sum()
-            if g == 0
-            else term.n_levels - 1
-            for g, term in zip(model.groupings, model.terms, strict=True)
-        ]
+        between_tasks = model.n_tasks - (model.prior.flat & model.site_level).sum()
+        by_term = zip(model.groupings, model.terms, strict=True)
+        n_levels = [term.n_levels - 1 if g else between_tasks for g, term in by_term]
         inverse = np.tensordot(1 / (np.maximum(n_levels, 1) + self._prior_freedom), shares**2, 1)
-        rest = 1 - shares.sum(axis=0)
-        inverse = inverse + rest**2 / np.minimum(
-            self.residual_freedom, noise.freedom[tasks] if noise else np.inf
-        )
-        student = stdtrit(
-            np.minimum(1 / np.maximum(inverse, 1e-12), self.residual_freedom), (1 + level) / 2
-        )
-        deviations = np.broadcast_to(
-            units.y_scale * np.sqrt(model.noise_variance * total), scores.shape
-        )
+        rest, residual = 1 - shares.sum(axis=0), self.residual_freedom
+        of_noise = np.minimum(residual, noise.freedom[tasks]) if noise else residual
+        freedom = np.minimum(1 / np.maximum(inverse + rest**2 / of_noise, 1e-12), residual)
+        student = stdtrit(freedom, (1 + level) / 2)
+        deviations = units.y_scale * np.sqrt(model.noise_variance * total)
+        deviations = np.broadcast_to(deviations, scores.shape)
         ends = model.family.interval(scores, deviations * student / ndtri((1 + level) / 2), level)
         if noise:
             sides = student[..., None] * np.array([-1, 1])
@@ -157,11 +148,10 @@ class Uncertainty:
                 own = np.repeat(self._sums(posterior.varying[:, :1] ** 2), model.roots.repeats)
                 freedom = gradients[0].flat[0] * own.sum() / (own @ own)
             gradient, variances = gradients[at], model.user_variances(grouping)[term.columns]
-            inverse = (
-                1 / gradient.clip(1e-12)
-                if gradient.ndim == 1
-                else np.linalg.pinv(gradient, 1e-8, True)
-            )
+            if gradient.ndim == 1:
+                inverse = 1 / gradient.clip(1e-12)
+            else:
+                inverse = np.linalg.pinv(gradient, 1e-8, True)
             sampling, width = freedom * inverse - term.covariance, term.columns[-1] + 1
             placed = np.zeros((width,) * sampling.ndim)
             placed[np.ix_(*[term.columns] * sampling.ndim)] = sampling
@@ -170,7 +160,7 @@ class Uncertainty:
             freedom = 1 / (1 / max(freedom, 0.5) + (sampling / total) ** 2 / residual)
             ends = np.maximum(total * freedom / chdtri(freedom, tails) - sampling, 0.0)
             found = model.noise_variance * np.column_stack([variances, ends])
-            parts = term.covariance if term.covariance.ndim == 1 else term.covariance.diagonal()
+            parts = diagonal(term.covariance)
             yield from zip([grouping] * len(parts), term.columns, found, parts, strict=True)
         if model.family.has_scale:
             ends = np.append(1.0, residual / chdtri(residual, tails))
@@ -229,13 +219,11 @@ class Uncertainty:
         share = np.minimum(repeats * total[:-1] / variances, 1.0)
         inverse = share**2 / np.maximum(freedom, 1.0)
         for at, (term, span) in enumerate(zip(model.prior.terms, model.prior.spans, strict=True)):
-            crossed = weigh(posterior.mean.with_dense[span]).reshape(
-                term.n_levels, len(term.columns), -1
-            )
+            crossed = weigh(posterior.mean.with_dense[span])
+            crossed = crossed.reshape(term.n_levels, len(term.columns), -1)
             for column, own in enumerate(((term.whitener @ crossed) ** 2).sum(axis=0) / variances):
-                inverse += own**2 / (
-                    np.sum(self._learnt(at, column) ** 2) + self._prior_freedom + 1e-300
-                )
+                of_term = np.sum(self._learnt(at, column) ** 2) + self._prior_freedom
+                inverse += own**2 / (of_term + 1e-300)
                 share += own
         inverse += (1 - share.clip(max=1)) ** 2 / self.residual_freedom
         return np.minimum(1 / inverse.clip(1e-12, 1), self.residual_freedom)
