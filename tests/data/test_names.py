@@ -1,5 +1,7 @@
 """Columns of X and y are found by name, wherever names are given."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -69,7 +71,7 @@ def test_a_matrix_can_be_given_names():
 def test_scores_match_targets_by_name(model, y):
     model.fit(CASE.X, y)
     assert model.score(CASE.X, y[["v", "u"]]) == model.score(CASE.X, y)
-    error = steps_of(model).squared_error
+    error = partial(steps_of(model).squared_error, scoring="mse")
     assert error(CASE.X, y[["v", "u"]], None) == error(CASE.X, y, None)
     with pytest.raises(ValueError, match="are not the tasks 'u', 'v'"):
         model.score(CASE.X, y.rename(columns={"v": "w"}))

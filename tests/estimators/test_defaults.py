@@ -46,7 +46,7 @@ def test_pure_noise_costs_little_and_units_hide_no_signal(name):
         cases = [draw(name, signal, seed) for seed in seeds]
         return np.mean([skill(m.fit(X[:N_TRAIN], y[:N_TRAIN]), X, y) for m, X, y in cases], axis=0)
 
-    assert mean_skill(0, range(3)).mean() > -0.08
+    assert mean_skill(0, range(6)).mean() > -0.08
     assert mean_skill(2, [3]).min() > 0.1
 
 

@@ -39,10 +39,16 @@ def folder(models, tmp_path_factory):
     return folder
 
 
+def state(value):
+    """Without a warm start, and without what cached properties derive from the rest."""
+    derived = {k for k in vars(value) if hasattr(getattr(type(value), k, None), "__get__")}
+    return {k: v for k, v in vars(value).items() if k not in {"_state", *derived}}
+
+
 def assert_same(first, second):
     if isinstance(first, BaseEstimator) or is_dataclass(first):
         assert type(first) is type(second)
-        assert_same(*({k: v for k, v in vars(m).items() if k != "_state"} for m in (first, second)))
+        assert_same(*(state(m) for m in (first, second)))
     elif isinstance(first, dict):
         assert first.keys() == second.keys()
         for key in first:

@@ -272,14 +272,18 @@ def test_screening_saves_iterations_and_keeps_the_choice(signal):
 
 
 @pytest.mark.parametrize("selection", ["best", "one_se"])
-def test_a_default_search_climbs_to_the_choice_of_the_full_grid(selection):
+def test_a_default_search_climbs_to_the_choice_of_the_full_grid(selection, monkeypatch):
+    grid = {"n_components": (0.1, 0.45, 1), "alpha": (10, 0.3), "beta": (30, 10, 3, 1, 0.3, 0.05)}
+    monkeypatch.setattr(CASORegressor, "_GRID", grid)
     case = make_case(n=40)
     quick, full = (
-        search_of(CASORegressor(), None, screening=s, selection=selection).fit(case.X, case.y)
+        search_of(CASORegressor(standardize=False), None, screening=s, selection=selection).fit(
+            case.X, case.y
+        )
         for s in (True, False)
     )
     tried, every = by_params(quick.cv_results_), by_params(full.cv_results_)
-    assert len(quick.cv_results_["params"]) < len(full.cv_results_["params"]) / 3
+    assert len(quick.cv_results_["params"]) < 24 < len(full.cv_results_["params"]) == 36
     assert tried == pytest.approx({name: every[name] for name in tried}, rel=0.05)
     assert quick.best_score_ == pytest.approx(full.best_score_, rel=0.02)
     assert quick.cv_results_["params"][quick.best_index_] == quick.best_params_

@@ -99,7 +99,7 @@ def _for_sites(table):
         task_column="site", group_columns=["old"], curves=["b"], interactions=[("a", "colour")]
     )
     return {
-        "study": study.fit(text, table.y),
+        "study": study.fit(text, table.y.mask(table.index == 30, 40.0)),
         "pairs": polytask.MultiTaskRegressor(task_column="site").fit(text, table[["y", "z"]]),
         "HierarchicalRegressor": polytask.HierarchicalRegressor(**site).fit(long, table.y),
         "HierarchicalClassifier": logistic.fit(long, table.sick),
