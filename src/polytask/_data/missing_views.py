@@ -49,8 +49,9 @@ def fill_missing_views(table: Table, views: dict[Any, Array]) -> Table:
         return table
     if imputation is None:
         raise InputError(
-            "Some rows lack a whole view, and a fit to complete rows with all strengths given does "
-            "not learn to estimate one. Leave a strength at None, or put a ViewImputer first."
+            "Some rows lack a whole view, which a fit to sums, or to complete rows with all "
+            "strengths given, cannot estimate. Fit on rows with a strength at None, or put a "
+            "ViewImputer first."
         )
     return replace(table, features=imputation.fill(table.features, present))
 
