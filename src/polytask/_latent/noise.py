@@ -21,6 +21,8 @@ _GROSS = 2.0
 # A tail is y's own if its residuals beyond either size outnumber the other side's by so many
 # standard errors. The far ones must be over 16, since a few errors can well fall on one side.
 _TAIL_SIZES, _TAIL_LEADS = np.array([[2.0], [_THRESHOLD]]), np.array([3.0, 4.0])
+# It is long if clipping would take this share of the variance. Otherwise weights are worth more.
+_LONG = 0.1
 # How often Gaussian noise may pass for heavy tails, and the like in deviance for the other parts.
 _CHANCE, _EVIDENCE = 0.01, 11.0
 # The log variance follows the mean within two of its standard deviations, at one of these slopes.
@@ -141,7 +143,7 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
     variances, deviations = by_task[tasks] * trend, np.sqrt(held_out * trend)
     z = u / deviations
     # Where most rows tie, as at a cost of 0, the others are the signal and no outliers.
-    keeps_tail = np.isfinite(limit) and (untied < n / 2 or _is_one_sided(z, counts))
+    keeps_tail = np.isfinite(limit) and (untied < n / 2 or _has_own_tail(z, counts))
     # Such a tail raises a variance along with the mean, so weights would count it too little.
     floor = float(variances.max() if keeps_tail else _FLOOR * _quantile(variances, 0.5, counts))
     variances = np.maximum(variances, floor)
@@ -211,12 +213,14 @@ def _limit(sizes: Array, counts: Array, freedom: Array, most: float) -> float:
     return float(sizes[large][np.cumsum(counts[large]) > most].max(initial=_THRESHOLD))
 
 
-def _is_one_sided(residuals: Array, counts: Array) -> bool:
+def _has_own_tail(residuals: Array, counts: Array) -> bool:
     """A sign test of the large residuals, and of the moderate ones too, which few rows need.
 
     Only the largest one's side can pass, since an outlier pushes its neighbours to the other.
     """
     sizes = np.abs(residuals)
+    if counts @ sizes.clip(max=_THRESHOLD) ** 2 > (1 - _LONG) * counts @ sizes**2:
+        return False
     tails = counts * (sizes > _TAIL_SIZES)
     leads = tails @ np.sign(residuals * residuals[sizes.argmax()])
     return bool((leads > _TAIL_LEADS * np.sqrt(tails.sum(axis=1))).any())
