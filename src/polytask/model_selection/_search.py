@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from polytask._data.dask import is_dask
+from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, final_input, schema_of, steps_of
 from polytask._estimators.tuning.calibration import log_odds, probabilities
 from polytask._state import stored
@@ -251,6 +252,8 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
         model = self._best()
         from_sums = is_dask(X, y) or is_classifier(model)
         if from_sums and self.scoring_ in ("mse", "nmse", "r2_pooled"):
+            if not is_ours(model):
+                raise InputError("A search over a Pipeline can be scored only on rows in memory.")
             value = steps_of(model).squared_error(X, y, sample_weight, self.scoring_)
             return value if self.scoring_ == "r2_pooled" else -value
         if not callable(self.scoring_):  # The search itself may have the probabilities.

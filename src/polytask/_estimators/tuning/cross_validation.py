@@ -61,6 +61,8 @@ class CrossValidation:
             )
             self._run([([i], start) for i, start in steps.items()], self._round)
             ranked, chosen = self._standings(selection)
+        if climbs and chosen not in self._with_outcomes:  # It fell behind, and then came back.
+            self._run([([chosen], None)], self._round)
         return chosen
 
     def vary(self, chosen: int, name: str, values: list[float]) -> int:
@@ -96,21 +98,26 @@ class CrossValidation:
         scores = np.ma.masked_invalid(self.gather("score"))
         scores[[i not in self._with_outcomes for i in self.fits]] = np.ma.masked
         others = (scores[:, np.arange(scores.shape[1]) != fold] for fold in range(scores.shape[1]))
-        return [list(self.fits)[np.ma.filled(own.mean(axis=1), -np.inf).argmax()] for own in others]
+        return [list(self.fits)[self._merits(own).argmax()] for own in others]
+
+    def _merits(self, scores: Any) -> Array:
+        """The means of masked scores. A second choice loses the best one's standard error."""
+        means = np.ma.filled(scores.mean(axis=1), -np.inf)
+        best = scores[means.argmax()].compressed()
+        error = best.std() / math.sqrt(len(best) - 1) if len(best) > 1 else 0.0
+        is_second = [self._is_second_choice(self._grid.candidates[i]) for i in self.fits]
+        return means - error * np.array(is_second)
 
     def _standings(self, selection: str) -> tuple[list[int], int]:
         """The candidates tried so far, best first, and the one that would now be chosen."""
-        means, _, errors = self.statistics()
-        means = np.nan_to_num(means, nan=-np.inf)
-        is_second = [self._is_second_choice(self._grid.candidates[i]) for i in self.fits]
-        means[is_second] -= np.nan_to_num(errors[means.argmax()])
+        means = self._merits(np.ma.masked_invalid(self.gather("score")))
         mean = dict(zip(self.fits, means.tolist(), strict=True))
         place = {i: np.array(self._grid.candidates[i].place) for i in mean}
         # A perfect AUC is often tied all over the grid, whose ends make the poorest predictors.
         ranked = sorted(mean, key=lambda i: (-mean[i], ((place[i] - 0.5) ** 2).sum()))
         if selection == "best":
             return ranked, ranked[0]
-        least = mean[ranked[0]] - errors[list(mean).index(ranked[0])]
+        least = mean[ranked[0]] - self.statistics()[2][list(mean).index(ranked[0])]
         close = [i for i in ranked if mean[i] >= least]
         return ranked, min(close, key=lambda i: round(place[i].sum(), 9))
 

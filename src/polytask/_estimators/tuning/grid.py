@@ -49,7 +49,9 @@ class Grid:
             chooses = axes and scalings and estimator.standardize is None
             settings = [{prefix(model) + "standardize": s} for s in scalings] if chooses else [{}]
             self.shape = (len(settings), *map(len, axes.values())) if axes else ()
-            self._references = [np.abs(np.log(axis)).argmin() for axis in axes.values()]
+            self._references = [
+                np.abs(np.log(np.maximum(axis, 1e-300))).argmin() for axis in axes.values()
+            ]
             for setting in settings:
                 self._add(setting, axes, relative=True)
             return
