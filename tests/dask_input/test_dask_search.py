@@ -177,3 +177,11 @@ def test_refusals_come_before_the_pass(tmp_path, search, message):
     with pytest.raises(ValueError, match=message):
         search.fit(logged(*in_chunks(10, case.X), tmp_path), case.y)
     assert count_reads(tmp_path) == 0
+
+
+def test_a_search_over_a_pipeline_refuses_to_score_dask_input():
+    case = make_case()
+    model = make_pipeline(StandardScaler(), CASORegressor(alpha=1.0, beta=1.0, n_components=1))
+    search = MultiTaskSearchCV(model, cv=2).fit(case.X, case.y)
+    with pytest.raises(ValueError, match="only on rows in memory"):
+        search.score(*in_chunks(10, case.X, case.y))

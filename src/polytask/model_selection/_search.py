@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytask._data.dask import is_dask
 from polytask._errors import InputError
-from polytask._estimators.protocol import final_estimator, final_input, schema_of, steps_of
+from polytask._estimators.protocol import final_estimator, final_input, is_ours, schema_of, steps_of
 from polytask._estimators.tuning.calibration import log_odds, probabilities
 from polytask._state import stored
 from polytask._typing import Array
