@@ -35,7 +35,7 @@ def models():
 def folder(models, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     for name, model in models.items():
-        polytask.save(model, folder / name)
+        polytask.save(model, folder / name, keep_data=True)
     return folder
 
 

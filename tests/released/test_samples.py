@@ -33,7 +33,7 @@ def test_every_use_gives_what_it_gave_also_once_saved_anew(path, tmp_path):
     if path.parent.name == f"format-{VERSION}":
         return  # Nothing was converted, and test_model_file saves today's models.
     shutil.copy(path.parent / "table.csv", tmp_path)
-    polytask.save(polytask.load(path), tmp_path / path.name)
+    polytask.save(polytask.load(path), tmp_path / path.name, keep_data=True)
     assert_as_recorded(uses(tmp_path / path.name), path)
 
 

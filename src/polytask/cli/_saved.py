@@ -89,9 +89,9 @@ class Saved:
                 yield f"{name!r} has the new {found}, of which the model knows nothing."
 
 
-def save_model(model: Any, layout: io.Layout, path: Path) -> None:
+def save_model(model: Any, layout: io.Layout, path: Path, keep_data: bool = False) -> None:
     _holder(model).layout_ = layout
-    polytask.save(model, path)
+    polytask.save(model, path, keep_data=keep_data)
 
 
 def load_model(path: Path) -> Any:

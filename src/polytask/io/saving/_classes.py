@@ -71,22 +71,34 @@ def declared_state(name: str) -> State:
         required, optional = _FOREIGN_STATE[name]
         optional = (*optional, "feature_names_in_")
         state = State({key: key for key in (*required, *optional)}, frozenset(optional))
-    return State(state.attributes | {OUTPUT_KEY: OUTPUT_ATTRIBUTE}, state.optional | {OUTPUT_KEY})
+    attributes = state.attributes | {OUTPUT_KEY: OUTPUT_ATTRIBUTE}
+    return State(attributes, state.optional | {OUTPUT_KEY}, state.data)
 
 
-def take_apart(name: str, value: Any) -> tuple[Values, Values, Values]:
+def take_apart(name: str, value: Any, keep_data: bool) -> tuple[Values, Values, Values]:
     """The constructor's arguments, the fitted state, and any attributes that a user has added."""
     if name in RECORDS:
         fields = state_of(type(value)).attributes
-        return {key: getattr(value, field) for key, field in fields.items()}, {}, {}
+        own = {field: getattr(value, field) for field in fields.values()}
+        own |= {} if keep_data else _replacements(value)
+        return {key: own[field] for key, field in fields.items()}, {}, {}
     parameters = {key: getattr(value, key) for key in inspect.signature(type(value)).parameters}
-    own, attributes = vars(value), declared_state(name).attributes
+    state = declared_state(name)
+    own, attributes = vars(value), state.attributes
     fitted = {key: own[attribute] for key, attribute in attributes.items() if attribute in own}
     _require_whole(name, fitted)
+    if not keep_data and fitted.keys() - {OUTPUT_KEY}:
+        own = own | _replacements(value)
+        kept = (key for key in attributes if key not in state.data and attributes[key] in own)
+        fitted = {key: own[attributes[key]] for key in kept}
     known = {*parameters, *attributes.values()}
     public = [] if name in _FOREIGN else [key for key in own if not key.startswith("_")]
     added = {key: own[key] for key in public if key not in known and _is_free(type(value), key)}
     return parameters, fitted, added
+
+
+def _replacements(value: Any) -> Values:
+    return getattr(value, "__polytask_without_data__", dict)()
 
 
 def rebuild(name: str, parameters: Values, fitted: Values, added: Values | None = None) -> Any:

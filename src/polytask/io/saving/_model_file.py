@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator
+from polytask._parameters import check_flag
 from polytask._typing import Array
 from polytask.io._files import replacing
 from polytask.io.saving._classes import name_of
@@ -24,7 +25,7 @@ _INDEX = "model.json"
 _SLACK_BYTES = 2**24  # Members are stored as they are, but a small file may have been zipped anew.
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], *, keep_data: bool = False) -> None:
     """Write a fitted model, pipeline or transformer, or a `Summary`, whole or not at all.
 
     The file holds arrays and JSON, and no code. Every later release opens it.
@@ -36,9 +37,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         other class, such as a subclass or a penalty of your own, is refused with a `TypeError`.
     path : str or path
         An earlier file there is replaced once the new one is complete.
+    keep_data : bool, default=False
+        Also keep what comes close to the training rows, such as scores by row and sums by task.
+        Then the loaded model is the same bit for bit, and the file is as sensitive as the data.
     """
+    check_flag("keep_data", keep_data)
     arrays: list[Array] = []
-    tree = to_tree(model, arrays)
+    tree = to_tree(model, arrays, keep_data)
     _require_usable(model)
     index = {"format": FORMAT, "version": VERSION, "writer": version("polytask"), "model": tree}
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:

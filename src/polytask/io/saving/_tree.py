@@ -26,11 +26,11 @@ class UnsavableError(TypeError):
     pass
 
 
-def to_tree(value: Any, arrays: list[Array]) -> Any:
+def to_tree(value: Any, arrays: list[Array], keep_data: bool = False) -> Any:
     """Arrays of numbers are appended to `arrays`, and named by their position there."""
 
     def each(values: Any) -> list[Any]:
-        return [to_tree(item, arrays) for item in values]
+        return [to_tree(item, arrays, keep_data) for item in values]
 
     match value:
         case np.bool_() | np.integer() | np.floating() | np.str_():
@@ -58,10 +58,10 @@ def to_tree(value: Any, arrays: list[Array]) -> Any:
             return each(value.tolist())
         case np.random.RandomState():
             return {"type": "random_state", "items": each(value.get_state())}
-    return _object_tree(value, arrays)
+    return _object_tree(value, arrays, keep_data)
 
 
-def _object_tree(value: Any, arrays: list[Array]) -> dict[str, Any]:
+def _object_tree(value: Any, arrays: list[Array], keep_data: bool) -> dict[str, Any]:
     name = name_of(type(value))
     if name is None:
         raise UnsavableError(
@@ -69,11 +69,11 @@ def _object_tree(value: Any, arrays: list[Array]) -> dict[str, Any]:
             "penalties, transformers and summaries, StandardScaler and TfidfTransformer, and no "
             "code. For a class of your own, use pickle or joblib."
         )
-    parameters, fitted, added = take_apart(name, value)
+    parameters, fitted, added = take_apart(name, value, keep_data)
 
     def member(key: str, item: Any) -> Any:
         try:
-            return to_tree(item, arrays)
+            return to_tree(item, arrays, keep_data)
         except UnsavableError:
             if key not in _DISPENSABLE:
                 raise
