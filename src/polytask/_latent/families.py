@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.special import expit, log_expit, ndtr, ndtri, polygamma
+from scipy.special import expit, ndtr, ndtri, polygamma
 
 from polytask._errors import InputError
 from polytask._numerics.losses import LOSSES
@@ -87,9 +87,12 @@ class Bernoulli(Family):
 
     def predict(self, scores: Array, variances: Array) -> Array:
         odds, at = scores.copy(), variances > 0
-        nodes = scores[at, None] + np.sqrt(variances[at, None]) * _FINE_NODES
-        sides = (special.logsumexp(log_expit(s * nodes), 1, _FINE_WEIGHTS) for s in (1, -1))
-        odds[at] = np.subtract(*sides) if at.any() else 0.0
+        # The log probability of the less likely class, with its tiny factor taken out of the sum.
+        sizes = np.abs(scores[at])
+        moves = _exp(np.sqrt(variances[at, None]) * _FINE_NODES)
+        moves += np.exp(-np.minimum(sizes, 3 * _LARGEST_LOG))[:, None]
+        rare = np.log(np.reciprocal(moves) @ _FINE_WEIGHTS / _FINE_WEIGHTS.sum()) - sizes
+        odds[at] = np.sign(scores[at]) * (np.log1p(-np.exp(rare)) - rare)
         return odds
 
 

@@ -37,6 +37,13 @@ class _Fit(NamedTuple):
     best: Optimum
 
 
+@dataclass(frozen=True, eq=False)
+class Fitted(Result):
+    """Its `state` is the model."""
+
+    rows: tuple[LabeledRows, ...] = ()  # For each model, as `HeldOut` takes them.
+
+
 def fit(
     rows: LabeledRows,
     basis: Basis,
@@ -44,8 +51,7 @@ def fit(
     settings: Settings,
     is_wide: bool,
     n_models: int,
-) -> Result:
-    """The result's `state` is the model."""
+) -> Fitted:
     family, matrix, d = wanted.family, rows.matrix, len(wanted.views)
     family.check(rows.y)
     used = np.arange(d)
@@ -56,8 +62,8 @@ def fit(
         n_rows = min(n_rows, max(rows.n_levels[0] * len(used), *rows.n_levels))
     require_size(n_rows, len(used), family, n_models)
     target_scale, target_shift = np.ones(1), np.zeros(1)
-    if is_wide and wanted.learns_noise and family.has_scale and (own := _target_units(rows)):
-        target_scale, target_shift = own
+    if is_wide and wanted.learns_noise and family.has_scale and (pair := _target_units(rows)):
+        target_scale, target_shift = pair
         rows = replace(rows, y=(rows.y - target_shift[rows.tasks]) / target_scale[rows.tasks])
     data, search, best = _best_fit(Sample(rows, basis, used), wanted, settings)
     found, result, units = best.deviance, best.result, data.units
@@ -87,7 +93,9 @@ def fit(
     shift -= family.has_scale * rows.y.shape[1] * (data.rows.counts @ np.log(data.weights))
     history = result.history | {n: result.history[n] + shift for n in ("objective", "deviance")}
     objective, n_iter = float(result.objective + shift), max(search.n_iter, 1)
-    return replace(result, objective=objective, n_iter=n_iter, history=history, state=model)
+    seen = replace(data.rows, y=(data.y - units.y_centre) / units.y_scale, weights=data.weights)
+    own = {"objective": objective, "n_iter": n_iter, "history": history, "state": model}
+    return Fitted(**vars(result) | own, rows=(seen,))
 
 
 def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit:

@@ -1,0 +1,105 @@
+"""The training rows' scores from posteriors that lack some rows, at the fitted variances."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polytask._latent.laplace import Laplace
+from polytask._latent.likelihood import Restricted
+from polytask._latent.model import MixedModel, model_matrix
+from polytask._latent.posterior import Posterior
+from polytask._latent.roots import ModelMatrix, from_rows
+from polytask._latent.sample import LabeledRows, chunks
+from polytask._typing import Array
+
+# A precision for flat columns, since the rows that are left may not determine them all.
+_SAFEGUARD = 1e-6
+_TOL = 1e-3  # On the deviance.
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Scores are as `MixedModel.predict` gives them, and shaped as the rows' y is."""
+
+    model: MixedModel
+    rows: LabeledRows  # As the fit saw them: in order of block, with its own y and weights.
+
+    def leave_one_out(self) -> Array:
+        """By one Newton step from the mode, which is exact for the squared loss."""
+        model, rows = self.model, self.rows
+        posterior, found = Posterior(model.roots, model.prior), np.empty(rows.y.shape)
+        for chunk, matrix in self._chunks(rows):
+            scores = matrix.scores(model.mean, model.departures, rows.y.shape[1] > 1)
+            scores += rows.offset[chunk, None]
+            _, residual, curvature, _ = model.family.derivatives(scores, rows.y[chunk])
+            pull = posterior.score_variances(matrix) * rows.counts[chunk] * rows.weights[chunk]
+            scores -= residual * pull[:, None] / (1 - curvature * pull[:, None]).clip(1e-9)
+            found[chunk] = self._predict(scores, np.zeros(len(scores)), chunk)
+        return found
+
+    def by_fold(self, folds: Array, n_folds: int) -> Array:
+        """2 x folds x rows: without that fold's rows, the scores, and those of an unseen task."""
+        model, rows = self.model, self.rows
+        found = np.empty((2, n_folds, *rows.y.shape))
+        kept = [rows.take(folds != fold) for fold in range(n_folds)]
+        modes = [self._mode(own) for own in kept]
+        by_term = list(zip(model.groupings, model.terms, strict=True))
+        unseen = [
+            [np.bincount(own.levels[g], minlength=rows.n_levels[g]) == 0 for g in model.groupings]
+            for own in kept
+        ]
+        for chunk, matrix in self._chunks(rows):
+            between = [term.variances(matrix.dense) for _, term in by_term]
+            for side, fold in np.ndindex(2, n_folds):
+                variances, mode = np.zeros(len(matrix.dense)), modes[fold]
+                for (g, _), is_new, own in zip(by_term, unseen[fold], between, strict=True):
+                    variances += own * (is_new[rows.levels[g][chunk]] | (side and not g))
+                mode = self._without_task(*mode) if side else mode
+                scores = matrix.scores(*mode, rows.y.shape[1] > 1) + rows.offset[chunk, None]
+                found[side, fold, chunk] = self._predict(scores, variances, chunk)
+        return found
+
+    def _mode(self, rows: LabeledRows) -> tuple[Array, Array]:
+        """β and δ, given only these rows."""
+        model, weights = self.model, rows.counts * rows.weights
+        if not len(weights):
+            return 0 * model.mean, 0 * model.departures
+        prior = replace(model.prior, precision=model.prior.precision.clip(_SAFEGUARD))
+        p, k = len(prior.precision), len(prior.covariance)
+        if model.family.has_scale:
+            weighted = (own.weighted(weights[at], rows.y[at]) for at, own in self._chunks(rows))
+            likelihood = Restricted(from_rows(weighted, p, k), self.rows.count, 0.0)
+            found = likelihood.evaluate(prior, np.zeros(p), model.family)
+            return found.shared, found.departures
+        laplace = Laplace(self._matrix(rows, slice(None)), rows.y[:, 0], weights, rows.offset, _TOL)
+        point = laplace.find_mode(prior, model.family, rows.offset)[0]
+        return point.shared, prior.spread(point.duals)
+
+    def _without_task(self, shared: Array, departures: Array) -> tuple[Array, Array]:
+        model, shared = self.model, shared.copy()
+        for grouping, effects in zip(model.groupings[1:], model.prior.effects(shared), strict=True):
+            effects *= grouping != 0
+        return shared, departures * (model.groupings[0] != 0)
+
+    def _predict(self, scores: Array, variances: Array, chunk: slice) -> Array:
+        model, rows = self.model, self.rows
+        tasks = rows.take(chunk).tasks
+        scale, shift = (
+            np.broadcast_to(own, rows.all_levels[0])[tasks]
+            for own in (model.task_scale, model.task_shift)
+        )
+        scores = model.units.y_centre + model.units.y_scale * scores
+        variances = np.broadcast_to(variances[:, None], scores.shape)
+        return model.family.predict(scores, variances) * scale + shift
+
+    def _chunks(self, rows: LabeledRows) -> Iterator[tuple[slice, ModelMatrix]]:
+        width = len(self.model.prior.precision)
+        return ((own, self._matrix(rows, own)) for own in chunks(len(rows.y), width))
+
+    def _matrix(self, rows: LabeledRows, chunk: slice) -> ModelMatrix:
+        model = self.model
+        levels = [rows.levels[g][chunk] for g in model.groupings]
+        terms = [(term.columns, term.n_levels) for term in model.prior.terms]
+        dense = model.units.rows(rows.features(chunk))
+        return model_matrix(dense, levels, rows.n_levels[model.groupings[0]], terms)

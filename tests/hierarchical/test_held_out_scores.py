@@ -1,0 +1,82 @@
+"""Held-out scores from one fit, against the dense posterior of the rows that are left."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+
+from polytask import HierarchicalRegressor
+from polytask._estimators.hierarchical_held_out import HeldOutScores
+from polytask._latent.families import Bernoulli
+from tests.support.hierarchical import LOSSES, Dense, model_for, sites
+
+
+def held_out(model, X, y, weights=None):
+    return HeldOutScores(model, *model._fit_source(model._source(X, y, weights)))
+
+
+def on_link(scores, loss):
+    return np.log(scores) if loss == "poisson" else scores
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_fold_gets_the_posterior_of_the_others(loss):
+    X, y = sites(loss)
+    model = model_for(loss, noise="plain", varying=["a", "b"])
+    folds = np.where(X["site"] == 5, 0, np.arange(len(y)) % 4 - 1)
+    scores, shared = held_out(model, X, y).by_fold(folds)
+    for fold in range(3):
+        dense = Dense.of(model, X, y, 1.0 * (folds != fold))
+        seen = X["site"].isin(X["site"][folds != fold]).to_numpy() | (loss == "squared")
+        expected = dense.rows(X) @ dense.coef
+        assert on_link(scores[fold, seen, 0], loss) == pytest.approx(expected[seen], abs=0.02)
+        if loss == "squared":
+            assert scores[fold, :, 0] == pytest.approx(expected, abs=1e-5)
+            typical = dense.rows(X.assign(site=-1)) @ dense.coef
+            assert shared[fold, :, 0] == pytest.approx(typical, abs=1e-5)
+    assert scores[0, X["site"] == 5] == pytest.approx(shared[0, X["site"] == 5])
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_leave_one_out_is_a_fold_for_each_row(loss):
+    X, y = sites(loss, sizes=(8, 9, 12, 14, 20))
+    model = model_for(loss, noise="plain")
+    found = held_out(model, X, y)
+    exact = on_link(found.by_fold(np.arange(len(y)))[0][:, :, 0].diagonal(), loss)
+    error = np.abs(on_link(found.leave_one_out()[:, 0], loss) - exact)
+    fitted = model.decision_function(X) if loss == "logistic" else on_link(model.predict(X), loss)
+    assert error.mean() < (1e-5 if loss == "squared" else 0.1) * np.abs(fitted - exact).mean()
+
+
+def layouts():
+    X, y = sites(sizes=(20, 25, 30))
+    X["nurse"] = np.arange(len(y)) % 12
+    y = y + np.sin(X["nurse"].to_numpy()) * 2
+    two = pd.DataFrame({"u": y, "v": 100 * (y + X["a"]) + 7})
+    gaps = two.mask(np.arange(two.size).reshape(-1, 2) % 7 == 0)
+    plain = X.drop(columns="site")
+    yield X, y, {"task_column": "site", "group_columns": {"nurse": []}, "varying": []}
+    yield X, y, {"task_column": "site", "group_columns": ["nurse"], "curves": "all"}
+    yield X, gaps, {"task_column": "site"}
+    yield plain, two, {}
+    yield plain, gaps, {}
+
+
+@pytest.mark.parametrize(("X", "y", "options"), list(layouts()))
+def test_an_empty_fold_gets_the_predictions(X, y, options):
+    model, weights = HierarchicalRegressor(**options), np.arange(len(y)) % 5
+    scores, shared = held_out(model, X, y, weights).by_fold(np.arange(len(y)) % 2 * 2)
+    known = np.isfinite(np.c_[y]) & (weights > 0)[:, None]
+    assert (np.isfinite(scores[1]) == known).all()
+    assert scores[1][known] == pytest.approx(np.c_[model.predict(X)][known], rel=1e-4, abs=1e-4)
+    if "site" in X:
+        typical = np.c_[model.predict(X.assign(site=-1))]
+        assert shared[1][known] == pytest.approx(typical[known], rel=1e-4, abs=1e-4)
+
+
+def test_log_odds_are_averaged_over_what_is_unseen():
+    scores, nodes = np.array([-900.0, -3.0, 0.0, 0.5, 900.0]), np.linspace(-9, 9, 2001)
+    shares = np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
+    middle = logit(expit(scores[1:-1, None] + 2 * nodes) @ shares)
+    found = Bernoulli().predict(scores, np.full(5, 4.0))
+    assert found == pytest.approx([-898, *middle, 898], abs=1e-6)
