@@ -210,10 +210,10 @@ def test_rare_words_are_not_blown_up():
 def test_a_fault_in_a_fold_is_not_passed_over(monkeypatch):
     solve = CASORegressor._solve
 
-    def faulty(model, *arguments):
-        if model._is_rough:
+    def faulty(model, prepared, *arguments):
+        if prepared.rough:
             raise ValueError("a bug")
-        return solve(model, *arguments)
+        return solve(model, prepared, *arguments)
 
     monkeypatch.setattr(CASORegressor, "_solve", faulty)
     with pytest.raises(ValueError, match="a bug"):

@@ -82,7 +82,10 @@ class _AGILE(StudyOptions):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         scaled = {name: value * len(prepared.data.views) for name, value in strengths.items()}
-        objective, settings = AgileObjective(prepared.work, **scaled), self._settings()
+        objective, settings = (
+            AgileObjective(prepared.work, **scaled),
+            self._settings(prepared.rough),
+        )
         if self.solver == "paper":
             return run(PaperAlgorithm(objective, self.rho, self.max_iter), settings, trace=True)
         return minimize(objective, settings, state)

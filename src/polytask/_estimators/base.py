@@ -7,7 +7,6 @@ through `protocol.py`.
 Estimators are keyword-only dataclasses, so that a parameter is declared once.
 """
 
-import math
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -39,6 +38,7 @@ from polytask._estimators import notices
 from polytask._estimators.predictor import Predictor
 from polytask._estimators.protocol import Fitter, Multiples, Prepared, Steps, Strengths
 from polytask._estimators.tuning.choice import Choice, choose
+from polytask._estimators.tuning.scaling import scalings_to_try
 from polytask._numerics.loop import Result, Settings
 from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_count, check_flag, check_number
@@ -49,8 +49,6 @@ _DATA_OPTIONS = (
     *("feature_names", "views", "covariates", "fit_intercept", "standardize"),
     *("class_weight", "pos_label", "task_weight", "pool_intercepts"),
 )
-# A feature that varies this many times more than the typical one is taken to be in other units.
-_OTHER_UNITS = 1e4
 
 
 @stored(
@@ -65,7 +63,8 @@ _OTHER_UNITS = 1e4
     "converged_",
     "n_iter_",
     "history_",
-    optional=("feature_names_in_", "dual_gap_", "standardize_", "oof_scores_"),
+    optional=("feature_names_in_", "dual_gap_", "standardize_"),
+    data=("oof_scores_",),
     columns="_columns",
     coding="_coding",
 )
@@ -87,9 +86,6 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     _NEEDS_ROWS: ClassVar[bool] = False
     # Whether the solver's path chooses among minimisers; see `_data/repeats.py`.
     _MERGES_REPEATS: ClassVar[bool] = False
-    # Set on the copies that are fitted to folds, while a fit only has to rank a candidate.
-    _is_rough = False
-    _is_tuned = False  # Set while a search or a comparison has its copy read the data.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit all tasks together.
@@ -207,8 +203,14 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     # The steps of `fit`.
 
     def _source(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        is_tuned: bool = False,
     ) -> Source:
+        """`is_tuned` says that a search chooses the strengths, even if the model has them all."""
         if is_dask(X, y, sample_weight, groups):
             if groups is not None:
                 raise InputError(
@@ -224,7 +226,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         if not isinstance(X, Table):
             X = learn_table(X, self.task_column, sample_weight)
             if self._given_strengths():  # The Gaussian models have their own way.
-                is_tuned = self._is_tuned or bool(self._grid())
+                is_tuned = is_tuned or bool(self._grid())
                 X = learn_missing_views(X, self._data_options(), sample_weight, is_tuned)
         threads, merges = self._threads or 1, self._MERGES_REPEATS
         return RowSource(X, y, sample_weight, self.task_column, threads, merges, groups=groups)
@@ -242,22 +244,6 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         return {
             name: axis for name, (given, axis) in self._given_strengths().items() if given is None
         }
-
-    def _scalings(self, source: Source) -> list[bool | str]:
-        """The values of `standardize` among which to choose, the likeliest first."""
-        if self.standardize is not None or source.is_empty:
-            return [self.standardize or False]
-        for name, (given, _) in self._given_strengths().items():
-            if name != "n_components" and given is not None and 0 < given < math.inf:
-                return [False]  # That strength is in the user's units.
-        scales_targets = not is_classifier(self) and len(source.targets.names) > 1
-        scalings: list[bool | str] = ["both", "targets"] if scales_targets else [True, False]
-        deviations = source.deviations()
-        differ = deviations.max() > 2 * deviations.min()
-        # Rare words vary far less than common ones, although their units are the same.
-        is_sparse = isinstance(source, RowSource) and (source.features != 0).mean() < 0.5
-        share_units = is_sparse or deviations.max() < _OTHER_UNITS * np.median(deviations)
-        return scalings if differ and share_units else scalings[:1]
 
     def _data_options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in _DATA_OPTIONS if hasattr(self, name)}
@@ -288,7 +274,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         """All of `fit` but its warnings, which the threads of a search could not catch."""
         choice = None
         if self._grid():
-            scalings = self._scalings(source)
+            scalings = scalings_to_try(self, source, self._given_strengths())
             data = self._read(source, standardize=scalings[0])
             self._check_data(data)
             choice = choose(self, source, data, scalings, self._settings().seed)
@@ -307,9 +293,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     def _prepare_input(self, *input: Any) -> Fitter:
         self._check_parameters()
-        self._is_tuned = True
-        source = self._source(*input)
-        del self._is_tuned
+        source = self._source(*input, **{"is_tuned": True} if self._given_strengths() else {})
         return self._fitter(self._read(source), source)
 
     def _fitter(self, data: TrainingData, source: Any = None) -> Fitter:
@@ -318,10 +302,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         def solve(
             multiples: Multiples | None = None, state: Any = None, rough: bool = False
         ) -> Result:
-            if rough or self._is_rough:
-                self._is_rough = rough
             strengths = self._strengths(prepared(), multiples or {})
-            result = self._solve(prepared(), strengths, state)
+            result = self._solve(replace(prepared(), rough=rough), strengths, state)
             self._store(data, strengths, result)
             return result
 
@@ -335,7 +317,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             fit=fit,
             strengths=lambda multiples: self._strengths(prepared(), multiples),
             notices=lambda: self._notices(data),
-            scalings=lambda: self._scalings(source),
+            scalings=lambda: scalings_to_try(self, source, self._given_strengths()),
         )
 
     def _check_data(self, data: TrainingData) -> None:
@@ -398,9 +380,9 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         given = getattr(self, name)
         return float(reference * multiples.get(name, 1.0) if given is None else given)
 
-    def _settings(self) -> Settings:
+    def _settings(self, rough: bool = False) -> Settings:
         seed = _seed(self.random_state) if hasattr(self, "random_state") else 0
-        return Settings(self.tol, self.max_iter, bool(self.verbose), seed, self._is_rough)
+        return Settings(self.tol, self.max_iter, bool(self.verbose), seed, rough)
 
     def _constant_scores(self, data: TrainingData) -> Array:
         """For tasks with one class: a full margin, or add-half odds. Zero for the others."""

@@ -152,7 +152,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
             if self._shares_mean(prepared.data)
             else subspace
         )
-        return minimize(prepared.work, penalty, self._settings(), state)
+        return minimize(prepared.work, penalty, self._settings(prepared.rough), state)
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)

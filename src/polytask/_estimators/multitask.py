@@ -77,7 +77,7 @@ class _MultiTask(MeanLossOptions, PenalizedEstimator):
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         given = copy(self._penalty).set_params(**_unprefixed(strengths))
         penalty = as_function(given.bind(_context(prepared)))
-        result = minimize(prepared.work, penalty, self._settings(), state)
+        result = minimize(prepared.work, penalty, self._settings(prepared.rough), state)
         if not isinstance(penalty, TwoNorms):
             return result
         solution = result.solution

@@ -30,6 +30,7 @@ class Prepared:
     data: TrainingData
     work: Any
     precompute: Callable[[TrainingData], Any]
+    rough: bool = False  # Whether the solve in hand only has to rank a candidate.
 
     @cached_property
     def unpooled(self) -> "Prepared":

@@ -49,7 +49,11 @@ class _ASO(SiteOptions, SubspaceEstimator):
         if prepared.work.is_exact:  # Exact loss steps can afford long strides.
             damping /= 100
         return alternate(
-            prepared.work, SharedSubspace(**strengths), damping, self._settings(), state
+            prepared.work,
+            SharedSubspace(**strengths),
+            damping,
+            self._settings(prepared.rough),
+            state,
         )
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:

@@ -23,7 +23,7 @@ class _CoMVL(CoregularizedEstimator):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         term = prepared.work.term(strengths["gamma"])
-        return minimize_with_ridge(term, strengths["beta"], self._settings(), state)
+        return minimize_with_ridge(term, strengths["beta"], self._settings(prepared.rough), state)
 
 
 @documented()

@@ -46,7 +46,9 @@ class _CSLMVMT(CoregularizedEstimator):
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         subspace = SharedSubspace(strengths["alpha"], strengths["beta"], strengths["n_components"])
         term = prepared.work.term(strengths["gamma"])
-        return minimize(term, ByView(subspace, prepared.work.views), self._settings(), state)
+        return minimize(
+            term, ByView(subspace, prepared.work.views), self._settings(prepared.rough), state
+        )
 
 
 @documented()

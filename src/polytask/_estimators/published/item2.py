@@ -96,7 +96,7 @@ class IteM2Classifier(TaskClassifier):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         graphs = prepared.work
-        result = run(Propagation(graphs, **strengths, state=state), self._settings())
+        result = run(Propagation(graphs, **strengths, state=state), self._settings(prepared.rough))
         scores, row_scores = result.solution.coef, result.solution.extras["row_scores"]
         weights = scores * graphs.column_factors / (len(graphs.views) + strengths["label_weight"])
         extras = {"weights": with_shift(weights, graphs.shift, graphs.views), "shift": graphs.shift}

@@ -76,7 +76,7 @@ class _MFM(SiteOptions):
         }
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        return factorize(prepared.work, **strengths, settings=self._settings())
+        return factorize(prepared.work, **strengths, settings=self._settings(prepared.rough))
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         solution = result.solution
