@@ -200,6 +200,7 @@ class _Hierarchical(HierarchicalResults):
             max(results, key=lambda result: result.relative_error),
             objective=sum(result.objective for result in results),
             n_iter=max(result.n_iter for result in results),
+            rows=tuple(result.rows[0] for result in results),
             state=state | _attributes(models, len(names)),
         )
 
