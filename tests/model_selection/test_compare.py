@@ -77,8 +77,9 @@ def test_baselines_tell_whether_tasks_are_alike():
         "ridge",
         "independent",
         "pooled",
-        "constant",
         "ignore_task",
+        "task_means",
+        "constant",
     ]
     assert set(result.ranks.index) == {"caso", "ridge", "independent", "pooled"}
     assert means.loc["alike", "ignore_task"] < means.loc["alike", "constant"] / 5
@@ -179,7 +180,7 @@ def test_the_best_view_is_chosen_without_the_test_rows_and_yields_to_a_model_of_
     models = {"caso": make_pipeline(TableEncoder(), caso()), "constant": caso(task_column="site")}
     models["constant"] = make_pipeline(TableEncoder(), models["constant"])
     result = compare(models, data, cv=2, n_repeats=1)
-    assert result.baselines == ["independent", "pooled", "ignore_task", "best_view"]
+    assert result.baselines == ["independent", "pooled", "ignore_task", "task_means", "best_view"]
     assert "constant" in result.ranks
     chosen = result.fits.query("model == 'best_view'")["params"]
     assert [params["view"] for params in chosen] == ["signal"]
@@ -303,16 +304,15 @@ def test_frames_as_views_at_sites_with_several_targets(tmp_path):
     assert set(again["task"]) == {(site, target) for site in range(3) for target in "uv"}
 
 
-@pytest.mark.usefixtures("reference_strengths")
 def test_the_baselines_take_a_grouping_of_mostly_single_rows():
     X, y = sites(n_tasks=3, n=40)
     X = X.assign(patient=[f"p{max(row, 3)}" for row in range(len(X))])
-    model = HierarchicalRegressor(task_column="site", group_columns=["patient"], varying=[])
+    model = HierarchicalRegressor(task_column="site", group_columns=["patient"])
     result = compare(
         {"h": model}, {"d": Dataset(X, y, {"u": ["a"], "v": ["b", "patient"]})}, n_repeats=1
     )
     assert result.means.loc["d", "pooled"] < result.means.loc["d", "constant"]
-    assert result.richer == {"h"}
+    assert result.richer == {"h", "pooled"}
 
 
 def test_a_raw_frame_with_missing_views():

@@ -47,6 +47,8 @@ class Outcome:
         return [m for m in METRICS.values() if m.classifies == classify and m.reads != lacking]
 
     def _output(self, metric: Metric) -> Array:
+        if metric.reads == "scores" and self.truth.exclusive and self.probabilities is not None:
+            return self.probabilities  # A class's score means little apart from the others'.
         if metric.reads != "probabilities":
             return self.margins if metric.reads == "labels" else self.scores
         if self.probabilities is None:
@@ -84,7 +86,7 @@ def from_arrays(
     _require_shape(output, (len(targets.values), len(task_ids(None, targets, coding))))
     if is_sorted and reads != "labels" and coding.unsorted.any():
         output = np.where(coding.unsorted, (reads == "probabilities") - output, output)
-    return Outcome(_truth(targets, coding, tasks, None, sample_weight), output, output, output)
+    return Outcome(truth_of(targets, coding, tasks, None, sample_weight), output, output, output)
 
 
 def from_model(model: Any, X: Any, y: Any, sample_weight: Any, task_column: Any = None) -> Outcome:
@@ -122,7 +124,7 @@ def from_predictions(
         own = learn_coding(read_targets(model.classes_), classify=True)
         coding = _widened(own, targets, None)
 
-    truth, margins = _truth(targets, coding, tasks, known_tasks, weight), coding.encode(labels)
+    truth, margins = truth_of(targets, coding, tasks, known_tasks, weight), coding.encode(labels)
     if probabilities is not None:
         probabilities = read_probabilities(model, probabilities, own, coding)
     if scores is None:
@@ -179,7 +181,7 @@ def _checked_probabilities(given: Array, coding: Coding) -> Array:
     return given[:, 1:] if coding.pairs is not None and given.shape[1] == 2 else given
 
 
-def _truth(
+def truth_of(
     targets: Targets, coding: Coding, tasks: Any, known_tasks: Array | None, sample_weight: Any
 ) -> Truth:
     """A model's `known_tasks` all get a place, before any that are new."""

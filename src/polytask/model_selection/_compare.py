@@ -13,6 +13,7 @@ import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
@@ -24,15 +25,21 @@ from polytask._estimators.protocol import final_estimator, is_ours, steps_of
 from polytask._numerics.jobs import run_jobs
 from polytask._parameters import check_count, check_flag, named
 from polytask.metrics._formulas import choose_metric
-from polytask.model_selection._baselines import baselines_for
-from polytask.model_selection._comparison import INDEPENDENT, POOLED, Comparison
-from polytask.model_selection._holdout import Holdout
+from polytask.model_selection._baselines import BestView, baselines_for
+from polytask.model_selection._comparison import (
+    CONSTANT,
+    INDEPENDENT,
+    POOLED,
+    TASK_MEANS,
+    Comparison,
+)
+from polytask.model_selection._holdout import Holdout, small_tasks
 from polytask.model_selection._progress import shown_progress
 from polytask.model_selection._search import MultiTaskSearchCV
 from polytask.model_selection._testing import fit_and_test
 
 Key = tuple[Any, Any, int]  # Data set, model and repeat.
-_RECORD_VERSION = 2  # Raise it when checkpoints no longer hold what a new run would give.
+_RECORD_VERSION = 3  # Raise it when checkpoints no longer hold what a new run would give.
 
 
 def compare(
@@ -105,7 +112,7 @@ def compare(
     first = ours[0] if ours else MultiTaskSearchCV(kind(), **defaults)
 
     types = {name: family(clone(model)) for name, model in models.items()}
-    jobs, files, meaningless = {}, {}, set()
+    jobs, files, meaningless, richer, small = {}, {}, set(), set(), set()
     for data_name, data in datasets.items():
         data = _with_plain_names(data)
         splits = Holdout(data, _task_column(data, first), cv, train_size, holdout)
@@ -115,11 +122,13 @@ def compare(
             _require_new_tasks_scored(entries)
         if baselines:
             model = _filled_in(first, data, holdout)
-            added = baselines_for(model, splits, data.views, "ViewRidge" in types.values())
+            added = _baselines(model, splits, data.views, "ViewRidge" in types.values())
             entries |= {name: model for name, model in added.items() if name not in entries}
             unfit = set() if splits.n_tasks > 1 else {POOLED}
-            unfit |= {INDEPENDENT} if holdout == "tasks" else set()
+            unfit |= {INDEPENDENT, TASK_MEANS} if holdout == "tasks" else set()
             meaningless |= {(data_name, name) for name in unfit if name not in models}
+        richer |= {name for name, model in entries.items() if further_terms(model)}
+        small |= {(data_name, task) for task in small_tasks(splits.truth(classify))}
         fingerprint = joblib.hash(splits) if checkpoint is not None else None
         for repeat, roles in enumerate(drawn):
             for model_name, model in entries.items():
@@ -130,10 +139,29 @@ def compare(
                     files[key] = Path(checkpoint, f"{joblib.hash(identity)}.json")
     records = _run(jobs, files, n_jobs, verbose)
     _warn(records, models, meaningless)
-    scores, by_task, fits, by_part = _tables(records)
-    richer = frozenset(name for name, model in models.items() if further_terms(model))
-    facts = metrics[0].name, types, frozenset(meaningless), holdout
-    return Comparison(scores, by_task, fits, *facts, by_part, richer)
+    sets = {"meaningless": meaningless, "richer": richer, "small_tasks": small}
+    facts = {name: frozenset(members) for name, members in sets.items()}
+    return comparison_of(records, metrics[0].name, model_types=types, holdout=holdout, **facts)
+
+
+def _baselines(
+    first: MultiTaskSearchCV, data: Holdout, views: Any, has_view_ridge: bool
+) -> dict[str, Any]:
+    """They are tuned in the same way as the first model."""
+    found, classify = {}, is_classifier(first)
+    for name, model in baselines_for(
+        first.estimator, data.X, data.y, views, has_view_ridge
+    ).items():
+        if isinstance(model, BestView):
+            model.model = clone(first).set_params(estimator=model.model, param_grid=None)
+        elif is_ours(final_estimator(model)):
+            grid: Any = {} if first.param_grid == {} else None
+            model = clone(first).set_params(estimator=model, param_grid=grid)
+        found[name] = model
+    has_classes = classify and len(set(data.targets.values[data.targets.known])) > 2
+    if data.n_tasks == 1 and not has_classes and INDEPENDENT in found:
+        found[POOLED] = found[INDEPENDENT]  # The very same model, which is then fitted once.
+    return found | {CONSTANT: DummyClassifier() if classify else DummyRegressor()}
 
 
 def default_scoring(classify: bool, datasets: Iterable[Dataset]) -> str:
@@ -219,7 +247,7 @@ def further_terms(model: Any) -> set[str]:
     """The parameters in use that give a hierarchical model more than the features' effects."""
     given = ((name.rpartition("__")[2], value) for name, value in model.get_params().items())
     used = (n for n, v in given if v is not None and not (isinstance(v, Sized) and len(v) == 0))
-    return {"group_columns", "curves", "interactions", "exposure_column"}.intersection(used)
+    return {"group_columns", "curves", "interactions"}.intersection(used)
 
 
 def _describe(model: Any) -> Any:
@@ -270,7 +298,7 @@ def _warn(records: dict[Key, Any], models: Mapping[str, Any], meaningless: set[A
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
-def _tables(records: dict[Key, Any]) -> tuple[Any, Any, Any, Any]:
+def comparison_of(records: dict[Key, Any], metric: str, **details: Any) -> Comparison:
     index = ["dataset", "model", "repeat"]
     facts = ["n_train", "n_test", "params", "converged", "seconds"]
     scores = [(*key, *item) for key, record in records.items() for item in record["scores"].items()]
@@ -287,9 +315,11 @@ def _tables(records: dict[Key, Any]) -> tuple[Any, Any, Any, Any]:
         for name, score in without.items()
     ]
     fits = [(*key, *(record[name] for name in facts)) for key, record in records.items()]
-    return (
+    return Comparison(
         pd.DataFrame(scores, columns=[*index, "metric", "score"]),
         pd.DataFrame(by_task, columns=[*index, "task", "metric", "score"]),
         pd.DataFrame(fits, columns=[*index, *facts]),
-        pd.DataFrame(by_part, columns=[*index, "part", "metric", "score"]),
+        metric,
+        jackknife_scores=pd.DataFrame(by_part, columns=[*index, "part", "metric", "score"]),
+        **details,
     )

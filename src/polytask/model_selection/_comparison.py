@@ -11,10 +11,13 @@ from scipy import stats
 
 from polytask._parameters import check_choice
 from polytask.metrics._formulas import METRICS, metric_named
+from polytask.metrics._outcome import Outcome
 
 INDEPENDENT, POOLED = "independent", "pooled"
 CONSTANT, IGNORE_TASK, BEST_VIEW = "constant", "ignore_task", "best_view"
-_UNRANKED = (IGNORE_TASK, BEST_VIEW, CONSTANT)
+TASK_MEANS, TREES = "task_means", "trees"
+LINEAR = "linear member"  # Of an ensemble.
+_UNRANKED = (IGNORE_TASK, TASK_MEANS, BEST_VIEW, TREES, CONSTANT)
 
 
 class Friedman(NamedTuple):
@@ -50,7 +53,11 @@ class Comparison:
         As `scores`, with a part column: the score when one of ten random parts of the test rows is
         left out. They show the verdict how much a gain depends on the sample of rows.
     richer : set of names
-        The models with terms that the baselines lack: groupings, curves, products or an exposure.
+        The models and baselines that have groupings, curves or products.
+    small_tasks : set of (data set, task)
+        The tasks of fewer than five labelled rows, which a report does not name.
+    outcome : optional
+        For a report's own cross-validation only: the model's prediction of each row.
     """
 
     scores: pd.DataFrame
@@ -62,6 +69,8 @@ class Comparison:
     holdout: str = "rows"
     jackknife_scores: pd.DataFrame | None = None
     richer: frozenset[Any] = frozenset()
+    small_tasks: frozenset[tuple[Any, Any]] = frozenset()
+    outcome: Outcome | None = None
 
     @property
     def baselines(self) -> list[str]:

@@ -142,10 +142,9 @@ class RowFolds(Folds):
         n_values = getattr(self.X, "nnz", math.prod(getattr(self.X, "shape", [len(rows)])))
         super().__init__(len(self.splits), len(self.splits) * n_values)
         self._tunes_thresholds, self._has_threshold = tunes_thresholds, has_threshold
-        self.rescores = tunes_thresholds or getattr(scoring, "reads", None) in (
-            "probabilities",
-            "labels",
-        )
+        reads = getattr(scoring, "reads", None)
+        ranks_classes = reads == "scores" and self.coding.classes is not None
+        self.rescores = tunes_thresholds or ranks_classes or reads in ("probabilities", "labels")
         self._class_weight = getattr(estimator, "class_weight", None)
         self.notices: list[Warning] = []
         self._passes_weights = sample_weight is not None and callable(scoring)

@@ -13,13 +13,15 @@ from sklearn.utils import check_consistent_length
 from polytask._data.copies import first_copies
 from polytask._data.dataset import Dataset
 from polytask._data.folds import NEVER_HELD_OUT, Strata, group_numbers
-from polytask._data.labels import read_targets
+from polytask._data.labels import learn_coding, read_targets
 from polytask._data.table import learn_table, read_task_ids
 from polytask._errors import InputError
 from polytask._numerics.jobs import Shared
 from polytask._parameters import check_choice, check_number, counted
+from polytask._state import FEWEST_ROWS
 from polytask._typing import Array
-from polytask.metrics._outcome import require_in_memory
+from polytask.metrics._outcome import require_in_memory, truth_of
+from polytask.metrics._truth import Truth
 from polytask.model_selection._kfold import too_few_units
 
 # The roles of rows in a split.
@@ -54,6 +56,10 @@ class Holdout(Shared):
         """The columns of y, times the distinct ids. Classes do not count."""
         n_sites = 1 if self._ids is None else len(np.unique(self._ids))
         return self.targets.values.shape[1] * n_sites
+
+    def truth(self, classify: bool) -> Truth:
+        coding = learn_coding(self.targets, classify=classify)
+        return truth_of(self.targets, coding, self._ids, None, None)
 
     def draw(self, seed: int) -> Array:
         """Every row's role."""
@@ -95,6 +101,12 @@ class Holdout(Shared):
         roles = np.full(self.groups.max() + 1, LABELED, dtype=np.int8)
         roles[units] = np.repeat(np.arange(len(shares)), sizes)
         return roles[self.groups]
+
+
+def small_tasks(truth: Truth) -> list[Any]:
+    """The tasks, or classes, with so few rows that a result of theirs is close to one row's."""
+    rows = truth.task[truth.positive] if truth.exclusive else truth.task
+    return truth.tasks[np.bincount(rows, minlength=len(truth.tasks)) < FEWEST_ROWS].tolist()
 
 
 def _shares(cv: Any, train_size: float, n_labeled: int) -> Array:

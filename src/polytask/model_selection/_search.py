@@ -63,6 +63,7 @@ def _offers_probabilities(search: Any) -> bool:
     "n_splits_",
     "scoring_",
     optional=FROM_ROWS,
+    data=("oof_scores_",),
 )
 class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
     """Cross-validate a model with a grid, a metric or folds of your own, then fit it to all rows.

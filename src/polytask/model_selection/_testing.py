@@ -38,11 +38,7 @@ def fit_and_test(data: Holdout, model: Any, roles: Array, metrics: list[Metric])
     outcome = from_model(model, X, y, None, data.task_column)
     n_train, n_test = (int(data.has_label[roles == role].sum()) for role in (LABELED, TEST))
     units = test if data.groups is None else data.groups[test]
-    return {
-        "scores": _scores(outcome, metrics),
-        "tasks": outcome.truth.tasks.tolist(),
-        "task_scores": {metric.name: outcome.by_task(metric).tolist() for metric in metrics},
-        "jackknife": [_scores(rest, metrics) for rest in _without_each_part(outcome, units)],
+    return record_of(outcome, metrics, units) | {
         "params": {name: _for_json(v) for name, v in _chosen(model).items()},
         "converged": not any(isinstance(notice, ConvergenceWarning) for notice in notices),
         "notices": [str(n) for n in notices if not isinstance(n, ConvergenceWarning)],
@@ -52,12 +48,25 @@ def fit_and_test(data: Holdout, model: Any, roles: Array, metrics: list[Metric])
     }
 
 
+def record_of(
+    outcome: Outcome, metrics: list[Metric], units: Array, n_detailed: int | None = None
+) -> dict[str, Any]:
+    """Only the first `n_detailed` metrics are also taken by task, and without each part."""
+    detailed = metrics[:n_detailed]
+    return {
+        "scores": _scores(outcome, metrics),
+        "tasks": outcome.truth.tasks.tolist(),
+        "task_scores": {metric.name: outcome.by_task(metric).tolist() for metric in detailed},
+        "jackknife": [_scores(rest, detailed) for rest in _without_each_part(outcome, units)],
+    }
+
+
 def fit_on_split(
     data: Holdout, model: Any, roles: Array, metrics: list[Metric]
 ) -> tuple[Any, list[Warning]]:
     """The model, tuned and fitted without the test rows, and the warnings that are due."""
     if isinstance(model, BestView):
-        fits = {view: _search(data, search, roles) for view, search in model.searches().items()}
+        fits = {view: _search(data, search, roles) for view, search in model.models().items()}
         view = max(fits, key=lambda view: fits[view][0].best_score_)
         fits[view][0].best_params_["view"] = view
         return fits[view]

@@ -168,7 +168,8 @@ def left_out_scores(model: Any, y: Any) -> tuple[Array, Array]:
     if scores is None:
         raise InputError(
             f"{type(estimator).__name__} has no scores of rows that were left out. This figure "
-            "needs a model that has chosen a strength on rows in memory, or a ViewRidge model."
+            "needs a model that has chosen a strength on rows in memory, or a ViewRidge model. "
+            "One from a file must have been saved with `keep_data=True`."
         )
     scores = np.where(flipped, -1, 1) * scores.reshape(len(scores), -1)
     targets = read_targets(y)

@@ -5,11 +5,9 @@ from typing import Any
 from sklearn.base import clone
 
 from polytask._errors import InputError
-from polytask._estimators.agile import AGILEClassifier, AGILERegressor
 from polytask._estimators.protocol import final_estimator, is_ours
 from polytask.metrics._formulas import choose_metric
 from polytask.model_selection import Comparison, MultiTaskSearchCV, compare
-from polytask.model_selection._baselines import search_over
 from polytask.model_selection._compare import default_scoring
 from polytask.report._subject import Subject
 
@@ -22,8 +20,6 @@ def compare_as_fitted(
 ) -> Comparison:
     metrics = _metric_names(subject, scoring)
     models = {name: _as_fitted(subject.model, metrics[0])}
-    if hasattr(subject.estimator, "view_importance_") and subject.has_views:
-        models.setdefault("AGILE", _with_agile(models[name], subject))
     return compare(models, {"data": subject.data}, scoring=metrics, **options)
 
 
@@ -50,11 +46,3 @@ def _as_fitted(model: Any, scoring: str) -> MultiTaskSearchCV:
             "MultiTaskSearchCV around either. For another search, pass comparison."
         )
     return MultiTaskSearchCV(clone(model), {}, scoring=scoring, tune_thresholds=False)
-
-
-def _with_agile(search: MultiTaskSearchCV, subject: Subject) -> MultiTaskSearchCV:
-    """A tuned AGILE, with the same earlier steps and the same view of the data."""
-    own = subject.estimator.get_params()
-    agile = AGILEClassifier() if subject.classifies else AGILERegressor()
-    shared = (own.keys() & agile.get_params().keys()) - _NOT_FOR_AGILE
-    return search_over(search, agile.set_params(**{name: own[name] for name in shared}))

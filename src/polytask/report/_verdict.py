@@ -16,6 +16,8 @@ from polytask.model_selection._comparison import (
     IGNORE_TASK,
     INDEPENDENT,
     POOLED,
+    TASK_MEANS,
+    TREES,
 )
 from polytask.plot._comparison import one_of
 from polytask.plot._style import metric_label, view_name
@@ -28,6 +30,8 @@ BASELINE_WORDS = {
     INDEPENDENT: "fitting each task alone",
     POOLED: "giving all tasks the same effects",
     IGNORE_TASK: "ignoring the task",
+    TASK_MEANS: "predicting each task's mean",
+    TREES: "using boosted trees",
     BEST_VIEW: "using the best view alone",
     CONSTANT: "predicting the same for every row",
 }
