@@ -48,20 +48,19 @@ from polytask.model_selection._steps import fit_earlier_steps, with_last_step
 from polytask.model_selection._testing import record_of
 
 
-def held_out_outcome(
-    model: Any,
-    data: Dataset,
-    sample_weight: Any = None,
-    n_jobs: int | None = None,
-    *,
-    fit: bool = False,
-) -> Outcome | None:
-    """For the rows that can be held out, and None if there is none.
+def fit_and_hold_out(model: Any, data: Dataset, sample_weight: Any = None) -> Outcome | None:
+    """Fit the model in place, and give its held-out predictions if they need no further fit."""
+    scores = _fit_and_score(model, data, sample_weight)
+    if scores is None or not _is_tested_by_its_own_folds(model):
+        return None
+    return _outcome(model, data, sample_weight, _from_scores(model, data, scores))
 
-    With `fit`, the model is first fitted in place, which spares a hierarchical one a second fit.
-    """
-    outputs = _outputs(model, data, sample_weight, n_jobs, fit)
-    return _outcome(model, data, sample_weight, outputs)
+
+def held_out_outcome(
+    model: Any, data: Dataset, sample_weight: Any = None, n_jobs: int | None = None
+) -> Outcome | None:
+    """A fitted model's predictions of the rows that can be held out, or None if there is none."""
+    return _outcome(model, data, sample_weight, _outputs(model, data, sample_weight, n_jobs))
 
 
 def cross_validated(
@@ -88,22 +87,20 @@ def cross_validated(
     readable = [*models.values()][-1]
     rivals = _rivals(getattr(readable, "best_estimator_", readable), data)
 
-    def scored(rival: Any, fit: bool = True) -> Outcome:
-        outputs = _outputs(clone(rival) if fit else rival, data, sample_weight, n_jobs, fit)
+    def scored(rival: Any) -> Outcome:
+        outputs = _outputs(rival, data, sample_weight, n_jobs)
         # A row that it could not hold out gets the constant's prediction.
         scores, margins, chances = np.where(np.isnan(outputs), constant, outputs)
         return Outcome(truth, scores, margins, chances if is_classifier(model) else None)
 
     constant, views = _constant(outcome, is_classifier(model)), rivals.pop(BEST_VIEW, None)
     outcomes, view = {name: outcome}, None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # The model's own fit has given them.
-        outcomes |= {LINEAR: scored(readable, fit=False)} if LINEAR in models else {}
-        outcomes |= {key: scored(rival) for key, rival in rivals.items() if key != name}
-        if views is not None:
-            by_view = {view: scored(rival) for view, rival in views.models().items()}
-            view = max(by_view, key=lambda v: metrics[0].sign * by_view[v].overall(metrics[0]))
-            outcomes[BEST_VIEW] = by_view[view]
+    rivals = {key: rival for key, rival in (models | rivals).items() if key != name}
+    outcomes |= {key: scored(rival) for key, rival in rivals.items()}
+    if views is not None:
+        by_view = {view: scored(rival) for view, rival in views.models().items()}
+        view = max(by_view, key=lambda view: metrics[0].sign * by_view[view].overall(metrics[0]))
+        outcomes[BEST_VIEW] = by_view[view]
     outcomes[CONSTANT] = Outcome(truth, *np.broadcast_to(constant, (3, *truth.known.shape)))
 
     n_rows = int(truth.known.any(axis=1).sum())
@@ -185,18 +182,28 @@ def _outcome(model: Any, data: Dataset, weight: Any, outputs: Array) -> Outcome 
     return Outcome(truth, scores, margins, chances if hasattr(model, "predict_proba") else None)
 
 
-def _outputs(model: Any, data: Dataset, weight: Any, n_jobs: int | None, fit: bool) -> Array:
-    """The scores, margins and probabilities, each n x k and for the positive class."""
-    if not _is_tested_by_its_own_folds(model):
-        return _from_folds(_fitted(model, data, weight) if fit else model, data, weight, n_jobs)
-    scores = None if fit else _own_scores(model)
-    if scores is None:
-        with warnings.catch_warnings():
-            if not fit:  # Such as a model from a file, which holds no score by row.
-                warnings.simplefilter("ignore", UserWarning)
-            scores = _fit_and_score(model if fit else clone(model), data, weight)
-    if scores is None:
-        return _from_folds(model, data, weight, n_jobs)
+def _outputs(model: Any, data: Dataset, weight: Any, n_jobs: int | None) -> Array:
+    """The scores, margins and probabilities, each n x k and for the positive class.
+
+    The model need not be fitted. One from a file holds no score by row, and is fitted again.
+    """
+    is_enough, is_fitted = (
+        _is_tested_by_its_own_folds(model),
+        hasattr(final_estimator(model), "tasks_"),
+    )
+    scores = _own_scores(model) if is_fitted else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # The user's own fit has given them.
+        if scores is None and (is_enough or not is_fitted):
+            model = clone(model)
+            final_estimator(model)._skips_effects = True  # noqa: SLF001
+            scores = _fit_and_score(model, data, weight)
+        if scores is None or not is_enough:
+            return _from_folds(model, data, weight, n_jobs)
+    return _from_scores(model, data, scores)
+
+
+def _from_scores(model: Any, data: Dataset, scores: Array) -> Array:
     if len(scores) != np.shape(data.y)[0]:
         raise InputError(f"data must hold the {len(scores):,} rows that the model was fitted to.")
     estimator = final_estimator(model)
@@ -284,8 +291,6 @@ def _from_folds(model: Any, data: Dataset, weight: Any, n_jobs: int | None) -> A
         return [*(recode(s, known, coding) for s in (scores, scores - rows.thresholds())), chances]
 
     outputs = np.full((3, len(folds), len(schema.targets)), np.nan)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # They are about a fold, not the data.
-        for test, own in zip(tests, run_jobs(predicted, [*zip(tests)], n_jobs), strict=True):
-            outputs[:, test] = own
+    for test, own in zip(tests, run_jobs(predicted, [*zip(tests)], n_jobs), strict=True):
+        outputs[:, test] = own
     return outputs
