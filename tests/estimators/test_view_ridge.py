@@ -510,7 +510,7 @@ def test_many_unlabelled_sparse_rows_stay_sparse():
 def test_a_saved_model_is_whole(tmp_path):
     X, y, _ = two_views(0, 60, 30)
     model = ViewRidgeClassifier(views={"a": slice(60), "b": slice(60, None)}).fit(X, y)
-    polytask.save(model, tmp_path / "model")
+    polytask.save(model, tmp_path / "model", keep_data=True)
     loaded = polytask.load(tmp_path / "model")
     assert loaded.view_importance_ == model.view_importance_
     assert np.array_equal(loaded.loo_scores_, model.loo_scores_, equal_nan=True)

@@ -10,7 +10,8 @@ from scipy import linalg, sparse
 from polytask._data.copies import first_copies
 from polytask._data.encoding import fill_blanks
 from polytask._errors import InputError
-from polytask._state import record
+from polytask._numerics.design import dense
+from polytask._state import FEWEST_ROWS, record
 from polytask._typing import Array, Matrix
 
 # Components: the most for one view, and for all views together.
@@ -126,6 +127,17 @@ def is_blank(X: Matrix) -> Matrix:
     if isinstance(X, np.ndarray):
         return np.isnan(X)
     return sparse.csr_array((np.isnan(X.data), X.indices, X.indptr), shape=X.shape)
+
+
+def is_common(X: Matrix) -> Array:
+    """For each column, whether enough rows differ from its usual value, which need not be 0."""
+    counts = (X != 0).sum(axis=0)
+    full = np.flatnonzero(counts > X.shape[0] / 2)
+    values = dense(X[:, full])
+    # A value that all but four rows have is the median of any nine.
+    usual = np.median(values[: 2 * FEWEST_ROWS - 1], axis=0) if len(full) else 0.0
+    counts[full] = (values != usual).sum(axis=0)
+    return counts >= FEWEST_ROWS
 
 
 def _principal_components(X: Matrix, count: int) -> ViewComponents:

@@ -32,7 +32,8 @@ _ROWS_FOR_OWN_CALIBRATION = 200
 
 @stored(
     *("view_importance_", "view_weights_", "covariance_weights_"),
-    optional=("loo_scores_", "parts"),
+    optional=("parts",),
+    data=("loo_scores_",),
     parts="_parts",
 )
 @dataclass(kw_only=True, eq=False, repr=False)

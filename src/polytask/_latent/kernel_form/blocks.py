@@ -14,8 +14,9 @@ from polytask._typing import Array, Matrix
 
 MAX_ORDER = 3000
 
-# From positions of rows to their kernels, one for each term of the prior, as a new array.
-KernelSource = Callable[[Array], Array]
+# From positions of rows to their kernels, as a new array: one for each term of the prior or, given
+# a matrix, for each of its rows' sums of terms.
+KernelSource = Callable[[Array, Array | None], Array]
 
 
 def largest_order(prior: KernelPrior) -> int:
@@ -55,10 +56,16 @@ class Observations:
     def kernel_source(self, prior: KernelPrior) -> KernelSource:
         """Where the labelled rows are few, all subsets of them share one computation."""
         labeled = self.labeled
-        if self.n_sites > 1 or len(labeled) > min(largest_order(prior), self.matrix.shape[1]):
-            return lambda rows: prior.kernels(self.matrix[rows])
-        shared, position = cache(lambda: prior.kernels(self.matrix[labeled])), labeled.searchsorted
-        return lambda rows: shared().take(position(rows), axis=1).take(position(rows), axis=2)
+        are_few = len(labeled) <= min(largest_order(prior), self.matrix.shape[1])
+        shared = cache(lambda: prior.kernels(self.matrix[labeled]))
+
+        def source(rows: Array, sums: Array | None) -> Array:
+            is_shared, at = are_few and self.n_sites == 1, labeled.searchsorted(rows)
+            stack = shared() if is_shared else prior.kernels(self.matrix[rows])
+            stack = stack if sums is None else np.tensordot(sums, stack, 1)
+            return stack.take(at, axis=1).take(at, axis=2) if is_shared else stack
+
+        return source
 
     def pools(self, source: KernelSource) -> list[list["RowBlock"]]:
         """A pool for each set of y's columns with the same labelled rows, with a block a site.
@@ -91,11 +98,11 @@ class RowBlock:
         matrix = self.data.matrix
         return matrix if len(self.rows) == matrix.shape[0] else matrix[self.rows]
 
-    @property
+    @cached_property
     def y(self) -> Array:
-        return self.data.y[np.ix_(self.rows, self.columns)]
+        return self.data.y[self.rows[:, None], self.columns]
 
-    @property
+    @cached_property
     def weight(self) -> Array:
         return self.data.weight[self.rows]
 
@@ -131,10 +138,13 @@ class RowBlock:
             return gram(X - mean, self.weight)
         return gram(X, self.weight) - self.weight.sum() * np.outer(mean, mean)
 
-    def kernels(self) -> Array:
-        stack = self.source(self.rows)
-        for kernel in stack:
-            kernel[:] = self.center(self.center(kernel).T)
+    def kernels(self, sums: Array | None = None) -> Array:
+        stack = self.source(self.rows, sums)
+        means = stack @ self.shares
+        means -= (means @ self.shares)[:, None] / 2
+        stack -= means[:, None, :]
+        stack -= means[:, :, None]
+        stack *= self.roots * self.roots.T
         return stack
 
 
@@ -183,7 +193,7 @@ def invert(kernel: Array) -> tuple[Array, float]:
     factor, failed = lapack.dpotrf(kernel.T, overwrite_a=True)
     if failed:
         raise np.linalg.LinAlgError("Rounding has left the kernel indefinite.")
-    log_determinant = 2 * float(np.log(np.diag(factor)).sum())
+    log_determinant = 2 * float(np.log(factor.diagonal()).sum())
     upper = lapack.dpotri(factor, overwrite_c=True)[0]
     inverse = upper + upper.T
     inverse.flat[:: len(kernel) + 1] /= 2

@@ -10,7 +10,7 @@ from polytask._data.folds import NEVER_HELD_OUT, deal_groups, deal_rows
 from polytask._errors import InputError
 from polytask._latent.kernel_form.blocks import KernelSource, Observations, site_products
 from polytask._latent.kernel_form.likelihood import learn_weights
-from polytask._latent.kernel_form.missing import score_terms
+from polytask._latent.kernel_form.missing import own_fits, score_terms
 from polytask._latent.kernel_form.prior import KernelPrior
 from polytask._latent.kernel_form.ridge import RidgeFit, RidgeSolver
 from polytask._numerics.loop import Result, Settings
@@ -21,7 +21,7 @@ _SCORE_FOLDS, _TERM_FOLDS = 5, 3
 # Scores that only calibrate and assess need fewer digits than the coefficients.
 _FOLD_TOL = 1e-2
 # In the deviance, where 1 is a standard error.
-_SCALING_TOL = 0.05
+_SCALING_TOL = 0.5
 # So many held-out rows for each term fix the terms' covariance, and further folds are spared.
 _ROWS_A_TERM = 40
 # How many of a site's rows the overall level may be worth. The first stands if no row can tell.
@@ -50,32 +50,21 @@ class KernelFit:
         return float(np.nansum(((y - self.ridge.left_out) / np.maximum(ranges, 1e-300)) ** 2))
 
     def view_terms(self, views: list[Array], absent: Array) -> tuple[Array, Array]:
-        """As in `missing`: the coefficients of each view's own fit, and held-out terms of scores.
-
-        A view's own fit is a plain ridge that expects as much signal as noise.
-        """
-        data, prior, plain_fits = self.data, self.solver.prior, []
-        for view in filter(len, views[:-1]):
-            own = replace(data, matrix=data.matrix[:, view], covariates=view[:0])
-            plain = KernelPrior(own.matrix, prior.shares, 0 * view, prior.scalings[:, view], 1)
-            solver = replace(self._rough_solver, prior=plain, weights=np.ones(1))
-            plain_fits.append((view, own, solver, own.kernel_source(plain)))
-
-        def alone(weight: Array) -> Array:
-            coef = np.zeros(self.ridge.coef.shape)
-            for view, own, solver, source in plain_fits:
-                coef[:, :, view] = solver.solve(replace(own, weight=weight), source).coef
-            return coef
-
-        terms, n_complete = np.full((2 * len(views), *data.y.shape), np.nan), 0
-        for held, rest in self._folds(_TERM_FOLDS):
-            fit = self._rough_solver.solve(rest, self.source)
-            both, X = np.array([fit.coef, alone(rest.weight)]), data.matrix[held]
-            terms[:, held] = score_terms(X, data.sites[held], both, views, self.mean)
-            n_complete += int(np.sum(~absent[held].any(axis=1)))
-            if n_complete >= _ROWS_A_TERM * len(terms):
+        """The coefficients of each view's own fit, and held-out terms of scores; see `missing`."""
+        data, folds = self.data, self._folds(_TERM_FOLDS)
+        weights = [data.weights, *(rest.weights for _, rest in folds)]
+        whole, *alone = own_fits(data, weights, views[:-1], self.solver.prior.scalings[0])
+        terms = np.full((2 * len(views), *data.y.shape), np.nan)
+        for (held, rest), own in zip(folds, alone, strict=True):
+            both = np.array([self._rough_solver.solve(rest, self.source).coef, own])
+            terms[:, held] = score_terms(
+                data.matrix[held], data.sites[held], both, views, self.mean
+            )
+            if np.sum(np.isfinite(terms[0, :, 0]) & ~absent.any(axis=1)) >= _ROWS_A_TERM * len(
+                terms
+            ):
                 break
-        return alone(data.weight), terms
+        return whole, terms
 
     def with_fold_scores(self, pools_sites: bool) -> "KernelFit":
         """With held-out scores from folds, where leaving out one row will not do."""
@@ -129,9 +118,10 @@ def fit_kernels(
     """The prior has one scaling, or the raw and the standardised one to mix."""
 
     def fit(data: Observations) -> KernelFit:
-        scaled, standardized = _with_one_scaling(data, prior, settings)
+        scaled, standardized, by_view = _with_one_scaling(data, prior, settings)
         source = data.kernel_source(scaled)
-        weights, result = learn_weights(data.pools(source), scaled, settings, start)
+        first = by_view if start is None else start
+        weights, result = learn_weights(data.pools(source), scaled, settings, first)
         solver = RidgeSolver(scaled, weights, settings)
         ridge, pools_sites = solver.solve(data, source), data.centered and data.n_sites > 1
         found = KernelFit(data, groups, solver, source, ridge, result, standardized)
@@ -148,15 +138,18 @@ def fit_kernels(
 
 def _with_one_scaling(
     data: Observations, prior: KernelPrior, settings: Settings
-) -> tuple[KernelPrior, bool]:
-    """Each view's mixture of its two scalings, learnt without C, which is then taken in it."""
+) -> tuple[KernelPrior, bool, Array | None]:
+    """Each view's mixture of its two scalings, learnt without C, which is then taken in it.
+
+    Also whether it is mostly the standardised one, and the views' weights in that fit.
+    """
     if np.allclose(prior.scalings[0], prior.scalings[-1], atol=0):
-        return replace(prior, scalings=prior.scalings[:1]), False
+        return replace(prior, scalings=prior.scalings[:1]), False, None
     both, rough = replace(prior, powers=0), replace(settings, tol=_SCALING_TOL)
     weights, _ = learn_weights(data.pools(data.kernel_source(both)), both, rough, coarseness=3)
     raw, standard = weights.reshape(2, -1)
     mixed = both.diagonal(weights) / (raw + standard)[prior.view_of]
-    return replace(prior, scalings=mixed[None]), bool(standard.sum() > raw.sum())
+    return replace(prior, scalings=mixed[None]), bool(standard.sum() > raw.sum()), raw + standard
 
 
 def make_prior(

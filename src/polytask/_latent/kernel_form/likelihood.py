@@ -26,6 +26,8 @@ from polytask._typing import Array
 NOISE_FLOOR = 1e-6
 # Standard deviations of the log weights: about their mean, and of that mean.
 SPREAD, LEVEL_SPREAD = 1.0, 4.0
+# The log weights of a first try. Real signals mostly have from 1 to 5.
+_START = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +41,26 @@ class _ReducedPool:
     def evaluate(self, weights: Array) -> tuple[float, Array, Array]:
         """The deviance, its gradient, and the average information, which is near its Hessian."""
         q, n_terms = self.n_flat, len(weights)
-        kernels = (np.tensordot(weights, stack, 1) for stack in self.kernels)
+        kernels = (
+            (weights @ stack.reshape(n_terms, -1)).reshape(stack.shape[1:])
+            for stack in self.kernels
+        )
         inverses, log_determinants = zip(*map(invert, kernels), strict=True)
         solved = [inverse @ own for inverse, own in zip(inverses, self.columns, strict=True)]
         pairs = list(zip(self.columns, solved, strict=True))
-        with_flat = np.sum([own[:, :q].T @ image for own, image in pairs], axis=0)
-        flat_covariance = np.linalg.inv(with_flat[:, :q])
-        flat_coef = flat_covariance @ with_flat[:, q:]
-        residuals = [image[:, q:] - image[:, :q] @ flat_coef for image in solved]
+        log_determinant, residuals = sum(log_determinants), solved
+        if q:
+            with_flat = np.sum([own[:, :q].T @ image for own, image in pairs], axis=0)
+            flat_covariance = np.linalg.inv(with_flat[:, :q])
+            flat_coef = flat_covariance @ with_flat[:, q:]
+            residuals = [image[:, q:] - image[:, :q] @ flat_coef for image in solved]
+            log_determinant += np.linalg.slogdet(with_flat[:, :q])[1]
         squares = sum(
             (own[:, q:] * r).sum(axis=0) for own, r in zip(self.columns, residuals, strict=True)
         )
         k, noise = len(self.floor), np.hypot(squares, self.floor) / self.freedom
         precision = np.maximum(squares, 0.0) / self.freedom / noise**2  # 1 / noise, off the floor.
-        deviance = k * (sum(log_determinants) + np.linalg.slogdet(with_flat[:, :q])[1])
-        deviance += self.freedom * (np.log(2 * np.pi * noise) + 1).sum()
+        deviance = k * log_determinant + self.freedom * (np.log(2 * np.pi * noise) + 1).sum()
 
         traces, explained = np.zeros(n_terms), np.zeros((n_terms, k))
         information, on_flat = np.zeros((n_terms, n_terms)), np.zeros((n_terms, q, k))
@@ -65,9 +72,10 @@ class _ReducedPool:
             traces += stack.reshape(n_terms, -1) @ projection.ravel()
             fits = stack @ residual
             explained += (fits * residual).sum(axis=1)
-            information += np.tensordot(fits, inverse @ fits, ([1, 2], [1, 2]))
+            information += fits.reshape(n_terms, -1) @ (inverse @ fits).reshape(n_terms, -1).T
             on_flat += flat.T @ fits
-        information -= np.tensordot(on_flat, flat_covariance @ on_flat, ([1, 2], [1, 2]))
+        if q:
+            information -= np.tensordot(on_flat, flat_covariance @ on_flat, ([1, 2], [1, 2]))
         information -= explained @ explained.T / self.freedom
         return float(deviance), k * traces - explained.sum(axis=1), information
 
@@ -83,6 +91,7 @@ def learn_weights(
 
     The deviance is of all labelled rows or, where they and the features are both many, of a sample.
     A few weights need fewer rows than the coefficients do, by the factor `coarseness`.
+    `start` has weights for all terms, or for those without C.
     """
     sample = _sample(pools, largest_order(prior) // coarseness)
     reduced = [own for pool in sample if (own := _reduce(pool, prior))]
@@ -98,21 +107,24 @@ def learn_weights(
 
     def evaluate(point: Array) -> Evaluation:
         weights = reference * np.exp(point)
-        deviance, gradient, information = 0.0, 2 * precision @ point, 2 * precision
         try:
-            for value, slope, curvature in (pool.evaluate(weights) for pool in reduced):
-                deviance += value
-                gradient += weights * slope
-                information += np.outer(weights, weights) * curvature
+            found = zip(*(pool.evaluate(weights) for pool in reduced), strict=True)
+            deviance, slope, curvature = map(sum, found) if reduced else (0.0, 0.0, 0.0)
         except np.linalg.LinAlgError:
-            deviance = np.inf
+            deviance, slope, curvature = np.inf, 0.0, 0.0
         terms = {"deviance": deviance, "prior": float(point @ precision @ point)}
-        return Evaluation(point, terms, gradient, information)
+        # On the log scale the slope curves too. A negative one could make the matrix indefinite.
+        curvature = np.outer(weights, weights) * curvature + np.diag(np.maximum(weights * slope, 0))
+        gradient = weights * slope + 2 * precision @ point
+        return Evaluation(point, terms, gradient, curvature + 2 * precision)
 
-    if start is None or len(start) != size:
-        start = np.zeros(size)
-    result = minimize(evaluate, np.clip(start, -5, 5), settings)
-    return reference * np.exp(result.state), result
+    point = np.full(size, _START)
+    if start is not None and len(start) in (size, n_diagonal):
+        point[: len(start)] = np.log(start / reference[: len(start)])
+        point[len(start) :] = point[: len(start)].mean()
+    result = minimize(evaluate, np.clip(point, -5, 5), settings)
+    weights = reference * np.exp(result.state)
+    return weights, replace(result, state=weights)
 
 
 def _sample(pools: list[list[RowBlock]], limit: int) -> list[list[RowBlock]]:

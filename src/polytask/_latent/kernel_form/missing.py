@@ -10,9 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytask._latent.kernel_form.blocks import site_products
+from polytask._data.imputation import is_common
+from polytask._latent.kernel_form.blocks import Observations, site_products
+from polytask._numerics.conjugate_gradient import conjugate_gradient
+from polytask._numerics.design import Design
 from polytask._state import record
 from polytask._typing import Array, Matrix
+
+# Of conjugate gradients for a view's own fit, which only has to point the right way.
+_STEPS = 6
 
 
 @record("ViewParts", "views", "mean", "alone", "covariance")
@@ -33,6 +39,34 @@ class ViewParts:
         for rows, contrast in _contrasts(self.covariance, absent):
             change[rows] = -np.einsum("kv,vnk->nk", contrast, terms[:, rows])
         return change
+
+
+def own_fits(data: Observations, weights: list[Array], views: list[Array], scaling: Array) -> Array:
+    """A ridge fit to each view alone, which expects as much signal as noise.
+
+    There are sites x k x d coefficients for each set of n x k weights. All are found together.
+    """
+    weight, y = np.hstack(weights), np.tile(np.nan_to_num(data.y), len(weights))
+    design = Design(data.matrix, data.starts, y.shape[1])
+    shares = data.centered * weight / design.by_row(design.task_sums(weight) + 1e-300)
+    # Another coefficient for a column that few rows set would say more about those rows.
+    roots = np.sqrt(scaling) * is_common(data.matrix[data.labeled])
+
+    def fit(own: Design, root: Array) -> Array:
+        def pull(values: Array) -> Array:
+            return root * own.combine(
+                weight * (values - own.by_row(own.task_sums(shares * values)))
+            )
+
+        def product(coef: Array) -> Array:
+            return coef + pull(own.scores(root * coef))
+
+        return root * conjugate_gradient(product, np.copy, pull(y), reduction=0, max_steps=_STEPS)
+
+    coef = np.zeros((design.n_tasks, design.n_features))
+    for view in filter(len, views):
+        coef[:, view] = fit(design.select_columns(view), roots[view])
+    return coef.reshape(data.n_sites, len(weights), -1, len(roots)).swapaxes(0, 1)
 
 
 def score_terms(X: Matrix, sites: Array, coefs: Array, views: list[Array], mean: Array) -> Array:

@@ -11,13 +11,34 @@ from itertools import product
 import numpy as np
 
 from polytask._numerics.caching import cached_property
-from polytask._numerics.design import dense
+from polytask._numerics.design import Design, dense
 from polytask._typing import Array, Matrix
 
 # The most entries of a dense array that is made only to be multiplied (32 MB).
 _CHUNK_ENTRIES = 2**22
 # The most rows whose products with each other are held at once (130 MB).
 _FEW_ROWS = 4096
+# From so many entries, the compiled sparse products repay the loading of Numba.
+_MANY_ENTRIES = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """A matrix, or its transpose, times columns."""
+
+    X: Matrix
+
+    def __call__(self, columns: Array) -> Array:
+        design = self._design(columns)
+        return design.scores(columns.T) if design else self.X @ columns
+
+    def transposed(self, columns: Array) -> Array:
+        design = self._design(columns)
+        return design.combine(columns).T if design else self.X.T @ columns
+
+    def _design(self, columns: Array) -> Design | None:
+        starts = np.array([0, self.X.shape[0]])
+        return Design(self.X, starts, columns.shape[1]) if self.X.size > _MANY_ENTRIES else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +133,8 @@ class KernelPrior:
         if self._covariance is not None:
             return self.scalings[:1].T * (self._covariance @ columns)
         total = np.outer(-self._mean, self._mean @ columns)
-        total += self.rows.T @ (self.shares[:, None] * (self.rows @ columns))
+        rows = Products(self.rows)
+        total += rows.transposed(self.shares[:, None] * rows(columns))
         total *= self.scalings[:1].T
         return total
 

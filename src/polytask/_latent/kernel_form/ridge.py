@@ -16,7 +16,7 @@ from polytask._latent.kernel_form.blocks import (
     pool_columns,
     square_root,
 )
-from polytask._latent.kernel_form.prior import KernelPrior, chunks
+from polytask._latent.kernel_form.prior import KernelPrior, Products, chunks
 from polytask._numerics.batched import row_dots
 from polytask._numerics.caching import cached_property
 from polytask._numerics.conjugate_gradient import conjugate_gradient
@@ -91,8 +91,10 @@ class RidgeSolver:
         return self._by_features(block, columns) if block.is_tall else self._by_rows(block, columns)
 
     def _by_rows(self, block: RowBlock, columns: Array) -> _BlockFit:
-        kernels = block.kernels()
-        kernel = np.tensordot(self.weights, kernels, 1)
+        terms, n_views = np.arange(len(self.weights)), self.prior.n_views
+        sums = np.array([self.weights, terms < n_views, terms == n_views])
+        is_in_c = self.prior.powers and block.weight.sum() <= len(self.prior.view_of)
+        kernel, *of_c = block.kernels(sums if is_in_c else sums[:1])
         # Near a perfect fit, residuals and slacks are tiny. To keep their digits, fill the
         # intercept's direction, which centring has emptied, and refine the solution once.
         level, size = np.sqrt(block.shares), np.trace(kernel) / len(kernel)
@@ -102,11 +104,12 @@ class RidgeSolver:
         residual += inverse @ (columns - residual - kernel @ residual)
         slack = np.diag(inverse).copy()
         coef = self.prior.dot(self.weights, block.X.T @ block.center_transposed(residual))
-        if not self.prior.powers or block.weight.sum() > len(coef):
-            return _BlockFit(coef, residual, slack, 0 * residual)
-        return _BlockFit(coef, residual, slack, self._in_c(block, kernels, inverse, residual))
+        in_c = self._in_c(block, of_c, inverse, residual) if is_in_c else 0 * residual
+        return _BlockFit(coef, residual, slack, in_c)
 
-    def _in_c(self, block: RowBlock, kernels: Array, inverse: Array, residual: Array) -> Array:
+    def _in_c(
+        self, block: RowBlock, kernels: list[Array], inverse: Array, residual: Array
+    ) -> Array:
         """On wide data it is up to a third of the score; with more rows than features, little.
 
         A row z with the share p of all rows adds p zzᵀ to C, and so p‖z‖² z to Cz, and
@@ -119,7 +122,7 @@ class RidgeSolver:
                 (kernel @ residual - row_dots(kernel, inverse)[:, None] * change) / block.roots,
                 (np.diag(kernel) / block.weight)[:, None],
             )
-            for kernel in (kernels[:n_views].sum(axis=0), kernels[n_views])
+            for kernel in kernels
         )
         share, (first, second) = part * self.prior.shares[block.rows, None], self.weights[n_views:]
         of_square = squares * through_c + (c_squares - share * squares**2) * plain
@@ -140,13 +143,13 @@ class RidgeSolver:
         return square_root(self.prior.matrix(self.weights))
 
     def _iterate(self, block: RowBlock, columns: Array) -> _BlockFit:
-        X = block.X
+        X = Products(block.X)
 
         def coef_of(residual: Array) -> Array:
-            return self.prior.dot(self.weights, X.T @ block.center_transposed(residual))
+            return self.prior.dot(self.weights, X.transposed(block.center_transposed(residual)))
 
         def product(rows: Array) -> Array:
-            return rows + block.center(X @ coef_of(rows.T)).T
+            return rows + block.center(X(coef_of(rows.T))).T
 
         rank = min(50 + 4 * columns.shape[1], block.order // 10)
         precondition = _nystrom_preconditioner(product, len(columns), rank)
