@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
+from support.hierarchical import LOSSES, Dense, model_for, sites
 
 from polytask import HierarchicalRegressor
 from polytask._estimators.hierarchical_held_out import HeldOutScores
 from polytask._latent.families import Bernoulli
-from tests.support.hierarchical import LOSSES, Dense, model_for, sites
 
 
 def held_out(model, X, y, weights=None):

@@ -90,8 +90,11 @@ class Criterion:
         self._parts = [slice(*pair) for pair in pairwise(ends)]
         self._ranks = np.minimum(np.exp(-2 * mean_prior.centres), mean_prior.count)
         self._scale_prior = HalfT(mean_prior.centres, 1.0, mean_prior.growth)
+        self._last: Any = None, None
 
-    def minimize(self, settings: Settings) -> Optimum:
+    def minimize(self, settings: Settings, known: Deviance | None = None) -> Optimum:
+        """`known` is the deviance at the start, if an earlier fit has ended there."""
+        self._last = self.start, known
         result = minimize(self.evaluate, self.start, settings)
         if not np.array_equal(self._last[0], result.state):
             self.evaluate(result.state)
@@ -106,9 +109,10 @@ class Criterion:
         blocked, *others = (form.covariance(own) for form, own in forms)
         terms = (Term(*term, own) for term, own in zip(self._sparse_terms, others, strict=True))
         prior = Prior(blocked, mean_prior.precision(log_scales), mean_prior.flat, tuple(terms))
-        vars(self).pop("_last", None)  # A posterior can be several times as large as the data.
+        found = self._last[1] if np.array_equal(self._last[0], point) else None
+        self._last = None, None  # A posterior can be several times as large as the data.
         centre, family = self._origin + self._axes @ flat, self._start.family.at(of_family)
-        found = self._likelihood.evaluate(prior, centre, family)
+        found = found or self._likelihood.evaluate(prior, centre, family)
         self._last, posterior = (point, found), found.posterior
         by_term = zip(forms, found.grad_covariances, posterior.information, strict=True)
         parts = [form.chain(own, grad, information) for (form, own), grad, information in by_term]

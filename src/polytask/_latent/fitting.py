@@ -34,7 +34,7 @@ _FEW_EFFECTS, _TOLERATED = 30, 0.005
 class _Fit(NamedTuple):
     data: ModelData
     search: VarianceSearch
-    best: Optimum
+    best: Optimum  # Under covariance="auto" it is still rough.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +66,7 @@ def fit(
         target_scale, target_shift = pair
         rows = replace(rows, y=(rows.y - target_shift[rows.tasks]) / target_scale[rows.tasks])
     data, search, best = _best_fit(Sample(rows, basis, used), wanted, settings)
+    best = search.polish(best) if wanted.covariance == "auto" else best
     found, result, units = best.deviance, best.result, data.units
     model = MixedModel(
         family.loss,
@@ -112,7 +113,7 @@ def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit
         return _fit(sample, wanted, settings, rows.y, terms)
     simple = _fit(sample, replace(wanted, varying=varying), settings, rows.y)
     y = simple.data.in_given_order(simple.data.y)
-    free = _fit(sample, wanted, settings, y, terms)
+    free = _fit(sample, wanted, settings, y, terms, simple.best)
     simple_loss, free_loss = (
         rows.weights * ((y - own.data.left_out(own.best.deviance)) ** 2).sum(axis=1)
         for own in (simple, free)
@@ -124,15 +125,20 @@ def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit
 
 
 def _fit(
-    sample: Sample, wanted: Specification, settings: Settings, y: Array, terms: Terms | None = None
+    sample: Sample,
+    wanted: Specification,
+    settings: Settings,
+    y: Array,
+    terms: Terms | None = None,
+    earlier: Optimum | None = None,
 ) -> _Fit:
     terms = terms or arrange(sample, wanted)
     data = ModelData(sample.rows, terms, wanted.family, settings.tol / 100, y)
     search = VarianceSearch(data, wanted, settings)
-    first = [search.first()]  # In a list, so that the search can free it.
+    first = [search.first(earlier)]  # In a list, so that the search can free it.
     if (varying := _with_slopes(data, first[0], wanted)) is not None:
         wanted = replace(wanted, varying=varying, candidates=0 * wanted.candidates)
-        return _fit(sample, wanted, settings, data.in_given_order(data.y))
+        return _fit(sample, wanted, settings, data.in_given_order(data.y), None, first.pop())
     finish = search.auto if wanted.covariance == "auto" else search.plain
     return _Fit(data, search, finish(first.pop()))
 

@@ -33,6 +33,7 @@ class ModelData:
         self.terms, self.units = terms, terms.units
         self.y, self.weights = y[self._order], rows.weights
         self.noise: Noise | None = None
+        self._first: ModelMatrix | None = None
         self.sparse_terms = [
             (c, rows.n_levels[g]) for g, c in zip(others, terms.varying[1:], strict=True)
         ]
@@ -51,17 +52,19 @@ class ModelData:
         """Each row's mean as the other rows predict it, in the order in which they were given."""
         return self.in_given_order(self._residuals(fit).means.reshape(self.y.shape))
 
-    def learn_noise(self, fit: Deviance) -> bool:
-        """Whether that has changed the likelihood."""
+    def learn_noise(self, fit: Deviance) -> float:
+        """How far that has changed the likelihood, in the units of y. It is 0 once settled."""
         self.noise, y, noise = learn_noise(self._residuals(fit))
         # Tasks that share their rows must share their weights.
         weights = self.rows.weights / (noise[:, 0] if noise.shape[1] == 1 else 1.0)
-        moved = np.abs(y - self.y) / (self.units.y_scale * np.sqrt(fit.noise_variance * noise))
-        if max(moved.max() / 3, np.sqrt(np.mean(np.log(weights / self.weights) ** 2))) < _SETTLED:
-            return False
+        deviation = self.units.y_scale * np.sqrt(fit.noise_variance)
+        moved = np.abs(y - self.y) / (deviation * np.sqrt(noise))
+        change = max(moved.max() / 3, np.sqrt(np.mean(np.log(weights / self.weights) ** 2)))
+        if change < _SETTLED:
+            return 0.0
         self.y, self.weights = y, weights
         self.likelihood = self._restricted()
-        return True
+        return float(change * deviation)
 
     def slope_evidence(self, fit: Deviance, family: Family, grouping: int) -> Array:
         """For each column, the score statistic of a random slope for this grouping.
@@ -106,7 +109,10 @@ class ModelData:
         return Restricted(roots, self.rows.count, float((weights @ y**2).sum()))
 
     def _chunks(self) -> Iterator[tuple[slice, ModelMatrix]]:
-        return ((own, self._matrix(own)) for own in chunks(len(self.y), len(self.terms.flat)))
+        first, *others = chunks(len(self.y), len(self.terms.flat))
+        self._first = self._first or self._matrix(first)  # Mostly it holds all rows.
+        yield first, self._first
+        yield from ((own, self._matrix(own)) for own in others)
 
     def _matrix(self, chunk: slice) -> ModelMatrix:
         rows, groupings = self.rows, self.terms.groupings

@@ -30,6 +30,7 @@ _REACH, _SLOPES = 2.0, np.linspace(-1.5, 1.5, 61)
 _FREEDOMS = 2.0 ** np.arange(1, 9, 0.5)
 # No row counts as if its variance were below this share of the median: tied values have none.
 _FLOOR = 0.2
+_SETTLED = 0.005  # A share of each row's standard deviation.
 _SCORES = np.linspace(-3, 3, 13)
 
 
@@ -112,8 +113,8 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
     # No single row may move the mean by more than about its standard error.
     reach = max(most / _THRESHOLD, 1.0)
     prior, slope, limit, efficiency = np.inf, 0.0, np.inf, 1.0
-    for _ in range(6):
-        deviations = np.sqrt(held_out * trend)
+    deviations = np.sqrt(held_out)
+    for step in range(6):
         squares = u**2
         if not rows.from_sums:
             limit = _limit(
@@ -140,8 +141,10 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
             ).clip(prior)
         elif np.isinf(limit) and not slope:
             return plain
-    variances, deviations = by_task[tasks] * trend, np.sqrt(held_out * trend)
-    z = u / deviations
+        before, deviations = deviations, np.sqrt(held_out * trend)
+        if step and (np.abs(deviations - before) < _SETTLED * before).all():
+            break
+    variances, z = by_task[tasks] * trend, u / deviations
     # Where most rows tie, as at a cost of 0, the others are the signal and no outliers.
     keeps_tail = np.isfinite(limit) and (untied < n / 2 or _has_own_tail(z, counts))
     # Such a tail raises a variance along with the mean, so weights would count it too little.
@@ -192,7 +195,10 @@ def moderation(squares: Array, freedom: Array) -> tuple[float, float]:
     scale, last = 1.0, np.inf
     for prior in _FREEDOMS[::-1]:
         for _ in range(10):
-            scale = max(1 / np.mean((prior + freedom) / (prior * scale + squares)), 1e-12)
+            before = scale
+            scale = max(len(squares) / ((prior + freedom) @ (1 / (prior * scale + squares))), 1e-12)
+            if abs(scale - before) < 1e-3 * scale:
+                break
         deviance = (prior + freedom) @ np.log1p(squares / (prior * scale))
         deviance += freedom.sum() * np.log(prior * scale) + 2 * betaln(prior / 2, freedom / 2).sum()
         if deviance > last:

@@ -69,8 +69,15 @@ class Prior:
     @property
     def factor(self) -> sparse.csr_array:
         """The block diagonal root of the sparse columns' prior covariance."""
-        blocks = [sparse.kron(sparse.eye_array(t.n_levels), t.factor, "csr") for t in self.terms]
-        return sparse.block_diag(blocks, "csr")
+        values, rows, columns = [], [], []
+        for term, span in zip(self.terms, self.spans, strict=True):
+            at = np.nonzero(term.factor)
+            starts = np.arange(span.start, span.stop, len(term.columns))[:, None]
+            values.append(np.tile(term.factor[at], term.n_levels))
+            rows.append(starts + at[0])
+            columns.append(starts + at[1])
+        places = np.concatenate(rows, axis=None), np.concatenate(columns, axis=None)
+        return sparse.csr_array((np.concatenate(values), places))
 
     def spread(self, rows: Array) -> Array:
         """The varying columns of these rows, times the blocks' Σ."""

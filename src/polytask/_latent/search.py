@@ -8,6 +8,7 @@ import numpy as np
 
 from polytask._latent.covariance import CholeskyFactor, ColumnScales, Correlated, GroupScales, HalfT
 from polytask._latent.criterion import Criterion, MeanPrior, Optimum, Variances
+from polytask._latent.laplace import Laplace
 from polytask._latent.likelihood import Deviance
 from polytask._latent.model_data import ModelData
 from polytask._latent.prior import PINNED, Prior
@@ -23,13 +24,14 @@ _SCALE_STRENGTHS = (8.0, 2.0, 1 / 2, 1 / 8)
 _CORRELATION_STRENGTHS = (4.0, 1.0, 1 / 4, 1 / 16)
 # The most varying columns for which each of those two forms is tried.
 _MAX_SCALES, _MAX_CORRELATED = 500, 100
-# In deviance: what each weaker prior costs beforehand, and the loss at which none further is tried.
-_STEP_COST, _HOPELESS = 1.0, 12.0
+# In deviance: what each weaker prior costs beforehand.
+_STEP_COST = 1.0
 # Real noise has heavier tails than the model's, so the evidence overrates free forms of Σ.
 _COMPLEXITY_WEIGHT = 2.0
 # The tolerance and the most steps of a fit that is only compared with others, or started from.
 _ROUGH, _ROUGH_STEPS = 0.02, 100
-_MOST_NOISE_ROUNDS = 15
+# The noise is learnt again while its change is below this share of that two rounds before.
+_SHRINKING, _MOST_NOISE_ROUNDS = 0.5, 15
 # Without it, a covariate that separates the classes would have no finite estimate.
 _FLAT_SAFEGUARD = 1e-6
 
@@ -45,18 +47,23 @@ class VarianceSearch:
         growth = int(terms.flat.sum()) if family.is_binary else 0
         self._mean_prior = MeanPrior(views, base, terms.flat, data.rows.count, True, growth)
 
-    def first(self) -> Optimum:
-        """A rough fit with independent effects, and the noise that goes with it."""
+    def first(self, earlier: Optimum | None = None) -> Optimum:
+        """A rough fit with independent effects, and the noise that goes with it.
+
+        It starts from the views' scales of any `earlier` fit, which had other random effects.
+        """
         wanted, family = self._wanted, self._wanted.family
         forms = tuple(map(self._group_scales, range(len(self._data.terms.groupings))))
         start = family.overdispersed() if wanted.learns_noise else family
-        best = self._minimize(Variances(forms, self._mean_prior.centres - 1, start))
+        log_scales = earlier.variances.log_scales if earlier else self._mean_prior.centres - 1
+        best = self._minimize(Variances(forms, log_scales, start))
         if start is not family:
             plain = self._minimize(replace(best.variances, family=family))
             best = plain if plain.result.objective < best.result.objective + _STEP_COST else best
         return self._with_noise(best)
 
     def auto(self, best: Optimum) -> Optimum:
+        """A rough fit with the richest forms that the data support."""
         for term, common in enumerate(best.variances.forms):
             k = len(common.groups)
             if len(common.start) < k <= _MAX_SCALES:
@@ -69,9 +76,11 @@ class VarianceSearch:
                 strengths = [k * strength for strength in _CORRELATION_STRENGTHS]
                 correlated = partial(Correlated, scales, common.n_tasks)
                 best = self._weaken(best, term, correlated, start, strengths)
-        found = (self._with_noise(best) if self._data.noise else best).variances
-        del best  # Its posterior can be several times as large as the data.
-        return self._minimize(found, final=True)
+        return self._with_noise(best) if self._data.noise else best
+
+    def polish(self, rough: Optimum) -> Optimum:
+        is_exact = self._wanted.family.has_scale or self._settings.tol >= _ROUGH
+        return self._minimize(rough.variances, True, known=rough.deviance if is_exact else None)
 
     def plain(self, first: Optimum) -> Optimum:
         """lme4's estimates, with no prior on any variance."""
@@ -92,9 +101,7 @@ class VarianceSearch:
             starts = list(zip(*map(_two_starts, forms), strict=True))
         fits = (self._minimize(replace(first.variances, forms=own), True, anchor) for own in starts)
         best = min(fits, key=lambda found: found.result.objective)
-        if self._data.noise:
-            return self._minimize(self._with_noise(best).variances, final=True)
-        return best
+        return self.polish(self._with_noise(best)) if self._data.noise else best
 
     def prior(self, found: Optimum) -> Prior:
         """The prior that was found, with no flat coefficient pinned."""
@@ -107,10 +114,13 @@ class VarianceSearch:
         """Alternate between the noise, given the residuals, and the variances, given the noise."""
         if not (self._wanted.learns_noise and self._wanted.family.has_scale):
             return best
-        for _ in range(_MOST_NOISE_ROUNDS):
-            if not self._data.learn_noise(best.deviance):
-                break
+        changes = [np.inf, np.inf]
+        while change := self._data.learn_noise(best.deviance):
             best = self._minimize(best.variances)
+            # Each part of the noise is in or out, so the rounds can go back and forth.
+            if change > _SHRINKING * changes[-2] or len(changes) > _MOST_NOISE_ROUNDS:
+                break
+            changes.append(change)
         return best
 
     def _group_scales(self, term: int) -> GroupScales:
@@ -140,20 +150,24 @@ class VarianceSearch:
         strengths: Sequence[float],
     ) -> Optimum:
         """The fit of the greatest evidence: `simple`, or one with a freer form of this term."""
-        best, least, last = simple, simple.result.objective, simple.variances
+        best = last = simple
+        least = last_score = simple.result.objective
         for step, strength in enumerate(strengths, 1):
             form = form_of(strength, start)
-            found = self._minimize(last.with_form(term, form))
+            # The deviance at a diagonal Σ lacks the gradient by the other entries.
+            known = last.deviance if step > 1 or isinstance(form, ColumnScales) else None
+            last = self._minimize(last.variances.with_form(term, form), known=known)
             # With more effects than rows, a free Σ can fit every row, and the noise collapses.
-            if self._freedom(found) < self._freedom(simple) / 2:
+            if self._freedom(last) < self._freedom(simple) / 2:
                 break
-            last, start = found.variances, found.variances.forms[term].start
-            complexity = form.complexity(start, found.deviance.posterior.information[term])
-            score = found.result.objective + _COMPLEXITY_WEIGHT * complexity + step * _STEP_COST
-            if score < least:
-                best, least = found, score
-            elif score > least + _HOPELESS:
+            start = last.variances.forms[term].start
+            complexity = form.complexity(start, last.deviance.posterior.information[term])
+            score = last.result.objective + _COMPLEXITY_WEIGHT * complexity
+            if score > last_score:  # The evidence has passed its peak.
                 break
+            last_score = score
+            if score + step * _STEP_COST < least:
+                best, least = last, score + step * _STEP_COST
         return best
 
     def _freedom(self, found: Optimum) -> float:
@@ -163,14 +177,20 @@ class VarianceSearch:
         return self._mean_prior.count - sum(np.vdot(*pair) for pair in by_term)
 
     def _minimize(
-        self, start: Variances, final: bool = False, anchor: Deviance | None = None
+        self,
+        start: Variances,
+        final: bool = False,
+        anchor: Deviance | None = None,
+        known: Deviance | None = None,
     ) -> Optimum:
         settings, data = self._settings, self._data
         if not final:
             steps = min(settings.max_iter, _ROUGH_STEPS)
             settings = replace(settings, tol=max(settings.tol, _ROUGH), max_iter=steps)
+        if isinstance(data.likelihood, Laplace):
+            data.likelihood.tol = settings.tol / 100
         criterion = Criterion(data.likelihood, start, self._mean_prior, data.sparse_terms, anchor)
-        found = criterion.minimize(settings)
+        found = criterion.minimize(settings, known)
         self.n_iter += found.result.n_iter
         return found
 
