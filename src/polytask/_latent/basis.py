@@ -10,6 +10,8 @@ from polytask._state import record
 from polytask._typing import Array, Matrix
 
 _MOST_KNOTS = 20
+# A fit costs the square of its columns, so many curves share this many, and lose their fastest.
+_CURVE_COLUMNS, _FEWEST_COLUMNS = 100, 6
 _LEAST_VALUES = 3  # Through fewer, every curve is a line.
 
 
@@ -28,9 +30,10 @@ class Curve:
         return BSpline(self.knots, self.coef, 3)(values.clip(self.knots[0], self.knots[-1]))
 
 
-def learn_curve(feature: int, values: Array) -> Curve | None:
+def learn_curve(feature: int, values: Array, n_curves: int = 1) -> Curve | None:
     """Equal shrinkage of its columns is a random walk of the B-splines' coefficients (a P-spline).
 
+    They are the walk's principal components, which are cosines, the slowest first.
     The least-squares line is taken out, so the feature's own coefficient is the average slope.
     """
     distinct = np.unique(values)
@@ -39,14 +42,16 @@ def learn_curve(feature: int, values: Array) -> Curve | None:
     if len(distinct) > _MOST_KNOTS:
         distinct = np.unique(np.quantile(values, np.linspace(0, 1, _MOST_KNOTS), method="nearest"))
     knots = np.pad(distinct, 3, "edge")
-    steps = np.tri(len(distinct) + 2)[:, 1:]
-    columns = Curve(feature, knots, steps).columns(values)
+    size = len(distinct) + 2
+    angles = np.pi / size * np.arange(1, size)[: max(_CURVE_COLUMNS // n_curves, _FEWEST_COLUMNS)]
+    waves = np.cos(np.outer(np.arange(size) + 0.5, angles)) / np.sin(angles / 2)
+    columns = Curve(feature, knots, waves).columns(values)
     centre, centred = values.mean(), values - values.mean()
     slopes, means = centred @ columns / (centred @ centred), columns.mean(axis=0)
     # A line's B-spline coefficients are its values at the means of three knots in a row.
     line = np.convolve(knots[1:-1] - centre, np.full(3, 1 / 3), "valid")
     scale = (columns - means - np.outer(centred, slopes)).std()
-    return Curve(feature, knots, (steps - means - np.outer(line, slopes)) / scale)
+    return Curve(feature, knots, (waves - means - np.outer(line, slopes)) / scale)
 
 
 @record("HierarchicalBasis", "pairs", "curves")

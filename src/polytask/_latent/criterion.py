@@ -10,7 +10,7 @@ from polytask._latent.covariance import HalfT, Parametrization
 from polytask._latent.families import Family
 from polytask._latent.likelihood import Deviance, Likelihood
 from polytask._latent.optimizer import MAX_STEP, minimize
-from polytask._latent.prior import PINNED, Prior, Term
+from polytask._latent.prior import PINNED, Prior, Term, diagonal
 from polytask._numerics.loop import Result, Settings
 from polytask._numerics.quasi_newton import Evaluation
 from polytask._typing import Array
@@ -56,6 +56,17 @@ class Optimum:
     variances: Variances
     deviance: Deviance
     result: Result
+
+
+@dataclass(frozen=True, eq=False)
+class _ByBlocks(Evaluation):
+    inverses: list[tuple[slice, Array]]  # Of the curvature's blocks that are not diagonal.
+
+    def solve(self, vector: Array) -> Array:
+        solved = vector / self.curvature
+        for part, inverse in self.inverses:
+            solved[part] = inverse @ vector[part]
+        return solved
 
 
 class Criterion:
@@ -116,21 +127,23 @@ class Criterion:
         self._last, posterior = (point, found), found.posterior
         by_term = zip(forms, found.grad_covariances, posterior.information, strict=True)
         parts = [form.chain(own, grad, information) for (form, own), grad, information in by_term]
-        effective = mean_prior.by_view(1 - prior.precision * posterior.mean.diagonal)
+        learnt = 1 - prior.precision * posterior.mean.diagonal
+        # Two lower bounds on the information. The second is close if the columns are orthogonal.
+        bounds = mean_prior.by_view(learnt) ** 2 / self._ranks, mean_prior.by_view(learnt**2)
         penalty, slope, second = (
             self._scale_prior.chain(log_scales) if mean_prior.penalized else (0.0, 0, 0)
         )
         grad_scales = slope - 2 * mean_prior.by_view(found.grad_log_precision)
-        parts.append((penalty, grad_scales, second + 4 * effective**2 / self._ranks))
+        parts.append((penalty, grad_scales, second + 4 * np.maximum(*bounds)))
         parts += [(0.0, *found.grad_family), (0.0, found.grad_pinned @ self._axes, 2 + 0 * flat)]
         penalties, gradients, curvatures = zip(*parts, strict=True)
         gradient = np.concatenate(gradients)
         # Far from the optimum the Fisher information is too small, so the gradient damps the step.
         curvature = np.abs(gradient) / MAX_STEP + 1e-12
-        if any(own.ndim == 2 for own in curvatures):
-            curvature = np.diag(curvature)
+        inverses = []
         for part, own in zip(self._parts, curvatures, strict=True):
-            block = curvature[(part,) * curvature.ndim]
-            block += np.diag(own) if own.ndim < block.ndim else own
+            if own.ndim == 2:
+                inverses.append((part, np.linalg.inv(own + np.diag(curvature[part]))))
+            curvature[part] += diagonal(own)
         values = {"deviance": float(found.value), "penalty": sum(penalties)}
-        return Evaluation(point, values, gradient, curvature)
+        return _ByBlocks(point, values, gradient, curvature, inverses)

@@ -24,12 +24,12 @@ _SCALE_STRENGTHS = (8.0, 2.0, 1 / 2, 1 / 8)
 _CORRELATION_STRENGTHS = (4.0, 1.0, 1 / 4, 1 / 16)
 # The most varying columns for which each of those two forms is tried.
 _MAX_SCALES, _MAX_CORRELATED = 500, 100
-# In deviance: what each weaker prior costs beforehand.
-_STEP_COST = 1.0
+# In deviance: what each weaker prior costs beforehand, and the loss at which none further is tried.
+_STEP_COST, _HOPELESS = 1.0, 5.0
 # Real noise has heavier tails than the model's, so the evidence overrates free forms of Σ.
 _COMPLEXITY_WEIGHT = 2.0
 # The tolerance and the most steps of a fit that is only compared with others, or started from.
-_ROUGH, _ROUGH_STEPS = 0.02, 100
+_ROUGH, _ROUGH_STEPS = 0.1, 100
 # The noise is learnt again while its change is below this share of that two rounds before.
 _SHRINKING, _MOST_NOISE_ROUNDS = 0.5, 15
 # Without it, a covariate that separates the classes would have no finite estimate.
@@ -150,8 +150,7 @@ class VarianceSearch:
         strengths: Sequence[float],
     ) -> Optimum:
         """The fit of the greatest evidence: `simple`, or one with a freer form of this term."""
-        best = last = simple
-        least = last_score = simple.result.objective
+        best, last, least = simple, simple, simple.result.objective
         for step, strength in enumerate(strengths, 1):
             form = form_of(strength, start)
             # The deviance at a diagonal Σ lacks the gradient by the other entries.
@@ -162,12 +161,11 @@ class VarianceSearch:
                 break
             start = last.variances.forms[term].start
             complexity = form.complexity(start, last.deviance.posterior.information[term])
-            score = last.result.objective + _COMPLEXITY_WEIGHT * complexity
-            if score > last_score:  # The evidence has passed its peak.
+            score = last.result.objective + _COMPLEXITY_WEIGHT * complexity + step * _STEP_COST
+            if score < least:
+                best, least = last, score
+            elif score > least + _HOPELESS:
                 break
-            last_score = score
-            if score + step * _STEP_COST < least:
-                best, least = last, score + step * _STEP_COST
         return best
 
     def _freedom(self, found: Optimum) -> float:
