@@ -113,7 +113,7 @@ def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit
         return _fit(sample, wanted, settings, rows.y, terms)
     simple = _fit(sample, replace(wanted, varying=varying), settings, rows.y)
     y = simple.data.in_given_order(simple.data.y)
-    free = _fit(sample, wanted, settings, y, terms, simple.best)
+    free = _fit(sample, wanted, settings, y, terms)
     simple_loss, free_loss = (
         rows.weights * ((y - own.data.left_out(own.best.deviance)) ** 2).sum(axis=1)
         for own in (simple, free)
@@ -125,20 +125,17 @@ def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit
 
 
 def _fit(
-    sample: Sample,
-    wanted: Specification,
-    settings: Settings,
-    y: Array,
-    terms: Terms | None = None,
-    earlier: Optimum | None = None,
+    sample: Sample, wanted: Specification, settings: Settings, y: Array, terms: Terms | None = None
 ) -> _Fit:
     terms = terms or arrange(sample, wanted)
     data = ModelData(sample.rows, terms, wanted.family, settings.tol / 100, y)
     search = VarianceSearch(data, wanted, settings)
-    first = [search.first(earlier)]  # In a list, so that the search can free it.
+    if found := search.by_newton():
+        return _Fit(data, search, found)
+    first = [search.first()]  # In a list, so that the search can free it.
     if (varying := _with_slopes(data, first[0], wanted)) is not None:
         wanted = replace(wanted, varying=varying, candidates=0 * wanted.candidates)
-        return _fit(sample, wanted, settings, data.in_given_order(data.y), None, first.pop())
+        return _fit(sample, wanted, settings, data.in_given_order(data.y))
     finish = search.auto if wanted.covariance == "auto" else search.plain
     return _Fit(data, search, finish(first.pop()))
 

@@ -46,7 +46,11 @@ class Restricted:
 
     def __post_init__(self) -> None:
         in_roots = float(np.sum(self.roots.matrix[:, -self.roots.repeats :] ** 2))
-        self._unexplained = self.target_squares - in_roots
+        self._unexplained = max(self.target_squares - in_roots, 0.0)
+
+    def noise(self, squares: float, freedom: float) -> float:
+        """The best σ², given the roots' penalised sum of squared errors."""
+        return float((max(self._unexplained + squares, 0.0) + _LEAST_NOISE * self.count) / freedom)
 
     def evaluate(self, prior: Prior, centre: Array, family: Family) -> Deviance:
         posterior, border, p = Posterior(self.roots, prior), self.roots.border, len(centre)
@@ -59,11 +63,8 @@ class Restricted:
             shared = shared + posterior.mean.times(rows.sums(errors.sum(axis=1)) + pull - penalty)
             errors = posterior.targets - rows.times(shared)[:, None]
             penalty = prior.times(shared) + (border.times(shared) if border else 0.0)
-        squares = (
-            max(self._unexplained, 0.0) + np.vdot(errors, errors) + shared @ (penalty - 2 * pull)
-        )
         freedom = self.count - prior.flat.sum()
-        noise = float((max(float(squares), 0.0) + _LEAST_NOISE * self.count) / freedom)
+        noise = self.noise(np.vdot(errors, errors) + shared @ (penalty - 2 * pull), freedom)
         if self.roots.repeats == 1:
             duals = kernels.task_sums(errors.ravel(), posterior.varying, rows.starts)
         else:

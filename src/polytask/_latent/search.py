@@ -9,8 +9,9 @@ import numpy as np
 from polytask._latent.covariance import CholeskyFactor, ColumnScales, Correlated, GroupScales, HalfT
 from polytask._latent.criterion import Criterion, MeanPrior, Optimum, Variances
 from polytask._latent.laplace import Laplace
-from polytask._latent.likelihood import Deviance
+from polytask._latent.likelihood import Deviance, Restricted
 from polytask._latent.model_data import ModelData
+from polytask._latent.newton import newton_factor
 from polytask._latent.prior import PINNED, Prior
 from polytask._latent.terms import Specification
 from polytask._numerics.loop import Settings
@@ -28,6 +29,8 @@ _MAX_SCALES, _MAX_CORRELATED = 500, 100
 _STEP_COST, _HOPELESS = 1.0, 5.0
 # Real noise has heavier tails than the model's, so the evidence overrates free forms of Σ.
 _COMPLEXITY_WEIGHT = 2.0
+# Newton's method serves up to this many effects, over at least that many levels.
+_MAX_NEWTON, _NEWTON_LEVELS = 8, 200
 # The tolerance and the most steps of a fit that is only compared with others, or started from.
 _ROUGH, _ROUGH_STEPS = 0.1, 100
 # The noise is learnt again while its change is below this share of that two rounds before.
@@ -47,16 +50,35 @@ class VarianceSearch:
         growth = int(terms.flat.sum()) if family.is_binary else 0
         self._mean_prior = MeanPrior(views, base, terms.flat, data.rows.count, True, growth)
 
-    def first(self, earlier: Optimum | None = None) -> Optimum:
-        """A rough fit with independent effects, and the noise that goes with it.
+    def by_newton(self) -> Optimum | None:
+        """What `plain` finds, but sooner, for a free Σ of one grouping that has many levels."""
+        wanted, likelihood, (columns, *others) = (
+            self._wanted,
+            self._data.likelihood,
+            self._data.terms.varying,
+        )
+        if (
+            wanted.covariance != "full"
+            or wanted.learns_noise
+            or not isinstance(likelihood, Restricted)
+        ):
+            return None
+        n_levels, k = len(likelihood.roots.starts) - 1, len(columns)
+        if others or k > _MAX_NEWTON or n_levels < _NEWTON_LEVELS:
+            return None
+        self._mean_prior = replace(self._mean_prior, penalized=False)
+        log_scales, free = self._mean_prior.centres, np.tri(k, dtype=bool)
+        factor, self.n_iter = newton_factor(likelihood, k, self._mean_prior.precision(log_scales))
+        scales = np.linalg.norm(factor, axis=1).clip(0.01)
+        form = CholeskyFactor(np.diag(scales), free, n_levels, (factor / scales[:, None])[free])
+        return self._minimize(Variances((form,), log_scales, wanted.family), final=True)
 
-        It starts from the views' scales of any `earlier` fit, which had other random effects.
-        """
+    def first(self) -> Optimum:
+        """A rough fit with independent effects, and the noise that goes with it."""
         wanted, family = self._wanted, self._wanted.family
         forms = tuple(map(self._group_scales, range(len(self._data.terms.groupings))))
         start = family.overdispersed() if wanted.learns_noise else family
-        log_scales = earlier.variances.log_scales if earlier else self._mean_prior.centres - 1
-        best = self._minimize(Variances(forms, log_scales, start))
+        best = self._minimize(Variances(forms, self._mean_prior.centres - 1, start))
         if start is not family:
             plain = self._minimize(replace(best.variances, family=family))
             best = plain if plain.result.objective < best.result.objective + _STEP_COST else best

@@ -21,7 +21,7 @@ def shared_covariance(rows: Array, repeats: int, precision: Array, flat: Array) 
 
 class _Tall:
     def __init__(self, matrix: Array) -> None:
-        half, self.log_det = _inverse_root(matrix)
+        half, self.log_det = inverse_root(matrix)
         self._inverse = half.T @ half
         self.diagonal = self._inverse.diagonal()
 
@@ -35,11 +35,11 @@ class _Wide:
     def __init__(self, rows: Array, repeats: int, precision: Array, flat: Array) -> None:
         self._variance = np.divide(1.0, precision, out=np.zeros(len(flat)), where=~flat)
         scaled = rows * np.sqrt(repeats * self._variance)
-        half, log_kernel = _inverse_root(add_diagonal((scaled @ scaled.T)[None], 1.0)[0])
+        half, log_kernel = inverse_root(add_diagonal((scaled @ scaled.T)[None], 1.0)[0])
         scaled *= np.sqrt(self._variance)
         self._a, free = half @ scaled, np.sqrt(repeats) * half @ rows[:, flat]
         # The flat columns enter through their Schur complement.
-        half, log_schur = _inverse_root(free.T @ free + np.diag(precision[flat]))
+        half, log_schur = inverse_root(free.T @ free + np.diag(precision[flat]))
         leak = -free.T @ self._a
         leak[np.arange(len(leak)), np.flatnonzero(flat)] = 1.0
         self._b = half @ leak
@@ -94,7 +94,7 @@ def _congruence(factor: sparse.csr_array, matrix: Array) -> Array:
     return matrix
 
 
-def _inverse_root(matrix: Array) -> tuple[Array, float]:
+def inverse_root(matrix: Array) -> tuple[Array, float]:
     """C⁻¹ for the Cholesky factor C of a definite matrix, and that matrix's log determinant."""
     if not len(matrix):
         return matrix, 0.0
