@@ -83,7 +83,10 @@ class RowSource:
         weight = read_sample_weight(sample_weight, len(targets.values))
         self._order, starts, self.ids = group_rows(table.task_ids, weight)
         in_place = len(self._order) == len(weight) and (np.diff(self._order) > 0).all()
-        matrix = table.features if in_place else table.features[self._order]
+        matrix = table.features
+        if not in_place:  # For short rows, `take` is several times as quick as indexing.
+            is_dense = isinstance(matrix, np.ndarray)
+            matrix = matrix.take(self._order, 0) if is_dense else matrix[self._order]
         self._design, self._weight = Design(matrix, starts, 1, threads), weight[self._order]
         self.columns, self.targets = table.columns, targets.select(self._order)
         self.is_empty, self.has_label = not weight.any(), self.targets.known.sum(axis=0) > 0

@@ -1,7 +1,7 @@
 """From labelled rows to a fitted model, and from that and further rows to a new one."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -42,6 +42,8 @@ class Fitted(Result):
     """Its `state` is the model."""
 
     rows: tuple[LabeledRows, ...] = ()  # For each model, as `HeldOut` takes them.
+    likelihood: Any = None  # These two are at the variances that were found.
+    posterior: Any = None
 
 
 def fit(
@@ -96,7 +98,9 @@ def fit(
     objective, n_iter = float(result.objective + shift), max(search.n_iter, 1)
     seen = replace(data.rows, y=(data.y - units.y_centre) / units.y_scale, weights=data.weights)
     own = {"objective": objective, "n_iter": n_iter, "history": history, "state": model}
-    return Fitted(**vars(result) | own, rows=(seen,))
+    return Fitted(
+        **vars(result) | own, rows=(seen,), likelihood=data.likelihood, posterior=found.posterior
+    )
 
 
 def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit:

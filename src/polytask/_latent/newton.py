@@ -17,12 +17,25 @@ _NEAR = 1e-4  # A step that promises less is taken unchecked: it about squares t
 
 
 class _Expansion(NamedTuple):
-    """The deviance, and its derivatives by Σ's k² entries."""
+    """The deviance and its derivatives by Σ. The second ones take μ as known."""
 
     value: float
     gradient: Array
-    hessian: Array
-    moment_step: Array  # Of Fisher scoring in σ²Σ and σ², which is exact for balanced tasks.
+    blocks: Array  # k² x T: each task's P,
+    squares: Array  # and the outer product of its duals, over σ².
+    freedom: float
+
+    def hessian(self, squares: Array) -> Array:
+        """By Σ's k² entries. The expectation of `squares` is `blocks`."""
+        k, seen = len(self.gradient), squares.sum(axis=1)
+        pairs = (self.blocks @ (2 * squares - self.blocks).T).reshape(k, k, k, k)
+        return pairs.swapaxes(1, 2).reshape(k * k, -1) - np.outer(seen, seen) / self.freedom
+
+    def moment_step(self) -> Array:
+        """Fisher scoring in σ²Σ and σ², which for balanced tasks reaches the optimum at once."""
+        step = -np.linalg.lstsq(self.hessian(self.blocks), self.gradient.ravel())[0]
+        noise_factor = 1 - self.blocks.sum(axis=1) @ step / self.freedom
+        return step.reshape(self.gradient.shape) / max(noise_factor, 0.01)
 
 
 def newton_factor(likelihood: Restricted, k: int, precision: Array) -> tuple[Array, int]:
@@ -32,14 +45,14 @@ def newton_factor(likelihood: Restricted, k: int, precision: Array) -> tuple[Arr
     padded = np.vstack([roots.matrix, 0 * roots.matrix[:1]]).T
     stacked = padded.take(np.where(places < roots.starts[1:], places, -1), axis=1)
     given = stacked, roots.matrix[end:], precision, likelihood
-    values, vectors = np.linalg.eigh(np.eye(k) / 4 + _expand(np.eye(k) / 2, *given).moment_step)
+    values, vectors = np.linalg.eigh(np.eye(k) / 4 + _expand(np.eye(k) / 2, *given).moment_step())
     factor = np.linalg.cholesky(vectors * values.clip(1e-3 + 1e-9 * values[-1]) @ vectors.T)
     here = _expand(factor, *given)
     for n_steps in range(2, _MOST_STEPS):
         halves = np.eye(k)[rows, :, None] * factor.T[columns, None]
         moves = (halves + halves.mT).reshape(len(rows), -1)
         bend = 2 * here.gradient[np.ix_(rows, rows)] * np.equal.outer(columns, columns)
-        values, vectors = np.linalg.eigh(moves @ here.hessian @ moves.T + bend)
+        values, vectors = np.linalg.eigh(moves @ here.hessian(here.squares) @ moves.T + bend)
         slope, step = moves @ here.gradient.ravel(), np.zeros((k, k))
         step[rows, columns] = -vectors @ (slope @ vectors / np.abs(values).clip(1e-9))
         if -slope @ step[rows, columns] < _NEAR:
@@ -56,7 +69,7 @@ def newton_factor(likelihood: Restricted, k: int, precision: Array) -> tuple[Arr
 def _expand(
     factor: Array, stacked: Array, rest: Array, precision: Array, likelihood: Restricted
 ) -> _Expansion:
-    """`stacked` has the roots by column, row and task. The Hessian takes μ as known."""
+    """`stacked` has the roots by column, row and task."""
     k, p = len(factor), len(precision)
     spread = np.tensordot(factor, stacked[:k], (0, 0))
     whitened, upper = np.empty_like(stacked), np.ones((k, *stacked.shape[1:]))
@@ -75,17 +88,7 @@ def _expand(
     products = np.einsum("ajt,cjt->act", whitened[:k], whitened)
     duals = np.append(-explained @ half, 1.0) @ products / np.sqrt(noise)
     lost, blocks = (half @ products[:, :p]).reshape(k, -1), products[:, :k].reshape(k * k, -1)
-    information, squares = blocks.sum(axis=1), (duals[:, None] * duals).reshape(k * k, -1)
-    seen = squares.sum(axis=1)
-    fisher, average = (
-        (blocks @ own.T).reshape(k, k, k, k).transpose(0, 2, 1, 3).reshape(k * k, -1)
-        for own in (blocks, squares)
-    )
-    gradient = information - (lost @ lost.T).ravel() - seen
-    step = -np.linalg.lstsq(fisher - np.outer(information, information) / freedom, gradient)[0]
-    return _Expansion(
-        2 * np.log(upper.diagonal()).sum() + log_det + freedom * np.log(noise),
-        gradient.reshape(k, k),
-        2 * average - fisher - np.outer(seen, seen) / freedom,
-        step.reshape(k, k) / max(1 - information @ step / freedom, 0.01),
-    )
+    squares = (duals[:, None] * duals).reshape(k * k, -1)
+    gradient = blocks.sum(axis=1).reshape(k, k) - lost @ lost.T - duals @ duals.T
+    value = 2 * np.log(upper.diagonal()).sum() + log_det + freedom * np.log(noise)
+    return _Expansion(value, gradient, blocks, squares, freedom)

@@ -114,13 +114,14 @@ class Sample:
         self.units = Standardization(width, used, origin + mean, scale, basis=basis).select(varies)
         self.within = within[varies]
 
-    def correlations(self, chosen: Array) -> Array:
-        """Of these positions among `units.features`."""
+    def correlations(self, chosen: Array, step: int = 1) -> Array:
+        """Of these positions among `units.features`, in one of every `step` rows."""
+        sample, shares = self.rows.take(slice(None, None, step)), self._shares[::step]
         units, gram = self.units.select(chosen), np.zeros((len(chosen), len(chosen)))
-        for chunk in chunks(len(self._shares), self.units.n_features):
-            rows = units.rows(self.rows.features(chunk))[:, 1:] * self._shares[chunk, None] ** 0.5
+        for chunk in chunks(len(shares), self.units.n_features):
+            rows = units.rows(sample.features(chunk))[:, 1:] * shares[chunk, None] ** 0.5
             gram += rows.T @ rows
-        return gram / np.sqrt(np.outer(gram.diagonal(), gram.diagonal()))
+        return gram / np.sqrt(np.outer(gram.diagonal(), gram.diagonal())).clip(1e-300)
 
 
 def centre_and_scale(y: Array, weights: Array) -> tuple[float, float]:

@@ -29,12 +29,15 @@ class Standardization:
 
     def rows(self, matrix: Matrix) -> Array:
         matrix = self.basis.expand(matrix)
-        rows = np.empty((matrix.shape[0], len(self.features) + 1))
         in_place = np.array_equal(self.features, np.arange(self.n_features))
         chosen = matrix if in_place else matrix[:, self.features]
-        rows[:, 0] = 1.0
-        np.subtract(dense(chosen), self.centre, out=rows[:, 1:])
-        rows[:, 1:] /= self.scale
+        # NumPy is slow on short rows, so it gets several at a time as one.
+        n, p, several = chosen.shape[0], len(self.features) + 1, 256 // (len(self.features) + 1) + 1
+        joined = np.zeros((-(-n // several), several * p))
+        rows = joined.reshape(-1, p)[:n]
+        rows[:, 1:] = dense(chosen)
+        joined -= np.tile(np.append(-1.0, self.centre), several)
+        joined /= np.tile(np.append(1.0, self.scale), several)
         return rows
 
     def for_user(self, coef: Array) -> Array:

@@ -92,6 +92,9 @@ def _dependent(sample: Sample, chosen: Array, level_sets: list[Array]) -> Array:
     positions = np.flatnonzero(chosen & ~dependent)
     if len(positions) < 2:
         return dependent
+    step = len(sample.rows.y) // (200 * len(positions))
+    if step > 1 and np.linalg.eigvalsh(sample.correlations(positions, step))[0] > 1e-3:
+        return dependent  # What is far from dependent in some rows is not so in all.
     correlations = sample.correlations(positions)
     factor = np.zeros_like(correlations)  # Cholesky's, with a row of zeros for a dependent one.
     for j, position in enumerate(positions):
