@@ -5,13 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score, roc_auc_score
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GridSearchCV, KFold, train_test_split
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
 
 import polytask
 from benchmarks.data import DEFAULT_FOLDER
@@ -82,6 +86,38 @@ def ridge(data: Split) -> np.ndarray:
     return np.column_stack([model.fit(X[rows], y[rows]).predict(X_test) for y, rows in outputs])
 
 
+def by_output(classifier: Any, regressor: Any, data: Split) -> np.ndarray:
+    """One model for classes, and else one for each output, on the rows where it is known."""
+    scaler = StandardScaler().fit(data.X)
+    X, X_test = scaler.transform(data.X), scaler.transform(data.X_test)
+    if data.kind == "classes":
+        return 1.0 * (classifier.fit(X, data.y).predict(X_test)[:, None] == np.unique(data.y))
+
+    def scores(y: np.ndarray) -> np.ndarray:
+        X_known, y = X[~np.isnan(y)], y[~np.isnan(y)]
+        if data.kind == "targets":
+            return regressor.fit(X_known, y).predict(X_test)
+        if hasattr(classifier.fit(X_known, y), "decision_function"):
+            return classifier.decision_function(X_test)
+        return classifier.predict_proba(X_test)[:, 1]
+
+    return np.column_stack([scores(y) for y in data.y.T])
+
+
+def extra_trees(n_trees: int) -> Callable[[Split], np.ndarray]:
+    kinds = ExtraTreesClassifier, ExtraTreesRegressor
+    return partial(by_output, *(kind(n_trees, random_state=0) for kind in kinds))
+
+
+def svm(data: Split) -> np.ndarray:
+    """With the RBF kernel on standardised features and targets. Three folds choose C."""
+    folds, grid = KFold(3, shuffle=True, random_state=0), {"C": [1, 10, 100]}
+    regressor = TransformedTargetRegressor(
+        GridSearchCV(SVR(), grid, cv=folds), transformer=StandardScaler()
+    )
+    return by_output(GridSearchCV(SVC(), grid, cv=folds), regressor, data)
+
+
 def ours(family: str, data: Split) -> np.ndarray:
     is_regression = data.kind == "targets"
     model = getattr(polytask, family + ("Regressor" if is_regression else "Classifier"))()
@@ -94,6 +130,9 @@ def ours(family: str, data: Split) -> np.ndarray:
 MODELS: dict[str, Callable[[Split], np.ndarray]] = {
     "mean": mean,
     "ridge": ridge,
+    "svm": svm,
+    "extra_trees_100": extra_trees(100),
+    "extra_trees": extra_trees(300),
     "view_ridge": partial(ours, "ViewRidge"),
     "agile": partial(ours, "AGILE"),
     "caso": partial(ours, "CASO"),

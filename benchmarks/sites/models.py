@@ -15,6 +15,13 @@ from polytask.penalties import Graph
 
 # A fit with random slopes that takes longer counts as not finished.
 LME4_SECONDS = 20
+_BOOSTING = {
+    "learning_rate": 0.05,
+    "num_leaves": 8,
+    "min_data_in_leaf": 5,
+    "num_threads": 1,
+    "verbose": -1,
+}
 
 
 def default(family: str, split: Split, **parameters: Any) -> np.ndarray:
@@ -45,22 +52,16 @@ def mixed_model(split: Split, slopes: bool) -> np.ndarray | None:
 
 
 def lightgbm(split: Split) -> np.ndarray:
-    """With the task as a category. Three folds choose the number of trees and the smoothing."""
+    """With the task and the groupings as categories. Three folds choose rounds and smoothing."""
     import lightgbm as lgb
 
-    split = replace(split, X=as_numbers(split.X))
+    split, n_ids = _with_numbered_ids(split)
     X, y = split.training
-    common = {
-        "objective": "binary" if split.classify else "regression",
-        "learning_rate": 0.05,
-        "num_leaves": 8,
-        "min_data_in_leaf": 5,
-        "min_data_per_group": 1,
-        "min_data_in_bin": 1,
-        "num_threads": 1,
-        "verbose": -1,
-    }
-    rows = lgb.Dataset(X.to_numpy(), y, categorical_feature=[0], params=common, free_raw_data=False)
+    common = _BOOSTING | {"objective": "binary" if split.classify else "regression"}
+    common |= {"min_data_per_group": 1, "min_data_in_bin": 1}
+    rows = lgb.Dataset(
+        X.to_numpy(), y, categorical_feature=[*range(n_ids)], params=common, free_raw_data=False
+    )
     tried = []
     for smoothing in (1, 10):  # A task with fewer rows than this is kept out of every split.
         settings, stop = common | {"cat_smooth": smoothing}, lgb.early_stopping(30, verbose=False)
@@ -71,6 +72,43 @@ def lightgbm(split: Split) -> np.ndarray:
     return lgb.train(settings, rows, n_trees).predict(split.test[0].to_numpy())
 
 
+def gpboost(split: Split) -> np.ndarray:
+    """Trees over a random intercept for each grouping. A fifth of the rows choose the rounds."""
+    import gpboost as gpb
+
+    split, n_ids = _with_numbered_ids(split)
+    ids, X = np.split(split.X.to_numpy(float), [n_ids], axis=1)
+    likelihood = "bernoulli_logit" if split.classify else "gaussian"
+    held_out = split.train & (np.random.default_rng(0).random(len(X)) < 0.2)
+
+    def train(rows: np.ndarray, rounds: int, **options: Any) -> Any:
+        effects = gpb.GPModel(group_data=ids[rows], likelihood=likelihood, num_parallel_threads=1)
+        if options:
+            effects.set_prediction_data(group_data_pred=ids[held_out])
+        data = gpb.Dataset(X[rows], split.y[rows])
+        # Its steps for a numeric target are gradients over the noise's variance, so a line search
+        # keeps the rate free of y's units.
+        settings = _BOOSTING | {"line_search_step_length": not split.classify}
+        return gpb.train(settings, data, rounds, effects, verbose_eval=False, **options)
+
+    checked = gpb.Dataset(X[held_out], split.y[held_out])
+    trial = train(split.train & ~held_out, 1000, valid_sets=checked, early_stopping_rounds=30)
+    model, test = train(split.train, trial.best_iteration), ~split.train
+    return model.predict(X[test], group_data_pred=ids[test], pred_latent=False)["response_mean"]
+
+
+def catboost(split: Split) -> np.ndarray:
+    """With its defaults, and the task, the groupings and text as categories."""
+    import catboost as cb
+
+    text = [name for name in split.X if name == "task" or split.X[name].dtype.kind not in "if"]
+    split = replace(split, X=split.X.fillna(dict.fromkeys(text[1:], "")))
+    model = (cb.CatBoostClassifier if split.classify else cb.CatBoostRegressor)(
+        cat_features=text, thread_count=1, verbose=False, allow_writing_files=False
+    )
+    return _predict(model.fit(*split.training), split)
+
+
 MODELS: dict[str, Callable[[Split], np.ndarray | None]] = {
     "hierarchical": lambda split: default("Hierarchical", split),
     "plain-noise": lambda split: _predict(for_study(split, curves=None, noise="plain"), split),
@@ -79,6 +117,8 @@ MODELS: dict[str, Callable[[Split], np.ndarray | None]] = {
     "lme4": lambda split: mixed_model(split, slopes=False),
     "lme4-slopes": lambda split: mixed_model(split, slopes=True),
     "lightgbm": lightgbm,
+    "gpboost": gpboost,
+    "catboost": catboost,
     "graph": lambda split: default("MultiTask", split, penalty=Graph()),
     "caso": lambda split: default("CASO", split),
 }
@@ -92,6 +132,13 @@ def _estimator(family: str, split: Split, **parameters: Any) -> Any:
 def _predict(model: Any, split: Split) -> np.ndarray:
     X = split.test[0]
     return model.predict_proba(X)[:, 1] if split.classify else model.predict(X)
+
+
+def _with_numbered_ids(split: Split) -> tuple[Split, int]:
+    """All numbers, and how many columns at the front are the task and the groupings."""
+    X = as_numbers(split.X)
+    ids = X.filter(regex="^task$|^group_").apply(lambda column: column.factorize()[0])
+    return replace(split, X=X.assign(**ids)), ids.shape[1]
 
 
 def _independent_columns(split: Split) -> pd.DataFrame:
