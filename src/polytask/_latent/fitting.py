@@ -61,7 +61,8 @@ def fit(
         used = np.append(np.unique(matrix.indices), used[matrix.shape[1] :])
     n_rows = len(rows.y)
     if family.has_scale:  # However many rows a block has, they are compressed to a few.
-        n_rows = min(n_rows, max(rows.n_levels[0] * len(used), *rows.n_levels))
+        n_varying = wanted.varying[0, used].sum() + 1
+        n_rows = min(n_rows, max(rows.n_levels[0] * n_varying + len(used), *rows.n_levels))
     require_size(n_rows, len(used), family, n_models)
     target_scale, target_shift = np.ones(1), np.zeros(1)
     if is_wide and wanted.learns_noise and family.has_scale and (pair := _target_units(rows)):
