@@ -275,7 +275,7 @@ def test_a_saved_model_does_all_that_it_did(loss, tmp_path):
     X, y = sites(loss)
     X["site"] = "site " + X["site"].astype(str)
     model, new = model_for(loss, covariates=["b"]).fit(X, y), X[:5].assign(site="new")
-    polytask.save(model, tmp_path / "model.polytask")
+    polytask.save(model, tmp_path / "model.polytask", keep_data=True)
     loaded = polytask.load(tmp_path / "model.polytask")
     assert_array_equal(loaded.task_covariance_, model.task_covariance_)
     assert_array_equal(loaded.predict_interval(new), model.predict_interval(new))

@@ -11,6 +11,8 @@ from support.hierarchical import LOSSES, Dense, draw, model_for, sites
 from benchmarks.sites.intervals import effect_coverage
 from polytask._latent.families import Poisson
 
+pytestmark = pytest.mark.usefixtures("unblurred")
+
 SETTINGS = {
     "defaults": {},
     "views": {"views": {"u": ["a", "size"], "v": ["b", "c"]}},

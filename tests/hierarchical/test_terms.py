@@ -238,7 +238,7 @@ def test_a_saved_model_keeps_its_terms(loss, tmp_path):
     model = model_for(
         loss, group_columns=[("site", "rater")], curves=["a"], interactions=[("a", "b")]
     )
-    polytask.save(model.fit(X, y), tmp_path / "model")
+    polytask.save(model.fit(X, y), tmp_path / "model", keep_data=True)
     loaded, new = polytask.load(tmp_path / "model"), X[:9].assign(rater=[0, 1, 99] * 3)
     assert_array_equal(loaded.predict_interval(new), model.predict_interval(new))
     assert_array_equal(loaded.update(new, y[:9]).predict(X), model.update(new, y[:9]).predict(X))

@@ -34,6 +34,7 @@ from polytask._latent.families import FAMILIES
 from polytask._latent.model import MixedModel
 from polytask._latent.notices import model_notices
 from polytask._latent.sample import LabeledRows
+from polytask._latent.small_levels import without_data
 from polytask._numerics.loop import Result
 from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, counted
@@ -90,7 +91,7 @@ class _Hierarchical(HierarchicalResults):
         sample_weight : array of shape (n,), optional
             On the scale of those in `fit`. Without it, each row has their mean or, as a count, 1.
         """
-        from polytask._latent import fitting
+        from polytask._latent import updating
 
         X, y, sample_weight = join_views(X, y, sample_weight)
         table, schema, targets = self._read_new(X), self._schema, read_targets(y)
@@ -122,10 +123,14 @@ class _Hierarchical(HierarchicalResults):
             parts = list(map(inputs.relative, parts, self._weight_units))
         with blas_threads(self._threads):
             models = [
-                fitting.update(*pair, places) for pair in zip(self._models, parts, strict=True)
+                updating.update(*pair, places) for pair in zip(self._models, parts, strict=True)
             ]
         updated.__dict__.update(_attributes(models, len(self.feature_names_)), _groupings=groupings)
         return updated
+
+    def __polytask_without_data__(self) -> dict[str, Any]:
+        models = [without_data(model, not self._schema.is_long) for model in self._models]
+        return _attributes(models, len(self.feature_names_))
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

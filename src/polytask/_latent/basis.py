@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from polytask._numerics.design import dense
-from polytask._state import record
+from polytask._state import FEWEST_ROWS, record
 from polytask._typing import Array, Matrix
 
 _MOST_KNOTS = 20
@@ -36,21 +36,27 @@ def learn_curve(feature: int, values: Array, n_curves: int = 1) -> Curve | None:
     They are the walk's principal components, which are cosines, the slowest first.
     The least-squares line is taken out, so the feature's own coefficient is the average slope.
     """
-    distinct = np.unique(values)
+    distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < _LEAST_VALUES:
         return None
-    if len(distinct) > _MOST_KNOTS:
-        distinct = np.unique(np.quantile(values, np.linspace(0, 1, _MOST_KNOTS), method="nearest"))
+    if len(distinct) > _MOST_KNOTS or counts.min() < FEWEST_ROWS:
+        # Means of neighbours, so that no knot is the value of a single row.
+        count = min(_MOST_KNOTS, len(values) // FEWEST_ROWS)
+        firsts = np.linspace(0, len(values) - FEWEST_ROWS, count).astype(int)
+        distinct = np.unique(np.sort(values)[firsts[:, None] + np.arange(FEWEST_ROWS)].mean(axis=1))
+        if len(distinct) < 2:
+            return None
     knots = np.pad(distinct, 3, "edge")
     size = len(distinct) + 2
     angles = np.pi / size * np.arange(1, size)[: max(_CURVE_COLUMNS // n_curves, _FEWEST_COLUMNS)]
     waves = np.cos(np.outer(np.arange(size) + 0.5, angles)) / np.sin(angles / 2)
     columns = Curve(feature, knots, waves).columns(values)
-    centre, centred = values.mean(), values - values.mean()
-    slopes, means = centred @ columns / (centred @ centred), columns.mean(axis=0)
+    inside = values.clip(knots[0], knots[-1])
+    centre, centred = inside.mean(), values - values.mean()
+    slopes, means = centred @ columns / (centred @ (inside - centre)), columns.mean(axis=0)
     # A line's B-spline coefficients are its values at the means of three knots in a row.
     line = np.convolve(knots[1:-1] - centre, np.full(3, 1 / 3), "valid")
-    scale = (columns - means - np.outer(centred, slopes)).std()
+    scale = (columns - means - np.outer(inside - centre, slopes)).std()
     return Curve(feature, knots, (waves - means - np.outer(line, slopes)) / scale)
 
 

@@ -1,21 +1,18 @@
-"""From labelled rows to a fitted model, and from that and further rows to a new one."""
+"""From labelled rows to a fitted model."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from polytask._latent.basis import Basis
 from polytask._latent.criterion import Optimum
-from polytask._latent.families import Derivatives, Family, Gaussian
-from polytask._latent.laplace import Laplace
 from polytask._latent.limits import require_size
-from polytask._latent.model import MixedModel, model_matrix
+from polytask._latent.model import MixedModel
 from polytask._latent.model_data import ModelData
-from polytask._latent.roots import Border, ModelMatrix
 from polytask._latent.sample import LabeledRows, Sample
 from polytask._latent.search import VarianceSearch
+from polytask._latent.small_levels import blurred
 from polytask._latent.terms import Specification, Terms, arrange
 from polytask._numerics.loop import Result, Settings
 from polytask._typing import Array
@@ -89,6 +86,7 @@ def fit(
         target_scale,
         target_shift,
         averages_unseen=True,
+        counts=rows.level_counts(data.terms.groupings),
     )
     # The deviance in the user's units, in which it is lme4's criterion.
     integrated = found.posterior.prior.flat
@@ -98,7 +96,7 @@ def fit(
     history = result.history | {n: result.history[n] + shift for n in ("objective", "deviance")}
     objective, n_iter = float(result.objective + shift), max(search.n_iter, 1)
     seen = replace(data.rows, y=(data.y - units.y_centre) / units.y_scale, weights=data.weights)
-    own = {"objective": objective, "n_iter": n_iter, "history": history, "state": model}
+    own = {"objective": objective, "n_iter": n_iter, "history": history, "state": blurred(model)}
     return Fitted(
         **vars(result) | own, rows=(seen,), likelihood=data.likelihood, posterior=found.posterior
     )
@@ -176,94 +174,3 @@ def _with_slopes(data: ModelData, first: Optimum, wanted: Specification) -> Arra
             if evidence[column] > _SLOPE_EVIDENCE and is_affordable:
                 varying[grouping, features[column]], sizes = True, more
     return varying if (varying != wanted.varying).any() else None
-
-
-def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedModel:
-    """Update the posterior mode, with the stored roots as pseudo-observations.
-
-    For each grouping, `places` has the positions of the model's levels among those of `new`.
-    """
-    model.family.check(new.y)
-    model, old_blocks = _with_levels(model, places, new.n_levels)
-    prior, units, border = model.prior, model.units, model.roots.border
-    n_blocks = len(model.departures)
-    new = new.take(np.argsort(new.levels[model.groupings[0]], kind="stable"))
-    levels = [new.levels[g] for g in model.groupings]
-    terms = [(term.columns, term.n_levels) for term in prior.terms]
-    rows = model_matrix(units.rows(new.features(slice(None))), levels, n_blocks, terms)
-    scores, weights = rows.times(model.mean, model.departures) + new.offset, new.weights
-    y = new.y[:, 0]
-    if model.family.has_scale:
-        scale, shift = (
-            np.broadcast_to(own, new.n_levels[0])[new.levels[0]]
-            for own in (model.task_scale, model.task_shift)
-        )
-        y = ((y - shift) / scale - units.y_centre) / units.y_scale
-    if noise := model.noise:
-        means = units.y_centre + units.y_scale * scores
-        variances = noise.variance(new.levels[0], means).clip(noise.floor)
-        # No level is known so badly as an unseen one, so these bounds spare every real effect.
-        between = sum(term.variances(rows.dense) for term in model.terms)
-        bounds = noise.limit * np.sqrt(model.noise_variance * (variances / weights + between))
-        y = y.clip(scores - bounds, scores + bounds)
-        y += noise.shift * np.sqrt(variances) * noise.scale / units.y_scale
-        weights = weights / variances
-    old_rows = model.roots.by_row()[0]
-    blocks = np.append(old_blocks, levels[0])
-    order = np.argsort(blocks, kind="stable")
-
-    def after_old(values: Array, fill: float) -> Array:
-        return np.append(np.full(len(old_rows), fill), values)[order]
-
-    both = ModelMatrix(
-        np.vstack([old_rows, rows.dense])[order],
-        np.append(0, np.cumsum(np.bincount(blocks, minlength=n_blocks))),
-        border and sparse.vstack([border.rows(), rows.sparse], "csr")[order],
-    )
-    y, scores = after_old(y, 0.0), after_old(scores, 0.0)
-    weights = after_old(new.counts * weights, 1.0)
-    likelihood = Laplace(both, y, weights, scores, 1e-16 * model.noise_variance, border)
-    family = _WithPseudoObservations(model.family, order < len(old_rows))
-    move, posterior, _ = likelihood.find_mode(prior, family, scores)
-    roots = posterior.roots.for_storage(len(prior.precision))
-    departures = model.departures + prior.spread(move.duals)
-    return replace(model, roots=roots, mean=model.mean + move.shared, departures=departures)
-
-
-@dataclass(eq=False)
-class _WithPseudoObservations(Family):
-    family: Family
-    is_old: Array
-
-    def derivatives(self, scores: Array, y: Array) -> Derivatives:
-        pairs = Gaussian().derivatives(scores, y), self.family.derivatives(scores, y)
-        return Derivatives(*np.where(self.is_old, *pairs))
-
-
-def _with_levels(
-    model: MixedModel, places: list[Array], n_levels: list[int]
-) -> tuple[MixedModel, Array]:
-    """With room for new levels, and the new block of each row of its roots."""
-    blocked, *others = model.groupings
-    departures = np.zeros((n_levels[blocked], model.departures.shape[1]))
-    departures[places[blocked]] = model.departures
-    terms, moved, q = [], [], 0
-    for grouping, term in zip(others, model.prior.terms, strict=True):
-        k = len(term.columns)
-        moved.append(q + k * places[grouping][:, None] + np.arange(k))
-        terms.append(replace(term, n_levels=n_levels[grouping]))
-        q += terms[-1].size
-    roots, p = model.roots, len(model.prior.precision)
-    mean = np.pad(model.mean[:p], (0, q))
-    if old := roots.border:
-        at = np.concatenate(moved, axis=None)
-        values, columns, pointers = old.csr
-        csr = values, at.astype(np.uint32)[columns], pointers
-        border = Border(csr, np.zeros((q, p)), np.zeros((q, q)))
-        border.cross[at], border.corner[np.ix_(at, at)] = old.cross, old.corner
-        mean[p + at] = model.mean[p:]
-        roots = replace(roots, border=border)
-    prior = replace(model.prior, terms=tuple(terms))
-    noise = model.noise and model.noise.for_tasks(places[0], n_levels[0])
-    model = replace(model, prior=prior, roots=roots, mean=mean, departures=departures, noise=noise)
-    return model, places[blocked][roots.by_row()[1]]

@@ -7,10 +7,11 @@ import numpy as np
 
 from polytask._latent.laplace import Laplace
 from polytask._latent.likelihood import Restricted
-from polytask._latent.model import MixedModel, model_matrix
+from polytask._latent.model import MixedModel
 from polytask._latent.posterior import Posterior
-from polytask._latent.roots import ModelMatrix, from_rows
+from polytask._latent.roots import ModelMatrix, from_rows, model_matrix
 from polytask._latent.sample import LabeledRows, chunks
+from polytask._latent.small_levels import small_levels
 from polytask._typing import Array
 
 # A precision for flat columns, since the rows that are left may not determine them all.
@@ -29,8 +30,11 @@ class HeldOut:
         """By one Newton step from the mode, which is exact for the squared loss."""
         model, rows = self.model, self.rows
         posterior, found = Posterior(model.roots, model.prior), np.empty(rows.y.shape)
+        mode, by_term = (model.mean, model.departures), zip(model.counts, model.terms, strict=True)
+        if any(small_levels(counts, len(term.columns)).any() for counts, term in by_term):
+            mode = self._mode(rows)  # The model's own is blurred.
         for chunk, matrix in self._chunks(rows):
-            scores = matrix.scores(model.mean, model.departures, rows.y.shape[1] > 1)
+            scores = matrix.scores(*mode, rows.y.shape[1] > 1)
             scores += rows.offset[chunk, None]
             _, residual, curvature, _ = model.family.derivatives(scores, rows.y[chunk])
             pull = posterior.score_variances(matrix) * rows.counts[chunk] * rows.weights[chunk]

@@ -1,44 +1,29 @@
 """A fitted hierarchical model, in the units of its columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from polytask._latent.families import FAMILIES, Family, NegativeBinomial
 from polytask._latent.noise import Noise
+from polytask._latent.pooled import PooledSums, widening
 from polytask._latent.prior import PINNED, Prior, Term
-from polytask._latent.roots import ModelMatrix, Roots
+from polytask._latent.roots import ModelMatrix, Roots, model_matrix
 from polytask._latent.sample import chunks
 from polytask._latent.standardization import Standardization
+from polytask._numerics.caching import cached_property
 from polytask._numerics.design import as_slice
 from polytask._state import record
 from polytask._typing import Array, Matrix
 
 
-def model_matrix(
-    dense: Array, levels: Sequence[Array], n_blocks: int, terms: Sequence[tuple[Array, int]]
-) -> ModelMatrix:
-    """`levels` is by term, −1 if unseen. The rows are in order of block, with the unseen last."""
-    starts = np.append(0, np.cumsum(np.bincount(levels[0] + 1, minlength=n_blocks + 1)[1:]))
-    if not terms:
-        return ModelMatrix(dense, starts)
-    values, places, q = [], [], 0
-    for own, (columns, n_levels) in zip(levels[1:], terms, strict=True):
-        values.append(dense[:, columns] * (own >= 0)[:, None])
-        places.append(q + own.clip(0)[:, None] * len(columns) + np.arange(len(columns)))
-        q += n_levels * len(columns)
-    data = np.hstack(values)
-    csr = data.ravel(), np.hstack(places).ravel(), np.arange(len(data) + 1) * data.shape[1]
-    return ModelMatrix(dense, starts, sparse.csr_array(csr, (len(data), q)))
-
-
 @record(
     "HierarchicalModel",
-    *("loss", "units", "prior", "roots", "mean", "departures"),
+    *("loss", "units", "prior", "mean", "departures"),
     *("noise_variance", "total_weight", "n_tasks", "site_level", "is_regularized"),
-    *("groupings", "size", "noise", "task_scale", "task_shift", "averages_unseen"),
+    *("groupings", "size", "noise", "task_scale", "task_shift", "averages_unseen", "counts"),
+    roots="curvature",
 )
 @dataclass(frozen=True, eq=False)
 class MixedModel:
@@ -47,7 +32,7 @@ class MixedModel:
     loss: str
     units: Standardization
     prior: Prior
-    roots: Roots  # Of the loss's curvature at the mode.
+    curvature: Roots | PooledSums  # The loss's, at the mode. A default file has the second.
     mean: Array  # β
     departures: Array  # δ: T x k
     noise_variance: float
@@ -62,6 +47,28 @@ class MixedModel:
     task_scale: Array | float = 1.0
     task_shift: Array | float = 0.0
     averages_unseen: bool = False  # Files of format 2 predict for the typical task instead.
+    counts: tuple[Array, ...] = ()  # For each term, its levels' rows. Format 2 has none.
+
+    @property
+    def roots(self) -> Roots:
+        return self.curvature if isinstance(self.curvature, Roots) else self._stand_in[0]
+
+    @cached_property
+    def _stand_in(self) -> tuple[Roots, Array]:
+        assert isinstance(self.curvature, PooledSums)
+        return self.curvature.stand_in(self)
+
+    def beside_roots(self, rows: ModelMatrix) -> ModelMatrix:
+        """New rows, moved to where they would lie among the made-up ones of their blocks."""
+        if isinstance(pooled := self.curvature, Roots):
+            return rows
+        blocks = np.repeat(np.arange(len(pooled.weights)), np.diff(rows.starts))
+        dense, known = rows.dense.copy(), slice(len(blocks))
+        counts = self.counts[0][: len(pooled.weights)]
+        # A new row's variance about its block's mean, which is that of the rows that it had.
+        shares = pooled.within * widening(counts) * (1 + 1 / counts[blocks, None].clip(1))
+        dense[known] = self._stand_in[1][blocks] + (dense[known] - pooled.mean) * np.sqrt(shares)
+        return replace(rows, dense=dense)
 
     @property
     def family(self) -> Family:
@@ -93,7 +100,8 @@ class MixedModel:
         self, features: Matrix, levels: list[Array]
     ) -> Iterator[tuple[Array, ModelMatrix]]:
         """Chunks of new rows, with their positions. `levels` is by grouping, and −1 if unseen."""
-        levels, n_blocks = [levels[g] for g in self.groupings], len(self.roots.starts) - 1
+        levels = [levels[g] for g in self.groupings]
+        n_blocks = len(self.departures) // self.curvature.repeats
         order = np.argsort(levels[0] % (n_blocks + 1), kind="stable")
         terms = [(term.columns, term.n_levels) for term in self.prior.terms]
         for chunk in chunks(len(order), len(self.site_level)):

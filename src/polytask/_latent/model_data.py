@@ -9,9 +9,8 @@ from scipy import sparse
 from polytask._latent.families import Family
 from polytask._latent.laplace import Laplace
 from polytask._latent.likelihood import Deviance, Likelihood, Restricted
-from polytask._latent.model import model_matrix
 from polytask._latent.noise import Noise, Residuals, learn_noise
-from polytask._latent.roots import ModelMatrix, from_rows
+from polytask._latent.roots import ModelMatrix, from_rows, model_matrix
 from polytask._latent.sample import LabeledRows, centre_and_scale, chunks
 from polytask._latent.terms import Terms
 from polytask._typing import Array

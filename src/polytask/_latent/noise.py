@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betaln, gammaln, ndtr, ndtri, stdtr, stdtrit
 
 from polytask._latent.sample import LabeledRows
-from polytask._state import record
+from polytask._state import FEWEST_ROWS, record
 from polytask._typing import Array
 
 # No residual within this many standard deviations is winsorised, and at most √n of the others.
@@ -171,9 +171,9 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
         weights = counts * found.weights
         shift = weights @ (capped - winsorized + found.misfit) / (weights @ np.sqrt(variances))
         y = winsorized + shift * np.sqrt(variances)
-        shares = ndtr(_SCORES[np.abs(_SCORES) <= max(ndtri(1 - 2 / n), 1.0)])
+        shares = ndtr(_SCORES[np.abs(_SCORES) <= max(ndtri(1 - FEWEST_ROWS / n), 1.0)])
         scores = stdtrit(np.median(freedom[tasks]), shares)
-        quantiles = _quantile(z, shares, counts)
+        quantiles = _quantile(z, shares, counts).round(2)  # Each is some row's residual.
     trends = float(centre), float(spread or 1.0), float(slope)
     by_task, floor = by_task / mean, floor / mean
     noise = Noise(by_task, freedom, trends, limit, shift, scores, quantiles, np.sqrt(mean), floor)

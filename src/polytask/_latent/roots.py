@@ -1,6 +1,6 @@
 """The model's rows in blocks, and the few rows a block that stand for them in a Gaussian fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,6 +57,23 @@ class ModelMatrix:
         return ModelMatrix(dense, self.starts, own)
 
 
+def model_matrix(
+    dense: Array, levels: Sequence[Array], n_blocks: int, terms: Sequence[tuple[Array, int]]
+) -> ModelMatrix:
+    """`levels` is by term, −1 if unseen. The rows are in order of block, with the unseen last."""
+    starts = np.append(0, np.cumsum(np.bincount(levels[0] + 1, minlength=n_blocks + 1)[1:]))
+    if not terms:
+        return ModelMatrix(dense, starts)
+    values, places, q = [], [], 0
+    for own, (columns, n_levels) in zip(levels[1:], terms, strict=True):
+        values.append(dense[:, columns] * (own >= 0)[:, None])
+        places.append(q + own.clip(0)[:, None] * len(columns) + np.arange(len(columns)))
+        q += n_levels * len(columns)
+    data = np.hstack(values)
+    csr = data.ravel(), np.hstack(places).ravel(), np.arange(len(data) + 1) * data.shape[1]
+    return ModelMatrix(dense, starts, sparse.csr_array(csr, (len(data), q)))
+
+
 @record("HierarchicalBorder", "csr", "cross", "corner")
 @dataclass(frozen=True, eq=False)
 class Border:
@@ -111,6 +128,12 @@ class Roots:
                     block = values[pointers[first] : pointers[first + size]].reshape(size, -1)
                     block[:] = rotation.T @ block
         return Roots(matrix, self.starts, self.repeats, border)
+
+    def block_sums(self, values: Array) -> Array:
+        """Of values by row. The rows of no block count for the first, as in `by_row`."""
+        blocks = self.by_row()[1][: len(values)]
+        places, shape = (blocks, np.arange(len(values))), (len(self.starts) - 1, len(values))
+        return sparse.csr_array((np.ones(len(values)), places), shape) @ values
 
     def by_row(self) -> tuple[Array, Array]:
         """The rows with shared ones repeated, and their blocks. Those of none go to the first."""

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polytask._data.moments import Moments
+from polytask._data.rarity import HEAD_ROWS, may_be_rare, set_by_few
 from polytask._latent import roots
 from polytask._latent.basis import Basis
 from polytask._latent.standardization import Standardization
 from polytask._numerics.design import as_slice, dense
+from polytask._state import FEWEST_ROWS
 from polytask._typing import Array, Matrix
 
 # A column is constant if its deviation is below this share of its mean, as for a total of shares.
@@ -45,6 +47,18 @@ class LabeledRows:
     def tasks(self) -> Array:
         """Shaped as y is."""
         return self.levels[0][:, None] + np.arange(self.y.shape[1])
+
+    def level_counts(self, groupings: tuple[int, ...]) -> tuple[Array, ...]:
+        """For each of these groupings, about how many rows its levels have."""
+        counts = self.counts if self.from_sums else self.counts.clip(1)
+        totals = [np.bincount(self.levels[g], counts, self.n_levels[g]) for g in groupings]
+        whole = [np.maximum(np.rint(own), own > 0).astype(int) for own in totals]
+        if self.from_sums:
+            # Unequal weights hide the count, but n distinct rows give n + 1 of these.
+            least, total = np.bincount(self.levels[0], minlength=len(whole[0])) - 1, totals[0]
+            is_hidden = ~np.isclose(total, whole[0]) & (total < 3 * FEWEST_ROWS)
+            whole[0] = np.where(is_hidden & (total > 0) & (least < FEWEST_ROWS), least, whole[0])
+        return tuple(np.tile(own, self.y.shape[1]) for own in whole)
 
     def take(self, rows: Array | slice) -> "LabeledRows":
         by_row = ("index", "y", "counts", "weights", "offset")
@@ -113,6 +127,16 @@ class Sample:
         varies = (deviations[used] > _ROUNDING * np.abs(origin + mean)) & (scale > 0)
         self.units = Standardization(width, used, origin + mean, scale, basis=basis).select(varies)
         self.within = within[varies]
+        if not rows.from_sums:
+            self.units = self.units.with_rare(*self._rare())
+
+    def _rare(self) -> tuple[Array, Array]:
+        """The features that few rows set, and their usual values."""
+        units, rows = self.units, self.rows
+        head = units.basis.expand(rows.features(slice(HEAD_ROWS)))
+        if isinstance(head, np.ndarray) and not may_be_rare(head)[0][units.features].any():
+            return units.features[:0], np.zeros(0)
+        return set_by_few(units.basis.expand(rows.features(slice(None))))
 
     def correlations(self, chosen: Array, step: int = 1) -> Array:
         """Of these positions among `units.features`, in one of every `step` rows."""

@@ -101,7 +101,7 @@ class Uncertainty:
         )
         for block, own in enumerate(variances.T):
             for rows, matrix in model.matrices(features, [levels[0] + block, *levels[1:]]):
-                own[rows] += self._posterior.score_variances(matrix)
+                own[rows] += self._posterior.score_variances(model.beside_roots(matrix))
         tasks = levels[0][:, None] + np.arange(scores.shape[1])
         total = variances + model.family.has_scale + 1e-300
         if noise:
