@@ -24,6 +24,7 @@ def study(kind, seed):
     return options, (X, (Z * (1 + effects[task])).sum(axis=1) + noise, weights)
 
 
+@pytest.mark.filterwarnings("ignore::polytask.InputWarning")
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(2))
 def test_it_reaches_the_criterion_of_the_general_search(kind, seed, monkeypatch):
