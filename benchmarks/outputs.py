@@ -133,6 +133,7 @@ MODELS: dict[str, Callable[[Split], np.ndarray]] = {
     "svm": svm,
     "extra_trees_100": extra_trees(100),
     "extra_trees": extra_trees(300),
+    "ensemble": partial(ours, "Ensemble"),
     "view_ridge": partial(ours, "ViewRidge"),
     "agile": partial(ours, "AGILE"),
     "caso": partial(ours, "CASO"),

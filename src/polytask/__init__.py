@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from polytask._errors import InputError, InputWarning
     from polytask._estimators.agile import AGILEClassifier, AGILERegressor
     from polytask._estimators.caso import CASOClassifier, CASORegressor
+    from polytask._estimators.ensemble import EnsembleClassifier, EnsembleRegressor
     from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
     from polytask._estimators.multitask import MultiTaskClassifier, MultiTaskRegressor
     from polytask._estimators.published.aso import ASOClassifier, ASORegressor
@@ -35,6 +36,8 @@ __all__ = [
     "CoMVLClassifier",
     "CoMVLRegressor",
     "Dataset",
+    "EnsembleClassifier",
+    "EnsembleRegressor",
     "HierarchicalClassifier",
     "HierarchicalRegressor",
     "InputError",

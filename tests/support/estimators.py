@@ -5,7 +5,12 @@ from sklearn.base import is_classifier
 
 import polytask
 
-NAMES = [name for name in polytask.__all__ if name.endswith(("Classifier", "Regressor"))]
+# The ensemble has no objective to compare and no tolerance. Its battery is in tests/ensemble.
+NAMES = [
+    name
+    for name in polytask.__all__
+    if name.endswith(("Classifier", "Regressor")) and not name.startswith("Ensemble")
+]
 
 
 def _make(name):

@@ -39,10 +39,13 @@ class Predictor(BaseEstimator):
         """
         columns = self._columns
         positions = columns.feature_positions  # Interactions come after these.
-        sums = np.bincount(positions, np.abs(self.coef_[:, : len(positions)]).sum(0), columns.count)
+        sums = np.bincount(positions, self._feature_weights()[: len(positions)], columns.count)
         # Not far above the rest, which would move a selector's "mean" threshold.
         largest = sums.max() * (1 + 1e-6) or 1.0
         return np.where(np.isin(np.arange(columns.count), columns.sources), sums, largest)
+
+    def _feature_weights(self) -> Array:
+        return np.abs(self.coef_).sum(axis=0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,0 +1,367 @@
+"""The ensemble as an estimator."""
+
+# ruff: noqa: SLF001
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+from sklearn.base import clone, is_classifier
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+import polytask
+from polytask._data.containers import join_views
+from polytask._data.dask import is_dask
+from polytask._data.source import RowSource
+from polytask._data.summary.sums import Sums
+from polytask._data.table import Table
+from polytask._data.training import TrainingData
+from polytask._data.views import resolve_columns
+from polytask._data.weights import class_factors
+from polytask._errors import InputError
+from polytask._estimators.base import TaskEstimator, _seed
+from polytask._estimators.docstrings import documented
+from polytask._estimators.ensemble import linear as own_models
+from polytask._estimators.ensemble.blend import Blend, ErrorQuantiles
+from polytask._estimators.ensemble.fitting import fit_ensemble
+from polytask._estimators.ensemble.members import curves_for, suits_hierarchical
+from polytask._estimators.kinds import TaskClassifier, TaskRegressor
+from polytask._estimators.protocol import Fitter, NewRows, is_ours
+from polytask._latent.limits import TooLargeError
+from polytask._numerics.loop import Result
+from polytask._parameters import check_number
+from polytask._state import stored
+from polytask._typing import Array
+
+_FAMILIES = {"view_ridge": "ViewRidge", "agile": "AGILE", "caso": "CASO"}
+_FAMILIES |= {"hierarchical": "Hierarchical"}
+_GIVEN_TO_MEMBERS = ("task_column", "group_columns", "views", "covariates", "feature_names")
+
+
+@stored(
+    *("member_scores_", "view_importance_"),
+    optional=("coef_", "intercept_", "selected_features_", "objective_", "n_iter_", "history_"),
+    members="_members",
+    blends="_blends",
+    errors="_errors",
+    importance="_importance",
+)
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Ensemble(TaskEstimator):
+    group_columns: Any = None
+    views: Any = None
+    covariates: Any = None
+    linear: Any = None
+    random_state: Any = 0
+
+    fit_intercept: ClassVar[bool] = True  # type: ignore[misc]
+    standardize: ClassVar[bool] = False  # type: ignore[misc]
+    warm_start: ClassVar[bool] = False  # type: ignore[misc]
+    tol: ClassVar[float] = 0.0  # type: ignore[misc]
+    max_iter: ClassVar[int] = 1  # type: ignore[misc]
+    verbose: ClassVar[int] = 0  # type: ignore[misc]
+    _NEEDS_ROWS: ClassVar[bool] = True
+
+    @property
+    def weights_(self) -> dict[str, float]:
+        return {name: self._blends[0].weights.get(name, 0.0) for name in self._members}
+
+    @property
+    def members_(self) -> dict[str, Any]:
+        return {
+            name: member if is_ours(member) else self._with_only(name)
+            for name, member in self._members.items()
+        }
+
+    @property
+    def linear_(self) -> Any:
+        is_sparse = self.weights_.get("agile", 0.0) > 0.5 and not self._asks_for_effects
+        return self._members["agile"] if is_sparse else self._base
+
+    @available_if(lambda self: self._linear_has("effects"))
+    def effects(self, *args: Any, **options: Any) -> Any:
+        """Those of `linear_`, if it is a hierarchical model: see its `effects`."""
+        check_is_fitted(self)
+        return self.linear_.effects(*args, **options)
+
+    @available_if(lambda self: self._linear_has("summary"))
+    def summary(self, *args: Any, **options: Any) -> Any:
+        """That of `linear_`, if it is a hierarchical model: see its `summary`."""
+        check_is_fitted(self)
+        return self.linear_.summary(*args, **options)
+
+    def _linear_has(self, name: str) -> bool:
+        return not hasattr(self, "_members") or hasattr(self.linear_, name)
+
+    @property
+    def _base(self) -> Any:
+        """The linear member that the others build on."""
+        return next(iter(self._members.values()))
+
+    @property
+    def _asks_for_effects(self) -> bool:
+        return any(own is not None for own in (self.linear, self.covariates, self.group_columns))
+
+    def _with_only(self, name: str) -> Any:
+        alone, (blend, *_) = copy.copy(self), self._blends
+        lines = None if blend.calibration is None else 0 * blend.calibration + [[1.0], [0.0]]
+        alone._blends, alone._errors = [Blend({name: 1.0}, lines, blend.exclusive)], []
+        vars(alone).pop("oof_scores_", None)
+        return alone
+
+    def _check_parameters(self) -> None:
+        kind = self._class_of("hierarchical")
+        if self.linear is not None and not isinstance(self.linear, kind):
+            raise InputError(f"`linear` must be None or a {kind.__name__}; got {self.linear!r}.")
+        self._new("hierarchical")._check_parameters()
+
+    def _class_of(self, name: str) -> Any:
+        kind = "Classifier" if is_classifier(self) else "Regressor"
+        return getattr(polytask, _FAMILIES[name] + kind)
+
+    def _new(self, name: str) -> Any:
+        """An unfitted member. The ensemble's own parameters come before those of `linear`."""
+        is_given = name == "hierarchical" and self.linear is not None
+        model = clone(self.linear) if is_given else self._class_of(name)()
+        wanted = {key: getattr(self, key, None) for key in (*_GIVEN_TO_MEMBERS, "pos_label")}
+        wanted |= {"unseen": "mean", "random_state": self.random_state}
+        if name != "hierarchical":
+            wanted |= {"loss": "squared", "n_jobs": self.n_jobs}
+        elif not is_given:
+            wanted["tol"] = 0.1  # Further steps move no score.
+        own = model.get_params().keys() & {key for key in wanted if wanted[key] is not None}
+        return model.set_params(**{key: wanted[key] for key in own})
+
+    def _source(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Any:  # type: ignore[override]
+        if isinstance(X, Sums) or is_dask(X, y, sample_weight, groups):
+            self._require_sums_suffice()
+        X, y, sample_weight, groups = join_views(X, y, sample_weight, groups)
+        return self._new("hierarchical")._source(X, y, sample_weight, groups), X
+
+    def _prepare_input(self, *input: Any) -> Fitter:
+        self._check_parameters()
+        given = self._source(*input)
+        data = self._new("hierarchical")._read(given[0])
+
+        def fit(*_: Any) -> Result:
+            return self._fit_source(given)[1]
+
+        return Fitter(data, fit, fit, lambda _: {}, list, lambda: [False])
+
+    def _fit_source(self, given: Any) -> tuple[TrainingData, Result]:
+        source, X = given
+        name, linear, (data, result) = self._fit_linear(source)
+        self._check_data(data)
+        vars(self).pop("feature_names_in_", None)
+        vars(self).pop("_flipped", None)
+        self._describe_data(data)
+        coding = data.schema.coding
+        factors = class_factors(getattr(self, "class_weight", None), coding, source.totals(coding))
+        seed = 0 if self.random_state == 0 else _seed(self.random_state)  # Others' folds use 0.
+        found = fit_ensemble(
+            *(name, linear, (data, result), source, linear._read_new(X), factors),
+            *(self._new, self.n_jobs, seed),
+        )
+        self._members, self._blends, self._errors = found.members, found.blends, found.errors
+        self.member_scores_, self._importance = found.explained, found.importance
+        self.view_importance_ = {
+            view: float(found.importance[own].sum()) for view, own in self.views_.items()
+        }
+        scores = np.where(getattr(self, "_flipped", False), -found.scores, found.scores)
+        self.oof_scores_ = scores[:, 0] if scores.shape[1] == 1 else scores
+        self.converged_ = result.converged
+        return data, result
+
+    def _fit_linear(self, source: RowSource) -> tuple[str, Any, tuple[TrainingData, Result]]:
+        model, columns = self._new("hierarchical"), source.columns
+        is_asked = self.linear is not None or self.group_columns is not None
+        has_levels = source.ids is not None or "grouping" in columns.kinds.values()
+        n_rows, d = int(source.targets.known.any(axis=1).sum()), source.features.shape[1]
+        k = source.totals(source.coding(is_classifier(self), None)).shape[1]
+        k = source.targets.known.shape[1] * (k if k > 2 else 1)
+        is_quick = self.covariates is not None or suits_hierarchical(
+            n_rows, d, k, is_classifier(self)
+        )
+        if is_asked or (has_levels and is_quick):
+            if model.curves is None and model.covariance == "auto":
+                named = columns.with_feature_names(self.feature_names)
+                covariates = resolve_columns("covariates", model.covariates, named)
+                model.curves = curves_for(columns, covariates, source.features, n_rows)
+            try:
+                return "hierarchical", model, own_models.fit_quietly(model, source)
+            except TooLargeError:
+                if is_asked:
+                    raise
+        model = self._new("view_ridge")
+        return "view_ridge", model, own_models.fit_quietly(model, source)
+
+    def _solve(self, *_: Any) -> Result:
+        raise InputError("An ensemble has no strengths to search, and selects no features.")
+
+    def _warn(self, data: TrainingData, result: Result) -> None:
+        self._base._warn(data, result)
+
+    def _accepts_unseen(self) -> bool:
+        return True
+
+    def _feature_weights(self) -> Array:
+        return self._importance
+
+    def _read_new(self, X: Any) -> Table:
+        check_is_fitted(self)
+        return self._base._read_new(X)
+
+    def _new_rows(self, X: Any) -> NewRows:
+        X = join_views(X)[0]
+        rows = super()._new_rows(X)
+        return replace(rows, scores=lambda: self._blended(X, rows))
+
+    def _blended(self, X: Any, rows: NewRows) -> Array:
+        inputs = own_models.new_inputs(self._base, X, rows.table)
+        is_new = _is_new(rows) & (len(self._blends) > 1)
+        blends = self._blends if is_new.any() else self._blends[:1]
+        means = {next(iter(self._members)): inputs.linear}
+        for name in {name for blend in blends for name in blend.weights} - means.keys():
+            own = self._members[name]
+            means[name] = (
+                own_models.predicted_means(own, X) if is_ours(own) else own.predict(inputs)
+            )
+        scores = blends[0].scores(means)
+        return (
+            np.where(is_new[:, None], blends[1].scores(means), scores) if is_new.any() else scores
+        )
+
+
+def _is_new(rows: NewRows) -> Array:
+    return np.zeros(rows.table.features.shape[0], bool) if rows.tasks is None else rows.tasks < 0
+
+
+@documented()
+@dataclass(kw_only=True, eq=False, repr=False)
+class EnsembleRegressor(_Ensemble, TaskRegressor):
+    """The multi-task models and trees, blended by held-out error, with nothing to tune.
+
+    The data's shape decides which members are fitted. Each gives every labelled row a held-out
+    prediction, and the blend is the weighted mean of the members with the least error on those.
+    Rows of a task that was not in training get a blend of their own.
+
+    Parameters
+    ----------
+    group_columns : list of columns, optional
+        Further groupings, crossed with the task or nested, as in the hierarchical model.
+    covariates : list of column names or positions, or "all", optional
+        Features that the linear members do not shrink, and that keep a plain slope in `effects`.
+    linear : a hierarchical model, optional
+        An unfitted one to take as the linear member, for what only it offers: counts, an exposure,
+        interactions or a given covariance.
+    random_state : int, RandomState or None, default=0
+        For the folds, the trees and the random features.
+    n_jobs : int, optional
+        Threads, on which several members are fitted at once. The result does not depend on it.
+
+    Attributes
+    ----------
+    members_, weights_ : dicts
+        From a member's name to the fitted member, and to its share of the blend.
+    member_scores_ : dict
+        Each member's held-out R², which for classes is that of the probabilities, and under
+        "ensemble" the blend's.
+    linear_ : estimator
+        The member that a person can read: the hierarchical model if there are tasks or groupings,
+        and else ViewRidge. It is AGILE if that has most of the weight, unless `covariates`,
+        `group_columns` or `linear` is given.
+    oof_scores_ : array of shape (n,) or (n, k)
+        Each labelled row's prediction, or its `decision_function`, by members and shares that were
+        fitted without it. NaN where there is no label.
+    feature_importances_ : array
+        For each column of X, its share of the variance of each member's scores, averaged with the
+        members' weights. Trees count a feature by the gain of its splits.
+    view_importance_ : dict
+        The same, by view.
+    converged_ : bool
+        Whether the fit of the hierarchical model, or of ViewRidge, converged.
+    """
+
+    _errors: ClassVar[list[ErrorQuantiles]]
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """Intervals for a new observation, from the quantiles of the held-out errors.
+
+        With a hierarchical member, a row's interval is wider where that member's is.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Laid out as in `fit`. An unseen task gets a wider interval.
+        level : float, default=0.9
+            The share of cases that the intervals should cover.
+
+        Returns
+        -------
+        array of shape (n, 2), or (n, T, 2) for a wide target
+        """
+        check_number("level", level)
+        if level >= 1:
+            raise InputError(f"level must be between 0 and 1, such as 0.9; got {level!r}.")
+        rows = self._new_rows(X)
+        is_new = _is_new(rows)
+        if len(self._errors) <= is_new.any():
+            raise InputError(
+                "Only the whole ensemble has intervals, and for unseen tasks only if the data were "
+                "small enough for a hierarchical member."
+            )
+        ends = np.array([own.ends(level) for own in self._errors])[is_new.astype(int)]
+        widths = own_models.interval_widths(self._base, rows.table, slice(None))
+        ends = rows.scores()[..., None] + ends * np.expand_dims(widths, -1)
+        if getattr(self._base, "loss", None) == "poisson":
+            ends = np.maximum(ends.round(), 0.0)
+        return ends[:, 0] if ends.shape[1] == 1 else ends
+
+
+@documented(like=EnsembleRegressor)
+@dataclass(kw_only=True, eq=False, repr=False)
+class EnsembleClassifier(_Ensemble, TaskClassifier):
+    """The multi-task models and trees, blended by held-out error, with nothing to tune.
+
+    As `EnsembleRegressor`, on the members' probabilities. A logistic or multinomial model of the
+    held-out blend then calibrates them, so that `decision_function` gives log odds.
+
+    Parameters
+    ----------
+    class_weight : dict from label to weight, or "balanced", optional
+        The weights of the classes in the calibration.
+    """
+
+    def _has_probabilities(self) -> bool:
+        return True
+
+    def _class_probabilities(self, scores: Array) -> Array:
+        return softmax(scores, axis=1)
+
+    @available_if(lambda self: not hasattr(self, "_members") or "hierarchical" in self._members)
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """Intervals for the probability, if there is a hierarchical member.
+
+        They hold that member's interval, and the same moved to the blend's log odds.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            Laid out as in `fit`.
+        level : float, default=0.9
+            The share of cases that the intervals should cover.
+
+        Returns
+        -------
+        array of shape (n, 2), or (n, T, 2) for a wide or multi-class target
+            The lower and upper ends. With two classes they are for `classes_[1]`.
+        """
+        check_is_fitted(self)
+        ends = self._base.predict_interval(X, level)
+        blended, own = (model.predict_proba(X) for model in (self, self._base))
+        shift = logit(np.clip(blended, 1e-15, 1 - 1e-15)) - logit(np.clip(own, 1e-15, 1 - 1e-15))
+        shift = (shift[:, -1] if ends.ndim == 2 else shift)[..., None]
+        return expit(logit(ends) + np.concatenate([shift.clip(max=0), shift.clip(min=0)], axis=-1))

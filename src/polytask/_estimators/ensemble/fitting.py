@@ -1,0 +1,132 @@
+"""From the rows and the fitted linear member to all members and their blend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polytask._data.source import RowSource
+from polytask._data.table import Table
+from polytask._data.training import TrainingData
+from polytask._estimators.ensemble import linear as own_models
+from polytask._estimators.ensemble.blend import Blend, Blender, ErrorQuantiles, residuals
+from polytask._estimators.ensemble.members import flexible_members, papers_models
+from polytask._estimators.ensemble.rows import Examples, Learnt
+from polytask._estimators.ensemble.trial import passes_trial
+from polytask._numerics.jobs import run_jobs
+from polytask._typing import Array
+
+_N_FOLDS = 5
+_ROWS_FOR_QUANTILES = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    members: dict[str, Any]  # The first is the linear one.
+    # These two are for known tasks and then, if that is another matter, for unseen ones.
+    blends: list[Blend]
+    errors: list[ErrorQuantiles]
+    scores: Array  # Held out, by row of X.
+    explained: dict[str, float]
+    importance: Array  # By feature.
+
+
+def fit_ensemble(
+    name: str,
+    linear: Any,
+    fit: tuple[TrainingData, Any],
+    source: RowSource,
+    table: Table,
+    class_factors: Array | None,
+    new_model: Callable[[str], Any],
+    n_jobs: int | None,
+    seed: int,
+) -> Ensemble:
+    """`fit` is what the linear member's fit returned, and `new_model` makes AGILE or cASO."""
+    data = fit[0]
+    coding, deviations = data.schema.coding, source.deviations()
+    rows, at, folds = _labelled_rows(source, data, seed)
+    inputs, in_new_tasks = own_models.held_out_inputs(linear, fit, table, rows, folds)
+    y, weight = (own[at] for own in source.labels(coding, None))
+    loss = getattr(linear, "loss", "squared") if coding.labels is None else "logistic"
+    y = np.nan_to_num(y) if coding.labels is None else 1.0 * (y > 0)
+    is_dense = isinstance(inputs.features, np.ndarray)
+    centre = inputs.features.mean(axis=0) if is_dense else 0 * deviations
+    kind = loss, coding.classes is not None
+    weight = weight / weight[weight > 0].mean()
+    examples = Examples(inputs, y, weight, folds, *kind, centre, deviations, seed).completed()
+
+    def of_our_own(model: Any, held_out: Array, in_new_tasks: Array | None = None) -> Learnt:
+        importance = own_models.importance_of(model, table, deviations, examples.link_units)
+        return Learnt(model, held_out, importance, False, in_new_tasks)
+
+    def blender_of(means: dict[str, Any]) -> Blender:
+        held_out = {key: examples.filled(own) for key, own in means.items() if own is not None}
+        return Blender(examples, held_out, source.labels(coding, class_factors)[1][at])
+
+    learnt = {name: of_our_own(linear, examples.inputs.linear, in_new_tasks)}
+    views = [*data.views.values()]
+    if len(rest := np.setdiff1d(data.covariates, np.concatenate(views))):
+        views.append(rest)
+    groups = None if data.groups is None else data.groups[rows]
+    fits = flexible_members(examples, views, groups, in_new_tasks)
+    learnt |= zip(fits, run_jobs(_call, [*zip(fits.values())], n_jobs), strict=True)
+    blender = blender_of({key: own.held_out for key, own in learnt.items()})
+    shape = len(data.tasks), len(deviations) - len(data.covariates), name == "hierarchical"
+    for paper in papers_models(examples, *shape):
+        so_far = blender.fit().scores(blender.held_out)
+        if passes_trial(new_model(paper), source, coding, examples, at, so_far):
+            own_models.fit_quietly(model := new_model(paper), source)
+            learnt[paper] = of_our_own(model, own_models.held_out_means(model, rows))
+            blender = blender_of({key: own.held_out for key, own in learnt.items()})
+
+    blenders = [blender]
+    if in_new_tasks is not None:
+        blenders.append(blender_of({key: own.in_new_tasks for key, own in learnt.items()}))
+    blends, held_out = [each.fit() for each in blenders], blender.unflattered()
+    errors = []
+    if loss != "logistic":
+        some = np.random.default_rng(seed).permutation(len(rows))[:_ROWS_FOR_QUANTILES]
+        by_blend = [held_out, blends[-1].scores(blenders[-1].held_out)][: len(blends)]
+        for is_new, means in enumerate(by_blend):
+            widths = own_models.interval_widths(linear, table, rows[some], bool(is_new))
+            known = np.where(weight > 0, y - means, np.nan)[some]
+            errors.append(ErrorQuantiles.learn(known / widths))
+    scores = np.full((data.n_rows, y.shape[1]), np.nan)
+    scores[rows] = np.where((weight > 0) & (examples.n_folds > 1), held_out, np.nan)
+    means = blender.held_out | {"ensemble": own_models.means_of(held_out, *kind)}
+    members = {key: own.member for key, own in learnt.items()}
+    importance = _importance(learnt, blends[0])
+    return Ensemble(members, blends, errors, scores, _explained(examples, means), importance)
+
+
+def _call(fit: Callable[[], Learnt]) -> Learnt:
+    return fit()
+
+
+def _labelled_rows(source: RowSource, data: TrainingData, seed: int) -> tuple[Array, Array, Array]:
+    """Their places in X and in the source, and their folds."""
+    at = source.in_order_of_x(np.arange(len(source.targets.known), dtype=float))
+    rows = np.flatnonzero(source.in_order_of_x(1.0 * source.targets.known.any(axis=1)) > 0)
+    at = at[rows].astype(int)
+    folds = source.folds(data.schema.coding, _N_FOLDS, seed)[at]
+    # The rows that other models must keep, such as a task's only one, can be held out here too.
+    units = at if source.row_sites is None else source.row_sites[at]
+    units = units if data.groups is None else data.groups[rows]
+    return rows, at, np.where(folds < 0, units % max(folds.max() + 1, 1), folds)
+
+
+def _explained(examples: Examples, means: dict[str, Array]) -> dict[str, float]:
+    stack = np.stack([*means.values(), examples.means + 0 * examples.y], axis=-1)
+    *errors, total = (residuals(examples, stack) ** 2).sum(axis=(0, 1)).tolist()
+    return {key: 1 - own / total if total else 0.0 for key, own in zip(means, errors, strict=True)}
+
+
+def _importance(learnt: dict[str, Learnt], blend: Blend) -> Array:
+    of_linear = next(iter(learnt.values())).importance
+    total = np.zeros_like(of_linear)
+    for name, weight in blend.weights.items():
+        own = learnt[name].importance + learnt[name].builds_on_linear * of_linear
+        total += weight * own / (own.sum() or 1.0)
+    return total / (total.sum() or 1.0)

@@ -1,0 +1,120 @@
+"""Our own models as members: fitting them to rows that are read once, and their means."""
+
+# ruff: noqa: SLF001
+
+from typing import Any
+
+import numpy as np
+from scipy.special import log_expit, softmax
+from sklearn.base import is_classifier
+
+from polytask._data.source import RowSource
+from polytask._data.table import Table
+from polytask._estimators.ensemble.rows import Inputs, inverse_link
+from polytask._estimators.hierarchical_results import HierarchicalResults
+from polytask._estimators.protocol import steps_of
+from polytask._typing import Array
+
+_ROWS_TO_SHUFFLE = 200
+
+
+def fit_quietly(model: Any, source: RowSource) -> tuple[Any, Any]:
+    """Without the warnings, which only the readable member gives."""
+    model._check_parameters()
+    return model._fit_source(source)
+
+
+def means_of(scores: Array, loss: str, exclusive: bool) -> Array:
+    """From predictions, or from log odds."""
+    if loss != "logistic":
+        return scores
+    return softmax(scores, axis=1) if exclusive else inverse_link(loss, scores)
+
+
+def _own_means(model: Any, scores: Array) -> Array:
+    exclusive = model._coding.classes is not None
+    if exclusive and isinstance(model, HierarchicalResults):  # Each class stands against the rest.
+        scores = log_expit(scores)
+    return means_of(scores, "logistic" if is_classifier(model) else "squared", exclusive)
+
+
+def predicted_means(model: Any, X: Any) -> Array:
+    return _own_means(model, steps_of(model).new_rows(X).scores())
+
+
+def held_out_means(model: Any, rows: Array) -> Array:
+    """Of ViewRidge or a tuned model. NaN where a row was never held out."""
+    scores = getattr(model, "loo_scores_" if hasattr(model, "loo_scores_") else "oof_scores_")
+    scores = scores.reshape(len(scores), -1)[rows]
+    return _own_means(model, np.where(steps_of(model).flipped(), -scores, scores))
+
+
+def new_inputs(model: Any, X: Any, table: Table) -> Inputs:
+    n_rows = table.features.shape[0]
+    if not isinstance(model, HierarchicalResults):
+        means = predicted_means(model, X)
+        return Inputs(table.features, [], means, means, np.zeros((n_rows, 1)))
+    _, levels, offset, _ = model._engine_rows(table)
+    own = _own_means(model, model._table_scores(table, levels[0]))
+    if table.task_ids is None:
+        return Inputs(table.features, levels[1:], own, own, offset[:, None])
+    shared = _own_means(model, model._table_scores(table, np.full(n_rows, -1)))
+    return Inputs(table.features, levels, own, shared, offset[:, None])
+
+
+def held_out_inputs(
+    model: Any, fit: tuple[Any, Any], table: Table, rows: Array, folds: Array
+) -> tuple[Inputs, Array | None]:
+    """For these rows of X. Also, if the model can tell, their means with whole tasks held out."""
+    features = table.features if len(rows) == table.features.shape[0] else table.features[rows]
+    if not isinstance(model, HierarchicalResults):
+        means = held_out_means(model, rows)
+        return Inputs(features, [], means, means, np.zeros((len(rows), 1))), None
+    from polytask._estimators.hierarchical_held_out import HeldOutScores  # It loads Numba.
+
+    scores = HeldOutScores(model, *fit)
+
+    def by_fold(folds: Array) -> list[Array]:
+        in_x = np.full(table.features.shape[0], -1)
+        in_x[rows] = folds
+        if not folds.any():  # Nothing can be held out.
+            return [np.full((len(rows), len(fit[0].schema.targets)), np.nan)] * 2
+        return [_own_means(model, own[folds, rows]) for own in scores.by_fold(in_x)]
+
+    _, levels, offset, _ = model._engine_rows(table)
+    levels, offset = [own[rows] for own in levels], offset[rows, None]
+    own, shared = by_fold(folds)
+    if table.task_ids is None:
+        return Inputs(features, levels[1:], own, own, offset), None
+    tasks = levels[0] % (folds.max() + 1)
+    in_new_tasks = by_fold(tasks)[0] if tasks.any() else shared
+    return Inputs(features, levels, own, shared, offset), in_new_tasks
+
+
+def interval_widths(model: Any, table: Table, rows: Any, in_new_tasks: bool = False) -> Any:
+    """How uncertain each row is beside the others: a hierarchical model knows, and no other."""
+    if not isinstance(model, HierarchicalResults):
+        return 1.0
+    sites = np.full(table.features.shape[0], -1) if in_new_tasks else None
+    features, levels, offset, is_wide = model._engine_rows(table, sites)
+    own = features[rows], [each[rows] for each in levels], offset[rows], is_wide
+    ends = np.hstack([each.intervals(*own, 0.8) for _, each in model._uncertainties(0.8)])
+    return np.maximum(np.ptp(ends, axis=-1) + (model.loss == "poisson"), 1e-300)
+
+
+def importance_of(model: Any, table: Table, deviations: Array, units: Array) -> Array:
+    """By feature, the variance that it gives to the scores."""
+    d, by_task = len(deviations), np.tile(units, len(model.coef_) // len(units))[:, None]
+    if not getattr(model, "curves", None):
+        slopes = model.coef_[:, :d] * getattr(model, "calibration_", np.ones((1, 1)))[0].mean()
+        return ((slopes / by_task) ** 2).mean(axis=0) * len(units) * deviations**2
+    # A curve's coefficient is only its average slope, so its feature is shuffled.
+    random = np.random.default_rng(0)
+    features, levels, offset, is_wide = model._engine_rows(table)
+    rows, others = random.choice(len(offset), (2, _ROWS_TO_SHUFFLE))
+    X = np.tile(features[rows], (d + 1, 1, 1))
+    X[np.arange(d), :, np.arange(d)] = features[others].T
+    own = X.reshape(-1, d), [np.tile(each[rows], d + 1) for each in levels], is_wide
+    scores = np.hstack([each.scores(*own)[0] * each.units.y_scale for each in model._models])
+    scores = scores.reshape(d + 1, len(rows), -1) / units
+    return ((scores[:-1] - scores[-1]) ** 2).mean(axis=1).sum(axis=1) / 2

@@ -1,0 +1,81 @@
+"""Which members suit the data's shape. One that cannot help is not fitted."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polytask._data.table import Columns
+from polytask._estimators.ensemble.boosting import fit_boosted_trees
+from polytask._estimators.ensemble.forest import fit_forest
+from polytask._estimators.ensemble.rows import Examples, Learnt
+from polytask._estimators.ensemble.smooth import fit_smooth
+from polytask._estimators.ensemble.task_curves import curved_features, fit_task_curves
+from polytask._typing import Array
+
+_FEWEST_ROWS = 30  # Held-out errors of fewer cannot tell members apart.
+# Labelled rows times features times the smaller of the two, times the targets or classes.
+_MOST_HIERARCHICAL_WORK = {False: 3e10, True: 8e9}
+_MOST_CURVED_FEATURES, _MOST_CURVED_CELLS = 60, 500_000
+_ROWS_TO_BOOST = {True: 60, False: 300}  # Of a target, with and without groupings.
+_MOST_BOOSTED_CELLS = 5e7  # For several targets or classes, each of which has its own trees.
+_MOST_SMOOTH_ROWS, _MOST_FOREST_CELLS = 1500, 2e6
+_MOST_LEVELS = 20_000  # LightGBM's time grows with the levels of a grouping.
+# Features from which choosing among them can beat ViewRidge, and the hierarchical model.
+_FEATURES_TO_CHOOSE = {False: 10, True: 40}
+
+
+def suits_hierarchical(n_rows: int, d: int, k: int, classify: bool) -> bool:
+    return k * n_rows * d * min(n_rows, d) <= _MOST_HIERARCHICAL_WORK[classify]
+
+
+def curves_for(columns: Columns, covariates: Array, features: Any, n_rows: int) -> Any:
+    """A covariate keeps its plain slope. With many rows, the trees find the curves sooner."""
+    d = features.shape[1]
+    is_small = d <= min(_MOST_CURVED_FEATURES, n_rows / 10) and n_rows * d <= _MOST_CURVED_CELLS
+    if not (is_small and isinstance(features, np.ndarray)):
+        return None
+    positions = np.delete(columns.feature_positions, covariates).tolist()
+    numeric = [j for j in positions if j not in columns.levels]
+    return (numeric if columns.names is None else [columns.names[j] for j in numeric]) or None
+
+
+def flexible_members(
+    examples: Examples, views: list[Array], groups: Array | None, in_new_tasks: Array | None
+) -> dict[str, Callable[[], Learnt]]:
+    """By name, the fits of the members that are not linear. Only tasks give `in_new_tasks`."""
+    inputs, (n_rows, k), d = examples.inputs, examples.y.shape, len(examples.scale)
+    if n_rows < _FEWEST_ROWS or not examples.learnable.any():
+        return {}
+    has_tasks, cells, found = in_new_tasks is not None, inputs.features.size, {}
+    rows = np.count_nonzero(examples.weight) / k
+    boosts = rows >= max(_ROWS_TO_BOOST[bool(inputs.levels)], 2 * d)
+    boosts &= k == 1 or k * cells <= _MOST_BOOSTED_CELLS
+    if boosts:
+        boost = partial(fit_boosted_trees, examples, in_new_tasks=in_new_tasks)
+        found["corrected"] = partial(boost, "linear")
+        found["boosted_trees"] = partial(boost, "task")
+        if inputs.levels and max(own.max() for own in inputs.levels) < _MOST_LEVELS:
+            found["task_trees"] = partial(boost, "level")
+    if has_tasks and d <= _MOST_CURVED_FEATURES and (features := curved_features(examples)):
+        found["task_curves"] = partial(fit_task_curves, examples, features)
+    # The rest know nothing of groupings or exposures.
+    if examples.loss == "poisson" or (boosts and inputs.levels):
+        return dict(found)
+    if n_rows <= _MOST_SMOOTH_ROWS:
+        found["smooth"] = partial(fit_smooth, examples, views, groups)
+    if n_rows <= _MOST_SMOOTH_ROWS or (not boosts and cells <= _MOST_FOREST_CELLS):
+        found["extra_trees"] = partial(fit_forest, examples, True)
+        if k > 1 and not examples.exclusive and k * cells <= _MOST_FOREST_CELLS:
+            found["separate_trees"] = partial(fit_forest, examples, False)
+    return dict(found)
+
+
+def papers_models(examples: Examples, n_tasks: int, d: int, is_hierarchical: bool) -> list[str]:
+    """Those that are worth a trial. `d` leaves out the covariates."""
+    n_rows, n_labels = len(examples.y), np.count_nonzero(examples.weight)
+    can_win = d >= _FEATURES_TO_CHOOSE[is_hierarchical] and n_labels / n_tasks < 10 * d
+    if not can_win or n_rows < _FEWEST_ROWS or examples.loss == "poisson":
+        return []
+    return ["agile", "caso"] if n_tasks > 3 and not examples.exclusive else ["agile"]

@@ -1,0 +1,60 @@
+"""Whether one of the papers' models deserves its tuning, judged by a few rough fits to one fold.
+
+They win by far where few features, or a few directions, matter to all tasks. Elsewhere they add
+nothing to the blend, and would take longer than all other members together.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from polytask._data.labels import Coding
+from polytask._data.source import RowSource
+from polytask._data.training import training_data
+from polytask._errors import InputError
+from polytask._estimators.ensemble.blend import residuals
+from polytask._estimators.ensemble.linear import means_of
+from polytask._estimators.ensemble.rows import Examples
+from polytask._estimators.protocol import steps_of
+from polytask._estimators.tuning.calibration import fit_calibration, log_odds
+from polytask._typing import Array
+
+_MOST_ITERATIONS = 100
+_TO_BEAT = 0.95  # Of the others' error.
+
+
+def passes_trial(
+    model: Any, source: RowSource, coding: Coding, examples: Examples, at: Array, others: Array
+) -> bool:
+    """`at` places the examples in the source, and `others` are the blend's held-out scores."""
+    held_out = examples.folds == 0
+    kept = ~np.isin(np.arange(source.features.shape[0]), at[held_out])
+    sites = None if source.row_sites is None else source.row_sites[at[held_out]]
+    test = examples.take(held_out)
+
+    def error(scores: Array) -> float:
+        if test.loss == "logistic":
+            lines = fit_calibration(scores, 2 * test.y - 1, test.weight, test.exclusive)
+            scores = log_odds(scores, lines)
+        means = means_of(scores, test.loss, test.exclusive)
+        return float((residuals(test, means[..., None], examples) ** 2).sum())
+
+    scaling = "both" if test.loss == "squared" else True
+    steps = steps_of(model.set_params(standardize=scaling, max_iter=_MOST_ITERATIONS))
+    *first, (name, axis) = steps.grid().items()
+    multiples = {own: values[len(values) // 2] for own, values in first}
+    wanted, last, state = _TO_BEAT * error(others[held_out]), np.inf, None
+    try:
+        data = training_data(
+            source.subset(kept), coding=coding, is_fold=True, **steps.data_options()
+        )
+        fitter = steps.fitter(data)
+        for multiple in axis[2::2]:
+            state = fitter.solve(multiples | {name: multiple}, state, True).state
+            own = error(steps.raw_scores(test.inputs.features, sites))
+            if own < wanted or own > 1.05 * last:
+                return own < wanted
+            last = min(last, own)
+    except InputError:  # Such as covariates that it cannot take.
+        pass
+    return False
