@@ -8,6 +8,8 @@ import numpy as np
 from polytask._numerics.jit import helper, kernel
 from polytask._typing import Array
 
+_TILE = 128  # Tasks.
+
 
 @kernel
 def compress(
@@ -151,3 +153,69 @@ def task_sums(values: Array, rows: Array, starts: Array) -> Array:
             for j in range(rows.shape[1]):
                 out[t, j] += values[i] * rows[i, j]
     return out
+
+
+@kernel
+def block_moments(
+    rows: Array, starts: Array, covariance: Array, coef: Array
+) -> tuple[float, Array, Array]:
+    """With Y as `whiten` gives it, and B the first k rows of a task's YᵀY: three sums over tasks.
+
+    They are of log|CCᵀ|, of YᵀY, and of B times both B and ggᵀ, where g = B coefᵀ, entry by entry.
+    Tasks have at most k rows, and are the last axis of all arrays, so that short loops vectorise.
+    """
+    k, width, n_tasks, log_det = len(covariance), coef.size, len(starts) - 1, 0.0
+    size, spread = k * width, np.empty((k, _TILE))
+    gram, moments = np.zeros((width, width)), np.zeros((size, size + k * k))
+    for first in range(0, n_tasks, _TILE):
+        given, products = np.zeros((k, width, _TILE)), np.zeros((size + k * k, _TILE))
+        whitened, growth = np.zeros((size, _TILE)), np.zeros(_TILE)  # |CCᵀ| − 1
+        for t in range(min(_TILE, n_tasks - first)):
+            for i in range(starts[first + t + 1] - starts[first + t]):
+                for c in range(width):
+                    given[i, c, t] = rows[starts[first + t] + i, c]
+        for i in range(k):  # `factors` gets row i of C, and `row` that of Y.
+            row, factors, pivot = given[i], np.zeros((k, _TILE)), np.zeros((1, _TILE))
+            np.dot(covariance, row[:k], spread)
+            for a in range(k):
+                _add_product(pivot, 0, 1.0, spread, a, row, a)
+            for j in range(i):
+                for a in range(k):
+                    _add_product(factors, j, 1.0, spread, a, whitened, j * width + a)
+                _add_product(pivot, 0, -1.0, factors, j, factors, j)
+                for c in range(width):
+                    _add_product(row, c, -1.0, factors, j, whitened, j * width + c)
+            for t in range(_TILE):
+                growth[t] += (1 + growth[t]) * max(pivot[0, t], 0.0)
+                factors[i, t] = 1 / np.sqrt(1 + max(pivot[0, t], 0.0))
+            for c in range(width):
+                _add_product(whitened, i * width + c, 1.0, factors, i, row, c)
+            row = whitened[i * width : (i + 1) * width]
+            _add_dot(gram, row, row)
+            for a in range(k):
+                for c in range(width):
+                    _add_product(products, a * width + c, 1.0, row, a, row, c)
+        for a in range(k):
+            np.dot(coef, products[a * width : (a + 1) * width], spread[a : a + 1])
+        for a in range(k * k):
+            _add_product(products, size + a, 1.0, spread, a // k, spread, a % k)
+        for t in range(_TILE):
+            log_det += np.log(1 + growth[t])
+        _add_dot(moments, products[:size], products)
+    return log_det, gram, moments
+
+
+@helper
+def _add_dot(out: Array, a: Array, b: Array) -> None:
+    product = np.empty(out.shape)
+    np.dot(a, b.T, product)
+    for i in range(len(a)):
+        for j in range(len(b)):
+            out[i, j] += product[i, j]
+
+
+@helper
+def _add_product(out: Array, at: int, sign: float, a: Array, i: int, b: Array, j: int) -> None:
+    """Rows go by their numbers, since making a view takes longer than this loop."""
+    for t in range(_TILE):
+        out[at, t] += sign * a[i, t] * b[j, t]

@@ -116,8 +116,10 @@ class Sample:
         for chunk in chunks(len(tasks), len(used)):
             start = max(chunk.start - 1, 0)
             block = dense(basis.expand(rows.features(slice(start, chunk.stop)))[:, as_slice(used)])
-            is_inside = (np.diff(tasks[start : chunk.stop]) == 0).astype(np.float32)
-            within |= is_inside @ (block[1:] != block[:-1]) > 0
+            for some in (block[:HEAD_ROWS], block):  # The first rows mostly settle it.
+                if not within.all():
+                    is_inside = (np.diff(tasks[start:][: len(some)]) == 0).astype(np.float32)
+                    within |= is_inside @ (some[1:] != some[:-1]) > 0
             block = block[chunk.start - start :] - origin
             mean += self._shares[chunk] @ block
             squares += self._shares[chunk] @ np.square(block, out=block)
