@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from support.cases import make_case
@@ -21,6 +21,7 @@ import polytask
 from polytask import ViewRidgeClassifier, ViewRidgeRegressor
 from polytask._latent.kernel_form import blocks, fitting, likelihood
 from polytask._latent.kernel_form.fitting import make_prior
+from polytask._latent.kernel_form.missing import own_fits
 from polytask._latent.kernel_form.prior import KernelPrior
 from polytask._latent.kernel_form.ridge import RidgeSolver
 from polytask._numerics.loop import Settings
@@ -127,6 +128,7 @@ def test_the_weights_maximise_the_likelihood_but_for_its_prior(layout, d, monkey
 @pytest.fixture
 def small_limit(monkeypatch):
     monkeypatch.setattr(blocks, "MAX_ORDER", 40)
+    monkeypatch.setattr(f"{KernelPrior.__module__}._MANY_ENTRIES", 8000)
 
 
 @pytest.mark.usefixtures("small_limit")
@@ -320,15 +322,15 @@ def strong_and_weak_view(seed, n_classes=2):
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("route", ["new rows", "training rows too", "imputer"])
+@pytest.mark.parametrize("route", ["new rows", "training rows too", "imputer", "imputer too"])
 def test_probabilities_allow_for_a_missing_view(route, n_classes):
     overconfidence, regret = [], []
     for seed in range(4):  # One fit's confidence is off by about 0.03.
         X, classes, _, lacking = strong_and_weak_view(seed, n_classes)
         model, rows, truth = ViewRidgeClassifier(views=[12, 12]), X[:400].copy(), classes[400:]
-        if route == "imputer":
+        if route.startswith("imputer"):
             model = make_pipeline(ViewImputer(views=[12, 12]), model)
-        if route == "training rows too":
+        if route.endswith("too"):
             rows[::2] = lacking[:400:2]
         model.fit(rows, classes[:400])
         for new in (X[400:], lacking[400:]):
@@ -339,6 +341,25 @@ def test_probabilities_allow_for_a_missing_view(route, n_classes):
         regret.append(log_loss(truth, found) - log_loss(truth, alone))
     assert np.reshape(overconfidence, (4, 2)).mean(axis=0) == pytest.approx(0, abs=0.06)
     assert np.mean(regret) < 0.05
+
+
+@pytest.mark.parametrize("copy", [np.array, sparse.csr_array, lambda X: pd.DataFrame(X).copy()])
+def test_filled_views_are_known_by_their_values(copy):
+    X, classes, _, lacking = strong_and_weak_view(0)
+    X[:, 0] = 7.0
+    imputer = ViewImputer(views=[12, 12]).fit(X[:400])
+    model = ViewRidgeClassifier(views=[12, 12]).fit(X[:400], classes[:400])
+    filled = imputer.transform(np.r_[X[400:500], lacking[500:]])
+    assert (filled[:, 0] == 7).all()
+    found = model.predict_proba(copy(filled[::-1]))[::-1]
+    assert found[:100] == pytest.approx(
+        expit(model.decision_function(X[400:500]))[:, None] * [-1, 1] + [1, 0]
+    )
+    right = np.mean(found[100:].argmax(axis=1) == classes[500:])
+    as_measured = model.predict_proba(filled[100:].round(6))
+    assert (
+        abs(found[100:].max(axis=1).mean() - right) < 0.05 < as_measured.max(axis=1).mean() - right
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"task_column": "site"}])
@@ -514,8 +535,34 @@ def test_a_saved_model_is_whole(tmp_path):
     loaded = polytask.load(tmp_path / "model")
     assert loaded.view_importance_ == model.view_importance_
     assert np.array_equal(loaded.loo_scores_, model.loo_scores_, equal_nan=True)
+    polytask.save(model, tmp_path / "model")
+    loaded = polytask.load(tmp_path / "model")
+    assert not hasattr(loaded, "loo_scores_")
     X[::2, :60] = np.nan
     assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_task_of_one_row_has_no_slopes(intercept):
+    X, _, y = two_views(0, 41, 41, width=4)
+    model = ViewRidgeRegressor(task_column=0, views=[4, 4], fit_intercept=intercept)
+    model.fit(np.c_[np.arange(41) // 20, X], y + 1.0)
+    assert model.coef_.any(axis=1).tolist() == [True, True, False]
+    assert model._parts.alone.any(axis=(1, 2)).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_each_views_own_fit_is_a_ridge_regression_by_site_and_target(container):
+    rng = np.random.default_rng(0)
+    X, y, scaling = rng.normal(size=(60, 7)) + 1, rng.normal(size=(60, 2)), rng.random(7)
+    views, weights = [np.arange(3), np.arange(3, 7)], rng.integers(3, size=(2, 60, 2)) * 1.0
+    data = blocks.Observations(container(X), np.array([0, 25, 60]), y, np.ones(60), [], True, False)
+    found = own_fits(data, list(weights), views, scaling)
+    for fit, site, target, view in np.ndindex(2, 2, 2, 2):
+        rows, at = data.sites == site, views[view]
+        root = np.sqrt(scaling[at])
+        ridge = Ridge().fit(X[rows][:, at] * root, y[rows, target], weights[fit, rows, target])
+        assert found[fit, site, target, at] == pytest.approx(ridge.coef_ * root, abs=1e-8)
 
 
 def test_a_feature_that_is_constant_within_each_task_goes_into_the_intercepts():

@@ -1,7 +1,5 @@
 """Filling missing views."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,7 +15,6 @@ from sklearn.utils.estimator_checks import (
 
 import polytask
 from polytask._data import imputation
-from polytask.io.saving import _format2
 from polytask.preprocessing import TableEncoder, ViewImputer
 
 VIEWS = [8, 5, 6]
@@ -155,8 +152,8 @@ def test_too_much_to_fill_and_infinity_are_refused(monkeypatch):
 
 def test_a_saved_imputer_does_not_grow_with_the_rows(tmp_path):
     sizes = []
-    for n in (50, 5000):
-        X = with_gaps(related_views(n))
+    for n in (500, 5000):
+        X = with_gaps(related_views(n, noise=0.0))
         imputer = ViewImputer(views=VIEWS).fit(X)
         polytask.save(imputer, tmp_path / "imputer")
         assert np.array_equal(
@@ -164,17 +161,6 @@ def test_a_saved_imputer_does_not_grow_with_the_rows(tmp_path):
         )
         sizes.append((tmp_path / "imputer").stat().st_size)
     assert sizes[1] < 1.1 * sizes[0]
-
-
-def test_an_imputer_of_format_2_keeps_its_rule_for_the_strengths():
-    X = with_gaps(related_views(30))
-    fitted = ViewImputer(views=VIEWS).fit(X)
-    state = {key: getattr(fitted._imputation, key) for key in ("components", "products", "counts")}
-    state |= {"views_": fitted.views_, "n_features_in_": 19, "task_position": None}
-    old = _format2.migrate("ViewImputer", {"views": VIEWS}, state, {})
-    assert old.transform(X) != pytest.approx(fitted.transform(X))
-    fitted._imputation = replace(fitted._imputation, df_cost=1.0)
-    assert np.array_equal(old.transform(X), fitted.transform(X))
 
 
 def test_text_ids_pass_through_to_a_model():

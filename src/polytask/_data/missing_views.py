@@ -15,10 +15,10 @@ from polytask._data.table import Columns, Table, count_blanks
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._data.weights import read_sample_weight
 from polytask._errors import InputError
-from polytask._typing import Array
+from polytask._typing import Array, Matrix
 
-# The components are saved with the model, and must be far too few to span the training rows.
-_MOST_COMPONENTS, _ROWS_A_COMPONENT = 30, 5
+# Fewer than ViewImputer's, since every tuned model with views learns and saves them.
+_MOST_COMPONENTS = 30
 
 
 def learn_missing_views(
@@ -34,8 +34,8 @@ def learn_missing_views(
     present = _present(table, views)[rows]
     if len(views) < 2 or not rows.any() or (present.all() and not always):
         return table
-    most = min(_MOST_COMPONENTS, len(present) // _ROWS_A_COMPONENT)
-    imputation = Imputation.learn(table.features[rows], [*views.values()], present, most)
+    features = with_blanks(table.features, table.blanks, columns)[rows]
+    imputation = Imputation.learn(features, [*views.values()], present, _MOST_COMPONENTS)
     return fill_missing_views(
         replace(table, columns=replace(columns, imputation=imputation)), views
     )
@@ -62,6 +62,12 @@ def absent_views(blanks: Any, columns: Columns, views: Collection[Array], n_rows
         return np.zeros((n_rows, len(views)), dtype=bool)
     counts = (count_blanks(blanks, columns, view) for view in views)
     return np.column_stack([blank == max(width, 1) for blank, width in counts])
+
+
+def with_blanks(features: Matrix, blanks: Any, columns: Columns) -> Matrix:
+    """With NaN again where a blank was filled."""
+    sources = columns.sources.searchsorted(columns.feature_positions)
+    return features if blanks is None else features + blanks[:, sources] * np.nan
 
 
 def _present(table: Table, views: dict[Any, Array]) -> Array:

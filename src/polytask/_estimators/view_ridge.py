@@ -8,8 +8,9 @@ from pandas import factorize
 from scipy.special import softmax
 from sklearn.base import is_classifier
 
-from polytask._data.imputation import Imputation, was_filled
-from polytask._data.missing_views import absent_views
+from polytask._data.imputation import Imputation, filled_views, safe_means
+from polytask._data.missing_views import absent_views, with_blanks
+from polytask._data.rarity import set_by_few
 from polytask._data.scaling import shift_features
 from polytask._data.training import TrainingData
 from polytask._estimators.base import TaskEstimator
@@ -63,9 +64,13 @@ class _ViewRidge(TaskEstimator):
         views = [np.setdiff1d(view, data.covariates) for view in data.views.values()]
         absent = absent_views(data.blanks, data.schema.columns, views, data.n_rows)[positions]
         rows, first = merge_copies(rows)
+        blanks = None if data.blanks is None else data.blanks[positions]
+        known = with_blanks(rows.matrix, blanks, data.schema.columns)
         if absent.any():
-            imputation = Imputation.learn(rows.matrix, views, ~absent)
+            imputation = Imputation.learn(known, views, ~absent)
             rows = replace(rows, matrix=imputation.fill(rows.matrix, ~absent))
+        if len(views) > 1:
+            absent |= filled_views(rows.matrix, views)
         mean = rows.weight @ rows.matrix / rows.weight.sum()
         centred, origin = shift_features(Design(rows.matrix, rows.starts[[0, -1]], 1), rows.weight)
         rows = replace(rows, matrix=centred.matrix) if self.fit_intercept else rows
@@ -75,7 +80,9 @@ class _ViewRidge(TaskEstimator):
         groups = None if data.groups is None else data.groups[positions]
         views.append(data.covariates)
         fit = fit_kernels(rows, groups, prior, self._settings(), state)
-        alone, terms = fit.view_terms(views, absent) if prior.n_views > 1 else (None, None)
+        terms = None
+        if prior.n_views > 1:
+            alone, terms = fit.view_terms(views, absent, set_by_few(known[rows.labeled])[0])
         slope, offset, scores = self._calibrate(fit, data, class_factors, absent, terms)
         coef, intercept = fit.ridge.coef * slope[:, :, None], fit.ridge.intercept * slope + offset
 
@@ -88,6 +95,7 @@ class _ViewRidge(TaskEstimator):
             if terms is not None:
                 covariance = terms_covariance(terms * slope[rows.sites], fit.data.weight, absent)
                 alone = columns @ (alone * slope[:, :, None])
+                mean, _ = safe_means(known, mean)
                 parts = ViewParts(views, mean, alone, np.tensordot(columns, covariance, 1))
         by_view, of_powers = np.split(fit.solver.weights, [len(data.views)])
         attributes: dict[str, Any] = {
@@ -122,9 +130,9 @@ class _ViewRidge(TaskEstimator):
 
     def _new_rows(self, X: Any) -> NewRows:
         new = super()._new_rows(X)
-        return replace(new, scores=lambda: self._allowing_for_missing_views(new, X))
+        return replace(new, scores=lambda: self._allowing_for_missing_views(new))
 
-    def _allowing_for_missing_views(self, new: NewRows, X: Any) -> Array:
+    def _allowing_for_missing_views(self, new: NewRows) -> Array:
         scores, parts = new.scores(), self._parts
         if parts is None:
             return scores
@@ -135,8 +143,7 @@ class _ViewRidge(TaskEstimator):
                 new.table.features[rows], sites, self.coef_, absent[rows]
             )
         if is_classifier(self):
-            for column, view in zip(absent.T, parts.views[:-1], strict=True):
-                column |= was_filled(X, view)
+            absent |= filled_views(new.table.features, parts.views[:-1])
             scores *= moderation(parts.covariance, absent, self._coding.classes is not None)
         return scores
 

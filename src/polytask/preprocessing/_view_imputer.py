@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polytask._data.imputation import Imputation, is_blank, mark_filled
+from polytask._data.imputation import Imputation, is_blank
 from polytask._data.table import Table, read_table
 from polytask._data.views import resolve_views
 from polytask._parameters import check_flag
@@ -30,9 +30,9 @@ from polytask.preprocessing._frames import joined, like
 class ViewImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill a view that a row lacks from the row's other views, and other blanks with the mean.
 
-    Each view is reduced to at most 100 principal components. A missing view's components are
-    predicted from those of the present views by ridge regression, with strengths chosen by
-    generalised cross-validation. Labels are not used.
+    Each view is reduced to a few principal components: at most 100, and one for every five rows. A
+    missing view's components are predicted from those of the present views by ridge regression,
+    with strengths chosen by generalised cross-validation. Labels are not used.
 
     Parameters
     ----------
@@ -86,9 +86,7 @@ class ViewImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         table = read_table(X, self._task_position, allow_nan=True)
         validate_data(self, X, reset=False, skip_check_array=True)
         present = self._present(table.features, self.views_)
-        filled = _like(X, table, self._imputation.fill(table.features, present))
-        mark_filled(filled, self._imputation.views, present)
-        return filled
+        return _like(X, table, self._imputation.fill(table.features, present, mark=True))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -49,11 +49,13 @@ class KernelFit:
         ranges = np.nanmax(y, axis=0) - np.nanmin(y, axis=0)
         return float(np.nansum(((y - self.ridge.left_out) / np.maximum(ranges, 1e-300)) ** 2))
 
-    def view_terms(self, views: list[Array], absent: Array) -> tuple[Array, Array]:
+    def view_terms(self, views: list[Array], absent: Array, rare: Array) -> tuple[Array, Array]:
         """The coefficients of each view's own fit, and held-out terms of scores; see `missing`."""
         data, folds = self.data, self._folds(_TERM_FOLDS)
         weights = [data.weights, *(rest.weights for _, rest in folds)]
-        whole, *alone = own_fits(data, weights, views[:-1], self.solver.prior.scalings[0])
+        scaling = self.solver.prior.scalings[0].copy()
+        scaling[rare] = 0  # A second coefficient would say more about the few rows that set these.
+        whole, *alone = own_fits(data, weights, views[:-1], scaling)
         terms = np.full((2 * len(views), *data.y.shape), np.nan)
         for (held, rest), own in zip(folds, alone, strict=True):
             both = np.array([self._rough_solver.solve(rest, self.source).coef, own])

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytask._data.imputation import is_common
 from polytask._latent.kernel_form.blocks import Observations, site_products
 from polytask._numerics.conjugate_gradient import conjugate_gradient
 from polytask._numerics.design import Design
-from polytask._state import record
+from polytask._state import FEWEST_ROWS, record
 from polytask._typing import Array, Matrix
 
 # Of conjugate gradients for a view's own fit, which only has to point the right way.
@@ -49,8 +48,7 @@ def own_fits(data: Observations, weights: list[Array], views: list[Array], scali
     weight, y = np.hstack(weights), np.tile(np.nan_to_num(data.y), len(weights))
     design = Design(data.matrix, data.starts, y.shape[1])
     shares = data.centered * weight / design.by_row(design.task_sums(weight) + 1e-300)
-    # Another coefficient for a column that few rows set would say more about those rows.
-    roots = np.sqrt(scaling) * is_common(data.matrix[data.labeled])
+    weight *= design.by_row(design.task_sums(weight > 0) >= FEWEST_ROWS)
 
     def fit(own: Design, root: Array) -> Array:
         def pull(values: Array) -> Array:
@@ -65,8 +63,8 @@ def own_fits(data: Observations, weights: list[Array], views: list[Array], scali
 
     coef = np.zeros((design.n_tasks, design.n_features))
     for view in filter(len, views):
-        coef[:, view] = fit(design.select_columns(view), roots[view])
-    return coef.reshape(data.n_sites, len(weights), -1, len(roots)).swapaxes(0, 1)
+        coef[:, view] = fit(design.select_columns(view), np.sqrt(scaling[view]))
+    return coef.reshape(data.n_sites, len(weights), -1, len(scaling)).swapaxes(0, 1)
 
 
 def score_terms(X: Matrix, sites: Array, coefs: Array, views: list[Array], mean: Array) -> Array:

@@ -23,25 +23,6 @@ _MANY_ENTRIES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Products:
-    """A matrix, or its transpose, times columns."""
-
-    X: Matrix
-
-    def __call__(self, columns: Array) -> Array:
-        design = self._design(columns)
-        return design.scores(columns.T) if design else self.X @ columns
-
-    def transposed(self, columns: Array) -> Array:
-        design = self._design(columns)
-        return design.combine(columns).T if design else self.X.T @ columns
-
-    def _design(self, columns: Array) -> Design | None:
-        starts = np.array([0, self.X.shape[0]])
-        return Design(self.X, starts, columns.shape[1]) if self.X.size > _MANY_ENTRIES else None
-
-
-@dataclass(frozen=True, eq=False)
 class KernelPrior:
     rows: Matrix  # Labelled or not, with no mean much larger than its feature's spread.
     shares: Array  # Each row's part in C.
@@ -133,10 +114,16 @@ class KernelPrior:
         if self._covariance is not None:
             return self.scalings[:1].T * (self._covariance @ columns)
         total = np.outer(-self._mean, self._mean @ columns)
-        rows = Products(self.rows)
-        total += rows.transposed(self.shares[:, None] * rows(columns))
+        total += times(self.rows, self.shares[:, None] * times(self.rows, columns), transposed=True)
         total *= self.scalings[:1].T
         return total
+
+
+def times(X: Matrix, columns: Array, *, transposed: bool = False) -> Array:
+    if X.size < _MANY_ENTRIES:
+        return (X.T if transposed else X) @ columns
+    design = Design(X, np.array([0, X.shape[0]]), columns.shape[1])
+    return design.combine(columns).T if transposed else design.scores(columns.T)
 
 
 def gram(X: Matrix, weight: Array) -> Array:

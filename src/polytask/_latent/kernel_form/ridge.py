@@ -16,7 +16,7 @@ from polytask._latent.kernel_form.blocks import (
     pool_columns,
     square_root,
 )
-from polytask._latent.kernel_form.prior import KernelPrior, Products, chunks
+from polytask._latent.kernel_form.prior import KernelPrior, chunks, times
 from polytask._numerics.batched import row_dots
 from polytask._numerics.caching import cached_property
 from polytask._numerics.conjugate_gradient import conjugate_gradient
@@ -70,6 +70,9 @@ class RidgeSolver:
             adjust = np.vstack([-flat_coef, np.eye(flat_coef.shape[1])])
             for block, fit in zip(pool, fits, strict=True):
                 own, tasks = fit.coef @ adjust, (data.sites[block.rows[0]], block.columns)
+                own *= (
+                    len(block.rows) > 1
+                )  # Without an intercept, it would be a multiple of the row.
                 own[data.covariates] = to_covariates @ flat_coef
                 coef[tasks], intercept[tasks] = own.T, block.shares @ (block.y - block.X @ own)
                 flat, cells = fit.residual[:, :q], np.ix_(block.rows, block.columns)
@@ -143,13 +146,14 @@ class RidgeSolver:
         return square_root(self.prior.matrix(self.weights))
 
     def _iterate(self, block: RowBlock, columns: Array) -> _BlockFit:
-        X = Products(block.X)
+        X = block.X
 
         def coef_of(residual: Array) -> Array:
-            return self.prior.dot(self.weights, X.transposed(block.center_transposed(residual)))
+            pulls = times(X, block.center_transposed(residual), transposed=True)
+            return self.prior.dot(self.weights, pulls)
 
         def product(rows: Array) -> Array:
-            return rows + block.center(X(coef_of(rows.T))).T
+            return rows + block.center(times(X, coef_of(rows.T))).T
 
         rank = min(50 + 4 * columns.shape[1], block.order // 10)
         precondition = _nystrom_preconditioner(product, len(columns), rank)
