@@ -120,6 +120,11 @@ def _model_uses(model, table):
     else:
         y = table.sick if is_classifier(model) else table.y
     results = {"score": model.score(X, y), "evaluate": metrics.evaluate(model, X, y).fillna(-1)}
+    if y.equals(table.site):  # Formats 1 and 2 recorded several classes' AUC by raw scores.
+        given = metrics.evaluate_predictions(
+            model, y, model.predict(X), scores=model.decision_function(X)
+        )
+        results["evaluate"] = given.fillna(-1)
     for method in METHODS:
         if hasattr(model, method):
             results[method] = getattr(model, method)(X[:4])
