@@ -12,6 +12,8 @@ PARTS = [
     "agile_wide",
     "agile_sparse",
     "l21",
+    "glmnet",
+    "tuned",
     "jobs",
     "scaling",
     "processes",
