@@ -105,6 +105,10 @@ class RowSource:
         """Each row's position in `ids`."""
         return None if self.ids is None else _sites(self._design)
 
+    @property
+    def row_groups(self) -> Array | None:
+        return None if self.groups is None else self.groups[self._order]
+
     def subset(self, mask: Array) -> "RowSource":
         """Some of the rows. It keeps every site, even one that is left without a row."""
         part, design = copy(self), self._design.select_rows(mask)

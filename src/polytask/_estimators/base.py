@@ -82,6 +82,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     # For each strength, the multiples of its reference value to try, most regularised first.
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {}
+    _START: ClassVar[float] = 10.0  # The multiple of the main strength that is tried first.
     # Whether sums over rows are too little for the model, even with the squared loss.
     _NEEDS_ROWS: ClassVar[bool] = False
     # Whether the solver's path chooses among minimisers; see `_data/repeats.py`.
@@ -277,7 +278,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             scalings = scalings_to_try(self, source, self._given_strengths())
             data = self._read(source, standardize=scalings[0])
             self._check_data(data)
-            choice = choose(self, source, data, scalings, self._settings().seed)
+            choice = choose(self, source, data, scalings, self._START, self._settings().seed)
             if choice.options != {"standardize": data.standardize}:
                 data = self._read(source, **choice.options)
         else:

@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from polytask._data.folds import NEVER_HELD_OUT
 from polytask._data.source import RowSource
 from polytask._data.summary.source import SumsSource
 from polytask._data.training import TrainingData, training_data
 from polytask._errors import InputError
 from polytask._estimators.protocol import Fitter, Multiples, steps_of
 from polytask._estimators.tuning.calibration import fit_calibration, log_losses, log_odds
-from polytask._estimators.tuning.cross_validation import CrossValidation
-from polytask._estimators.tuning.fits import Folds, FoldScorer
-from polytask._estimators.tuning.grid import Grid
+from polytask._estimators.tuning.fits import FoldScorer
+from polytask._estimators.tuning.race import Race, RacedFolds
 from polytask._numerics.batched import row_dots
 from polytask._typing import Array
 
@@ -34,56 +32,51 @@ class Choice:
 
 
 def choose(
-    estimator: Any, source: Any, data: TrainingData, scalings: list[bool | str], seed: int
+    estimator: Any,
+    source: Any,
+    data: TrainingData,
+    scalings: list[bool | str],
+    start: float,
+    seed: int,
 ) -> Choice:
-    """`data` is what the estimator makes of the source under the first scaling."""
+    """`data` is the source under the first scaling; see `Race` for `start`."""
     model = clone(estimator).set_params(
         n_jobs=None, verbose=0, max_iter=min(estimator.max_iter, _MOST_ITERATIONS)
     )
     has_rows = isinstance(source, RowSource)
     folds = _HeldOutRows(source, data, seed) if has_rows else _SimulatedFolds(source)
-    grid = Grid(model, None, scalings)
-    # Raw units can tie on the folds by luck, and then do far worse.
-    validation = CrossValidation(
-        model,
-        grid,
-        folds,
-        estimator.n_jobs,
-        is_second_choice=lambda c: c.setting.get("standardize") in scalings[1:],
-    )
-    choice, scores = Choice({"standardize": scalings[0]}), None
+    settings: dict[str, Sequence[Any]] = {"standardize": scalings}
+    if has_rows and data.pooling and estimator.pool_intercepts is None:
+        settings["pool_intercepts"] = _pooling_weights(data)
+    choice, leaders = Choice({"standardize": scalings[0]}), [[]]
     if folds.n_splits > 1 and data.solved.any():
-        chosen = validation.screen()
-        if has_rows and data.pooling and estimator.pool_intercepts is None:
-            chosen = _choose_pooling(validation, chosen, data)
-        if np.isfinite([fit.score for fit in validation.fits[chosen]]).any():
-            candidate, fits = grid.candidates[chosen], validation.fits
-            choice = Choice(choice.options | candidate.setting, candidate.multiples)
-            scores = [fits[i] for i in (chosen, *validation.leaders_without_each_fold())]
+        race = Race(model, folds, settings, steps_of(model).grid(), start, estimator.n_jobs)
+        race.run()
+        if any(outcome is not None for outcome in race.outcomes(race.leader)):
+            candidate = race.candidate(race.leader)
+            choice = Choice(candidate.setting, candidate.multiples)
+            points = race.leader, *map(race.leader_without, range(folds.n_splits))
+            leaders = list(map(race.outcomes, points))
     if not isinstance(folds, _HeldOutRows):
         return choice
-    outcomes = [[fit.outcome for fit in fits] for fits in scores or [[]]]
     return replace(
         choice,
-        calibration=folds.calibration(folds.joined(outcomes[0])),
-        held_out_scores=source.in_order_of_x(folds.unflattered(outcomes[1:])),
+        calibration=folds.calibration(folds.joined(leaders[0])),
+        held_out_scores=source.in_order_of_x(folds.unflattered(leaders[1:])),
     )
 
 
-def _choose_pooling(validation: CrossValidation, chosen: int, data: Any) -> int:
+def _pooling_weights(data: Any) -> list[float | None]:
     """κ is estimated from one fit to all sites, whose noise is too large if their slopes differ."""
     estimate = float(np.mean(data.pooling.weight))
     # Half a row keeps a site of one class away from certainty.
     least = 0.0 if data.schema.coding.labels is None else data.problem.weight_unit / 2
-    for factors in ((0.1, 0.01, 0.001), (10.0, 100.0, 1000.0)):
-        weights = [estimate * factor for factor in factors if estimate * factor >= least]
-        if (better := validation.vary(chosen, "pool_intercepts", weights)) != chosen:
-            return better
-    return chosen
+    more, less = ([estimate * 10.0**p for p in powers] for powers in ((3, 2, 1), (-1, -2, -3)))
+    return [weight for weight in (*more, None, *less) if weight is None or weight >= least]
 
 
-class _HeldOutRows(Folds):
-    """The score is minus the squared error over each target's variance, or minus the log loss."""
+class _HeldOutRows(RacedFolds):
+    """The loss is the squared error over each target's variance, or the log loss."""
 
     skipped_errors = (InputError,)  # A rare covariate may separate the classes in one fold alone.
 
@@ -94,7 +87,14 @@ class _HeldOutRows(Folds):
         super().__init__(
             n_splits, n_splits * source.features.size * (1 + 4 * data.schema.has_pairs)
         )
-        self.rescores, self._exclusive = True, self._coding.classes is not None
+        self.are_calibrated = self._coding.labels is not None
+        self._exclusive = self._coding.classes is not None
+        groups = np.arange(len(self._fold)) if data.groups is None else source.row_groups
+        # Of a single group, rows are held out.
+        groups = groups if np.ptp(groups) else np.arange(len(groups))
+        self._rows = [np.flatnonzero(self._fold == fold) for fold in range(n_splits)]
+        self._units = [np.unique(groups[rows], return_inverse=True)[1] for rows in self._rows]
+        self.n_units = sum(int(units.max(initial=-1)) + 1 for units in self._units)
         y, self._weight = source.labels(self._coding, data.class_factors)
         self._y = np.nan_to_num(y)
         if self._coding.labels is None:
@@ -113,26 +113,22 @@ class _HeldOutRows(Folds):
         rows, scores = self._source.subset(self._fold == fold), steps_of(model).raw_scores
         return lambda keep: (np.nan, scores(rows.features, rows.row_sites))
 
-    def rescore(self, outcomes: Sequence[Any]) -> list[tuple[float, Any]]:
+    def losses(self, outcomes: Sequence[Any]) -> list[Array]:
         scores = self.joined(outcomes)
         if (calibration := self.calibration(scores)) is None:
             # A row with a wild feature gets a wild score, which must not decide for all rows.
             losses = np.minimum(np.abs(scores - self._y), self._ranges) ** 2
         else:
-            losses = log_losses(
-                log_odds(np.nan_to_num(scores), calibration), self._y, self._exclusive
-            )
-        by_row, held_out = row_dots(losses, self._weight), self._fold != NEVER_HELD_OUT
-        by_fold = np.bincount(self._fold[held_out], by_row[held_out])
-        return [
-            (np.nan if o is None else -loss, o) for loss, o in zip(by_fold, outcomes, strict=True)
-        ]
+            odds = log_odds(np.nan_to_num(scores), calibration)
+            losses = log_losses(odds, self._y, self._exclusive)
+        by_row = np.where(np.isnan(scores[:, 0]), np.nan, row_dots(losses, self._weight))
+        return [np.bincount(self._units[f], by_row[self._rows[f]]) for f in range(len(outcomes))]
 
     def joined(self, outcomes: Sequence[Any]) -> Array:
         """Each row's scores from its own fold; NaN if it has none."""
         scores = np.full(self._y.shape, np.nan)
         for fold, own in enumerate(outcomes):
-            scores[self._fold == fold] = np.nan if own is None else own
+            scores[self._rows[fold]] = np.nan if own is None else own
         return scores
 
     def calibration(self, scores: Array) -> Array | None:
@@ -153,12 +149,12 @@ class _HeldOutRows(Folds):
         return result
 
 
-class _SimulatedFolds(Folds):
-    """For sums, which have no rows to hold out. The score is as for a regression on rows."""
+class _SimulatedFolds(RacedFolds):
+    """For sums, which have no rows to hold out. The loss is as for a regression on rows."""
 
     def __init__(self, source: SumsSource) -> None:
         super().__init__(_N_FOLDS)
-        self._source = source
+        self._source, self.n_units = source, _N_FOLDS
         self._by_scaling: dict[Any, tuple[TrainingData, list[Any]]] = {}
 
     def prepare(self, model: Any, fold: int) -> Fitter:
@@ -170,12 +166,15 @@ class _SimulatedFolds(Folds):
         held_out, targets = folds[fold][1], data.problem.task_targets
         totals = np.bincount(targets, data.problem.observed.yy)[targets]
 
-        def score(keep: bool) -> tuple[float, None]:
+        def score(keep: bool) -> tuple[float, float]:
             coef = model.coef_[data.solved] / data.target_scale[:, None]
             errors = held_out.yy + row_dots(held_out.gram_dot(coef) - 2 * held_out.xy, coef)
-            return -float((errors / np.where(totals > 0, totals, np.inf)).sum()), None
+            return np.nan, float((errors / np.where(totals > 0, totals, np.inf)).sum())
 
         return score
+
+    def losses(self, outcomes: Sequence[Any]) -> list[Array]:
+        return [np.array([loss]) for loss in outcomes]
 
     def _split(self, model: Any) -> tuple[TrainingData, list[Any]]:
         if model.standardize not in self._by_scaling:

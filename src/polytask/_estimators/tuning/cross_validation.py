@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polytask._estimators.tuning.fits import FoldFit, Folds, Round, fit_chain, rescore
-from polytask._estimators.tuning.grid import Candidate, Grid
+from polytask._estimators.tuning.grid import Grid
 from polytask._numerics.jobs import run_jobs
 from polytask._typing import Array
 
@@ -16,8 +16,6 @@ from polytask._typing import Array
 _LEADERS = 2
 # Once this share of a grid is tried, a climb goes on only from its best candidate.
 _MOST_EXPLORED = 0.6
-# While a search climbs, all folds stay prepared if they hold at most this many numbers (2 GB).
-_MOST_KEPT_VALUES = 250_000_000
 
 
 class CrossValidation:
@@ -28,10 +26,7 @@ class CrossValidation:
         folds: Folds,
         n_jobs: int | None,
         progress: Callable[[int, int], None] = lambda planned, done: None,
-        is_second_choice: Callable[[Candidate], bool] = lambda candidate: False,
     ) -> None:
-        """A second choice must win by a standard error."""
-        self._is_second_choice = is_second_choice
         self._model, self._grid, self._folds = model, grid, folds
         self._n_jobs, self._progress = n_jobs, progress
         self.fits: dict[int, list[FoldFit]] = {}  # By candidate, in the grid's order, and by fold.
@@ -49,34 +44,18 @@ class CrossValidation:
             rough=screening and size > 1,
             keeps_outcomes=climbs or size == 1 or self._folds.rescores,
             keeps_states=climbs,
-            keeps_folds=climbs and grid.shape[0] * self._folds.n_values <= _MOST_KEPT_VALUES,
+            keeps_folds=climbs and self._folds.stay_prepared(grid.shape[0]),
         )
         self._run(
             [(chain, None) for chain in (grid.first_paths if climbs else grid.chains)], self._round
         )
         ranked, chosen = self._standings(selection)
         while climbs and (steps := self._next_steps(ranked, chosen)):
-            self._keep_only(
-                {chosen, *ranked[:_LEADERS], *steps.values(), *self.leaders_without_each_fold()}
-            )
+            self._keep_only({chosen, *ranked[:_LEADERS], *steps.values()})
             self._run([([i], start) for i, start in steps.items()], self._round)
             ranked, chosen = self._standings(selection)
         if climbs and chosen not in self._with_outcomes:  # It fell behind, and then came back.
             self._run([([chosen], None)], self._round)
-        return chosen
-
-    def vary(self, chosen: int, name: str, values: list[float]) -> int:
-        """Try the candidate with each value of one more parameter, for as long as that helps."""
-        candidates = self._grid.candidates
-        for value in values:
-            own = candidates[chosen]
-            setting, number = own.setting | {name: value}, candidates[-1].setting_number + 1
-            candidates.append(replace(own, setting=setting, setting_number=number))
-            self._keep_only({chosen, *self.leaders_without_each_fold()})
-            self._run([([len(candidates) - 1], chosen)], replace(self._round, keeps_folds=False))
-            if self._standings("best")[1] != len(candidates) - 1:
-                break
-            chosen = len(candidates) - 1
         return chosen
 
     def finish(self, selection: str) -> int:
@@ -93,24 +72,9 @@ class CrossValidation:
             self._run([([i], i) for i in sorted(due)], finish)
             (ranked, chosen), finalists = self._standings(selection), []
 
-    def leaders_without_each_fold(self) -> list[int]:
-        """For each fold, the best candidate on the others, of those that hold predictions."""
-        scores = np.ma.masked_invalid(self.gather("score"))
-        scores[[i not in self._with_outcomes for i in self.fits]] = np.ma.masked
-        others = (scores[:, np.arange(scores.shape[1]) != fold] for fold in range(scores.shape[1]))
-        return [list(self.fits)[self._merits(own).argmax()] for own in others]
-
-    def _merits(self, scores: Any) -> Array:
-        """The means of masked scores. A second choice loses the best one's standard error."""
-        means = np.ma.filled(scores.mean(axis=1), -np.inf)
-        best = scores[means.argmax()].compressed()
-        error = best.std() / math.sqrt(len(best) - 1) if len(best) > 1 else 0.0
-        is_second = [self._is_second_choice(self._grid.candidates[i]) for i in self.fits]
-        return means - error * np.array(is_second)
-
     def _standings(self, selection: str) -> tuple[list[int], int]:
         """The candidates tried so far, best first, and the one that would now be chosen."""
-        means = self._merits(np.ma.masked_invalid(self.gather("score")))
+        means = np.ma.masked_invalid(self.gather("score")).mean(axis=1).filled(-np.inf)
         mean = dict(zip(self.fits, means.tolist(), strict=True))
         place = {i: np.array(self._grid.candidates[i].place) for i in mean}
         # A perfect AUC is often tied all over the grid, whose ends make the poorest predictors.
