@@ -37,17 +37,6 @@ def test_a_fold_gets_the_posterior_of_the_others(loss):
     assert scores[0, X["site"] == 5] == pytest.approx(shared[0, X["site"] == 5])
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-def test_leave_one_out_is_a_fold_for_each_row(loss):
-    X, y = sites(loss, sizes=(8, 9, 12, 14, 20))
-    model = model_for(loss, noise="plain")
-    found = held_out(model, X, y)
-    exact = on_link(found.by_fold(np.arange(len(y)))[0][:, :, 0].diagonal(), loss)
-    error = np.abs(on_link(found.leave_one_out()[:, 0], loss) - exact)
-    fitted = model.decision_function(X) if loss == "logistic" else on_link(model.predict(X), loss)
-    assert error.mean() < (1e-5 if loss == "squared" else 0.1) * np.abs(fitted - exact).mean()
-
-
 def layouts():
     X, y = sites(sizes=(20, 25, 30))
     X["nurse"] = np.arange(len(y)) % 12

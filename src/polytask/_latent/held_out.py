@@ -8,15 +8,13 @@ import numpy as np
 from polytask._latent.laplace import Laplace
 from polytask._latent.likelihood import Restricted
 from polytask._latent.model import MixedModel
-from polytask._latent.posterior import Posterior
 from polytask._latent.roots import ModelMatrix, from_rows, model_matrix
 from polytask._latent.sample import LabeledRows, chunks
-from polytask._latent.small_levels import small_levels
 from polytask._typing import Array
 
 # A precision for flat columns, since the rows that are left may not determine them all.
 _SAFEGUARD = 1e-6
-_TOL = 1e-3  # On the deviance.
+_TOL = 1e-5  # On the deviance of a row.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,22 +23,6 @@ class HeldOut:
 
     model: MixedModel
     rows: LabeledRows  # As the fit saw them: in order of block, with its own y and weights.
-
-    def leave_one_out(self) -> Array:
-        """By one Newton step from the mode, which is exact for the squared loss."""
-        model, rows = self.model, self.rows
-        posterior, found = Posterior(model.roots, model.prior), np.empty(rows.y.shape)
-        mode, by_term = (model.mean, model.departures), zip(model.counts, model.terms, strict=True)
-        if any(small_levels(counts, len(term.columns)).any() for counts, term in by_term):
-            mode = self._mode(rows)  # The model's own is blurred.
-        for chunk, matrix in self._chunks(rows):
-            scores = matrix.scores(*mode, rows.y.shape[1] > 1)
-            scores += rows.offset[chunk, None]
-            _, residual, curvature, _ = model.family.derivatives(scores, rows.y[chunk])
-            pull = posterior.score_variances(matrix) * rows.counts[chunk] * rows.weights[chunk]
-            scores -= residual * pull[:, None] / (1 - curvature * pull[:, None]).clip(1e-9)
-            found[chunk] = self._predict(scores, np.zeros(len(scores)), chunk)
-        return found
 
     def by_fold(self, folds: Array, n_folds: int) -> Array:
         """2 x folds x rows: without that fold's rows, the scores, and those of an unseen task."""
@@ -76,8 +58,10 @@ class HeldOut:
             likelihood = Restricted(from_rows(weighted, p, k), self.rows.count, 0.0)
             found = likelihood.evaluate(prior, np.zeros(p), model.family)
             return found.shared, found.departures
-        laplace = Laplace(self._matrix(rows, slice(None)), rows.y[:, 0], weights, rows.offset, _TOL)
-        point = laplace.find_mode(prior, model.family, rows.offset)[0]
+        matrix = self._matrix(rows, slice(None))
+        laplace = Laplace(matrix, rows.y[:, 0], weights, rows.offset, _TOL * self.rows.count)
+        near = matrix.times(model.mean, model.departures) + rows.offset
+        point = laplace.find_mode(prior, model.family, rows.offset, near)[0]
         return point.shared, prior.spread(point.duals)
 
     def _without_task(self, shared: Array, departures: Array) -> tuple[Array, Array]:

@@ -77,12 +77,18 @@ class Laplace:
         )
 
     def find_mode(
-        self, prior: Prior, family: Family, offset: Array
+        self, prior: Prior, family: Family, offset: Array, near: Array | None = None
     ) -> tuple[Iterate, Posterior, Array]:
-        """By Newton's method. Also gives what one more step would add to the scores."""
+        """By Newton's method, from any scores that are `near` the mode's.
+
+        Also gives what one more step would add to the scores.
+        """
         self._prior, self._family, rows = prior, family, self.rows
         p, k, q = len(prior.precision), len(prior.covariance), sum(t.size for t in prior.terms)
         point = self._point(np.zeros(p + q), np.zeros((len(rows.starts) - 1, k)), offset)
+        if near is not None:
+            guess = self._point(point.shared, point.duals, near)
+            self._last = guess, from_rows([rows.weighted(guess.curvature)], p, k)
         if self._last is not None:
             point = self._warm_start(point, *self._last)
             self._last = None  # Roots and posteriors can be as large as the data.
