@@ -32,6 +32,7 @@ def coded(task):
 def objective(case, f, g, coupling, label_weight):
     """As a sum over edges, in which CVXPY can see that it is convex."""
     lowest = np.vstack([task.X[task.weight > 0] for task in case.tasks]).min(axis=0)
+    lowest = -(2 ** (np.ceil(4 * np.log2(np.maximum(-lowest, 1e-300))) / 4)) * (lowest < 0)
     total = coupling * sum(cp.sum_squares(f[s] - f[t]) for s, t in combinations(range(4), 2))
     for t, task in enumerate(case.tasks):
         total += label_weight * task.weight @ cp.square(g[t] - coded(task))
@@ -95,7 +96,7 @@ def test_it_tells_ten_classes_apart_on_dense_rows(n_labeled):
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_empty_rows_and_columns_and_values_below_the_training_minimum(container):
     case = graph_case()
-    X = np.c_[case.X, np.zeros(24), np.full(24, -0.1)]
+    X = np.c_[case.X.clip(-0.25), np.zeros(24), np.full(24, -0.125)]  # These need no rounding.
     X[3] = X.min(axis=0)  # Empty once shifted.
     model = IteM2Classifier(views=[2, 6], tol=1e-14)
     plain = clone(model).set_params(views=[2, 4]).fit(X[:, :6] - X[3, :6], case.y)

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.uses import uses
+from support.leaks import numbers_in
+from support.saved import predictions
+from support.uses import read_table, uses
 
 import polytask
 from polytask._state import RECORDS
@@ -55,6 +57,25 @@ def keys_by_class(node, found):
     if isinstance(node, dict | list):
         for child in node.values() if isinstance(node, dict) else node:
             keys_by_class(child, found)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [p for p in SAMPLES if p.parent.name != f"format-{VERSION}" and "summary" not in p.name],
+    ids=lambda p: f"{p.parent.name}-{p.stem}",
+)
+def test_saving_an_old_file_again_cleans_it_and_keeps_its_predictions(path, tmp_path):
+    old, table = polytask.load(path), read_table(path.parent)
+    polytask.save(old, tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        keys_by_class(json.loads(archive.read("model.json")), found := defaultdict(set))
+    assert "HierarchicalRoots" not in found
+    assert not any(len(table) in array.shape for array in numbers_in(tmp_path / "model").values())
+    if hasattr(old, "predict") and not path.stem.startswith("command"):
+        before, after = (
+            predictions(own, table) for own in (old, polytask.load(tmp_path / "model"))
+        )
+        assert before | {"predict_interval": None} == after | {"predict_interval": None}
 
 
 def test_the_newest_samples_hold_every_class_and_every_required_key():

@@ -93,7 +93,7 @@ def test_a_task_column_with_several_targets_or_classes(name, parameters, kind, n
     model, _ = check(estimator, X, y, case.weight, **options)
     assert len(model.tasks_) == 3 * n_sites
     summary = Summary.from_data(X, y, task_column=0, sample_weight=case.weight, **options)
-    polytask.save(summary, tmp_path / "summary")
+    polytask.save(summary, tmp_path / "summary", keep_data=True)
     assert_same_model(estimator.fit_summary(polytask.load(tmp_path / "summary")), model)
 
 

@@ -52,7 +52,7 @@ def test_it_is_saved_and_loaded_like_a_model(tmp_path, by_class):
     frame = FRAME.assign(site=np.array(["x", "y", "007"])[IDS])
     y = np.where(np.arange(24) < 3, None, Y[:, 0] > 0)
     summary = Summary.from_data(frame, y, task_column="site", by_class=by_class)
-    polytask.save(summary, tmp_path / "site.polytask")
+    polytask.save(summary, tmp_path / "site.polytask", keep_data=True)
     loaded = polytask.load(tmp_path / "site.polytask")
     model = polytask.AGILEClassifier(views=[3, 3], class_weight="balanced" if by_class else None)
     expected = model.fit_summary(summary + summary).decision_function(frame)

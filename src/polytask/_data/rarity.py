@@ -6,7 +6,10 @@ from scipy import sparse
 from polytask._state import FEWEST_ROWS
 from polytask._typing import Array, Matrix
 
-HEAD_ROWS = 64
+
+def some_rows(n: int) -> slice:
+    """A few hundred at most, from all over the table."""
+    return slice(None, None, max(n // 128, 1))
 
 
 def set_by_few(matrix: Matrix) -> tuple[Array, Array]:
@@ -17,7 +20,7 @@ def set_by_few(matrix: Matrix) -> tuple[Array, Array]:
     n, d = matrix.shape
     usual, is_open = np.zeros(d), np.ones(d, dtype=bool)
     if isinstance(matrix, np.ndarray):
-        is_open, usual = may_be_rare(matrix[:HEAD_ROWS])
+        is_open, usual = may_be_rare(matrix[some_rows(n)])
         moves = np.abs(matrix[:, is_open] - usual[is_open])
         departing, agreeing = (moves > 0).sum(axis=0), (moves == 0).sum(axis=0)
     else:
@@ -29,26 +32,38 @@ def set_by_few(matrix: Matrix) -> tuple[Array, Array]:
     return columns, usual[columns]
 
 
-def may_be_rare(head: Array) -> tuple[Array, Array]:
-    """A look at the first rows, which spares most columns a pass. Also their usual values."""
-    usual = np.sort(head, axis=0)[(head == head).sum(axis=0) // 2, np.arange(head.shape[1])]
-    return (np.abs(head - usual) > 0).sum(axis=0) < FEWEST_ROWS, usual
+def rare_amounts(matrix: Matrix) -> tuple[Array, Array]:
+    """Those that are not of 0 and 1, whose means and scales tell no more than a count."""
+    columns, usual = set_by_few(matrix)
+    if not len(columns):
+        return columns, usual
+    own = matrix[:, columns]
+    ones, outside = ((own == 1).sum(axis=0), (own < 0).sum(axis=0) + (own > 1).sum(axis=0))
+    is_amount = np.ravel((ones == 0) | (outside > 0))
+    return columns[is_amount], usual[is_amount]
 
 
-def is_indicator(means: Array, variances: Array) -> Array:
-    """Whether these are the moments of a column of 0 and 1, in which a few blanks may be filled."""
-    expected = means * (1 - means)
-    return (variances > expected / 2) & (variances < expected * (1 + 1e-6))
+def may_be_rare(rows: Array) -> tuple[Array, Array]:
+    """A look at `some_rows`, which spares most columns a pass. Also their usual values."""
+    head = np.sort(rows[: 3 * FEWEST_ROWS], axis=0)
+    usual = head[(head == head).sum(axis=0) // 2, np.arange(head.shape[1])]
+    return ((rows > usual) | (rows < usual)).sum(axis=0) < FEWEST_ROWS, usual
 
 
-def looks_rare(means: Array, variances: Array, n_rows: float) -> Array:
-    """What moments can tell of `set_by_few`: a rare 0 or 1, or a single row that is not 0."""
+def looks_rare(
+    means: Array, variances: Array, n_rows: float, fewest: int = FEWEST_ROWS, filled: float = 1e-6
+) -> Array:
+    """What moments can tell of `set_by_few`: a rare 0 or 1, or a single row that is not 0.
+
+    Up to the share `filled` of a column of 0 and 1 may have been blanks.
+    """
     is_lone = np.isclose(n_rows * means**2, means**2 + variances, rtol=1e-6, atol=0)
-    is_few = n_rows * np.minimum(means, 1 - means) < FEWEST_ROWS - 0.5
-    return (variances > 0) & (is_lone | (is_few & is_indicator(means, variances)))
+    is_indicator = np.isclose(variances, means * (1 - means), rtol=filled, atol=0)
+    is_few = n_rows * np.minimum(means, 1 - means) < fewest - 0.5
+    return (variances > 0) & (is_lone | (is_few & is_indicator))
 
 
-def coarse(values: Array, steps: int = 1) -> Array:
+def coarse(values: Array, steps: int = 1, whole: np.ufunc = np.rint) -> Array:
     """Rounded on a log scale, with that many steps from one power of two to the next."""
     with np.errstate(divide="ignore"):
-        return np.sign(values) * 2 ** (np.rint(steps * np.log2(np.abs(values))) / steps)
+        return np.sign(values) * 2 ** (whole(steps * np.log2(np.abs(values))) / steps)

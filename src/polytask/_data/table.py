@@ -21,11 +21,12 @@ from polytask._data.containers import (
     require_distinct,
     take_columns,
 )
+from polytask._data.rarity import rare_amounts
 from polytask._data.spelling import respelt
 from polytask._data.weights import read_sample_weight
 from polytask._errors import InputError
 from polytask._parameters import counted, listed, named, plural
-from polytask._state import record
+from polytask._state import FEWEST_ROWS, record
 from polytask._typing import Array, Matrix
 
 # The kinds of column that give no feature. Text with too many levels is a "grouping".
@@ -35,7 +36,7 @@ _ASIDE = ("labels", "amounts", "grouping")
 @record(
     "Columns",
     *("count", "names", "task_position", "given_names", "kinds", "levels", "views", "means"),
-    "imputation",
+    *("imputation", "rare"),
 )
 @dataclass(frozen=True)
 class Columns:
@@ -54,6 +55,7 @@ class Columns:
     # By feature, what a blank becomes. None refuses blanks.
     means: Array | None = field(default=None, compare=False)
     imputation: Any = field(default=None, compare=False)  # See `missing_views.py`.
+    rare: tuple[int, ...] = field(default=(), compare=False)  # The features of `rare_amounts`.
 
     @property
     def inputs(self) -> Array:
@@ -189,8 +191,17 @@ def learn_table(
     is_whole = np.isfinite(means).all() and share.all()
     blanks = None if is_whole else encoding.find_blanks(cells, names[columns.sources])
     if blanks is not None and share.any():
+        # The mean of a handful of cells would give them away, and they teach nothing.
+        known = len(share) - blanks.sum(axis=0)
+        scarce = columns.sources[(known > 0) & (known < FEWEST_ROWS) & (known < len(share) / 5)]
+        if not sparse.issparse(table) and (scarce := {*scarce.tolist()} - levels.keys()):
+            columns = replace(columns, kinds=kinds | dict.fromkeys(sorted(scarce), "empty"))
+            cells = _cells(table, columns)
+            blanks = encoding.find_blanks(cells, names[columns.sources])
         means = encoding.known_means(cells, blanks, share)
-    positions = columns.feature_positions
+    positions, (rare, usual) = columns.feature_positions, rare_amounts(cells)
+    means[rare], rare = usual, np.isin(positions, [*{*columns.sources[rare]} - levels.keys()])
+    columns = replace(columns, rare=tuple(np.flatnonzero(rare).tolist()))
     means = means[np.searchsorted(columns.sources, positions)] if levels else means
     for j, found in levels.items():
         codes = column_at(cells, int(np.searchsorted(columns.sources, j))).to_numpy()

@@ -8,6 +8,7 @@ import numpy as np
 from polytask._data.labels import Coding, Targets
 from polytask._data.pooling import Pooling, learn_pooling
 from polytask._data.problem import Problem, RowProblem
+from polytask._data.rarity import coarse
 from polytask._data.schema import Schema, task_pairs
 from polytask._data.source import Source
 from polytask._data.views import resolve_columns, resolve_views
@@ -112,6 +113,7 @@ def training_data(
     keep_one_class: bool = False,
     shift: bool = True,
     is_fold: bool = False,
+    stores_scale: bool = False,
     coding: Coding | None = None,
     scale: Array | None = None,
     target_scale: float | None = None,
@@ -152,6 +154,8 @@ def training_data(
     if scale is None:
         scale = np.ones(len(columns.feature_names))
         scale = source.deviations() if standardize in (True, "both") else scale
+        if stores_scale:
+            scale = np.where(np.isin(range(len(scale)), columns.rare), coarse(scale), scale)
 
     def without(constant: Array) -> TrainingData:
         keep = (constant == 0) & ~unlabeled

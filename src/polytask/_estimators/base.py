@@ -35,6 +35,7 @@ from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._errors import InputError
 from polytask._estimators import notices
+from polytask._estimators.lone_rows import lone_tasks, with_typical_slopes
 from polytask._estimators.predictor import Predictor
 from polytask._estimators.protocol import Fitter, Multiples, Prepared, Steps, Strengths
 from polytask._estimators.tuning.choice import Choice, choose
@@ -345,6 +346,16 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         if result.gap is not None:
             self.dual_gap_ = result.gap
         self._describe(data, strengths, result)
+        if len(lone := lone_tasks(data)):
+            before, targets = self._at_pooled_mean(data), data.problem.task_targets
+            solution = with_typical_slopes(result.solution, lone, targets)
+            self._describe(data, strengths, replace(result, solution=solution))
+            self.intercept_ += before - self._at_pooled_mean(data)
+
+    def _at_pooled_mean(self, data: TrainingData) -> Array:
+        coef = self.coef_ if hasattr(self, "coef_") else vars(self)["linear_coef_"]
+        means = np.atleast_2d(data.pooling.x_mean)  # type: ignore[union-attr]
+        return self.intercept_ + (coef * means[np.arange(len(coef)) % len(means)]).sum(axis=1)
 
     def _store_choice(self, choice: Choice) -> None:
         scores: Any = choice.held_out_scores

@@ -1,6 +1,6 @@
 """The options that fit the convex models for studies of several sites."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,13 @@ class SiteOptions(TaskEstimator):
         if not isinstance(self.pool_intercepts, bool | np.bool_ | None):
             check_number("pool_intercepts", self.pool_intercepts, zero=True)
         check_choice("unseen", self.unseen, ("error", "mean"))
+
+    def __polytask_without_data__(self) -> dict[str, Any]:
+        if not (pooling := getattr(self, "_pooling", None)) or not self._columns.rare:
+            return {}
+        is_rare = np.isin(range(len(self.feature_names_)), self._columns.rare)
+        x_mean = np.where(is_rare, self._columns.means, pooling.x_mean)  # type: ignore[arg-type]
+        return {"_pooling": replace(pooling, x_mean=x_mean)}
 
     def _describe_data(self, data: TrainingData) -> None:
         super()._describe_data(data)

@@ -63,6 +63,9 @@ class SubspaceEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Penal
         check_number("alpha", self.alpha, zero=True, optional=True)
         check_count("n_components", self.n_components, optional=True)
 
+    def _data_options(self) -> dict[str, Any]:
+        return super()._data_options() | {"stores_scale": True}
+
     def _describe_subspace(self, data: TrainingData, components: Array) -> None:
         self.components_, self._scale = covariates_of(data).join(components), data.scale
         by_task = np.broadcast_to(data.target_scale, data.problem.shape[0])

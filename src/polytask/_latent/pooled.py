@@ -110,10 +110,8 @@ def pool(model: Any, is_wide: bool) -> PooledSums:
 def _joint_columns(model: Any, n_rows: int, n_blocks: int, is_of_blocks: Array) -> Array:
     """Not a rare column, whose covariances are its rows, nor so many that they span the rows."""
     units, is_joint = model.units, np.arange(len(is_of_blocks)) > 0
-    if units.rare is None:
-        is_joint[1:] = ~looks_rare(units.centre, units.scale**2, n_rows)
-    else:
-        is_joint[1:] = ~np.isin(units.features, units.rare)
+    is_joint[1:] = ~looks_rare(units.centre, units.scale**2, n_rows, filled=0.9)
+    is_joint[1:] &= ~np.isin(units.features, units.rare)
     if n_blocks < FEWEST_ROWS * np.sum(is_joint & is_of_blocks):
         is_joint &= ~is_of_blocks
     for columns in units.level_columns:  # The other levels' covariances add up to the rare one's.

@@ -112,28 +112,16 @@ class Roots:
         return (len(self.starts) - 1) * self.repeats
 
     def for_storage(self, p: int) -> "Roots":
-        """Without targets, and rotated, since a small block's root consists of its own rows."""
-        matrix, border = self.matrix[:, :p].copy(), self.border
-        if border:
-            csr = border.csr[0].copy(), *border.csr[1:]
-            border = Border(csr, border.cross[:, :p], border.corner)
-        edges = np.append(self.starts, len(matrix))
-        sizes = np.diff(edges)
-        for size in np.unique(sizes[sizes > 1]):
-            rows = edges[:-1][sizes == size, None] + np.arange(size)
-            rotations, matrix[rows] = np.linalg.qr(matrix[rows], mode="complete")
-            if border:
-                values, _, pointers = border.csr
-                for rotation, first in zip(rotations, rows[:, 0], strict=True):
-                    block = values[pointers[first] : pointers[first + size]].reshape(size, -1)
-                    block[:] = rotation.T @ block
-        return Roots(matrix, self.starts, self.repeats, border)
+        """Without targets."""
+        border = self.border and replace(self.border, cross=self.border.cross[:, :p])
+        return replace(self, matrix=np.ascontiguousarray(self.matrix[:, :p]), border=border)
 
     def block_sums(self, values: Array) -> Array:
         """Of values by row. The rows of no block count for the first, as in `by_row`."""
-        blocks = self.by_row()[1][: len(values)]
-        places, shape = (blocks, np.arange(len(values))), (len(self.starts) - 1, len(values))
-        return sparse.csr_array((np.ones(len(values)), places), shape) @ values
+        sums, sizes = np.zeros((len(self.starts) - 1, *values.shape[1:])), np.diff(self.starts)
+        sums[sizes > 0] = np.add.reduceat(values[: self.starts[-1]], self.starts[:-1][sizes > 0])
+        sums[0] += values[self.starts[-1] :].sum(axis=0)
+        return sums
 
     def by_row(self) -> tuple[Array, Array]:
         """The rows with shared ones repeated, and their blocks. Those of none go to the first."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from polytask._data.moments import Moments
-from polytask._data.rarity import HEAD_ROWS, may_be_rare, set_by_few
+from polytask._data.rarity import may_be_rare, some_rows
 from polytask._latent import roots
 from polytask._latent.basis import Basis
 from polytask._latent.standardization import Standardization
@@ -116,7 +116,7 @@ class Sample:
         for chunk in chunks(len(tasks), len(used)):
             start = max(chunk.start - 1, 0)
             block = dense(basis.expand(rows.features(slice(start, chunk.stop)))[:, as_slice(used)])
-            for some in (block[:HEAD_ROWS], block):  # The first rows mostly settle it.
+            for some in (block[:64], block):  # The first rows mostly settle it.
                 if not within.all():
                     is_inside = (np.diff(tasks[start:][: len(some)]) == 0).astype(np.float32)
                     within |= is_inside @ (some[1:] != some[:-1]) > 0
@@ -129,16 +129,10 @@ class Sample:
         varies = (deviations[used] > _ROUNDING * np.abs(origin + mean)) & (scale > 0)
         self.units = Standardization(width, used, origin + mean, scale, basis=basis).select(varies)
         self.within = within[varies]
-        if not rows.from_sums:
-            self.units = self.units.with_rare(*self._rare())
-
-    def _rare(self) -> tuple[Array, Array]:
-        """The features that few rows set, and their usual values."""
-        units, rows = self.units, self.rows
-        head = units.basis.expand(rows.features(slice(HEAD_ROWS)))
-        if isinstance(head, np.ndarray) and not may_be_rare(head)[0][units.features].any():
-            return units.features[:0], np.zeros(0)
-        return set_by_few(units.basis.expand(rows.features(slice(None))))
+        some = basis.expand(rows.features(some_rows(len(tasks))))
+        is_open = not isinstance(some, np.ndarray) or may_be_rare(some)[0][used[varies]].any()
+        if is_open and not rows.from_sums:
+            self.units = self.units.with_rare(basis.expand(rows.features(slice(None))))
 
     def correlations(self, chosen: Array, step: int = 1) -> Array:
         """Of these positions among `units.features`, in one of every `step` rows."""

@@ -18,6 +18,8 @@ from polytask._typing import Array
 
 # In standard errors. Rounding to such steps adds half a percent to an effect's error variance.
 _STEP = 0.25
+# With this many effects a row, slopes gain little, and their signs alone spell out the rows.
+_MANY_EFFECTS = 10
 
 
 def small_levels(counts: Array, n_effects: int) -> Array:
@@ -75,7 +77,8 @@ def _blur(effects: Array, covariance: Array, counts: Array, roots: Roots, step: 
     effects[is_small] = np.rint(effects[is_small] / steps) * steps
     # Any slopes that are left are those that Σ expects of such an intercept.
     expected = spread(covariance, np.eye(1, len(variances))) / variances[0]
-    effects[counts == 1] = effects[counts == 1, :1] * expected
+    is_plain = (counts == 1) | (is_small & (counts * _MANY_EFFECTS <= len(variances)))
+    effects[is_plain] = effects[is_plain, :1] * expected
     # At the mode, μ determines the sum of all levels' effects, and so what those have just lost.
     # The other levels take that up, as a slight change of their residuals would make them.
     is_large = (counts > 0) & ~is_small

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
-from polytask._data.rarity import coarse, is_indicator
+from polytask._data.rarity import coarse, rare_amounts, set_by_few
 from polytask._latent.basis import Basis
 from polytask._latent.prior import diagonal
 from polytask._numerics.design import dense
@@ -28,7 +28,7 @@ class Standardization:
     y_scale: float = 1.0
     level_sets: tuple[Array, ...] = ()  # Features whose columns sum to the intercept's.
     basis: Basis = field(default_factory=Basis)  # Its columns count as features.
-    rare: Array | None = None  # The features that few rows set. Sums and format 2 cannot tell.
+    rare: tuple[int, ...] = ()  # The features that few rows set. Sums and format 2 cannot tell.
 
     def rows(self, matrix: Matrix) -> Array:
         matrix = self.basis.expand(matrix)
@@ -81,12 +81,14 @@ class Standardization:
         features, centre, scale = self.features[chosen], self.centre[chosen], self.scale[chosen]
         return replace(self, features=features, centre=centre, scale=scale)
 
-    def with_rare(self, rare: Array, usual: Array) -> "Standardization":
-        """Their exact centre and scale would tell those rows' values, unless these are 0 or 1."""
-        at = np.isin(self.features, rare) & ~is_indicator(self.centre, self.scale**2)
+    def with_rare(self, matrix: Matrix) -> "Standardization":
+        """From the training rows. An exact centre or scale would tell a rare amount."""
+        rare = set_by_few(matrix)[0]
+        amounts, usual = rare_amounts(matrix[:, rare])
+        at = np.isin(self.features, rare[amounts])
         centre, scale = self.centre.copy(), np.where(at, coarse(self.scale), self.scale)
-        centre[at] = usual[np.searchsorted(rare, self.features[at])]
-        return replace(self, centre=centre, scale=scale, rare=rare)
+        centre[at] = usual[np.searchsorted(rare[amounts], self.features[at])]
+        return replace(self, centre=centre, scale=scale, rare=tuple(rare.tolist()))
 
     def with_levels(self, level_sets: list[Array]) -> "Standardization":
         """With those text features that have a column for every level."""

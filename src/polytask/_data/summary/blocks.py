@@ -15,18 +15,19 @@ from polytask._state import record
 Key = tuple[Any, Any]
 
 
-@record("Block", "keys", "moments")
+@record("Block", "keys", "moments", "n_rows")
 @dataclass(frozen=True, eq=False)
 class SumsBlock:
     """The moments of one set of rows: one Gram matrix, and one target for each key."""
 
     keys: tuple[Key, ...]
     moments: Moments
+    n_rows: float = np.nan  # Files of formats 1 and 2 do not say.
 
     def select(self, keys: Iterable[Key]) -> "SumsBlock":
         """With these targets. A label that these rows never had is 0 in all of them."""
         keys = tuple(keys)
-        return self if keys == self.keys else SumsBlock(keys, self.moments_for(keys))
+        return self if keys == self.keys else SumsBlock(keys, self.moments_for(keys), self.n_rows)
 
     def moments_for(self, keys: Sequence[Key]) -> Moments:
         position_of = {key: position for position, key in enumerate(self.keys)}
@@ -61,7 +62,8 @@ def merge(left: Blocks, right: Blocks) -> Blocks:
     merged = []
     for pair, keys in shared.items():
         first, *second = (block.select(keys).moments for block in pair if block is not None)
-        merged.append(SumsBlock(tuple(keys), sum(second, first)))
+        n_rows = sum(block.n_rows for block in pair if block is not None)
+        merged.append(SumsBlock(tuple(keys), sum(second, first), n_rows))
     return tuple(merged)
 
 
@@ -76,7 +78,7 @@ def reweigh(blocks: Blocks, factors: Mapping[Any, float]) -> Blocks:
         for factor, keys in alike.items():
             old = block.select(keys).moments
             sums = {name: factor * getattr(old, name) for name in ("weight", "xx", "xy", "yy")}
-            weighed.append(SumsBlock(tuple(keys), replace(old, **sums)))
+            weighed.append(SumsBlock(tuple(keys), replace(old, **sums), block.n_rows))
     return tuple(weighed)
 
 

@@ -118,9 +118,10 @@ class Partition:
                 own = moments.select(slice(i * k, (i + 1) * k), slice(i, i + 1))
                 by_group[group] = by_group[group] + own if group in by_group else own
         sites, k = self._ids or [None], len(self._labels.names)
+        counts = np.bincount(self.group[rows]).tolist()
         return tuple(
-            SumsBlock(tuple((owner_of(sites[group], j, k), label) for j, label in keys), moments)
-            for group, moments in by_group.items()
+            SumsBlock(tuple((owner_of(sites[g], j, k), label) for j, label in keys), own, counts[g])
+            for g, own in by_group.items()
         )
 
     def _moments(
@@ -154,4 +155,4 @@ def _read_numbers(X: Any, task_column: str | int | None) -> Table:
             f"{named('column', columns.column_names[faulty])}, X has {reason} first, or fit on "
             "rows in memory."
         )
-    return replace(table, columns=replace(columns, means=None))
+    return replace(table, columns=replace(columns, means=None, rare=()))

@@ -7,6 +7,7 @@ from polytask._data.containers import join_views
 from polytask._data.dask import is_dask
 from polytask._data.summary.reading import Partition, Recipe
 from polytask._data.summary.sums import MAX_BYTES, Sums, require_room
+from polytask._errors import InputError
 from polytask._parameters import check_flag
 from polytask._state import record
 from polytask._typing import Array
@@ -21,8 +22,7 @@ class Summary:
     `fit_summary`, which gives the model that the pooled rows would. Its size does not depend on
     the number of rows. `polytask.save` and `polytask.load` write and read it.
 
-    A summary holds no row as such, but it is no formal privacy guarantee: the mean of a task or
-    class with a single row is that row.
+    A sum over few rows comes close to those rows, so `save` refuses one without `keep_data=True`.
     """
 
     _sums: Sums
@@ -71,6 +71,14 @@ class Summary:
 
     def __polytask_sums__(self) -> Sums:
         return self._sums
+
+    def __polytask_without_data__(self) -> dict[str, Any]:
+        if reason := next(self._sums.too_close(), None):
+            raise InputError(
+                f"This summary would give rows away, since {reason}. Merge or leave out what is "
+                "that rare, or save it with `keep_data=True` and guard the file as the data."
+            )
+        return {}
 
     def __radd__(self, other: int) -> "Summary":
         """`sum` starts from 0."""

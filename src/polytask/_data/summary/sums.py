@@ -1,18 +1,19 @@
 """All that is kept of some rows, and how two such records merge."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from polytask._data.rarity import looks_rare
 from polytask._data.summary.blocks import Blocks, keep_keys, merge
 from polytask._data.summary.labels import Labels
 from polytask._data.table import Columns
 from polytask._errors import InputError
 from polytask._parameters import counted
-from polytask._state import record
+from polytask._state import FEWEST_ROWS, record
 from polytask._typing import Array
 
 # Of Gram matrices. A solver needs several times as much again.
@@ -104,6 +105,31 @@ class Sums:
         labeled = {key: merge(left.get(key, ()), right.get(key, ())) for key in left | right}
         unlabeled = merge(*(side.unlabeled for side in sides))
         return Sums(self.columns, labels, self.n_rows + other.n_rows, by_class, labeled, unlabeled)
+
+    def too_close(self) -> Iterator[str]:
+        """Each way in which these sums come close to single rows."""
+        blocks, names, few = self.blocks, self.columns.feature_names, "fewer than five rows"
+        total = sum(block.moments.weight[0] for block in blocks)
+        for block in blocks:
+            own, site = block.moments, self.site_of(block.keys[0][0])
+            where, weight = "" if site is None else f" of task {site!r}", own.weight[0]
+            n = block.n_rows if block.n_rows > 0 else round(weight * self.n_rows / total)
+            if n < FEWEST_ROWS:
+                yield f"it has a sum over {few}{where}"
+            if 2 * n < len(names):
+                yield f"the sums{where} are over far fewer rows than features, and span those rows"
+            means = np.append(own.x_mean, own.y_mean)
+            variances = np.append(own.xx[0].diagonal(), own.yy) / weight
+            for j in np.flatnonzero(looks_rare(means, variances, n, fewest=2)):
+                what = repr(names[j]) if j < len(names) else "a value of y"
+                yield f"{what} sets a single row{where} apart"
+        if blocks:
+            weights = np.array([block.moments.weight[0] for block in blocks]) / total
+            means = np.vstack([block.moments.x_mean for block in blocks])
+            squares = sum(block.moments.xx[0].diagonal() for block in blocks) / total
+            variances = squares + weights @ (means - weights @ means) ** 2
+            for name in names[looks_rare(weights @ means, variances, self.n_rows)]:
+                yield f"{name!r} sets {few} apart"
 
     def __sizeof__(self) -> int:
         """Dask places and spills results by their size."""

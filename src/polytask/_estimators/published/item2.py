@@ -29,8 +29,8 @@ from polytask._typing import Array, Matrix
 @stored(
     "coupling_",
     "label_weight_",
-    "feature_scores_",
     optional=("coef_", "selected_features_"),
+    data=("feature_scores_",),  # Over the weights, they give each task's sums of the features.
     weights="_weights",
     shift="_shift",
     scale="_scale",
@@ -46,7 +46,7 @@ class IteM2Classifier(TaskClassifier):
         + coupling Σ_v Σ_{s<t} ‖f_sv − f_tv‖²  +  label_weight Σ_t ‖g_t − y_t‖²
 
     where S_tv = D_row^(−½) X_t^v D_col^(−½), and columns with negative values are first shifted
-    by their minimum. A row is scored as an unlabelled one with f held
+    by their minimum, rounded down. A row is scored as an unlabelled one with f held
     fixed; that is not linear in the row, so there is no `coef_`.
 
     Parameters
@@ -83,6 +83,9 @@ class IteM2Classifier(TaskClassifier):
         super()._check_parameters()
         check_number("coupling", self.coupling, zero=True, optional=True)
         check_number("label_weight", self.label_weight, optional=True)
+
+    def _data_options(self) -> dict[str, Any]:
+        return super()._data_options() | {"stores_scale": True}
 
     def _precompute(self, data: TrainingData) -> Graphs:
         return Graphs(data.problem.require_rows(), list(data.views.values()))

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from polytask._data.problem import RowProblem
+from polytask._data.rarity import coarse
 from polytask._numerics.design import dense, with_data
 from polytask._numerics.loop import Checkpoint, Solution
 from polytask._numerics.task_groups import group_means, group_sizes, per_task
@@ -61,7 +62,8 @@ class Graphs:
         # Classes that did not sum to zero would spread their imbalance to every row, in proportion
         # to the root of its degree. On dense rows that swamps the signal.
         self.y = np.nan_to_num(problem.y - design.by_row(labeled.task_means(labeled.y)))
-        self.shift = np.maximum(-dense(design.matrix.min(axis=0)).ravel(), 0.0)
+        # Rounded, since a model file holds it and a minimum is one row's value.
+        self.shift = coarse(np.maximum(-dense(design.matrix.min(axis=0)).ravel(), 0.0), 4, np.ceil)
         self.column_factors = _inverse_roots(
             replace(design, group_tasks=1).combine(self.weights),
             design.group_sums(self.weights) * self.shift,

@@ -1,0 +1,136 @@
+"""A default file holds the model, and nothing that is closer to the rows."""
+
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import is_classifier
+from support.leaks import BITS, at_sites, in_views, leaks
+from support.uses import run_command
+
+import polytask
+from polytask import Summary, penalties
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+NAMES = [name for name in polytask.__all__ if name.endswith(("Classifier", "Regressor"))]
+SITES, VIEWS = at_sites(), in_views()
+
+
+def fitted(name, patients, **parameters):
+    model = getattr(polytask, name)(**parameters)
+    own = {"tol": 1e-2, "rank": 2, "curves": ["age"], "task_column": "site"}
+    if patients is VIEWS:
+        own = {"tol": 1e-2, "rank": 2, "views": "prefix"}
+    elif name.startswith(("AGILE", "CoMVL", "CSLMVMT", "MFM", "IteM2")):
+        own["views"] = {"bits": BITS, "others": ["age", "income", "dose", "biopsy", "dx"]}
+    if not name.startswith(("Hierarchical", "ViewRidge")):
+        own |= {"tol": 0.5, "max_iter": 2}  # What a file holds does not depend on convergence.
+    if name.startswith("MFM"):
+        own |= {"alpha": 1.0, "gamma": 1.0}  # Choosing them takes seconds.
+    model.set_params(**{key: own[key] for key in own if key in model.get_params()})
+    return model.fit(patients.X, patients.y > 0 if is_classifier(model) else patients.y)
+
+
+def assert_private(model, patients, path):
+    before = pickle.dumps(model)
+    polytask.save(model, path)
+    assert pickle.dumps(model) == before
+    assert leaks(path, patients) == []
+    loaded, X = polytask.load(path), patients.X
+    new = pd.concat([X, X[:12].mask(np.eye(12, X.shape[1], len(BITS) - 8, dtype=bool))])
+    new = new.assign(site=X.site[new.index].to_numpy()) if "site" in X else X
+    for method in ("predict", "predict_proba", "decision_function", "transform"):
+        if hasattr(model, method):
+            assert_array_equal(getattr(loaded, method)(new), getattr(model, method)(new))
+    polytask.save(loaded, again := path.with_name("again"))
+    assert again.read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("patients", [SITES, VIEWS], ids=["sites", "views"])
+@pytest.mark.parametrize("name", NAMES)
+def test_no_estimator_gives_a_patient_away(name, patients, tmp_path):
+    assert_private(fitted(name, patients), patients, tmp_path / "model")
+
+
+def test_nor_does_a_search(tmp_path):
+    model = polytask.MultiTaskRegressor(
+        penalty=penalties.Ridge(), task_column="site", unseen="mean"
+    )
+    search = polytask.MultiTaskSearchCV(model, cv=2).fit(SITES.X, SITES.y)
+    assert_private(search, SITES, tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("patients", "options"),
+    [(SITES, "--task site"), (VIEWS, "--view a=mut__* --view b=lip__*")],
+    ids=["sites", "views"],
+)
+def test_nor_does_the_command(patients, options, tmp_path):
+    patients.X.assign(y=patients.y).to_csv(table := tmp_path / "table.csv", index=False)
+    run_command("fit", table, "--target", "y", *options.split(), "--out", tmp_path / "model")
+    assert leaks(tmp_path / "model", patients) == []
+
+
+def test_the_search_finds_each_kind_of_leak(tmp_path):
+    def found(model, patients, **options):
+        polytask.save(model, tmp_path / "model", **options)
+        return " ".join(leaks(tmp_path / "model", patients))
+
+    assert "points along" in found(fitted("HierarchicalRegressor", SITES), SITES, keep_data=True)
+    model = fitted("ViewRidgeRegressor", VIEWS)
+    assert "each row" in found(model, VIEWS, keep_data=True)
+    centred = (VIEWS.X - VIEWS.X.mean()).to_numpy()
+    for kind, patients, state in [
+        ("spans", VIEWS, centred.T @ centred),
+        ("holds a cell", SITES, {"range": (0, SITES.X.age.max())}),
+        ("sum by task", SITES, SITES.X.groupby("site").age.mean()[1:].to_numpy()),
+        ("points along", SITES, np.linalg.inv(np.cov(SITES.X[[*BITS, "dose"]].T))),
+    ]:
+        careless = copy.copy(model)
+        careless.new_state = state
+        assert kind in found(careless, patients)
+
+
+@pytest.mark.parametrize(
+    ("name", "attribute"),
+    [("MultiTaskRegressor", "oof_scores_"), ("ViewRidgeRegressor", "loo_scores_")],
+)
+def test_what_a_file_lacks_is_asked_for_by_name(name, attribute, tmp_path):
+    polytask.save(model := fitted(name, VIEWS), tmp_path / "model")
+    with pytest.raises(AttributeError, match=f"no {attribute}.*keep_data=True"):
+        getattr(polytask.load(tmp_path / "model"), attribute)
+    assert len(getattr(model, attribute)) == len(VIEWS.y)
+
+
+def summary(change=lambda X: X, sizes=(5, 20, 20), y=None, **options):
+    rng, site = np.random.default_rng(0), np.repeat(["a", "b", "c"], sizes)
+    X = change(pd.DataFrame(rng.normal(size=(len(site), 2)), columns=["u", "v"]).assign(site=site))
+    return Summary.from_data(X, X.u**2 if y is None else y(X), task_column="site", **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"sizes": (4, 20, 20)}, "fewer than five rows of task 'a'"),
+        ({"sizes": (1, 20, 20), "sample_weight": np.r_[50, np.ones(40)]}, "rows of task 'a'"),
+        ({"y": lambda X: X.u.mask(X.index == 30)}, "fewer than five rows of task 'c'"),
+        ({"y": lambda X: X.index % 4 == 0, "by_class": True}, "fewer than five rows of task 'a'"),
+        ({"y": lambda X: X.index == 9}, "y sets a single row of task 'b' apart"),
+        ({"change": lambda X: X.assign(w=3.5 * (X.index == 9))}, "'w' sets a single row"),
+        ({"change": lambda X: X.assign(w=1 - X.index.isin([7, 8, 9]))}, "'w' sets fewer than five"),
+        ({"change": lambda X: X.assign(**{f"w{j}": X.u**j for j in range(9)})}, "span those rows"),
+    ],
+)
+def test_a_summary_that_comes_close_to_rows_needs_keep_data(options, reason, tmp_path):
+    with pytest.raises(ValueError, match=f"{reason}.*keep_data=True"):
+        polytask.save(summary(**options), tmp_path / "summary")
+    assert not list(tmp_path.iterdir())
+    polytask.save(summary(**options), tmp_path / "summary", keep_data=True)
+
+
+def test_rows_count_and_not_their_weights_also_once_summaries_are_added(tmp_path):
+    polytask.save(summary(sample_weight=np.r_[np.full(5, 0.01), np.ones(40)]), tmp_path / "one")
+    polytask.save(summary(sizes=(2, 9, 9)) + summary(sizes=(3, 9, 9)), tmp_path / "two")
