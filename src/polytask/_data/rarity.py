@@ -19,6 +19,8 @@ def set_by_few(matrix: Matrix) -> tuple[Array, Array]:
     """
     n, d = matrix.shape
     usual, is_open = np.zeros(d), np.ones(d, dtype=bool)
+    if n <= FEWEST_ROWS:
+        return np.zeros(0, dtype=int), usual[:0]
     if isinstance(matrix, np.ndarray):
         is_open, usual = may_be_rare(matrix[some_rows(n)])
         moves = np.abs(matrix[:, is_open] - usual[is_open])

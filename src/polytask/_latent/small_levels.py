@@ -20,6 +20,8 @@ from polytask._typing import Array
 _STEP = 0.25
 # With this many effects a row, slopes gain little, and their signs alone spell out the rows.
 _MANY_EFFECTS = 10
+# A sum of more rows than this, each times an unknown residual, cannot be taken apart.
+_CROWD = 40
 
 
 def small_levels(counts: Array, n_effects: int) -> Array:
@@ -72,18 +74,21 @@ def blurred(model: MixedModel) -> MixedModel:
 
 def _blur(effects: Array, covariance: Array, counts: Array, roots: Roots, step: float) -> None:
     variances, squares = diagonal(covariance).clip(1e-100), roots.block_sums(roots.matrix**2)
-    is_small, total = small_levels(counts, len(variances)), effects.sum(axis=0)
+    is_small = small_levels(counts, len(variances))
+    total = effects[is_small].sum(axis=0)
     steps = step / np.sqrt(1 / variances + coarse(squares[is_small, :1]))
     effects[is_small] = np.rint(effects[is_small] / steps) * steps
     # Any slopes that are left are those that Σ expects of such an intercept.
     expected = spread(covariance, np.eye(1, len(variances))) / variances[0]
     is_plain = (counts == 1) | (is_small & (counts * _MANY_EFFECTS <= len(variances)))
     effects[is_plain] = effects[is_plain, :1] * expected
-    # At the mode, μ determines the sum of all levels' effects, and so what those have just lost.
-    # The other levels take that up, as a slight change of their residuals would make them.
+    if counts[is_small].sum() > _CROWD:
+        return
+    # At the mode, μ determines the sum of all levels' effects, and so that of these few. The other
+    # levels take up its slopes, as a slight change of their residuals would make them.
     is_large = (counts > 0) & ~is_small
     rows = roots.matrix * (is_large / np.sqrt(squares[:, 0].clip(1e-100)))[roots.by_row()[1], None]
-    rows, lost = spread(covariance, rows), total - effects.sum(axis=0)
+    rows, lost = spread(covariance, rows), total - total[0] * expected[0]
     residuals = np.linalg.lstsq((rows / variances).T, lost / variances, rcond=1e-8)[0]
     most = step / np.sqrt(1 / variances + squares)
     effects += roots.block_sums(residuals[:, None] * rows).clip(-most, most)
