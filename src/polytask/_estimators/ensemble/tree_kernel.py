@@ -1,5 +1,7 @@
 """Walking down trees."""
 
+import numpy as np
+
 from polytask._numerics.jit import kernel
 from polytask._typing import Array
 
@@ -19,18 +21,31 @@ def add_leaves(
     values: Array,
     out: Array,
 ) -> None:
-    """The arguments are the fields of `Trees`."""
+    """The arguments are the fields of `Trees`.
+
+    The rows of a block take each step together, so that none waits for its own last comparison.
+    """
+    nodes, active = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
     for first in range(0, X.shape[0], _BLOCK):
+        size = min(_BLOCK, X.shape[0] - first)
         for tree in range(len(roots)):
-            for row in range(first, min(first + _BLOCK, X.shape[0])):
-                node = roots[tree]
-                while node >= 0:
-                    x, start, stop = X[row, columns[node]], sets[node, 0], sets[node, 1]
-                    if start == stop:
-                        right = x > thresholds[node]
-                    else:
-                        word = start + (int(x) >> 5)
-                        right = not (x >= 0 and word < stop and words[word] >> (int(x) & 31) & 1)
-                    node = children[node, int(right)]
+            for i in range(size):
+                nodes[i], active[i] = roots[tree], i
+            n_active = size if roots[tree] >= 0 else 0
+            while n_active:
+                n_left = 0
+                for place in range(n_active):
+                    i = np.uint64(active[place])
+                    node = np.uint64(nodes[i])
+                    x = X[np.uint64(first) + i, np.uint64(columns[node])]
+                    right = x > thresholds[node]
+                    if sets[node, 0] != sets[node, 1]:
+                        word = sets[node, 0] + (int(x) >> 5)
+                        is_known = x >= 0 and word < sets[node, 1]
+                        right = not (is_known and words[word] >> (int(x) & 31) & 1)
+                    nodes[i], active[np.uint64(n_left)] = children[node, np.uint64(right)], i
+                    n_left += nodes[i] >= 0
+                n_active = n_left
+            for i in range(size):
                 for j in range(values.shape[1]):
-                    out[row, outputs[tree] + j] += values[~node, j]
+                    out[first + i, outputs[tree] + j] += values[~nodes[i], j]

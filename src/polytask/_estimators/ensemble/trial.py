@@ -1,4 +1,4 @@
-"""Whether one of the papers' models deserves its tuning, judged by a few rough fits to one fold.
+"""Whether one of the papers' models deserves its tuning, judged by a few rough fits to two folds.
 
 They win by far where few features, or a few directions, matter to all tasks. Elsewhere they add
 nothing to the blend, and would take longer than all other members together.
@@ -27,7 +27,19 @@ def passes_trial(
     model: Any, source: RowSource, coding: Coding, examples: Examples, at: Array, others: Array
 ) -> bool:
     """`at` places the examples in the source, and `others` are the blend's held-out scores."""
-    held_out = examples.folds == 0
+    folds = (examples.folds == fold for fold in (0, 1))
+    return all(_wins(model, source, coding, examples, at, others, rows) for rows in folds)
+
+
+def _wins(
+    model: Any,
+    source: RowSource,
+    coding: Coding,
+    examples: Examples,
+    at: Array,
+    others: Array,
+    held_out: Array,
+) -> bool:
     kept = ~np.isin(np.arange(source.features.shape[0]), at[held_out])
     sites = None if source.row_sites is None else source.row_sites[at[held_out]]
     test = examples.take(held_out)
