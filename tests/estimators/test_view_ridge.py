@@ -29,8 +29,9 @@ from polytask.preprocessing import ViewImputer
 
 
 @patch.object(fitting, "_POOLING_WEIGHTS", (1e-12,))
+@patch.object(fitting.KernelFit, "blurred", lambda fit, rare: fit)
 def fit_plain(X, y, **options):
-    """As the dense computation has it: with raw features and free intercepts."""
+    """As the dense computation has it: with raw features, free intercepts and no rounding."""
     return ViewRidgeRegressor(standardize=False, **options).fit(X, y)
 
 

@@ -7,6 +7,7 @@ from scipy.optimize import linprog
 
 import polytask
 from polytask._data.imputation import ViewComponents
+from polytask._latent.kernel_form.fitting import KernelFit
 from polytask.io.saving import _format2
 from polytask.preprocessing import ViewImputer
 
@@ -154,6 +155,28 @@ def test_a_view_that_two_patients_have_is_saved_only_on_request(saved):
     with pytest.raises(ValueError, match="Fewer than five"):
         saved(imputer)
     assert np.array_equal(saved(imputer, keep_data=True).transform(X), imputer.transform(X))
+
+
+@pytest.mark.parametrize("use_unlabeled", [True, False])
+def test_equal_coefficients_do_not_list_each_patients_own_mutations(use_unlabeled, monkeypatch):
+    rng = np.random.default_rng(0)
+    calls, y = 1.0 * (rng.random((240, 600)) < 0.05), rng.normal(size=40)
+    calls, new = calls[:40], calls[40:]
+    lone = calls.sum(axis=0) == 1
+
+    def attack():
+        model = polytask.ViewRidgeRegressor(use_unlabeled=use_unlabeled).fit(
+            calls, y + calls[:, :99].sum(1)
+        )
+        coef = model.coef_[0, lone]
+        lists = {tuple(np.isclose(coef, value, rtol=1e-7, atol=0)) for value in coef}
+        return sum(tuple(row > 0) in lists for row in calls[:, lone]), model.predict(new)
+
+    found, blurred = attack()
+    monkeypatch.setattr(KernelFit, "blurred", lambda fit, rare: fit)
+    found_in_exact, exact = attack()
+    assert found <= 4 < 35 < found_in_exact  # A patient may be alone at an extreme.
+    assert np.std(blurred - exact) < 0.2 * np.std(exact)
 
 
 def test_view_ridge_keeps_no_more_of_a_rare_column_than_its_coefficient(saved):

@@ -47,6 +47,7 @@ class _ViewRidge(TaskEstimator):
 
     _NEEDS_ROWS: ClassVar[bool] = True
     _parts: ClassVar[ViewParts | None] = None  # Until a fit to several views sets it.
+    _may_lack_views = True  # False spares the fits that prepare for new rows without a view.
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -80,8 +81,10 @@ class _ViewRidge(TaskEstimator):
         groups = None if data.groups is None else data.groups[positions]
         views.append(data.covariates)
         fit = fit_kernels(rows, groups, prior, self._settings(), state)
+        if len(rows.labeled) <= rows.n_sites * len(mean):
+            fit = fit.blurred(set_by_few(known if self.use_unlabeled else known[rows.labeled])[0])
         terms = None
-        if prior.n_views > 1:
+        if prior.n_views > 1 and self._may_lack_views:
             alone, terms = fit.view_terms(views, absent, set_by_few(known[rows.labeled])[0])
         slope, offset, scores = self._calibrate(fit, data, class_factors, absent, terms)
         coef, intercept = fit.ridge.coef * slope[:, :, None], fit.ridge.intercept * slope + offset

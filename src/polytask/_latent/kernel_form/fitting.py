@@ -49,6 +49,21 @@ class KernelFit:
         ranges = np.nanmax(y, axis=0) - np.nanmin(y, axis=0)
         return float(np.nansum(((y - self.ridge.left_out) / np.maximum(ranges, 1e-300)) ** 2))
 
+    def blurred(self, rare: Array) -> "KernelFit":
+        """With these features' coefficients rounded in steps of half their typical size.
+
+        A coefficient is a sum with a number for each row that sets it, and few terms can be read.
+        """
+        coef, units = self.ridge.coef.copy(), np.sqrt(self.solver.prior.scalings[0])
+        rare = rare[units[rare] > 0]
+        squares = ((coef[..., rare] / units[rare]) ** 2).sum(axis=2, keepdims=True)
+        steps = units[rare] * np.sqrt(squares / max(len(rare), 1)) / 2
+        coef[..., rare] = steps * np.rint(coef[..., rare] / (steps + 1e-300))
+        change = self.data.centered * (self.ridge.coef - coef) @ self.mean
+        return replace(
+            self, ridge=replace(self.ridge, coef=coef, intercept=self.ridge.intercept + change)
+        )
+
     def view_terms(self, views: list[Array], absent: Array, rare: Array) -> tuple[Array, Array]:
         """The coefficients of each view's own fit, and held-out terms of scores; see `missing`."""
         data, folds = self.data, self._folds(_TERM_FOLDS)
