@@ -73,15 +73,20 @@ def test_a_patient_who_is_alone_at_a_site(covariance, n_alone, tmp_path, monkeyp
     assert rows_worked_out(exact, X) == list(range(n_alone))
 
 
-def test_a_patient_who_is_alone_in_a_further_grouping_or_comes_in_an_update():
+def test_a_patient_who_is_alone_in_a_further_grouping_or_comes_in_an_update(monkeypatch):
     X, site, y = patients(1)
     table = X.assign(ward=site, site=np.arange(len(y)) % 120)
     model = model_for("squared", group_columns={"ward": ["age", "income"]}, varying=list(X))
-    assert model.fit(table, y)._models[0].groupings == (0, 1)
-    assert rows_worked_out(model, X, term=1) == []
-    table = X.assign(site=site)
-    model = model_for("squared").fit(table[1:], y[1:]).update(table[:1], y[:1])
-    assert rows_worked_out(model, X) == []
+    plain = X.assign(site=site)
+
+    def is_worked_out():
+        assert model.fit(table, y)._models[0].groupings == (0, 1)
+        updated = model_for("squared").fit(plain[1:], y[1:]).update(plain[:1], y[:1])
+        return [0 in rows_worked_out(model, X, term=1), 0 in rows_worked_out(updated, X)]
+
+    assert is_worked_out() == [False, False]
+    monkeypatch.setattr(small_levels, "FEWEST_ROWS", 0)
+    assert is_worked_out() == [True, True]
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.optimize import linprog
 from sklearn.base import is_classifier
-from support.leaks import BITS, at_sites, in_views, leaks
+from support.leaks import BITS, at_sites, in_views, leaks, numbers_in
 from support.uses import run_command
 
 import polytask
 from polytask import Summary, penalties
+from polytask.io import read
+from polytask.report import fit_report
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NAMES = [name for name in polytask.__all__ if name.endswith(("Classifier", "Regressor"))]
@@ -72,6 +75,52 @@ def test_nor_does_the_command(patients, options, tmp_path):
     patients.X.assign(y=patients.y).to_csv(table := tmp_path / "table.csv", index=False)
     run_command("fit", table, "--target", "y", *options.split(), "--out", tmp_path / "model")
     assert leaks(tmp_path / "model", patients) == []
+
+
+def corners(mean, axes, tries=30):
+    """Rows of 0 and 1 are corners of the part of their span in which no feature is negative."""
+    rng, found = np.random.default_rng(0), set()
+    for _ in range(tries):
+        goal = rng.normal(size=axes.shape[1])
+        z = linprog(goal, A_ub=-axes, b_ub=mean + 1e-12, bounds=(None, None)).x
+        if z is not None:
+            found.add(tuple((mean + axes @ z > 0.5).astype(int)))
+    return found
+
+
+@pytest.mark.parametrize("model", ["view_ridge", "hierarchical", "agile"])
+def test_mutation_calls_cannot_be_read_from_any_axes(model, tmp_path):
+    rng, n, d = np.random.default_rng(0), 15, 200
+    calls = (rng.random((n, d)) < 0.1) * 1
+    table = pd.DataFrame(np.c_[calls, rng.normal(size=(n, 6))]).add_prefix("x")
+    table = table.rename(columns={f"x{d + j}": name for j, name in enumerate("abcdey")})
+    table.to_csv(tmp_path / "table.csv", index=False)
+    options = f"--target y --view mut=x* --view lip=a,b,c,d,e --model {model} --out".split()
+    run_command("fit", tmp_path / "table.csv", *options, tmp_path / "model")
+    arrays, mean = numbers_in(tmp_path / "model").values(), calls.mean(axis=0)
+    matrices = [own[:d] for a in arrays if a.ndim == 2 for own in (a, a.T) if len(own) >= d]
+    rows = set(map(tuple, calls))
+    for axes in (own for own in matrices if 1 < own.shape[1] < d):
+        for scale in (np.ones(d), calls.std(axis=0)):
+            assert not rows & corners(mean, axes * scale[:, None], tries=5)
+    assert rows & corners(mean, np.linalg.svd(calls - mean)[2][: n - 1].T, tries=5)
+
+
+@pytest.mark.parametrize("model", ["hierarchical", "view_ridge", "l21", "ensemble"])
+def test_every_use_works_without_the_data(model, tmp_path, capsys):
+    X, y = SITES.X[["age", "dx", "bit0", "site"]][1:], SITES.y[1:]
+    X.assign(y=y).to_csv(table := tmp_path / "table.csv", index=False)
+    run_command(
+        "fit", table, "--target=y", "--task=site", "--model", model, "--out", tmp_path / "m"
+    )
+    for command in (["predict", table], ["evaluate", table], ["explain"]):
+        assert run_command(command[0], tmp_path / "m", *command[1:])
+    assert "rror" not in capsys.readouterr().err
+    loaded = polytask.load(tmp_path / "m")
+    data = read(table, target="y", task="site")
+    assert "<svg" in fit_report(loaded, data, comparison=False).html
+    if model == "view_ridge":
+        polytask.compare({"loaded": loaded}, data, cv=2)
 
 
 def test_the_search_finds_each_kind_of_leak(tmp_path):
