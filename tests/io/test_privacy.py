@@ -106,21 +106,24 @@ def test_mutation_calls_cannot_be_read_from_any_axes(model, tmp_path):
     assert rows & corners(mean, np.linalg.svd(calls - mean)[2][: n - 1].T, tries=5)
 
 
-@pytest.mark.parametrize("model", ["hierarchical", "view_ridge", "l21", "ensemble"])
+@pytest.mark.parametrize("model", ["hierarchical", "view_ridge", "l21"])
 def test_every_use_works_without_the_data(model, tmp_path, capsys):
     X, y = SITES.X[["age", "dx", "bit0", "site"]][1:], SITES.y[1:]
     X.assign(y=y).to_csv(table := tmp_path / "table.csv", index=False)
     run_command(
         "fit", table, "--target=y", "--task=site", "--model", model, "--out", tmp_path / "m"
     )
-    for command in (["predict", table], ["evaluate", table], ["explain"]):
-        assert run_command(command[0], tmp_path / "m", *command[1:])
+    run_command("predict", tmp_path / "m", table, "--out", tmp_path / "new.csv")
+    assert len(pd.read_csv(tmp_path / "new.csv")) == len(y)
+    assert "overall" in run_command("evaluate", tmp_path / "m", table, "--json")
+    run_command("explain", tmp_path / "m", "--out", tmp_path / "effects.csv")
+    assert "age" in (tmp_path / "effects.csv").read_text()
     assert "rror" not in capsys.readouterr().err
     loaded = polytask.load(tmp_path / "m")
     data = read(table, target="y", task="site")
-    assert "<svg" in fit_report(loaded, data, comparison=False).html
+    assert "age" in str(fit_report(loaded, data, comparison=False))
     if model == "view_ridge":
-        polytask.compare({"loaded": loaded}, data, cv=2)
+        assert polytask.compare({"loaded": loaded}, {"sites": data}, n_repeats=2, baselines=False)
 
 
 def test_the_search_finds_each_kind_of_leak(tmp_path):

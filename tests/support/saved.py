@@ -25,6 +25,8 @@ from polytask.model_selection import TaskKFold
 from support.uses import COMMANDS, FEATURES, METHODS, run_command, summaries, uses, with_blanks
 
 PENALTIES = [name for name in penalties.__all__ if name != "Penalty"]
+# Also saved with keep_data. The summaries need it, since they have few rows.
+KEPT = ("study", "poisson", "search", "ViewRidgeRegressor", "IteM2Classifier", "pipeline-table")
 VIEWS = {"first": ["a", "b"], "second": slice(2, 4)}
 
 
@@ -105,6 +107,7 @@ def _for_sites(table):
         "HierarchicalClassifier": logistic.fit(long, table.sick),
         "poisson": counts.fit(long, np.round(4 * table.b)),
         "caso-options": polytask.CASORegressor(**options, shared_mean=True).fit(long, table.y),
+        "EnsembleRegressor": polytask.EnsembleRegressor(task_column="site").fit(long, table.y),
         "calibrated": polytask.MultiTaskSearchCV(hinge, cv=2).fit(long, table.sick),
     }
 
@@ -119,6 +122,7 @@ def _for_views(table):
     return {
         "ViewRidgeRegressor": polytask.ViewRidgeRegressor(views=VIEWS).fit(wide, targets),
         "ViewRidgeClassifier": polytask.ViewRidgeClassifier(views=VIEWS).fit(wide, table.site),
+        "EnsembleClassifier": polytask.EnsembleClassifier(views=VIEWS).fit(wide, table.site),
         "StabilitySelection": selection.fit(wide, targets),
     }
 
@@ -157,9 +161,10 @@ def write_samples(folder):
     folder.mkdir(parents=True, exist_ok=True)
     table = make_table()
     table.to_csv(folder / "table.csv", index=False)
-    for name, model in fitted_models(table).items():
-        if not (folder / f"{name}.polytask").exists():
-            polytask.save(model, folder / f"{name}.polytask")
+    models = fitted_models(table)
+    for name, model in (models | {f"kept-{name}": models[name] for name in KEPT}).items():
+        if not (path := folder / f"{name}.polytask").exists():
+            polytask.save(model, path, keep_data=name.startswith(("kept", "summary")))
     counts = "--target sick --task site --drop y,z,old --model ridge --tfidf"
     with tempfile.TemporaryDirectory() as scratch:
         with_blanks(table).to_csv(blanks := Path(scratch) / "blanks.csv", index=False)
