@@ -29,7 +29,7 @@ class SiteOptions(TaskEstimator):
         if not (pooling := getattr(self, "_pooling", None)) or not self._columns.rare:
             return {}
         is_rare = np.isin(range(len(self.feature_names_)), self._columns.rare)
-        x_mean = np.where(is_rare, self._columns.means, pooling.x_mean)  # type: ignore[arg-type]
+        x_mean = np.where(is_rare, self._columns.means, pooling.x_mean)
         return {"_pooling": replace(pooling, x_mean=x_mean)}
 
     def _describe_data(self, data: TrainingData) -> None:

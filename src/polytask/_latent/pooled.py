@@ -83,7 +83,7 @@ def pool(model: Any, is_wide: bool) -> PooledSums:
     roots, matrix = model.roots, model.roots.matrix
     sums = roots.block_sums(matrix[:, :1] * matrix)
     counts, weights = model.counts[0][: len(sums)], sums[:, 0].clip(1e-300)
-    n, seen, total = counts.sum(), np.count_nonzero(counts), weights.sum()
+    n, seen, total = counts.sum(), int(np.count_nonzero(counts)), weights.sum()
     mean, squares = sums.sum(axis=0) / total, np.einsum("ij,ij->j", matrix, matrix) / total
     variances = (squares - mean**2).clip(1e-300)
     inside = squares - (1 / weights) @ sums**2 / total
