@@ -10,12 +10,13 @@ from scipy.optimize import nnls
 from scipy.special import stdtr, stdtrit
 
 from polytask._estimators.ensemble.rows import Examples, link
-from polytask._estimators.tuning.calibration import fit_calibration, log_odds
+from polytask._estimators.tuning.calibration import fit_calibration, log_losses, log_odds
 from polytask._state import FEWEST_ROWS, record
 from polytask._typing import Array
 
 _DRAWS, _MOST_BLOCKS = 40, 500
 _LEAST_SHARE = 0.02  # A member with less changes nothing, but would cost time in every prediction.
+_LUCK = 2.0  # In the log likelihood, twice what two free numbers gain on average.
 _N_QUANTILES, _TAIL_FREEDOM = 41, 5
 
 
@@ -71,10 +72,20 @@ class Blender:
         if examples.loss != "logistic":
             return blend
         odds = _odds(blend.scores(self.held_out), examples.exclusive)
-        weight = self._weight * (examples.folds != without)[:, None]
+        kept = (examples.folds != without)[:, None]
+        weight, by_class = examples.weight * kept, self._weight * kept
         calibration = np.repeat([[1.0], [0.0]], odds.shape[1], axis=1)
         if weight.any():
-            calibration = fit_calibration(odds, 2 * examples.y - 1, weight, examples.exclusive)
+            y, exclusive = 2 * examples.y - 1, examples.exclusive
+            fitted = fit_calibration(odds, y, weight, exclusive)
+            before, after = (
+                log_losses(own, y, exclusive) for own in (odds, log_odds(odds, fitted))
+            )
+            gain = (weight * (before - after)).sum(axis=None if exclusive else 0)
+            # Most members are calibrated already, so a gain that luck would give changes nothing.
+            calibration += (fitted - calibration) * (1 - _LUCK / np.maximum(gain, _LUCK))
+            if self._weight is not examples.weight:
+                calibration += fit_calibration(odds, y, by_class, exclusive) - fitted
         return Blend(blend.weights, calibration, examples.exclusive)
 
     def unflattered(self) -> Array:

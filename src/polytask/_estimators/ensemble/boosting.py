@@ -27,6 +27,7 @@ _SETTINGS = {
 _FOR_GROUPINGS = {"num_leaves": 16, "min_data_per_group": 3, "cat_smooth": 1, "cat_l2": 5}
 _FOR_GROUPINGS |= {"max_cat_threshold": 128, "feature_fraction_bynode": 0.8}
 _MOST_ROUNDS, _ROUNDS_A_CHECK, _LEAST_GAIN = 400, 5, 2e-4
+_FEATURES_A_TREE = 60
 # With more rows, halves are large enough to learn from, at a quarter of the work of five folds.
 _ROWS_FOR_HALVES = 50_000
 
@@ -106,7 +107,7 @@ def _boost(
     # Many rows bear larger steps, which keeps the rounds from growing with them.
     rate = float(np.clip(0.1 * (len(y) / 10_000) ** 0.25, 0.1, 0.3))
     settings |= {"objective": _OBJECTIVES[examples.loss], "learning_rate": rate}
-    settings |= {"seed": examples.seed}
+    settings |= {"seed": examples.seed, "feature_fraction": min(_FEATURES_A_TREE / X.shape[1], 1)}
     groupings = list(range(X.shape[1] - n_groupings, X.shape[1]))
     rows = lightgbm.Dataset(
         X, y, weight=weight, init_score=init, categorical_feature=groupings, params=settings

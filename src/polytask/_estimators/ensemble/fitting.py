@@ -55,6 +55,7 @@ def fit_ensemble(
     centre = inputs.features.mean(axis=0) if is_dense else 0 * deviations
     kind = loss, coding.classes is not None
     weight = weight / weight[weight > 0].mean()
+    by_class = weight if class_factors is None else source.labels(coding, class_factors)[1][at]
     examples = Examples(inputs, y, weight, folds, *kind, centre, deviations, seed).completed()
 
     def of_our_own(model: Any, held_out: Array, in_new_tasks: Array | None = None) -> Learnt:
@@ -63,7 +64,7 @@ def fit_ensemble(
 
     def blender_of(means: dict[str, Any]) -> Blender:
         held_out = {key: examples.filled(own) for key, own in means.items() if own is not None}
-        return Blender(examples, held_out, source.labels(coding, class_factors)[1][at])
+        return Blender(examples, held_out, by_class)
 
     learnt = {name: of_our_own(linear, examples.inputs.linear, in_new_tasks)}
     views = [*data.views.values()]
@@ -73,7 +74,7 @@ def fit_ensemble(
     fits = flexible_members(examples, views, groups, in_new_tasks)
     learnt |= zip(fits, run_jobs(_call, [*zip(fits.values())], n_jobs), strict=True)
     blender = blender_of({key: own.held_out for key, own in learnt.items()})
-    shape = len(data.tasks), len(deviations) - len(data.covariates), name == "hierarchical"
+    shape = len(data.tasks), len(deviations) - len(data.covariates), in_new_tasks is not None
     for paper in papers_models(examples, *shape):
         so_far = blender.fit().scores(blender.held_out)
         if passes_trial(new_model(paper), source, coding, examples, at, so_far):
@@ -87,18 +88,34 @@ def fit_ensemble(
     blends, held_out = [each.fit() for each in blenders], blender.unflattered()
     errors = []
     if loss != "logistic":
-        some = np.random.default_rng(seed).permutation(len(rows))[:_ROWS_FOR_QUANTILES]
-        by_blend = [held_out, blends[-1].scores(blenders[-1].held_out)][: len(blends)]
-        for is_new, means in enumerate(by_blend):
-            widths = own_models.interval_widths(linear, table, rows[some], bool(is_new))
-            known = np.where(weight > 0, y - means, np.nan)[some]
-            errors.append(ErrorQuantiles.learn(known / widths))
+        case = "rows" if groups is None else "groups"
+        errors.append(_error_quantiles(linear, table, rows, examples, held_out, case))
+        if in_new_tasks is not None:
+            in_new_tasks = blends[1].scores(blenders[1].held_out)
+            errors.append(_error_quantiles(linear, table, rows, examples, in_new_tasks, "tasks"))
     scores = np.full((data.n_rows, y.shape[1]), np.nan)
     scores[rows] = np.where((weight > 0) & (examples.n_folds > 1), held_out, np.nan)
     means = blender.held_out | {"ensemble": own_models.means_of(held_out, *kind)}
     members = {key: own.member for key, own in learnt.items()}
     importance = _importance(learnt, blends[0])
     return Ensemble(members, blends, errors, scores, _explained(examples, means), importance)
+
+
+def _error_quantiles(
+    linear: Any, table: Table, rows: Array, examples: Examples, means: Array, case: str
+) -> ErrorQuantiles:
+    """Of these held-out means, for new "rows" of known tasks, new "groups", or new "tasks"."""
+    some = np.random.default_rng(examples.seed).permutation(len(rows))[:_ROWS_FOR_QUANTILES]
+    widths = own_models.interval_widths(linear, table, rows[some], case == "tasks")
+    y, factors = np.where(examples.weight > 0, examples.y, np.nan), 1.0
+    if examples.inputs.levels and case == "rows" and examples.loss == "squared":
+        # A fold leaves a small task far fewer rows, and so larger errors than new rows will have.
+        # The hierarchical member's own intervals show by how much, within what its fit gains.
+        on_folds = np.abs(y - examples.inputs.linear)[some] / widths
+        fitted = np.abs(y - own_models.table_means(linear, table)[rows])[some] / widths
+        by_folds, by_fit = np.nanquantile([on_folds, fitted], own_models.LEVEL, axis=1)
+        factors = np.nan_to_num(np.clip(0.5, by_fit, by_folds) / (by_folds + 1e-300), nan=1.0)
+    return ErrorQuantiles.learn((y - means)[some] / widths * factors)
 
 
 def _call(fit: Callable[[], Learnt]) -> Learnt:

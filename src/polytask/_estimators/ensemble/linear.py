@@ -15,6 +15,7 @@ from polytask._estimators.hierarchical_results import HierarchicalResults
 from polytask._estimators.protocol import steps_of
 from polytask._typing import Array
 
+LEVEL = 0.8  # Of the intervals whose widths are compared.
 _ROWS_TO_SHUFFLE = 200
 
 
@@ -55,10 +56,10 @@ def new_inputs(model: Any, X: Any, table: Table) -> Inputs:
         means = predicted_means(model, X)
         return Inputs(table.features, [], means, means, np.zeros((n_rows, 1)))
     _, levels, offset, _ = model._engine_rows(table)
-    own = _own_means(model, model._table_scores(table, levels[0]))
+    own = table_means(model, table, levels[0])
     if table.task_ids is None:
         return Inputs(table.features, levels[1:], own, own, offset[:, None])
-    shared = _own_means(model, model._table_scores(table, np.full(n_rows, -1)))
+    shared = table_means(model, table, np.full(n_rows, -1))
     return Inputs(table.features, levels, own, shared, offset[:, None])
 
 
@@ -91,6 +92,11 @@ def held_out_inputs(
     return Inputs(features, levels, own, shared, offset), in_new_tasks
 
 
+def table_means(model: Any, table: Table, sites: Array | None = None) -> Array:
+    """Of a hierarchical model."""
+    return _own_means(model, model._table_scores(table, sites))
+
+
 def interval_widths(model: Any, table: Table, rows: Any, in_new_tasks: bool = False) -> Any:
     """How uncertain each row is beside the others: a hierarchical model knows, and no other."""
     if not isinstance(model, HierarchicalResults):
@@ -98,7 +104,7 @@ def interval_widths(model: Any, table: Table, rows: Any, in_new_tasks: bool = Fa
     sites = np.full(table.features.shape[0], -1) if in_new_tasks else None
     features, levels, offset, is_wide = model._engine_rows(table, sites)
     own = features[rows], [each[rows] for each in levels], offset[rows], is_wide
-    ends = np.hstack([each.intervals(*own, 0.8) for _, each in model._uncertainties(0.8)])
+    ends = np.hstack([each.intervals(*own, LEVEL) for _, each in model._uncertainties(LEVEL)])
     return np.maximum(np.ptp(ends, axis=-1) + (model.loss == "poisson"), 1e-300)
 
 

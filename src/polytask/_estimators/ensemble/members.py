@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from polytask._data.table import Columns
 from polytask._estimators.ensemble.boosting import fit_boosted_trees
@@ -22,8 +23,9 @@ _ROWS_TO_BOOST = {True: 60, False: 300}  # Of a target, with and without groupin
 _MOST_BOOSTED_CELLS = 5e7  # For several targets or classes, each of which has its own trees.
 _MOST_SMOOTH_ROWS, _MOST_FOREST_CELLS = 1500, 2e6
 _MOST_LEVELS = 20_000  # LightGBM's time grows with the levels of a grouping.
-# Features from which choosing among them can beat ViewRidge, and the hierarchical model.
-_FEATURES_TO_CHOOSE = {False: 10, True: 40}
+# With fewer features there is nothing to choose. The hierarchical model chooses well among some
+# more, unless the tasks' own slopes matter: unless they give this much of the error's variance.
+_FEW_FEATURES, _SOME_FEATURES, _OWN_SLOPES = 10, 40, 0.25
 
 
 def suits_hierarchical(n_rows: int, d: int, k: int, classify: bool) -> bool:
@@ -50,7 +52,7 @@ def flexible_members(
         return {}
     has_tasks, cells, found = in_new_tasks is not None, inputs.features.size, {}
     rows = np.count_nonzero(examples.weight) / k
-    boosts = rows >= max(_ROWS_TO_BOOST[bool(inputs.levels)], 2 * d)
+    boosts = rows >= max(_ROWS_TO_BOOST[bool(inputs.levels)], 5 * d)
     boosts &= k == 1 or k * cells <= _MOST_BOOSTED_CELLS
     if boosts:
         boost = partial(fit_boosted_trees, examples, in_new_tasks=in_new_tasks)
@@ -72,10 +74,16 @@ def flexible_members(
     return dict(found)
 
 
-def papers_models(examples: Examples, n_tasks: int, d: int, is_hierarchical: bool) -> list[str]:
+def papers_models(examples: Examples, n_tasks: int, d: int, has_tasks: bool) -> list[str]:
     """Those that are worth a trial. `d` leaves out the covariates."""
     n_rows, n_labels = len(examples.y), np.count_nonzero(examples.weight)
-    can_win = d >= _FEATURES_TO_CHOOSE[is_hierarchical] and n_labels / n_tasks < 10 * d
+    can_win = d >= _FEW_FEATURES and n_labels / n_tasks < 10 * d
+    if can_win and has_tasks and d < _SOME_FEATURES:
+        inputs = examples.inputs
+        own = pd.DataFrame(inputs.linear - inputs.shared)
+        slopes = (own - own.groupby(inputs.levels[0]).transform("mean")).to_numpy()
+        sizes = [(examples.weight * each**2).sum() for each in (slopes, examples.y - inputs.linear)]
+        can_win = sizes[0] > _OWN_SLOPES * sizes[1]
     if not can_win or n_rows < _FEWEST_ROWS or examples.loss == "poisson":
         return []
     return ["agile", "caso"] if n_tasks > 3 and not examples.exclusive else ["agile"]

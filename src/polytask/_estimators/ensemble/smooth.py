@@ -112,7 +112,12 @@ def fit_smooth(examples: Examples, views: list[Array], groups: Array | None) -> 
             np.correlate(kernel.draws, by_angle) for by_angle in cos * of_sin - sin * of_cos
         ] * kernel.factors
         importance[kernel.features] += (slopes**2).mean(axis=0) * _variances(kernel.values(X))
-    return Learnt(SmoothModel(kernels, model.coef_, model.intercept_, *kind), held_out, importance)
+    # Exact coefficients are sums over the rows, which could be solved for. The rounding errors of
+    # so many cancel in a score.
+    step = np.sqrt((model.coef_**2).reshape(len(model.coef_), len(kernels), -1).mean(axis=2)) / 4
+    step = np.repeat(np.maximum(step, 1e-300), 2 * count, axis=1)
+    rounded = np.round(model.coef_ / step) * step
+    return Learnt(SmoothModel(kernels, rounded, model.intercept_, *kind), held_out, importance)
 
 
 def _variances(X: Matrix) -> Array:

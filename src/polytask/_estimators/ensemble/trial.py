@@ -20,7 +20,6 @@ from polytask._estimators.tuning.calibration import fit_calibration, log_odds
 from polytask._typing import Array
 
 _MOST_ITERATIONS = 100
-_TO_BEAT = 0.95  # Of the others' error.
 
 
 def passes_trial(
@@ -55,7 +54,7 @@ def _wins(
     steps = steps_of(model.set_params(standardize=scaling, max_iter=_MOST_ITERATIONS))
     *first, (name, axis) = steps.grid().items()
     multiples = {own: values[len(values) // 2] for own, values in first}
-    wanted, last, state = _TO_BEAT * error(others[held_out]), np.inf, None
+    wanted, last, state = error(others[held_out]), np.inf, None
     try:
         data = training_data(
             source.subset(kept), coding=coding, is_fold=True, **steps.data_options()
