@@ -18,7 +18,10 @@ FIT = f"fit a.csv --target y --task site --id name {RIDGE}"
 
 def test_fit_predict_evaluate(run, table):
     fitted = run("fit a.csv --target y --task site --id name --out m")
-    assert "Fitting hierarchical" in fitted.err
+    shares = re.findall(r"(\w+) +(\d+)% of the blend, held-out R² ", fitted.out)
+    assert {name: int(share) / 100 for name, share in shares} == pytest.approx(
+        polytask.load("m").weights_, abs=0.005
+    )
     assert "0/1 column for each: 'sex' (2)" in fitted.err
     assert "60 rows, 4 features, 3 tasks" in fitted.out
     assert "Cross-validated  mse" in fitted.out
@@ -32,6 +35,17 @@ def test_fit_predict_evaluate(run, table):
     assert Path("p.csv").read_text(encoding="utf-8") == predicted.out
     data = read("a.csv", target="y", task="site", id="name")
     np.testing.assert_array_equal(polytask.load("m").predict(data.X), predicted.table.y)
+
+
+def test_scores_by_row_are_saved_only_on_request(run, table):
+    outputs = []
+    for flag in ("", "--keep-data"):
+        run(f"fit a.csv --target y --task site --id name {flag} --out m")
+        assert hasattr(polytask.load("m"), "oof_scores_") == bool(flag)
+        outputs.append(run("predict m a.csv --interval 0.9").table)
+    assert outputs[0].y.equals(outputs[1].y)
+    widths = [(own.upper - own.lower).mean() for own in outputs]
+    assert widths[0] == pytest.approx(widths[1], rel=0.05)
 
 
 def test_columns_are_matched_by_name(run, table):
@@ -149,12 +163,13 @@ def test_a_line_break_in_a_cell_starts_no_row(run, table):
 def test_every_model_name(run, table, name, reference_strengths):
     table = table[["u", "v", "w"]].abs().assign(p=table.u.abs() > 0.6, q=table.v.abs() > 0.6)
     table.to_csv("a.csv", index=False)
-    settings = "--set tol=0.01" + " --set order=p,q" * (name == "fused")
+    settings = "--set tol=0.01" * (name != "ensemble") + " --set order=p,q" * (name == "fused")
     run(f"fit a.csv --target p,q --view a=u,v --view b=w --model {name} {settings} --out m")
     assert list(run("predict m a.csv").table) == ["p", "q"]
 
 
-@pytest.mark.parametrize("name", MODEL_NAMES)
+# The ensemble has a blend of its own for them; see test_terms.py.
+@pytest.mark.parametrize("name", [name for name in MODEL_NAMES if name != "ensemble"])
 def test_rows_without_a_site_get_the_typical_one(run, table, name, reference_strengths):
     """The sites are low, high and in between, so the typical one is none of them."""
     rng = np.random.default_rng(0)
@@ -192,7 +207,7 @@ def test_the_kind_follows_the_target(run, table, values, outcome):
 
 def test_missed_rare_labels_bring_advice(run, table):
     table[["u", "v"]].assign(y=table.u > 1).to_csv("a.csv", index=False)
-    line = "fit a.csv --target y --model ridge --set alpha=1 --out m"
+    line = "fit a.csv --target y --model ridge --set loss=squared --set threshold=50 --out m"
     assert "--scoring f1_macro" in run(line).err
     assert "--scoring" not in run(line + " --scoring f1_macro").err
     assert run("predict m a.csv").table.y.any()

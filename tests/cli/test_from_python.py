@@ -29,10 +29,10 @@ def frame(table):
 @pytest.mark.parametrize(
     ("options", "targets", "model"),
     [
-        ("--task site", "y", polytask.HierarchicalRegressor(**SITES)),
-        ("--task site", "ill", polytask.HierarchicalClassifier(**SITES)),
-        ("--task site", "grade", polytask.HierarchicalClassifier(**SITES)),
-        ("--task site", "y,z", polytask.HierarchicalRegressor(**SITES)),
+        ("--task site --model hierarchical", "y", polytask.HierarchicalRegressor(**SITES)),
+        ("--task site --model hierarchical", "ill", polytask.HierarchicalClassifier(**SITES)),
+        ("--task site --model hierarchical", "grade", polytask.HierarchicalClassifier(**SITES)),
+        ("--task site --model hierarchical", "y,z", polytask.HierarchicalRegressor(**SITES)),
         ("--task site --model caso", "y", polytask.CASORegressor(**SITES)),
         ("--task site --model l21", "y,z", polytask.MultiTaskRegressor(penalty=L21(), **SITES)),
         (
@@ -40,8 +40,14 @@ def frame(table):
             "ill",
             polytask.AGILEClassifier(**SITES, **VIEWS),
         ),
-        (f"--drop site {VIEW_FLAGS}", "grade", polytask.ViewRidgeClassifier(**VIEWS)),
-        ("", "y,z", polytask.ViewRidgeRegressor()),
+        (
+            f"--drop site {VIEW_FLAGS} --model view_ridge",
+            "grade",
+            polytask.ViewRidgeClassifier(**VIEWS),
+        ),
+        ("--model view_ridge", "y,z", polytask.ViewRidgeRegressor()),
+        ("--task site", "y", polytask.EnsembleRegressor(**SITES)),
+        (f"--drop site {VIEW_FLAGS}", "ill", polytask.EnsembleClassifier(**VIEWS)),
     ],
 )
 def test_the_command_gives_the_model_that_python_does(run, frame, options, targets, model):
@@ -53,7 +59,8 @@ def test_the_command_gives_the_model_that_python_does(run, frame, options, targe
     saved = polytask.load("m")
     assert type(saved) is type(model)
     order = [list(saved.feature_names_).index(name) for name in model.feature_names_]
-    np.testing.assert_allclose(saved.coef_[:, order], model.coef_, rtol=1e-9, atol=1e-12)
+    found, expected = (getattr(own, "linear_", own).coef_ for own in (saved, model))
+    np.testing.assert_allclose(found[:, order], expected, rtol=1e-9, atol=1e-12)
 
     new = frame[:6].iloc[:, ::-1].copy()
     new.loc[0, "sex"], new.loc[1, "sex"], new.loc[2, "v"] = "unheard of", None, None

@@ -1,6 +1,7 @@
 """The scores that `fit` prints are honest."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import polytask
+from polytask.cli import _scores
 from polytask.io import read
 
 
@@ -17,16 +19,21 @@ def printed(result):
 
 
 def test_they_are_those_of_the_models_own_held_out_scores(run, table):
-    scores = printed(run("fit a.csv --target y --task site --id name --model ridge --out m"))
+    scores = printed(
+        run("fit a.csv --target y --task site --id name --model ridge --keep-data --out m")
+    )
     errors = polytask.load("m").oof_scores_ - table.y
     assert scores["r2_pooled"] == pytest.approx(1 - (errors**2).mean() / table.y.var(ddof=0), 1e-3)
 
 
-@pytest.mark.parametrize(("name", "own"), [("ridge", "oof_scores_"), ("view_ridge", "loo_scores_")])
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [("ridge", "oof_scores_"), ("ensemble", "oof_scores_"), ("view_ridge", "loo_scores_")],
+)
 def test_so_they_are_where_the_positive_class_sorts_first(run, table, name, own):
     y = np.where(table.u + table.w > 0, "case", "ctl")
     table[["u", "v"]].assign(y=y).to_csv("a.csv", index=False)
-    result = run(f"fit a.csv --target y --model {name} --out m")
+    result = run(f"fit a.csv --target y --model {name} --keep-data --out m")
     assert "positive class 'case'" in result.out
     assert "The positive class is 'case'" in run("evaluate m a.csv").out
     assert "speaks for 'case'" in run("predict m a.csv --scores").err
@@ -41,9 +48,10 @@ def test_so_they_are_where_the_positive_class_sorts_first(run, table, name, own)
     [
         "--model ridge",
         "--model view_ridge",
-        "--model ridge --set alpha=0.01",
+        "",
         "--model ridge --set loss=squared --scoring auc",
-        "--model ridge --set alpha=0.01 --task site",
+        "--model ridge --task site",
+        "--model hierarchical --task site --set varying=none",
     ],
 )
 def test_a_repeated_id_keeps_its_rows_together(run, options):
@@ -54,7 +62,50 @@ def test_a_repeated_id_keeps_its_rows_together(run, options):
     table.to_csv("a.csv", index=False)
     result = run(f"fit a.csv --target y --id patient {options} --out m")
     assert "same 'patient' are held out together" in result.err
-    assert printed(result)["accuracy"] < 0.7
+    assert printed(result)["auc" if "--scoring" in options else "accuracy"] < 0.7
+
+
+@pytest.mark.parametrize(
+    ("options", "metric", "most"),
+    [
+        ("--target y --drop ill --task site", "r2_pooled", 0.02),
+        ("--target ill --drop y,site", "auc", 0.56),
+        ("--target ill --drop y --task site --model hierarchical", "auc_pooled", 0.56),
+        ("--target ill --drop y,site --model l21 --set loss=squared --scoring auc", "auc", 0.56),
+    ],
+)
+def test_pure_noise_shows_no_skill(run, options, metric, most):
+    """By chance, the mean of four AUCs has a standard error of 0.03."""
+    found = []
+    for rng in map(np.random.default_rng, range(4)):
+        table = pd.DataFrame(rng.normal(size=(100, 20))).add_prefix("x")
+        table["site"], table["ill"] = rng.integers(10, size=100), rng.integers(2, size=100)
+        table.assign(y=rng.normal(size=100)).to_csv("a.csv", index=False)
+        found.append(printed(run(f"fit a.csv {options} --out m"))[metric])
+    assert np.mean(found) < most
+
+
+def test_a_search_is_not_scored_by_its_best_candidate():
+    """Each of three candidates is lucky in one fold."""
+    results = {f"split{fold}_test_score": np.eye(3)[fold] for fold in range(3)}
+    search = SimpleNamespace(cv_results_=results, n_splits_=3, scoring_="auc")
+    assert _scores.of_search(search) == {"auc": 0}
+
+
+@pytest.mark.parametrize("options", ["", "--model hierarchical --scoring mse", "--model l21"])
+def test_they_need_no_second_fit(run, table, monkeypatch, options):
+    fits, line = [], f"fit a.csv --target y --task site --id name {options} --out m"
+    for kind in (polytask.HierarchicalRegressor, polytask.MultiTaskRegressor):
+        fit = kind._fit_source
+        monkeypatch.setattr(kind, "_fit_source", lambda *a, fit=fit: fits.append(1) or fit(*a))
+    assert printed(run(line))["r2_pooled"] > 0.9
+    assert fits == [1]
+
+
+def test_given_strengths_hold_no_rows_out(run, table):
+    result = run("fit a.csv --target y --task site --id name --model l21 --set alpha=1 --out m")
+    assert "Cross-validated" not in result.out
+    assert "all strengths are given" in result.err
 
 
 def test_ids_and_groups_both_hold(run):
@@ -70,7 +121,7 @@ def test_ids_and_groups_both_hold(run):
 def test_groups_that_are_whole_sites_test_on_new_sites(run, table):
     site = np.arange(60) % 10
     table[["u"]].assign(site=site, y=site + table.v / 10).to_csv("a.csv", index=False)
-    for model in ("hierarchical", "ridge --set alpha=1"):
+    for model in ("ensemble", "hierarchical", "ridge"):
         line = f"fit a.csv --target y --task site --model {model} --out m"
         assert printed(run(line))["r2_pooled"] > 0.9
         assert printed(run(f"{line} --group site"))["r2_pooled"] < 0.1
@@ -86,6 +137,6 @@ def test_several_classes_are_ranked_by_their_probabilities(run, table):
 def test_a_class_of_one_row_is_scored_too(run, table):
     y = ["rare", *np.where(table.u > 0, "high", "low")[1:]]
     table[["u", "v"]].assign(y=y).to_csv("a.csv", index=False)
-    result = run("fit a.csv --target y --model ridge --set alpha=0.01 --out m")
+    result = run("fit a.csv --target y --model ridge --out m")
     assert 0.85 < printed(result)["accuracy"] < 1
     assert "positive class" not in result.out + result.err

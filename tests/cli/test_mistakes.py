@@ -12,7 +12,7 @@ FIT = "fit a.csv --target y --task site --id name --model ridge --out m"
     [
         (FIT.replace("a.csv", "b.csv"), "b.csv: No such file"),
         (FIT.replace("--target y", ""), "--target"),
-        (FIT.replace("ridge", "forest"), "The models are hierarchical"),
+        (FIT.replace("ridge", "forest"), "The models are ensemble, hierarchical"),
         (FIT.replace("ridge", "item2"), "classification only"),
         (FIT + " --set alpha", "NAME=VALUE"),
         (FIT + " --set alpha=big", "--set alpha must be"),

@@ -1,17 +1,12 @@
-from functools import partial
 from pathlib import Path
 
-import polytask
 
-
-def test_fit_writes_a_report_with_names_as_text(run, table, monkeypatch):
-    # The demo's test runs a report at its full length.
-    monkeypatch.setattr(polytask, "compare", partial(polytask.compare, n_repeats=1))
+def test_fit_writes_a_report_with_names_as_text(run, table):
     table.rename(columns={"u": "<script>$a^$"}).to_csv("a.csv", index=False)
     options = "--target y --task site --id name --model l21 --set alpha=0.1"
     assert run(f"fit a.csv {options} --out m --report r.html").out.endswith("Report: r.html\n")
     page = Path("r.html").read_text(encoding="utf-8")
-    assert "0/1 column for each" in page
+    assert "a.csv" in page
     assert "<script>$" not in page
 
 

@@ -7,7 +7,6 @@ import pytest
 
 import polytask
 from polytask._latent import limits
-from polytask.cli import _models
 from polytask.io import read, read_like
 
 DATA = "a.csv --target y --task site --id name --jobs 1"
@@ -15,7 +14,8 @@ FIT = f"fit {DATA} --out m"
 
 
 def estimator():
-    return polytask.load("m")
+    model = polytask.load("m")
+    return getattr(model, "linear_", model)
 
 
 @pytest.fixture
@@ -26,9 +26,9 @@ def classes(table):
     return table
 
 
-def test_intervals_and_a_new_site(run, table):
-    fitted = run(FIT)
-    assert "Fitting hierarchical" in fitted.err
+@pytest.mark.parametrize("model", ["ensemble", "hierarchical"])
+def test_intervals_and_a_new_site(run, table, model):
+    fitted = run(f"{FIT} --model {model}")
     assert "--set" not in fitted.err
     assert estimator().selected_features_.shape == (5,)
     pd.concat([table, table.assign(site="Bern")]).to_csv("b.csv", index=False)
@@ -51,8 +51,9 @@ def test_a_new_site_with_a_name_among_numbered_ones(run, table):
     assert (predicted.table.y == expected).tolist() == [True, True, False] * 20
 
 
-def test_probabilities_and_their_intervals_are_for_the_positive_class(run, classes):
-    assert "log_loss" in run(f"{FIT} --positive ill").out
+@pytest.mark.parametrize("model", ["ensemble", "hierarchical"])
+def test_probabilities_and_their_intervals_are_for_the_positive_class(run, classes, model):
+    assert "log_loss" in run(f"{FIT} --model {model} --positive ill").out
     result = run("predict m a.csv --probabilities --interval 0.8")
     assert "The probabilities are those of 'ill'" in result.err
     predicted = result.table
@@ -62,7 +63,7 @@ def test_probabilities_and_their_intervals_are_for_the_positive_class(run, class
 
 @pytest.mark.parametrize("options", ["", "--set loss=hinge", "--set loss=hinge --scoring brier"])
 def test_a_tuned_classifier_has_probabilities(run, classes, options):
-    run(f"{FIT} --model ridge {options}")
+    run(f"{FIT} --model ridge --set tol=0.01 {options}")
     assert hasattr(polytask.load("m"), "best_estimator_") == ("--scoring" in options)
     probability = run("predict m a.csv --probabilities").table.probability
     assert probability[classes.y == "well"].mean() > probability[classes.y == "ill"].mean() + 0.1
@@ -132,7 +133,7 @@ def test_no_name_gives_explain_one_key_twice(run, table, model):
     assert explained["Zürich", "(intercept)"] > 3
 
 
-def test_counts_choose_the_hierarchical_model_without_a_task_column(run, table):
+def test_counts_reach_the_hierarchical_member_without_a_task_column(run, table):
     table[["u"]].assign(y=np.exp(2 + table.u).round()).to_csv("a.csv", index=False)
     run("fit a.csv --target y --kind regression --set loss=poisson --out m")
     np.testing.assert_allclose(estimator().coef_, 1, atol=0.05)
@@ -140,7 +141,8 @@ def test_counts_choose_the_hierarchical_model_without_a_task_column(run, table):
 
 def test_past_its_limits_the_hierarchical_model_gives_way(run, table, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 10)
-    assert "Fitting graph, since the data are too large" in run(FIT).err
+    run(FIT)
+    assert isinstance(estimator(), polytask.ViewRidgeRegressor)
     for asked in ("--model hierarchical", "--set varying=u"):
         assert "cannot fit" in run(f"{FIT} {asked}", 2).err
     table.assign(y=table.y.abs().round()).to_csv("a.csv", index=False)
@@ -148,12 +150,13 @@ def test_past_its_limits_the_hierarchical_model_gives_way(run, table, monkeypatc
     assert "hierarchical model cannot fit" in said
 
 
-def test_the_default_gives_way_where_its_folds_would_be_slow(run, table, monkeypatch):
-    monkeypatch.setitem(_models.QUICK_WORK, "regression", 60 * 5 * 5 - 1)
-    told = run(f"{FIT} --set tol=0.01").err
-    assert "Fitting graph, since the data are too large" in told
-    assert "Fitting hierarchical" not in told
-    assert "Fitting graph" not in run(f"{FIT} --covariates u").err
+def test_each_parameter_reaches_the_ensemble_or_else_its_member(run, classes):
+    run(f"{FIT} --set covariance=diagonal --set varying=u --set max_iter=77 --set threshold=0.5")
+    model, linear = polytask.load("m"), estimator()
+    assert (linear.covariance, linear.varying, linear.max_iter) == ("diagonal", ["u"], 77)
+    assert (model.threshold, linear.threshold) == (0.5, 0)
+    line = "fit a.csv --target y --id name --set max_iter=77 --out m"
+    assert "ensemble has no parameter 'max_iter'" in run(line, 2).err
 
 
 def test_compare_may_hold_out_whole_tasks(run, table):

@@ -56,9 +56,17 @@ def test_flags_give_the_model_that_parameters_do(run, study, flags, parameters):
     weights = X.pop("years") if "--weights" in flags else None
     model = polytask.HierarchicalRegressor(**parameters).fit(X, study.y, weights)
     kind = "" if "--exposure" in flags else "--kind regression"
-    fitted = run(f"fit a.csv --target y {flags} {kind} --out m")
-    assert "Fitting hierarchical" in fitted.err
-    assert "Cross-validated" in fitted.out
+    line = f"fit a.csv --target y {flags} {kind} --out m"
+    assert "Cross-validated" in run(line).out
+    ensemble, new = polytask.load("m"), X.assign(**dict.fromkeys(keys, "new"))
+    assert parameters.items() <= ensemble.linear_.get_params().items()
+    assert len(run("explain m").table)
+    study[X.columns.difference(keys)].to_csv("new.csv", index=False)
+    typical = run("predict m new.csv --interval 0.9").table
+    np.testing.assert_allclose(typical.y, ensemble.predict(new))
+    np.testing.assert_allclose(typical[["lower", "upper"]], ensemble.predict_interval(new))
+
+    assert "Cross-validated" in run(f"{line} --model hierarchical").out
     polytask.save(model, "python.model")
     np.testing.assert_allclose(run("predict m a.csv").table.y, model.predict(X), rtol=1e-6)
     study.to_csv("b.csv", index=False)
@@ -66,11 +74,7 @@ def test_flags_give_the_model_that_parameters_do(run, study, flags, parameters):
         run("predict python.model b.csv").table.iloc[:, -1], model.predict(X)
     )
     assert "Overall" in run("evaluate m a.csv").out
-    assert len(run("explain m").table)
-
-    study[X.columns.difference(keys)].to_csv("new.csv", index=False)
-    typical = model.predict(X.assign(**dict.fromkeys(keys, "new")))
-    np.testing.assert_allclose(run("predict m new.csv").table.y, typical, rtol=1e-6)
+    np.testing.assert_allclose(run("predict m new.csv").table.y, model.predict(new), rtol=1e-6)
 
 
 def test_other_models_take_further_groupings_as_categories(run, study):
@@ -100,7 +104,7 @@ def test_held_out_scores_use_the_weights_and_the_exposure(run, study):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--curves week --model caso", "--curves needs the model hierarchical"),
+        ("--curves week --model caso", "--curves needs the model ensemble or hierarchical"),
         ("--interactions arm", "pairs such as arm:week"),
         ("--weights arm", "one column of numbers"),
         ("--exposure years --kind classification", "--exposure is for counts"),

@@ -27,9 +27,9 @@ def views(run):
     return table
 
 
-def test_the_default_is_view_ridge(run, views):
+def test_the_default_is_the_ensemble(run, views):
     fitted = run(FIT)
-    assert "Fitting view_ridge" in fitted.err
+    assert isinstance(polytask.load("m"), polytask.EnsembleClassifier)
     assert "12 features in 2 views, 3 tasks" in fitted.out
     assert "Views' shares" in fitted.out
     predicted = run("predict m two.csv one.csv --scores --probabilities").table
@@ -40,11 +40,11 @@ def test_the_default_is_view_ridge(run, views):
 
     model, data = polytask.load("m"), read(["two.csv", "one.csv"], id="name", target="kind")
     assert model.predict(data.X).tolist() == predicted.kind.tolist()
-    assert model.selected_features_.shape == (12,)
+    assert model.linear_.selected_features_.shape == (12,)
 
 
 def test_a_parameter_of_another_model_needs_that_model(run, views):
-    assert "view_ridge has no parameter 'beta'" in run(f"{FIT} --set beta=0", 2).err
+    assert "ensemble has no parameter 'beta'" in run(f"{FIT} --set beta=0", 2).err
     assert "task-view pairs outlying" in run(f"{FIT} --model agile --set beta=0 --set gamma=1").out
 
 
@@ -72,9 +72,9 @@ def test_tumours_are_typed_without_the_protein_file(run, data_folder):
     assert json.loads(run(f"evaluate m {files('test')} --json").out)["overall"]["accuracy"] > 0.9
 
 
-def test_agile_stands_beside_view_ridge(run, views):
+def test_agile_stands_beside_the_ensemble(run, views):
     printed = run("compare one.csv two.csv --id name --target kind --set alpha=1 --repeats 1").out
-    assert {"view_ridge", "agile"} <= {line.split()[0] for line in printed.splitlines() if line}
+    assert {"ensemble", "agile"} <= {line.split()[0] for line in printed.splitlines() if line}
 
 
 def test_select_finds_the_features_that_matter(run, views):

@@ -96,10 +96,11 @@ _SETTINGS = Option(
 _SCORING = Option("--scoring", "NAME", "Tune by this metric, such as auc or f1_macro, in a search.")
 _JOBS = Option("--jobs", "N", "Threads; -1 is all cores.", "Computing", default=-1)
 _MAIN_MODELS = {
-    "hierarchical": "Many sites with few rows each. A mixed model, with intervals.",
+    "ensemble": "To predict. It blends the models below with trees, and is the default.",
+    "hierarchical": "For effects with intervals, in a study of many sites. A mixed model.",
+    "agile": "For structure: the few features that matter, in several views.",
+    "caso": "For structure: the few directions that many targets or classes share.",
     "view_ridge": "Several views, targets or classes. It learns each view's weight.",
-    "agile": "Several views, where few features matter.",
-    "caso": "Many targets or classes, with features that act together.",
     "l21": "A short list of features that serves all tasks.",
     "graph": "Pulls the tasks towards their mean, on data of any size.",
     "elastic_net": "Fits each task alone.",
@@ -115,8 +116,8 @@ _COMMANDS = [
         "demo",
         """Try it on built-in data, and write reports.
 
-        Runs two short studies: generated patients in many hospitals, and handwritten digits with
-        few labels. It leaves their CSV files, on which to try the other commands.
+        Shows the three choices: the ensemble to predict, the hierarchical model for effects, and
+        AGILE for structure. It leaves CSV files on which to try the other commands.
         """,
         Option("--out", "DIR", "Where to write.", type=PATH, default="polytask-demo"),
     ),
@@ -134,10 +135,15 @@ _COMMANDS = [
         """,
         _DATA,
         Option("--out", "MODEL", "Where to save the model.", type=PATH, required=True),
-        Option("--model", "NAME", "One of the models below; chosen to suit the data if not given."),
+        Option("--model", "NAME", "One of the models below; ensemble if not given."),
         _SETTINGS,
         _SCORING,
         _REPORT,
+        Option(
+            "--keep-data",
+            None,
+            "Also save what comes close to the rows: scores by row and sums by task.",
+        ),
         "roles",
         "files",
         _JOBS,
@@ -159,7 +165,7 @@ _COMMANDS = [
             "--interval",
             "LEVEL",
             "Add an interval at this level, such as 0.9, for the outcome or, with classes, for the "
-            "probability (hierarchical models).",
+            "probability (ensemble or hierarchical).",
             type=_LEVEL,
         ),
         Option("--scores", None, "Add the raw scores, from which classes are decided."),
@@ -183,8 +189,8 @@ _COMMANDS = [
         "explain",
         """List a model's coefficients by task and feature.
 
-        MODEL is a file that `polytask fit` wrote. A hierarchical model also gives standard errors,
-        intervals, and the effects in a typical task.
+        MODEL is a file that `polytask fit` wrote. An ensemble lists those of its linear member. A
+        hierarchical model gives the effects in a typical task, with intervals.
         """,
         _MODEL,
         _CSV,

@@ -17,7 +17,6 @@ from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._targets import MAX_CLASSES
 from polytask.cli._training import Training, count_levels, prepare, read_labelled
 from polytask.io._files import import_extra, is_parquet
-from polytask.metrics._formulas import METRICS
 from polytask.model_selection._progress import shown_progress
 
 _SAMPLE_ROWS = 1000
@@ -86,10 +85,10 @@ def lazy_training(paths: Sequence[Path], roles: Roles, files: FileOptions) -> Tr
         y=y if len(layout.targets) > 1 else frame[layout.targets[0]],
         groups=None if read.groups is None else frame[group],
     )
-    facts = training.facts | {"Data": training.facts["Data"].partition(", ")[2]}
-    # The sample may show only one task, and its rows are not the data's.
-    training = replace(training, weights=weights and frame[weights])
-    return replace(training, data=data, on_cluster=True, has_sites=bool(layout.task), facts=facts)
+    # The sample's rows are not the data's.
+    summary = training.summary | {"Data": training.summary["Data"].partition(", ")[2]}
+    weights = weights and frame[weights]
+    return replace(training, data=data, on_cluster=True, summary=summary, weights=weights)
 
 
 def _distinct_values(part: pd.DataFrame) -> pd.DataFrame:
@@ -100,18 +99,12 @@ def _distinct_values(part: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(values, dtype=object) for name, values in shown.items()})
 
 
-def fit_on_cluster(
-    model: Any, training: Training, scoring: str | None, jobs: int
-) -> tuple[Any, dict[str, float]]:
-    """The model and its held-out score, from a search, which sums all folds in one pass."""
+def fit_on_cluster(model: Any, training: Training, scoring: str | None, jobs: int) -> Any:
+    """A search, since it sums all folds in one pass. Only its folds can keep groups together."""
     data = training.data
-    # Only folds can keep groups together, and those that tune a model would flatter it.
     tunes = scoring is not None or data.groups is not None
     search = MultiTaskSearchCV(model, None if tunes else {}, scoring=scoring, n_jobs=jobs)
-    search.fit(data.X, data.y, training.weights, groups=data.groups)
-    is_flattered, metric = len(search.cv_results_["params"]) > 1, METRICS[search.scoring_]
-    scores = {} if is_flattered else {metric.name: metric.sign * search.best_score_}
-    return search.best_estimator_, scores
+    return search.fit(data.X, data.y, training.weights, groups=data.groups)
 
 
 def over_partitions(paths: Sequence[Path], work: Callable[[Any], Any]) -> Iterator[Any]:

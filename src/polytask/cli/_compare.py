@@ -8,15 +8,13 @@ from polytask import InputError
 from polytask._parameters import counted
 from polytask.cli import _models, _output, _scores
 from polytask.cli._cluster import connected
-from polytask.cli._messages import say, tell, told
+from polytask.cli._messages import say, tell
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._training import read_training, with_groups_in_x
 from polytask.io._files import file_title
 from polytask.metrics._formulas import METRICS
 from polytask.report import comparison_report, verdict
 from polytask.report._verdict import BASELINE_WORDS
-
-_ALWAYS_TRIED = ("caso", "l21")
 
 
 def compare(
@@ -41,33 +39,25 @@ def compare(
         training = read_training(data, roles, files)
         if holdout.lower() == "tasks" and training.data.task_column is None:
             raise InputError("--holdout tasks needs a column of tasks. Name it with --task.")
-
-        def compared(names: list[str]) -> Any:
-            own = with_groups_in_x(training, data, files) if "hierarchical" in names else training
-            built = _models.new_models(names, own, given)
-            return polytask.compare(
-                {name: _models.searched(model, scoring) for name, model in built.items()},
-                {file_title(data[0]) or "data": own.data},
-                scoring=_scores.shown_metrics(scoring, training),
-                n_repeats=repeats,
-                holdout=holdout.lower(),
-                n_jobs=jobs,
-                verbose=1,
-            )
-
-        def with_others(name: str, reason: str) -> Any:
-            tell([f"The first model is {name}, since {reason}. Choose others with --models."])
-            return compared([name, *_models.rivals(name, training), *_ALWAYS_TRIED])
-
-        result = (
-            compared(names) if names else _models.with_default_model(with_others, training, given)
+        names = names or ["ensemble", *["agile"] * bool(training.data.views), "caso", "l21"]
+        training = with_groups_in_x(training, names, data, files)
+        built = _models.new_models(names, training, given)
+        datasets = {file_title(data[0]) or "data": training.data}
+        result = polytask.compare(
+            {name: _models.searched(model, scoring, training) for name, model in built.items()},
+            datasets,
+            scoring=_scores.shown_metrics(scoring, training),
+            n_repeats=repeats,
+            holdout=holdout.lower(),
+            n_jobs=jobs,
+            verbose=1,
         )
-    facts, found = training.facts, verdict(result)
-    say(f"Target {facts['Target']}\n")
+    found = verdict(result)
+    say(f"Target {training.summary['Target']}\n")
     _print_scores(result.relevant, repeats)
     say(f"\n{found}")
     if report is not None:
-        _output.write_report(report, comparison_report, result, facts=facts, notices=told())
+        _output.write_report(report, comparison_report, result, datasets, facts=training.facts)
         say(f"Report: {report}")
     tell(_scores.how_to_fit(found))
 

@@ -19,6 +19,7 @@ from polytask.cli._targets import positives
 def explain(model: Path, out: Path | None, interval: float) -> None:
     _output.check_outputs([out], [model])
     estimator = final_estimator(load_model(model))
+    estimator = getattr(estimator, "linear_", estimator)
     typical = typical_name(schema_of(estimator))
     if hasattr(estimator, "task_effects"):
         table = _effects(estimator, interval, typical)

@@ -3,18 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-import polytask
-from polytask import InputError
+from polytask import InputError, MultiTaskSearchCV
 from polytask._estimators.protocol import final_estimator, prefix, schema_of, steps_of
 from polytask._parameters import counted
 from polytask.cli import _models, _output, _scores
 from polytask.cli._cluster import connected, fit_on_cluster, lazy_training, stays_on_cluster
-from polytask.cli._held_out import held_out_scores
-from polytask.cli._messages import say, tell, told
+from polytask.cli._messages import say, tell
 from polytask.cli._options import Cluster, FileOptions, Roles
 from polytask.cli._saved import save_model
 from polytask.cli._training import Training, read_training, with_groups_in_x
+from polytask.model_selection._held_out import cross_validated, fit_and_hold_out
 from polytask.model_selection._progress import shown_progress
+
+_UNSCORED = (
+    "There are no cross-validated scores, since the fit held no rows out: either all strengths are "
+    "given, and then --report tests the model, or the rows are too few."
+)
 
 
 def fit(
@@ -27,6 +31,7 @@ def fit(
     settings: tuple[str, ...],
     scoring: str | None,
     report: Path | None,
+    keep_data: bool,
     jobs: int,
 ) -> None:
     _output.check_outputs([out, report], data)
@@ -35,43 +40,44 @@ def fit(
     if lazy and report is not None:
         raise InputError("--report needs the rows in memory. Leave out --workers and --scheduler.")
     with connected(cluster):
-        read = (lazy_training if lazy else read_training)(data, roles, files)
-
-        def fit_named(name: str, reason: str = "") -> tuple[str, Training, Any, dict[str, float]]:
-            if reason:
-                tell([f"Fitting {name}, since {reason}. Choose another with --model."])
-            training = with_groups_in_x(read, data, files) if name == "hierarchical" else read
-            model = _models.new_models([name], training, given)[name]
-            with shown_progress("Fitting"):
-                if lazy:
-                    return name, training, *fit_on_cluster(model, training, scoring, jobs)
-                model = _models.searched(model, scoring)
-                model.set_params(**{f"{prefix(model)}n_jobs": jobs})
-                return name, training, _models.fitted(model, training), {}
-
-        name, training, result, scores = (
-            fit_named(name) if name else _models.with_default_model(fit_named, read, given)
-        )
-        save_model(result, training.data.layout, out)
-        if not lazy:
-            with shown_progress("Testing on held-out rows"):
-                scores = held_out_scores(result, training, jobs)
+        training = (lazy_training if lazy else read_training)(data, roles, files)
+        name = name or _models.default_model(training)
+        training = with_groups_in_x(training, [name], data, files)
+        result, outcome = _models.new_models([name], training, given)[name], None
+        with shown_progress("Fitting"):
+            if lazy:
+                result = fit_on_cluster(result, training, scoring, jobs)
+            else:
+                result = _models.searched(result, scoring, training)
+                result.set_params(**{f"{prefix(result)}n_jobs": jobs})
+                outcome = fit_and_hold_out(result, training.data, training.weights)
+        if isinstance(result, MultiTaskSearchCV):
+            scores = _scores.of_search(result)
+        else:
+            scores = _scores.of_outcome(outcome, training.classify) if outcome else {}
+        result = final_estimator(result) if lazy else result
+        save_model(result, training.data.layout, out, keep_data)
         _output.print_facts(_summary(name, training, result, scores) | {"Saved": str(out)})
+        if not scores and report is None:
+            tell([_UNSCORED])
         if scoring is None:
             tell(_threshold_advice(result, scores))
         if report is not None:
-            _report(report, name, training, result, scoring, jobs)
+            scoring = scoring and scoring.lower()
+            _report(report, name, training, result, scoring=scoring, n_jobs=jobs, outcome=outcome)
 
 
 def _summary(name: str, training: Training, model: Any, scores: dict[str, float]) -> dict[str, str]:
-    estimator, schema = final_estimator(model), schema_of(model)
-    facts = {key: training.facts[key] for key in ("Data", "Target")}
+    estimator, schema, facts = final_estimator(model), schema_of(model), dict(training.summary)
     facts["Data"] += f", {counted(len(schema.sites if schema.is_long else schema.tasks), 'task')}"  # type: ignore[arg-type]
     chosen = getattr(model, "best_params_", None) or steps_of(estimator).grid()
     names = [key.rpartition("__")[2] for key in chosen]
     tuned = {key: getattr(estimator, f"{key}_") for key in names if key != "standardize"}
     facts["Model"] = name + (f", tuned to {_output.scores_line(tuned)}" if tuned else "")
-    facts["Fit"] = certificate(estimator)
+    if name == "ensemble":
+        facts["Members"] = members(estimator)
+    else:
+        facts["Fit"] = certificate(estimator)
     if hasattr(estimator, "selected_features_") and name not in ("hierarchical", "view_ridge"):
         facts["Selected"] = _selection(estimator)  # Those two keep every feature.
     if training.data.views and hasattr(estimator, "view_importance_"):
@@ -81,6 +87,16 @@ def _summary(name: str, training: Training, model: Any, scores: dict[str, float]
         facts["Cross-validated"] = _output.scores_line(scores)
     words = _scores.in_words(scores, schema.coding.classes is not None, schema.is_long)
     return facts | ({"In words": f"On held-out rows, {words}"} if words else {})
+
+
+def members(ensemble: Any) -> str:
+    """A line for each, with the largest share first."""
+    shares, scores = ensemble.weights_, ensemble.member_scores_
+    width = max(map(len, shares))
+    return "\n".join(
+        f"{name:<{width}} {shares[name]:4.0%} of the blend, held-out R² {scores[name]:z.3f}"
+        for name in sorted(shares, key=lambda name: (-shares[name], -scores[name]))
+    )
 
 
 def _threshold_advice(model: Any, scores: dict[str, float]) -> list[str]:
@@ -117,24 +133,14 @@ def _selection(estimator: Any) -> str:
     return text
 
 
-def _report(
-    path: Path, name: str, training: Training, model: Any, scoring: str | None, jobs: int
-) -> None:
+def _report(path: Path, name: str, training: Training, model: Any, **options: Any) -> None:
     from polytask.report import fit_report, verdict  # Loads the plotting library.
 
-    if training.weights is not None:
-        tell(["The report's comparison of models gives every row the same weight."])
-    notices = told()
-    comparison = polytask.compare(
-        {name: model} | _models.new_models(_models.rivals(name, training), training, {}),
-        {"data": training.data},
-        scoring=_scores.shown_metrics(scoring, training),
-        n_jobs=jobs,
-        verbose=1,
-    )
-    details = {"comparison": comparison, "name": name, "facts": training.facts, "notices": notices}
-    _output.write_report(path, fit_report, model, training.data, **details)
-    found = verdict(comparison, name)
-    say("\nThe comparison has splits of its own, so its scores differ from those above.")
-    say(f"{found}\nReport: {path}")
+    data, weights = training.data, training.weights
+    with shown_progress("Fitting the baselines"):
+        comparison = cross_validated(model, data, name, sample_weight=weights, **options)
+    details = {"name": name, "facts": training.facts, "sample_weight": weights}
+    _output.write_report(path, fit_report, model, data, comparison=comparison or False, **details)
+    found = verdict(comparison, name) if comparison else "No row could be held out."
+    say(f"\n{found}\nReport: {path}")
     tell(_scores.how_to_fit(found))

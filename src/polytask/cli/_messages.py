@@ -80,11 +80,6 @@ def tell(notices: Iterable[str]) -> None:
         click.get_current_context().obj.tell(notice)
 
 
-def told() -> list[str]:
-    """This run's notices so far."""
-    return list(click.get_current_context().obj.notices)
-
-
 def with_flags(message: str) -> str:
     """The command's flags in place of the library's arguments."""
 

@@ -1,30 +1,32 @@
 """From a model's name, the data and `--set` to an estimator; and which model is the default."""
 
 import ast
-from collections.abc import Callable
-from contextlib import suppress
 from itertools import product
 from typing import Any
 
-import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 import polytask
 from polytask import InputError, penalties, preprocessing
-from polytask._data.containers import take_rows
-from polytask._data.encoding import MANY_LEVELS
-from polytask._estimators.protocol import final_estimator, prefix
+from polytask._estimators.protocol import final_estimator, steps_of
 from polytask._parameters import listed
 from polytask.cli._messages import tell
-from polytask.cli._options import FAMILIES, MODEL_NAMES, PENALTIES, RENAMED, assignments, flag_for
+from polytask.cli._options import (
+    FAMILIES,
+    MIXED,
+    MODEL_NAMES,
+    PENALTIES,
+    RENAMED,
+    assignments,
+    flag_for,
+)
 from polytask.cli._training import Training, count_levels
+from polytask.metrics._formulas import choose_metric
+from polytask.model_selection._tuning import tunes_thresholds
 
 Settings = dict[str, str]  # As typed.
 
-# Rows times features times the smaller of the two, up to which a hierarchical model's five folds
-# and final fit take at most a quarter of an hour. The library's own limit is for one fit.
-QUICK_WORK = {"regression": 3e10, "classification": 8e9}
 _WORDS = {"true": True, "false": False, "none": None, "inf": float("inf")}
 
 
@@ -40,60 +42,33 @@ def read_settings(entries: tuple[str, ...]) -> Settings:
         key.replace("-", "_").removeprefix("penalty__"): text
         for key, text in assignments(entries, "--set").items()
     }
-    for key in settings.keys() & {*RENAMED, "curves", "interactions"}:
+    for key in settings.keys() & RENAMED.keys():
         raise InputError(f"--set {key}: use {flag_for(key)}.")
     return settings
 
 
-def with_default_model(
-    work: Callable[[str, str], Any], training: Training, settings: Settings
-) -> Any:
-    """`work(name, reason)`, and again with a convex model if the data are too large."""
-    views, own = training.data.views, settings.keys() & {"varying", "covariance", "noise"}
-    asked = [*_terms_asked_for(training), *(f"--set {key}" for key in sorted(own))]
-    asked += ["counts"] * (settings.get("loss") == "poisson")
-    asked += ["further groupings"] * bool(training.data.layout.groupings)
-    if asked:
-        return work("hierarchical", f"it is the model for {asked[0]}")
-    if not (training.has_sites or views or training.n_outputs > 1):
-        return work("elastic_net", "there is one task")
-    convex = "agile" if views else "graph" if training.has_sites else "caso"
-    if training.on_cluster and (training.classify or not training.has_sites):
-        return work(convex, "the rows stay on a cluster")
-    if not training.has_sites:
-        reason = "the features come in views" if views else "the tasks share their rows"
-        return work("view_ridge", reason)
-    if training.on_cluster or training.roles.covariates or _is_quick(training):
-        with suppress(polytask.TooLargeError):
-            return work("hierarchical", "each task has rows of its own")
-    return work(convex, "the data are too large for hierarchical")
-
-
-def _is_quick(training: Training) -> bool:
-    rows = int(pd.DataFrame(training.data.y).count().max())
-    levels = [n - 1 for n in count_levels(training.data).values() if n <= MANY_LEVELS]
-    features = len(training.data.feature_names) + sum(levels)
-    most = QUICK_WORK["classification" if training.classify else "regression"]
-    return training.n_outputs * rows * features * min(rows, features) <= most
+def default_model(training: Training) -> str:
+    """A cluster gives only sums over the rows, which are too little for the ensemble."""
+    if not training.on_cluster:
+        return "ensemble"
+    is_long = training.data.task_column is not None
+    if is_long and not training.classify:
+        return "hierarchical"
+    return "agile" if training.data.views else "graph" if is_long else "caso"
 
 
 def _terms_asked_for(training: Training) -> list[str]:
     return [f"--{n}" for n in ("curves", "interactions", "exposure") if getattr(training.roles, n)]
 
 
-def rivals(name: str, training: Training) -> list[str]:
-    """The models that a comparison sets beside this one. AGILE wins where few features matter."""
-    return ["agile"] if name == "view_ridge" and training.data.views else []
-
-
 def new_models(names: list[str], training: Training, settings: Settings) -> dict[str, Any]:
     """Each setting goes to the models that have it; at least one must."""
     estimators = {name: _new_estimator(name, training) for name in names}
     known = {key for estimator in estimators.values() for key in _settable(estimator)}
-    if training.roles.covariates and names and "covariates" not in known:
+    if training.roles.covariates and "covariates" not in known:
         raise InputError(f"--covariates: {' and '.join(names)} cannot leave features unshrunk.")
-    if (flags := _terms_asked_for(training)) and names and "hierarchical" not in names:
-        raise InputError(f"{flags[0]} needs the model hierarchical.")
+    if (flags := _terms_asked_for(training)) and not MIXED & {*names}:
+        raise InputError(f"{flags[0]} needs the model ensemble or hierarchical.")
     if unknown := [key for key in settings if key not in known]:
         raise InputError(
             f"--set: {' or '.join(names)} has no parameter {unknown[0]!r}. Name another model, or "
@@ -114,6 +89,9 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
             if "loss" not in values:
                 tell(["The loss is logistic, since the hinge loss takes no covariates."])
         estimator.set_params(**{own[key]: value for key, value in values.items() if key in own})
+        asks_for_linear = flags or any(own.get(key, "").startswith("linear__") for key in values)
+        if hasattr(estimator, "linear") and not asks_for_linear:
+            estimator.linear = None  # The ensemble then chooses that member itself.
     if not training.roles.tfidf:
         return estimators
     task, views = training.data.task_column, training.data.views
@@ -123,18 +101,13 @@ def new_models(names: list[str], training: Training, settings: Settings) -> dict
     return {name: Pipeline([*steps, ("model", own)]) for name, own in estimators.items()}
 
 
-def searched(model: Any, scoring: str | None) -> Any:
+def searched(model: Any, scoring: str | None, training: Training) -> Any:
     """A model chooses its own strengths, unless the user names the metric to choose them by."""
-    return model if scoring is None else polytask.MultiTaskSearchCV(model, scoring=scoring.lower())
-
-
-def fitted(model: Any, training: Training, rows: Any = None) -> Any:
-    data = training.data
-    X, y, weights, groups = (
-        take_rows(v, rows) for v in (data.X, data.y, training.weights, data.groups)
-    )
-    start = prefix(model)
-    return model.fit(X, y, **{f"{start}sample_weight": weights, f"{start}groups": groups})
+    if scoring is None:
+        return model
+    metric = choose_metric(scoring.lower(), training.classify)
+    search = polytask.MultiTaskSearchCV(model, scoring=metric.name)
+    return search if steps_of(final_estimator(model)).grid() or tunes_thresholds(search) else model
 
 
 def typical_for_new_tasks(model: Any) -> Any:
@@ -159,7 +132,9 @@ def _new_estimator(name: str, training: Training) -> Any:
     if training.on_cluster:
         wanted["loss"] = "squared"
     others = [*training.data.layout.groupings, *filter(None, [training.roles.exposure])]
-    if name == "hierarchical":
+    if name == "ensemble":
+        wanted["linear"] = _new_estimator("hierarchical", training)
+    if name in MIXED:
         wanted |= _terms(training)
     elif training.data.views and others:  # To other models these are features.
         wanted["views"] = training.data.views | {"(others)": others}
@@ -183,18 +158,20 @@ def _terms(training: Training) -> dict[str, Any]:
         pairs += product(*sides)
     return {
         "group_columns": list(training.data.layout.groupings) or None,
-        "curves": _columns(roles.curves, "--curves", training) or None,
+        "curves": _columns(roles.curves, "--curves", training) if roles.curves else None,
         "interactions": pairs or None,
     } | ({"exposure_column": roles.exposure, "loss": "poisson"} if roles.exposure else {})
 
 
 def _settable(estimator: Any) -> dict[str, str]:
-    """`set_params`' name for each name that `--set` takes. A penalty's need no prefix."""
-    return {
-        name.rpartition("__")[2]: name
-        for name, value in estimator.get_params().items()
-        if not hasattr(value, "get_params") and name not in (*RENAMED, "feature_names")
-    }
+    """`set_params`' name for each name that `--set` takes. A part's parameters need no prefix."""
+    hidden = {*RENAMED, "feature_names"}
+    if hasattr(estimator, "linear") and estimator.task_column is None:
+        hidden |= {"tol", "max_iter", "verbose"}  # They are no reason for a hierarchical member.
+    parameters = estimator.get_params()
+    names = sorted(parameters, key=lambda name: "__" not in name)  # The model's own prevail.
+    found = {n.rpartition("__")[2]: n for n in names if not hasattr(parameters[n], "get_params")}
+    return {key: name for key, name in found.items() if key not in hidden}
 
 
 def _value(key: str, text: str, training: Training) -> Any:

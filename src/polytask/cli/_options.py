@@ -8,6 +8,7 @@ from polytask._errors import InputError
 
 # The start of each model's class name, by its name in the command.
 FAMILIES = {
+    "ensemble": "Ensemble",
     "hierarchical": "Hierarchical",
     "view_ridge": "ViewRidge",
     "agile": "AGILE",
@@ -24,6 +25,7 @@ PENALTIES = (  # Their classes' names, in snake case.
     *("robust_features", "robust_low_rank", "squared_trace_norm", "trace_norm"),
 )
 MODEL_NAMES = (*FAMILIES, *PENALTIES)
+MIXED = {"ensemble", "hierarchical"}  # They take groupings, curves, interactions and counts.
 SELECTING = ("l21", "agile", "elastic_net", "dirty", "robust_features", "feature_groups")
 # The library's arguments that a flag of another name sets.
 RENAMED = {
@@ -33,6 +35,8 @@ RENAMED = {
     "groups": "--group",
     "group_columns": "--task",
     "exposure_column": "--exposure",
+    "curves": "--curves",
+    "interactions": "--interactions",
     "sample_weight": "--weights",
     "n_jobs": "--jobs",
     "n_repeats": "--repeats",
@@ -49,7 +53,7 @@ def flag_for(argument: str) -> str:
     """How the command's user gives an argument of the library."""
     own = {own.name for group in (Roles, FileOptions, Cluster) for own in fields(group)}
     # A model's `weights` says how to read them.
-    if argument in own - {"weights"} | {"holdout", "scoring", "n_features"}:
+    if argument in own - {"weights"} | {"holdout", "scoring", "n_features", "keep_data"}:
         return dashed(argument)
     return RENAMED.get(argument, f"--set {argument}")
 

@@ -24,7 +24,8 @@ _SCREENFUL = 40
 def print_facts(facts: Mapping[str, str]) -> None:
     width = max(map(len, facts))
     for label, text in facts.items():
-        say(f"{label:<{width}}  {text}")
+        for number, line in enumerate(text.split("\n")):
+            say(f"{'' if number else label:<{width}}  {line}")
 
 
 def print_table(table: pd.DataFrame) -> None:

@@ -1,8 +1,13 @@
-"""Scores in words, for a reader who does not know the metrics by name."""
+"""Held-out scores, also in words for a reader who does not know the metrics by name."""
 
 from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 
 from polytask.cli._training import Training
+from polytask.metrics._formulas import METRICS
+from polytask.metrics._outcome import Outcome
 
 MEANINGS = {
     "auc": "how often a positive row scores above a negative row of its task; 0.5 is chance",
@@ -24,6 +29,26 @@ _HOW_TO_FIT = {
     "ignore_task": "give --model ridge, and name the task column with --drop in place of --task",
     "best_view": "give only that view's file, or name its columns with --features",
 }
+# Folds shift a small site's level in turn, which spoils any ranking within that site.
+_FOR_SITES = ("auc_pooled", "accuracy", "f1_micro", "log_loss", "brier", "mse", "r2_pooled")
+
+
+def of_outcome(outcome: Outcome, classify: bool) -> dict[str, float]:
+    """By metric, over all held-out rows at once."""
+    return {
+        metric.name: outcome.overall(metric)
+        for metric in outcome.metrics(classify)
+        if (metric.name in _FOR_SITES if outcome.truth.is_long else "pooled" not in metric.name)
+    }
+
+
+def of_search(search: Any) -> dict[str, float]:
+    """Each fold is scored by the other folds' choice, since the best score flatters the winner."""
+    columns = [search.cv_results_[f"split{fold}_test_score"] for fold in range(search.n_splits_)]
+    scores, metric = np.ma.masked_invalid(columns), METRICS[search.scoring_]
+    others = ~np.eye(len(scores), dtype=bool)
+    chosen = [scores[folds].mean(axis=0).argmax() for folds in others]
+    return {metric.name: metric.sign * float(scores[np.arange(len(scores)), chosen].mean())}
 
 
 def how_to_fit(verdict: str) -> list[str]:

@@ -9,7 +9,7 @@ from polytask import InputError
 from polytask._parameters import counted, listed
 from polytask.cli import _output
 from polytask.cli._messages import tell
-from polytask.cli._models import fitted, model_name, new_models, read_settings
+from polytask.cli._models import model_name, new_models, read_settings
 from polytask.cli._options import SELECTING, FileOptions, Roles
 from polytask.cli._training import count_levels, read_training
 
@@ -41,7 +41,8 @@ def select(
         n_jobs=jobs,
         verbose=1,
     )
-    fitted(selection, training)
+    read = training.data
+    selection.fit(read.X, read.y, sample_weight=training.weights, groups=read.groups)
 
     selected = selection.selected_features_
     view_of = {name: view for view, names in training.data.layout.views.items() for name in names}

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from polytask import InputError, io
+from polytask._estimators.ensemble.members import suits_hierarchical
 from polytask._parameters import counted, listed
 from polytask._text import Names
 from polytask.cli._messages import tell
@@ -27,8 +28,8 @@ class Training:
     classify: bool
     positive: Any
     n_outputs: int  # Targets or, if there are over two, classes.
-    has_sites: bool  # Whether a task column has several values.
-    facts: dict[str, str]  # For the summary, and for a report.
+    summary: dict[str, str]  # The data's size and targets, in words.
+    facts: dict[str, str]  # How they were read, for a report.
     weights: Any = None
     on_cluster: bool = False  # Whether X and y are Dask frames.
 
@@ -82,11 +83,11 @@ def prepare(
     coding = coding_of(labels, classify, positive)
     n_outputs = labels.shape[1] if coding.classes is None else len(coding.classes)
     sizes = f"{counted(len(read.y), 'row')}, {counted(len(layout.features), 'feature')}"
-    facts = {
-        "Files": ", ".join(map(str, paths)),
+    summary = {
         "Data": sizes + f" in {counted(len(layout.views), 'view')}" * bool(layout.views),
         "Target": f"{listed(layout.targets, 5)}: {in_words(coding)}",
     }
+    facts = {"Files": ", ".join(map(str, paths))}
     used = (*layout.non_features, roles.weights)
     if dropped := [name for name in layout.unused if name not in used]:
         facts["Left out"] = listed(dropped, 5)
@@ -99,8 +100,7 @@ def prepare(
     # The reader has judged these columns, so the model need not guess again.
     if text := [*_text(read), *layout.groupings]:
         read = replace(read, X=read.X.astype(dict.fromkeys(text, "category")))
-    has_sites = layout.task is not None and read.keys[layout.task].nunique() > 1
-    training = Training(read, roles, classify, positive, n_outputs, has_sites, facts, weights)
+    training = Training(read, roles, classify, positive, n_outputs, summary, facts, weights)
     if layout.views and "".join(roles.covariates).lower() != "all":
         placed = {name for names in layout.views.values() for name in names}
         placed.update(training.columns(roles.covariates, "--covariates"), [roles.exposure or ""])
@@ -111,10 +111,16 @@ def prepare(
     return training
 
 
-def with_groups_in_x(training: Training, paths: Sequence[Path], files: FileOptions) -> Training:
+def with_groups_in_x(
+    training: Training, models: list[str], paths: Sequence[Path], files: FileOptions
+) -> Training:
     """For a mixed model, to which the --group column and a repeated id are groupings too."""
     data, layout = training.data, training.data.layout
     if data.groups is None or training.on_cluster or sparse.issparse(data.X):
+        return training
+    shape = int(pd.DataFrame(data.y).count().max()), len(layout.features), training.n_outputs
+    has_mixed_member = "ensemble" in models and suits_hierarchical(*shape, training.classify)
+    if not ("hierarchical" in models or has_mixed_member):
         return training
     ids = [name for name in layout.ids if len(layout.ids) == 1 and not data.keys[name].is_unique]
     names = dict.fromkeys([*layout.groupings, *filter(None, [layout.group]), *ids])
