@@ -18,6 +18,7 @@ from polytask._numerics.jobs import run_jobs
 from polytask._typing import Array
 
 _N_FOLDS = 5
+_NEARLY = 1.1  # A ratio of errors.
 _ROWS_FOR_QUANTILES = 20_000
 
 
@@ -77,7 +78,13 @@ def fit_ensemble(
     shape = len(data.tasks), len(deviations) - len(data.covariates), in_new_tasks is not None
     for paper in papers_models(examples, *shape):
         so_far = blender.fit().scores(blender.held_out)
-        if passes_trial(new_model(paper), source, coding, examples, at, so_far):
+        if paper == "agile":
+            is_promising = passes_trial(new_model(paper), source, coding, examples, at, so_far)
+        else:  # cASO gains on ridge only if the tasks are about linear, and use most features.
+            both = {"linear": examples.inputs.linear, "all": own_models.means_of(so_far, *kind)}
+            explained = _explained(examples, both)
+            is_promising = explained["linear"] > max(1 - _NEARLY * (1 - explained["all"]), 0.02)
+        if is_promising:
             own_models.fit_quietly(model := new_model(paper), source)
             learnt[paper] = of_our_own(model, own_models.held_out_means(model, rows))
             blender = blender_of({key: own.held_out for key, own in learnt.items()})

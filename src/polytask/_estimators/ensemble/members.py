@@ -75,7 +75,7 @@ def flexible_members(
 
 
 def papers_models(examples: Examples, n_tasks: int, d: int, has_tasks: bool) -> list[str]:
-    """Those that are worth a trial. `d` leaves out the covariates."""
+    """Those that the shape leaves a chance. `d` leaves out the covariates."""
     n_rows, n_labels = len(examples.y), np.count_nonzero(examples.weight)
     can_win = d >= _FEW_FEATURES and n_labels / n_tasks < 10 * d
     if can_win and has_tasks and d < _SOME_FEATURES:

@@ -96,6 +96,7 @@ def fit_smooth(examples: Examples, views: list[Array], groups: Array | None) -> 
     model = (ViewRidgeRegressor if examples.loss == "squared" else ViewRidgeClassifier)(
         views=[2 * count] * len(kernels), use_unlabeled=False, standardize=False, tol=0.1
     )
+    model._may_lack_views = False  # noqa: SLF001
     y = y.argmax(axis=1) if examples.exclusive else y
     weight = examples.weight.max(axis=1)
     fit_quietly(model, RowSource(np.hstack(blocks), y, weight, None, groups=groups))

@@ -1,7 +1,7 @@
-"""Whether one of the papers' models deserves its tuning, judged by a few rough fits to two folds.
+"""Whether AGILE deserves its tuning, judged by a few rough fits to two folds.
 
-They win by far where few features, or a few directions, matter to all tasks. Elsewhere they add
-nothing to the blend, and would take longer than all other members together.
+It wins by far where few features matter. Elsewhere it adds nothing to the blend, and would take as
+long as all other members together.
 """
 
 from typing import Any
@@ -20,6 +20,7 @@ from polytask._estimators.tuning.calibration import fit_calibration, log_odds
 from polytask._typing import Array
 
 _MOST_ITERATIONS = 100
+_ALPHAS = (10.0, 1.0, 0.1, 0.01)  # Multiples of the reference value.
 
 
 def passes_trial(
@@ -52,16 +53,14 @@ def _wins(
 
     scaling = "both" if test.loss == "squared" else True
     steps = steps_of(model.set_params(standardize=scaling, max_iter=_MOST_ITERATIONS))
-    *first, (name, axis) = steps.grid().items()
-    multiples = {own: values[len(values) // 2] for own, values in first}
     wanted, last, state = error(others[held_out]), np.inf, None
     try:
         data = training_data(
             source.subset(kept), coding=coding, is_fold=True, **steps.data_options()
         )
         fitter = steps.fitter(data)
-        for multiple in axis[2::2]:
-            state = fitter.solve(multiples | {name: multiple}, state, True).state
+        for alpha in _ALPHAS:
+            state = fitter.solve({"alpha": alpha, "beta": 0.2}, state, True).state
             own = error(steps.raw_scores(test.inputs.features, sites))
             if own < wanted or own > 1.05 * last:
                 return own < wanted
