@@ -44,7 +44,8 @@ def test_a_fold_has_no_say_in_its_own_blend():
 def test_quantiles_cover_new_errors(n, law):
     rng = np.random.default_rng(0)
     ends = [ErrorQuantiles.learn(law.rvs((n, 1), rng)).ends(0.9)[0] for _ in range(150)]
-    assert np.diff(law.cdf(ends)).mean() == pytest.approx(0.9, abs=0.025)
+    # Few errors tell nothing of the tails, which are then taken to be heavy.
+    assert 0.88 < np.diff(law.cdf(ends)).mean() < (0.91 if n > 100 else 0.93)
 
 
 def test_no_quantile_or_knot_is_an_extreme_row():

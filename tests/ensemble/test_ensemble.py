@@ -55,7 +55,6 @@ def test_trees_find_what_the_linear_member_misses(fitted):
     X, y, _ = study(1, 3000)
     scores = {name: member.score(X, y) for name, member in fitted.members_.items()}
     assert fitted.score(X, y) > max(scores["hierarchical"] + 0.05, max(scores.values()) - 0.01)
-    assert r2_score(study(0)[1], fitted.oof_scores_) == pytest.approx(fitted.score(X, y), abs=0.04)
     assert fitted.member_scores_["ensemble"] == pytest.approx(
         r2_score(study(0)[1], fitted.oof_scores_)
     )
@@ -71,11 +70,16 @@ def test_importances_and_effects(fitted):
     assert fitted.effects().equals(fitted.linear_.effects())
 
 
-def test_intervals_cover_known_and_unseen_tasks(fitted):
-    assert covered(fitted, *study(1, 4000)[:2]) == pytest.approx(0.9, abs=0.03)
-    X, y, score = study(2, 4000, n_sites=500, first_site=20)
-    assert covered(fitted, X, y) == pytest.approx(0.9, abs=0.06)  # Twenty sites tell their spread.
-    assert r2_score(score, fitted.predict(X)) > 0.35
+def test_held_out_errors_and_intervals_hold_for_known_and_unseen_tasks():
+    found = []
+    for seed in range(4):  # One study has too few rows, and above all too few sites, to tell.
+        sites = {"n_sites": 40, "first_site": 40 * seed}
+        (X, y, _), (X_new, y_new, _) = study(seed, **sites), study(9, 2000, **sites)
+        model, unseen = EnsembleRegressor(task_column="site").fit(X, y), study(9, 2000, 800, 200)
+        errors = np.std(y - model.oof_scores_) / np.std(y_new - model.predict(X_new))
+        found.append([errors, covered(model, X_new, y_new), covered(model, *unseen[:2])])
+        assert r2_score(unseen[2], model.predict(unseen[0])) > 0.35
+    assert np.mean(found, axis=0) == pytest.approx([1.03, 0.9, 0.9], rel=0.04)
 
 
 def test_each_task_may_have_its_own_curve():
@@ -101,7 +105,7 @@ def test_several_targets_with_unknown_labels_in_other_units():
 
 
 def test_probabilities_follow_the_positive_class_and_the_class_weights():
-    (X, y, _), (X_new, y_new, score) = study(0), study(1, 2000)
+    (X, y, _), (X_new, y_new, _) = study(0), study(1, 2000)
     labels = np.where(y > 0, "case", "control")
     model = EnsembleClassifier(task_column="site").fit(X, labels)
     chances, truth = model.predict_proba(X_new), np.where(y_new > 0, "case", "control")
@@ -185,6 +189,17 @@ def test_rows_that_lack_a_view():
 
 
 @pytest.mark.usefixtures("few_trees")
+def test_a_missing_view_that_no_other_tells_widens_intervals_and_tempers_probabilities():
+    X = np.random.default_rng(0).normal(size=(2200, 7))
+    y, X = 3 * X[:, 0] + X[:, 3] + X[:, 6] / 2, X[:, :6]
+    X[200:, :3] = np.nan
+    model = EnsembleRegressor(views=[3, 3]).fit(X[:200], y[:200])
+    assert covered(model, X[200:], y[200:]) == pytest.approx(0.9, abs=0.05)
+    model = EnsembleClassifier(views=[3, 3]).fit(X[:200], y[:200] > 0)
+    assert log_loss(y[200:] > 0, model.predict_proba(X[200:])) < np.log(2)
+
+
+@pytest.mark.usefixtures("few_trees")
 @pytest.mark.parametrize("n", [100, 400])
 def test_sparse_rows(n):
     X = sparse.random_array((n + 500, 8), density=0.4, format="csr", rng=0)
@@ -198,9 +213,11 @@ def test_weights_threads_and_files_change_nothing(task_column, tmp_path):
     X, y, _ = study(0, 120, n_sites=4)
     weight = np.random.default_rng(0).uniform(1, 2, 120)
     model = EnsembleRegressor(task_column=task_column).fit(X[:100], y[:100], weight[:100])
-    expected, weight[100:], y[100:] = model.predict(X), 0, 1e6
-    other = clone(model).set_params(n_jobs=2).fit(X, y, 8 * weight)
-    assert other.predict(X) == pytest.approx(expected, abs=0.02)
+    expected, weight[100:], y = model.predict(X), 0, np.r_[y[:100], [1e6] * 20]
+    threaded = clone(model).set_params(n_jobs=2).fit(X[:100], y[:100], weight[:100])
+    assert threaded.predict(X) == pytest.approx(expected, abs=1e-9)
+    # Rounding can tip a tree's choice between two splits.
+    assert np.std(clone(model).fit(X, y, 8 * weight).predict(X) - expected) < 0.03
     polytask.save(model, tmp_path / "model")
     for again in (polytask.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert (again.predict(X) == expected).all()
@@ -228,7 +245,7 @@ def test_refusals(fitted):
     with pytest.raises(InputError, match="must be None or a HierarchicalClassifier"):
         EnsembleClassifier(linear=HierarchicalRegressor()).fit(X, y > 0)
     with pytest.raises(InputError, match="fit on rows in memory"):
-        EnsembleRegressor().fit_summary(polytask.Summary().update(X[["a", "b"]], y))
+        EnsembleRegressor().fit_summary(polytask.Summary.from_data(X[["a", "b"]], y))
     with pytest.raises(InputError, match="between 0 and 1"):
         fitted.predict_interval(X, 90)
 

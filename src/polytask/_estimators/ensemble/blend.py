@@ -98,15 +98,11 @@ class Blender:
         return scores
 
 
-def residuals(examples: Examples, means: Array, whole: Examples | None = None) -> Array:
-    """Of n x k x members, weighted so that their squares add up to the error of the blend.
-
-    `whole` is what the examples were taken from, if they are a part.
-    """
-    whole = whole or examples
-    weight = examples.weight / whole.weight.mean(axis=0) / whole.units**2
+def residuals(examples: Examples, means: Array) -> Array:
+    """Of n x k x members, weighted so that their squares add up to the error of the blend."""
+    weight = examples.weight / examples.weight.mean(axis=0) / examples.units**2
     if examples.loss == "poisson":  # Large counts are noisier.
-        weight = weight / (examples.inputs.linear / np.maximum(whole.means, 1e-12) + 0.1)
+        weight = weight / (examples.inputs.linear / np.maximum(examples.means, 1e-12) + 0.1)
     return (examples.y[..., None] - means) * np.sqrt(weight)[..., None]
 
 

@@ -12,7 +12,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-import polytask
 from polytask._data.containers import join_views
 from polytask._data.dask import is_dask
 from polytask._data.source import RowSource
@@ -22,28 +21,36 @@ from polytask._data.training import TrainingData
 from polytask._data.views import resolve_columns
 from polytask._data.weights import class_factors
 from polytask._errors import InputError
+from polytask._estimators.agile import AGILEClassifier, AGILERegressor
 from polytask._estimators.base import TaskEstimator, _seed
+from polytask._estimators.caso import CASOClassifier, CASORegressor
 from polytask._estimators.docstrings import documented
 from polytask._estimators.ensemble import linear as own_models
 from polytask._estimators.ensemble.blend import Blend, ErrorQuantiles
 from polytask._estimators.ensemble.fitting import fit_ensemble
 from polytask._estimators.ensemble.members import curves_for, suits_hierarchical
+from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.protocol import Fitter, NewRows, is_ours
+from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegressor
 from polytask._latent.limits import TooLargeError
 from polytask._numerics.loop import Result
 from polytask._parameters import check_number
 from polytask._state import stored
 from polytask._typing import Array
 
-_FAMILIES = {"view_ridge": "ViewRidge", "agile": "AGILE", "caso": "CASO"}
-_FAMILIES |= {"hierarchical": "Hierarchical"}
+_CLASSES = {
+    "hierarchical": (HierarchicalRegressor, HierarchicalClassifier),
+    "view_ridge": (ViewRidgeRegressor, ViewRidgeClassifier),
+    "agile": (AGILERegressor, AGILEClassifier),
+    "caso": (CASORegressor, CASOClassifier),
+}
 _GIVEN_TO_MEMBERS = ("task_column", "group_columns", "views", "covariates", "feature_names")
 
 
 @stored(
     *("member_scores_", "view_importance_"),
-    optional=("coef_", "intercept_", "selected_features_", "objective_", "n_iter_", "history_"),
+    optional=("coef_", "intercept_", "selected_features_", "objective_", "history_"),
     members="_members",
     blends="_blends",
     errors="_errors",
@@ -61,7 +68,7 @@ class _Ensemble(TaskEstimator):
     standardize: ClassVar[bool] = False  # type: ignore[misc]
     warm_start: ClassVar[bool] = False  # type: ignore[misc]
     tol: ClassVar[float] = 0.0  # type: ignore[misc]
-    max_iter: ClassVar[int] = 1  # type: ignore[misc]
+    max_iter: ClassVar[Any] = property()  # type: ignore[misc]  # scikit-learn would try to set it.
     verbose: ClassVar[int] = 0  # type: ignore[misc]
     _NEEDS_ROWS: ClassVar[bool] = True
 
@@ -119,8 +126,7 @@ class _Ensemble(TaskEstimator):
         self._new("hierarchical")._check_parameters()
 
     def _class_of(self, name: str) -> Any:
-        kind = "Classifier" if is_classifier(self) else "Regressor"
-        return getattr(polytask, _FAMILIES[name] + kind)
+        return _CLASSES[name][is_classifier(self)]
 
     def _new(self, name: str) -> Any:
         """An unfitted member. The ensemble's own parameters come before those of `linear`."""
@@ -162,7 +168,7 @@ class _Ensemble(TaskEstimator):
         factors = class_factors(getattr(self, "class_weight", None), coding, source.totals(coding))
         seed = 0 if self.random_state == 0 else _seed(self.random_state)  # Others' folds use 0.
         found = fit_ensemble(
-            *(name, linear, (data, result), source, linear._read_new(X), factors),
+            *(name, linear, (data, result), source, own_models.read(linear, X), factors),
             *(self._new, self.n_jobs, seed),
         )
         self._members, self._blends, self._errors = found.members, found.blends, found.errors
@@ -172,7 +178,7 @@ class _Ensemble(TaskEstimator):
         }
         scores = np.where(getattr(self, "_flipped", False), -found.scores, found.scores)
         self.oof_scores_ = scores[:, 0] if scores.shape[1] == 1 else scores
-        self.converged_ = result.converged
+        self.converged_, self.n_iter_ = result.converged, result.n_iter
         return data, result
 
     def _fit_linear(self, source: RowSource) -> tuple[str, Any, tuple[TrainingData, Result]]:
@@ -180,8 +186,9 @@ class _Ensemble(TaskEstimator):
         is_asked = self.linear is not None or self.group_columns is not None
         has_levels = source.ids is not None or "grouping" in columns.kinds.values()
         n_rows, d = int(source.targets.known.any(axis=1).sum()), source.features.shape[1]
-        k = source.totals(source.coding(is_classifier(self), None)).shape[1]
-        k = source.targets.known.shape[1] * (k if k > 2 else 1)
+        targets = source.targets
+        labels = len(set(targets.values[targets.known].tolist())) if is_classifier(self) else 0
+        k = labels if targets.known.shape[1] == 1 and labels > 2 else targets.known.shape[1]
         is_quick = self.covariates is not None or suits_hierarchical(
             n_rows, d, k, is_classifier(self)
         )
@@ -212,7 +219,7 @@ class _Ensemble(TaskEstimator):
 
     def _read_new(self, X: Any) -> Table:
         check_is_fitted(self)
-        return self._base._read_new(X)
+        return own_models.read(self._base, X)
 
     def _new_rows(self, X: Any) -> NewRows:
         X = join_views(X)[0]
@@ -230,6 +237,9 @@ class _Ensemble(TaskEstimator):
                 own_models.predicted_means(own, X) if is_ours(own) else own.predict(inputs)
             )
         scores = blends[0].scores(means)
+        if is_classifier(self):  # Only ViewRidge's own share has allowed for missing views.
+            share = 1 - self.weights_.get("view_ridge", 0.0)
+            scores = scores * own_models.certainty(self._base, rows.table) ** share
         return (
             np.where(is_new[:, None], blends[1].scores(means), scores) if is_new.any() else scores
         )
@@ -281,8 +291,8 @@ class EnsembleRegressor(_Ensemble, TaskRegressor):
         members' weights. Trees count a feature by the gain of its splits.
     view_importance_ : dict
         The same, by view.
-    converged_ : bool
-        Whether the fit of the hierarchical model, or of ViewRidge, converged.
+    converged_, n_iter_ : bool and int
+        Those of the hierarchical model, or of ViewRidge.
     """
 
     _errors: ClassVar[list[ErrorQuantiles]]
@@ -315,6 +325,8 @@ class EnsembleRegressor(_Ensemble, TaskRegressor):
             )
         ends = np.array([own.ends(level) for own in self._errors])[is_new.astype(int)]
         widths = own_models.interval_widths(self._base, rows.table, slice(None))
+        missing = 8 / np.pi * (own_models.certainty(self._base, rows.table) ** -2 - 1)
+        widths = widths * np.sqrt(1 + missing / (np.pi / 2 * self._errors[0].scales ** 2 + 1e-300))
         ends = rows.scores()[..., None] + ends * np.expand_dims(widths, -1)
         if getattr(self._base, "loss", None) == "poisson":
             ends = np.maximum(ends.round(), 0.0)

@@ -11,14 +11,12 @@ from polytask._data.table import Table
 from polytask._data.training import TrainingData
 from polytask._estimators.ensemble import linear as own_models
 from polytask._estimators.ensemble.blend import Blend, Blender, ErrorQuantiles, residuals
-from polytask._estimators.ensemble.members import flexible_members, papers_models
+from polytask._estimators.ensemble.members import flexible_members, has_a_chance, papers_models
 from polytask._estimators.ensemble.rows import Examples, Learnt
-from polytask._estimators.ensemble.trial import passes_trial
 from polytask._numerics.jobs import run_jobs
 from polytask._typing import Array
 
 _N_FOLDS = 5
-_NEARLY = 1.1  # A ratio of errors.
 _ROWS_FOR_QUANTILES = 20_000
 
 
@@ -74,21 +72,14 @@ def fit_ensemble(
     groups = None if data.groups is None else data.groups[rows]
     fits = flexible_members(examples, views, groups, in_new_tasks)
     learnt |= zip(fits, run_jobs(_call, [*zip(fits.values())], n_jobs), strict=True)
-    blender = blender_of({key: own.held_out for key, own in learnt.items()})
     shape = len(data.tasks), len(deviations) - len(data.covariates), in_new_tasks is not None
     for paper in papers_models(examples, *shape):
-        so_far = blender.fit().scores(blender.held_out)
-        if paper == "agile":
-            is_promising = passes_trial(new_model(paper), source, coding, examples, at, so_far)
-        else:  # cASO gains on ridge only if the tasks are about linear, and use most features.
-            both = {"linear": examples.inputs.linear, "all": own_models.means_of(so_far, *kind)}
-            explained = _explained(examples, both)
-            is_promising = explained["linear"] > max(1 - _NEARLY * (1 - explained["all"]), 0.02)
-        if is_promising:
+        held_out = {key: examples.filled(own.held_out) for key, own in learnt.items()}
+        if has_a_chance(paper, _explained(examples, held_out)):
             own_models.fit_quietly(model := new_model(paper), source)
             learnt[paper] = of_our_own(model, own_models.held_out_means(model, rows))
-            blender = blender_of({key: own.held_out for key, own in learnt.items()})
 
+    blender = blender_of({key: own.held_out for key, own in learnt.items()})
     blenders = [blender]
     if in_new_tasks is not None:
         blenders.append(blender_of({key: own.in_new_tasks for key, own in learnt.items()}))

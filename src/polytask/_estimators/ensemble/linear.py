@@ -8,11 +8,14 @@ import numpy as np
 from scipy.special import log_expit, softmax
 from sklearn.base import is_classifier
 
+from polytask._data.imputation import filled_views
+from polytask._data.missing_views import absent_views, fill_missing_views
 from polytask._data.source import RowSource
 from polytask._data.table import Table
 from polytask._estimators.ensemble.rows import Inputs, inverse_link
 from polytask._estimators.hierarchical_results import HierarchicalResults
 from polytask._estimators.protocol import steps_of
+from polytask._latent.kernel_form.missing import moderation
 from polytask._typing import Array
 
 LEVEL = 0.8  # Of the intervals whose widths are compared.
@@ -37,6 +40,23 @@ def _own_means(model: Any, scores: Array) -> Array:
     if exclusive and isinstance(model, HierarchicalResults):  # Each class stands against the rest.
         scores = log_expit(scores)
     return means_of(scores, "logistic" if is_classifier(model) else "squared", exclusive)
+
+
+def read(model: Any, X: Any) -> Table:
+    """With any missing views filled, which ViewRidge alone has no need of."""
+    table = model._read_new(X)
+    is_filled = isinstance(model, HierarchicalResults)
+    return table if is_filled else fill_missing_views(table, model.views_)
+
+
+def certainty(model: Any, table: Table) -> Any:
+    """1 / √(1 + πv / 8), where v is the variance that a row's missing views add, by ViewRidge."""
+    if (parts := getattr(model, "_parts", None)) is None:
+        return 1.0
+    views = parts.views[:-1]
+    absent = absent_views(table.blanks, table.columns, views, table.features.shape[0])
+    absent |= filled_views(table.features, views)
+    return moderation(parts.covariance, absent, model._coding.classes is not None)
 
 
 def predicted_means(model: Any, X: Any) -> Array:

@@ -26,6 +26,7 @@ _MOST_LEVELS = 20_000  # LightGBM's time grows with the levels of a grouping.
 # With fewer features there is nothing to choose. The hierarchical model chooses well among some
 # more, unless the tasks' own slopes matter: unless they give this much of the error's variance.
 _FEW_FEATURES, _SOME_FEATURES, _OWN_SLOPES = 10, 40, 0.25
+_NEARLY = {"agile": 1.02, "caso": 1.05}  # Ratios of errors.
 
 
 def suits_hierarchical(n_rows: int, d: int, k: int, classify: bool) -> bool:
@@ -87,3 +88,14 @@ def papers_models(examples: Examples, n_tasks: int, d: int, has_tasks: bool) -> 
     if not can_win or n_rows < _FEWEST_ROWS or examples.loss == "poisson":
         return []
     return ["agile", "caso"] if n_tasks > 3 and not examples.exclusive else ["agile"]
+
+
+def has_a_chance(paper: str, explained: dict[str, float]) -> bool:
+    """From the held-out R² of the members so far, of which the first is the linear one.
+
+    AGILE wins where few features matter. Trees then beat the linear member too, but kernels do
+    not. cASO gains on the linear member only where that is about the best, and finds something.
+    """
+    linear = next(iter(explained.values()))
+    best = explained.get("smooth", -np.inf) if paper == "agile" else max(explained.values())
+    return 1 - linear < _NEARLY[paper] * (1 - best) and (paper == "agile" or linear > 0)

@@ -88,10 +88,6 @@ class Examples:
         folds = sum(above[self.folds == fold].any(axis=0) for fold in range(self.n_folds))
         return (folds > 1) & (known.sum(axis=0) >= 2 * FEWEST_ROWS)
 
-    def take(self, rows: Array) -> "Examples":
-        by_row = {name: getattr(self, name)[rows] for name in ("y", "weight", "folds")}
-        return replace(self, inputs=self.inputs.take(rows), **by_row)
-
     def filled(self, means: Array) -> Array:
         """A member has no held-out mean where a label is unknown, or could not be held out."""
         return np.where(np.isnan(means), self.means, means)
