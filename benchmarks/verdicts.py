@@ -4,7 +4,6 @@ python -m benchmarks.verdicts [--sets 100] [--tasks 20] [--jobs 1] [--data FOLDE
 """
 
 import argparse
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,8 @@ from joblib import Parallel, delayed
 from benchmarks.data import DEFAULT_FOLDER
 from benchmarks.sites.tables import load
 from benchmarks.speed.timing import print_table
-from polytask import Dataset, MultiTaskRegressor, compare
+from polytask import Dataset, HierarchicalRegressor, MultiTaskRegressor, compare
+from polytask.model_selection._held_out import cross_validated
 from polytask.penalties import Graph
 from polytask.report import verdict
 
@@ -23,7 +23,9 @@ KINDS = {
     "unrelated": (0.0, 1.0),
     "mildly related": (1.0, 0.5),
     "clearly related": (2.0, 0.8),
+    "pure noise": (0.0, 0.0),
 }
+WAYS = ("compare, Graph", "report, Graph", "report, hierarchical")
 
 
 def generated(kind: str, seed: int, n_tasks: int) -> Dataset:
@@ -36,9 +38,13 @@ def generated(kind: str, seed: int, n_tasks: int) -> Dataset:
     return Dataset(np.c_[task, X], y, task_column=0)
 
 
-def verdict_on(data: Dataset, **options: object) -> str:
-    model = MultiTaskRegressor(penalty=Graph())
-    return verdict(compare({"Graph": model}, {"data": data}, **options))
+def verdict_on(data: Dataset, way: str = "compare, Graph") -> str:
+    """By `compare`'s splits, or by the single cross-validation of a report."""
+    model = MultiTaskRegressor(penalty=Graph()) if "Graph" in way else HierarchicalRegressor()
+    if way.startswith("compare"):
+        return verdict(compare({"model": model}, {"data": data}))
+    model.set_params(task_column=data.task_column).fit(data.X, data.y)
+    return verdict(cross_validated(model, data, "model"))
 
 
 def five_pupils_a_school(folder: Path, seed: int) -> Dataset:
@@ -48,14 +54,12 @@ def five_pupils_a_school(folder: Path, seed: int) -> Dataset:
 
 
 def run(folder: Path, n_sets: int, n_tasks: int, n_jobs: int) -> None:
-    rows = []
-    for kind in KINDS:
-        texts = Parallel(n_jobs)(
-            delayed(verdict_on)(generated(kind, s, n_tasks)) for s in range(n_sets)
-        )
-        headlines = Counter(text.partition(". ")[0] for text in texts)
-        rows += [[kind, headline, count] for headline, count in headlines.most_common()]
-    print_table(["tasks", "verdict on Graph", f"of {n_sets} data sets"], rows)
+    def claims(kind: str, way: str) -> int:
+        jobs = (delayed(verdict_on)(generated(kind, s, n_tasks), way) for s in range(n_sets))
+        return sum(text.startswith("Sharing helped") for text in Parallel(n_jobs)(jobs))
+
+    rows = [[kind, *(claims(kind, way) for way in WAYS)] for kind in KINDS]
+    print_table([f'"Sharing helped", of {n_sets}', *WAYS], rows)
     for seed in range(3):
         print(f"hsb82, five pupils a school: {verdict_on(five_pupils_a_school(folder, seed))}\n")
 

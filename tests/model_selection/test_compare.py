@@ -79,6 +79,7 @@ def test_baselines_tell_whether_tasks_are_alike():
         "pooled",
         "ignore_task",
         "task_means",
+        "trees",
         "constant",
     ]
     assert set(result.ranks.index) == {"caso", "ridge", "independent", "pooled"}
@@ -180,7 +181,14 @@ def test_the_best_view_is_chosen_without_the_test_rows_and_yields_to_a_model_of_
     models = {"caso": make_pipeline(TableEncoder(), caso()), "constant": caso(task_column="site")}
     models["constant"] = make_pipeline(TableEncoder(), models["constant"])
     result = compare(models, data, cv=2, n_repeats=1)
-    assert result.baselines == ["independent", "pooled", "ignore_task", "task_means", "best_view"]
+    assert result.baselines == [
+        "independent",
+        "pooled",
+        "ignore_task",
+        "task_means",
+        "best_view",
+        "trees",
+    ]
     assert "constant" in result.ranks
     chosen = result.fits.query("model == 'best_view'")["params"]
     assert [params["view"] for params in chosen] == ["signal"]
@@ -368,9 +376,9 @@ def test_an_interrupted_study_resumes(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         run(checkpoint=tmp_path)
     assert run(checkpoint=tmp_path).equals(expected)
-    assert len(calls) == 3 + 6
+    assert len(calls) == 3 + 8
     run(case.y + 1, checkpoint=tmp_path, n_repeats=1)
-    assert len(calls) == 3 + 6 + 4
+    assert len(calls) == 3 + 8 + 5
 
 
 def test_ranks_and_tests():

@@ -28,10 +28,10 @@ def test_sharing_helps_many_small_related_tasks():
     search = MultiTaskSearchCV(CASORegressor(task_column=0, n_components=1), grid, cv=2)
     page = Page(fit_report(search.fit(data.X, data.y), data, n_repeats=3, facts={"File": "a.csv"}))
     assert "Sharing helped." in page.pieces
-    assert page.after("Model", 2) == ["Mean squared error", "R² over all rows"]
+    assert page.after("Model", 1) == ["Mean squared error"]
     assert "The mean squared error is taken within each task and then averaged" in page.text
-    assert "Show the next 54 rows" in page.pieces
-    assert page.after("File", 3) == ["a.csv", "Rows", "720"]
+    assert "Show the 60 rows" in page.text
+    assert page.after("File", 1) + page.after("Rows", 1) == ["a.csv", "720"]
     assert sum("cross-validated" in figure for figure in page.figures) == 2
 
 
@@ -39,7 +39,7 @@ def test_sharing_helps_many_small_related_tasks():
 def test_forced_sharing_hurts_unrelated_tasks_and_is_not_tuned_away():
     data = make_shared_subspace(n_tasks=5, n_features=5, n_components=5, noise=0.1)
     model = CASORegressor(alpha=100.0, beta=0.1, n_components=1).fit(data.X, data.y)
-    text = Page(fit_report(model, data, n_repeats=4)).text
+    text = Page(fit_report(model, data)).text
     assert "Sharing did not help" in text
     assert "settings as they are" in text
 
@@ -98,7 +98,7 @@ def test_a_page_stays_small_with_24000_features_and_many_tasks():
     comparison = comparison_of({"m": [0.9, 0.8], "independent": [0.5, 0.6]}, n_tasks=600)
     html = fit_report(model, data, comparison=comparison)
     assert len(html) < 1_000_000
-    assert "Show the next 494 rows (100 more are left out)" in Page(html).pieces
+    assert "Show the 500 rows (100 more are left out)" in Page(html).text
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -108,7 +108,7 @@ def test_a_page_stays_small_with_24000_features_and_many_tasks():
         ("ASOClassifier", {}, "Tasks that stand apart"),
         ("CASOClassifier", {}, "Classification by cASO"),
         ("CSLMVMTClassifier", {"views": [3, 3]}, "Similar tasks"),
-        ("MFMClassifier", {"views": [3, 3]}, "no proof"),
+        ("MFMClassifier", {"views": [3, 3]}, "effects multiply"),
         ("IteM2Classifier", {"views": [3, 3]}, "no coefficients"),
         ("MultiTaskClassifier", {"penalty": RobustFeatures()}, "Classification by RobustFeatures"),
         ("AGILEClassifier", {"alpha": 1e9, "gamma": 1e9}, "uses no feature"),
@@ -148,15 +148,15 @@ def test_whole_classes_beside_unknown_labels_read_as_whole_numbers():
     y = np.resize([1, 2, 3, np.nan], len(WIDE.X))
     model = polytask.CASOClassifier(loss="squared").fit(WIDE.X, y)
     page = Page(fit_report(model, Dataset(WIDE.X, y), comparison=False))
-    assert page.after("Classes", 1) == ["3, named 1, 2 and 3"]
+    assert page.after("Classes", 1) == ["1 (10), 2 (10) and 3 (10)"]
     assert "predicts a class (1, 2 or 3)" in page.text
 
 
 @pytest.mark.usefixtures("unrendered")
 def test_many_classes_are_counted_and_not_listed():
-    data = Dataset(WIDE.X, np.arange(len(WIDE.X)) % 10)
+    data = Dataset(WIDE.X, np.arange(len(WIDE.X)) % 8)
     model = polytask.CASOClassifier(loss="squared").fit(data.X, data.y)
-    assert "a class (one of 10 classes)" in fit_report(model, data, comparison=False)
+    assert "a class (one of 8 classes)" in fit_report(model, data, comparison=False)
 
 
 @pytest.mark.usefixtures("unrendered")

@@ -13,6 +13,7 @@ import polytask
 from polytask import (
     AGILEClassifier,
     Dataset,
+    EnsembleRegressor,
     HierarchicalClassifier,
     HierarchicalRegressor,
     MultiTaskRegressor,
@@ -30,7 +31,6 @@ STAYS = make_hospital_stays(n_hospitals=15, n_patients=30)
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 8))
 VIEWS = {"genes": range(4), "lipids": range(4, 8)}
-LAST = ["Convergence", "What was read"]
 
 
 def page_of(model, X, y, **options):
@@ -42,21 +42,65 @@ def numbers(text):
     return [float(n.replace("−", "-")) for n in re.findall(r"−?\d+\.?\d*", text.replace(",", ""))]
 
 
-def test_a_hierarchical_page_has_effects_sites_and_calibration():
-    model = HierarchicalRegressor(task_column="hospital")
-    y = STAYS.y + 20 * (STAYS.X["hospital"] == STAYS.X["hospital"].iloc[0])
-    page = page_of(model, STAYS.X, y)
-    own = ["Effects", "Each hospital against the average", "Calibration"]
-    assert page.titles[1:] == [*own, *LAST]
-    change, *cells = page.after("severity", 4)
-    expected = model.effects().loc["severity", ["estimate", "lower", "upper", "task_std"]]
+def test_a_page_of_sites_opens_with_the_answer_and_asks_of_sharing_once_after_it():
+    options = {"task_column": "hospital", "covariates": ["early_mobility"], "curves": ["age"]}
+    model = HierarchicalRegressor(**options)
+    highest = STAYS.X["hospital"] == STAYS.X["hospital"].iloc[0]
+    y = STAYS.y + 20 * highest
+    page = page_of(model, STAYS.X, y, comparison=None)
+    assert page.titles == [
+        *("What was fitted", "How well does it predict?", "Effects", "Effects in each hospital"),
+        *("Curves", "Variance components", "Each hospital against the average", "Residuals"),
+        *("Did sharing help?", "Method"),
+    ]
+    expected = model.effects()[["estimate", "lower", "upper"]]
+    found = numbers(page.after("What it found", 1)[0].partition(" is ")[2].replace("95%", ""))
+    assert found == pytest.approx(expected.loc["early_mobility"].tolist(), rel=0.01)
+    change, *cells = page.after("severity", 3)
     assert change == "1 more"
-    assert numbers(" ".join(cells)) == pytest.approx(expected.tolist(), rel=0.05)
-    assert page.pieces.count("admission") == 1
-    highest = STAYS.X["hospital"].iloc[0]
-    size = (STAYS.X["hospital"] == highest).sum()
-    assert page.after("Difference", 3)[1:] == [str(highest), str(size)]
-    assert 85 < float(re.search(r"intervals held ([\d.]+)%", page.text)[1]) < 95
+    assert numbers(" ".join(cells)) == pytest.approx(expected.loc["severity"].tolist(), rel=0.01)
+    assert page.after("Model", 1) == [model.summary().formula.replace("y ~", "stay ~")]
+    assert page.after("Difference", 3)[1:] == [STAYS.X["hospital"].iloc[0], str(highest.sum())]
+    of_means = 1 - (y - y.groupby(STAYS.X["hospital"]).transform("mean")).var() / y.var()
+    assert numbers(page.after("How well it predicts", 1)[0])[1] == pytest.approx(of_means, abs=0.04)
+    assert "in their population" not in page.text.lower()
+
+
+def test_with_few_sites_an_effect_is_given_twice_and_no_baseline_is_recommended():
+    random, site = np.random.default_rng(0), np.arange(400) % 4
+    table = pd.DataFrame({"site": site, "arm": random.choice(["drug", "placebo"], 400)})
+    y = (table.arm == "drug") + site + random.logistic(size=400) > 2
+    model = HierarchicalClassifier(task_column="site", covariates=["arm"])
+    page = page_of(model, table, y, comparison=None)
+    cells = page.after("placebo against drug", 5)
+    for at, population in (0, False), (3, True):
+        expected = model.effects(ratios=True, population=population).loc["arm=placebo"]
+        ends = expected[["estimate", "lower", "upper"]].tolist()
+        assert numbers(" ".join(cells[at : at + 2])) == pytest.approx(ends, rel=0.01)
+    assert "So few tasks say little" in page.text
+    assert "keep this model" in page.text
+    assert "se the baseline" not in page.text
+
+
+def test_a_covariate_that_whole_sites_share_gets_no_forest():
+    table = pd.DataFrame({"site": np.arange(60) % 12, "dose": np.arange(60) % 3})
+    page = page_of(HierarchicalRegressor(task_column="site", covariates="all"), table, X[:, 0])
+    assert "Effects in each site" not in page.titles
+
+
+@pytest.mark.parametrize("has_product", [True, False])
+def test_an_ensemble_lists_its_members_and_says_if_the_trees_find_more(has_product):
+    random = np.random.default_rng(0)
+    table = np.c_[np.arange(400) % 4, random.uniform(-2, 2, (400, 2))]
+    y = table[:, 1] + has_product * table[:, 1] * table[:, 2] + random.normal(size=400) / 2
+    model = EnsembleRegressor(task_column=0)
+    page = page_of(model, table, y, comparison=None)
+    score, share = page.after("hierarchical: a mixed model", 2)
+    assert float(score) == pytest.approx(model.member_scores_["hierarchical"], abs=1e-3)
+    assert share == f"{model.weights_['hierarchical']:.0%}"
+    assert ("The trees find something" in page.after("What it found", 1)[0]) == has_product
+    assert "Effects" in page.titles
+    assert "Sharing helped." not in page.pieces
 
 
 def test_interactions_are_listed_and_groupings_need_no_feature():
@@ -66,19 +110,20 @@ def test_interactions_are_listed_and_groupings_need_no_feature():
     page = page_of(model, table, STAYS.y)
     expected = model.effects().loc["age:severity", "estimate"]
     assert numbers(page.after("age:severity", 2)[1]) == pytest.approx([expected], rel=0.01)
-    assert "It also uses “doctor” as a grouping." in page.text
+    assert "(1 | doctor)" in page.after("Model", 1)[0]
     assert model.feature_importances_.shape == (7,)
     bare = page_of(HierarchicalRegressor(**options), table[["hospital", "doctor"]], STAYS.y)
     assert "Each hospital against the average" in bare.titles
 
 
-@pytest.mark.usefixtures("reference_strengths")
-def test_a_gain_from_curves_is_not_credited_to_sharing():
-    model = HierarchicalRegressor(task_column=0, curves=[1], varying=[], noise="plain")
+@pytest.mark.parametrize("varying", [None, []])
+def test_a_gain_from_curves_is_not_credited_to_sharing(varying):
+    model = HierarchicalRegressor(task_column=0, curves=[1], varying=varying, noise="plain")
     x, noise = np.random.default_rng(0).uniform(-1, 1, (2, 200))
     table = np.c_[np.arange(200) % 3, x]
-    page = page_of(model, table, 9 * x**2 + noise, comparison=None, n_repeats=3)
-    assert "The model beat the simpler ones, but perhaps not by sharing." in page.pieces
+    page = page_of(model, table, 9 * x**2 + noise, comparison=None)
+    assert "Sharing helped." not in page.pieces
+    assert ("perhaps not by sharing" in page.text) == (varying == [])
     assert "its average slope" in page.text
 
 
@@ -89,7 +134,9 @@ def test_targets_with_a_model_each_have_their_own_effects(role):
     model = HierarchicalRegressor(varying=[], **role)
     page = page_of(model, table, y)
     shown = [numbers(page.pieces[at + 1])[0] for at, p in enumerate(page.pieces) if p == "1 more"]
-    assert shown == pytest.approx(model.mean_coef_[:, 0], rel=0.01)
+    assert shown == pytest.approx(
+        model.effects().xs("dose", level=1)["estimate"].tolist(), rel=0.01
+    )
     assert "no difference between the tasks" not in page.text
     with pytest.raises(ValueError, match="has its own"):
         polytask.plot.task_differences(model)
@@ -102,15 +149,15 @@ def test_a_calibrated_classifiers_effects_are_those_on_its_log_odds():
     assert numbers(page.after("x0", 1)[0]) == pytest.approx([high - low], rel=0.01)
 
 
-def test_calibration_is_judged_on_rows_that_the_model_did_not_see():
-    # Fifty unshrunk features fit 80 rows of noise well, but only those rows.
-    features, y = RANDOM.normal(size=(80, 50)), RANDOM.normal(size=80)
-    model = HierarchicalRegressor(covariates="all").fit(features, y)
-    low, high = model.predict_interval(features).T
-    assert ((low < y) & (y < high)).all()
-    text = Page(fit_report(model, Dataset(features, y), comparison=False)).text
-    assert 75 < float(re.search(r"intervals held ([\d.]+)%", text)[1]) < 99
-    assert "task" not in text.replace("polytask", "")
+def test_a_model_is_judged_on_rows_that_it_did_not_see():
+    # Forty unshrunk features fit 80 rows of noise well, but only those rows.
+    features, y = RANDOM.normal(size=(80, 40)), RANDOM.normal(size=80)
+    model = HierarchicalRegressor(covariates="all")
+    page = page_of(model, features, y, comparison=None)
+    gist = page.after("How well it predicts", 1)[0]
+    assert numbers(gist)[0] < 0 < 0.3 < model.score(features, y)
+    assert "does not clearly beat" in gist
+    assert "task" not in page.text.replace("polytask", "")
 
 
 @pytest.mark.parametrize("counts", [True, False])
@@ -129,22 +176,26 @@ def test_effects_on_logarithms_read_as_ratios(counts):
     assert shown == pytest.approx(np.log(expected).tolist(), rel=0.1)
 
 
-def test_sites_of_one_row_cannot_be_held_out_and_the_page_says_so():
+def test_sites_of_one_row_get_no_section():
     features = np.column_stack([np.arange(60), X[:, :2]])
-    page = page_of(HierarchicalRegressor(task_column=0), features, X[:, 0] + X[:, 2])
-    assert "The calibration could not be checked" in page.text
+    page = page_of(
+        HierarchicalRegressor(task_column=0), features, X[:, 0] + X[:, 2], comparison=None
+    )
+    assert "Residuals" in page.titles
+    assert "Each x0 against the average" not in page.titles
 
 
-def test_a_page_of_20000_sites_stays_small_and_lists_the_extremes():
-    sites = np.repeat(np.arange(20_000), 2)
-    x, levels = RANDOM.normal(size=40_000), RANDOM.normal(size=20_000)
+def test_a_page_of_5000_sites_stays_small_and_lists_the_extremes():
+    sites = np.repeat(np.arange(5000), 5)
+    x, levels = RANDOM.normal(size=25_000), RANDOM.normal(size=5000)
     levels[[7, 11]] = 9, -9
-    data = Dataset(np.column_stack([sites, x]), x + levels[sites] + RANDOM.normal(size=40_000))
+    data = Dataset(np.column_stack([sites, x]), x + levels[sites] + RANDOM.normal(size=25_000))
     model = HierarchicalRegressor(task_column=0, varying=[]).fit(data.X, data.y)
     html = fit_report(model, data, comparison=False)
     page = Page(html)
-    assert [page.after(f"The {end} tasks.", 5)[4] for end in ("highest", "lowest")] == ["7", "11"]
-    assert "300 of 20,000 tasks" in page.figures[1]
+    cells = page.after("Difference", 2001)[1::4]
+    assert (cells[0], cells[-1]) == ("7", "11")
+    assert any("300 of 5,000 tasks" in figure for figure in page.figures)
     assert len(html) < 200_000
 
 
@@ -158,23 +209,20 @@ def test_tasks_that_no_split_left_out_are_not_listed():
     assert "at a new site" in page.text
 
 
-def test_view_ridge_is_set_against_the_best_view_and_agile():
+def test_view_ridge_is_set_against_the_best_view_alone():
     y = pd.Series(X[:, 0] + X[:, 4] + 0.1 * RANDOM.normal(size=60), name="weight")
-    search = MultiTaskSearchCV(ViewRidgeRegressor(views=VIEWS), cv=2).fit(X, y)
-    page = Page(fit_report(search, Dataset(X, y), n_repeats=3))
-    assert page.titles[:5] == [
-        *("Did combining the views help?", "AGILE or ViewRidge?", "How well does it predict?"),
-        *("Each view's share", "Predictions against the truth"),
+    page = page_of(ViewRidgeRegressor(views=VIEWS), X, y, comparison=None)
+    assert page.titles[2:] == [
+        *("Each view's share", "Features", "Residuals", "Did combining the views help?", "Method")
     ]
     assert re.search(r"best single view \([\w ]+\)\. That is a gain", page.text)
     assert page.pieces[0] == "Predicting weight"
-    assert "Tuning" not in page.titles
 
 
 def test_view_ridge_counts_the_left_out_rows_by_class():
     y = np.array(["a", "b", "c"])[X[:, :3].argmax(axis=1)]
     model = ViewRidgeClassifier(views=VIEWS)
-    page = page_of(model, X, y)
+    page = page_of(model, X, y, comparison=None)
     expected = pd.crosstab(y, model.classes_[model.loo_scores_.argmax(axis=1)]).to_numpy()
     cells = np.reshape(page.after("True class", 15)[3:], (3, 4))
     assert cells[:, 1:].astype(int).tolist() == expected.tolist()
@@ -184,16 +232,14 @@ def test_view_ridge_counts_the_left_out_rows_by_class():
 @pytest.mark.parametrize(
     ("model", "y", "section"),
     [
-        (ViewRidgeRegressor(views=VIEWS), X[:, :3] + X[::-1, :3], "Predictions against the truth"),
-        (ViewRidgeClassifier(views=VIEWS), X[:, :3] > 0, "Scores by class"),
-        (HierarchicalRegressor(), X[:, :3] + X[::-1, :3], "Features of each task"),
-        (HierarchicalClassifier(), X[:, :3].argmax(axis=1), "Features of each class"),
+        (ViewRidgeRegressor(views=VIEWS), X[:, :3] + X[::-1, :3], "Residuals"),
+        (ViewRidgeClassifier(views=VIEWS), X[:, :3] > 0, "Errors and calibration"),
+        (HierarchicalRegressor(), X[:, :3] + X[::-1, :3], "Features"),
+        (HierarchicalClassifier(), X[:, :3].argmax(axis=1), "Effects"),
     ],
 )
 def test_several_targets_or_classes(model, y, section):
-    page = page_of(model, X, y)
-    assert section in page.titles
-    assert "could not be checked" not in page.text
+    assert section in page_of(model, X, y, comparison=None).titles
 
 
 @pytest.mark.usefixtures("reference_strengths")
@@ -203,20 +249,16 @@ def test_sites_with_several_targets_or_classes(family, classes):
     model = getattr(polytask, family + ("Classifier" if classes else "Regressor"))
     table = pd.DataFrame(X[:, :3], columns=[*"uvw"]).assign(site=[*"AB"] * 30)
     y = np.array([*"abc"])[X[:, :3].argmax(axis=1)] if classes else X[:, :2] + X[:, 3:5]
-    options = {"comparison": None, "n_repeats": 2} if family == "MultiTask" else {}
-    page = page_of(model(task_column="site"), table, y, **options)
+    page = page_of(model(task_column="site"), table, y, comparison=None)
     assert "for one value of “site” is called a task" in page.text
-    assert page.after("Tasks", 1)[0].startswith("6, named A: a" if classes else "4, named A: 0")
+    assert page.after("Tasks", 1) == ["2, each with 30 rows"]
+    assert ("A: a" if classes else "A: 0") in page.pieces
     assert "('" not in page.text + "".join(page.figures)
-    assert "could not be checked" not in page.text
 
 
 def test_a_targets_units_decide_neither_the_scores_nor_the_effects():
     y = X[:, :2] * [3, 1] + X[:, 2:4] + X[::-1, :2]
-    pages = [
-        page_of(MultiTaskRegressor(), X, own, comparison=None, n_repeats=2)
-        for own in (y, y * [1, 1000])
-    ]
+    pages = [page_of(MultiTaskRegressor(), X, own, comparison=None) for own in (y, y * [1, 1000])]
     for heading, count in ("Lowers most", 12), ("Model", 1), ("Gain", 8):
         plain, scaled = (page.after(heading, count) for page in pages)
         assert plain == scaled

@@ -1,7 +1,7 @@
 """The simple models beside which a comparison sets the user's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,14 @@ from polytask._data.containers import as_table, column_at, column_names
 from polytask._data.encoding import MANY_LEVELS
 from polytask._data.labels import read_targets
 from polytask._data.source import RowSource
-from polytask._data.table import Columns, describe_columns, learn_table, read_like, read_task_ids
+from polytask._data.table import (
+    Columns,
+    Table,
+    describe_columns,
+    learn_table,
+    read_like,
+    read_task_ids,
+)
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
 from polytask._estimators.hierarchical_inputs import find_groupings, log_exposure
@@ -77,7 +84,7 @@ def baselines_for(
     plain = labels | {"loss": "poisson" if counts else "squared", "exposure_column": exposure}
     # Nothing but the columns is taken from this fit.
     X = fit_earlier_steps(clone(model), X, y)
-    columns = columns_of(X, roles)
+    columns = table_of(X, roles).columns
     is_wide = not sparse.issparse(X) and len(columns.sources) > 3 * np.shape(X)[0]
     found: dict[str, Any] = {}
     if len(columns.sources):
@@ -127,7 +134,7 @@ def parameters_of(estimator: Any) -> dict[str, Any]:
     return given | {name: v for name, v in own.items() if v is not None or name not in given}
 
 
-def columns_of(X: Any, roles: dict[str, Any]) -> Columns:
+def table_of(X: Any, roles: dict[str, Any]) -> Table:
     """With the groupings and the exposure set aside, as the hierarchical model has them."""
     X = as_table(X)
     columns = describe_columns(X.shape[1], column_names(X), roles["task_column"])
@@ -136,7 +143,7 @@ def columns_of(X: Any, roles: dict[str, Any]) -> Columns:
     if roles["exposure_column"] is not None:
         aside[roles["exposure_column"]] = "amounts"
     table = learn_table(X, roles["task_column"], aside=aside, max_levels=roles["max_levels"])
-    return table.columns.with_feature_names(roles["feature_names"])
+    return replace(table, columns=table.columns.with_feature_names(roles["feature_names"]))
 
 
 def _views_of(columns: Columns, roles: dict[str, Any]) -> dict[Any, Array]:
@@ -158,7 +165,7 @@ class _KeepColumns(TransformerMixin, BaseEstimator):
     view: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        columns = columns_of(X, self.roles)
+        columns = table_of(X, self.roles).columns
         own = columns.sources if self.view is None else _views_of(columns, self.roles)[self.view]
         exposure = [j for j, kind in columns.kinds.items() if kind == "amounts"]
         self.positions_ = [columns.task_position] * self.keeps_task + own.tolist() + exposure

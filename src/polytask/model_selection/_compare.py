@@ -31,12 +31,14 @@ from polytask.model_selection._comparison import (
     INDEPENDENT,
     POOLED,
     TASK_MEANS,
+    TREES,
     Comparison,
 )
 from polytask.model_selection._holdout import Holdout, small_tasks
 from polytask.model_selection._progress import shown_progress
 from polytask.model_selection._search import MultiTaskSearchCV
 from polytask.model_selection._testing import fit_and_test
+from polytask.model_selection._trees import trees_for
 
 Key = tuple[Any, Any, int]  # Data set, model and repeat.
 _RECORD_VERSION = 3  # Raise it when checkpoints no longer hold what a new run would give.
@@ -76,11 +78,10 @@ def compare(
     n_repeats : int, default=5
         The number of splits.
     baselines : bool, default=True
-        Add tuned ridge models, with the loss, settings and earlier steps of the first polytask
-        model: "independent" for each task alone, "pooled" with the same coefficients for all
-        tasks, "ignore_task" (long layout) that never sees the task, and "best_view" (with views)
-        on the one view that cross-validates best; it is a ViewRidge if any of the models is.
-        "constant" predicts the mean or the prevalence.
+        Add simple models, with the loss, settings and earlier steps of the first polytask model:
+        "independent" for each task alone, "pooled" with the same coefficients for all tasks,
+        "constant", and with views "best_view". The long layout also gets "ignore_task", and
+        "task_means", which sees no feature. "trees" are LightGBM's boosted trees.
     n_jobs : int, optional
         Threads, or the workers of the active joblib backend. It changes no result.
     random_state : int, RandomState or None, default=0
@@ -161,6 +162,7 @@ def _baselines(
     has_classes = classify and len(set(data.targets.values[data.targets.known])) > 2
     if data.n_tasks == 1 and not has_classes and INDEPENDENT in found:
         found[POOLED] = found[INDEPENDENT]  # The very same model, which is then fitted once.
+    found[TREES] = trees_for(first.estimator)
     return found | {CONSTANT: DummyClassifier() if classify else DummyRegressor()}
 
 
@@ -238,7 +240,7 @@ def family(model: Any) -> str | None:
         estimator = final_estimator(estimator.estimator)
     if not is_ours(estimator):
         return None
-    if hasattr(estimator, "penalty"):
+    if isinstance(estimator, MultiTaskClassifier | MultiTaskRegressor):
         return "L21" if estimator.penalty is None else type(estimator.penalty).__name__
     return type(estimator).__name__.removesuffix("Classifier").removesuffix("Regressor")
 

@@ -39,6 +39,7 @@ from polytask.model_selection._comparison import (
     CONSTANT,
     LINEAR,
     POOLED,
+    TASK_MEANS,
     Comparison,
 )
 from polytask.model_selection._folds import is_subclass
@@ -87,16 +88,19 @@ def cross_validated(
     readable = [*models.values()][-1]
     rivals = _rivals(getattr(readable, "best_estimator_", readable), data)
 
-    def scored(rival: Any) -> Outcome:
+    def scored(rival: Any, key: Any = None) -> Outcome:
         outputs = _outputs(rival, data, sample_weight, n_jobs)
-        # A row that it could not hold out gets the constant's prediction.
-        scores, margins, chances = np.where(np.isnan(outputs), constant, outputs)
+        # A row that only the model could hold out, such as a task's only one, favours neither.
+        own = [outcome.scores, outcome.margins, outcome.probabilities]
+        own = [outcome.scores if part is None else part for part in own]
+        outputs = np.where(np.isnan(outputs), constant if key == TASK_MEANS else own, outputs)
+        scores, margins, chances = outputs
         return Outcome(truth, scores, margins, chances if is_classifier(model) else None)
 
     constant, views = _constant(outcome, is_classifier(model)), rivals.pop(BEST_VIEW, None)
     outcomes, view = {name: outcome}, None
     rivals = {key: rival for key, rival in (models | rivals).items() if key != name}
-    outcomes |= {key: scored(rival) for key, rival in rivals.items()}
+    outcomes |= {key: scored(rival, key) for key, rival in rivals.items()}
     if views is not None:
         by_view = {view: scored(rival) for view, rival in views.models().items()}
         view = max(by_view, key=lambda view: metrics[0].sign * by_view[view].overall(metrics[0]))
@@ -135,7 +139,7 @@ def _metrics(outcome: Outcome, classify: bool, scoring: str | list[str] | None) 
     pooled, several = "_pooled" * truth.is_long, truth.known.shape[1] > 1 and not truth.exclusive
     if classify:
         names = ["log_loss"] * (outcome.probabilities is not None)
-        names += [f"auc{pooled}", "f1_macro" if several else "accuracy"]
+        names += [f"auc{pooled}"] + ["f1_macro" if several else "accuracy"] * (not pooled)
     else:  # By mse, the target in the largest units would decide for all.
         names = [f"r2{pooled}"] if several else ["mse", f"r2{pooled}"]
     names = scoring if isinstance(scoring, list) else [*filter(None, [scoring]), *names]

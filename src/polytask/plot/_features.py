@@ -35,6 +35,8 @@ class Features:
         self.text_columns: list[TextColumn] = []
         # By target: what the report multiplies its effects by, for their units or a calibration.
         self.factors = np.ones(1)
+        # A report names only these tasks, and gives no effect to what few rows set.
+        self.tasks, self.is_rare = np.arange(len(estimator.tasks_)), self.is_binary.copy()
         if X is None:
             return
         self.table = steps_of(estimator).read(final_input(model, X))
@@ -43,6 +45,7 @@ class Features:
             return
         if len(self.names) > self.n_columns:  # A hierarchical model's interactions.
             matrix = _with_products(matrix, self.names.tolist())
+        self.matrix = matrix
         n_rows, means = matrix.shape[0], matrix.mean(axis=0)
         self.scale = standard_deviations(Design(matrix, np.array([0, n_rows]), 1), np.ones(n_rows))
         self.is_binary = np.isclose(self.scale**2, means * (1 - means), atol=0)
@@ -57,7 +60,7 @@ class Features:
                 self.text_columns += [column] * bool(np.count_nonzero(column.shares) > 1)
         self.n_columns -= sum(len(column.levels) - 1 for column in self.text_columns)
 
-    def effects(self, coef: Array) -> Array:
+    def effects(self, coef: Array, with_rare: bool = False) -> Array:
         """T x d: what one standard deviation of each feature adds to each task's score.
 
         A row leaves one level only for another, so a level is set against the rest of its column.
@@ -71,7 +74,7 @@ class Features:
             own = (levels - (levels @ shares)[:, None]) * np.sqrt(shares / (1 - shares))
             own[:, 0] *= len(shares) > 2
             effects[:, column.positions] = own
-        return effects
+        return effects if with_rare else effects * ~self.is_rare
 
     def sizes(self, effects: Array) -> Array:
         """d: the root mean square over tasks of the standard deviation that a column adds.

@@ -58,10 +58,10 @@ def coefficients(
     columns = np.concatenate(list(views.values()))
 
     ax = axes(ax, min(max(len(columns) / _NAMES_AN_INCH / 0.75, 8.0), _WIDEST), 4.5, boxed=True)
-    shown, unit = effects[:, columns], "coefficient" if X is None else "effect"
+    shown, unit = effects[features.tasks][:, columns], "coefficient" if X is None else "effect"
     room = max(int(_NAMES_AN_INCH * ax.bbox.width / ax.figure.dpi), 1)
     _heat_map(ax, np.ma.masked_equal(shown, 0), unit)
-    name_ticks(ax.yaxis, schema.tasks)
+    name_ticks(ax.yaxis, schema.tasks[features.tasks])
     name_ticks(ax.xaxis, features.names[columns], at=_largest_apart(sizes[columns], room))
     label, in_use = "feature", np.count_nonzero(features.sizes(effects))
     if len(columns) < n_used:
@@ -86,10 +86,11 @@ def outliers(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
         As for `coefficients`.
     """
     coef, schema = attribute(model, "outlier_coef_", _TWO_PARTS), schema_of(model)
-    norms = block_norms(features_of(model, X).effects(coef), schema.views).T
+    features = features_of(model, X)
+    norms = block_norms(features.effects(coef)[features.tasks], schema.views).T
     ax = axes(ax, 8.0, 2.0 + 0.25 * min(len(norms), 30), boxed=True)
     _heat_map(ax, np.ma.masked_equal(norms, 0), "size of own part", signed=False)
-    name_ticks(ax.xaxis, schema.tasks)
+    name_ticks(ax.xaxis, schema.tasks[features.tasks])
     name_ticks(ax.yaxis, [view_name(view) for view in schema.views])
     ax.set_xlabel(task_noun(schema))
     return ax
@@ -116,8 +117,9 @@ def task_similarity(
     if departures is not None:
         check_flag("departures", departures)
     coef, schema = attribute(model, "coef_", _LINEAR), schema_of(model)
-    found = similarities(features_of(model, X).effects(coef), departures)
-    ax, names, noun = axes(ax, 6.0, 5.0, boxed=True), schema.tasks[found.tasks], task_noun(schema)
+    features, ax = features_of(model, X), axes(ax, 6.0, 5.0, boxed=True)
+    found = similarities(features.effects(coef)[features.tasks], departures)
+    names, noun = schema.tasks[features.tasks[found.tasks]], task_noun(schema)
     label = "similarity of departures from the mean" if found.of_departures else "similarity"
     _heat_map(ax, found.cosines, label, missing="lightgrey")
     ax.set_aspect("equal")

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 from sklearn.base import is_classifier
 
@@ -13,7 +13,7 @@ from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, layers, schema_of
 from polytask._parameters import check_count, counted
 from polytask._typing import Array
-from polytask.metrics._outcome import from_model, reports_negative
+from polytask.metrics._outcome import Outcome, from_model, reports_negative
 from polytask.plot._style import COLORS, GREY, INK, axes, evenly, figure, legend_above, name_rows
 
 _Z = float(ndtri(0.975))
@@ -26,7 +26,7 @@ class Pairs(NamedTuple):
 
     predicted: Array
     observed: Array
-    target: Array  # The column of a wide y, and else 0.
+    unit: str = ""
 
 
 @figure
@@ -48,31 +48,56 @@ def calibration(model: Any, X: Any, y: Any, *, n_bins: int = 10, ax: Axes | None
         The most groups. There are fewer where rows, or positive rows, are few.
     """
     check_count("n_bins", n_bins)
-    return draw_calibration(predicted_pairs(model, X, y), is_classifier(model), n_bins, ax=ax)
-
-
-def predicted_pairs(model: Any, X: Any, y: Any) -> Pairs:
     outcome = from_model(model, X, y, None)
-    truth = outcome.truth
-    target = np.nonzero(truth.known)[1]
-    if not is_classifier(model):
-        return Pairs(outcome.scores[truth.known], truth.y, target)
-    if outcome.probabilities is None:
+    if is_classifier(model) and outcome.probabilities is None:
         raise InputError(
             f"{type(final_estimator(model)).__name__} has no probabilities. Leave a strength at "
             'None, so that it is calibrated, or use `loss="logistic"`.'
         )
-    return Pairs(outcome.probabilities[truth.known], truth.positive.astype(float), target)
+    return draw_calibration(pairs_of(outcome), is_classifier(model), n_bins, ax=ax)
+
+
+def pairs_of(outcome: Outcome) -> Pairs:
+    """Several numeric targets are standardised, or their different levels would be the plot."""
+    truth = outcome.truth
+    if outcome.probabilities is not None:
+        return Pairs(outcome.probabilities[truth.known], truth.positive.astype(float))
+    predicted, observed = outcome.scores[truth.known], truth.y
+    if truth.known.shape[1] == 1:
+        return Pairs(predicted, observed)
+    target = np.unique(np.nonzero(truth.known)[1], return_inverse=True)[1]
+    mean = (np.bincount(target, observed) / np.bincount(target))[target]
+    spread = np.sqrt(np.bincount(target, (observed - mean) ** 2) / np.bincount(target))[target]
+    spread[spread == 0] = 1
+    return Pairs((predicted - mean) / spread, (observed - mean) / spread, " (standardised)")
+
+
+def draw_residuals(pairs: Pairs, counts: bool, *, ax: Axes) -> None:
+    predicted, residuals, ax = pairs.predicted, pairs.observed - pairs.predicted, axes(ax)
+    if counts:
+        residuals = residuals / np.sqrt(predicted.clip(1e-12))
+    some = evenly(np.argsort(predicted), _MOST_POINTS)
+    ax.plot(predicted[some], residuals[some], ".", color=GREY, ms=3, alpha=0.6)
+    x, *ends = _bins(predicted, predicted + residuals, False, 10)
+    ax.vlines(x, ends[1] - x, ends[2] - x, COLORS[0], linewidth=1.2, zorder=3)
+    ax.plot(x, ends[0] - x, "o", color=COLORS[0], ms=4.5, zorder=3)
+    ax.axhline(0, color=INK, linewidth=0.8)
+    label = "Pearson residual" if counts else f"observed − predicted{pairs.unit}"
+    ax.set(xlabel=f"predicted{pairs.unit}", ylabel=label)
+
+
+def draw_quantiles(pairs: Pairs, *, ax: Axes) -> None:
+    residuals, ax = np.sort(pairs.observed - pairs.predicted), axes(ax)
+    ranks = evenly(np.arange(len(residuals)), _MOST_POINTS)
+    normal = ndtri((ranks + 0.5) / len(residuals))
+    low, high = np.quantile(residuals, [0.25, 0.75])
+    ax.plot(normal, residuals[ranks], ".", color=COLORS[0], ms=3)
+    ax.axline((0, (low + high) / 2), slope=(high - low) / 1.349, color=INK, linewidth=0.8)
+    ax.set(xlabel="quantile of the normal distribution", ylabel=f"residual{pairs.unit}")
 
 
 def draw_calibration(pairs: Pairs, classify: bool, n_bins: int = 10, *, ax: Axes | None) -> Axes:
-    ax, predicted, observed, unit = axes(ax, 4.8, 4.6), pairs.predicted, pairs.observed, ""
-    if not classify and pairs.target.any():  # Else the targets' different levels would be the plot.
-        target = np.unique(pairs.target, return_inverse=True)[1]
-        mean = (np.bincount(target, observed) / np.bincount(target))[target]
-        spread = np.sqrt(np.bincount(target, (observed - mean) ** 2) / np.bincount(target))[target]
-        predicted, observed = (np.array([predicted, observed]) - mean) / np.where(spread, spread, 1)
-        unit = " (standardised)"
+    ax, (predicted, observed, unit) = axes(ax, 4.8, 4.6), pairs
     if not classify:
         some = evenly(np.argsort(predicted), _MOST_POINTS)
         ax.plot(predicted[some], observed[some], ".", color=GREY, ms=3, alpha=0.5, label="rows")
@@ -85,7 +110,8 @@ def draw_calibration(pairs: Pairs, classify: bool, n_bins: int = 10, *, ax: Axes
     if classify:
         ax.set(xlabel="predicted probability", ylabel="how often it happened")
         for axis in ax.xaxis, ax.yaxis:
-            axis.set_major_formatter(PercentFormatter(1))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
     legend_above(ax)
     return ax
 

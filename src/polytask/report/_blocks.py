@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -68,11 +69,10 @@ Element = str | Listing | Picture | Facts | Notice | Verdict
 class Section:
     title: str
     blocks: list[Element]
+    gist: str = ""  # For the head of the page.
 
 
-def render(
-    title: str, subtitle: str, opening: Sequence[Element], sections: Sequence[Section]
-) -> str:
+def render(title: str, subtitle: str, opening: dict[str, str], sections: Sequence[Section]) -> str:
     environment = Environment(
         loader=PackageLoader("polytask.report", "."),
         autoescape=True,
@@ -98,10 +98,13 @@ def picture(
     with style.context(["default", settings]), warnings.catch_warnings():
         # The browser draws the text, in whichever font has the letters.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, svg = Figure(size, layout="compressed"), io.BytesIO()
+        figure, svg = Figure(size), io.BytesIO()
         draw(*args, **options, ax=figure.subplots())
-        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
-    return Picture(caption, base64.b64encode(svg.getvalue()).decode(), size[0])
+        # Cropping takes a third less time than a layout engine.
+        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None}, bbox_inches="tight")
+    width = re.search(rb'width="([\d.]+)pt"', svg.getvalue())
+    inches = round(float(width[1]) / 72, 2) if width else size[0]
+    return Picture(caption, base64.b64encode(svg.getvalue()).decode(), inches)
 
 
 def number(value: float, digits: int = 3) -> str:

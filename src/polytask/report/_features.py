@@ -3,26 +3,62 @@
 import numpy as np
 
 from polytask import plot
-from polytask._parameters import counted
+from polytask._parameters import counted, plural
 from polytask._typing import Array
 from polytask.plot._features import TextColumn
 from polytask.plot._style import plain, shortened, view_name
-from polytask.report._blocks import MOST_ROWS, Cell, Element, Listing, Notice, number, picture
+from polytask.report._blocks import (
+    MOST_ROWS,
+    Cell,
+    Element,
+    Listing,
+    Notice,
+    Section,
+    number,
+    picture,
+    some_of,
+)
 from polytask.report._subject import Subject
 
 MOST_FEATURES, _MOST_DRAWN_FEATURES = 100, 40
 _LITTLE_SHARED = 0.1
 
 
-def features(subject: Subject) -> list[Element]:
-    estimator, is_alone = subject.estimator, subject.n_tasks == 1
+def features(subject: Subject, title: str = "Features") -> Section:
+    estimator = subject.estimator
     if not hasattr(estimator, "coef_"):
-        return ["This model is not linear in the features, so it has no coefficients to show."]
+        text = "This model is not linear in the features, so it has no coefficients to show."
+        return Section(title, [text])
+    if not subject.features.effects(estimator.coef_, with_rare=True).any():
+        is_alike = subject.n_tasks == 1 or not subject.schema.is_long
+        each = "every row" if is_alike else "all rows of a task"
+        return Section(title, [], f"The model uses no feature: it predicts the same for {each}.")
+    blocks = _described(subject)
+    strongest = [row[0] for row in blocks[1].rows[:3]]  # type: ignore[union-attr]
+    gist = f"The strongest {plural(len(strongest), 'feature is', 'features are')} "
+    return Section(title, blocks, f"{gist}{some_of(strongest)}." * bool(strongest))
+
+
+def views(subject: Subject) -> Section:
+    owner = subject.estimator if subject.ensemble is None else subject.ensemble
+    shares = getattr(owner, "view_importance_", {}) if subject.has_views else {}
+    if not any(shares.values()):
+        return Section("", [])
+    order = sorted(shares, key=lambda view: -shares[view])
+    rows = [[view_name(v), Cell(f"{shares[v]:.0%}", bar=shares[v])] for v in order[:MOST_ROWS]]
+    text = (
+        "A view's share says how much the predictions rest on it. A small share need not mean a "
+        "useless view, since another may carry the same information."
+    )
+    table = Listing("The views, largest share first.", ["View", "Share"], rows, total=len(order))
+    gist = f"The model leans most on {view_name(order[0])} ({shares[order[0]]:.0%})."
+    return Section("Each view's share", [text, table], gist)
+
+
+def _described(subject: Subject) -> list[Element]:
+    estimator, named = subject.estimator, subject.named_tasks
     effects = subject.features.effects(estimator.coef_)
-    if not effects.any():
-        each = "every row" if is_alone or not subject.schema.is_long else "all rows of a task"
-        return [f"The model uses no feature: it predicts the same for {each}."]
-    used, ranked, part, which = _used(subject, effects), effects, "total", "features"
+    used, ranked, part, which = _used(subject), effects, "total", "features"
     share = _shared_share(subject)
     if share == 0:
         used += " Its shared part is empty: every effect is a task's own."
@@ -46,28 +82,27 @@ def features(subject: Subject) -> list[Element]:
         "test of significance, and correlated features can stand in for each other.",
         _table(subject, ranked, which),
     ]
-    if is_alone:
+    if len(named) < 2 or not ranked.any():
         return blocks
     rows = [
         [plain(task), *(_strongest(subject.features.names, side * own) for side in (1, -1))]
-        for task, own in zip(subject.schema.tasks[:MOST_ROWS], effects, strict=False)
+        for task, own in zip(named, effects[subject.features.tasks[:MOST_ROWS]], strict=False)
     ]
     header = [subject.noun.capitalize(), "Raise it most", "Lower it most"]
     caption = f"The strongest features of each {subject.noun}."
-    longest = min(max(map(len, subject.features.names)), 28)
     return [
         *blocks,
         picture(
             f"Effects of the strongest {which} in each {subject.noun}: red raises, blue lowers, "
             "white is none.",
-            (8.5, 1.9 + 0.05 * longest + 0.11 * min(len(effects), 30)),
+            (9.5, 1.3 + 0.14 * min(len(named), 30)),
             plot.coefficients,
             subject.model,
             subject.features,
             part=part,
             max_features=_MOST_DRAWN_FEATURES,
         ),
-        Listing(caption, header, rows, 3, 0 if subject.schema.is_long else 6, len(effects)),
+        Listing(caption, header, rows, 3, 0 if subject.schema.is_long else 6, len(named)),
     ]
 
 
@@ -93,7 +128,8 @@ def _shared_share(subject: Subject) -> float | None:
     return float(shared / (shared + own)) if shared + own else None
 
 
-def _used(subject: Subject, effects: Array) -> str:
+def _used(subject: Subject) -> str:
+    effects = subject.features.effects(subject.estimator.coef_, with_rare=True)
     count, total = np.count_nonzero(subject.features.sizes(effects)), subject.features.n_columns
     if count < total:
         return f"The model uses {count:,} of {counted(total, 'feature')}."
@@ -132,8 +168,8 @@ def _signs(subject: Subject, effects: Array) -> list[str]:
         return ["raises" if effects[0] > 0 else "lowers"]
     if subject.schema.is_long:
         return [f"{(own > 0).sum():,}" for own in (effects, -effects)]
-    tasks = subject.schema.tasks
-    return [shortened(tasks[e.argmax()], 24) if e.max() > 0 else "–" for e in (effects, -effects)]
+    tasks, effects = subject.named_tasks, effects[subject.features.tasks]
+    return [shortened(tasks[e.argmax()], 24) if (e > 0).any() else "–" for e in (effects, -effects)]
 
 
 def _name(column: TextColumn) -> str:

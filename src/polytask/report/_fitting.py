@@ -9,7 +9,7 @@ import numpy as np
 from polytask import plot
 from polytask._estimators.protocol import steps_of
 from polytask._parameters import counted, plural
-from polytask.plot._style import view_name
+from polytask.plot._style import plain, view_name
 from polytask.plot._tuning import find_search, profiles
 from polytask.report._blocks import Element, Facts, Notice, number, picture, some_of
 from polytask.report._subject import Subject
@@ -26,6 +26,8 @@ def strengths(estimator: Any) -> list[str]:
 
 
 def tuning(subject: Subject) -> list[Element]:
+    if subject.ensemble is not None:
+        return []
     search, values = find_search(subject.model), strengths(subject.estimator)
     used = f"How simple the model is kept is set by {some_of(values)}."
     if search is None or not (found := profiles(search)):
@@ -55,6 +57,8 @@ def tuning(subject: Subject) -> list[Element]:
 
 def is_tuned(subject: Subject) -> bool:
     """Whether a fit to other rows would choose its strengths anew, if it has any."""
+    if subject.ensemble is not None:
+        return True
     chooses = steps_of(subject.estimator).grid() or find_search(subject.model) is not None
     return bool(chooses) or not strengths(subject.estimator)
 
@@ -63,19 +67,15 @@ def convergence(subject: Subject) -> list[Element]:
     estimator = subject.estimator
     state = "converged" if estimator.converged_ else "stopped short"
     text = f"The fit {state} after {counted(estimator.n_iter_, 'step')}."
-    if not hasattr(estimator, "dual_gap_"):
-        return [f"{text} This kind of model gives no proof that no better fit exists."]
+    if not hasattr(estimator, "dual_gap_") or subject.ensemble is not None:
+        return []
     if estimator.objective_ > 0 and np.isfinite(estimator.dual_gap_):
         share = number(max(100 * estimator.dual_gap_ / estimator.objective_, 1e-5), 2)
         text += (
-            f" What it minimises, its objective, is {number(estimator.objective_, 5)}. That is "
-            f"proven to exceed the least possible by at most {share}% (the duality gap). The proof "
-            "vouches for the arithmetic, not for the choice of model."
+            f" What it minimises is proven to exceed the least possible by at most {share}% (the "
+            "duality gap). The proof vouches for the arithmetic, not for the choice of model."
         )
-    if len(estimator.history_["iteration"]) < 3:
-        return [text]
-    caption = "The objective and its parts, step by step."
-    return [text, picture(caption, (8.5, 2.8), plot.convergence, subject.model)]
+    return [text]
 
 
 def data_facts(subject: Subject) -> dict[str, str]:
@@ -83,11 +83,16 @@ def data_facts(subject: Subject) -> dict[str, str]:
     facts = {"Rows": f"{len(known):,}"}
     if not known.all():
         facts["Unknown labels"] = f"{(~known).sum():,} of {known.size:,}"
-    if subject.n_tasks > 1:
+    if schema.sites is not None:
+        sizes = sizes.sum(axis=1) if subject.has_classes else sizes.max(axis=1)
         low, high = sizes.min(), sizes.max()
-        facts[subject.nouns.capitalize()] = f"{subject.n_tasks:,}, named {some_of(schema.tasks)}"
-        span = f"{low:,} to {high:,}" if high > low else f"{low:,}"
-        facts[f"Labelled rows in a {subject.noun}"] = span
+        span = f"{low:,} to {counted(high, 'labelled row')}" if high > low else counted(low, "row")
+        facts["Tasks"] = f"{len(sizes):,}, each with {span}"
+    if subject.has_classes:
+        totals = dict(zip(schema.targets.tolist(), subject.task_sizes.sum(axis=0), strict=True))
+        named = [f"{plain(name)} ({totals[name]:,})" for name in subject.named_targets.tolist()]
+        rare = len(totals) - len(named)
+        facts["Classes"] = some_of(named + [counted(rare, "rare one")] * (rare > 0), 12)
     if schema.coding.pairs is not None:
         facts["Positive class"] = some_of(list(dict.fromkeys(schema.coding.pairs[:, 1])), word="or")
     facts["Features"] = f"{subject.features.n_columns:,}"
@@ -96,6 +101,11 @@ def data_facts(subject: Subject) -> dict[str, str]:
     if subject.has_views:
         views = [f"{view_name(name)} ({len(view):,})" for name, view in schema.views.items()]
         facts["Views"] = some_of(views, 20)
+    if subject.features.is_rare.any() or len(subject.named_tasks) < subject.n_tasks:
+        facts["Not shown"] = (
+            "Results for any task, class or category with fewer than five rows, since they could "
+            "give a row away. The model uses those rows all the same."
+        )
     if subject.data.groups is not None:
         facts["Groups"] = "Rows of one group were kept together in every split."
     return facts

@@ -1,54 +1,313 @@
-"""The sections of a hierarchical model: effects, tasks against the average, and calibration."""
+"""The sections of a hierarchical model: effects, curves, variances and each task's level."""
 
-import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from matplotlib.axes import Axes
 
 from polytask import plot
-from polytask._data.containers import take_rows
-from polytask._data.labels import read_targets
-from polytask._estimators.protocol import final_estimator, final_input
+from polytask._data.views import resolve_columns
 from polytask._parameters import counted, plural
+from polytask._state import FEWEST_ROWS
 from polytask.model_selection._compare import further_terms
-from polytask.model_selection._kfold import TaskKFold, task_folds
-from polytask.plot._intervals import (
-    MOST_DRAWN_TASKS,
-    MOST_LEVELS,
-    ratio_name,
-    separate_targets,
-    typical_effects,
+from polytask.plot import _intervals
+from polytask.plot._intervals import ratio_name, separate_targets
+from polytask.plot._style import axes, name_rows, plain, shortened
+from polytask.report._blocks import (
+    MOST_ROWS,
+    Cell,
+    Element,
+    Listing,
+    Section,
+    number,
+    picture,
 )
-from polytask.plot._predictions import Pairs, draw_calibration, predicted_pairs
-from polytask.plot._style import plain
-from polytask.report._blocks import MOST_ROWS, Cell, Element, Listing, Section, number, picture
 from polytask.report._features import MOST_FEATURES, features
 from polytask.report._subject import Subject
 
-_LEVEL, _COVERAGE = 0.95, 0.9
-_MOST_DRAWN_EFFECTS, _MOST_TARGETS, _ENDS = 20, 6, 5
-# Further folds would not move the calibration visibly, and each costs a fit.
-_ENOUGH_HELD_OUT = 10_000
+_LEVEL = 0.95
+_MOST_DRAWN_EFFECTS, _MOST_TARGETS, _MOST_FIGURES, _MOST_CURVES = 20, 6, 6, 12
+_MOST_TABLED_TASKS = 10
+_LEAST_SHARE = 0.005
+_FEW_TASKS = (
+    "There are few tasks, so each effect is given twice. “In these tasks” takes it to be the same "
+    "in all of them, as a model with a random intercept does, and as most trials report it. “In "
+    "their population” is the mean over all tasks like these. So few tasks say little about how "
+    "much an effect varies, so that interval is wider."
+)
 
 
-def sections(subject: Subject) -> list[Section]:
-    title = f"Each {subject.task_column or 'task'} against the average"
-    by_task = [] if subject.schema.is_long or subject.n_tasks == 1 else features(subject)
-    return [
-        Section("Effects", _effects(subject)),
-        Section(title, _differences(subject)),
-        Section(f"Features of each {subject.noun}", by_task),
-        Section("Calibration", _calibration(subject)),
+def sections(subject: Subject, facts: dict[str, str]) -> tuple[dict[str, str], list[Section]]:
+    """The facts with the model's own, and what it found."""
+    if not hasattr(subject.estimator, "summary"):
+        return facts, [features(subject)]
+    reference = {}
+    for column in subject.features.text_columns:
+        common = np.flatnonzero(~subject.features.is_rare[column.positions])
+        if len(common) and common[0]:  # Against a rare level, every effect would tell of its rows.
+            reference[column.name] = column.levels[common[0]]
+    summary = subject.estimator.summary(_LEVEL, reference=reference)
+    counts = {name[0].upper() + name[1:]: f"{n:,.10g}" for name, n in summary.counts.items()}
+    counts.pop(f"Levels of {subject.task_column or 'task'}", None)
+    formula = f"{subject.target} ~{summary.formula.partition('~')[2]}"
+    facts = {"Model": formula if subject.target else summary.formula, "Rows": ""} | counts | facts
+
+    targets = separate_targets(subject.model)
+    named = [name for name in targets if name in subject.named_targets.tolist()]
+    parts = [_Results(subject, summary, t) for t in (named[:_MOST_TARGETS] if targets else [None])]
+    shown = [part for part in parts if part.table["lower"].notna().any()]
+    effects = [block for part in shown for block in part.effects()]
+    if len(targets) > _MOST_TARGETS:
+        effects.append(f"These are {len(parts)} of the {len(targets):,} classes or targets.")
+    gist = " ".join(part.gist() for part in shown[:3])
+    task = subject.task_column or "task"
+    found = [
+        Section("Effects", [*_on_effects(subject, summary), *effects] if shown else [], gist),
+        Section(f"Effects in each {task}", _forests(parts, reference)),
+        Section("Curves", _curves(parts, summary.curves)),
+        Section("Variance components", [block for part in parts for block in part.components()]),
+        Section(f"Each {task} against the average", [] if targets else _differences(subject)),
     ]
+    if not shown or (subject.n_tasks > 1 and not subject.schema.is_long and not targets):
+        own = features(subject)
+        found.insert(1, Section(own.title, own.blocks, "" if shown else own.gist))
+    return facts, found
 
 
-def _heading(ratio: str | None, difference: str) -> list[str]:
-    return [(ratio or difference).capitalize(), "95% interval"]
+class _Results:
+    """Of the whole model or, where each class or target has its own, of one of those."""
+
+    def __init__(self, subject: Subject, summary: Any, target: Any) -> None:
+        self.subject, self.target, self._summary = subject, target, summary
+        self.ratio = ratio_name(subject.model)
+        against = " against the rest" * subject.has_classes
+        self.of = "" if target is None else f" for “{plain(target)}”{against}"
+        features, table = subject.features, self._own(summary.effects).iloc[1:]
+        self._rare = set(features.names[features.is_rare])
+        is_reference = (table["estimate"] == 0) & table["lower"].isna()
+        # By feature: its column, the change that the effect is of, and the one worth drawing.
+        words = {
+            name: (name, "1 against 0", 1.0) if is_binary else (name, "1 more", scale)
+            for name, is_binary, scale in zip(
+                features.names, features.is_binary, features.scale, strict=True
+            )
+        }
+        references = set(table.index[is_reference])
+        for column in features.text_columns:
+            levels = dict(zip(features.names[column.positions], column.levels, strict=True))
+            first = next((levels[name] for name in levels if name in references), "the rest")
+            words |= {
+                name: (column.name, f"{own} against {first}", 1.0) for name, own in levels.items()
+            }
+        table = table[~is_reference & ~table.index.map(self._is_rare).to_numpy(dtype=bool)]
+        rows = [words.get(name, (name, "1 more", 1.0)) for name in table.index]
+        table = table.join(pd.DataFrame(rows, table.index, ["column", "change", "step"]))
+        estimator = subject.estimator
+        given = resolve_columns("covariates", estimator.covariates, subject.schema.columns)
+        table["is_named"] = table.index.isin(features.names[given])
+        self._has_focus = 0 < (table["is_named"] & table["lower"].notna()).sum() <= 4
+        # A column's levels stay together, and the clearest columns come first.
+        table["least"] = table.groupby("column")["p_value"].transform("min")
+        order = ["is_named", "least", "column"]
+        self.table = table.sort_values(order, ascending=[False, True, True], kind="stable")
+        self.these = None if summary.in_these_tasks is None else self._own(summary.in_these_tasks)
+
+    def gist(self) -> str:
+        """The covariates if a few were named, and else the clearest effects."""
+        table = self.table.dropna(subset="lower")
+        chosen, start = table[table["is_named"]], ""
+        if not self._has_focus:
+            these = table if self.these is None else self.these.loc[table.index]
+            clear = these["p_value"][these["p_value"] < 1 - _LEVEL].sort_values()
+            chosen = table.loc[clear.index[: 3 if self.target is None else 1]]
+            start = f"Of {counted(len(table), 'effect')}{self.of}, {len(clear) or 'none'} "
+            start += f"{plural(len(clear) or 1, 'is', 'are')} clear. "
+        sentences = []
+        for row in chosen.itertuples():
+            value, interval = _cells(self.ratio, row)
+            own = f"{value.text} (95% interval: {interval})"
+            if self.these is not None:
+                here, narrow = _cells(self.ratio, self.these.loc[row.Index])
+                own = f"{here.text} in these tasks (95% interval: {narrow}), and {value.text} in "
+                own += f"their population ({interval})"
+            what = f"{row.column} ({row.change}){self.of * (not start)}"
+            sentences.append(f"The {self.ratio or 'effect'} of {what} is {own}.")
+        if sentences and self.these is not None and self.target is None:
+            sentences.append("So few tasks say little about their population.")
+        return (start + " ".join(sentences)).strip()
+
+    def effects(self) -> list[Element]:
+        table, name = self.table.head(MOST_FEATURES), (self.ratio or "effect").capitalize()
+        header, rows = ["Feature", "Change", name, "95% interval", "p"], []
+        for row in table.itertuples():
+            sides = [row] if self.these is None else [self.these.loc[row.Index], row]
+            cells = (cell for own in sides for cell in [*_cells(self.ratio, own), _p(own.p_value)])
+            rows.append([row.column, row.change, *cells])
+        if self.these is not None:
+            header[2:] = ["In these tasks", *header[3:], "In their population", *header[3:]]
+        caption = f"{name}s{self.of}, for the features' own units. Clear ones are in bold."
+        if table["lower"].isna().any():
+            caption += " Where the rows cannot support an interval, the estimate is a shrunk one."
+        blocks: list[Element] = [Listing(caption, header, rows, 2, total=len(self.table))]
+        drawn = table.dropna(subset="lower").head(_MOST_DRAWN_EFFECTS)
+        if len(drawn) > 3 and self.target is None and not self._has_focus:
+            caption = (
+                f"The effects{' in the population' * (self.these is not None)}, with 95% "
+                "intervals. To compare them, each number is raised here by its standard deviation."
+            )
+            blocks.append(picture(caption, (7.0, 0.5 + 0.24 * len(drawn)), self._draw, drawn))
+        tests = self._own(self._summary.tests)
+        tests = [
+            [row.Index, number(row.F), f"{row.num_df} and {row.den_df:,.0f}", _p(row.p_value)]
+            for row in tests.dropna().itertuples()
+            if row.num_df > 1
+        ]
+        caption = f"Whether a text column's categories differ at all{self.of}."
+        joint = Listing(caption, ["Feature", "F", "Degrees of freedom", "p"], tests)
+        return blocks + [joint] * bool(tests)
+
+    def components(self) -> list[Element]:
+        table = self._own(self._summary.variance_components)
+        is_shown = (table["share"] >= _LEAST_SHARE) | (table["term"] == "intercept")
+        shown = table[is_shown & ~table["term"].map(self._is_rare).astype(bool)]
+        if (table["group"] == "residual").all():
+            return []
+        rows = [
+            [
+                *(row.group, "" if row.group == "residual" else row.term, number(row.std)),
+                "–" if np.isnan(row.lower) else f"{number(row.lower)} to {number(row.upper)}",
+                Cell(f"{row.share:.0%}", bar=row.share),
+            ]
+            for row in shown.itertuples()
+        ]
+        scale = f", in log {self.ratio.split()[0].replace('rate', 'rates')}" if self.ratio else ""
+        caption = (
+            f"How much the intercept and the slopes{self.of} differ within each grouping{scale}. "
+            "An intercept's deviation holds where the features are 0. A share is of the variance "
+            "that the typical effects leave, and takes the intercept at the features' means."
+        )
+        if rest := int((~is_shown).sum()):
+            caption += f" Left out: {counted(rest, 'slope')} with a share under {_LEAST_SHARE:.1%}."
+        header = ["Grouping", "Term", "Standard deviation", "95% interval", "Share"]
+        return [Listing(caption, header, rows, 2)]
+
+    def _own(self, table: pd.DataFrame) -> pd.DataFrame:
+        if self.target is None:
+            return table
+        return table[table.index.get_level_values(0) == self.target].droplevel(0)
+
+    def _is_rare(self, name: str) -> bool:
+        return not self._rare.isdisjoint([name, *name.split(":")])
+
+    def _draw(self, table: pd.DataFrame, ax: Axes) -> None:
+        ends = table[["estimate", "lower", "upper"]].mul(table["step"], axis=0)
+        _intervals.draw_intervals(axes(ax), ends, _LEVEL, self.ratio, horizontal=True)
+        changes = table["change"].mask(table["step"] != 1, table["step"].map(_rounded) + " more")
+        name_rows(
+            ax,
+            [f"{shortened(c, 24)}: {w}" for c, w in zip(table["column"], changes, strict=True)],
+            56,
+        )
+        ax.set_xlabel(self.ratio or "change in the prediction")
 
 
-def _cells(ratio: str | None, row: Any) -> list[Any]:
+def _on_effects(subject: Subject, summary: Any) -> list[Element]:
+    where = " in the typical task" * (subject.n_tasks > 1 and subject.schema.is_long)
+    text = f"An effect is how far the {subject.outcome} moves{where}"
+    if ratio := ratio_name(subject.model):
+        odds = f"odds of {subject.outcome.removeprefix('score for ')}"
+        what = odds if subject.classifies else subject.outcome
+        text = f"The {ratio} is the factor that multiplies the {what}{where}"
+    text += (
+        f" when one feature changes and the others stay. Where its 95% interval includes "
+        f"{int(bool(ratio))}, the data do not show which way it goes. The estimates are not "
+        "shrunk, and the p-values do not allow for the number of effects. An effect is a cause "
+        "only where the study's design makes it one."
+    )
+    if summary.curves:
+        text += " A curved feature's effect is its average slope, which can hide a rise and a fall."
+    if "interactions" in further_terms(subject.estimator):
+        text += " A name like a:b is a product. The effect of a alone holds where b is 0."
+    return [text] if summary.in_these_tasks is None else [text, _FEW_TASKS]
+
+
+def _forests(parts: list[_Results], reference: dict[str, str]) -> list[Element]:
+    """For each covariate that differs within the tasks."""
+    blocks: list[Element] = []
+    for part in parts:
+        subject, table = part.subject, part.table
+        sites = subject.schema.sites
+        if sites is None or len(sites := sites[subject.task_sizes.sum(axis=1) >= FEWEST_ROWS]) < 2:
+            return []
+        for name in table.index[table["is_named"] & table["lower"].notna()]:
+            if len(blocks) == _MOST_FIGURES or not subject.varies_within_tasks(name):
+                continue
+            row = table.loc[name]
+            caption = f"The {part.ratio or 'effect'} of {row['column']}, {row['change']}{part.of}."
+            options = {"reference": reference, "tasks": sites.tolist(), "task": part.target}
+            size = 7.0, 1.0 + 0.2 * min(len(sites), 30)
+            blocks.append(picture(caption, size, plot.forest, subject.model, name, **options))
+    text = (
+        "Each task's own effect is drawn towards the typical one, the more so the fewer rows it "
+        "has and the less the tasks differ. The bars are 95% intervals."
+    )
+    return [text, *blocks] if blocks else []
+
+
+def _curves(parts: list[_Results], names: list[str]) -> list[Element]:
+    pairs = [(part, name) for part in parts for name in part.table.index if name in names]
+    blocks: list[Element] = [
+        picture(
+            f"{name}{part.of}.", (4.2, 3.0), plot.curve, part.subject.model, name, task=part.target
+        )
+        for part, name in pairs[:_MOST_CURVES]
+    ]
+    text = (
+        "Each curve shows how the prediction moves with one feature while the others stay, "
+        "measured from its average over the rows, with a 95% band."
+    )
+    if len(pairs) > len(blocks):
+        text += f" These are {len(blocks)} of {len(pairs):,}; `model.curve` gives the others."
+    return [text, *blocks] if blocks else []
+
+
+def _differences(subject: Subject) -> list[Element]:
+    named, ratio = subject.features.tasks, ratio_name(subject.model)
+    if len(named) < 2:
+        return []
+    table = subject.estimator.task_differences(_LEVEL).assign(rows=subject.task_sizes.ravel())
+    table = table.iloc[named].sort_values("estimate", ascending=False, kind="stable")
+    above, below = int((table["lower"] > 0).sum()), int((table["upper"] < 0).sum())
+    if not table["std_error"].any():
+        return ["The data show no difference between the tasks, once the features are allowed for."]
+    text = (
+        f"For a row with average features, {above or 'none'} of these {len(table):,} tasks "
+        f"{plural(above or 1, 'lies', 'lie')} clearly above the typical task, and "
+        f"{below or 'none'} clearly below. A task with few rows is drawn towards the average. "
+        "This is no league table: where intervals overlap the order is uncertain, and whatever the "
+        "features miss counts as the task's doing."
+    )
+    caption = "The tasks, highest first."
+    if len(table) > MOST_ROWS:
+        caption = f"The {MOST_ROWS // 2} highest and the {MOST_ROWS // 2} lowest tasks."
+    ends = pd.concat(
+        [table.head(MOST_ROWS // 2), table.iloc[MOST_ROWS // 2 :].tail(MOST_ROWS // 2)]
+    )
+    rows = [[plain(row.Index), f"{row.rows:,}", *_cells(ratio, row)] for row in ends.itertuples()]
+    header = [subject.task_column or "Task", "Rows", (ratio or "difference").capitalize()]
+    listing = Listing(caption, [*header, "95% interval"], rows, 1, 0, len(table))
+    if len(table) <= _MOST_TABLED_TASKS:
+        return [text, replace(listing, open_rows=len(table))]
+    caption, tasks = "Each task against the typical task, with 95% intervals.", subject.named_tasks
+    drawing = picture(
+        caption, (9.5, 3.2), plot.task_differences, subject.model, tasks=tasks.tolist()
+    )
+    return [text, drawing, listing]
+
+
+def _cells(ratio: str | None, row: Any) -> tuple[Cell, str]:
     """The estimate, in bold if its interval excludes no effect, and that interval."""
     values, digits = np.array([row.estimate, row.lower, row.upper]), 3
     if ratio:  # A ratio near 1 needs the digits of its logarithm.
@@ -56,174 +315,12 @@ def _cells(ratio: str | None, row: Any) -> list[Any]:
         values = np.exp(values.clip(max=700))
     estimate, lower, upper = (number(value, digits) for value in values)
     interval = "–" if np.isnan(row.lower) else f"{lower} to {upper}"
-    return [Cell(estimate, best=row.lower > 0 or row.upper < 0), interval]
+    return Cell(estimate, best=row.lower > 0 or row.upper < 0), interval
 
 
-def _effects(subject: Subject) -> list[Element]:
-    ratio, targets = ratio_name(subject.model), separate_targets(subject.model)
-    varies = subject.n_tasks > max(len(targets), 1)
-    where = " in a typical task" if varies else ""
-    text = f"An effect is how far the {subject.outcome} moves{where} when one feature changes"
-    if ratio:
-        odds = f"odds of {subject.outcome.removeprefix('score for ')}"
-        what = odds if subject.classifies else subject.outcome
-        text = (
-            f"{'An odds' if subject.classifies else 'A rate'} ratio is the factor that multiplies "
-            f"the {what}{where} when one feature changes"
-        )
-    text += (
-        f" and the others stay. Where its 95% interval includes {int(bool(ratio))}, the data do "
-        "not show which way it goes. Effects are associations, and need not be causes."
-    )
-    if not np.array_equal(subject.estimator.covariates, "all"):
-        text += (
-            " To guard against chance, estimates are drawn towards no effect, except for "
-            "features that were named as covariates (--covariates in the command)."
-        )
-    if "curves" in further_terms(subject.estimator):
-        text += " A curved feature's effect is its average slope, which can hide a rise and a fall."
-    if "interactions" in further_terms(subject.estimator):
-        text += " A name like a:b is a product. The effect of a alone holds where b is 0."
-    if any(len(column.levels) > MOST_LEVELS + 1 for column in subject.features.text_columns):
-        text += f" Of a text column's values, the {MOST_LEVELS} that differ most are shown."
-    if len(targets) > _MOST_TARGETS:
-        nouns = "classes" if subject.has_classes else "targets"
-        text += f" These are the first {_MOST_TARGETS} of {len(targets):,} {nouns}."
-    means = subject.features.effects(np.atleast_2d(subject.estimator.mean_coef_))
-    blocks: list[Element] = [text]
-    for task, mean in zip(targets[:_MOST_TARGETS] or [None], means, strict=False):
-        if mean.any():
-            blocks += _effects_of(subject, ratio, task, varies)
-    return blocks if len(blocks) > 1 else ["No feature has an effect in the typical task."]
+def _p(value: float) -> str:
+    return "< 0.001" if value < 0.001 else number(value, 2)
 
 
-def _effects_of(subject: Subject, ratio: str | None, task: Any, varies: bool) -> list[Element]:
-    table = typical_effects(subject.model, subject.features, _LEVEL, MOST_FEATURES, task)
-    varies = varies and bool(table["task_std"].any())
-    rows = []
-    for row in table.itertuples():
-        spread = number(row.task_std, 2) if row.task_std > 5e-3 * row.std_error else "0"
-        if ratio and spread != "0":
-            spread = f"{number(100 * np.expm1(min(row.task_std, 700)), 2)}%"
-        rows.append([row.feature, row.change or "1 more", *_cells(ratio, row), *[spread] * varies])
-    header = ["Feature", "Change", *_heading(ratio, "Effect"), *["Spread over tasks"] * varies]
-    of = "" if task is None else f" on “{plain(task)}”{' against the rest' * subject.has_classes}"
-    caption = f"The effects{of} in the features' own units. Clear ones are in bold."
-    if len(table) == MOST_FEATURES:
-        caption += f" These are the strongest {MOST_FEATURES}."
-    if varies and ratio:
-        caption += (
-            " The spread is how much higher the ratio is in a task that lies one standard "
-            "deviation above the typical one."
-        )
-    elif varies:
-        caption += " The spread is the standard deviation of the tasks' own effects."
-    count = min(len(table), _MOST_DRAWN_EFFECTS if task is None else _MOST_DRAWN_EFFECTS // 2)
-    drawing = picture(
-        f"The strongest effects{of}, with 95% intervals. So that they can be compared, each "
-        "numeric feature is raised here by its standard deviation, and in the table by 1.",
-        (8.5, 1.1 + 0.23 * count),
-        plot.effects,
-        subject.model,
-        subject.features,
-        max_features=count,
-        task=task,
-    )
-    return [drawing, Listing(caption, header, rows, 2, 12 if task is None else 0)]
-
-
-def _differences(subject: Subject) -> list[Element]:
-    if subject.n_tasks == 1 or separate_targets(subject.model):
-        return []
-    ratio = ratio_name(subject.model)
-    table = subject.estimator.task_differences(_LEVEL).assign(rows=subject.task_sizes)
-    above, below = int((table["lower"] > 0).sum()), int((table["upper"] < 0).sum())
-    if not table["std_error"].any():
-        return ["The data show no difference between the tasks, once the features are allowed for."]
-    found = (
-        f"{above or 'none'} of the {subject.n_tasks:,} tasks {plural(above or 1, 'lies', 'lie')} "
-        f"clearly above the typical task, and {below or 'none'} clearly below"
-    )
-    text = (
-        f"For a row with average features, {found}. A task with few rows is drawn towards the "
-        "average and has a wide interval. This is no league table: where intervals overlap the "
-        "order is uncertain, and whatever the features miss counts as the task's doing."
-    )
-    caption = "Each task against the typical task, with 95% intervals."
-    if subject.n_tasks > MOST_DRAWN_TASKS:
-        caption += f" Of the tasks in this order, an evenly spaced {MOST_DRAWN_TASKS} are drawn."
-    table = table.sort_values("estimate", ascending=False, kind="stable")
-    header = [subject.task_column or "Task", "Rows", *_heading(ratio, "Difference")]
-
-    def listing(caption: str, part: pd.DataFrame, open_rows: int) -> Listing:
-        rows = [
-            [plain(row.Index), f"{row.rows:,}", *_cells(ratio, row)] for row in part.itertuples()
-        ]
-        return Listing(caption, header, rows, 1, open_rows)
-
-    blocks: list[Element] = [
-        text,
-        picture(caption, (8.5, 3.6), plot.task_differences, subject.model),
-    ]
-    if len(table) <= 4 * _ENDS:
-        return [*blocks, listing("The tasks, highest first.", table, len(table))]
-    half = min(len(table) // 2, MOST_ROWS // 2)
-    rest = min(len(table) - half, MOST_ROWS // 2)
-    return [
-        *blocks,
-        listing("The highest tasks.", table.head(rest), _ENDS),
-        listing("The lowest tasks.", table[::-1].head(half), _ENDS),
-    ]
-
-
-def _calibration(subject: Subject) -> list[Element]:
-    try:
-        pairs, covered = _held_out(subject)
-    except ValueError as error:
-        return [f"The calibration could not be checked on held-out rows. {error}"]
-    count = counted(len(pairs.observed), "prediction")
-    text = (
-        f"The model was fitted again without some of the rows, and made {count} for those. "
-        "They are grouped here from low to high. "
-    )
-    if subject.classifies:
-        text += (
-            "If its probabilities can be taken at their word, what it gives 30% happens about 30% "
-            "of the time, and the groups lie on the diagonal."
-        )
-        if subject.estimator.class_weight is not None:
-            text += " This model weights its classes, which moves the groups off it on purpose."
-    else:
-        text += (
-            "If it is neither too bold nor too timid, the groups lie on the diagonal. Its "
-            f"{_COVERAGE:.0%} prediction intervals held {np.mean(covered):.1%} of the true values."
-        )
-        if subject.estimator.loss == "poisson":
-            text += " Intervals for counts end at whole numbers, so they tend to hold more."
-    caption = "Outcomes against predictions, with 95% intervals."
-    return [text, picture(caption, (5.0, 4.4), draw_calibration, pairs, subject.classifies)]
-
-
-def _held_out(subject: Subject) -> tuple[Pairs, list[bool]]:
-    """Predictions by cross-validation and, for numbers, whether each interval held the truth."""
-    data, model = subject.data, getattr(subject.model, "best_estimator_", subject.model)
-    X, y, groups, ids = data.X, data.y, data.groups, subject.features.table.task_ids
-    if ids is not None and groups is not None:
-        n_groups = pd.Series(np.ravel(groups)).groupby(ids).nunique()
-        ids = None if n_groups.max() == 1 else ids  # Whole tasks are then held out, as in a search.
-    parts, covered = list[Pairs](), list[bool]()
-    for train, test in task_folds(TaskKFold(), subject.targets, ids, groups):
-        X_test, y_test = take_rows(X, test), take_rows(y, test)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # The fit to all rows has given them.
-            fitted = clone(model).fit(take_rows(X, train), take_rows(y, train))
-            parts.append(predicted_pairs(fitted, X_test, y_test))
-            if not subject.classifies:
-                rows = final_input(fitted, X_test)
-                ends = final_estimator(fitted).predict_interval(rows, _COVERAGE)
-                known = read_targets(y_test).known
-                low, high = ends.reshape(*known.shape, 2)[known].T
-                covered += ((low <= parts[-1].observed) & (parts[-1].observed <= high)).tolist()
-        if sum(len(part.observed) for part in parts) >= _ENOUGH_HELD_OUT:
-            break
-    return Pairs(*map(np.concatenate, zip(*parts, strict=True))), covered
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,g}"

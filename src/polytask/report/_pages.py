@@ -13,18 +13,21 @@ from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, is_ours
 from polytask._parameters import counted
 from polytask.metrics._formulas import METRICS
-from polytask.model_selection import Comparison
+from polytask.model_selection import Comparison, compare
 from polytask.model_selection._comparison import BEST_VIEW
+from polytask.model_selection._held_out import cross_validated, held_out_outcome, refittable
 from polytask.plot._comparison import one_of
-from polytask.report import _fitting, _hierarchical, _scores, _view_ridge
-from polytask.report._blocks import Element, Notice, Section, render
-from polytask.report._comparing import compare_as_fitted
-from polytask.report._features import features, sharing_cautions
+from polytask.report import _fitting, _hierarchical, _predictions, _scores
+from polytask.report._blocks import Facts, Notice, Section, render
+from polytask.report._features import features, sharing_cautions, views
 from polytask.report._structure import structure
-from polytask.report._subject import SHARING_MEANS, Subject
-from polytask.report._verdict import AGILE_OR_VIEW_RIDGE, SHARING, verdicts
+from polytask.report._subject import Subject
+from polytask.report._verdict import AGILE_OR_VIEW_RIDGE, NOT_TESTED, SHARING, verdicts
 
-_SCORES = "How well does it predict?"
+_FITTED, _SCORES, _FOUND = "What was fitted", "How well does it predict?", "What it found"
+_SHARING_MEANS = (
+    "Sharing means that the tasks learn from each other, and are not each fitted alone."
+)
 _UNTUNED = (
     "The model was scored with its settings as they are, and the baselines were tuned. If those "
     "settings were chosen on these rows, its scores are too good: leave them to the model."
@@ -59,15 +62,14 @@ def fit_report(
     facts: Mapping[str, Any] | None = None,
     notices: Sequence[str] = (),
     scoring: str | None = None,
-    n_repeats: int = 5,
+    sample_weight: Any = None,
+    n_repeats: int | None = None,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> str:
-    """An HTML page, to save as UTF-8, on whether a model beats simpler ones and what it learnt.
+    """An HTML page, to save as UTF-8, on what was fitted, how well it predicts and what it found.
 
-    A hierarchical model's page shows effects with intervals, each task against the average, and
-    calibration, for which the model is fitted again up to five times. A ViewRidge model's shows
-    each view's share and the rows' scores by class.
+    It holds no value of a single row, beyond the unnamed points of its plots.
 
     Parameters
     ----------
@@ -76,9 +78,8 @@ def fit_report(
     data : Dataset
         What the model was fitted to.
     comparison : result of `compare` on this data set, or False, optional
-        The source of the held-out scores. By default the model, with any search, is fitted again
-        beside the baselines on `n_repeats` splits, and a ViewRidge model with several views also
-        beside AGILE. False leaves the scores out.
+        The source of the held-out scores. By default they are the model's own, beside baselines
+        that are each fitted once. False leaves the scores out.
     name : str, optional
         The model's name in the page, and in a given comparison.
     title : str, optional
@@ -87,8 +88,14 @@ def fit_report(
         Shown under "What was read".
     notices : list of str, default=()
         Shown after the facts.
-    scoring, n_repeats, n_jobs, verbose
-        As in `compare`, for the default comparison. A search's own scoring is the default.
+    scoring : str, optional
+        The metric that decides. By default a search's own, or log loss or squared error.
+    sample_weight : array of shape (n,), optional
+        The weights that the model was fitted with.
+    n_repeats : int, optional
+        Run `compare` with this many splits for the scores, which takes far longer.
+    n_jobs, verbose
+        As in `compare`.
     """
     estimator = final_estimator(model)
     check_is_fitted(estimator)
@@ -104,46 +111,59 @@ def fit_report(
         name = one_of(name, comparison.means.columns, "model")
     elif comparison is not None and comparison is not False:
         raise InputError("comparison must be the result of polytask.compare, False or None.")
-    subject = Subject(model, data)
-    name = subject.family if name is None else name
-    learnt, cautions = _learnt(subject), [] if estimator.converged_ else [Notice(_STOPPED_SHORT)]
-
+    subject = Subject(model, data, sample_weight)
+    name = name or ("Ensemble" if subject.ensemble is not None else subject.family)
+    cautions = [Notice(_STOPPED_SHORT)] * (not subject.estimator.converged_)
     if comparison is None:
-        options = {"n_repeats": n_repeats, "n_jobs": n_jobs, "verbose": verbose}
-        comparison = compare_as_fitted(subject, name, scoring, options)
-        if not _fitting.is_tuned(subject):
-            cautions.append(Notice(_UNTUNED))
-    by_task, method = list[Element](), list[Element]()
-    if comparison is False:
-        untested = "The model was not scored against simpler ones on held-out rows."
-        first = [Section(_SCORES, [untested])]
-    else:
-        comparison, dataset = comparison.relevant, comparison.means.index[0]
-        first = _answers(comparison, dataset, name, subject.n_tasks)
-        for section in first:
-            if section.title == SHARING:
-                section.blocks.extend(sharing_cautions(subject))
-        by_task = _scores.by_task(comparison, dataset, name, subject.noun, subject.nouns)
-        method = _scores.method(comparison)
-    first[0].blocks.extend(cautions)
+        searched = getattr(model, "scoring_", None)
+        scoring = scoring or (searched if isinstance(searched, str) else None)
+        options: dict[str, Any] = {"scoring": scoring, "n_jobs": n_jobs}
+        if n_repeats is None:
+            comparison = cross_validated(model, data, name, sample_weight=sample_weight, **options)
+        else:
+            options |= {"n_repeats": n_repeats, "verbose": verbose}
+            comparison = compare({name: refittable(model)}, {"data": data}, **options)
+        cautions += [Notice(_UNTUNED)] * (not _fitting.is_tuned(subject))
+    outcome = comparison.outcome if comparison else None
+    if outcome is None and subject.is_hierarchical:
+        outcome = held_out_outcome(model, data, sample_weight, n_jobs)
 
-    read, n_rows = _fitting.data_facts(subject), len(subject.targets.known)
-    sizes = [counted(n_rows, "row"), counted(subject.features.n_columns, "feature")]
-    sizes += [counted(subject.n_tasks, subject.noun, subject.nouns)] * (subject.n_tasks > 1)
+    about, found = _fitting.data_facts(subject), [views(subject)]
+    if subject.is_hierarchical:
+        about, own = _hierarchical.sections(subject, about)
+        found += own
+    else:
+        found += [features(subject), *structure(subject)]
+    scores = Section(_SCORES, _predictions.members(subject), "It was not scored on held-out rows.")
+    answers, method = list[Section](), _fitting.tuning(subject) + _fitting.convergence(subject)
+    gists = [section.gist for section in found]
+    if comparison:
+        comparison = comparison.relevant
+        dataset, nouns = comparison.means.index[0], (subject.noun, subject.nouns)
+        table = _scores.overall(comparison, dataset, subject.n_tasks)
+        scores = Section(_SCORES, table + scores.blocks, _scores.gist(comparison, dataset, name))
+        gists.append(_predictions.missed(subject, comparison, name))
+        answers = _answers(comparison, dataset, name)
+        for section in (own for own in answers if own.title == SHARING):
+            section.blocks.extend(sharing_cautions(subject))
+            section.blocks.extend(_scores.by_task(comparison, dataset, name, *nouns))
+        method += _scores.method(comparison)
+
     what = subject.target
     if subject.schema.coding.wide:
         what = what or counted(len(subject.schema.targets), "target")
+    opening = {_FITTED: subject.headline(), "How well it predicts": scores.gist}
     return render(
         title or (f"Predicting {what}" if what else f"Results of {name}"),
-        f"{'Classification' if subject.classifies else 'Regression'} by {name}: {', '.join(sizes)}",
-        subject.introduction(name, any(section.title == SHARING for section in first)),
+        f"{'Classification' if subject.classifies else 'Regression'} by {name}",
+        opening | ({_FOUND: " ".join(filter(None, gists))} if any(gists) else {}),
         [
-            *first,
-            *learnt,
-            Section(f"Results for each {subject.noun}", by_task),
-            Section("Tuning", _fitting.tuning(subject)),
-            Section("Convergence", _fitting.convergence(subject)),
-            Section("What was read", _fitting.reading(read, facts, notices)),
+            Section(_FITTED, [*cautions, *filter(None, [subject.introduction()]), Facts(about)]),
+            scores,
+            *found,
+            *([] if outcome is None else [_predictions.errors(subject, outcome)]),
+            *answers,
+            Section("What was read", _fitting.reading({}, facts, notices)),
             Section("Method", method),
         ],
     )
@@ -176,7 +196,8 @@ def comparison_report(
     for dataset, scores in means.iterrows():
         models = METRICS[comparison.metric].sign * scores.drop(comparison.baselines).dropna()
         best = models.idxmax() if len(models) else scores.index[0]
-        own = _answers(comparison, dataset, None, n_tasks[dataset])
+        own = [Section(_SCORES, _scores.overall(comparison, dataset, n_tasks[dataset]))]
+        own += _answers(comparison, dataset, None)
         own.append(Section("Results for each task", _scores.by_task(comparison, dataset, best)))
         if len(means) > 1:
             own = [Section(str(dataset), [block for section in own for block in section.blocks])]
@@ -184,14 +205,14 @@ def comparison_report(
     sizes = {str(name): _size(data) for name, data in (datasets or {}).items()}
     n_baselines = len(comparison.baselines)
     baselines = f" and {counted(n_baselines, 'baseline')}" * (n_baselines > 0)
-    terms = [_TASK_MEANS, SHARING_MEANS] * bool(n_tasks.max() > 1)
+    terms = [_TASK_MEANS] * bool(n_tasks.max() > 1)
     terms += [_VIEW_MEANS] * (BEST_VIEW in comparison.baselines)
     terms += [_BASELINE_MEANS] * (n_baselines > 0) + [_NEW_TASKS] * (comparison.holdout == "tasks")
     return render(
         title or "Comparison of models",
         f"{counted(means.shape[1] - n_baselines, 'model')}{baselines} on "
         f"{counted(len(means), 'data set')}",
-        [" ".join(terms)] if terms else [],
+        {"Terms": " ".join(terms)} if terms else {},
         [
             *sections,
             Section("What was read", _fitting.reading(sizes, facts, notices)),
@@ -200,23 +221,14 @@ def comparison_report(
     )
 
 
-def _answers(comparison: Comparison, dataset: Any, name: Any, n_tasks: int) -> list[Section]:
-    """A section for each question that applies, and then the scores."""
-    found = verdicts(comparison, dataset, name)
-    if n_tasks == 1:
-        found.pop(SHARING, None)
-    sections = [
-        Section(title, [_BOTH_MEAN, own] if title == AGILE_OR_VIEW_RIDGE else [own])
-        for title, own in found.items()
+def _answers(comparison: Comparison, dataset: Any, name: Any) -> list[Section]:
+    """A section for each question that applies."""
+    openings = {SHARING: [_SHARING_MEANS], AGILE_OR_VIEW_RIDGE: [_BOTH_MEAN]}
+    return [
+        Section(title, [*openings.get(title, []), own])
+        for title, own in verdicts(comparison, dataset, name).items()
+        if own.headline != NOT_TESTED
     ]
-    return [*sections, Section(_SCORES, _scores.overall(comparison, dataset, n_tasks))]
-
-
-def _learnt(subject: Subject) -> list[Section]:
-    if subject.is_hierarchical:
-        return _hierarchical.sections(subject)
-    own = _view_ridge.sections(subject) if hasattr(subject.estimator, "view_importance_") else []
-    return [*own, Section("Features", features(subject)), *structure(subject)]
 
 
 def _size(data: Dataset) -> str:

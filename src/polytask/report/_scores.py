@@ -9,7 +9,14 @@ from polytask import plot
 from polytask._parameters import counted, plural
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
-from polytask.model_selection._comparison import IGNORE_TASK, INDEPENDENT
+from polytask.model_selection._comparison import (
+    CONSTANT,
+    IGNORE_TASK,
+    INDEPENDENT,
+    LINEAR,
+    TASK_MEANS,
+    TREES,
+)
 from polytask.plot._comparison import task_means
 from polytask.plot._style import metric_label, plain, task_metric_label
 from polytask.report._blocks import (
@@ -23,7 +30,7 @@ from polytask.report._blocks import (
     picture,
     some_of,
 )
-from polytask.report._verdict import BASELINE_WORDS
+from polytask.report._verdict import BASELINE_WORDS, gain
 
 # By the start of a metric's name.
 _MEANINGS = {
@@ -41,17 +48,36 @@ _MEANINGS = {
     "r2": "R² is the share of the variation that is predicted: 0 is no better than the mean, and "
     "1 is perfect.",
 }
-_RIDGE = (
-    "The baselines, apart from the constant one, are ridge models: plain linear models whose "
-    "effects are drawn towards zero, by an amount that is tuned. A model's lead over them can also "
-    "come from its other traits, such as selecting features."
+_BASELINES = (
+    "The baselines that use the features linearly draw their effects towards zero, by an amount "
+    "that is learnt. A model's lead over them can also come from its other traits, such as "
+    "selecting features."
 )
+_FROM_ALL_ROWS = {"Hierarchical": "mixed model's variances", "ViewRidge": "views' weights"}
+_EASIEST = ("r2_pooled", "r2", "auc_pooled", "auc", "accuracy")
 _INTERVALS = (
-    "The intervals for gains allow for two kinds of chance: which splits were drawn, and which "
-    "{0} were in the data. They are widened when the best of several models is judged. They are "
-    "approximate, and speak of new {0} like these. Related rows, such as one patient's visits, "
-    "make all scores too good unless they were named as groups (--group in the command)."
+    "The intervals for gains allow for chance in which {0} were in the data, and in how they were "
+    "split. They are approximate, and speak of new {0} like these. Rows that are related, "
+    "other than by their task, make all scores too good unless they were named as groups (--group "
+    "in the command)."
 )
+
+
+def gist(comparison: Comparison, dataset: Any, name: Any) -> str:
+    """By the metric that is easiest to read."""
+    scores = comparison.scores
+    defined = set(scores.loc[scores["model"] == name].dropna()["metric"])
+    metric = next((own for own in _EASIEST if own in defined), comparison.metric)
+    means = comparison.by(metric).means.loc[dataset]
+    means = means.map((lambda x: f"{x:z.3f}".replace("-", "−")) if metric in _EASIEST else number)
+    label = metric_label(metric).removesuffix(" over all rows")
+    where = comparison.holdout + " of the same tasks" * (TASK_MEANS in means)
+    text = f"On held-out {where}, its {label} is {means[name]}."
+    if TASK_MEANS in means:
+        text += f" The tasks' means alone, with no feature, give {means[TASK_MEANS]}."
+    if CONSTANT in means and gain(comparison, dataset, name, CONSTANT).finding != "better":
+        text += " It does not clearly beat predicting the same for every row."
+    return text
 
 
 def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> list[Element]:
@@ -64,6 +90,8 @@ def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> list[Element]
     words = {name: BASELINE_WORDS[name] for name in comparison.baselines}
     if n_tasks == 1 and INDEPENDENT in words:
         words[INDEPENDENT] = "a plain linear model of all features"
+    if LINEAR in models:
+        words[LINEAR] = "the part of the blend that a person can read"
     columns = [[Cell(f"{name}: {words[name]}" if name in words else str(name)) for name in models]]
     for name in metrics:
         show = column_format(means[name])
@@ -71,10 +99,9 @@ def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> list[Element]
         after = ["" if np.isnan(std) else f" ± {show(std)}" for std in spreads.loc[models, name]]
         columns.append([Cell(c.text + s, c.best) for c, s in zip(cells, after, strict=True)])
     header = ["Model", *(label[0].upper() + label[1:] for label in map(metric_label, metrics))]
-    caption = (
-        f"Scores on {comparison.holdout} that were kept out of training, with the best in bold. "
-        "Each is the mean ± the standard deviation over several random splits."
-    )
+    caption = f"Scores on {comparison.holdout} that were kept out of training, the best in bold."
+    if spreads.notna().any(axis=None):
+        caption += " Each is the mean ± the standard deviation over several random splits."
     rows = list(zip(*columns, strict=True))
     return [Listing(caption, header, rows, open_rows=MOST_ROWS), _meanings(comparison)]
 
@@ -96,15 +123,17 @@ def by_task(
     comparison: Comparison, dataset: Any, model: Any, noun: str = "task", nouns: str = "tasks"
 ) -> list[Element]:
     means, sign = task_means(comparison, dataset), METRICS[comparison.metric].sign
+    means = means[[(dataset, task) not in comparison.small_tasks for task in means.index]]
     if comparison.holdout == "tasks":  # Few splits leave many tasks untested.
         means = means.dropna(how="all")
     if len(means) < 2 or not means.count().any():
         return []
     # As in the verdict, the rival is the best baseline, and not the one that is easiest to beat.
     baselines = [name for name in comparison.baselines if name in means and name != model]
-    rivals = (sign * comparison.means.loc[dataset, baselines]).dropna()
+    rivals = (sign * comparison.means.loc[dataset, baselines]).drop(TREES, errors="ignore").dropna()
     rival = rivals.idxmax() if len(rivals) else None
     means = means.drop(columns=[name for name in baselines if name != rival])
+    means = means.drop(columns=LINEAR, errors="ignore") if model != LINEAR else means
     header = [noun.capitalize(), *map(str, means.columns)]
     show = column_format(means.head(MOST_ROWS).to_numpy().ravel())
     # In the tasks' own order: sorted by gain, the rows in sight would be only the winners.
@@ -120,13 +149,9 @@ def by_task(
         header.append("Gain" if means.shape[1] == 2 else f"Gain of {model}")
         rows = [[*row, show(gain)] for row, gain in zip(rows, gains, strict=False)]
         blocks.append(_tally(gains, model, rival, noun, nouns))
-        if gains.count() > 3 and gains.any():
-            caption = f"The gain of {model} over {BASELINE_WORDS[rival]}, for each {noun}."
-            which = {"model": model, "baseline": rival, "dataset": dataset}
-            blocks.append(picture(caption, (8.5, 2.8), plot.task_gains, comparison, **which))
     where = " that a split left out" if comparison.holdout == "tasks" else ", on held-out rows"
     caption = f"The {task_metric_label(comparison.metric)} of each {noun}{where}."
-    return [*blocks, Listing(caption, header, rows, open_rows=6, total=len(means))]
+    return [*blocks, Listing(caption, header, rows, open_rows=0, total=len(means))]
 
 
 def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> str:
@@ -149,6 +174,11 @@ def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> s
 
 def method(comparison: Comparison) -> list[Element]:
     fits, held_out = comparison.fits, comparison.holdout
+    if comparison.outcome is not None:
+        text = "Each row was predicted without its own outcome, by cross-validation."
+        for own in _FROM_ALL_ROWS.keys() & comparison.model_types.values():
+            text += f" The {_FROM_ALL_ROWS[own]} came from all rows, which flatters it slightly."
+        return [f"{text} For a stricter test, run polytask's compare.", _INTERVALS.format(held_out)]
     splits = counted(fits["repeat"].nunique(), "random split")
     text = (
         f"Every model was fitted anew, with any tuning, on {splits} of the {held_out}, the same "
@@ -156,7 +186,7 @@ def method(comparison: Comparison) -> list[Element]:
         f"{100 * (fits['n_test'] / fits['n_train']).mean():.0f} rows for every 100 labelled rows "
         "that it learnt from."
     )
-    return [text, _RIDGE, _INTERVALS.format(held_out)] if comparison.baselines else [text]
+    return [text, _BASELINES, _INTERVALS.format(held_out)] if comparison.baselines else [text]
 
 
 def ranking(comparison: Comparison) -> Section:

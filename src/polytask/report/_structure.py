@@ -14,7 +14,10 @@ _MOST_LISTED, _MOST_PAIRS = 100, 8
 
 def structure(subject: Subject) -> list[Section]:
     estimator = subject.estimator
-    if subject.n_tasks == 1 or not hasattr(estimator, "coef_") or not estimator.coef_.any():
+    # These learn no such structure, and an ensemble is read for its features alone.
+    if subject.family in ("ViewRidge", "Hierarchical") or subject.ensemble is not None:
+        return []
+    if len(subject.named_tasks) < 2 or not np.any(getattr(estimator, "coef_", 0)):
         return []
     outliers = _outliers if hasattr(estimator, "outlier_coef_") else _outside_subspace
     return [
@@ -38,11 +41,13 @@ def _outliers(subject: Subject) -> list[Element]:
         text += " That is most of them, so only the largest deserve a look."
     else:
         text += " That can come from a real difference, or from a fault in the data."
+    norms = norms[subject.features.tasks]
+    count = int(np.count_nonzero(norms))
     largest = np.argsort(-norms, axis=None, kind="stable")[: min(count, _MOST_LISTED)]
     rows = []
     for t, v in zip(*np.unravel_index(largest, norms.shape), strict=True):
         size = Cell(number(norms[t, v]), bar=norms[t, v] / norms.max())
-        rows.append([plain(schema.tasks[t]), *[views[v]] * subject.has_views, size])
+        rows.append([plain(subject.named_tasks[t]), *[views[v]] * subject.has_views, size])
     names = [noun.capitalize(), *["View"] * subject.has_views]
     caption = "The largest own parts, by the root sum of squares of their effects."
     table = Listing(caption, [*names, "Size of own part"], rows, len(names), 6, count)
@@ -68,8 +73,9 @@ def _outside_subspace(subject: Subject) -> list[Element]:
     if not total.any():
         return []
     outside = np.divide(total - inside, total, out=np.zeros_like(total), where=total > 0).clip(0)
+    outside = outside[subject.features.tasks]
     rows = [
-        [plain(estimator.tasks_[t]), Cell(f"{outside[t]:.1%}", bar=outside[t])]
+        [plain(subject.named_tasks[t]), Cell(f"{outside[t]:.1%}", bar=outside[t])]
         for t in np.argsort(-outside, kind="stable")[:_MOST_LISTED]
     ]
     mixes = counted(len(directions), "weighted mix", "weighted mixes")
@@ -85,7 +91,7 @@ def _outside_subspace(subject: Subject) -> list[Element]:
         )
         blocks.append(picture(caption, (8.5, 2.6), plot.spectrum, estimator))
     caption, header = f"The {subject.nouns} with most left over.", subject.noun.capitalize()
-    return [*blocks, Listing(caption, [header, "Share left over"], rows, 1, 6, len(total))]
+    return [*blocks, Listing(caption, [header, "Share left over"], rows, 1, 6, len(outside))]
 
 
 def _similarity(subject: Subject) -> list[Element]:
@@ -93,11 +99,11 @@ def _similarity(subject: Subject) -> list[Element]:
     # A few classes are opposites whatever the data, and one feature gives only 1 or −1.
     if (subject.has_classes and subject.n_tasks < 4) or effects.any(axis=0).sum() < 2:
         return []
-    found = similarities(effects)
+    found = similarities(effects[subject.features.tasks])
     first, second = np.nonzero(np.triu(~np.isnan(found.cosines), 1))
     if not len(first):
         return [f"All {nouns} have the same effects."] if found.of_departures else []
-    names, values = subject.schema.tasks[found.tasks], found.cosines[first, second]
+    names, values = subject.named_tasks[found.tasks], found.cosines[first, second]
     text = (
         f"Two {nouns} have a similarity of 1 when the features act on them in the same "
         "proportions, 0 when the effects are unrelated, and −1 when they are opposite."

@@ -1,33 +1,37 @@
 """The fitted model that a page is about, and the words for its tasks and its target."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.base import is_classifier
 
 from polytask._data.dataset import Dataset
 from polytask._data.labels import read_targets
+from polytask._data.rarity import set_by_few
 from polytask._data.table import task_positions
+from polytask._data.weights import read_sample_weight
+from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, schema_of
 from polytask._parameters import counted
+from polytask._state import FEWEST_ROWS
 from polytask._typing import Array
 from polytask.model_selection._compare import family
+from polytask.model_selection._steps import with_last_step
 from polytask.plot._features import Features
 from polytask.plot._intervals import separate_targets
-from polytask.plot._style import plain, task_noun, view_name
-from polytask.report._blocks import Element, some_of
+from polytask.plot._style import plain, task_noun
+from polytask.report._blocks import some_of
 
 _MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}
 _MOST_NAMED_CLASSES = 6
-_ROLES = {"labels": "a grouping", "grouping": "a grouping", "amounts": "the exposure"}
 _ONE_CLASS = "Telling one class from the rest"
-SHARING_MEANS = "Sharing means that the tasks learn from each other, and are not each fitted alone."
 _PICKS = "This model picks features that serve all tasks"
 _MIXES = "This model finds a few mixes of the features that serve all tasks"
 # What a model does with several tasks, and what with several views.
 _ON_TASKS = {
-    "Hierarchical": "This is a mixed model: it learns typical effects, and lets each task "
+    "Hierarchical": "A mixed model learns typical effects, and lets each task "
     "depart from them as far as that task's own rows justify.",
     **dict.fromkeys(("AGILE", "Dirty"), f"{_PICKS}, and lets a task add some of its own."),
     **dict.fromkeys(("cASO", "ASO", "TraceNorm", "SquaredTraceNorm"), f"{_MIXES}."),
@@ -51,7 +55,12 @@ _ON_VIEWS = {
 
 
 class Subject:
-    def __init__(self, model: Any, data: Dataset) -> None:
+    """Of an ensemble, `model` and `estimator` are the member that a person can read."""
+
+    def __init__(self, model: Any, data: Dataset, sample_weight: Any) -> None:
+        self.ensemble = final_estimator(model) if family(model) == "Ensemble" else None
+        if self.ensemble is not None:
+            model = with_last_step(getattr(model, "best_estimator_", model), self.ensemble.linear_)
         self.model, self.data = model, data
         self.estimator, self.schema = final_estimator(model), schema_of(model)
         self.features, self.targets = Features(model, data.X), read_targets(data.y)
@@ -75,6 +84,18 @@ class Subject:
         self.target = names[0] if len(names) == 1 and isinstance(names[0], str) else None
         name = family(model) or ""
         self.family = _MODEL_NAMES.get(name, name)
+        weight = read_sample_weight(sample_weight, len(self.targets.known))
+        self.task_sizes = self._task_sizes(weight)
+        # A task's result, or a category's, that few rows set is close to those rows' own values.
+        self.features.tasks = np.flatnonzero(self.task_sizes.ravel() >= FEWEST_ROWS)
+        is_used = self.targets.known.any(axis=1) & (weight > 0)
+        for rows in (
+            [slice(None)] + [is_used] * (not is_used.all()) if len(self.features.names) else ()
+        ):
+            self.features.is_rare[set_by_few(self.features.matrix[rows])[0]] = True
+        self.named_tasks = self.schema.tasks[self.features.tasks]
+        sizes = self.task_sizes.sum(axis=0)
+        self.named_targets = self.schema.targets[sizes >= FEWEST_ROWS]
 
     @property
     def outcome(self) -> str:
@@ -86,41 +107,50 @@ class Subject:
             return f"score for “{plain(pairs[0, 1])}”"
         return f"score for a {'class' if self.has_classes else 'label'}"
 
-    @cached_property
-    def task_sizes(self) -> Array:
-        """Each task's labelled rows; for classes, the rows of each."""
+    def _task_sizes(self, weight: Array) -> Array:
+        """Sites x targets: the labelled rows; for classes, the rows of each."""
         schema, targets = self.schema, self.targets
         y = schema.coding.encode(targets.in_order_of(schema.targets))
+        if len(y) != self.features.table.features.shape[0]:
+            raise InputError("data must have one row of y for each row of X.")
         counts = y > 0 if self.has_classes else ~np.isnan(y)
+        counts &= weight[:, None] > 0
         if schema.sites is None:
-            return counts.sum(axis=0)
+            return counts.sum(axis=0)[None]
         sites = task_positions(self.features.table.task_ids, schema.sites, None)
         sizes = [np.bincount(sites + 1, own, len(schema.sites) + 1)[1:] for own in counts.T]
-        return np.column_stack(sizes).ravel().astype(int)
+        return np.column_stack(sizes).astype(int)
 
-    def introduction(self, name: str, tests_sharing: bool) -> list[Element]:
+    def varies_within_tasks(self, feature: str) -> bool:
+        column = self.features.matrix[:, [self.features.names.tolist().index(feature)]]
+        values = pd.Series(np.ravel(column.toarray() if sparse.issparse(column) else column))
+        return bool(values.groupby(self.features.table.task_ids).nunique().mean() > 1.1)
+
+    def headline(self) -> str:
+        kind = "A mixed model" if self.is_hierarchical else f"The model {self.family}"
+        if self.ensemble is not None:
+            kind = f"A blend of {counted(len(self.ensemble.members_), 'model')}"
+        text = (
+            f"{kind} predicts {self._predicted} from {counted(self.features.n_columns, 'feature')}"
+        )
+        text += f" in {len(self.schema.views):,} views" * self.has_views
+        text += f", learnt from {counted(self.targets.known.any(axis=1).sum(), 'row')}"
+        sites = self.schema.sites
+        return f"{text}." if sites is None else f"{text} of {counted(len(sites), 'task')}."
+
+    def introduction(self) -> str:
         """Says what the page's few terms mean for these data."""
-        n_columns = self.features.n_columns
-        parts = [
-            f"The model, {name}, predicts {self._predicted} from {counted(n_columns, 'column')}, "
-            f"called {'its feature' if n_columns == 1 else 'features'}."
-        ]
-        names, kinds = self.schema.columns.column_names, self.schema.columns.kinds
-        if aside := [f"“{names[j]}” as {_ROLES[kinds[j]]}" for j in kinds if kinds[j] in _ROLES]:
-            parts.append(f"It also uses {some_of(aside)}.")
+        parts = []
+        if self.ensemble is not None:
+            member = "the mixed model" if self.is_hierarchical else self.family
+            parts.append(f"The blend's linear member, which a person can read, is {member}.")
+        is_apart = self.is_hierarchical and separate_targets(self.model)
+        shares = self.schema.is_long or (self.family in _ON_TASKS and not is_apart)
+        if self.n_tasks > 1 and shares:
+            parts += [self._tasks, _ON_TASKS.get(self.family, "")]
         if self.has_views:
-            views = [view_name(view) for view in self.schema.views]
-            parts.append(f"They come in {len(views):,} groups, called views: {some_of(views, 6)}.")
-        if self.n_tasks > 1:
-            parts.append(self._tasks)
-        if tests_sharing:
-            parts.append(SHARING_MEANS)
-        is_apart = self.is_hierarchical and not self.schema.is_long and separate_targets(self.model)
-        if self.n_tasks > 1 and not is_apart:
-            parts.append(_ON_TASKS.get(self.family, ""))
-        if self.has_views:
-            parts.append(_ON_VIEWS.get(self.family, ""))
-        return [" ".join(filter(None, parts))]
+            parts += ["A view is a group of columns from one source.", _ON_VIEWS.get(self.family)]
+        return " ".join(filter(None, parts))
 
     @property
     def _predicted(self) -> str:
@@ -132,7 +162,8 @@ class Subject:
         target = default if self.target is None else f"“{self.target}”"
         if coding.labels is None:
             return target
-        if coding.labels.size > _MOST_NAMED_CLASSES:
+        has_rare = self.has_classes and len(self.named_targets) < coding.labels.size
+        if coding.labels.size > _MOST_NAMED_CLASSES or has_rare:
             return f"{target} (one of {coding.labels.size:,} classes)"
         return f"{target} ({some_of(coding.labels[0], word='or')})"
 
@@ -147,5 +178,5 @@ class Subject:
         if not self.schema.is_long:
             return "Predicting one of the targets is called a task."
         if self.task_column in (None, "task"):
-            return f"The rows come from {self.n_tasks:,} sources, such as sites, called tasks."
-        return f"Each of the {self.n_tasks:,} values of “{self.task_column}” is called a task."
+            return "The rows come from several sources, such as sites or people, called tasks."
+        return f"Each value of “{self.task_column}” is called a task."

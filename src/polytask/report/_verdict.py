@@ -7,7 +7,6 @@ from typing import Any
 
 from scipy import stats
 
-from polytask._parameters import plural
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
 from polytask.model_selection._comparison import (
@@ -15,16 +14,18 @@ from polytask.model_selection._comparison import (
     CONSTANT,
     IGNORE_TASK,
     INDEPENDENT,
+    LINEAR,
     POOLED,
     TASK_MEANS,
     TREES,
 )
 from polytask.plot._comparison import one_of
 from polytask.plot._style import metric_label, view_name
-from polytask.report._blocks import Verdict, column_format, number, some_of
+from polytask.report._blocks import Verdict, column_format, number
 
 SHARING, VIEWS = "Did sharing help?", "Did combining the views help?"
-AGILE_OR_VIEW_RIDGE = "AGILE or ViewRidge?"
+AGILE_OR_VIEW_RIDGE, TREES_AHEAD = "AGILE or ViewRidge?", "Would trees do better?"
+NOT_TESTED = "Sharing was not tested."
 
 BASELINE_WORDS = {
     INDEPENDENT: "fitting each task alone",
@@ -78,6 +79,13 @@ def gain(comparison: Comparison, dataset: Any, model: Any, baseline: Any, tried:
 
     scores = paired(comparison.scores, ["repeat"])
     gains = sign * (scores[model] - scores[baseline])
+    if comparison.outcome is not None:
+        without = paired(comparison.jackknife_scores, ["part"])
+        parts = without[model] - without[baseline]
+        # A row that is tested also trains the other folds' models, which can double the variance.
+        variance = 2 * (len(parts) - 1) * parts.var(ddof=0)
+        margin = stats.t.ppf((1 + _LEVEL) / 2, len(parts) - 1) * math.sqrt(variance)
+        return Gain(scores[baseline].mean(), gains.mean(), float(margin) or math.nan)
     # Equal gains, as from counts on a few rows, do not show that there is no noise.
     if len(gains) < 2 or gains.std() <= 1e-9 * abs(gains.mean()):
         return Gain(scores[baseline].mean(), gains.mean(), math.nan)
@@ -125,15 +133,20 @@ def verdicts(comparison: Comparison, dataset: Any, name: Any = None) -> dict[str
     """The answers to the questions that apply, by question."""
     scores = _Scores(comparison.relevant, dataset)
     names = scores.means.index if name is None else [one_of(name, scores.means.index, "model")]
-    models = [name for name in names if name not in scores.baselines]
+    models = [name for name in names if name not in comparison.baselines]
     # What another library's model shares is unknown, so it is judged only if there is no other.
     models = [name for name in models if scores.family(name)] or models
+    on_trees = _on_trees(scores, models)
+    if LINEAR in scores.means:  # What an ensemble gains beyond this member is not from sharing.
+        models = [LINEAR]
     found = {SHARING: _on_sharing(scores, models)}
     if BEST_VIEW in scores.baselines and scores.defined(models) and scores.defined([BEST_VIEW]):
         on_views = {VIEWS: _on_views(scores, models)}
         if scores.has_sites:  # Sharing is their first question.
             found |= on_views
-        elif scores.n_tasks < 2 or (scores.one_view_leads and on_views[VIEWS].tone != "good"):
+        elif found[SHARING].headline == NOT_TESTED or (
+            scores.one_view_leads and on_views[VIEWS].tone != "good"
+        ):
             found = on_views  # There is nothing to share, or both would report the same loss.
         else:
             found = on_views | found
@@ -143,7 +156,7 @@ def verdicts(comparison: Comparison, dataset: Any, name: Any = None) -> dict[str
     )
     if agile and ridge:
         found[AGILE_OR_VIEW_RIDGE] = _on_agile(scores, agile, ridge)
-    return found
+    return found | on_trees
 
 
 class _Scores:
@@ -157,12 +170,14 @@ class _Scores:
             for table in (comparison.fits, comparison.task_scores)
         )
         self.means = comparison.means.loc[self._dataset, self._fits["model"].unique()]
-        self.baselines = [name for name in comparison.baselines if name in self.means]
+        # Trees are no simpler, and have a question of their own.
+        self.has_trees = TREES in comparison.baselines and TREES in self.means
+        self.baselines = [n for n in comparison.baselines if n in self.means and n != TREES]
         self.n_tasks, self.holdout = tasks["task"].nunique(), comparison.holdout
         self.metric, self.sign = metric_label(comparison.metric), METRICS[comparison.metric].sign
         self._format = column_format(self.means.to_numpy())
         self.richer = comparison.richer
-        self.has_sites = IGNORE_TASK in self.baselines and self.n_tasks > 1
+        self.has_sites = bool({IGNORE_TASK, TASK_MEANS} & set(self.baselines)) and self.n_tasks > 1
         self.one_view_leads = self.defined(self.baselines)[:1] == [BEST_VIEW]
 
     def family(self, name: Any) -> str:
@@ -183,6 +198,7 @@ class _Scores:
 
     def opening(self, name: Any, tried: int = 1) -> str:
         who = name if tried == 1 else f"{name}, the best of {tried} models,"
+        who = f"the {name}" if name == LINEAR else who
         where = "whole tasks" if self.holdout == "tasks" else "rows"
         direction = "higher" if self.sign > 0 else "lower"
         return (
@@ -210,8 +226,9 @@ def _on_sharing(scores: _Scores, models: list[Any]) -> Verdict:
         return _not_tested("The comparison has no baseline to set the models against.")
     if scores.n_tasks < 2:
         return _not_tested("There is only one task, so there is nothing to share between tasks.")
-    # These two penalties treat each task alone.
-    sharing = [name for name in models if scores.family(name) not in ("ridge", "elasticnet")]
+    # These two penalties treat each task alone, as without sites most of an ensemble does.
+    alone = ["ridge", "elasticnet", *["ensemble"] * (not scores.has_sites)]
+    sharing = [name for name in models if scores.family(name) not in alone]
     if not sharing:
         return _not_tested("No model here shares part of what it learns between tasks.")
     if not scores.defined(sharing) or not scores.defined(scores.baselines):
@@ -224,15 +241,18 @@ def _on_sharing(scores: _Scores, models: list[Any]) -> Verdict:
         f"{scores.opening(name, len(sharing))}, against {scores.show(rival)} for {best}{words}. "
         f"{_explain(found)}"
     )
+    if INDEPENDENT in others and found.finding != "better":
+        leads = scores.gain(name, INDEPENDENT, len(sharing)).finding == "better"
+        detail += f" It clearly beat {BASELINE_WORDS[INDEPENDENT]}." * leads
     if found.finding != "better":
-        detail += _advice(found, rival)
-    if others:
-        rest = [f"{scores.show(other)} for {BASELINE_WORDS[other]}" for other in others]
-        detail += f" The other {plural(len(rest), 'score was', 'scores were')} {some_of(rest)}."
+        detail += _advice(scores, name, found, rival)
     headline = _headline(found, "sharing", words)
-    if found.finding == "better" and name in scores.richer:
+    has_trees = scores.family(name) == "ensemble"
+    is_richer = has_trees or (name in scores.richer and rival not in scores.richer)
+    if found.finding == "better" and is_richer:
         headline = "The model beat the simpler ones, but perhaps not by sharing."
-        detail += " It also has groupings, curves, interactions or an exposure, which they lack."
+        terms = "trees" if has_trees else "groupings, curves or interactions"
+        detail += f" It also has {terms}, which that baseline lacks."
     return Verdict(
         headline, detail + scores.caution([name, rival]), _TONES.get(found.finding, "unclear")
     )
@@ -248,7 +268,7 @@ def _on_views(scores: _Scores, models: list[Any]) -> Verdict:
     headline = _headline(found, "combining the views", BASELINE_WORDS[BEST_VIEW])
     tone = _TONES.get(found.finding, "unclear")
     if found.finding != "better" and scores.one_view_leads and not scores.has_sites:
-        detail += _advice(found, BEST_VIEW)
+        detail += _advice(scores, name, found, BEST_VIEW)
     # A model may owe its lead to sharing between sites. Two ridge models differ only in the views.
     may_owe = found.finding == "better" and scores.has_sites and INDEPENDENT in scores.baselines
     if may_owe and scores.gain(INDEPENDENT, BEST_VIEW).mean <= 0:
@@ -258,6 +278,19 @@ def _on_views(scores: _Scores, models: list[Any]) -> Verdict:
             f"better on all views ({scores.show(INDEPENDENT)})."
         )
     return Verdict(headline, detail + scores.caution([name, BEST_VIEW]), tone)
+
+
+def _on_trees(scores: _Scores, models: list[Any]) -> dict[str, Verdict]:
+    """Only where they clearly lead."""
+    if not scores.has_trees or not scores.defined(models):
+        return {}
+    name = scores.defined(models)[0]
+    if (found := scores.gain(name, TREES)).finding != "worse":
+        return {}
+    detail = f"{scores.opening(name)}, against {scores.show(TREES)} for trees. {_explain(found)}"
+    if scores.family(name) != "ensemble":
+        detail += " The ensemble blends trees with a linear model, and keeps that model's effects."
+    return {TREES_AHEAD: Verdict("Boosted trees predicted better.", detail, "bad")}
 
 
 def _on_agile(scores: _Scores, agile: list[Any], ridge: list[Any]) -> Verdict:
@@ -275,7 +308,7 @@ def _on_agile(scores: _Scores, agile: list[Any], ridge: list[Any]) -> Verdict:
 
 
 def _headline(found: Gain, what: str, rival: str) -> str:
-    behind = f": {rival} did better on these splits" if found.mean < 0 else ""
+    behind = f": {rival} scored better" if found.mean < 0 else ""
     return {
         "better": f"{what.capitalize()} helped.",
         "worse": f"{what.capitalize()} did not help: {rival} did better.",
@@ -285,7 +318,11 @@ def _headline(found: Gain, what: str, rival: str) -> str:
     }[found.finding]
 
 
-def _advice(found: Gain, baseline: str) -> str:
+def _advice(scores: _Scores, name: Any, found: Gain, baseline: str) -> str:
+    if scores.family(name) == "hierarchical":
+        return " That concerns prediction alone: keep this model for its effects and intervals."
+    if name == LINEAR or scores.family(name) == "ensemble":
+        return ""
     start = "Use" if found.mean <= 0 else "On this evidence you may as well use"
     return f" {start} the baseline {baseline!r}, which is simpler."
 
@@ -303,4 +340,4 @@ def _explain(found: Gain) -> str:
 
 
 def _not_tested(reason: str) -> Verdict:
-    return Verdict("Sharing was not tested.", reason)
+    return Verdict(NOT_TESTED, reason)
