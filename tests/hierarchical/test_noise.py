@@ -180,3 +180,12 @@ def test_a_target_in_other_units_leaves_the_others_alone():
     assert_allclose((model.predict(X) - y).std(axis=0), units, rtol=0.1)
     widths = np.ptp(model.predict_interval(X), axis=2).mean(axis=0)
     assert_allclose(widths, 2 * 1.645 * units, rtol=0.25)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("n_set", [1, 2])
+def test_a_target_that_is_zero_in_nearly_all_rows(n_set):
+    X = np.c_[np.arange(90) % 3, np.random.default_rng(0).normal(size=90)]
+    model = model_for("squared", 0).fit(X, 1.0 * (np.arange(90) < n_set))
+    assert np.isfinite(model.predict_interval(X)).all()
+    assert 0 <= model.predict(X).mean() + 1e-9 < 1.5 * n_set / 90

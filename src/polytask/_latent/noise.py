@@ -98,6 +98,7 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
     pooled = information @ u**2 / information.sum()
     if freedom.sum() < 10 or pooled < 1e-9 * np.var(found.y) or pooled == 0:
         return plain
+    rounding = 1e-30 * pooled  # Beside one outlier, all other rows may be fitted exactly.
     centre = np.average(found.means, weights=counts)
     spread = np.sqrt(np.average((found.means - centre) ** 2, weights=counts))
     # Means that hardly vary show little but the row that each leaves out.
@@ -120,7 +121,9 @@ def learn_noise(found: Residuals) -> tuple[Noise | None, Array, Array]:
             limit = _limit(
                 np.abs(u) / deviations, counts, efficiency * (prior + freedom)[tasks], most
             )
-            squares = (deviations * _influence(u / deviations, limit, limit * reach)) ** 2
+            squares = (
+                deviations * _influence(u / deviations, limit, limit * reach)
+            ) ** 2 + rounding
             # Box's correction: with heavy tails, a square says less about the variance.
             relative = squares / (by_task[tasks] * trend)
             kurtosis = information @ relative**2 * information.sum() / (information @ relative) ** 2
