@@ -95,7 +95,7 @@ def test_the_baselines_of_counts_are_log_linear_and_use_the_exposure(way):
         assert means["trees"] < 1.5 * means["m"]
     else:
         means = means_of(model, X, y)
-    assert (means[["independent", "pooled", "ignore_task"]] < 1.15 * means["m"]).all()
+    assert (means.filter(["independent", "pooled", "ignore_task"]) < 1.15 * means["m"]).all()
 
 
 def test_a_groupings_ids_are_never_read_as_numbers():

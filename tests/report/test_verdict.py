@@ -86,15 +86,6 @@ def test_views_are_set_against_the_best_single_one():
     assert "the gain may come from sharing between tasks" in text
 
 
-@pytest.mark.parametrize(
-    ("lead", "words"),
-    [(0.05, "AGILE did better than"), (-0.05, "ViewRidge did better"), (0, "no clear difference")],
-)
-def test_agile_is_set_against_view_ridge(lead, words):
-    comparison = comparison_of({"a": BASE + lead + WOBBLE, "v": BASE, "independent": BASE})
-    assert words in verdict(replace(comparison, model_types={"a": "AGILE", "v": "ViewRidge"}), "v")
-
-
 def test_no_claim_without_the_means_to_test_it():
     better = BASE + 0.05 + WOBBLE
     for comparison in (

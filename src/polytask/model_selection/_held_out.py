@@ -37,6 +37,7 @@ from polytask.model_selection._compare import comparison_of, family, further_ter
 from polytask.model_selection._comparison import (
     BEST_VIEW,
     CONSTANT,
+    IGNORE_TASK,
     LINEAR,
     POOLED,
     TASK_MEANS,
@@ -154,6 +155,8 @@ def _rivals(model: Any, data: Dataset) -> dict[str, Any]:
     found = baselines_for(model, data.X, data.y, None, is_ridge, **options)
     if not (schema.is_long or schema.coding.wide):
         found.pop(POOLED, None)
+    if POOLED in found:  # With its intercepts drawn together, it is never much worse.
+        found.pop(IGNORE_TASK, None)
     if is_ridge and not schema.is_long:  # It fits each task alone itself.
         return {key: rival for key, rival in found.items() if key == BEST_VIEW}
     return found

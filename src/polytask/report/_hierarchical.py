@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from polytask import plot
 from polytask._data.views import resolve_columns
 from polytask._parameters import counted, plural
 from polytask._state import FEWEST_ROWS
 from polytask.model_selection._compare import further_terms
-from polytask.plot import _intervals
 from polytask.plot._intervals import ratio_name, separate_targets
-from polytask.plot._style import axes, name_rows, plain, shortened
+from polytask.plot._style import plain
 from polytask.report._blocks import (
     MOST_ROWS,
     Cell,
@@ -28,8 +26,7 @@ from polytask.report._features import MOST_FEATURES, features
 from polytask.report._subject import Subject
 
 _LEVEL = 0.95
-_MOST_DRAWN_EFFECTS, _MOST_TARGETS, _MOST_FIGURES, _MOST_CURVES = 20, 6, 6, 12
-_MOST_TABLED_TASKS = 10
+_MOST_TARGETS, _MOST_FORESTS, _MOST_CURVES, _MOST_TABLED_TASKS = 6, 6, 12, 10
 _LEAST_SHARE = 0.005
 _FEW_TASKS = (
     "There are few tasks, so each effect is given twice. “In these tasks” takes it to be the same "
@@ -87,27 +84,19 @@ class _Results:
         features, table = subject.features, self._own(summary.effects).iloc[1:]
         self._rare = set(features.names[features.is_rare])
         is_reference = (table["estimate"] == 0) & table["lower"].isna()
-        # By feature: its column, the change that the effect is of, and the one worth drawing.
-        words = {
-            name: (name, "1 against 0", 1.0) if is_binary else (name, "1 more", scale)
-            for name, is_binary, scale in zip(
-                features.names, features.is_binary, features.scale, strict=True
-            )
-        }
+        # By feature: its column, and the change that the effect is of.
+        words = {name: (name, "1 against 0") for name in features.names[features.is_binary]}
         references = set(table.index[is_reference])
         for column in features.text_columns:
             levels = dict(zip(features.names[column.positions], column.levels, strict=True))
             first = next((levels[name] for name in levels if name in references), "the rest")
-            words |= {
-                name: (column.name, f"{own} against {first}", 1.0) for name, own in levels.items()
-            }
+            words |= {name: (column.name, f"{own} against {first}") for name, own in levels.items()}
         table = table[~is_reference & ~table.index.map(self._is_rare).to_numpy(dtype=bool)]
-        rows = [words.get(name, (name, "1 more", 1.0)) for name in table.index]
-        table = table.join(pd.DataFrame(rows, table.index, ["column", "change", "step"]))
+        rows = [words.get(name, (name, "1 more")) for name in table.index]
+        table = table.join(pd.DataFrame(rows, table.index, ["column", "change"]))
         estimator = subject.estimator
         given = resolve_columns("covariates", estimator.covariates, subject.schema.columns)
         table["is_named"] = table.index.isin(features.names[given])
-        self._has_focus = 0 < (table["is_named"] & table["lower"].notna()).sum() <= 4
         # A column's levels stay together, and the clearest columns come first.
         table["least"] = table.groupby("column")["p_value"].transform("min")
         order = ["is_named", "least", "column"]
@@ -118,7 +107,7 @@ class _Results:
         """The covariates if a few were named, and else the clearest effects."""
         table = self.table.dropna(subset="lower")
         chosen, start = table[table["is_named"]], ""
-        if not self._has_focus:
+        if not 0 < len(chosen) <= 4:
             these = table if self.these is None else self.these.loc[table.index]
             clear = these["p_value"][these["p_value"] < 1 - _LEVEL].sort_values()
             chosen = table.loc[clear.index[: 3 if self.target is None else 1]]
@@ -151,13 +140,6 @@ class _Results:
         if table["lower"].isna().any():
             caption += " Where the rows cannot support an interval, the estimate is a shrunk one."
         blocks: list[Element] = [Listing(caption, header, rows, 2, total=len(self.table))]
-        drawn = table.dropna(subset="lower").head(_MOST_DRAWN_EFFECTS)
-        if len(drawn) > 3 and self.target is None and not self._has_focus:
-            caption = (
-                f"The effects{' in the population' * (self.these is not None)}, with 95% "
-                "intervals. To compare them, each number is raised here by its standard deviation."
-            )
-            blocks.append(picture(caption, (7.0, 0.5 + 0.24 * len(drawn)), self._draw, drawn))
         tests = self._own(self._summary.tests)
         tests = [
             [row.Index, number(row.F), f"{row.num_df} and {row.den_df:,.0f}", _p(row.p_value)]
@@ -201,17 +183,6 @@ class _Results:
     def _is_rare(self, name: str) -> bool:
         return not self._rare.isdisjoint([name, *name.split(":")])
 
-    def _draw(self, table: pd.DataFrame, ax: Axes) -> None:
-        ends = table[["estimate", "lower", "upper"]].mul(table["step"], axis=0)
-        _intervals.draw_intervals(axes(ax), ends, _LEVEL, self.ratio, horizontal=True)
-        changes = table["change"].mask(table["step"] != 1, table["step"].map(_rounded) + " more")
-        name_rows(
-            ax,
-            [f"{shortened(c, 24)}: {w}" for c, w in zip(table["column"], changes, strict=True)],
-            56,
-        )
-        ax.set_xlabel(self.ratio or "change in the prediction")
-
 
 def _on_effects(subject: Subject, summary: Any) -> list[Element]:
     where = " in the typical task" * (subject.n_tasks > 1 and subject.schema.is_long)
@@ -242,7 +213,7 @@ def _forests(parts: list[_Results], reference: dict[str, str]) -> list[Element]:
         if sites is None or len(sites := sites[subject.task_sizes.sum(axis=1) >= FEWEST_ROWS]) < 2:
             return []
         for name in table.index[table["is_named"] & table["lower"].notna()]:
-            if len(blocks) == _MOST_FIGURES or not subject.varies_within_tasks(name):
+            if len(blocks) == _MOST_FORESTS or not subject.varies_within_tasks(name):
                 continue
             row = table.loc[name]
             caption = f"The {part.ratio or 'effect'} of {row['column']}, {row['change']}{part.of}."
@@ -320,7 +291,3 @@ def _cells(ratio: str | None, row: Any) -> tuple[Cell, str]:
 
 def _p(value: float) -> str:
     return "< 0.001" if value < 0.001 else number(value, 2)
-
-
-def _rounded(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,g}"

@@ -22,7 +22,7 @@ from polytask.report._blocks import Facts, Notice, Section, render
 from polytask.report._features import features, sharing_cautions, views
 from polytask.report._structure import structure
 from polytask.report._subject import Subject
-from polytask.report._verdict import AGILE_OR_VIEW_RIDGE, NOT_TESTED, SHARING, verdicts
+from polytask.report._verdict import NOT_TESTED, SHARING, verdicts
 
 _FITTED, _SCORES, _FOUND = "What was fitted", "How well does it predict?", "What it found"
 _SHARING_MEANS = (
@@ -35,10 +35,6 @@ _UNTUNED = (
 _STOPPED_SHORT = (
     "The fit stopped short of its tolerance, so what follows may be inexact. The warning that it "
     "gave says what to change; often it is enough to raise max_iter."
-)
-_BOTH_MEAN = (
-    "Both are models for several views. ViewRidge uses every feature, while AGILE selects some, "
-    "and tends to win where only a few matter."
 )
 _TASK_MEANS = (
     "A task is one of several related things to predict: an outcome at one site, one of several "
@@ -223,9 +219,8 @@ def comparison_report(
 
 def _answers(comparison: Comparison, dataset: Any, name: Any) -> list[Section]:
     """A section for each question that applies."""
-    openings = {SHARING: [_SHARING_MEANS], AGILE_OR_VIEW_RIDGE: [_BOTH_MEAN]}
     return [
-        Section(title, [*openings.get(title, []), own])
+        Section(title, [*[_SHARING_MEANS] * (title == SHARING), own])
         for title, own in verdicts(comparison, dataset, name).items()
         if own.headline != NOT_TESTED
     ]

@@ -111,7 +111,9 @@ def _meanings(comparison: Comparison) -> str:
     starts = (start for name in names for start in _MEANINGS if name.startswith(start))
     text = " ".join(_MEANINGS[start] for start in dict.fromkeys(starts))
     averaged = [metric_label(name) for name in names if not METRICS[name].pools]
-    if averaged and IGNORE_TASK in comparison.baselines:  # The tasks have rows of their own.
+    if averaged and {IGNORE_TASK, TASK_MEANS} & {
+        *comparison.baselines
+    }:  # The tasks have rows of their own.
         text += (
             f" The {some_of(averaged)} {plural(len(averaged), 'is', 'are')} taken within each task "
             "and then averaged, so a small task counts as much as a large one."
@@ -155,21 +157,11 @@ def by_task(
 
 
 def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> str:
-    losses = gains[gains < 0].sort_values().index.tolist()
-    text = (
-        f"Against the best simpler approach, {BASELINE_WORDS[rival]} (“{rival}”), {model} scored "
+    return (
+        f"Against {BASELINE_WORDS[rival]}, {model} scored better on {(gains > 0).sum():,} of "
+        f"{counted(gains.count(), noun, nouns)}, and worse on {(gains < 0).sum():,}. Trust the "
+        f"pattern more than any one {noun}'s score, which rests on fewer rows."
     )
-    if not gains.any():
-        return f"{text}the same on every {noun} that has a score."
-    text += f"better on {(gains > 0).sum():,} of {counted(gains.count(), noun, nouns)}"
-    worst = f"{'most on ' * (len(losses) > 3)}{noun if len(losses) == 1 else nouns}"
-    text += f" and worse on {len(losses):,} ({worst} {some_of(losses[:3])})." if losses else "."
-    if ties := int((gains == 0).sum()):
-        text += f" On {ties:,} they were level."
-    if gains.isna().any():
-        undefined = counted(gains.isna().sum(), noun, nouns)
-        text += f" The score is undefined for {undefined}, whose test rows are too few or alike."
-    return f"{text} Trust the pattern more than any one {noun}'s score, which rests on fewer rows."
 
 
 def method(comparison: Comparison) -> list[Element]:

@@ -9,7 +9,7 @@ from polytask.plot._weights import block_norms, similarities, solver_coef
 from polytask.report._blocks import Cell, Element, Listing, Section, number, picture
 from polytask.report._subject import Subject
 
-_MOST_LISTED, _MOST_PAIRS = 100, 8
+_MOST_LISTED = 100
 
 
 def structure(subject: Subject) -> list[Section]:
@@ -100,10 +100,8 @@ def _similarity(subject: Subject) -> list[Element]:
     if (subject.has_classes and subject.n_tasks < 4) or effects.any(axis=0).sum() < 2:
         return []
     found = similarities(effects[subject.features.tasks])
-    first, second = np.nonzero(np.triu(~np.isnan(found.cosines), 1))
-    if not len(first):
+    if not np.triu(~np.isnan(found.cosines), 1).any():
         return [f"All {nouns} have the same effects."] if found.of_departures else []
-    names, values = subject.named_tasks[found.tasks], found.cosines[first, second]
     text = (
         f"Two {nouns} have a similarity of 1 when the features act on them in the same "
         "proportions, 0 when the effects are unrelated, and −1 when they are opposite."
@@ -115,24 +113,9 @@ def _similarity(subject: Subject) -> list[Element]:
             "unrelated ways, and −1 when in opposite ways."
         )
     text += " Another model of the same data may find other similarities."
-    rows = [
-        [plain(names[first[k]]), plain(names[second[k]]), f"{values[k]:z.2f}".replace("-", "−")]
-        for k in np.argsort(-values, kind="stable")[: min(len(names) // 2, _MOST_PAIRS)]
-        if values[k] > 0 or len(names) == 2
-    ]
-    drawn = "" if len(names) == subject.n_tasks else f" among the {len(names)} {nouns} drawn"
-    noun = subject.noun.capitalize()
-    pairs: Element = Listing(f"The most similar pairs{drawn}.", [noun, noun, "Similarity"], rows, 2)
-    if not rows:
-        pairs = f"No two {nouns} are alike: every similarity is 0 or below."
-    elif len(rows) > 1 and rows[-1][2] == "1.00":
-        count = int((values >= 0.995).sum())
-        pairs = f"Of {len(values):,} pairs{drawn}, {count:,} are too alike to be ranked."
-    if len(names) == 2:
-        return [text, pairs]
-    caption, side = f"Like {nouns} are side by side.", 4.0 if len(names) < 10 else 5.4
+    caption, side = f"Like {nouns} are side by side.", 4.0 if len(found.tasks) < 10 else 5.4
     if np.isnan(found.cosines).any():
         caption += f" Grey marks a {subject.noun} that has no effects to compare."
     size = side + 1.2, side
     drawing = picture(caption, size, plot.task_similarity, subject.model, subject.features)
-    return [text, drawing, pairs]
+    return [text, drawing]

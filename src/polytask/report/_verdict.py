@@ -24,7 +24,7 @@ from polytask.plot._style import metric_label, view_name
 from polytask.report._blocks import Verdict, column_format, number
 
 SHARING, VIEWS = "Did sharing help?", "Did combining the views help?"
-AGILE_OR_VIEW_RIDGE, TREES_AHEAD = "AGILE or ViewRidge?", "Would trees do better?"
+TREES_AHEAD = "Would trees do better?"
 NOT_TESTED = "Sharing was not tested."
 
 BASELINE_WORDS = {
@@ -113,8 +113,8 @@ def verdict(comparison: Comparison, name: str | None = None, dataset: str | None
     """A few plain sentences on whether sharing between tasks helped on one data set.
 
     Sharing helped only if the model beats every baseline; otherwise the text names the baseline to
-    use. Other paragraphs say whether combining the views helped, and whether AGILE or ViewRidge
-    did better, where the comparison can tell.
+    use, unless the model gives intervals.
+    Other paragraphs say whether combining the views helped, and whether trees did better.
 
     Parameters
     ----------
@@ -150,12 +150,6 @@ def verdicts(comparison: Comparison, dataset: Any, name: Any = None) -> dict[str
             found = on_views  # There is nothing to share, or both would report the same loss.
         else:
             found = on_views | found
-    agile, ridge = (
-        scores.defined([name for name in scores.means.index if scores.family(name) == family])
-        for family in ("agile", "viewridge")
-    )
-    if agile and ridge:
-        found[AGILE_OR_VIEW_RIDGE] = _on_agile(scores, agile, ridge)
     return found | on_trees
 
 
@@ -291,20 +285,6 @@ def _on_trees(scores: _Scores, models: list[Any]) -> dict[str, Verdict]:
     if scores.family(name) != "ensemble":
         detail += " The ensemble blends trees with a linear model, and keeps that model's effects."
     return {TREES_AHEAD: Verdict("Boosted trees predicted better.", detail, "bad")}
-
-
-def _on_agile(scores: _Scores, agile: list[Any], ridge: list[Any]) -> Verdict:
-    found = scores.gain(agile[0], ridge[0], len(agile) * len(ridge))
-    level = "There is no clear difference between AGILE and ViewRidge."
-    headline, advice = {
-        "better": ("AGILE did better than ViewRidge.", "Use AGILE for these data."),
-        "worse": ("ViewRidge did better than AGILE.", "Use AGILE only to select features."),
-    }.get(found.finding, (level, "ViewRidge is quicker, and AGILE selects features."))
-    detail = (
-        f"{scores.opening(agile[0])}, against {scores.show(ridge[0])} for {ridge[0]}. "
-        f"{_explain(found)} {advice}{scores.caution([agile[0], ridge[0]])}"
-    )
-    return Verdict(headline, detail, "unclear" if headline == level else "good")
 
 
 def _headline(found: Gain, what: str, rival: str) -> str:
