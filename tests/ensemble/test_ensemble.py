@@ -196,7 +196,8 @@ def test_a_missing_view_that_no_other_tells_widens_intervals_and_tempers_probabi
     model = EnsembleRegressor(views=[3, 3]).fit(X[:200], y[:200])
     assert covered(model, X[200:], y[200:]) == pytest.approx(0.9, abs=0.05)
     model = EnsembleClassifier(views=[3, 3]).fit(X[:200], y[:200] > 0)
-    assert log_loss(y[200:] > 0, model.predict_proba(X[200:])) < np.log(2)
+    alone = polytask.ViewRidgeClassifier().fit(X[:200, 3:], y[:200] > 0).predict_proba(X[200:, 3:])
+    assert log_loss(y[200:] > 0, model.predict_proba(X[200:])) < log_loss(y[200:] > 0, alone) + 0.01
 
 
 @pytest.mark.usefixtures("few_trees")

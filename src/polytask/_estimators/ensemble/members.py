@@ -18,7 +18,8 @@ from polytask._typing import Array
 _FEWEST_ROWS = 30  # Held-out errors of fewer cannot tell members apart.
 # Labelled rows times features times the smaller of the two, times the targets or classes.
 _MOST_HIERARCHICAL_WORK = {False: 3e10, True: 8e9}
-_MOST_CURVED_FEATURES, _MOST_CURVED_CELLS = 60, 500_000
+_MOST_WIDE_FEATURES = 1000
+_MOST_CURVES, _MOST_CURVED_FEATURES, _MOST_CURVED_CELLS = 20, 100, 500_000
 _ROWS_TO_BOOST = {True: 60, False: 300}  # Of a target, with and without groupings.
 _MOST_BOOSTED_CELLS = 5e7  # For several targets or classes, each of which has its own trees.
 _MOST_SMOOTH_ROWS, _MOST_FOREST_CELLS = 1500, 2e6
@@ -30,7 +31,9 @@ _NEARLY = {"agile": 1.02, "caso": 1.05}  # Ratios of errors.
 
 
 def suits_hierarchical(n_rows: int, d: int, k: int, classify: bool) -> bool:
-    return k * n_rows * d * min(n_rows, d) <= _MOST_HIERARCHICAL_WORK[classify]
+    """With far more features than rows, ViewRidge predicts as well in a third of the memory."""
+    is_quick = k * n_rows * d * min(n_rows, d) <= _MOST_HIERARCHICAL_WORK[classify]
+    return is_quick and d <= max(n_rows, _MOST_WIDE_FEATURES)
 
 
 def curves_for(columns: Columns, covariates: Array, features: Any, n_rows: int) -> Any:
@@ -41,7 +44,9 @@ def curves_for(columns: Columns, covariates: Array, features: Any, n_rows: int) 
         return None
     positions = np.delete(columns.feature_positions, covariates).tolist()
     numeric = [j for j in positions if j not in columns.levels]
-    return (numeric if columns.names is None else [columns.names[j] for j in numeric]) or None
+    if not 0 < len(numeric) <= _MOST_CURVES:
+        return None
+    return numeric if columns.names is None else [columns.names[j] for j in numeric]
 
 
 def flexible_members(
