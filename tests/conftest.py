@@ -42,6 +42,12 @@ def reference_strengths(monkeypatch):
     monkeypatch.setattr(base, "choose", choose)
 
 
+@pytest.fixture
+def two_folds(monkeypatch):
+    """For tests that need `fit` to choose and to calibrate, but not to choose well."""
+    monkeypatch.setattr("polytask._estimators.tuning.choice._N_FOLDS", 2)
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     folder = Path(__file__).parents[2] / "shared" / "data"

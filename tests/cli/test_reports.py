@@ -14,7 +14,7 @@ def test_compare_ranks_models_and_baselines(run, table):
     options = "--target y --task site --id name --models l21,trace_norm --set alpha=0.1"
     printed = run(f"compare a.csv {options} --repeats 1 --report r.html").out
     rows = [line.split() for line in printed.split("\n\n")[1].splitlines()[2:]]
-    baselines = {"independent", "pooled", "ignore_task", "constant"}
+    baselines = {"independent", "pooled", "ignore_task", "task_means", "trees", "constant"}
     assert {row[0] for row in rows} == {"l21", "trace_norm", *baselines}
     assert [float(row[1]) for row in rows] == sorted(float(row[1]) for row in rows)
     assert "trace_norm" in Path("r.html").read_text(encoding="utf-8")

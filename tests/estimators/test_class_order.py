@@ -18,6 +18,7 @@ IS_LATER = (X[:, :2] + np.random.default_rng(1).normal(size=(90, 2)) / 3 > 0.2).
 PAIRS = [(0, 1), (-1, 1), (False, True), ("ill", "well")]
 
 
+@pytest.mark.usefixtures("two_folds")
 @pytest.mark.parametrize("positive", [0, 1])
 @pytest.mark.parametrize("pair", PAIRS, ids=str)
 def test_scikit_learn_agrees_with_us(pair, positive):

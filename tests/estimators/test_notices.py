@@ -10,6 +10,8 @@ from scipy import sparse
 import polytask
 from polytask import CASOClassifier, CASORegressor, Summary
 
+pytestmark = pytest.mark.usefixtures("reference_strengths")
+
 
 def patients(n=600):
     rng = np.random.default_rng(0)

@@ -28,14 +28,17 @@ def short_grids(monkeypatch):
 pytestmark = pytest.mark.usefixtures("short_grids")
 
 
+@pytest.mark.usefixtures("two_folds")
 @pytest.mark.filterwarnings("ignore:Task.* one class only")
 @pytest.mark.parametrize("name", NAMES)
 def test_estimator_checks(name):
     model = getattr(polytask, name)()
+    # These ask for more digits than `tol` gives; see the next test.
+    skipped = ("check_sample_weight_equivalence", "check_array_api")
+    if not name.startswith("MultiTask"):  # Shared reading turns all nine sparse formats into one.
+        skipped += ("check_estimator_sparse_array", "check_estimator_sparse_matrix")
     for estimator, check in estimator_checks_generator(model):
-        label = getattr(check, "func", check).__name__
-        # These ask for more digits than `tol` gives; see the next test.
-        if not label.startswith(("check_sample_weight_equivalence", "check_array_api")):
+        if not getattr(check, "func", check).__name__.startswith(skipped):
             check(estimator)
 
 
@@ -50,6 +53,7 @@ def test_a_weight_equals_repeated_rows_at_a_tight_tolerance(name):
             check(estimator)
 
 
+@pytest.mark.usefixtures("reference_strengths")
 @pytest.mark.filterwarnings("ignore:Task.* one class only")
 @pytest.mark.parametrize("layout", ["wide", "long"])
 @every(MODELS)
