@@ -1,6 +1,6 @@
 """X in any container, read as float64 features and, in the long layout, task ids."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from numbers import Integral, Real
@@ -12,6 +12,7 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from polytask._data import encoding
+from polytask._data.carried import Carried, learn_carried
 from polytask._data.containers import (
     as_matrix,
     as_table,
@@ -25,6 +26,7 @@ from polytask._data.rarity import rare_amounts
 from polytask._data.spelling import respelt
 from polytask._data.weights import read_sample_weight
 from polytask._errors import InputError
+from polytask._numerics.design import dense
 from polytask._parameters import counted, listed, named, plural
 from polytask._state import FEWEST_ROWS, record
 from polytask._typing import Array, Matrix
@@ -36,7 +38,7 @@ _ASIDE = ("labels", "amounts", "grouping")
 @record(
     "Columns",
     *("count", "names", "task_position", "given_names", "kinds", "levels", "views", "means"),
-    *("imputation", "rare"),
+    *("imputation", "rare", "carried"),
 )
 @dataclass(frozen=True)
 class Columns:
@@ -56,6 +58,7 @@ class Columns:
     means: Array | None = field(default=None, compare=False)
     imputation: Any = field(default=None, compare=False)  # See `missing_views.py`.
     rare: tuple[int, ...] = field(default=(), compare=False)  # The features of `rare_amounts`.
+    carried: tuple[Carried, ...] = field(default=(), compare=False)
 
     @property
     def inputs(self) -> Array:
@@ -161,11 +164,12 @@ def learn_table(
     *,
     aside: Mapping[Any, str] | None = None,
     max_levels: float = np.inf,
+    keys: Sequence[tuple[int, ...]] = (),
 ) -> Table:
     """Training rows, encoded. The result's `columns` holds all that `read_like` needs.
 
     `aside` maps the columns that are no features to "labels" or "amounts". Text with more than
-    `max_levels` levels is set aside too.
+    `max_levels` levels is set aside too. `keys` are the groupings whose rows may share values.
     """
     table = as_table(X)
     weight = read_sample_weight(sample_weight, table.shape[0])
@@ -187,6 +191,12 @@ def learn_table(
     cells, share = _cells(table, columns), weight / (weight.sum() or 1.0)
     with np.errstate(invalid="ignore"):
         means = share @ cells
+    if keys and isinstance(cells, np.ndarray) and np.isnan(means).any():
+        keys = [*keys, *((j,) for j, kind in kinds.items() if kind == "grouping")]
+        columns = replace(columns, carried=learn_carried(table, cells, keys, weight > 0))
+        cells = _with_carried(table, columns, cells)
+        with np.errstate(invalid="ignore"):
+            means = share @ cells
     # The means show a blank at no further cost, except in a row of no weight.
     is_whole = np.isfinite(means).all() and share.all()
     blanks = None if is_whole else encoding.find_blanks(cells, names[columns.sources])
@@ -215,6 +225,7 @@ def read_like(table: Any, columns: Columns, *, stay_dense: bool = False) -> Tabl
         text = columns.column_names[list(columns.levels)]
         raise InputError(f"A sparse matrix cannot hold the text of {listed(text)}.")
     cells, names = _cells(table, columns), columns.column_names[columns.sources]
+    cells = _with_carried(table, columns, cells)
     blanks = encoding.find_blanks(cells, names)
     if blanks is not None and columns.means is None:
         raise InputError(
@@ -287,6 +298,12 @@ def _cells(table: Any, columns: Columns) -> Matrix:
             values = encoding.as_numbers(column_at(table, j), names[j], kind, levels)
             numbers.isetitem(int(np.searchsorted(sources, j)), values)
     return as_matrix(numbers)
+
+
+def _with_carried(table: Any, columns: Columns, cells: Matrix) -> Matrix:
+    for own in columns.carried:
+        cells = own.fill(table, dense(cells), columns.column_names[columns.sources])
+    return cells
 
 
 def _encoded(

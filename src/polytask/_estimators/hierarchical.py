@@ -46,12 +46,13 @@ _NEEDING_ROWS = ("group_columns", "curves", "interactions")
 
 @stored(
     *("mean_coef_", "mean_intercept_", "noise_variance_"),
-    optional=("groupings", "exposure", "weight_units"),
+    optional=("groupings", "exposure", "weight_units", "effects"),
     models="_models",
     varying="_varying",
     groupings="_groupings",
     exposure="_exposure",
     weight_units="_weight_units",
+    effects="_effects",
 )
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Hierarchical(HierarchicalResults):
@@ -74,6 +75,7 @@ class _Hierarchical(HierarchicalResults):
     exposure_column: ClassVar[str | int | None] = None
     # For each model, the mean of its relative weights. None reads the weights as counts.
     _weight_units: ClassVar[list[float] | None] = None
+    _skips_effects = False  # Set on copies that only have to predict.
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A new model that also knows these rows. This one stays as it is.
@@ -91,7 +93,7 @@ class _Hierarchical(HierarchicalResults):
         sample_weight : array of shape (n,), optional
             On the scale of those in `fit`. Without it, each row has their mean or, as a count, 1.
         """
-        from polytask._latent import updating
+        from polytask._latent import unshrunk, updating
 
         X, y, sample_weight = join_views(X, y, sample_weight)
         table, schema, targets = self._read_new(X), self._schema, read_targets(y)
@@ -124,6 +126,11 @@ class _Hierarchical(HierarchicalResults):
         with blas_threads(self._threads):
             models = [
                 updating.update(*pair, places) for pair in zip(self._models, parts, strict=True)
+            ]
+            vars(updated)["_effects"] = [
+                unshrunk.updated(own.effects, own.model, new, rows, complete, places)
+                for own, new, rows in zip(self._tables(0.95), models, parts, strict=True)
+                for complete in [inputs.complete_rows(data, rows, new.units.features)]
             ]
         updated.__dict__.update(_attributes(models, len(self.feature_names_)), _groupings=groupings)
         return updated
@@ -166,7 +173,9 @@ class _Hierarchical(HierarchicalResults):
             if at in aside or at == columns.task_position:
                 raise InputError("`exposure_column` cannot also be the task or a grouping.")
             aside[at] = "amounts"
-        table = learn_table(X, self.task_column, sample_weight, aside=aside, max_levels=MANY_LEVELS)
+        keys = [key for key in [(columns.task_position,), *groupings] if None not in key]
+        options: dict[str, Any] = {"aside": aside, "max_levels": MANY_LEVELS, "keys": keys}
+        table = learn_table(X, self.task_column, sample_weight, **options)
         table = learn_missing_views(table, self._data_options(), sample_weight, always=True)
         return RowSource(table, y, sample_weight, None, groups=groups)
 
@@ -178,7 +187,7 @@ class _Hierarchical(HierarchicalResults):
         return super()._data_options() | own
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
-        from polytask._latent import fitting
+        from polytask._latent import fitting, unshrunk
 
         data, schema = prepared.data, prepared.data.schema
         slopes = inputs.find_groupings(self.group_columns, schema.columns)
@@ -195,12 +204,19 @@ class _Hierarchical(HierarchicalResults):
             units = [inputs.mean_weight(data, rows) for rows in parts]
             parts = list(map(inputs.relative, parts, units))
         options = basis, wanted, self._settings(), not schema.is_long, len(parts)
-        results = [fitting.fit(rows, *options) for rows in parts]
+        results, effects = [], []
+        for rows in parts:
+            result = fitting.fit(rows, *options)
+            if not self._skips_effects:
+                complete = inputs.complete_rows(data, rows, result.state.units.features)
+                effects.append(unshrunk.from_rows(result, rows, complete, wanted, self._settings()))
+            results.append(replace(result, likelihood=None, posterior=None))  # They are large.
         models = self._with_class_weights([result.state for result in results], data, parts)
         names = schema.columns.feature_names
         names = np.append(names, names[basis.pairs[:, 0]] + ":" + names[basis.pairs[:, 1]])
         state = {"feature_names_": names, "_groupings": groupings, "_exposure": exposure}
         state |= {"_varying": np.flatnonzero(wanted.varying[0]), "_weight_units": units}
+        state["_effects"] = effects or None
         return replace(
             max(results, key=lambda result: result.relative_error),
             objective=sum(result.objective for result in results),
@@ -280,8 +296,8 @@ class HierarchicalRegressor(_Hierarchical, TaskRegressor):
         Groups of features, each with its own λ and its own amount of variation between tasks.
         "prefix" groups columns by the part of their names before `__`. None is one view.
     covariates : list of column names or positions, or "all", optional
-        Features whose mean effect is not shrunk towards zero. Name here every feature whose
-        estimate and interval you will report, such as a treatment.
+        Features whose mean effect prediction does not shrink towards zero. `effects` shrinks
+        none, but among very many features only these get intervals.
     varying : list of column names or positions, optional
         Features whose effect may differ by task. None is all; `[]` leaves only the intercept.
     curves : list of column names or positions, or "all", optional

@@ -11,7 +11,7 @@ import pandas as pd
 
 from polytask._data.problem import Problem
 from polytask._data.summary.source import _all_rows
-from polytask._data.table import Columns
+from polytask._data.table import Columns, count_blanks
 from polytask._data.training import TrainingData
 from polytask._data.views import resolve_columns
 from polytask._errors import InputError
@@ -197,6 +197,36 @@ def labeled_rows(
         return [part(rows, 0 * rows, y[rows], weights[rows, 0], 1)]
     tasks, rows = np.nonzero(weights.T)
     return [part(rows, tasks, y[rows, tasks, None], weights[rows, tasks], k)]
+
+
+def complete_rows(data: TrainingData, rows: LabeledRows, features: Array) -> Array:
+    """Which rows have no blank in any of these features that the model uses."""
+    columns, is_complete = data.schema.columns, np.ones(len(rows.y), dtype=bool)
+    if data.rows is None:
+        return is_complete
+    features = features[features < len(columns.feature_positions)]
+    if data.blanks is not None:
+        is_complete = count_blanks(data.blanks, columns, features)[0][data.rows[rows.index]] == 0
+    weights = data.problem.require_rows().row_weight
+    return is_complete & ~_filled_with_means(rows.matrix, weights)[rows.index]
+
+
+def _filled_with_means(matrix: Any, weights: Array) -> Array:
+    """The rows in which an earlier step, such as TableEncoder, has put a mean in a blank.
+
+    A designed feature can take its own mean too, but that is then a round number, or halfway
+    between two of its other values.
+    """
+    found = np.zeros(matrix.shape[0], dtype=bool)
+    if not isinstance(matrix, np.ndarray):
+        return found
+    means = weights @ matrix / weights.sum()
+    for j in np.flatnonzero(np.abs(means - means.round(2)) > 1e-9 * np.maximum(np.abs(means), 1)):
+        gaps, tiny = matrix[:, j] - means[j], 1e-12 * abs(means[j])
+        if (is_mean := np.abs(gaps) <= tiny).any() and not is_mean.all():
+            below, above = (np.min(own[own > tiny], initial=np.inf) for own in (-gaps, gaps))
+            found |= is_mean & (not np.isclose(below, above, atol=0))
+    return found
 
 
 def _arrays(problem: Problem) -> tuple[Any, Array, Array, Array]:

@@ -7,20 +7,26 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy import sparse
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from polytask._data.table import Table, task_positions
 from polytask._errors import InputError
 from polytask._estimators.base import TaskEstimator
 from polytask._estimators.hierarchical_inputs import Grouping, group_labels, log_exposure
+from polytask._estimators.hierarchical_summary import ModelSummary, formula
 from polytask._estimators.protocol import NewRows
+from polytask._latent.estimates import Effects
 from polytask._latent.model import MixedModel
-from polytask._parameters import counted, listed
+from polytask._parameters import check_flag, counted, listed
 from polytask._typing import Array
 
 if TYPE_CHECKING:
+    from polytask._estimators.hierarchical_tables import Tables
     from polytask._latent.uncertainty import Uncertainty
+
+# With fewer tasks, an effect is known far better in them than in their population.
+_FEW_TASKS = 10
 
 
 class HierarchicalResults(TaskEstimator):
@@ -29,6 +35,8 @@ class HierarchicalResults(TaskEstimator):
     _varying: Array
     _groupings: ClassVar[list[tuple[Grouping, Array]]] = []  # Each with its sorted labels.
     _exposure: ClassVar[Any] = None  # Its position in X.
+    # For each model. Without it, as in older files, the effects come from the posterior.
+    _effects: ClassVar[list[Effects] | None] = None
     mean_coef_: Array
     mean_intercept_: Any
 
@@ -38,33 +46,46 @@ class HierarchicalResults(TaskEstimator):
         models = self._models if self._schema.is_long else self._models[:1]
         return self._by_model([model.user_covariance(self._varying) for model in models])
 
-    def effects(self, level: float = 0.95) -> pd.DataFrame:
-        """The typical task's coefficients, with their errors and how much tasks differ.
+    def effects(
+        self,
+        level: float = 0.95,
+        *,
+        ratios: bool = False,
+        reference: Mapping[str, Any] | None = None,
+        population: bool = True,
+    ) -> pd.DataFrame:
+        """The typical task's effects, without the shrinkage of `mean_coef_`, from complete rows.
 
         Parameters
         ----------
         level : float, default=0.95
             Of the intervals.
+        ratios : bool, default=False
+            Give `estimate`, `lower` and `upper` as odds ratios, or for counts as rate ratios.
+        reference : dict from text column to level, optional
+            The level that the others stand against. By default it is the first.
+        population : bool, default=True
+            True allows for how an effect would differ in other tasks like these. False is the
+            effect in these tasks alone, as a model with a random intercept estimates it.
 
         Returns
         -------
         DataFrame
             One row for the intercept and one for each feature, with the columns `estimate`,
-            `std_error`, `lower`, `upper` and `task_std`, the standard deviation over tasks. A
-            constant feature and a covariate's reference level have an estimate of 0 and no error.
-            Where all levels of a text feature have a 0/1 column and none is a covariate, each is
-            measured from a weighted average of the levels; `contrasts` compares two of them. For a
-            multi-class target the index also has the class.
+            `std_error`, `lower`, `upper`, `task_std` (the standard deviation over tasks), `df` and
+            `p_value`. A reference level has an effect of 0 and no interval. An effect that the
+            rows cannot support has none either, and its estimate is that of `mean_coef_`. For
+            several classes or targets the index also has those.
         """
-        tables = []
-        for model, uncertainty in self._uncertainties(level):
-            table = _intervals(model.user_mean(), *uncertainty.mean_effects(), level)
-            table = table.assign(task_std=model.user_deviations())
-            tables.append(table[: len(self._terms)].set_axis(self._terms))
-        return self._by_class(tables)
+        check_flag("population", population)
+        found = []
+        for tables in self._tables(level):
+            weights, names = tables.terms(reference)
+            found.append(tables.typical(weights, population).set_axis(names))
+        return self._as_ratios(self._by_class(found), ratios)
 
     def contrasts(self, weights: Any, level: float = 0.95) -> pd.DataFrame:
-        """Weighted sums of the typical task's coefficients, such as the difference of two.
+        """Weighted sums of the typical task's effects, such as the difference of two.
 
         Parameters
         ----------
@@ -80,37 +101,105 @@ class HierarchicalResults(TaskEstimator):
             One row for each sum, with the columns of `effects`. For a multi-class target the index
             also has the class.
         """
-        uncertainties, tables = self._uncertainties(level), []
+        all_tables, found = self._tables(level), []
         named = _read_weights(weights, self.feature_names_)
-        matrix = check_array(named, dtype=float, input_name="weights")
-        for model, uncertainty in uncertainties:
-            errors, freedom, deviations = uncertainty.contrasts(matrix)
-            estimates = matrix @ model.user_mean()[1 : len(self._terms)]
-            table = _intervals(estimates, errors, freedom, level)
-            tables.append(table.assign(task_std=deviations).set_axis(named.index))
-        return self._by_class(tables)
+        matrix = sparse.csr_array(check_array(named, dtype=float, input_name="weights"))
+        for tables in all_tables:
+            found.append(tables.typical(matrix @ tables.terms()[0][1:]).set_axis(named.index))
+        return self._by_class(found)
 
-    def task_effects(self, level: float = 0.95) -> pd.DataFrame:
-        """Each task's own coefficients, with their errors.
+    def task_effects(
+        self,
+        level: float = 0.95,
+        *,
+        ratios: bool = False,
+        reference: Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """Each task's own effects, which are drawn towards those of `effects`.
 
         Parameters
         ----------
-        level : float, default=0.95
-            Of the intervals.
+        level, ratios, reference
+            As for `effects`.
 
         Returns
         -------
         DataFrame
             Indexed by task and feature, with the columns of `effects`.
         """
-        tables = []
-        for model, uncertainty in self._uncertainties(level):
-            named = slice(len(self._terms))
-            coef, errors = model.user_coef()[:, named], uncertainty.task_effects()[:, named]
-            table = _intervals(coef.ravel(), errors.ravel(), uncertainty.residual_freedom, level)
-            tables.append(table.assign(task_std=np.tile(model.user_deviations()[named], len(coef))))
-        index = pd.MultiIndex.from_product([self._task_index, self._terms])
-        return self._by_task(tables).set_axis(index)
+        found = []
+        for tables in self._tables(level):
+            weights, names = tables.terms(reference)
+            found.append(tables.by_task(weights))
+        index = pd.MultiIndex.from_product([self._task_index, names])
+        return self._as_ratios(self._by_task(found).set_axis(index), ratios)
+
+    def curve(self, feature: str, level: float = 0.95) -> pd.DataFrame:
+        """The typical effect of a feature in `curves`, with its pointwise band.
+
+        Parameters
+        ----------
+        feature : str
+            Its name.
+        level : float, default=0.95
+            Of the band.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by 101 values across the feature's range, with the columns `estimate`,
+            `std_error`, `lower` and `upper`. The curve's mean over the training rows is 0.
+        """
+        return self._by_class([tables.curve(feature) for tables in self._tables(level)])
+
+    def summary(
+        self,
+        level: float = 0.95,
+        *,
+        ratios: bool = False,
+        reference: Mapping[str, Any] | None = None,
+    ) -> ModelSummary:
+        """The model, its counts and its results, to print.
+
+        Parameters
+        ----------
+        level, ratios, reference
+            As for `effects`.
+
+        Returns
+        -------
+        object
+            With the attributes `formula` (in lme4's notation), `counts`, `effects`,
+            `variance_components`, `curves` (their names), and `tests`, which has an F test for
+            each text feature. With fewer than ten tasks, `in_these_tasks` has the effects for
+            `population=False`, if they differ.
+        """
+        tables, groups = self._tables(level), self._group_names
+        model, record = tables[0].model, tables[0].effects
+        counts, sizes = dict(record.counts), [len(model.random_effects()[1])]
+        if counts.get("complete rows") == counts["rows"]:
+            del counts["complete rows"]
+        if len(tables) > 1:  # Each class or target has its own.
+            counts.pop("events", None)
+        sizes += [len(labels) for _, labels in self._groupings]
+        counts |= {f"levels of {g}": n for g, n in zip(groups, sizes, strict=False) if n > 1}
+        effects, these = self.effects(level, ratios=ratios, reference=reference), None
+        if sizes[0] < _FEW_TASKS and all(own.effects.these_tasks for own in tables):
+            these = self.effects(level, ratios=ratios, reference=reference, population=False)
+            these = None if these.equals(effects) else these.drop(columns="task_std")
+        scale = "log odds" if model.family.is_binary else "log rates"
+        scale = f"{scale[4:].replace('rates', 'rate')} ratios" if ratios else scale
+        return ModelSummary(
+            formula(self, self._schema, model, groups),
+            counts,
+            effects,
+            these,
+            self.variance_components(level),
+            self._by_class([own.tests() for own in tables]),
+            [self.feature_names_[curve.feature] for curve in model.units.basis.curves],
+            f"Effects{'' if model.family.has_scale else f' as {scale}'}, "
+            f"with {100 * level:g}% intervals",
+        )
 
     def task_differences(self, level: float = 0.95) -> pd.DataFrame:
         """How far each task's score is above the typical task's, at the training mean of X.
@@ -126,11 +215,13 @@ class HierarchicalResults(TaskEstimator):
             Indexed by task, with the columns `estimate`, `std_error`, `lower` and `upper`. The
             units are those of y, or log odds for classes, or log rates for counts.
         """
+        from polytask._estimators.hierarchical_tables import intervals
+
         tables = []
         for model, uncertainty in self._uncertainties(level):
             estimates = model.user_differences()
             errors = uncertainty.task_differences()
-            tables.append(_intervals(estimates, errors, uncertainty.residual_freedom, level))
+            tables.append(intervals(estimates, errors, uncertainty.residual_freedom, level))
         return self._by_task(tables).set_axis(self._task_index)
 
     def variance_components(self, level: float = 0.95) -> pd.DataFrame:
@@ -150,21 +241,7 @@ class HierarchicalResults(TaskEstimator):
             variance about the fixed effects, with an intercept taken at the mean of X. For classes
             the whole includes the logistic distribution's π²/3.
         """
-        uncertainties, columns, tables = self._uncertainties(level), self._columns, []
-        names, task = columns.column_names, columns.task_position
-        groups = ["task" if task is None else names[task]]
-        groups += [":".join(names[list(own)]) for own, _ in self._groupings] + ["residual"]
-        for model, uncertainty in uncertainties:
-            features, rows = np.append(0, model.units.features + 1), []
-            for grouping, column, variances, part in uncertainty.variance_components(level):
-                key, feature = grouping % len(groups), features[max(column, 0)]
-                label = groups[key], self._terms[feature]
-                rows.append((key, feature, *label, *variances**0.5, part))
-            rows = [row[2:] for row in sorted(rows)]
-            table = pd.DataFrame(rows, columns=["group", "term", "std", "lower", "upper", "share"])
-            table["share"] /= table["share"].sum() + model.family.latent_variance
-            tables.append(table)
-        return self._by_class(tables)
+        return self._by_class([own.components(self._group_names) for own in self._tables(level)])
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """Intervals for a new observation or, from a classifier, for the probability.
@@ -240,16 +317,38 @@ class HierarchicalResults(TaskEstimator):
     def _uncertainties(self, level: float) -> list[tuple[MixedModel, "Uncertainty"]]:
         from polytask._latent.uncertainty import Uncertainty
 
+        self._check_level(level)
+        return [(model, Uncertainty(model)) for model in self._models]
+
+    def _tables(self, level: float) -> list["Tables"]:
+        from polytask._estimators.hierarchical_tables import Tables
+        from polytask._latent.unshrunk import from_posterior
+
+        self._check_level(level)
+        pairs = zip(self._models, self._effects or map(from_posterior, self._models), strict=True)
+        return [Tables(*pair, self._columns, level) for pair in pairs]
+
+    def _check_level(self, level: float) -> None:
         check_is_fitted(self)
         if not (isinstance(level, Real) and 0 < level < 1):
             raise InputError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
-        return [(model, Uncertainty(model)) for model in self._models]
+
+    def _as_ratios(self, table: pd.DataFrame, ratios: bool) -> pd.DataFrame:
+        check_flag("ratios", ratios)
+        if ratios and self._models[0].family.has_scale:
+            message = "`ratios` is for classes and counts, but this model's effects are differences."
+            raise InputError(message, parameter="ratios")
+        ends = ["estimate", "lower", "upper"]
+        if ratios:
+            table[ends] = np.exp(table[ends].clip(upper=700))
+        return table
 
     @property
-    def _terms(self) -> pd.Index:
-        names = self.feature_names_.tolist()
-        first = "(intercept)" if "intercept" in names else "intercept"
-        return pd.Index([first, *names], name="feature")
+    def _group_names(self) -> list[str]:
+        """Of the task, the further groupings, and the noise."""
+        names, task = self._columns.column_names, self._columns.task_position
+        further = [":".join(names[list(own)]) for own, _ in self._groupings]
+        return ["task" if task is None else names[task], *further, "residual"]
 
 
 def _read_weights(weights: Any, names: Array) -> pd.DataFrame:
@@ -266,9 +365,3 @@ def _read_weights(weights: Any, names: Array) -> pd.DataFrame:
             f"{counted(len(names), 'feature')}. The intercept and the task column take no weight."
         )
     return pd.DataFrame(matrix)
-
-
-def _intervals(estimate: Array, error: Array, freedom: Array | float, level: float) -> pd.DataFrame:
-    width = error * stdtrit(freedom, (1 + level) / 2)
-    ends = {"lower": estimate - width, "upper": estimate + width}
-    return pd.DataFrame({"estimate": estimate, "std_error": error} | ends)

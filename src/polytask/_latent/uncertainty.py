@@ -4,15 +4,16 @@ The posterior takes the variances as known. Student's t, with Satterthwaite's de
 allows for their being estimated, which matters when a grouping has few levels.
 """
 
-from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
-from scipy.special import chdtri, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from polytask._latent import kernels
+from polytask._latent.estimates import in_columns, quadratic, treatment_contrasts
 from polytask._latent.model import MixedModel
 from polytask._latent.posterior import Posterior
-from polytask._latent.prior import diagonal, spread
+from polytask._latent.prior import diagonal
 from polytask._numerics.batched import row_dots
 from polytask._typing import Array, Matrix
 
@@ -21,60 +22,31 @@ _PRIOR_FREEDOM = 1.0
 
 
 class Uncertainty:
-    def __init__(self, model: MixedModel) -> None:
-        self._model, self._posterior = model, Posterior(model.roots, model.prior)
+    def __init__(self, model: MixedModel, posterior: Posterior | None = None) -> None:
+        self._model, self._posterior = model, posterior or Posterior(model.roots, model.prior)
         self._starts = model.roots.starts
         self._prior_freedom = _PRIOR_FREEDOM * model.is_regularized
         self.residual_freedom = np.inf
         if model.family.has_scale:
             self.residual_freedom = float(model.total_weight - model.prior.flat.sum())
 
-    def mean_effects(self) -> tuple[Array, Array]:
-        """The standard errors of the intercept and the features, and their degrees of freedom."""
-        model, variances = self._model, self._mean_variances()
-        errors = np.where(model.aliased, np.nan, np.sqrt(model.noise_variance * variances))
-        site_level = np.append(False, model.site_level[1:])
-        freedom = self._mean_freedom(model.units.for_user, variances, site_level)
-        return model.units.by_feature(errors, np.nan), model.units.by_feature(freedom, 1.0)
-
-    def contrasts(self, weights: Array) -> tuple[Array, Array, Array]:
-        """For m x d weights of the slopes: errors, degrees of freedom and deviations over tasks."""
-        model, units, covariance = self._model, self._model.units, self._model.random_effects()[0]
-        weights = np.pad(weights, [(0, 0), (0, units.n_features - weights.shape[1])])
-        weights = np.pad(weights[:, units.features], [(0, 0), (1, 0)])
-        rows, k = weights * units.y_scale / np.append(1, units.scale), len(covariance)
-        variances = row_dots(self._posterior.mean.times(rows), rows)
-        variances = np.maximum(variances - ((self._null_root() @ weights.T) ** 2).sum(0), 1e-300)
-        between = row_dots(spread(covariance, rows[:, :k]), rows[:, :k])
-        between -= ((units.null_root(covariance) @ weights[:, :k].T) ** 2).sum(axis=0)
-        site_level = np.count_nonzero(weights[:, ~model.site_level], axis=1) == 0
-        return (
-            np.sqrt(model.noise_variance * variances),
-            self._mean_freedom(lambda values: values @ rows.T, variances, site_level),
-            np.sqrt(model.noise_variance * np.maximum(between, 0.0)),
-        )
-
-    def task_effects(self) -> Array:
-        """The standard errors of each task's intercept and coefficients."""
-        model, posterior, units = self._model, self._posterior, self._model.units
+    def task_effects(self, contrasts: Any) -> Array:
+        """Tasks by contrasts, which are sparse weights of the columns: the standard errors."""
+        model, posterior, rows = self._model, self._posterior, contrasts.toarray()
         covariance, effects = model.random_effects()
-        k, variances = len(covariance), np.tile(self._mean_variances(), (len(effects), 1))
-        own = variances[:, :k]
+        variances = np.tile(row_dots(posterior.mean.times(rows), rows), (len(effects), 1))
         if not model.groupings[0]:
-            solved = units.for_user(posterior.solved)
-            pulled = units.for_user(model.prior.spread(posterior.varying))
-            own += self._sums(pulled * (posterior.leveraged(pulled) - pulled - 2 * solved[:, :k]))
-            own += model.user_variances()
-        elif k:
+            solved = posterior.solved @ rows.T
+            pulled = model.prior.spread(posterior.varying) @ rows.T[: len(covariance)]
+            variances += self._sums(pulled * (posterior.leveraged(pulled) - pulled - 2 * solved))
+            variances += quadratic(contrasts, covariance)
+        elif len(covariance):
             term, span, of_levels = self._task_covariances()
-            to_user = units.for_user(np.eye(k))[term]
-            own += np.einsum("ij,lih,hj->lj", to_user, of_levels, to_user)
-            crossed = units.for_user(posterior.mean.with_dense[span])[:, :k]
-            own += 2 * np.einsum("lij,ij->lj", crossed.reshape(len(own), -1, k), to_user)
-            own -= (units.null_root(covariance) ** 2).sum(axis=0)
-        errors = np.sqrt(model.noise_variance * np.maximum(variances, 0.0))
-        errors[:, k:][:, model.aliased[k:]] = np.nan
-        return units.by_feature(errors, np.nan) * np.reshape(model.task_scale, (-1, 1))
+            crossed = posterior.mean.with_dense[span] @ rows.T
+            crossed = 2 * crossed.reshape(len(effects), len(term), -1) + of_levels @ rows.T[term]
+            variances += np.einsum("lij,ij->lj", crossed, rows.T[term])
+        scale = model.units.y_scale * np.reshape(model.task_scale, (-1, 1))
+        return scale * np.sqrt(model.noise_variance * np.maximum(variances, 0.0))
 
     def task_differences(self) -> Array:
         """The standard error of each task's departure at the mean of the features."""
@@ -125,19 +97,20 @@ class Uncertainty:
             ends += (deviations * rest)[..., None] * (noise.quantile(sides) - sides)
         return ends * np.reshape(model.task_scale, (-1, 1)) + np.reshape(model.task_shift, (-1, 1))
 
-    def variance_components(self, level: float) -> Iterator[tuple[int, int, Array, float]]:
-        """For each random effect: its grouping, column, variance with an interval, and share.
+    def components(self) -> Array:
+        """A row for each random effect, and last for the noise, whose grouping is −1.
 
-        The noise comes last, with −1 for the first two. The shares are yet to be normalised.
-        A level's effect, as its own rows estimate it, varies by Σ plus a sampling variance. That
-        sum has a chi-squared estimate, whose interval less the sampling variance is Σ's.
+        It has the grouping, the reported term, the variance, a sampling variance, degrees of
+        freedom, and a share that is yet to be normalised. A level's effect, as its own rows
+        estimate it, varies by the sum of the two variances, whose estimate is chi-squared.
         """
         model, posterior, units = self._model, self._posterior, self._model.units
         gradients, residual = posterior.log_det_gradient()[0], self.residual_freedom
         residual -= sum(
             np.sum(g * t.covariance) for g, t in zip(gradients, model.terms, strict=True)
         )
-        residual, tails = max(residual, 1.0), np.array([1 - level, 1 + level]) / 2
+        residual, unit = max(residual, 1.0), model.noise_variance * units.y_scale**2
+        contrasts, found = in_columns(units, treatment_contrasts(units)[0]), [np.zeros((0, 6))]
         for at, (grouping, term) in enumerate(zip(model.groupings, model.terms, strict=True)):
             if not term.size:
                 continue
@@ -147,24 +120,24 @@ class Uncertainty:
             else:
                 own = np.repeat(self._sums(posterior.varying[:, :1] ** 2), model.roots.repeats)
                 freedom = gradients[0].flat[0] * own.sum() / (own @ own)
-            gradient, variances = gradients[at], model.user_variances(grouping)[term.columns]
-            if gradient.ndim == 1:
+            terms, gradient = np.append(0, units.features + 1)[term.columns], gradients[at]
+            rows = contrasts[terms][:, term.columns]
+            variances = quadratic(rows, term.covariance)
+            if gradient.ndim == 1:  # Each column's estimate already varies by its reference's too.
                 inverse = 1 / gradient.clip(1e-12)
+                total = freedom * rows.diagonal() ** 2 * inverse
+                total[0] = freedom * quadratic(rows[:1], inverse)[0]
             else:
-                inverse = np.linalg.pinv(gradient, 1e-8, True)
-            sampling, width = freedom * inverse - term.covariance, term.columns[-1] + 1
-            placed = np.zeros((width,) * sampling.ndim)
-            placed[np.ix_(*[term.columns] * sampling.ndim)] = sampling
-            sampling = units.user_diagonal(placed)[term.columns].clip(1e-300)[:, None]
-            total = variances[:, None] + sampling
-            freedom = 1 / (1 / max(freedom, 0.5) + (sampling / total) ** 2 / residual)
-            ends = np.maximum(total * freedom / chdtri(freedom, tails) - sampling, 0.0)
-            found = model.noise_variance * np.column_stack([variances, ends])
-            parts = diagonal(term.covariance)
-            yield from zip([grouping] * len(parts), term.columns, found, parts, strict=True)
-        if model.family.has_scale:
-            ends = np.append(1.0, residual / chdtri(residual, tails))
-            yield -1, -1, model.noise_variance * units.y_scale**2 * ends, 1.0
+                total = freedom * quadratic(rows, np.linalg.pinv(gradient, 1e-8, True))
+            sampling = (total - variances).clip(1e-300)
+            inverse = 1 / max(freedom, 0.5) + (sampling / (variances + sampling)) ** 2 / residual
+            # A reference level has no row, so the other levels get its share.
+            against, parts = 1.0 * (rows[1:] < 0), diagonal(term.covariance)
+            parts = parts + np.append(0, against @ (parts / against.sum(axis=0).clip(1)))
+            columns = 0 * terms + grouping, terms, unit * variances, unit * sampling, 1 / inverse
+            found.append(np.column_stack([*columns, parts])[rows.diagonal() != 0])
+        noise = [[-1, 0, unit, 0, residual, 1]] if model.family.has_scale else []
+        return np.vstack([*found, *noise])
 
     def _task_covariances(self) -> tuple[Array, slice, Array]:
         """Of a task that is a sparse term: its columns, its span, and each level's covariance."""
@@ -180,37 +153,25 @@ class Uncertainty:
         own = slice(span.start + column, span.stop, len(term.columns))
         return np.eye(term.n_levels) - self._posterior.mean.whitened[own, own]
 
-    def _mean_variances(self) -> Array:
-        units, mean = self._model.units, self._posterior.mean
-        variances = units.user_diagonal(mean.diagonal)
-        variances[0] = mean.times(units.user_intercept) @ units.user_intercept
-        return np.maximum(variances - (self._null_root() ** 2).sum(axis=0), 1e-300)
-
-    def _null_root(self) -> Matrix:
-        # A set of levels always has a column that is shrunk or pinned, so any small λ will do.
-        return self._model.units.null_root(1 / np.maximum(self._model.prior.precision, 1e-300))
-
-    def _mean_freedom(
-        self, weigh: Callable[[Array], Array], variances: Array, site_level: Array
-    ) -> Array:
+    def freedom(self, columns: Array) -> Array:
         """An estimate's variance is a sum over blocks, plus a part that rests on the residuals.
 
         The blocks' part has as many degrees of freedom as there are blocks of equal share, less
-        what β takes up. In a balanced design that is the exact number. `weigh` turns values of the
-        p columns into those of the estimates wᵀμ.
+        what β takes up. In a balanced design that is the exact number.
         """
         model, posterior, starts = self._model, self._posterior, self._starts
-        repeats = model.roots.repeats
+        repeats, variances = model.roots.repeats, posterior.mean.diagonal[columns].clip(1e-300)
         if not len(model.prior.covariance):
             return np.full(len(variances), self.residual_freedom)
         # A feature of the sites has the freedom of the intercept at the centre: all sites tell
         # how much sites differ, even if few of them have the feature.
-        solved = np.column_stack([weigh(posterior.solved), posterior.solved[:, 0]])
+        solved = np.ascontiguousarray(posterior.solved[:, np.append(columns, 0)])
         parts = self._sums(solved**2)
         total = parts.sum(axis=0) + 1e-300
         taken = row_dots(solved.T, posterior.leveraged(solved).T) / total
         freedom = repeats * (1 - taken) / (np.sum((parts / total) ** 2, axis=0) + 1e-6 / len(parts))
-        freedom = np.where(site_level & (not model.prior.terms), freedom[-1], freedom[:-1])
+        of_sites = model.site_level[columns] & (not model.prior.terms)
+        freedom = np.where(of_sites, freedom[-1], freedom[:-1])
         # The prior of Σ is on a log scale, so it counts for more where Σ gives little of the sum.
         pulled = model.prior.spread(posterior.varying)
         through = kernels.triple_products(pulled, starts, posterior.varying, solved, starts)
@@ -219,7 +180,7 @@ class Uncertainty:
         share = np.minimum(repeats * total[:-1] / variances, 1.0)
         inverse = share**2 / np.maximum(freedom, 1.0)
         for at, (term, span) in enumerate(zip(model.prior.terms, model.prior.spans, strict=True)):
-            crossed = weigh(posterior.mean.with_dense[span])
+            crossed = posterior.mean.with_dense[span][:, columns]
             crossed = crossed.reshape(term.n_levels, len(term.columns), -1)
             for column, own in enumerate(((term.whitener @ crossed) ** 2).sum(axis=0) / variances):
                 of_term = np.sum(self._learnt(at, column) ** 2) + self._prior_freedom

@@ -1,0 +1,146 @@
+"""Errors that rest on the residuals, and so hold whatever the noise and the task's slopes are.
+
+An estimate's error is a sum over clusters of rows, which are the tasks or single rows, plus the
+effects of any grouping that cuts across them. The first part's covariance is estimated by the
+squares of the clusters' own sums. Fitting shrinks those, the more the fewer the clusters are, and
+the model's covariance makes up for that loss. So the estimate is unbiased if the model is right.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from polytask._latent import kernels
+from polytask._latent.model import MixedModel
+from polytask._latent.posterior import Posterior
+from polytask._latent.sample import LabeledRows, chunks
+from polytask._numerics.batched import row_dots
+from polytask._typing import Array
+
+
+class Sandwich:
+    """For some of the columns, in the model's units. The rows are in order of task.
+
+    It has their `covariance`, the `freedom` of its estimated part, that part's `share` of each
+    variance, and the `bias` of the posterior mode.
+    """
+
+    def __init__(
+        self,
+        model: MixedModel,
+        posterior: Posterior,
+        rows: LabeledRows,
+        columns: Array,
+        by_task: bool,
+    ) -> None:
+        self._model, self._posterior, self._columns = model, posterior, columns
+        prior, m = model.prior, len(columns)
+        self._shared = posterior.mean.times(np.equal.outer(columns, range(len(prior.flat))) * 1.0).T
+        self._solved = np.ascontiguousarray(posterior.solved[:, columns])
+        self._crosses = [not (by_task and _is_nested(rows, g)) for g in model.groupings]
+        self._precision = _inverse(self._shared[columns])
+        whitener = _inverse_root(self._shared[columns] - self._crossing())
+        (meat, loss, own), (squares, self.bias) = np.zeros((3, m, m)), np.zeros((2, m))
+        clusters = rows.levels[0] if by_task else np.arange(len(rows.y))
+        for chunk, starts in _whole_clusters(clusters, len(prior.flat)):
+            a, b, scores = self._influence(rows.take(chunk))
+            # A row that stands for several is as many clusters.
+            repeats = np.ones(len(starts)) if by_task else rows.counts[chunk]
+            sums = np.add.reduceat(scores, starts) / np.sqrt(repeats)[:, None]
+            meat += sums.T @ sums
+            own += a.T @ b
+            squares += (1 / repeats) @ np.add.reduceat(a * b, starts) ** 2
+            loss += _products(a, b @ whitener, starts, repeats)
+        absorbed = np.sum(np.delete(1 - prior.precision * posterior.mean.diagonal, columns))
+        by_term = zip(posterior.information, prior.covariances, self._crosses, strict=True)
+        absorbed += sum(np.vdot(learnt, each) for learnt, each, crosses in by_term if crosses)
+        estimated = meat / max(1 - absorbed / rows.count, 0.05) + model.noise_variance * loss
+        self.covariance = estimated + model.noise_variance * (self._shared[columns] - own)
+        total = own.diagonal().clip(1e-300)
+        self.freedom = (total - loss.diagonal()) * total / squares.clip(1e-300)
+        self.share = estimated.diagonal() / self.covariance.diagonal().clip(1e-300)
+
+    def _crossing(self) -> Array:
+        """The part of the covariance that comes from groupings that cut across the clusters."""
+        posterior, prior, starts = self._posterior, self._model.prior, self._model.roots.starts
+        total = np.zeros((len(self._columns),) * 2)
+        if self._crosses[0]:
+            pulled, solved = prior.spread(posterior.varying), self._solved
+            total += solved.T @ kernels.triple_products(
+                pulled, starts, posterior.varying, solved, starts
+            )
+        for term, span, crosses in zip(prior.terms, prior.spans, self._crosses[1:], strict=True):
+            effects = posterior.mean.with_dense[span][:, self._columns]
+            white = term.whitener @ effects.reshape(term.n_levels, len(term.columns), -1)
+            total += crosses * np.tensordot(white, white, [(0, 1), (0, 1)])
+        return total
+
+    def _influence(self, rows: LabeledRows) -> Array:
+        """Each row's weights a in the estimates, a times its cluster's covariance, and a's score."""
+        model, posterior, prior = self._model, self._posterior, self._model.prior
+        sizes, blocks_cross = [term.size for term in prior.terms], self._crosses[0]
+        crosses = np.repeat(np.array(self._crosses[1:], dtype=bool), sizes)
+        nested = np.append(0 * prior.precision, ~crosses) * model.mean
+        found = np.empty((3, len(rows.y), len(self._columns)))
+        for at, matrix in model.matrices(rows.features(slice(None)), rows.levels):
+            y = (rows.y[at, 0] - model.units.y_centre) / model.units.y_scale
+            scores = matrix.times(model.mean, model.departures) + rows.offset[at]
+            derivatives = np.array(model.family.derivatives(scores, y)[1:])
+            residual, curvature, third = derivatives * (rows.counts * rows.weights)[at]
+            residual += curvature * matrix.times(nested, model.departures * (not blocks_cross))
+            spread, roots = prior.spread(matrix.dense), posterior.roots
+            of_blocks = kernels.triple_products(
+                spread, matrix.starts, posterior.varying, self._solved, roots.starts
+            )
+            b = matrix.dense @ self._shared
+            moves, b = b - of_blocks, b - of_blocks * blocks_cross
+            if prior.terms:
+                effects = posterior.mean.with_dense[:, self._columns]
+                moves += matrix.sparse @ effects
+                b += matrix.sparse @ (effects * crosses[:, None])
+            found[0, at], found[1, at] = moves * curvature[:, None], b
+            found[2, at] = moves * residual[:, None]
+            if not model.family.has_scale:
+                # The mode is too near zero for the uncertainty of the random effects (Laplace's
+                # correction), and too far from it for that of the fixed ones (Firth's).
+                fixed = row_dots(moves @ self._precision, moves)
+                self.bias += third * (posterior.score_variances(matrix) / 2 - fixed) @ moves
+        return found
+
+
+def _is_nested(rows: LabeledRows, grouping: int) -> bool:
+    """Whether each of its levels lies within one task."""
+    tasks = np.zeros(rows.n_levels[grouping], dtype=int)
+    tasks[rows.levels[grouping]] = rows.levels[0]
+    return bool((tasks[rows.levels[grouping]] == rows.levels[0]).all())
+
+
+def _whole_clusters(clusters: Array, width: int) -> Iterator[tuple[slice, Array]]:
+    """Chunks of rows, and where in each its clusters start."""
+    starts = np.flatnonzero(np.diff(clusters, prepend=-1, append=-1))
+    edges = np.searchsorted(starts, [0, *(chunk.stop for chunk in chunks(len(clusters), width))])
+    for first, last in pairwise(np.unique(edges)):
+        yield slice(starts[first], starts[last]), starts[first:last] - starts[first]
+
+
+def _products(a: Array, b: Array, starts: Array, repeats: Array) -> Array:
+    """The sum over clusters of aᵀb bᵀa, for all clusters of one size at a time."""
+    total, sizes = np.zeros((a.shape[1],) * 2), np.diff(starts, append=len(a))
+    for size in np.unique(sizes):
+        at = starts[sizes == size, None] + np.arange(size)
+        left, right = a[at] / np.sqrt(repeats[sizes == size])[:, None, None], b[at]
+        inner = right @ right.mT @ left if size < a.shape[1] else right @ (right.mT @ left)
+        total += np.tensordot(left, inner, [(0, 1), (0, 1)])
+    return total
+
+
+def _inverse_root(covariance: Array) -> Array:
+    scale = np.sqrt(covariance.diagonal().clip(1e-300))
+    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    return vectors * (values > 1e-13) / np.sqrt(values.clip(1e-13)) / scale[:, None]
+
+
+def _inverse(covariance: Array) -> Array:
+    root = _inverse_root(covariance)
+    return root @ root.T

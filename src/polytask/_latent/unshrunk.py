@@ -1,0 +1,288 @@
+"""Effects without the shrinkage that prediction has: one more solve, under flat priors."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from polytask._data.rarity import set_by_few
+from polytask._latent.estimates import Effects, Estimates
+from polytask._latent.fitting import update
+from polytask._latent.model import MixedModel
+from polytask._latent.model_data import ModelData
+from polytask._latent.posterior import Posterior
+from polytask._latent.prior import PINNED, Prior, diagonal
+from polytask._latent.sample import LabeledRows, chunks
+from polytask._latent.sandwich import Sandwich
+from polytask._latent.satterthwaite import covariance_slopes
+from polytask._latent.search import VarianceSearch
+from polytask._latent.terms import Specification, Terms
+from polytask._latent.uncertainty import Uncertainty
+from polytask._numerics.design import dense
+from polytask._numerics.loop import Settings
+from polytask._state import FEWEST_ROWS
+from polytask._typing import Array
+
+_MOST_COLUMNS, _EVENTS_A_COLUMN = 500, 2
+# With fewer tasks and no slopes, single rows tell the errors better than tasks do.
+_MANY_TASKS = 30
+# With more levels, exact degrees of freedom would cost more than the fit, and move no interval.
+_MOST_LEVELS = 1000
+# The precision of a flat column where classes can be separated, and the variance that shows it.
+_SAFEGUARD, _UNBOUNDED = 1e-6, 1e3
+
+
+class _Plan(NamedTuple):
+    prior: Prior
+    columns: Array  # Those that are reported.
+    unknown: Array  # Rows of p: directions.
+
+
+def from_rows(
+    fitted: Any, rows: LabeledRows, is_complete: Array, wanted: Specification, settings: Settings
+) -> Effects:
+    """From the raw target in the complete rows. `fitted` is what `fitting.fit` made of `rows`."""
+    model, family = fitted.state, fitted.state.family
+    counts, is_whole = _counts(model, rows, is_complete), is_complete.all()
+    rows = rows if is_whole else rows.take(is_complete)
+    if np.any(model.task_scale != 1):
+        y = (rows.y - model.task_shift[rows.tasks]) / model.task_scale[rows.tasks]
+        rows = replace(rows, y=y)
+    room = rows.count - FEWEST_ROWS
+    if not family.has_scale:
+        events = rows.counts @ rows.y[:, 0].clip(0)
+        fewer = min(events, rows.count - events) if family.is_binary else events
+        room = min(room, fewer / _EVENTS_A_COLUMN)
+    plan = _plan(model, None if is_whole else rows, _rare(model, rows), room)
+    if rows.count <= plan.prior.flat.sum():
+        return replace(from_posterior(model, is_known=False), counts=counts)
+    is_auto, is_same = model.is_regularized, is_whole and not model.noise
+    is_fitted = is_same and (plan.prior.flat == model.prior.flat).all()
+    is_robust = wanted.learns_noise if family.has_scale else is_auto
+    is_robust &= rows.y.shape[1] == 1 and not rows.from_sums
+    likelihood, own, posterior = fitted.likelihood, model, fitted.posterior
+    if not is_same or not (is_auto or is_fitted):
+        varying, views = [term.columns for term in model.terms], wanted.views[model.units.features]
+        by_column = np.append(-1, views), plan.prior.flat, plan.prior.precision == PINNED
+        terms = Terms(model.units, model.groupings, varying, *by_column, model.site_level)
+        data = ModelData(rows, terms, family, settings.tol / 100, rows.y)
+        likelihood, own = data.likelihood, replace(model, units=data.units, total_weight=rows.count)
+    if is_auto or is_fitted:
+        variance = model.noise_variance * (model.units.y_scale / own.units.y_scale) ** 2
+        own = replace(own, prior=plan.prior)
+        if is_auto or not family.has_scale:
+            mean, (own, posterior) = own.mean, _solved(own, likelihood)
+            own = own if is_auto else replace(own, mean=mean)
+        spread = model
+    else:  # As lme4 would fit them: these variances depend on the rows, and on the shrinkage.
+        learns_noise = wanted.learns_noise and not family.has_scale
+        search = VarianceSearch(data, replace(wanted, learns_noise=learns_noise), settings)
+        best = search.plain(search.first())
+        own = replace(own, prior=search.prior(best), size=best.variances.family.size)
+        own, posterior = _solved(own, likelihood)
+        spread = own = replace(own, mean=best.deviance.shared)
+        variance = own.noise_variance
+    components = Uncertainty(spread, posterior if is_fitted or not is_auto else None).components()
+    if family.has_scale and not is_whole:  # The fit's noise includes what the blanks hide.
+        components[-1, 2] = own.noise_variance * own.units.y_scale**2
+    n_tasks, has_slopes = rows.all_levels[0], len(model.random_effects()[0]) > 1
+
+    def estimates(own: MixedModel, posterior: Posterior, is_population: bool) -> Estimates:
+        if is_robust:
+            by_task = n_tasks >= _MANY_TASKS or (n_tasks > 1 and wanted.varying[0].any())
+            own = replace(own, noise_variance=variance)
+            sandwich = Sandwich(own, posterior, rows, plan.columns, by_task and is_population)
+            return _estimates(model, own, posterior, plan, sandwich, by_task and is_population)
+        found = _estimates(model, own, posterior, plan)
+        if is_population and family.has_scale and not is_auto and sum(rows.n_levels) < _MOST_LEVELS:
+            is_diagonal = wanted.covariance == "diagonal"
+            slopes = covariance_slopes(own, likelihood, plan.columns, is_diagonal)
+            return replace(found, slopes=slopes if slopes is None else _known(found, slopes))
+        return found
+
+    these = population = estimates(own, posterior, True)
+    if has_slopes:
+        these = estimates(*_solved(_without_slopes(own), likelihood), False)
+    elif is_robust and n_tasks > 1:
+        these = estimates(own, posterior, False)
+    return Effects(population, these, _between(spread), components, counts)
+
+
+def from_posterior(model: MixedModel, is_known: bool = True) -> Effects:
+    """From the model alone, and so from the rows as prediction sees them."""
+    units, n = model.units, model.total_weight
+    is_binary = np.isclose(units.scale**2, units.centre * (1 - units.centre))
+    few = np.flatnonzero(is_binary & (n * (0.5 - abs(units.centre - 0.5)) < FEWEST_ROWS - 0.5))
+    plan = _plan(model, None, (few, units.centre[few].round()), n - FEWEST_ROWS)
+    found = _estimates(model, *flattened(model, plan.prior), plan)
+    found = found if is_known else replace(found, unknown=np.eye(len(found.mean)))
+    these = None if len(model.random_effects()[0]) > 1 else found
+    return Effects(found, these, _between(model), Uncertainty(model).components(), {"rows": n})
+
+
+def updated(
+    effects: Effects,
+    old: MixedModel,
+    new: MixedModel,
+    rows: LabeledRows,
+    is_complete: Array,
+    places: list[Array],
+) -> Effects:
+    """The new posterior's, with the old rows' part in them replaced by what was recorded."""
+    recorded, counts = effects.population, dict(effects.counts)
+    for name, count in _counts(old, rows, is_complete).items():
+        if name in counts:
+            counts[name] += count
+    if not is_complete.all():
+        new = update(old, rows.take(is_complete), places) if is_complete.any() else old
+    plan = _Plan(prior_of(recorded, old), recorded.columns, np.zeros((0, len(old.prior.flat))))
+    before, after = (
+        _estimates(old, *flattened(own, prior_of(recorded, own)), plan) for own in (old, new)
+    )
+    inverse = np.linalg.pinv(_known(recorded, before.covariance), 1e-13, hermitian=True)
+    gain = _known(recorded, after.covariance) @ inverse
+    mean = after.mean + gain @ (recorded.mean - before.mean)
+    covariance = after.covariance + gain @ (recorded.covariance - before.covariance) @ gain.T
+    freedom = recorded.freedom * np.maximum(after.freedom / before.freedom, 1.0)
+    mean = mean - mean @ recorded.unknown.T @ recorded.unknown
+    found = replace(recorded, mean=mean, covariance=_known(recorded, covariance))
+    found = replace(found, freedom=freedom, slopes=None)
+    these = None if len(old.random_effects()[0]) > 1 else found
+    return replace(effects, population=found, these_tasks=these, counts=counts)
+
+
+def prior_of(estimates: Estimates, model: MixedModel) -> Prior:
+    """The flat prior under which they were found."""
+    free, pinned = np.zeros((2, len(model.prior.flat)), dtype=bool)
+    free[estimates.columns], pinned[estimates.columns] = True, np.isnan(estimates.freedom)
+    return _flat_prior(model, free & _is_named(model), pinned)
+
+
+def flattened(model: MixedModel, prior: Prior) -> tuple[MixedModel, Posterior]:
+    """One Newton step from the mode, as the pull of the shrinkage is taken away."""
+    posterior, pull = Posterior(model.roots, prior), np.zeros(len(model.mean))
+    at = np.flatnonzero(prior.flat & ~model.prior.flat)
+    pull[at] = model.prior.precision[at] * model.mean[at]
+    move, duals = posterior.solve(pull, 0 * model.departures[: len(model.roots.starts) - 1])
+    departures = model.departures + prior.spread(duals)
+    return replace(model, prior=prior, mean=model.mean + move, departures=departures), posterior
+
+
+def _counts(model: MixedModel, rows: LabeledRows, is_complete: Array) -> dict[str, float]:
+    counts = {"rows": rows.count, "complete rows": float(rows.counts @ is_complete * rows.y.shape[1])}
+    if not model.family.has_scale:
+        counts["events"] = float(rows.counts @ rows.y[:, 0].clip(0))
+    return counts
+
+
+def _plan(
+    model: MixedModel, rows: LabeledRows | None, rare: tuple[Array, Array], room: float
+) -> _Plan:
+    """All features are freed if there is `room` for so many, and otherwise only the covariates."""
+    units, named, p = model.units, _is_named(model), len(model.prior.flat)
+    free = named.copy()
+    if named.sum() - len(units.level_sets) > min(room, _MOST_COLUMNS):
+        free = model.prior.flat | model.aliased
+    pinned, scale, directions = model.aliased, np.append(0, units.scale), []
+    for levels in filter(lambda levels: free[levels].all(), units.level_columns):
+        # Raising all levels alike moves only the intercept, so the first can stay where it is.
+        pinned[levels[0]] = True
+        directions.append(np.bincount(levels, scale[levels], p))
+    for j, usual in zip(*rare, strict=True):
+        ends = [units.centre[j] - usual, units.scale[j]]
+        directions.append(np.bincount([0, j + 1], ends, p) * free[j + 1])
+    at = np.flatnonzero(free & ~pinned)
+    parts: Any = [model.roots.matrix]
+    if rows is not None:
+        parts = (units.rows(rows.features(own)) for own in chunks(len(rows.y), p))
+    gram = sum((own.T @ own for own in (part[:, at] for part in parts)), np.zeros((len(at),) * 2))
+    norms = np.sqrt(gram.diagonal().clip(1e-300))
+    values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
+    null = np.zeros((np.sum(values < 1e-11), p))
+    null[:, at] = vectors.T[: len(null)] / norms
+    if len(null):  # Among columns that depend on each other, some are held where they are.
+        pinned[at[1 + linalg.qr(null[:, at[1:]], pivoting=True)[2][: len(null)]]] = True
+    columns = np.flatnonzero(free | (~named & (np.sum(~named) <= _MOST_COLUMNS)))
+    return _Plan(_flat_prior(model, free, pinned), columns, np.vstack([*directions, null]))
+
+
+def _is_named(model: MixedModel) -> Array:
+    """The columns that are no curve's."""
+    units = model.units
+    return np.append(True, units.features < units.n_features - sum(units.basis.widths[1:]))
+
+
+def _flat_prior(model: MixedModel, free: Array, pinned: Array) -> Prior:
+    precision = np.where(free, 0.0 if model.family.has_scale else _SAFEGUARD, model.prior.precision)
+    return replace(model.prior, precision=np.where(pinned, PINNED, precision), flat=free & ~pinned)
+
+
+def _rare(model: MixedModel, rows: LabeledRows) -> tuple[Array, Array]:
+    """The positions among the model's features that very few rows set, and their usual values."""
+    matrix = replace(model.units.basis, curves=()).expand(rows.features(slice(None)))
+    if rows.from_sums or not len(rows.y):
+        return np.zeros(0, dtype=int), np.zeros(0)
+    features, usual = set_by_few(matrix)
+    places = model.units.by_feature(np.arange(len(model.prior.flat)))[features + 1].astype(int)
+    is_rare = (rows.counts @ (dense(matrix[:, features]) != usual) < FEWEST_ROWS) & (places > 0)
+    return places[is_rare] - 1, usual[is_rare]
+
+
+def _solved(model: MixedModel, likelihood: Any) -> tuple[MixedModel, Posterior]:
+    """With the mode and the curvature under its prior."""
+    found = likelihood.evaluate(model.prior, np.zeros(len(model.prior.flat)), model.family)
+    own = {"mean": found.shared, "departures": found.departures, "roots": found.posterior.roots}
+    return replace(model, noise_variance=found.noise_variance, **own), found.posterior
+
+
+def _without_slopes(model: MixedModel) -> MixedModel:
+    prior, at = model.prior, model.groupings.index(0)
+    covariance = np.zeros_like(prior.covariances[at])
+    covariance.flat[0] = diagonal(prior.covariances[at])[0]
+    if not at:
+        return replace(model, prior=replace(prior, covariance=covariance))
+    terms = list(prior.terms)
+    terms[at - 1] = replace(terms[at - 1], covariance=covariance)
+    return replace(model, prior=replace(prior, terms=tuple(terms)))
+
+
+def _between(model: MixedModel) -> Array:
+    return model.random_effects()[0] * model.noise_variance * model.units.y_scale**2
+
+
+def _estimates(
+    model: MixedModel,
+    own: MixedModel,
+    posterior: Posterior,
+    plan: _Plan,
+    sandwich: Sandwich | None = None,
+    by_task: bool = False,
+) -> Estimates:
+    """`own` is the `model` without shrinkage, and may have other units of y."""
+    columns, units = plan.columns, own.units
+    picks = np.equal.outer(columns, range(len(own.prior.flat))) * 1.0
+    covariance, unknown = posterior.mean.times(picks)[:, columns], plan.unknown[:, columns]
+    if not own.family.has_scale:
+        values, vectors = np.linalg.eigh(covariance)
+        unknown = np.vstack([unknown, vectors.T[values > _UNBOUNDED]])
+    freedom = Uncertainty(own, posterior).freedom(columns)
+    mean, covariance = own.mean[columns], own.noise_variance * covariance
+    if sandwich:
+        mean, covariance = mean - sandwich.bias, sandwich.covariance
+        # What the model makes up for is worth a further task, unless it rests on the same few.
+        of_clusters = sandwich.freedom + (by_task & ~own.site_level[columns])
+        freedom = np.minimum(of_clusters / sandwich.share.clip(1e-6) ** 2, freedom)
+    is_held = own.aliased[columns]
+    mean = units.y_scale * mean * ~is_held
+    mean[0] += units.y_centre - model.units.y_centre
+    unknown = linalg.orth(unknown.T / np.linalg.norm(unknown, axis=1).clip(1e-300), 1e-8).T
+    freedom = np.where(is_held, np.nan, freedom.clip(1e-9))
+    found = Estimates(columns, mean - mean @ unknown.T @ unknown, covariance, freedom, unknown)
+    covariance = units.y_scale**2 * covariance * np.outer(~is_held, ~is_held)
+    return replace(found, covariance=_known(found, covariance))
+
+
+def _known(estimates: Estimates, covariances: Array) -> Array:
+    projection = np.eye(len(estimates.mean)) - estimates.unknown.T @ estimates.unknown
+    return projection @ covariances @ projection
