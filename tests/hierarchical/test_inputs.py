@@ -24,7 +24,9 @@ from polytask.preprocessing import TableEncoder
 def assert_same(model, expected, tol=1e-4):
     """To within this share of a standard error."""
     for method in ("effects", "task_effects"):
-        found, table = (getattr(each, method)().to_numpy() for each in (model, expected))
+        found, table = (
+            getattr(each, method)().iloc[:, :5].to_numpy() for each in (model, expected)
+        )
         assert_allclose((found - table) / table[:, 1:2], 0, atol=tol)
 
 

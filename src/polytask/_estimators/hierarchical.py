@@ -137,7 +137,8 @@ class _Hierarchical(HierarchicalResults):
 
     def __polytask_without_data__(self) -> dict[str, Any]:
         models = [without_data(model, not self._schema.is_long) for model in self._models]
-        return _attributes(models, len(self.feature_names_))
+        effects = [own.effects.without_data(own.model) for own in self._tables(0.95)]
+        return _attributes(models, len(self.feature_names_)) | {"_effects": effects}
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -148,7 +148,9 @@ def _curves(curves: Any, data: TrainingData) -> tuple[Any, ...]:
         return ()
     rows = data.problem.require_rows()
     matrix, known = rows.design.matrix, rows.loss_weights.any(axis=1)
-    found = (learn_curve(j, dense(matrix[:, [j]])[known, 0]) for j in features[~is_text].tolist())
+    numeric = features[~is_text].tolist()
+    count = sum(len(np.unique(dense(matrix[:10_000, [j]]))) > 2 for j in numeric)
+    found = (learn_curve(j, dense(matrix[:, [j]])[known, 0], max(count, 1)) for j in numeric)
     return tuple(filter(None, found))
 
 

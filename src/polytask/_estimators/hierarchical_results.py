@@ -35,8 +35,8 @@ class HierarchicalResults(TaskEstimator):
     _varying: Array
     _groupings: ClassVar[list[tuple[Grouping, Array]]] = []  # Each with its sorted labels.
     _exposure: ClassVar[Any] = None  # Its position in X.
-    # For each model. Without it, as in older files, the effects come from the posterior.
-    _effects: ClassVar[list[Effects] | None] = None
+    # For each model. Where there are none, as in older files, the posterior gives them.
+    _effects: ClassVar[list[Effects | None] | None] = None
     mean_coef_: Array
     mean_intercept_: Any
 
@@ -184,7 +184,7 @@ class HierarchicalResults(TaskEstimator):
         sizes += [len(labels) for _, labels in self._groupings]
         counts |= {f"levels of {g}": n for g, n in zip(groups, sizes, strict=False) if n > 1}
         effects, these = self.effects(level, ratios=ratios, reference=reference), None
-        if sizes[0] < _FEW_TASKS and all(own.effects.these_tasks for own in tables):
+        if sizes[0] < _FEW_TASKS:
             these = self.effects(level, ratios=ratios, reference=reference, population=False)
             these = None if these.equals(effects) else these.drop(columns="task_std")
         scale = "log odds" if model.family.is_binary else "log rates"
@@ -325,8 +325,8 @@ class HierarchicalResults(TaskEstimator):
         from polytask._latent.unshrunk import from_posterior
 
         self._check_level(level)
-        pairs = zip(self._models, self._effects or map(from_posterior, self._models), strict=True)
-        return [Tables(*pair, self._columns, level) for pair in pairs]
+        pairs = zip(self._models, self._effects or [None] * len(self._models), strict=True)
+        return [Tables(m, own or from_posterior(m), self._columns, level) for m, own in pairs]
 
     def _check_level(self, level: float) -> None:
         check_is_fitted(self)
@@ -336,7 +336,9 @@ class HierarchicalResults(TaskEstimator):
     def _as_ratios(self, table: pd.DataFrame, ratios: bool) -> pd.DataFrame:
         check_flag("ratios", ratios)
         if ratios and self._models[0].family.has_scale:
-            message = "`ratios` is for classes and counts, but this model's effects are differences."
+            message = (
+                "`ratios` is for classes and counts, but these effects are differences."
+            )
             raise InputError(message, parameter="ratios")
         ends = ["estimate", "lower", "upper"]
         if ratios:

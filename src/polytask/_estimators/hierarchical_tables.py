@@ -41,12 +41,8 @@ class Tables:
 
     def typical(self, weights: Any, population: bool = True) -> pd.DataFrame:
         """Where the rows cannot support an unshrunk estimate, that of prediction stands in."""
-        model, estimates = self.model, self.effects.population
-        if not population and not (estimates := self.effects.these_tasks):  # type: ignore[assignment]
-            raise InputError(
-                "population=False needs a fit to all rows, but this model is from `update` or "
-                "from an older release. Fit it again."
-            )
+        model = self.model
+        estimates = self.effects.population if population else self.effects.these_tasks
         contrasts = in_columns(model.units, weights)
         values, errors, freedom = estimates.of(contrasts)
         values += weights[:, [0]] @ [model.units.y_centre]

@@ -1,12 +1,14 @@
 """What a fit keeps for the report of its effects, and the contrasts that are reported."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from polytask._latent.model import MixedModel
+from polytask._latent.pooled import disturbed
 from polytask._latent.standardization import Standardization
 from polytask._numerics.batched import row_dots
 from polytask._state import record
@@ -72,15 +74,48 @@ class Estimates:
         return float(np.mean((estimates / errors) ** 2)), len(freedom), float(below)
 
 
-@record("HierarchicalEffects", "population", "these_tasks", "between", "components", "counts")
+@record(
+    "HierarchicalEffects",
+    *("population", "these_tasks", "between", "components", "counts", "shows_rows"),
+)
 @dataclass(frozen=True, eq=False)
 class Effects:
     population: Estimates
-    # Of the model without the task's slopes. None if that needs rows that are gone.
-    these_tasks: Estimates | None
+    these_tasks: Estimates  # Of the model without the task's slopes.
     between: Array  # The task's Σ, in units of y.
     components: Array  # As `Uncertainty.variance_components` gives them.
     counts: dict[str, float]
+    shows_rows: bool  # Whether the inverse of the covariance could be solved for a row.
+
+    def without_data(self, model: MixedModel) -> "Effects":
+        """Then the covariances between features are disturbed, which no reported term needs."""
+        if not self.shows_rows:
+            return self
+        units, columns = model.units, self.population.columns
+        owners = np.arange(units.n_features)
+        edges = units.n_features - np.cumsum([0, *units.basis.widths[::-1]])[::-1]
+        sources = [*units.basis.pairs, *([curve.feature] for curve in units.basis.curves)]
+        derived = [*np.arange(*edges[:2])[:, None], *map(np.arange, edges[1:], edges[2:])]
+        for joined in (*units.level_sets, *map(np.append, sources, derived)):
+            owners[np.isin(owners, owners[joined])] = owners[joined[0]]
+        owners = np.append(-1, owners[units.features])[columns]
+        is_kept, forth = np.equal.outer(owners, owners), np.eye(len(columns))
+        forth[0] = in_columns(units, treatment_contrasts(units)[0][:1]).toarray()[0, columns]
+        back = np.linalg.inv(forth)
+
+        def hidden(own: Estimates) -> Estimates:
+            values, vectors = np.linalg.eigh(own.covariance)
+            root = (
+                disturbed((vectors * values.clip(0) ** 0.5).T, int(self.counts["rows"])) @ forth.T
+            )
+            covariance = np.where(is_kept, forth @ own.covariance @ forth.T, root.T @ root)
+            own = replace(own, covariance=back @ covariance @ back.T)
+            if own.slopes is None:
+                return own
+            return replace(own, slopes=back @ (forth @ own.slopes @ forth.T * is_kept) @ back.T)
+
+        population, these = hidden(self.population), hidden(self.these_tasks)
+        return replace(self, population=population, these_tasks=these, shows_rows=False)
 
 
 def treatment_contrasts(

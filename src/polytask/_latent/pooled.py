@@ -99,7 +99,7 @@ def pool(model: Any, is_wide: bool) -> PooledSums:
     if 2 * is_real.sum() < len(joint):  # Few distinct rows, which it spans.
         joint, root = joint[:0], covariance[:0, :0]
     else:
-        root = _disturbed(np.sqrt(values * is_real)[:, None] * vectors.T, n)
+        root = disturbed(np.sqrt(values * is_real)[:, None] * vectors.T, n)
     mean = np.append(1.0, (mean * np.isin(np.arange(len(mean)), joint))[1:])
     spread = np.append(0.0, coarse(np.sqrt(variances[1:])))
     weights = coarse(weights / counts.clip(1), 4)
@@ -119,7 +119,7 @@ def _joint_columns(model: Any, n_rows: int, n_blocks: int, is_of_blocks: Array) 
     return np.flatnonzero(is_joint & (n_rows >= FEWEST_ROWS * is_joint.sum()))
 
 
-def _disturbed(root: Array, n_rows: int) -> Array:
+def disturbed(root: Array, n_rows: int) -> Array:
     """By more than a row's part, since few rows may set a sum of columns: a reference level, say.
 
     The seed needs the exact sums, so the file cannot give it back.

@@ -77,7 +77,7 @@ class Sandwich:
         return total
 
     def _influence(self, rows: LabeledRows) -> Array:
-        """Each row's weights a in the estimates, a times its cluster's covariance, and a's score."""
+        """The rows' weights a in the estimates, a times their cluster's covariance, and scores."""
         model, posterior, prior = self._model, self._posterior, self._model.prior
         sizes, blocks_cross = [term.size for term in prior.terms], self._crosses[0]
         crosses = np.repeat(np.array(self._crosses[1:], dtype=bool), sizes)

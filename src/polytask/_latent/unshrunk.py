@@ -7,18 +7,21 @@ import numpy as np
 from scipy import linalg
 
 from polytask._data.rarity import set_by_few
+from polytask._latent import kernels
 from polytask._latent.estimates import Effects, Estimates
-from polytask._latent.fitting import update
+from polytask._latent.likelihood import Deviance
 from polytask._latent.model import MixedModel
 from polytask._latent.model_data import ModelData
 from polytask._latent.posterior import Posterior
 from polytask._latent.prior import PINNED, Prior, diagonal
+from polytask._latent.roots import ModelMatrix
 from polytask._latent.sample import LabeledRows, chunks
 from polytask._latent.sandwich import Sandwich
 from polytask._latent.satterthwaite import covariance_slopes
 from polytask._latent.search import VarianceSearch
 from polytask._latent.terms import Specification, Terms
 from polytask._latent.uncertainty import Uncertainty
+from polytask._latent.updating import update
 from polytask._numerics.design import dense
 from polytask._numerics.loop import Settings
 from polytask._state import FEWEST_ROWS
@@ -41,8 +44,11 @@ class _Plan(NamedTuple):
 
 def from_rows(
     fitted: Any, rows: LabeledRows, is_complete: Array, wanted: Specification, settings: Settings
-) -> Effects:
-    """From the raw target in the complete rows. `fitted` is what `fitting.fit` made of `rows`."""
+) -> Effects | None:
+    """From the raw target in the complete rows. `fitted` is what `fitting.fit` made of `rows`.
+
+    None leaves them to `from_posterior`, which gives the same when they are first asked for.
+    """
     model, family = fitted.state, fitted.state.family
     counts, is_whole = _counts(model, rows, is_complete), is_complete.all()
     rows = rows if is_whole else rows.take(is_complete)
@@ -54,10 +60,14 @@ def from_rows(
         events = rows.counts @ rows.y[:, 0].clip(0)
         fewer = min(events, rows.count - events) if family.is_binary else events
         room = min(room, fewer / _EVENTS_A_COLUMN)
-    plan = _plan(model, None if is_whole else rows, _rare(model, rows), room)
+    rare, is_auto, is_same = _rare(model, rows), model.is_regularized, is_whole and not model.noise
+    is_exact = family.has_scale and not is_auto and sum(rows.n_levels) < _MOST_LEVELS
+    is_plain = family.has_scale and is_same and not (is_auto or wanted.learns_noise or len(rare[0]))
+    if is_plain and not is_exact and (model.prior.flat | model.aliased).all():
+        return None
+    plan = _plan(model, None if is_whole else rows, rare, room)
     if rows.count <= plan.prior.flat.sum():
         return replace(from_posterior(model, is_known=False), counts=counts)
-    is_auto, is_same = model.is_regularized, is_whole and not model.noise
     is_fitted = is_same and (plan.prior.flat == model.prior.flat).all()
     is_robust = wanted.learns_noise if family.has_scale else is_auto
     is_robust &= rows.y.shape[1] == 1 and not rows.from_sums
@@ -71,19 +81,21 @@ def from_rows(
     if is_auto or is_fitted:
         variance = model.noise_variance * (model.units.y_scale / own.units.y_scale) ** 2
         own = replace(own, prior=plan.prior)
-        if is_auto or not family.has_scale:
-            mean, (own, posterior) = own.mean, _solved(own, likelihood)
-            own = own if is_auto else replace(own, mean=mean)
+        if is_auto:
+            own, posterior = _solved(own, likelihood)
+        elif family.has_scale:
+            own = replace(own, curvature=posterior.roots)
+        else:  # glmer's estimates are kept, but their prior is flat again.
+            posterior = Posterior(own.roots, own.prior)
         spread = model
     else:  # As lme4 would fit them: these variances depend on the rows, and on the shrinkage.
         learns_noise = wanted.learns_noise and not family.has_scale
         search = VarianceSearch(data, replace(wanted, learns_noise=learns_noise), settings)
         best = search.plain(search.first())
-        own = replace(own, prior=search.prior(best), size=best.variances.family.size)
-        own, posterior = _solved(own, likelihood)
-        spread = own = replace(own, mean=best.deviance.shared)
-        variance = own.noise_variance
-    components = Uncertainty(spread, posterior if is_fitted or not is_auto else None).components()
+        found, prior = best.deviance, search.prior(best)
+        own = replace(_at(own, found), prior=prior, size=best.variances.family.size)
+        spread, variance, posterior = own, own.noise_variance, Posterior(own.roots, prior)
+    components = Uncertainty(spread, fitted.posterior if is_auto else posterior).components()
     if family.has_scale and not is_whole:  # The fit's noise includes what the blanks hide.
         components[-1, 2] = own.noise_variance * own.units.y_scale**2
     n_tasks, has_slopes = rows.all_levels[0], len(model.random_effects()[0]) > 1
@@ -95,7 +107,7 @@ def from_rows(
             sandwich = Sandwich(own, posterior, rows, plan.columns, by_task and is_population)
             return _estimates(model, own, posterior, plan, sandwich, by_task and is_population)
         found = _estimates(model, own, posterior, plan)
-        if is_population and family.has_scale and not is_auto and sum(rows.n_levels) < _MOST_LEVELS:
+        if is_population and is_exact:
             is_diagonal = wanted.covariance == "diagonal"
             slopes = covariance_slopes(own, likelihood, plan.columns, is_diagonal)
             return replace(found, slopes=slopes if slopes is None else _known(found, slopes))
@@ -106,7 +118,9 @@ def from_rows(
         these = estimates(*_solved(_without_slopes(own), likelihood), False)
     elif is_robust and n_tasks > 1:
         these = estimates(own, posterior, False)
-    return Effects(population, these, _between(spread), components, counts)
+    few_differ = len(rare[0]) or 0 < counts["rows"] - rows.count < FEWEST_ROWS
+    shows_rows = (few_differ and not is_robust) or rows.count < FEWEST_ROWS * len(plan.columns)
+    return Effects(population, these, _between(spread), components, counts, bool(shows_rows))
 
 
 def from_posterior(model: MixedModel, is_known: bool = True) -> Effects:
@@ -115,10 +129,33 @@ def from_posterior(model: MixedModel, is_known: bool = True) -> Effects:
     is_binary = np.isclose(units.scale**2, units.centre * (1 - units.centre))
     few = np.flatnonzero(is_binary & (n * (0.5 - abs(units.centre - 0.5)) < FEWEST_ROWS - 0.5))
     plan = _plan(model, None, (few, units.centre[few].round()), n - FEWEST_ROWS)
-    found = _estimates(model, *flattened(model, plan.prior), plan)
-    found = found if is_known else replace(found, unknown=np.eye(len(found.mean)))
-    these = None if len(model.random_effects()[0]) > 1 else found
-    return Effects(found, these, _between(model), Uncertainty(model).components(), {"rows": n})
+    both = _both(model, model, plan)
+    both = [own if is_known else replace(own, unknown=np.eye(len(own.mean))) for own in both]
+    shows_rows = bool(len(few) or n < FEWEST_ROWS * len(plan.columns))
+    components = Uncertainty(model).components()
+    return Effects(both[0], both[1], _between(model), components, {"rows": n}, shows_rows)
+
+
+def _both(model: MixedModel, own: MixedModel, plan: _Plan) -> list[Estimates]:
+    """For the population and for these tasks, from the posterior of `own`."""
+    own, posterior = flattened(own, plan.prior)
+    found = _estimates(model, own, posterior, plan)
+    if len(own.random_effects()[0]) < 2:
+        return [found, found]
+    simple, roots, prior = _without_slopes(own), own.roots, own.prior
+    posterior = Posterior(roots, simple.prior)
+    if roots.repeats == 1:  # Tasks that share their rows have the same estimate either way.
+        # At the mode, the products of the rows with y are the Hessian times the coefficients.
+        p, k, border = len(prior.flat), len(prior.covariance), roots.border
+        rows = ModelMatrix(roots.matrix[:, :p].copy(), roots.starts, border and border.rows())
+        scores, between = rows.times(own.mean, own.departures), prior.covariance
+        between = np.diag(between) if between.ndim == 1 else between
+        on_shared = rows.sums(scores) + prior.times(own.mean)
+        on_shared += border.times(own.mean) if border else 0.0
+        on_blocks = kernels.task_sums(scores, rows.dense, rows.starts)[:, :k]
+        on_blocks += own.departures @ np.linalg.pinv(between, 1e-12, hermitian=True)
+        simple = replace(simple, mean=posterior.solve(on_shared, on_blocks)[0])
+    return [found, _estimates(model, simple, posterior, plan)]
 
 
 def updated(
@@ -136,20 +173,21 @@ def updated(
             counts[name] += count
     if not is_complete.all():
         new = update(old, rows.take(is_complete), places) if is_complete.any() else old
-    plan = _Plan(prior_of(recorded, old), recorded.columns, np.zeros((0, len(old.prior.flat))))
-    before, after = (
-        _estimates(old, *flattened(own, prior_of(recorded, own)), plan) for own in (old, new)
-    )
+    columns, none = recorded.columns, np.zeros((0, len(old.prior.flat)))
+    posteriors = (_both(old, m, _Plan(prior_of(recorded, m), columns, none)) for m in (old, new))
+    population, these = map(_combined, (recorded, effects.these_tasks), *posteriors)
+    return replace(effects, population=population, these_tasks=these, counts=counts)
+
+
+def _combined(recorded: Estimates, before: Estimates, after: Estimates) -> Estimates:
     inverse = np.linalg.pinv(_known(recorded, before.covariance), 1e-13, hermitian=True)
     gain = _known(recorded, after.covariance) @ inverse
     mean = after.mean + gain @ (recorded.mean - before.mean)
     covariance = after.covariance + gain @ (recorded.covariance - before.covariance) @ gain.T
-    freedom = recorded.freedom * np.maximum(after.freedom / before.freedom, 1.0)
+    freedom = recorded.freedom * np.fmax(after.freedom / before.freedom, 1.0)
     mean = mean - mean @ recorded.unknown.T @ recorded.unknown
     found = replace(recorded, mean=mean, covariance=_known(recorded, covariance))
-    found = replace(found, freedom=freedom, slopes=None)
-    these = None if len(old.random_effects()[0]) > 1 else found
-    return replace(effects, population=found, these_tasks=these, counts=counts)
+    return replace(found, freedom=freedom, slopes=None)
 
 
 def prior_of(estimates: Estimates, model: MixedModel) -> Prior:
@@ -170,7 +208,10 @@ def flattened(model: MixedModel, prior: Prior) -> tuple[MixedModel, Posterior]:
 
 
 def _counts(model: MixedModel, rows: LabeledRows, is_complete: Array) -> dict[str, float]:
-    counts = {"rows": rows.count, "complete rows": float(rows.counts @ is_complete * rows.y.shape[1])}
+    counts = {
+        "rows": rows.count,
+        "complete rows": float(rows.counts @ is_complete * rows.y.shape[1]),
+    }
     if not model.family.has_scale:
         counts["events"] = float(rows.counts @ rows.y[:, 0].clip(0))
     return counts
@@ -232,8 +273,12 @@ def _rare(model: MixedModel, rows: LabeledRows) -> tuple[Array, Array]:
 def _solved(model: MixedModel, likelihood: Any) -> tuple[MixedModel, Posterior]:
     """With the mode and the curvature under its prior."""
     found = likelihood.evaluate(model.prior, np.zeros(len(model.prior.flat)), model.family)
-    own = {"mean": found.shared, "departures": found.departures, "roots": found.posterior.roots}
-    return replace(model, noise_variance=found.noise_variance, **own), found.posterior
+    return _at(model, found), found.posterior
+
+
+def _at(model: MixedModel, found: Deviance) -> MixedModel:
+    model = replace(model, mean=found.shared, departures=found.departures)
+    return replace(model, curvature=found.posterior.roots, noise_variance=found.noise_variance)
 
 
 def _without_slopes(model: MixedModel) -> MixedModel:

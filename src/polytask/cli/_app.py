@@ -195,6 +195,9 @@ _COMMANDS = [
         _MODEL,
         _CSV,
         Option("--interval", "LEVEL", "The level of the intervals.", type=_LEVEL, default=0.95),
+        Option("--ratios", None, "Give odds ratios, or rate ratios."),
+        Option("--reference", "COL=LEVEL", "The category to set others against.", multiple=True),
+        Option("--by-task", None, "Also list each task's own effects."),
     ),
     _Command(
         "compare",

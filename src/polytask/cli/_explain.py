@@ -16,22 +16,43 @@ from polytask.cli._saved import free_name, load_model, typical_name
 from polytask.cli._targets import positives
 
 
-def explain(model: Path, out: Path | None, interval: float) -> None:
+def explain(
+    model: Path,
+    out: Path | None,
+    interval: float,
+    ratios: bool,
+    reference: tuple[str, ...],
+    by_task: bool,
+) -> None:
     _output.check_outputs([out], [model])
     estimator = final_estimator(load_model(model))
     estimator = getattr(estimator, "linear_", estimator)
     typical = typical_name(schema_of(estimator))
     if hasattr(estimator, "task_effects"):
-        table = _effects(estimator, interval, typical)
+        options = {"level": interval, "ratios": ratios, "reference": _references(reference)}
+        table = _effects(estimator, options, typical, by_task)
+    elif ratios or reference:
+        raise InputError(
+            f"--ratios and --reference are for hierarchical models, but {model} holds "
+            f"{type(estimator).__name__}. Fit it with --model hierarchical."
+        )
     elif hasattr(estimator, "coef_"):
         table = _output.with_targets_apart(_coefficients(estimator))
     else:
         raise InputError(f"{model} has no coefficients: its model is {type(estimator).__name__}.")
     _output.write_table(out, table)
-    tell(_key(estimator, table, interval, typical))
+    tell(_key(estimator, table, interval, typical, ratios))
 
 
-def _key(estimator: Any, table: pd.DataFrame, level: float, typical: str) -> Iterator[str]:
+def _references(given: tuple[str, ...]) -> dict[str, str]:
+    if strays := [text for text in given if "=" not in text]:
+        raise InputError(f"--reference takes COLUMN=LEVEL, as in arm=placebo; got {strays[0]!r}.")
+    return dict(text.split("=", 1) for text in given)
+
+
+def _key(
+    estimator: Any, table: pd.DataFrame, level: float, typical: str, ratios: bool
+) -> Iterator[str]:
     """How to read the table."""
     counts = getattr(estimator, "loss", None) == "poisson"
     changed = "the log of the expected count" if counts else "the prediction"
@@ -42,23 +63,38 @@ def _key(estimator: Any, table: pd.DataFrame, level: float, typical: str) -> Ite
         scale = "log odds" if hasattr(estimator, "predict_proba") else "score"
         scale = "uncalibrated score" if hasattr(estimator, "calibration_") else scale
         changed = f"the {scale} of {positives(coding.pairs)}"
-    yield f"An estimate is the change in {changed} when the feature rises by 1."
+    change = f"the change in {changed}"
+    if ratios:
+        changed = changed.replace("log of the ", "").replace("log odds", "odds")
+        change = f"the factor that multiplies {changed.replace('the score of', 'the odds of')}"
+    yield f"An estimate is {change} when the feature rises by 1."
+    if "lower" not in table:
+        yield "These are shrunk for prediction. For effects, fit with --model hierarchical."
+        return
     if any("=" in name for name in estimator.feature_names_):
         yield (
-            "Where a text column's categories are listed, as column=category, the effect of "
-            "changing from one to another is the difference of their estimates."
+            "A category, listed as column=category, stands against its column's first category, "
+            "or the one that --reference names."
         )
-    if "lower" in table:
-        yield f"lower and upper are the ends of a {100 * level:g}% interval."
-        if table["lower"].isna().any():
-            yield (
-                "A row without them is a first category, from which the others differ, or a "
-                "feature whose effect the data cannot tell apart."
-            )
+    yield f"lower and upper are the ends of a {100 * level:g}% interval."
+    if table["lower"].isna().any():
+        yield "A row without them is such a reference, or an effect that the rows cannot support."
     if "task_std" in table:
         yield (
             f"{typical} is the typical task, and task_std the standard deviation of an effect "
-            "from task to task."
+            "from task to task." + " It and std_error are of the ratio's logarithm." * ratios
+        )
+        yield from _about_the_rows(estimator)
+
+
+def _about_the_rows(estimator: Any) -> Iterator[str]:
+    summary = estimator.summary()
+    if (complete := summary.counts.get("complete rows")) is not None:
+        yield f"The effects rest on the {complete:,.10g} rows without a blank."
+    if summary.in_these_tasks is not None:
+        yield (
+            "With so few tasks, the intervals are wide, since they allow for other tasks like "
+            "these. For these alone, see the report, or effects(population=False) in Python."
         )
 
 
@@ -69,11 +105,13 @@ def _coefficients(estimator: Any) -> pd.DataFrame:
     return pd.DataFrame(keys, columns=["task", "feature"]).assign(estimate=estimates)
 
 
-def _effects(estimator: Any, level: float, name: str) -> pd.DataFrame:
-    """The typical task, with how far the tasks spread about it, and then each task."""
-    by_task = estimator.task_effects(level).drop(columns="task_std").reset_index()
-    by_task, typical = _output.with_targets_apart(by_task), estimator.effects(level).reset_index()
-    if len(estimator.tasks_) == 1 or "task" in typical:  # Classes share no mean.
-        return by_task
-    table = pd.concat([typical.assign(task=name), by_task], ignore_index=True)
-    return table[[*by_task.columns, "task_std"]]
+def _effects(estimator: Any, options: dict[str, Any], name: str, by_task: bool) -> pd.DataFrame:
+    """The typical task, with how far the tasks spread about it, and then each task if asked."""
+    typical = estimator.effects(**options).reset_index()
+    is_alone = len(estimator.tasks_) == 1 or "task" in typical  # Classes share no mean.
+    typical.insert(0, "task", typical.pop("task") if "task" in typical else name)
+    if not (by_task or is_alone):
+        return typical
+    own = estimator.task_effects(**options).drop(columns="task_std").reset_index()
+    own = _output.with_targets_apart(own)
+    return own if is_alone else pd.concat([typical, own], ignore_index=True)

@@ -6,6 +6,7 @@ from polytask.plot._fit import convergence, spectrum
 from polytask.plot._intervals import effects, task_differences
 from polytask.plot._maps import coefficients, outliers, task_similarity
 from polytask.plot._predictions import calibration, scores_by_class
+from polytask.plot._study import curve, forest
 from polytask.plot._tuning import tuning_curve
 
 __all__ = [
@@ -13,7 +14,9 @@ __all__ = [
     "coefficients",
     "convergence",
     "critical_difference",
+    "curve",
     "effects",
+    "forest",
     "outliers",
     "scores_by_class",
     "selection_frequencies",

@@ -26,7 +26,7 @@ from polytask.plot._style import (
 )
 from polytask.plot._weights import attribute
 
-_HIERARCHICAL = "a hierarchical model"
+HIERARCHICAL = "a hierarchical model"
 MOST_LEVELS = 10
 _MOST_LOG_RATIO = 14.0  # A covariate that separates the classes has all but no bound.
 _MOST_NAMED_TASKS, MOST_DRAWN_TASKS = 70, 300
@@ -63,11 +63,11 @@ def effects(
         The class to set against the rest, or one of several targets. By default the first.
     """
     check_count("max_features", max_features)
-    attribute(model, "mean_coef_", _HIERARCHICAL)
+    attribute(model, "mean_coef_", HIERARCHICAL)
     table = typical_effects(model, features_of(model, X), level, max_features, task)
     ax = axes(ax, 7.0, 1.3 + 0.25 * len(table))
     ends = table[["estimate", "lower", "upper"]].mul(table["step"], axis=0)
-    _draw_intervals(ax, ends, level, ratio_name(model), horizontal=True)
+    draw_intervals(ax, ends, level, ratio_name(model), horizontal=True)
     labels = [
         f"{shortened(row.feature, 24)}: {row.change or f'{_rounded(row.step)} more'}"
         for row in table.itertuples()
@@ -78,7 +78,9 @@ def effects(
 
 
 @figure
-def task_differences(model: Any, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+def task_differences(
+    model: Any, *, level: float = 0.95, tasks: Any = None, ax: Axes | None = None
+) -> Axes:
     """How far each task lies above or below the typical task, with intervals, lowest first.
 
     The tasks are compared at the same features, the training mean. Of more than 300 tasks, 300 of
@@ -91,16 +93,19 @@ def task_differences(model: Any, *, level: float = 0.95, ax: Axes | None = None)
         It must have several tasks, and one typical task for all of them.
     level : float, default=0.95
         The level of the intervals.
+    tasks : list of task ids, optional
+        The tasks to draw. By default all.
     """
-    table = attribute(model, "task_differences", _HIERARCHICAL)(level).sort_values("estimate")
+    table = attribute(model, "task_differences", HIERARCHICAL)(level).sort_values("estimate")
     if len(table) < 2 or separate_targets(model):
         raise InputError(
             "This figure needs several tasks, such as sites or the columns of y, around one "
             "typical task. Where each target or class has its own, use model.task_differences()."
         )
+    table = table if tasks is None else table[table.index.isin(tasks)]
     ranks = evenly(np.arange(len(table)), MOST_DRAWN_TASKS)
     ax = axes(ax, 8.5, 3.6)
-    _draw_intervals(ax, table.iloc[ranks], level, ratio_name(model), horizontal=False)
+    draw_intervals(ax, table.iloc[ranks], level, ratio_name(model), horizontal=False)
     if len(table) <= min(_MOST_NAMED_TASKS, _NAMES_AN_INCH * ax.bbox.width / ax.figure.dpi):
         name_ticks(ax.xaxis, table.index.tolist(), _MOST_NAMED_TASKS)
     else:
@@ -121,10 +126,7 @@ def typical_effects(
     `change` is empty for a rise of a number by 1, and `step` is the rise that is worth drawing.
     """
     estimator, names = final_estimator(model), separate_targets(model)
-    if task is not None and task not in names:
-        wanted = f"is one of {listed(names)}" if names else "is for several classes or targets"
-        raise InputError(f"task {wanted}; got {task!r}.")
-    place = 0 if task is None else names.index(task)
+    place = target_position(names, task)
     coef = np.atleast_2d(estimator.mean_coef_)[place]
     sizes, texts = features.sizes(features.effects(coef[None])), features.text_column_at
     rows: list[tuple[str, str, float, dict[int, float]]] = []
@@ -150,6 +152,13 @@ def typical_effects(
     return words.join(found.reset_index(drop=True))
 
 
+def target_position(names: list[Any], task: Any) -> int:
+    if task is not None and task not in names:
+        wanted = f"is one of {listed(names)}" if names else "is for several classes or targets"
+        raise InputError(f"task {wanted}; got {task!r}.")
+    return 0 if task is None else names.index(task)
+
+
 def separate_targets(model: Any) -> list[Any]:
     """The classes or targets, if each has a model and so a typical task of its own."""
     return schema_of(model).targets.tolist() if final_estimator(model).mean_coef_.ndim > 1 else []
@@ -163,7 +172,7 @@ def ratio_name(model: Any) -> str | None:
     return "rate ratio" if estimator.loss == "poisson" else None
 
 
-def _draw_intervals(
+def draw_intervals(
     ax: Axes, table: pd.DataFrame, level: float, ratio: str | None, horizontal: bool
 ) -> None:
     values, none = table[["estimate", "lower", "upper"]].to_numpy().T, 0
