@@ -31,8 +31,8 @@ def fitted(name, patients, **parameters):
         own["views"] = {"bits": BITS, "others": ["age", "income", "dose", "biopsy", "dx"]}
     if not name.startswith(("Hierarchical", "ViewRidge")):
         own |= {"tol": 0.5, "max_iter": 2}  # What a file holds does not depend on convergence.
-    if name.startswith("MFM"):
-        own |= {"alpha": 1.0, "gamma": 1.0}  # Choosing them takes seconds.
+    if not name.startswith(("AGILE", "MultiTask")):  # All choose them alike, and it takes time.
+        own |= dict.fromkeys(["alpha", "beta", "gamma", "coupling", "label_weight"], 0.1)
     model.set_params(**{key: own[key] for key in own if key in model.get_params()})
     return model.fit(patients.X, patients.y > 0 if is_classifier(model) else patients.y)
 
@@ -88,7 +88,7 @@ def corners(mean, axes, tries=30):
     return found
 
 
-@pytest.mark.parametrize("model", ["view_ridge", "hierarchical", "agile"])
+@pytest.mark.parametrize("model", ["ensemble", "hierarchical"])
 def test_mutation_calls_cannot_be_read_from_any_axes(model, tmp_path):
     rng, n, d = np.random.default_rng(0), 15, 200
     calls = (rng.random((n, d)) < 0.1) * 1
@@ -106,7 +106,7 @@ def test_mutation_calls_cannot_be_read_from_any_axes(model, tmp_path):
     assert rows & corners(mean, np.linalg.svd(calls - mean)[2][: n - 1].T, tries=5)
 
 
-@pytest.mark.parametrize("model", ["hierarchical", "view_ridge", "l21"])
+@pytest.mark.parametrize("model", ["hierarchical", "view_ridge", "l21", "ensemble"])
 def test_every_use_works_without_the_data(model, tmp_path, capsys):
     X, y = SITES.X[["age", "dx", "bit0", "site"]][1:], SITES.y[1:]
     X.assign(y=y).to_csv(table := tmp_path / "table.csv", index=False)

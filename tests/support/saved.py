@@ -52,6 +52,8 @@ def fitted_models(table):
     ]:
         model = getattr(polytask, name)(standardize=True, tol=1e-2)
         options = {"views": VIEWS, "rank": 2}
+        if name.startswith(("ASO", "CoMVL", "CSLMVMT", "MFM")):  # Choosing them takes time.
+            options |= dict.fromkeys(["alpha", "beta", "gamma"], 0.1)
         model.set_params(**{key: options[key] for key in options if key in model.get_params()})
         if is_classifier(model):
             model.set_params(threshold={"sick": 2.5, "old": -1.5})
@@ -65,6 +67,8 @@ def fitted_models(table):
             "Graph": {"alpha": np.inf, "edges": [("y", "z")]},
         }
         penalty = getattr(penalties, name)(**options.get(name, {}))
+        unset = [key for key in penalty.grid() if key != "n_components" and name != "L21"]
+        penalty.set_params(**{key: 0.1 for key in unset if getattr(penalty, key) is None})
         models[name] = polytask.MultiTaskRegressor(penalty=penalty).fit(wide, table[["y", "z"]])
     ridge = polytask.MultiTaskClassifier(penalty=penalties.Ridge(), tol=1e-2)
     for name, options, y in (
