@@ -320,7 +320,7 @@ def test_the_baselines_take_a_grouping_of_mostly_single_rows():
         {"h": model}, {"d": Dataset(X, y, {"u": ["a"], "v": ["b", "patient"]})}, n_repeats=1
     )
     assert result.means.loc["d", "pooled"] < result.means.loc["d", "constant"]
-    assert result.richer == {"h", "pooled"}
+    assert result.richer == {"h", "pooled", "trees"}
 
 
 def test_a_raw_frame_with_missing_views():

@@ -112,7 +112,8 @@ def test_interactions_are_listed_and_groupings_need_no_feature():
     assert numbers(page.after("age:severity", 2)[1]) == pytest.approx([expected], rel=0.01)
     assert "(1 | doctor)" in page.after("Model", 1)[0]
     assert model.feature_importances_.shape == (7,)
-    bare = page_of(HierarchicalRegressor(**options), table[["hospital", "doctor"]], STAYS.y)
+    groupings = table[["hospital", "doctor"]]
+    bare = page_of(HierarchicalRegressor(**options), groupings, STAYS.y, comparison=None)
     assert "Each hospital against the average" in bare.titles
 
 

@@ -54,7 +54,7 @@ def standard_deviations(design: Design, row_weight: Array) -> Array:
         # About the heaviest row, so that a constant becomes exactly zero, and in blocks that stay
         # in the cache. That row is at most √n deviations from the mean, so few digits cancel.
         origin, sums = matrix[shares.argmax()], np.zeros((2, design.n_features))
-        height = max(_BLOCK_ENTRIES // design.n_features, 8)
+        height = max(_BLOCK_ENTRIES // max(design.n_features, 1), 8)
         for start in range(0, design.n_rows, height):
             own, block = shares[start : start + height], matrix[start : start + height] - origin
             sums[0] += own @ block
