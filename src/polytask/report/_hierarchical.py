@@ -38,8 +38,6 @@ _FEW_TASKS = (
 
 def sections(subject: Subject, facts: dict[str, str]) -> tuple[dict[str, str], list[Section]]:
     """The facts with the model's own, and what it found."""
-    if not hasattr(subject.estimator, "summary"):
-        return facts, [features(subject)]
     reference = {}
     for column in subject.features.text_columns:
         common = np.flatnonzero(~subject.features.is_rare[column.positions])
