@@ -37,6 +37,18 @@ def test_a_fold_gets_the_posterior_of_the_others(loss):
     assert scores[0, X["site"] == 5] == pytest.approx(shared[0, X["site"] == 5])
 
 
+def test_many_variances_are_learnt_without_the_fold():
+    rng = np.random.default_rng(0)
+    X, y = np.c_[rng.integers(30, size=500), rng.normal(size=(500, 6))], rng.normal(size=500)
+    model, is_out = (
+        model_for("squared", 0, covariance="full", covariates="all"),
+        np.arange(500) < 200,
+    )
+    scores = held_out(model, X, y).by_fold(is_out - 1)[0][0, is_out, 0]
+    expected = model.fit(X[~is_out], y[~is_out]).predict(X[is_out])
+    assert np.std(scores - expected) < 0.15 * np.std(expected)
+
+
 def layouts():
     X, y = sites(sizes=(20, 25, 30))
     X["nurse"] = np.arange(len(y)) % 12

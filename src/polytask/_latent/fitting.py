@@ -7,6 +7,7 @@ import numpy as np
 
 from polytask._latent.basis import Basis
 from polytask._latent.criterion import Optimum
+from polytask._latent.held_out import SeenRows
 from polytask._latent.limits import require_size
 from polytask._latent.model import MixedModel
 from polytask._latent.model_data import ModelData
@@ -38,7 +39,7 @@ class _Fit(NamedTuple):
 class Fitted(Result):
     """Its `state` is the model."""
 
-    rows: tuple[LabeledRows, ...] = ()  # For each model, as `HeldOut` takes them.
+    rows: tuple[SeenRows, ...] = ()  # For each model.
     likelihood: Any = None  # These two are at the variances that were found.
     posterior: Any = None
 
@@ -96,6 +97,7 @@ def fit(
     history = result.history | {n: result.history[n] + shift for n in ("objective", "deviance")}
     objective, n_iter = float(result.objective + shift), max(search.n_iter, 1)
     seen = replace(data.rows, y=(data.y - units.y_centre) / units.y_scale, weights=data.weights)
+    seen = SeenRows(**vars(seen), terms=data.terms, wanted=wanted)
     own = {"objective": objective, "n_iter": n_iter, "history": history, "state": blurred(model)}
     return Fitted(
         **vars(result) | own, rows=(seen,), likelihood=data.likelihood, posterior=found.posterior

@@ -1,4 +1,7 @@
-"""The training rows' scores from posteriors that lack some rows, at the fitted variances."""
+"""The training rows' scores from posteriors that lack some rows.
+
+The variances stay as they were fitted, unless they are so many that they could flatter the scores.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,13 +11,29 @@ import numpy as np
 from polytask._latent.laplace import Laplace
 from polytask._latent.likelihood import Restricted
 from polytask._latent.model import MixedModel
+from polytask._latent.model_data import ModelData
+from polytask._latent.prior import Prior
 from polytask._latent.roots import ModelMatrix, from_rows, model_matrix
 from polytask._latent.sample import LabeledRows, chunks
+from polytask._latent.search import VarianceSearch
+from polytask._latent.terms import Specification, Terms
+from polytask._numerics.loop import Settings
 from polytask._typing import Array
 
 # A precision for flat columns, since the rows that are left may not determine them all.
 _SAFEGUARD = 1e-6
 _TOL = 1e-5  # On the deviance of a row.
+# Each fold learns the random effects' variances anew from this many, and that many for each row.
+_MANY_VARIANCES, _VARIANCES_A_ROW = 15, 0.03
+_ROUGH = Settings(tol=0.1, max_iter=100)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SeenRows(LabeledRows):
+    """As a fit saw them: in order of block, with its own y and weights."""
+
+    terms: Terms
+    wanted: Specification
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +41,7 @@ class HeldOut:
     """Scores are as `MixedModel.predict` gives them, and shaped as the rows' y is."""
 
     model: MixedModel
-    rows: LabeledRows  # As the fit saw them: in order of block, with its own y and weights.
+    rows: SeenRows
 
     def by_fold(self, folds: Array, n_folds: int) -> Array:
         """2 x folds x rows: without that fold's rows, the scores, and those of an unseen task."""
@@ -51,7 +70,8 @@ class HeldOut:
         model, weights = self.model, rows.counts * rows.weights
         if not len(weights):
             return 0 * model.mean, 0 * model.departures
-        prior = replace(model.prior, precision=model.prior.precision.clip(_SAFEGUARD))
+        prior = self._prior(rows)
+        prior = replace(prior, precision=prior.precision.clip(_SAFEGUARD))
         p, k = len(prior.precision), len(prior.covariance)
         if model.family.has_scale:
             weighted = (own.weighted(weights[at], rows.y[at]) for at, own in self._chunks(rows))
@@ -63,6 +83,18 @@ class HeldOut:
         near = matrix.times(model.mean, model.departures) + rows.offset
         point = laplace.find_mode(prior, model.family, rows.offset, near)[0]
         return point.shared, prior.spread(point.duals)
+
+    def _prior(self, rows: LabeledRows) -> Prior:
+        prior, terms, family = self.model.prior, self.rows.terms, self.model.family
+        # Equal entries are one parameter.
+        count = sum(len(np.unique(own.astype(np.float32))) for own in prior.covariances)
+        is_few = count < max(_MANY_VARIANCES, _VARIANCES_A_ROW * self.rows.count)
+        if is_few or rows.count < 2 * prior.flat.sum():
+            return prior
+        wanted = replace(self.rows.wanted, family=family, learns_noise=False)
+        search = VarianceSearch(ModelData(rows, terms, family, _TOL, rows.y), wanted, _ROUGH)
+        finish = search.auto if wanted.covariance == "auto" else search.plain
+        return search.prior(finish(search.first()))
 
     def _without_task(self, shared: Array, departures: Array) -> tuple[Array, Array]:
         model, shared = self.model, shared.copy()
