@@ -118,13 +118,16 @@ def svm(data: Split) -> np.ndarray:
     return by_output(GridSearchCV(SVC(), grid, cv=folds), regressor, data)
 
 
-def ours(family: str, data: Split) -> np.ndarray:
-    is_regression = data.kind == "targets"
-    model = getattr(polytask, family + ("Regressor" if is_regression else "Classifier"))()
+def fitted(family: str, data: Split) -> Any:
+    model = getattr(polytask, family + ("Regressor" if data.kind == "targets" else "Classifier"))()
     if "views" in model.get_params():
         model.set_params(views="prefix")
-    model.fit(data.X, data.y)
-    return (model.predict if is_regression else model.decision_function)(data.X_test)
+    return model.fit(data.X, data.y)
+
+
+def ours(family: str, data: Split) -> np.ndarray:
+    model = fitted(family, data)
+    return (model.predict if data.kind == "targets" else model.decision_function)(data.X_test)
 
 
 MODELS: dict[str, Callable[[Split], np.ndarray]] = {

@@ -37,6 +37,11 @@ def for_study(split: Split, **parameters: Any) -> Any:
     return model.fit(*split.training)
 
 
+def ensemble(split: Split) -> Any:
+    groups = [name for name in split.X if name.startswith("group_")]
+    return _estimator("Ensemble", split, group_columns=groups or None).fit(*split.training)
+
+
 def mixed_model(split: Split, slopes: bool) -> np.ndarray | None:
     """With every feature as a fixed effect. A random slope needs one that varies within tasks."""
     X = _independent_columns(split)
@@ -110,6 +115,7 @@ def catboost(split: Split) -> np.ndarray:
 
 
 MODELS: dict[str, Callable[[Split], np.ndarray | None]] = {
+    "ensemble": lambda split: _predict(ensemble(split), split),
     "hierarchical": lambda split: default("Hierarchical", split),
     "plain-noise": lambda split: _predict(for_study(split, curves=None, noise="plain"), split),
     "groups": lambda split: _predict(for_study(split, curves=None), split),
