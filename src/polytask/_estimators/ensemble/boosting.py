@@ -54,8 +54,7 @@ def _starts(inputs: Inputs, start: str, level: Array, loss: str) -> Array:
     return level + inputs.offset + own
 
 
-def fit_boosted_trees(examples: Examples, start: str, in_new_tasks: Array | None) -> Learnt:
-    """`in_new_tasks` is the linear member's."""
+def fit_boosted_trees(examples: Examples, start: str) -> Learnt:
     inputs, loss, d = examples.inputs, examples.loss, len(examples.scale)
     exposure = np.average(np.exp(inputs.offset) + 0 * examples.y, 0, examples.weight)
     level = link(loss, examples.means / exposure)
@@ -87,14 +86,8 @@ def fit_boosted_trees(examples: Examples, start: str, in_new_tasks: Array | None
             added[at, j] = trees.predict(held_out.features, held_out.levels)[:, 0]
         gains = sum(_gains(text, X.shape[1]) for text in texts)
         importance += added[rows, j].var() / unit**2 * gains[:d] / (gains.sum() or 1.0)
-    if in_new_tasks is None or levels:
-        in_new_tasks = None
-    else:
-        new = _starts(inputs.in_new_tasks(examples.filled(in_new_tasks)), start, level, loss)
-        in_new_tasks = inverse_link(loss, new + added)
     member = BoostedTrees(mean_of(parts), start, level, loss)
-    held_out_means = inverse_link(loss, starts + added)
-    return Learnt(member, held_out_means, importance, start == "linear", in_new_tasks)
+    return Learnt(member, inverse_link(loss, starts + added), importance, start == "linear")
 
 
 def _boost(

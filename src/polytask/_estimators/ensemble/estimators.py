@@ -27,7 +27,7 @@ from polytask._estimators.caso import CASOClassifier, CASORegressor
 from polytask._estimators.docstrings import documented
 from polytask._estimators.ensemble import linear as own_models
 from polytask._estimators.ensemble.blend import Blend, ErrorQuantiles
-from polytask._estimators.ensemble.fitting import fit_ensemble
+from polytask._estimators.ensemble.fitting import FOR_NEW_TASKS, fit_ensemble
 from polytask._estimators.ensemble.members import curves_for, suits_hierarchical
 from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
@@ -74,13 +74,14 @@ class _Ensemble(TaskEstimator):
 
     @property
     def weights_(self) -> dict[str, float]:
-        return {name: self._blends[0].weights.get(name, 0.0) for name in self._members}
+        names = (name for name in self._members if name != FOR_NEW_TASKS)
+        return {name: self._blends[0].weights.get(name, 0.0) for name in names}
 
     @property
     def members_(self) -> dict[str, Any]:
         return {
-            name: member if is_ours(member) else self._with_only(name)
-            for name, member in self._members.items()
+            name: self._members[name] if is_ours(self._members[name]) else self._with_only(name)
+            for name in self.weights_
         }
 
     @property

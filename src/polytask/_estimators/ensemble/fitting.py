@@ -2,20 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
 
 from polytask._data.source import RowSource
 from polytask._data.table import Table
 from polytask._data.training import TrainingData
 from polytask._estimators.ensemble import linear as own_models
 from polytask._estimators.ensemble.blend import Blend, Blender, ErrorQuantiles, residuals
+from polytask._estimators.ensemble.boosting import fit_boosted_trees
 from polytask._estimators.ensemble.members import flexible_members, has_a_chance, papers_models
 from polytask._estimators.ensemble.rows import Examples, Learnt
 from polytask._numerics.jobs import run_jobs
 from polytask._typing import Array
 
+FOR_NEW_TASKS = "new_task_trees"  # It has no share in the blend for known tasks.
 _N_FOLDS = 5
 _ROWS_FOR_QUANTILES = 20_000
 
@@ -57,46 +62,47 @@ def fit_ensemble(
     by_class = weight if class_factors is None else source.labels(coding, class_factors)[1][at]
     examples = Examples(inputs, y, weight, folds, *kind, centre, deviations, seed).completed()
 
-    def of_our_own(model: Any, held_out: Array, in_new_tasks: Array | None = None) -> Learnt:
+    def of_our_own(model: Any, held_out: Array) -> Learnt:
         importance = own_models.importance_of(model, table, deviations, examples.link_units)
-        return Learnt(model, held_out, importance, False, in_new_tasks)
+        return Learnt(model, examples.filled(held_out), importance)
 
-    def blender_of(means: dict[str, Any]) -> Blender:
-        held_out = {key: examples.filled(own) for key, own in means.items() if own is not None}
-        return Blender(examples, held_out, by_class)
-
-    learnt = {name: of_our_own(linear, examples.inputs.linear, in_new_tasks)}
     views = [*data.views.values()]
     if len(rest := np.setdiff1d(data.covariates, np.concatenate(views))):
         views.append(rest)
     groups = None if data.groups is None else data.groups[rows]
-    fits = flexible_members(examples, views, groups, in_new_tasks)
+    by_task = None if in_new_tasks is None else examples.in_new_tasks(*in_new_tasks)
+    fits = flexible_members(examples, views, groups, by_task is not None)
+    if by_task and "corrected" in fits:  # The other trees have learnt to know the tasks.
+        fits[FOR_NEW_TASKS] = partial(fit_boosted_trees, by_task, "linear")
+    learnt = {name: of_our_own(linear, examples.inputs.linear)}
     learnt |= zip(fits, run_jobs(_call, [*zip(fits.values())], n_jobs), strict=True)
-    shape = len(data.tasks), len(deviations) - len(data.covariates), in_new_tasks is not None
+    means = {key: examples.filled(own.held_out) for key, own in learnt.items()}
+    of_new_tasks = {FOR_NEW_TASKS: means.pop(FOR_NEW_TASKS)} if FOR_NEW_TASKS in means else {}
+    shape = len(data.tasks), len(deviations) - len(data.covariates), by_task is not None
     for paper in papers_models(examples, *shape):
-        held_out = {key: examples.filled(own.held_out) for key, own in learnt.items()}
-        if has_a_chance(paper, _explained(examples, held_out)):
+        if has_a_chance(paper, _explained(examples, means)):
             own_models.fit_quietly(model := new_model(paper), source)
             learnt[paper] = of_our_own(model, own_models.held_out_means(model, rows))
+            means[paper] = learnt[paper].held_out
 
-    blender = blender_of({key: own.held_out for key, own in learnt.items()})
-    blenders = [blender]
-    if in_new_tasks is not None:
-        blenders.append(blender_of({key: own.in_new_tasks for key, own in learnt.items()}))
-    blends, held_out = [each.fit() for each in blenders], blender.unflattered()
-    errors = []
+    blender, errors = Blender(examples, means, by_class), []
+    blends, held_out = [blender.fit()], blender.unflattered()
     if loss != "logistic":
         case = "rows" if groups is None else "groups"
         errors.append(_error_quantiles(linear, table, rows, examples, held_out, case))
-        if in_new_tasks is not None:
-            in_new_tasks = blends[1].scores(blenders[1].held_out)
-            errors.append(_error_quantiles(linear, table, rows, examples, in_new_tasks, "tasks"))
+    if by_task:
+        blender = Blender(by_task, {name: by_task.inputs.linear} | of_new_tasks, by_class)
+        blends.append(blender.fit())
+    if by_task and errors:
+        errors.append(
+            _error_quantiles(linear, table, rows, by_task, blender.unflattered(), "tasks")
+        )
     scores = np.full((data.n_rows, y.shape[1]), np.nan)
     scores[rows] = np.where((weight > 0) & (examples.n_folds > 1), held_out, np.nan)
-    means = blender.held_out | {"ensemble": own_models.means_of(held_out, *kind)}
+    explained = _explained(examples, means | {"ensemble": own_models.means_of(held_out, *kind)})
     members = {key: own.member for key, own in learnt.items()}
     importance = _importance(learnt, blends[0])
-    return Ensemble(members, blends, errors, scores, _explained(examples, means), importance)
+    return Ensemble(members, blends, errors, scores, explained, importance)
 
 
 def _error_quantiles(
@@ -113,7 +119,22 @@ def _error_quantiles(
         fitted = np.abs(y - own_models.table_means(linear, table)[rows])[some] / widths
         by_folds, by_fit = np.nanquantile([on_folds, fitted], own_models.LEVEL, axis=1)
         factors = np.nan_to_num(np.clip(0.5, by_fit, by_folds) / (by_folds + 1e-300), nan=1.0)
-    return ErrorQuantiles.learn((y - means)[some] / widths * factors)
+    errors = (y - means)[some] / widths
+    if case == "tasks":
+        factors = _for_few_tasks(errors, examples.inputs.levels[0][some])
+    return ErrorQuantiles.learn(errors * factors)
+
+
+def _for_few_tasks(errors: Array, tasks: Array) -> Array:
+    """Student's quantile over the normal one: errors that go by task are as few as the tasks.
+
+    The degrees of freedom are Satterthwaite's, for Kish's effective number of tasks.
+    """
+    by_task = pd.DataFrame(errors).groupby(tasks)
+    sizes, total = by_task.count().to_numpy(), np.nansum(errors**2, axis=0) + 1e-300
+    between = np.nansum(sizes * by_task.mean().to_numpy() ** 2, axis=0) / total
+    n_tasks = sizes.sum(axis=0) ** 2 / np.maximum((sizes**2).sum(axis=0), 1)
+    return stdtrit(np.maximum(n_tasks - 1, 2) / (between**2 + 1e-9), 0.95) / ndtri(0.95)
 
 
 def _call(fit: Callable[[], Learnt]) -> Learnt:

@@ -85,8 +85,8 @@ def new_inputs(model: Any, X: Any, table: Table) -> Inputs:
 
 def held_out_inputs(
     model: Any, fit: tuple[Any, Any], table: Table, rows: Array, folds: Array
-) -> tuple[Inputs, Array | None]:
-    """For these rows of X. Also, if the model can tell, their means with whole tasks held out."""
+) -> tuple[Inputs, tuple[Array, Array] | None]:
+    """For these rows of X. Also, if the model can tell, means and folds with whole tasks out."""
     features = table.features if len(rows) == table.features.shape[0] else table.features[rows]
     if not isinstance(model, HierarchicalResults):
         means = held_out_means(model, rows)
@@ -108,7 +108,8 @@ def held_out_inputs(
     if table.task_ids is None:
         return Inputs(features, levels[1:], own, own, offset), None
     tasks = levels[0] % (folds.max() + 1)
-    in_new_tasks = by_fold(tasks)[0] if tasks.any() else shared
+    tasks = np.unique(tasks, return_inverse=True)[1]
+    in_new_tasks = (by_fold(tasks)[0], tasks) if tasks.any() else (shared, folds)
     return Inputs(features, levels, own, shared, offset), in_new_tasks
 
 

@@ -50,18 +50,18 @@ def curves_for(columns: Columns, covariates: Array, features: Any, n_rows: int) 
 
 
 def flexible_members(
-    examples: Examples, views: list[Array], groups: Array | None, in_new_tasks: Array | None
+    examples: Examples, views: list[Array], groups: Array | None, has_tasks: bool
 ) -> dict[str, Callable[[], Learnt]]:
-    """By name, the fits of the members that are not linear. Only tasks give `in_new_tasks`."""
+    """By name, the fits of the members that are not linear."""
     inputs, (n_rows, k), d = examples.inputs, examples.y.shape, len(examples.scale)
     if n_rows < _FEWEST_ROWS or not examples.learnable.any():
         return {}
-    has_tasks, cells, found = in_new_tasks is not None, inputs.features.size, {}
+    cells, found = inputs.features.size, {}
     rows = np.count_nonzero(examples.weight) / k
     boosts = rows >= max(_ROWS_TO_BOOST[bool(inputs.levels)], 5 * d)
     boosts &= k == 1 or k * cells <= _MOST_BOOSTED_CELLS
     if boosts:
-        boost = partial(fit_boosted_trees, examples, in_new_tasks=in_new_tasks)
+        boost = partial(fit_boosted_trees, examples)
         found["corrected"] = partial(boost, "linear")
         found["boosted_trees"] = partial(boost, "task")
         if inputs.levels and max(own.max() for own in inputs.levels) < _MOST_LEVELS:

@@ -42,9 +42,6 @@ class Inputs:
         by_row = self.linear[rows], self.shared[rows], self.offset[rows]
         return Inputs(self.features[rows], levels, *by_row)
 
-    def in_new_tasks(self, means: Array) -> "Inputs":
-        return replace(self, linear=means, shared=means)
-
 
 @dataclass(frozen=True, eq=False)
 class Examples:
@@ -92,6 +89,11 @@ class Examples:
         """A member has no held-out mean where a label is unknown, or could not be held out."""
         return np.where(np.isnan(means), self.means, means)
 
+    def in_new_tasks(self, means: Array, folds: Array) -> "Examples":
+        """With whole tasks held out, on these folds, where the linear member gives these means."""
+        inputs = replace(self.inputs, linear=means, shared=means)
+        return replace(self, inputs=inputs, folds=folds).completed()
+
     def completed(self) -> "Examples":
         own = {name: self.filled(getattr(self.inputs, name)) for name in ("linear", "shared")}
         return replace(self, inputs=replace(self.inputs, **own))
@@ -113,8 +115,6 @@ class Learnt:
     # By feature, the variance that it gives to the scores, in the squares of `link_units`.
     importance: Array
     builds_on_linear: bool = False  # Whether the linear member's importance adds to that.
-    # The held-out means with whole tasks held out. None if the member has nothing for a new task.
-    in_new_tasks: Array | None = None
 
 
 def knots(values: Array, count: int) -> Array:
