@@ -83,7 +83,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     # For each strength, the multiples of its reference value to try, most regularised first.
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {}
-    _START: ClassVar[float] = 10.0  # The multiple of the main strength that is tried first.
+    _START: ClassVar[Multiples] = {}  # Those that `fit` tries first, if not the usual ones.
     # Whether sums over rows are too little for the model, even with the squared loss.
     _NEEDS_ROWS: ClassVar[bool] = False
     # Whether the solver's path chooses among minimisers; see `_data/repeats.py`.
@@ -123,6 +123,11 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         with blas_threads(self._threads):
             self._warn(*self._fit_source(self._source(summary.__polytask_sums__())))
         return self
+
+    @classmethod
+    @cache  # Reading the signature is most of what `clone` costs, and tuning clones for each fold.
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -279,7 +284,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             scalings = scalings_to_try(self, source, self._given_strengths())
             data = self._read(source, standardize=scalings[0])
             self._check_data(data)
-            choice = choose(self, source, data, scalings, self._START, self._settings().seed)
+            with blas_threads(1):  # As its jobs have it, and changing the limit takes time.
+                choice = choose(self, source, data, scalings, self._START, self._settings().seed)
             if choice.options != {"standardize": data.standardize}:
                 data = self._read(source, **choice.options)
         else:
@@ -302,7 +308,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         prepared = cache(lambda: self._prepare(data))
 
         def solve(
-            multiples: Multiples | None = None, state: Any = None, rough: bool = False
+            multiples: Multiples | None = None, state: Any = None, rough: float = 0.0
         ) -> Result:
             strengths = self._strengths(prepared(), multiples or {})
             result = self._solve(replace(prepared(), rough=rough), strengths, state)
@@ -392,7 +398,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         given = getattr(self, name)
         return float(reference * multiples.get(name, 1.0) if given is None else given)
 
-    def _settings(self, rough: bool = False) -> Settings:
+    def _settings(self, rough: float = 0.0) -> Settings:
         seed = _seed(self.random_state) if hasattr(self, "random_state") else 0
         return Settings(self.tol, self.max_iter, bool(self.verbose), seed, rough)
 

@@ -51,9 +51,9 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
     _mean = _covariate_coef = cast(Array | None, None)
 
     _MAY_ROTATE: ClassVar[bool] = True
-    _START: ClassVar[float] = 3.0
+    _START: ClassVar[Multiples] = {"beta": 3.0, "n_components": 0.45}
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
-        "alpha": (100.0, 10.0, 1.0, 0.1),
+        "alpha": (100.0, 10.0, 0.3),
         "n_components": (0.1, 0.45, 1.0),
         "beta": (1e4, 1e3, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.05, 0.005, 1e-4),
     }

@@ -30,7 +30,7 @@ class Prepared:
     data: TrainingData
     work: Any
     precompute: Callable[[TrainingData], Any]
-    rough: bool = False  # Whether the solve in hand only has to rank a candidate.
+    rough: float = 0.0  # Of the solve in hand; see `Settings`.
 
     @cached_property
     def unpooled(self) -> "Prepared":

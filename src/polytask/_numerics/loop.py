@@ -65,11 +65,12 @@ class Settings:
     max_iter: int
     verbose: bool = False
     seed: int = 0
-    rough: bool = False  # Also stop where the model is proven close enough to be ranked.
+    # Above 0, also stop where the model is proven close enough to be ranked; the more, the sooner.
+    rough: float = 0.0
 
     @property
     def loosest_tol(self) -> float:
-        return max(self.tol, min(100 * self.tol, 1e-2)) if self.rough else self.tol
+        return max(self.tol, self.rough * min(100 * self.tol, 1e-2))
 
 
 class Obstacle(Enum):
@@ -166,7 +167,8 @@ class _Monitor:
                 # Where the signal is weak the zero model is almost optimal, yet predicts nothing.
                 # So the gap must also be small beside what the fit has gained over its start.
                 gained = _relative(max(self._rows[0]["objective"] - objective, 0.0), objective)
-                self._target = max(self._settings.tol, min(self._settings.loosest_tol, gained / 20))
+                enough = min(self._settings.loosest_tol, self._settings.rough * gained / 20)
+                self._target = max(self._settings.tol, enough)
         self._errors.append((iteration, error))
         self._converged = error <= self._target
         self.done = self._converged or point.final or self._obstacle is not None

@@ -17,6 +17,7 @@ _LEAST_SLOPE = 1e-3
 # A row with a wild feature gets a wild score, which must not decide for all rows. So a score counts
 # as at most this many times a large one, and a row's loss as at most that of odds of 1 in 10,000.
 _WILDEST_SCORE, _WORST_LOSS = 3.0, 9.2
+_LAST_STEP = 1e-3  # In log odds. Newton's method leaves an error of about its square.
 
 
 def fit_calibration(scores: Array, y: Array, weight: Array, exclusive: bool) -> Array:
@@ -90,10 +91,10 @@ def _platt_scaling(scores: Array, positive: Array, weight: Array) -> Array:
         d_level = residual.sum(axis=0) / curvature.sum(axis=0) - shift * d_slope
         # Shortened by how far it moves any log odds, it always lowers a logistic loss.
         reach = np.abs(d_slope * z + d_level).max(axis=0)
-        if reach.max() < 1e-8:
-            break
         length = np.log1p(reach) / np.maximum(reach, 1e-300)
         slope, level = slope + length * d_slope, level + length * d_level
+        if reach.max() < _LAST_STEP:
+            break
     slope = np.maximum(slope / spread, least)
     return np.array([slope, level - slope * centre])
 
@@ -114,20 +115,21 @@ def _temperature_scaling(scores: Array, positive: Array, weight: Array) -> Array
 
     basis = np.c_[prior, centre] - [prior.mean(), centre.mean()]
     basis /= np.maximum(basis.std(axis=0), 1e-6)
-    terms = np.dstack([z, np.broadcast_to(basis, (len(z), k, 2))])
+    terms = np.stack([z, *np.broadcast_to(basis.T[:, None], (2, *z.shape))])
+    flat, observed = terms.reshape(3, -1), weight[:, None] * target
     coef, precision = np.zeros(3), np.array([1e-12 * total, 0.1, 0.1])
     for _ in range(100):
-        p = softmax(terms @ coef + prior, axis=1)
-        centred = terms - np.einsum("ik,ikj->ij", p, terms)[:, None]
-        hessian = np.tensordot(
-            centred * (weight[:, None] * p)[..., None], centred, ([0, 1], [0, 1])
-        )
-        gradient = np.tensordot(weight[:, None] * (target - p), terms, 2) - precision * coef
-        step = np.linalg.solve(hessian + np.diag(precision), gradient)
-        reach = np.ptp(terms @ step, axis=1).max()
-        if reach < 1e-8 or (coef[0] == 0 and step[0] <= 0):
+        p = softmax((coef @ flat).reshape(z.shape) + prior, axis=1)
+        centred = (terms - np.vecdot(terms, p)[..., None]).reshape(3, -1)
+        expected = (weight[:, None] * p).ravel()
+        hessian = centred * expected @ centred.T + np.diag(precision)
+        step = np.linalg.solve(hessian, flat @ (observed.ravel() - expected) - precision * coef)
+        reach = np.ptp((step @ flat).reshape(z.shape), axis=1).max()
+        if not reach or (coef[0] == 0 and step[0] <= 0):
             break
         coef += step * np.log1p(reach) / reach  # As in Platt scaling.
+        if reach < _LAST_STEP:
+            break
     slope, offsets = coef[0], basis @ coef[1:]
     slope = max(slope / spread, least)
     return np.array([np.full(k, slope), prior + offsets - slope * centre])

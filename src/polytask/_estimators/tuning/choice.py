@@ -20,7 +20,7 @@ from polytask._typing import Array
 
 _N_FOLDS = 5
 # A fold's fit serves only to rank a candidate, which it can do long before it is proven.
-_MOST_ITERATIONS = 300
+_MOST_ITERATIONS, _LEAST_TOL = 300, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +36,12 @@ def choose(
     source: Any,
     data: TrainingData,
     scalings: list[bool | str],
-    start: float,
+    start: Multiples,
     seed: int,
 ) -> Choice:
     """`data` is the source under the first scaling; see `Race` for `start`."""
-    model = clone(estimator).set_params(
-        n_jobs=None, verbose=0, max_iter=min(estimator.max_iter, _MOST_ITERATIONS)
-    )
+    max_iter, tol = min(estimator.max_iter, _MOST_ITERATIONS), max(estimator.tol, _LEAST_TOL)
+    model = clone(estimator).set_params(n_jobs=None, verbose=0, max_iter=max_iter, tol=tol)
     has_rows = isinstance(source, RowSource)
     folds = _HeldOutRows(source, data, seed) if has_rows else _SimulatedFolds(source)
     settings: dict[str, Sequence[Any]] = {"standardize": scalings}

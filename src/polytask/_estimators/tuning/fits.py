@@ -73,7 +73,7 @@ class FoldFit:
 
 @dataclass(frozen=True)
 class Round:
-    rough: bool
+    rough: float  # As in `Settings`.
     keeps_outcomes: bool
     keeps_states: bool
     keeps_folds: bool
@@ -105,7 +105,7 @@ def fit_chain(
             fit = FoldFit(
                 score=score,
                 converged=result.converged,
-                screened=kind.rough and result.converged and result.relative_error > estimator.tol,
+                screened=result.converged and result.relative_error > estimator.tol,
                 relative_error=result.relative_error,
                 obstacle=result.obstacle,
                 n_iter=result.n_iter,

@@ -8,7 +8,8 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from statistics import NormalDist
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,25 +18,14 @@ from polytask._estimators.tuning.grid import Candidate
 from polytask._numerics.jobs import run_jobs
 from polytask._typing import Array
 
-Point: TypeAlias = tuple[int, ...]  # A position on each axis.
+Point: TypeAlias = tuple[int, ...]  # A position on each axis. A strength's first is its strongest.
 
-_NEGLIGIBLE = 0.005  # A difference that does not matter, as a share of the leader's loss.
+# As a share of the leader's loss. A duel ends once the remaining folds can be expected to save
+# less. A weaker main strength must gain as much, and a change of any other parameter twice that.
+_NEGLIGIBLE = 0.005
 _FEWEST_UNITS = 20  # Fewer give no standard error to speak of.
-
-
-class _Terms(NamedTuple):
-    """What a challenger must gain, and the standard errors that spare it the remaining folds."""
-
-    margin: float
-    ahead: float
-    behind: float
-    caution: float = 0.0  # Standard errors over all folds, by which the margin grows.
-
-
-# Of two that tie, the more strongly regularised is the safer, and the reference values are too.
-_STRONGER, _WEAKER = _Terms(0.0, 1.0, 1.0), _Terms(_NEGLIGIBLE, 1.0, 0.5, 0.5)
-_OTHER = _Terms(2 * _NEGLIGIBLE, 1.0, 0.5)
-_SCALING = _Terms(2 * _NEGLIGIBLE, 1.5, 1.5)  # A wrong one costs most.
+_FIRST_MULTIPLE = 10.0  # Of the main strength.
+_ROUGH = 2.0  # Held-out scores then err by a few percent of their spread.
 
 
 class RacedFolds(Folds):
@@ -54,40 +44,42 @@ class Race:
         folds: RacedFolds,
         settings: Mapping[str, Sequence[Any]],
         strengths: Mapping[str, Sequence[float]],
-        start: float,
+        start: Mapping[str, float],
         n_jobs: int | None,
     ) -> None:
         """Settings change the training data. The first is the scaling, with the likelier first.
 
-        The strength with the most multiples is the main one, and starts at the largest up to
-        `start`. The others start at their reference values, and settings at None if they have it.
+        The strength with the most multiples is the main one. The others start at their reference
+        values, unless `start` names other multiples. A setting starts at None if it can.
         """
         self._model, self._folds, self._n_jobs = model, folds, n_jobs
-        self._axes, self._n_settings = {**settings, **strengths}, len(settings)
-        lengths = list(map(len, strengths.values()))
-        self._main = len(settings) + lengths.index(max(lengths))
+        self._names, self._axes = [*settings, *strengths], [*settings.values(), *strengths.values()]
+        self._n_settings = len(settings)
+        self._main = len(settings) + int(np.argmax([len(axis) for axis in strengths.values()]))
         first = [axis.index(None) if None in axis else 0 for axis in settings.values()]
-        for axis in strengths.values():
-            most = start if len(first) == self._main else 1.0
+        for name, axis in strengths.items():
+            most = start.get(name, _FIRST_MULTIPLE if len(first) == self._main else 1.0)
             first.append(int(np.argmax([multiple * (multiple <= most) for multiple in axis])))
         self.leader: Point = tuple(first)
         self._fits: dict[Point, list[FoldFit]] = {}  # On the first folds.
         self._losses: dict[tuple[Point, int], list[Array]] = {}
-        self._round = Round(True, True, True, keeps_folds=folds.stay_prepared(2))
+        self._round = Round(_ROUGH, True, True, keeps_folds=folds.stay_prepared(2))
 
     def run(self) -> None:
-        """Leave the best candidate as the `leader`."""
-        self._walk(0)
-        self._walk(self._main)
-        others = [self._walk(axis) for axis in range(1, len(self._axes)) if axis != self._main]
-        if any(others):
-            self._walk(self._main)
+        """Leave the best candidate as the `leader`, fitted to every fold."""
+        self._walk(0, {})
+        self._walk(self._main, {})
+        for _ in range(2):
+            before, tied = self.leader, dict[int, int]()
+            for axis in range(1, len(self._axes)):
+                if axis != self._main:
+                    self._walk(axis, tied)
+            if self.leader == before or not self._walk(self._main, {}):
+                break
         self._fit(self.leader, self._folds.n_splits, self.leader)
 
     def candidate(self, point: Point) -> Candidate:
-        values = [
-            (name, axis[i]) for (name, axis), i in zip(self._axes.items(), point, strict=True)
-        ]
+        values = [(name, self._axes[i][point[i]]) for i, name in enumerate(self._names)]
         setting = {name: value for name, value in values[: self._n_settings] if value is not None}
         number = hash(point[: self._n_settings])
         return Candidate(setting, number, {}, dict(values[self._n_settings :]), ())
@@ -99,64 +91,66 @@ class Race:
         """Of the candidates that saw this fold and another, the best on the others."""
 
         def gain(point: Point) -> float:
-            count = len(self._fits[point])
-            if count <= max(fold, 1):
-                return -math.inf
-            others = (
-                np.concatenate(own[:fold] + own[fold + 1 :]) for own in self._pair(point, count)
-            )
-            return self._gain(point, *others)[0]
+            pair = self._pair(point, len(self._fits[point]))
+            return self._gain(point, *(own[:fold] + own[fold + 1 :] for own in pair))[0]
 
-        return max([self.leader, *self._fits], key=gain)
+        rivals = [point for point, fits in self._fits.items() if len(fits) > max(fold, 1)]
+        return max([self.leader, *rivals], key=gain)
 
-    def _walk(self, axis: int) -> bool:
-        """Go down the axis until the loss turns, or else up. Say whether the leader changed."""
-        origin, size = self.leader, len(list(self._axes.values())[axis])
-        is_main, is_settled = axis == self._main, False
-        for places in (range(origin[axis] + 1, size), range(origin[axis] - 1, -1, -1)):
+    def _walk(self, axis: int, tied: dict[int, int]) -> bool:
+        """Go down the axis until the loss turns, or else up. Say whether the leader changed.
+
+        Two strengths may help only together. So a step up that ties is noted in `tied`, and taken
+        along with the next strength's.
+        """
+        origin, is_main, is_settled = self.leader, axis == self._main, False
+        beside = dict(enumerate(origin)) | tied
+        for step, end in ((1, len(self._axes[axis])), (-1, -1)):
             last, last_gain = self.leader, 0.0
-            terms = self._terms(axis, is_stronger=places.step < 0)
-            for place in () if is_settled else places:
-                point = (*origin[:axis], place, *origin[axis + 1 :])
-                (gain, error), last = self._duel(point, last, terms), point
-                if wins := gain > terms.margin:
+            margin = _NEGLIGIBLE * (step > 0 if is_main else 2)
+            for place in () if is_settled else range(origin[axis] + step, end, step):
+                point = tuple((beside | {axis: place}).values())
+                (gain, error), last = self._duel(point, last, margin), point
+                if wins := gain > margin:
                     self.leader = point
+                elif step < 0 and axis >= self._n_settings and gain > -error:
+                    tied[axis] = place
                 self._keep_only({self.leader, point})
-                # Once a model fits its few rows exactly, noise decides between weaker strengths.
-                # So only a clear gain shows that the other way is uphill.
-                is_settled |= gain > (terms.margin + error if is_main else 0.0)
+                # The other way is not tried if this one is downhill or, but for the main strength,
+                # level. Once a model fits its few rows exactly, that is level beside any minimum.
+                is_settled |= gain > (error + margin if is_main else min(error - margin, 0.0))
                 # Gains that are small but grow may lead off a plateau.
                 if not wins and (gain < 2 * last_gain or not is_main):
                     break
                 last_gain = 0.0 if wins else gain
         return self.leader != origin
 
-    def _terms(self, axis: int, is_stronger: bool) -> _Terms:
-        if axis != self._main:
-            return _OTHER if axis else _SCALING
-        if is_stronger and self._folds.are_calibrated:
-            # Only all folds show whether shrunken scores drown in their intercepts' differences.
-            return _STRONGER._replace(ahead=1e9)
-        return _STRONGER if is_stronger else _WEAKER
-
-    def _duel(self, point: Point, near: Point, terms: _Terms) -> tuple[float, float]:
+    def _duel(self, point: Point, near: Point, margin: float) -> tuple[float, float]:
         """As `_gain`, on as many folds as show whether it passes the margin."""
-        n_splits = self._folds.n_splits
+        n_splits, step = self._folds.n_splits, point[self._main] - self.leader[self._main]
         known = min(len(self._fits.get(own, ())) for own in (point, self.leader))
         for count in range(max(known, 1), n_splits + 1):
             self._fit(self.leader, count, self.leader)
             self._fit(point, count, near)
-            leader, own = map(np.concatenate, self._pair(point, count))
-            gain, error = self._gain(point, leader, own)
-            gain -= terms.caution * error * math.sqrt(count / n_splits)
-            needed = terms.ahead if gain > terms.margin else terms.behind
-            doubt = needed * error * math.sqrt(1 - count / n_splits) - abs(gain - terms.margin)
-            if doubt <= _NEGLIGIBLE and np.isfinite(leader).sum() >= _FEWEST_UNITS:
+            pair = self._pair(point, count)
+            gain, error = self._gain(point, *pair)
+            if step > 0:  # Of two that tie within their noise, the stronger is the safer.
+                gain -= error * math.sqrt(count / n_splits) / 2
+            # One fold's errors may have a long tail that it does not show. And only all folds show
+            # whether shrunken scores drown in the differences between their intercepts.
+            if gain > margin and (count == 1 or (step < 0 and self._folds.are_calibrated)):
+                continue
+            regret = _regret(abs(gain - margin), error * math.sqrt(1 - count / n_splits))
+            if (
+                regret <= _NEGLIGIBLE
+                and sum(np.isfinite(a).sum() for a in pair[0]) >= _FEWEST_UNITS
+            ):
                 break
         return gain, error
 
-    def _gain(self, point: Point, leader: Array, own: Array) -> tuple[float, float]:
+    def _gain(self, point: Point, *pair: list[Array]) -> tuple[float, float]:
         """The share of the leader's loss that the challenger saves, and its standard error."""
+        leader, own = map(np.concatenate, pair)
         both = np.isfinite(leader + own)
         if not (total := leader[both].sum()):
             return -math.inf, 0.0
@@ -173,21 +167,29 @@ class Race:
         return [self._losses[own, count] for own in (self.leader, point)]
 
     def _fit(self, point: Point, count: int, near: Point) -> None:
-        fits, jobs = self._fits.setdefault(point, []), []
+        """To the first folds, each from the solution on it of `near` or else of the leader."""
+        fits, chain = self._fits.setdefault(point, []), [self.candidate(point)]
         # Coefficients in other units are a worse start than none.
         starts = [self._fits[own] for own in (near, self.leader) if own[0] == point[0]]
-        for fold in range(len(fits), count):
-            state = next((own[fold].state for own in starts if len(own) > fold), None)
-            jobs.append(
-                (self._folds, self._model, [self.candidate(point)], fold, self._round, state)
-            )
-        if jobs:
-            fits += [own[0] for own in run_jobs(fit_chain, jobs, self._n_jobs)]
+        jobs = [
+            (self._folds, self._model, chain, fold, self._round, state)
+            for fold in range(len(fits), count)
+            for state in [next((own[fold].state for own in starts if len(own) > fold), None)]
+        ]
+        fits += [own[0] for own in run_jobs(fit_chain, jobs, self._n_jobs)] if jobs else []
 
     def _keep_only(self, points: set[Point]) -> None:
-        """Free the others' solutions, and the folds that were prepared for their settings."""
+        """Free the others' solutions, and the folds that were prepared for other settings."""
         for point in self._fits.keys() - points:
             self._fits[point] = [replace(fit, state=None) for fit in self._fits[point]]
         number, prepared = self.candidate(self.leader).setting_number, self._folds.prepared
         for key in [key for key in prepared if key[1] != number]:
             del prepared[key]
+
+
+def _regret(lead: float, deviation: float) -> float:
+    """How far a normal variable with this mean falls below zero, on average."""
+    if not deviation:
+        return 0.0
+    z, normal = lead / deviation, NormalDist()
+    return deviation * normal.pdf(z) - lead * normal.cdf(-z)
