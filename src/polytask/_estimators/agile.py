@@ -82,10 +82,8 @@ class _AGILE(StudyOptions):
 
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         scaled = {name: value * len(prepared.data.views) for name, value in strengths.items()}
-        objective, settings = (
-            AgileObjective(prepared.work, **scaled),
-            self._settings(prepared.rough),
-        )
+        objective = AgileObjective(prepared.work, **scaled)
+        settings = self._settings(prepared.rough)
         if self.solver == "paper":
             return run(PaperAlgorithm(objective, self.rho, self.max_iter), settings, trace=True)
         return minimize(objective, settings, state)
@@ -98,6 +96,9 @@ class _AGILE(StudyOptions):
         self.outliers_ = np.column_stack(
             [self.outlier_coef_.take(view, axis=1).any(axis=1) for view in data.views.values()]
         )
+
+    def _describe_scores(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
+        super()._describe(data, strengths, result)
 
     def _advice(self) -> str:
         if self.solver == "paper":

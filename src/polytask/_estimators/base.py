@@ -195,6 +195,10 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         self.intercept_ += self._constant_scores(data)
         self.selected_features_ = self.coef_.any(axis=0)
 
+    def _describe_scores(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
+        """Of those, at least what the scores need."""
+        self._describe(data, strengths, result)
+
     def _notices(self, data: TrainingData) -> list[Warning]:
         """What the user should know of the fit that has just been stored."""
         found = notices.one_class_tasks(data)
@@ -312,7 +316,11 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         ) -> Result:
             strengths = self._strengths(prepared(), multiples or {})
             result = self._solve(replace(prepared(), rough=rough), strengths, state)
-            self._store(data, strengths, result)
+            if rough and source is None:  # A fold of `fit`'s own, where only the scores are read.
+                self._describe_data(data)
+                self._describe_scores(data, strengths, result)
+            else:
+                self._store(data, strengths, result)
             return result
 
         def fit(multiples: Multiples | None = None, *start: Any) -> Result:

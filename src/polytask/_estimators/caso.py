@@ -155,6 +155,9 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         )
         return minimize(prepared.work, penalty, self._settings(prepared.rough), state)
 
+    def _describe_scores(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
+        super()._describe(data, strengths, result)
+
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
         coef, extras = result.solution.coef, result.solution.extras

@@ -7,10 +7,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from polytask._data.rows import Rows
 from polytask._data.training import TrainingData
+from polytask._numerics.batched import add_diagonal
+from polytask._numerics.caching import cached_property
 from polytask._numerics.layout import LANES
 from polytask._numerics.loop import Result, Settings
 from polytask._numerics.losses import Loss
@@ -43,7 +45,9 @@ def data_term(
             columns = MergedColumns.of(rows.design.matrix, keep=np.any(shifts, axis=0))
             if columns is not None:
                 return _MergedRows(rows, loss, shifts, columns)
-        return RowLoss(rows, loss, shifts, covariates)
+        is_wide = not sparse.issparse(rows.design.matrix) and _suits_row_space(rows)
+        kind = _WideRows if may_rotate and is_wide and not len(covariates) else RowLoss
+        return kind(rows, loss, shifts, covariates)
 
     def factor() -> LeastSquaresFactor:
         if rows:
@@ -79,6 +83,31 @@ class _MergedRows(RowLoss):
         self.to_features = columns.to_features
 
 
+class _WideRows(RowLoss):
+    """Dense rows, far fewer than the features. The coefficients lie in their span."""
+
+    @cached_property
+    def in_row_space(self) -> "_RowSpace":
+        return _RowSpace(self)
+
+
+class _RowSpace(RowLoss):
+    """The rows' Cholesky factor stands in for them. It loses digits, and so serves rough fits."""
+
+    def __init__(self, term: _WideRows) -> None:
+        self._matrix = matrix = term.rows.design.matrix
+        gram = matrix @ matrix.T
+        add_diagonal(gram[None], 1e-10 * gram.diagonal().mean() or 1.0)
+        self._factor = np.linalg.cholesky(gram)
+        rows = replace(term.rows, design=replace(term.rows.design, matrix=self._factor))
+        super().__init__(rows, term.loss, np.zeros((1, len(gram))))
+        self.scales = term.scales  # The factor's columns differ in size, but need no remedy.
+
+    def to_features(self, coef: Array) -> Array:
+        weights = linalg.solve_triangular(self._factor.T, coef.T, check_finite=False)
+        return weights.T @ self._matrix
+
+
 def minimize(
     term: DataTerm, penalty: PenaltyFunction, settings: Settings, state: Any = None
 ) -> Result:
@@ -95,8 +124,10 @@ def minimize(
             del result  # Its arrays are as large as the coefficients.
     if isinstance(term, _RowsFirst):
         term = term.on_moments()
+    if isinstance(term, _WideRows) and settings.rough and not term.scales.are_uneven:
+        term = term.in_row_space
     result = splitting.minimize(term, penalty, settings, state)
-    if isinstance(term, _MergedRows):
+    if isinstance(term, _MergedRows | _RowSpace):
         coef = term.to_features(result.solution.coef)
         return replace(result, solution=replace(result.solution, coef=coef))
     return result
@@ -108,6 +139,12 @@ def _budget(term: RowLoss, penalty: PenaltyFunction) -> float:
         return _eigenbasis_cost(term.rows) / _pass_cost(term.rows) / 3
     # With other losses, or the lasso, the splitting is slower still.
     return 75.0 if term.loss.is_squared and working_set.is_grouped(penalty) else math.inf
+
+
+def _suits_row_space(rows: Rows) -> bool:
+    """Past that many rows, their products take longer than the passes of a few fits."""
+    design = rows.design
+    return design.n_rows <= min(design.n_features / 2, 1000 * math.ceil(design.group_tasks / LANES))
 
 
 def _is_slow_to_decompose(rows: Rows) -> bool:

@@ -51,17 +51,17 @@ def _winsorized(scores: Array, positive: Array, weight: Array) -> Array:
     scores = np.where(finite, scores, scores.min(initial=0.0, where=finite))
     columns = np.arange(scores.shape[1])
 
-    def quantile(values: Array, share: float, weight: Array) -> Array:
-        order = np.argsort(values, axis=0)
-        below = np.cumsum(np.take_along_axis(weight, order, axis=0), axis=0)
+    def quantile(values: Array, order: Array, share: float, weight: Array) -> Array:
+        below = np.cumsum(weight[order, columns], axis=0)
         at = (below >= share * (1 - 1e-9) * below[-1]).argmax(axis=0)
         return values[order[at, columns], columns]
 
-    centre = quantile(scores, 0.5, weight)
+    centre = quantile(scores, np.argsort(scores, axis=0), 0.5, weight)
     distance = np.abs(scores - centre)
+    ranked = distance, np.argsort(distance, axis=0)
     # The rows of a rare class are rightly far from the centre.
-    of_class = [quantile(distance, 0.5, weight * side) for side in (positive, ~positive)]
-    limit = _WILDEST_SCORE * np.max([quantile(distance, 0.9, weight), *of_class], axis=0)
+    of_class = [quantile(*ranked, 0.5, weight * side) for side in (positive, ~positive)]
+    limit = _WILDEST_SCORE * np.max([quantile(*ranked, 0.9, weight), *of_class], axis=0)
     return np.where(limit > 0, np.clip(scores, centre - limit, centre + limit), scores)
 
 

@@ -95,7 +95,7 @@ class Race:
             return self._gain(point, *(own[:fold] + own[fold + 1 :] for own in pair))[0]
 
         rivals = [point for point, fits in self._fits.items() if len(fits) > max(fold, 1)]
-        return max([self.leader, *rivals], key=gain)
+        return max([self.leader, *rivals], key=gain) if len(rivals) > 1 else self.leader
 
     def _walk(self, axis: int, tied: dict[int, int]) -> bool:
         """Go down the axis until the loss turns, or else up. Say whether the leader changed.
