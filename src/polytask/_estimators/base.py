@@ -83,7 +83,6 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     # For each strength, the multiples of its reference value to try, most regularised first.
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {}
-    _START: ClassVar[Multiples] = {}  # Those that `fit` tries first, if not the usual ones.
     # Whether sums over rows are too little for the model, even with the squared loss.
     _NEEDS_ROWS: ClassVar[bool] = False
     # Whether the solver's path chooses among minimisers; see `_data/repeats.py`.
@@ -181,6 +180,10 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         """The value of every strength; see `_strength`."""
+        return {}
+
+    def _first_multiples(self, data: TrainingData) -> Multiples:
+        """Those that `fit` tries first, where they are not the usual ones."""
         return {}
 
     @abstractmethod
@@ -289,7 +292,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             data = self._read(source, standardize=scalings[0])
             self._check_data(data)
             with blas_threads(1):  # As its jobs have it, and changing the limit takes time.
-                choice = choose(self, source, data, scalings, self._START, self._settings().seed)
+                start, seed = self._first_multiples(data), self._settings().seed
+                choice = choose(self, source, data, scalings, start, seed)
             if choice.options != {"standardize": data.standardize}:
                 data = self._read(source, **choice.options)
         else:

@@ -51,7 +51,6 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
     _mean = _covariate_coef = cast(Array | None, None)
 
     _MAY_ROTATE: ClassVar[bool] = True
-    _START: ClassVar[Multiples] = {"beta": 3.0, "n_components": 0.45}
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "alpha": (100.0, 10.0, 0.3),
         "n_components": (0.1, 0.45, 1.0),
@@ -135,6 +134,14 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
 
     def _shares_mean(self, data: TrainingData) -> bool:
         return data.schema.is_long if self.shared_mean is None else self.shared_mean
+
+    def _first_multiples(self, data: TrainingData) -> Multiples:
+        # Sites mostly agree. If α did not hold them together, β would, and shrink their mean too.
+        return {
+            "alpha": 10.0 if self._shares_mean(data) else 0.3,
+            "beta": 3.0,
+            "n_components": 0.45,
+        }
 
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         n_tasks, n_features = prepared.data.problem.shape

@@ -1,0 +1,66 @@
+"""The search that `fit` makes: what it finds, and how few fits it needs."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.metrics import r2_score
+
+from polytask import AGILERegressor, CASOClassifier, CASORegressor, MultiTaskRegressor
+from polytask._estimators.protocol import steps_of
+from polytask._estimators.tuning.race import _regret
+from polytask.datasets import make_shared_subspace
+
+every_kind = pytest.mark.parametrize("kind", [AGILERegressor, CASORegressor, MultiTaskRegressor])
+
+
+@every_kind
+def test_noise_takes_few_fits_and_shows_no_skill(kind, monkeypatch):
+    solve, fits, skills = kind._solve, [], []
+    monkeypatch.setattr(kind, "_solve", lambda *given: fits.append(1) or solve(*given))
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(100, 80)), rng.normal(size=(100, 4))
+        skills.append(r2_score(y, kind().fit(X, y).oof_scores_))
+    assert len(fits) / 4 < 25
+    assert np.mean(skills) < 0
+
+
+@every_kind
+def test_signal_in_faint_directions_is_reached_across_the_plateau(kind):
+    """As in spectra: the first candidates see only three strong directions, which are noise."""
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(600, 12))
+    X = Z * np.r_[[1] * 3, [0.03] * 9] @ rng.normal(size=(12, 60))
+    y = Z[:, 3:] @ rng.normal(size=(9, 3)) + rng.normal(size=(600, 3))
+    assert kind().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.8
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_a_shared_subspace_is_found(layout):
+    data = make_shared_subspace(layout=layout, n_samples=25, n_components=2)
+    shared, alone = (
+        CASORegressor(task_column=data.task_column, alpha=alpha)
+        .fit(data.X, data.y)
+        .score(data.X_test, data.y_test)
+        for alpha in (None, 0.0)
+    )
+    assert shared > alone + 0.04
+
+
+@pytest.mark.parametrize("model", [CASOClassifier(), CASORegressor(task_column=0)])
+def test_a_rough_fit_in_the_span_of_the_rows_solves_the_same_problem(model):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 100)) + 3, rng.normal(size=(30, 3)) > 0
+    X[:, 0], X[1] = np.arange(30) % 3, X[4]
+    y = y if model.task_column is None else 1.0 * y[:, 0]
+    model = clone(model).set_params(alpha=1.0, beta=0.5, n_components=1, tol=1e-9)
+    exact = clone(model).fit(X, y)
+    steps_of(model).prepare(X, y).solve(rough=True)
+    assert model.coef_ == pytest.approx(exact.coef_, abs=1e-3 * np.abs(exact.coef_).max())
+    assert model.intercept_ == pytest.approx(exact.intercept_, abs=5e-3)
+
+
+@pytest.mark.parametrize("lead", [0.0, 0.1, 0.5])
+def test_regret_is_the_mean_shortfall(lead):
+    draws = np.random.default_rng(0).normal(lead, 0.2, 100_000)
+    assert _regret(lead, 0.2) == pytest.approx(np.maximum(-draws, 0).mean(), abs=1e-3)
