@@ -90,6 +90,9 @@ class IteM2Classifier(TaskClassifier):
     def _precompute(self, data: TrainingData) -> Graphs:
         return Graphs(data.problem.require_rows(), list(data.views.values()))
 
+    def _first_multiples(self, data: TrainingData) -> Multiples:
+        return {"coupling": 100.0}  # With a weak one, the labels' weight has no effect to go by.
+
     def _strengths(self, prepared: Prepared, multiples: Multiples) -> Strengths:
         # The graphs are normalised, so neither default depends on the data's scale.
         return {

@@ -116,9 +116,9 @@ class Race:
                 elif step < 0 and axis >= self._n_settings and gain > -error:
                     tied[axis] = place
                 self._keep_only({self.leader, point})
-                # The other way is not tried if this one is downhill or, but for the main strength,
-                # level. Once a model fits its few rows exactly, that is level beside any minimum.
-                is_settled |= gain > (error + margin if is_main else min(error - margin, 0.0))
+                # Only a clear gain shows that the other way is uphill: beside any minimum, the
+                # loss levels off where a strength is too weak to act.
+                is_settled |= gain > margin + error * is_main
                 # Gains that are small but grow may lead off a plateau.
                 if not wins and (gain < 2 * last_gain or not is_main):
                     break
