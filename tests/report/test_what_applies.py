@@ -59,7 +59,7 @@ def test_a_page_of_sites_opens_with_the_answer_and_asks_of_sharing_once_after_it
     change, *cells = page.after("severity", 3)
     assert change == "1 more"
     assert numbers(" ".join(cells)) == pytest.approx(expected.loc["severity"].tolist(), rel=0.01)
-    assert page.after("Model", 1) == [model.summary().formula.replace("y ~", "stay ~")]
+    assert page.after("Model", 1) == [model.summary().formula]
     assert page.after("Difference", 3)[1:] == [STAYS.X["hospital"].iloc[0], str(highest.sum())]
     of_means = 1 - (y - y.groupby(STAYS.X["hospital"]).transform("mean")).var() / y.var()
     assert numbers(page.after("How well it predicts", 1)[0])[1] == pytest.approx(of_means, abs=0.04)

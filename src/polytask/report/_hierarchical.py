@@ -80,7 +80,6 @@ class _Results:
         against = " against the rest" * subject.has_classes
         self.of = "" if target is None else f" for “{plain(target)}”{against}"
         features, table = subject.features, self._own(summary.effects).iloc[1:]
-        self._rare = set(features.names[features.is_rare])
         is_reference = (table["estimate"] == 0) & table["lower"].isna()
         # By feature: its column, and the change that the effect is of.
         words = {name: (name, "1 against 0") for name in features.names[features.is_binary]}
@@ -89,7 +88,7 @@ class _Results:
             levels = dict(zip(features.names[column.positions], column.levels, strict=True))
             first = next((levels[name] for name in levels if name in references), "the rest")
             words |= {name: (column.name, f"{own} against {first}") for name, own in levels.items()}
-        table = table[~is_reference & ~table.index.map(self._is_rare).to_numpy(dtype=bool)]
+        table = table[~is_reference & ~table.index.map(subject.is_rare).to_numpy(dtype=bool)]
         rows = [words.get(name, (name, "1 more")) for name in table.index]
         table = table.join(pd.DataFrame(rows, table.index, ["column", "change"]))
         estimator = subject.estimator
@@ -151,7 +150,7 @@ class _Results:
     def components(self) -> list[Element]:
         table = self._own(self._summary.variance_components)
         is_shown = (table["share"] >= _LEAST_SHARE) | (table["term"] == "intercept")
-        shown = table[is_shown & ~table["term"].map(self._is_rare).astype(bool)]
+        shown = table[is_shown & ~table["term"].map(self.subject.is_rare).astype(bool)]
         if (table["group"] == "residual").all():
             return []
         rows = [
@@ -177,9 +176,6 @@ class _Results:
         if self.target is None:
             return table
         return table[table.index.get_level_values(0) == self.target].droplevel(0)
-
-    def _is_rare(self, name: str) -> bool:
-        return not self._rare.isdisjoint([name, *name.split(":")])
 
 
 def _on_effects(subject: Subject, summary: Any) -> list[Element]:
@@ -229,7 +225,12 @@ def _curves(parts: list[_Results], names: list[str]) -> list[Element]:
     pairs = [(part, name) for part in parts for name in part.table.index if name in names]
     blocks: list[Element] = [
         picture(
-            f"{name}{part.of}.", (4.2, 3.0), plot.curve, part.subject.model, name, task=part.target
+            f"The curve of {name}{part.of}.",
+            (4.2, 3.0),
+            plot.curve,
+            part.subject.model,
+            name,
+            task=part.target,
         )
         for part, name in pairs[:_MOST_CURVES]
     ]

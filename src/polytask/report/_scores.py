@@ -58,8 +58,8 @@ _EASIEST = ("r2_pooled", "r2", "auc_pooled", "auc", "accuracy")
 _INTERVALS = (
     "The intervals for gains allow for chance in which {0} were in the data, and in how they were "
     "split. They are approximate, and speak of new {0} like these. Rows that are related, "
-    "other than by their task, make all scores too good unless they were named as groups (--group "
-    "in the command)."
+    "in a way that the model does not know of, make all scores too good unless they were named as "
+    "groups (--group in the command)."
 )
 
 

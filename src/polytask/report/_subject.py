@@ -88,11 +88,8 @@ class Subject:
         self.task_sizes = self._task_sizes(weight)
         # A task's result, or a category's, that few rows set is close to those rows' own values.
         self.features.tasks = np.flatnonzero(self.task_sizes.ravel() >= FEWEST_ROWS)
-        is_used = self.targets.known.any(axis=1) & (weight > 0)
-        for rows in (
-            [slice(None)] + [is_used] * (not is_used.all()) if len(self.features.names) else ()
-        ):
-            self.features.is_rare[set_by_few(self.features.matrix[rows])[0]] = True
+        self._rare = _rare_features(self.features, self.targets.known.any(axis=1) & (weight > 0))
+        self.features.is_rare[:] = [*map(self.is_rare, self.features.names)]
         self.named_tasks = self.schema.tasks[self.features.tasks]
         sizes = self.task_sizes.sum(axis=0)
         self.named_targets = self.schema.targets[sizes >= FEWEST_ROWS]
@@ -121,6 +118,10 @@ class Subject:
         sizes = [np.bincount(sites + 1, own, len(schema.sites) + 1)[1:] for own in counts.T]
         return np.column_stack(sizes).astype(int)
 
+    def is_rare(self, feature: str) -> bool:
+        """A product is if either of its sides is."""
+        return not self._rare.isdisjoint([feature, *feature.split(":")])
+
     def varies_within_tasks(self, feature: str) -> bool:
         column = self.features.matrix[:, [self.features.names.tolist().index(feature)]]
         values = pd.Series(np.ravel(column.toarray() if sparse.issparse(column) else column))
@@ -129,7 +130,8 @@ class Subject:
     def headline(self) -> str:
         kind = "A mixed model" if self.is_hierarchical else f"The model {self.family}"
         if self.ensemble is not None:
-            kind = f"A blend of {counted(len(self.ensemble.members_), 'model')}"
+            used = np.count_nonzero([*self.ensemble.weights_.values()])
+            kind = f"A blend of {used} models" if used > 1 else "The best of several models"
         text = (
             f"{kind} predicts {self._predicted} from {counted(self.features.n_columns, 'feature')}"
         )
@@ -180,3 +182,15 @@ class Subject:
         if self.task_column in (None, "task"):
             return "The rows come from several sources, such as sites or people, called tasks."
         return f"Each value of “{self.task_column}” is called a task."
+
+
+def _rare_features(features: Features, is_labelled: Array) -> set[str]:
+    """Those that few rows set, or few of the labelled ones."""
+    if not len(features.names):
+        return set()
+    matrix = features.matrix if is_labelled.all() else features.matrix[is_labelled]
+    found = [*set_by_few(matrix)[0], *set_by_few(features.matrix)[0]]
+    for column in features.text_columns:  # A blank holds a little of every level.
+        counts = np.ravel((matrix[:, column.positions] == 1).sum(axis=0))
+        found += column.positions[(counts < FEWEST_ROWS) & (column.steps == 1)].tolist()
+    return set(features.names[found])
