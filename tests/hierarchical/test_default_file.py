@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from support.hierarchical import LOSSES, Dense, model_for, sites
 from support.leaks import numbers_in
 from support.uses import run_command
@@ -165,6 +166,26 @@ def test_the_only_patient_with_a_diagnosis(coding, tmp_path):
     assert likeness(reloaded(model, tmp_path)) < 0.7
 
 
+@pytest.mark.parametrize(
+    "options", [{"noise": "plain"}, {"covariance": "full", "covariates": "all"}]
+)
+def test_nor_does_the_covariance_of_the_effects_lack_just_that_patient(options, tmp_path):
+    """Without that row the columns no longer sum to zero, and what they lack is the row."""
+    rng, n = np.random.default_rng(0), 1000
+    Z = pd.DataFrame(rng.normal(size=(n, 20))).add_prefix("x")
+    model = model_for("squared", None, **options)
+    model.fit(Z.assign(rare=Z.index == 123), Z.x0 + rng.normal(size=n))
+
+    def likeness(**options):
+        polytask.save(model, tmp_path / "model", **options)
+        arrays = numbers_in(tmp_path / "model").values()
+        rows = np.vstack([np.linalg.pinv(a) for a in arrays if a.shape == (22, 22)])[:, 1:21]
+        return np.abs(np.corrcoef(Z.loc[123], rows + 1e-9 * rng.normal(size=20))[0, 1:]).max()
+
+    assert likeness(keep_data=True) > 0.99
+    assert likeness() < 0.85
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_results_are_the_same_and_intervals_about_as_wide(loss, tmp_path):
     X, y = sites(loss, sizes=[24, 30, 60] * 30)
@@ -173,6 +194,8 @@ def test_results_are_the_same_and_intervals_about_as_wide(loss, tmp_path):
     model = model_for(loss, group_columns=["rater"]).fit(X[train], y[train])
     loaded, new = reloaded(model, tmp_path), X[~train]
     assert_array_equal(loaded.predict(new), model.predict(new))
+    for method in ("effects", "variance_components"):
+        assert_frame_equal(getattr(loaded, method)(), getattr(model, method)(), rtol=1e-10)
     before, after = (own.predict_interval(new) for own in (model, loaded))
     # An interval of counts holds both of its ends.
     ratios = (np.diff(after) + (loss == "poisson")) / (np.diff(before) + (loss == "poisson"))

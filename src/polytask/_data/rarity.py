@@ -29,6 +29,10 @@ def set_by_few(matrix: Matrix) -> tuple[Array, Array]:
         matrix = sparse.csr_array(matrix)
         departing = np.bincount(matrix.indices[np.abs(matrix.data) > 0], minlength=d)
         agreeing = n - np.bincount(matrix.indices[matrix.data != 0], minlength=d)
+        if (is_full := agreeing < FEWEST_ROWS).any():  # Their usual value is not 0.
+            at, values = set_by_few(matrix[:, is_full].toarray())
+            at = np.flatnonzero(is_full)[at]
+            departing[at], agreeing[at], usual[at] = 1, n - 1, values
     is_rare = (departing > 0) & (departing < FEWEST_ROWS) & (agreeing >= FEWEST_ROWS)
     columns = np.flatnonzero(is_open)[is_rare]
     return columns, usual[columns]
