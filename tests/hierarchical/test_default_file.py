@@ -59,9 +59,10 @@ def patients(n_alone, size=8):
 def test_a_patient_who_is_alone_at_a_site(covariance, n_alone, tmp_path, monkeypatch):
     X, site, y = patients(n_alone)
     X.assign(site=site, y=y).to_csv(table := tmp_path / "table.csv", index=False)
-    options = f"--task site --target y --set covariance={covariance} --out".split()
-    run_command("fit", table, *options, tmp_path / "model")
-    assert rows_worked_out(polytask.load(tmp_path / "model"), X) == []
+    options = [] if covariance == "auto" else ["--model=hierarchical", "--set=covariance=full"]
+    run_command("fit", table, "--task=site", "--target=y", *options, "--out", tmp_path / "model")
+    loaded = polytask.load(tmp_path / "model")
+    assert rows_worked_out(getattr(loaded, "linear_", loaded), X) == []
     # No matrix holds the rows either, in any units that the file has.
     arrays = list(numbers_in(tmp_path / "model").values())
     vectors = [a[-4:] for a in arrays if a.shape in [(4,), (5,)]]

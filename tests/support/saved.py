@@ -10,6 +10,7 @@ import sys
 import tempfile
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 
 import polytask
 from polytask import metrics, penalties, preprocessing
+from polytask._estimators.ensemble import members
 from polytask.model_selection import TaskKFold
 from support.uses import COMMANDS, FEATURES, METHODS, run_command, summaries, uses, with_blanks
 
@@ -104,6 +106,9 @@ def _for_sites(table):
     study = polytask.HierarchicalRegressor(
         task_column="site", group_columns=["old"], curves=["b"], interactions=[("a", "colour")]
     )
+    of_sites = long.assign(d=long.d.groupby(long.site).transform("mean").mask(long.index > 17))
+    with patch.object(members, "_ROWS_TO_BOOST", (0, 0)):  # So that it has every kind of member.
+        ensemble = polytask.EnsembleRegressor(task_column="site").fit(long, table.y)
     return {
         "study": study.fit(text, table.y.mask(table.index == 30, 40.0)),
         "pairs": polytask.MultiTaskRegressor(task_column="site").fit(text, table[["y", "z"]]),
@@ -111,7 +116,8 @@ def _for_sites(table):
         "HierarchicalClassifier": logistic.fit(long, table.sick),
         "poisson": counts.fit(long, np.round(4 * table.b)),
         "caso-options": polytask.CASORegressor(**options, shared_mean=True).fit(long, table.y),
-        "EnsembleRegressor": polytask.EnsembleRegressor(task_column="site").fit(long, table.y),
+        "EnsembleRegressor": ensemble,
+        "carried": polytask.HierarchicalRegressor(task_column="site").fit(of_sites, table.y),
         "calibrated": polytask.MultiTaskSearchCV(hinge, cv=2).fit(long, table.sick),
     }
 

@@ -135,6 +135,8 @@ def _model_uses(model, table):
         results["adapt"] = child.objective_
     if hasattr(model, "update"):
         results["effects"] = model.effects().fillna(-1)
+        results["coefficients"] = np.append(model.mean_intercept_, model.mean_coef_)
+        results["task_coefficients"] = np.c_[model.intercept_, model.coef_]
         results["task_effects"] = model.task_effects().fillna(-1)
         labels = y if model.loss != "poisson" else y.abs().round()
         results["update"] = model.update(X[:6].assign(site="Basel"), labels[:6]).coef_

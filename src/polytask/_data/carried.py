@@ -48,6 +48,9 @@ def learn_carried(
 ) -> tuple[Carried, ...]:
     """A column with blanks goes to the first key within whose groups its values are the same."""
     found, open_ = [], np.flatnonzero(np.isnan(cells).any(axis=0))
+    # One value in a handful of rows teaches nothing, and as a column's mean it would be saved.
+    given = pd.DataFrame(cells[:, open_][rows])
+    open_ = open_[(given.count() >= FEWEST_ROWS) | (given.min() < given.max())]
     for key in keys:
         labels = _labels(table, key)[rows]
         groups = pd.DataFrame(cells[:, open_][rows]).groupby(labels)
