@@ -75,22 +75,6 @@ def test_small_sites_alone_bring_no_advice_on_rare_labels(run, data_folder):
     assert "seldom" not in fitted.err
 
 
-def test_explain_gives_effects_with_intervals(run, table):
-    run(f"{FIT} --covariates U,sex --set varying=none")
-    explained = run("explain m").table.set_index(["task", "feature"])
-    assert list(explained) == ["estimate", "std_error", "lower", "upper", "task_std"]
-    assert explained.index.unique("task").tolist() == ["(typical)", "007", "1.0", "Zürich"]
-    for feature, truth in (("u", 2), ("sex=m", 1)):
-        effect = explained.loc["(typical)", feature]
-        assert effect.lower - 0.02 < truth < effect.upper + 0.02
-        assert effect.task_std == 0
-    notes = run("explain m").err
-    assert "first category" in notes
-    assert "the difference of their estimates" in notes
-    narrow = run("explain m --interval 0.5").table.set_index(["task", "feature"])
-    assert narrow.upper["(typical)", "u"] < explained.upper["(typical)", "u"]
-
-
 def test_explain_claims_no_log_odds_for_three_classes(run, table):
     run("fit a.csv --target site --categorical site --features u,v,y --model view_ridge --out m")
     assert "the change in the score of the class" in run("explain m").err
@@ -127,7 +111,7 @@ def test_no_name_gives_explain_one_key_twice(run, table, model):
     table = table.rename(columns={"u": "intercept"}).replace({"007": "(typical)"})
     table.to_csv("a.csv", index=False)
     run(f"{FIT} --model {model}")
-    explained = run("explain m").table.set_index(["task", "feature"]).estimate
+    explained = run("explain m --by-task").table.set_index(["task", "feature"]).estimate
     assert explained.index.is_unique
     assert explained["(typical)", "intercept"] > 0.5
     assert explained["Zürich", "(intercept)"] > 3

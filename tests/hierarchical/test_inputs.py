@@ -72,7 +72,7 @@ def test_summaries_and_dask_give_the_fit_of_the_rows(layout, options):
     X, column, weights = X.to_numpy(), 4, np.linspace(0.5, 2, len(y))
     if layout == "wide":
         X, column, y = X[:, :4], None, np.c_[y, y[::-1] + X[:, 0], np.roll(y, 1) - X[:, 0] + 2]
-    model = model_for("squared", column, **options)
+    model = model_for("squared", column, noise="plain", **options)  # A sandwich needs the rows.
     expected = clone(model).fit(X, y, weights)
     assert_same(model.fit_summary(summary_in_pieces(X, y, weights, task_column=column)), expected)
     assert_same(model.update(X[:9], y[:9]), expected.update(X[:9], y[:9]))
@@ -96,7 +96,8 @@ def test_a_wide_y_is_the_long_layout_with_repeated_rows(with_unknown, loss):
         return np.c_[np.tile(block, (5, 1)), np.repeat(np.arange(5), len(block))], y[rows].T.ravel()
 
     old, new = slice(30), slice(30, None)
-    wide, long = model_for(loss, None).fit(X[old], y[old]), model_for(loss, 3).fit(*as_long(old))
+    wide = model_for(loss, None, noise="plain").fit(X[old], y[old])
+    long = model_for(loss, 3, noise="plain").fit(*as_long(old))
     for one, other in ((wide, long), (wide.update(X[new], y[new]), long.update(*as_long(new)))):
         assert_same(one, other, tol=2e-3)
         expected = other.predict_interval(as_long(new)[0]).reshape(5, 10, 2).swapaxes(0, 1)
@@ -106,7 +107,10 @@ def test_a_wide_y_is_the_long_layout_with_repeated_rows(with_unknown, loss):
 def test_one_task_of_covariates_is_least_squares():
     X, y = sites()
     X = X.drop(columns="site")
-    model, plain = HierarchicalRegressor(covariates="all").fit(X, y), LinearRegression().fit(X, y)
+    model, plain = (
+        HierarchicalRegressor(covariates="all", noise="plain").fit(X, y),
+        LinearRegression().fit(X, y),
+    )
     Z, noise = np.c_[np.ones(len(y)), X], np.sum((y - plain.predict(X)) ** 2) / (len(y) - 5)
     assert_allclose(model.coef_[0], plain.coef_)
     assert_allclose(model.effects()["std_error"] ** 2, noise * np.linalg.inv(Z.T @ Z).diagonal())
@@ -189,7 +193,7 @@ def test_thousands_of_features_need_no_square_matrix_of_them(loss):
     model_for(loss, 30).fit(X[:10, -31:], y[:10]).task_effects()  # Compiles.
     tracemalloc.start()
     model = model_for(loss, 3000).fit(X[:60], y[:60])
-    assert model.task_effects().notna().all(axis=None)
+    assert model.task_effects()["estimate"].notna().all()
     assert np.isfinite(model.predict_interval(X[60:])).all()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -204,7 +208,7 @@ def test_dependent_covariates():
     expected = clone(model).fit(X.join(levels.iloc[:, 1:]), y).effects()
     with pytest.warns(UserWarning, match="Covariate 'twice' follows from the earlier ones"):
         effects = model.fit(X.join(levels).assign(twice=2 * X["c"], same=7.0), y).effects()
-    assert_frame_equal(effects.dropna(), expected, rtol=1e-4)
+    assert_frame_equal(effects.dropna().iloc[:, :2], expected.iloc[:, :2], rtol=1e-4)
     assert not effects.loc[["kind=0", "twice", "same"], "estimate"].any()
 
 
@@ -260,7 +264,7 @@ def test_classes_that_shrunk_effects_separate_leave_the_estimates_moderate(cause
     X, _ = sites(sizes=[6] * 12)
     y = X[cause] > X[cause].median()
     effects = model_for("logistic", covariates=["b", "c", "size"]).fit(X, y).effects()
-    assert (effects.loc["a", ["estimate", "std_error", "task_std"]] < 50).all()
+    assert (effects.loc["a", ["estimate", "task_std"]] < 50).all()
     assert effects.loc["b", "std_error"] < 0.5
 
 

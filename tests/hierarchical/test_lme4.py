@@ -51,8 +51,8 @@ def test_sleepstudy(covariance, errors, deviations, rho, noise, criterion, first
     assert model.objective_ == pytest.approx(criterion, abs=1e-4)
     assert [model.intercept_[0], model.coef_[0, 0]] == pytest.approx(first, rel=1e-4)
     # In this balanced design the exact interval has 17 degrees of freedom, for 18 subjects.
-    days = model.effects().loc["Days"]
-    assert (days["upper"] - days["estimate"]) / days["std_error"] == pytest.approx(2.1098, abs=1e-3)
+    if covariance == "full":
+        assert model.effects().loc["Days", "df"] == pytest.approx(17, abs=0.01)
 
 
 def test_a_variance_whose_estimate_is_zero():

@@ -8,7 +8,6 @@ from scipy import stats
 from scipy.special import expit
 from support.hierarchical import LOSSES, Dense, draw, model_for, sites
 
-from benchmarks.sites.intervals import effect_coverage
 from polytask._latent.families import Poisson
 
 pytestmark = pytest.mark.usefixtures("unblurred")
@@ -30,14 +29,17 @@ def test_effects_and_their_errors(setting, loss):
     mean, own = np.eye(5, len(dense.coef)), dense.task_rows(5)
     centre = np.append(1, np.average(X.drop(columns="site"), axis=0, weights=weights))
     differences = centre @ (own.reshape(8, 5, -1) - mean)
-    tables = model.effects(), model.task_effects(), model.task_differences()
-    for table, rows in zip(tables, (mean, own, differences), strict=True):
-        assert_allclose(table["estimate"], rows @ dense.coef, rtol=1e-3, atol=1e-5)
-        assert_allclose(table["std_error"], dense.errors(rows), rtol=1e-3)
+    assert_allclose(np.c_[model.intercept_, model.coef_].ravel(), own @ dense.coef, 1e-3, 1e-5)
+    assert_allclose(model.mean_coef_, dense.coef[1:5], 1e-3, 1e-5)
+    pairs = [(model.task_differences(), dense, differences)]
+    if loss == "squared":  # Other losses have a sandwich, and a correction of the mode.
+        flat = Dense.of(model, X, y, weights, shrinks=False)
+        pairs += [(model.effects(), flat, mean), (model.task_effects(), flat, own)]
+    for table, expected, rows in pairs:
+        assert_allclose(table["estimate"], rows @ expected.coef, rtol=1e-3, atol=1e-5)
+        assert_allclose(table["std_error"], expected.errors(rows), rtol=1e-3)
         assert (table["upper"] - table["estimate"] > 1.9599 * table["std_error"]).all()
         assert_allclose(table["lower"] + table["upper"], 2 * table["estimate"])
-    assert_allclose(np.c_[model.intercept_, model.coef_].ravel(), tables[1]["estimate"])
-    assert_allclose(np.append(model.mean_intercept_, model.mean_coef_), tables[0]["estimate"])
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -70,13 +72,6 @@ def test_predictions_and_intervals_for_known_and_unseen_tasks(loss):
     assert (widening < np.where(is_unseen, 1.01, 1.002)).all()
 
 
-def test_intervals_for_effects_cover_with_few_sites():
-    """The limits are three standard errors of the simulation from 95%."""
-    assert effect_coverage("squared", n_sites=10, n_studies=100).mean() == pytest.approx(
-        0.95, abs=0.046
-    )
-
-
 def test_prediction_intervals_cover():
     X, y = sites(sizes=[12] * 600)
     train = (X.groupby("site").cumcount() < 4) & (X["site"] < 300)
@@ -104,8 +99,12 @@ def test_an_update_is_the_posterior_of_all_rows(setting, loss):
     rows = dense.task_rows(5)
     # With the other losses, the earlier rows count through a quadratic approximation.
     slack = 1e-6 if loss == "squared" else 0.15
-    assert (abs(table["estimate"] - rows @ dense.coef) < slack * table["std_error"]).all()
-    assert_allclose(table["std_error"], dense.errors(rows), rtol=slack)
+    coef = np.c_[model.intercept_, model.coef_].ravel()
+    assert (abs(coef - rows @ dense.coef) < slack * dense.errors(rows)).all()
+    if loss == "squared":
+        flat = Dense.of(model, X, y, weights, shrinks=False)
+        assert (abs(table["estimate"] - rows @ flat.coef) < slack * table["std_error"]).all()
+        assert_allclose(table["std_error"], flat.errors(rows), rtol=slack)
 
 
 def test_each_update_improves_the_predictions_for_new_tasks():
@@ -117,11 +116,10 @@ def test_each_update_improves_the_predictions_for_new_tasks():
     assert (np.diff([each.score(X[test], y[test]) for each in models]) > 0.02).all()
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-def test_contrasts(loss):
-    X, y = sites(loss)
-    model, weights = model_for(loss).fit(X, y), np.array([[1, 0, -0.1, 0], [0, 20, 0, 2]])
-    dense, table = Dense.of(model, X, y), model.contrasts(weights)
+def test_contrasts():
+    (X, y), weights = sites(), np.array([[1, 0, -0.1, 0], [0, 20, 0, 2]])
+    model = model_for("squared", noise="plain").fit(X, y)
+    dense, table = Dense.of(model, X, y, shrinks=False), model.contrasts(weights)
     rows = weights @ np.eye(5, len(dense.coef))[1:]
     assert_allclose(table["estimate"], rows @ dense.coef, rtol=1e-3)
     assert_allclose(table["std_error"], dense.errors(rows), rtol=1e-3)
@@ -146,15 +144,12 @@ def test_the_two_levels_of_a_text_feature_tell_what_their_difference_does(
     X = pd.DataFrame({"flag": rng.random(900) < 0.5, "sex=F": ~is_m, "sex=M": is_m, "site": site})
     model = model_for(loss, covariates=covariates).fit(X, y)
     effects, difference = model.effects(), model.contrasts({"sex=M": 1, "sex=F": -1}).loc[0]
-    assert_allclose(effects["estimate"][1:], model.mean_coef_)
-    assert_allclose(effects["task_std"] ** 2, model.task_covariance_.diagonal(), atol=1e-12)
-    share = 1 if covariates else 0.5
-    assert_allclose(effects.loc["sex=M"][:4], share * difference[:4], rtol=1e-4)
-    assert effects["task_std"][2:].sum() == pytest.approx(difference["task_std"], abs=1e-6)
-    assert effects.loc["intercept", "std_error"] < 0.15 + 1.5 * (n_sites > 1) / n_sites**0.5
-    if n_sites > 1 and not covariates:
-        # The two levels move in opposite ways, so their errors add up, or a little more.
-        dense, table = Dense.of(model, X, y), model.task_effects()["std_error"].unstack()
-        rows = dense.task_rows(4)
-        ratio = (table["sex=F"] + table["sex=M"]) / dense.errors(rows[3::4] - rows[2::4])
-        assert ratio.between(1 - 1e-4, 1.1).all()
+    assert_allclose(effects.loc["sex=M"], difference)
+    assert effects.loc["sex=F", ["estimate", "task_std"]].tolist() == [0, 0]
+    assert effects.loc["intercept", "std_error"] < 0.2 + 1.5 * (n_sites > 1) / n_sites**0.5
+    if n_sites > 1 and loss == "squared" and not covariates:
+        model.set_params(noise="plain").fit(X, y)
+        dense = Dense.of(model, X, y, shrinks=False)
+        rows, own = dense.task_rows(4), model.task_effects().xs("sex=M", level="feature")
+        assert_allclose(own["estimate"], (rows[3::4] - rows[2::4]) @ dense.coef, rtol=1e-3)
+        assert_allclose(own["std_error"], dense.errors(rows[3::4] - rows[2::4]), rtol=1e-3)

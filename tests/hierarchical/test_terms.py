@@ -78,7 +78,10 @@ def test_the_posterior_with_a_second_grouping(is_updated, sizes, loss):
         own.reshape(sizes[0], 3, -1) - mean
     )
     tables = model.effects(), model.task_effects(), model.task_differences()
-    for table, picks in zip(tables, (mean, own, differences), strict=True):
+    coefficients = np.c_[model.intercept_, model.coef_].ravel()
+    assert (abs(coefficients - own @ coef) < slack * errors(own)).all()
+    pairs = list(zip(tables, (mean, own, differences), strict=True))
+    for table, picks in pairs if loss == "squared" else pairs[2:]:  # Those have a sandwich.
         assert (abs(table["estimate"] - picks @ coef) < slack * errors(picks)).all()
         assert_allclose(table["std_error"], errors(picks), rtol=slack)
     if loss == "squared":

@@ -72,7 +72,7 @@ class Dense:
     tasks: np.ndarray
 
     @classmethod
-    def of(cls, model, X, y, weights=None):
+    def of(cls, model, X, y, weights=None, shrinks=True):
         (inner,), tasks = model._models, np.unique(X["site"])
         names = list(X.columns.drop("site"))
         units, between = inner.units, inner.prior.covariance
@@ -82,6 +82,7 @@ class Dense:
         between = model.noise_variance_ * to_user[:k, :k] @ between @ to_user[:k, :k].T
         shrinkage, noise = np.zeros(len(names) + 1), model.noise_variance_
         shrinkage[units.features + 1] = inner.prior.precision[1:] * units.scale**2
+        shrinkage *= 1 if shrinks else 1e-9  # A trace of it keeps a text feature's levels apart.
         precision = block_diag(np.diag(shrinkage / noise), *[np.linalg.inv(between)] * len(tasks))
         found = cls(None, None, varying, tasks)
         weights = (np.ones(len(y)) if weights is None else weights) / noise

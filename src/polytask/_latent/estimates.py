@@ -133,29 +133,31 @@ def treatment_contrasts(
         at[levels] = reference = next((j for j in references if j in levels), levels[0])
         base[levels] = 1 / len(levels) if averaged else levels == reference
         shown[reference] = levels[0]  # Its products pass to the first level, which had none.
-    text = np.flatnonzero(at >= 0)
-    steps = sparse.eye_array(d) - sparse.csr_array((np.ones(len(text)), (text, at[text])), (d, d))
-    (u, v), (i, j) = pairs.T, shown[pairs].T
-    sides = steps + sparse.diags_array(1.0 * (at == np.arange(d)))
-    products = (
-        sides[i][:, u].toarray() * sides[j][:, v].toarray()
-        + sides[i][:, v].toarray() * sides[j][:, u].toarray()
-    ) / (1 + (i == j))[:, None]
-    blocks = [
-        [np.ones((1, 1)), base[None], (base[u] * base[v])[None]],
-        [None, steps, steps[:, u].toarray() * base[v] + steps[:, v].toarray() * base[u]],
-        [None, None, products],
-    ]
-    weights = sparse.block_array(blocks, format="csr")
+    text, own, bases = np.flatnonzero(at >= 0), np.arange(d + 1), np.flatnonzero(base)
+    places = np.r_[own, text + 1, 0 * bases], np.r_[own, at[text] + 1, bases + 1]
+    values = np.r_[np.ones(d + 1), -np.ones(len(text)), base[bases]]
+    weights = sparse.csr_array((values, places), (d + 1, d + 1))
+    if len(pairs):
+        (u, v), (i, j) = pairs.T, shown[pairs].T
+        by_u, by_v = (weights[:, side + 1].toarray() for side in (u, v))
+        of_features = by_u * base[v] + by_v * base[u]
+        of_features[0] /= 2
+        by_u, by_v = (  # A product that names a reference level keeps it.
+            steps[1:] + (at == own[:d])[:, None] * (own[:d, None] == side)
+            for steps, side in ((by_u, u), (by_v, v))
+        )
+        products = (by_u[i] * by_v[j] + by_v[i] * by_u[j]) / (1 + (i == j))[:, None]
+        weights = sparse.block_array([[weights, of_features], [None, products]], format="csr")
     weights.resize(weights.shape[0], units.n_features + 1)
     return weights, shown[pairs]
 
 
 def in_columns(units: Standardization, weights: Any) -> Any:
     """Weights of the user's intercept and features, as weights of the model's columns."""
-    slopes = sparse.csr_array(weights[:, units.features + 1])
-    slopes -= weights[:, [0]] @ sparse.csr_array(units.centre[None])
-    return sparse.hstack([weights[:, [0]], slopes @ sparse.diags_array(1 / units.scale)], "csr")
+    own = np.arange(len(units.features) + 1)
+    places = np.r_[0 * own, units.features + 1], np.r_[own, own[1:]]
+    values = np.r_[1, -units.centre / units.scale, 1 / units.scale]
+    return weights @ sparse.csr_array((values, places), (units.n_features + 1, len(own)))
 
 
 def quadratic(rows: Any, covariance: Array) -> Array:

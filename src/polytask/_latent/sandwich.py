@@ -18,6 +18,8 @@ from polytask._latent.sample import LabeledRows, chunks
 from polytask._numerics.batched import row_dots
 from polytask._typing import Array
 
+_MOST_EXCESS = 4.0
+
 
 class Sandwich:
     """For some of the columns, in the model's units. The rows are in order of task.
@@ -55,7 +57,11 @@ class Sandwich:
         absorbed = np.sum(np.delete(1 - prior.precision * posterior.mean.diagonal, columns))
         by_term = zip(posterior.information, prior.covariances, self._crosses, strict=True)
         absorbed += sum(np.vdot(learnt, each) for learnt, each, crosses in by_term if crosses)
-        estimated = meat / max(1 - absorbed / rows.count, 0.05) + model.noise_variance * loss
+        meat /= max(1 - absorbed / rows.count, 0.05)
+        # Where the sums vary more than the model says, as with survey weights, so did what is lost.
+        excess = meat.diagonal() / (model.noise_variance * (own - loss).diagonal()).clip(1e-300)
+        factors = np.sqrt(excess.clip(1, _MOST_EXCESS))
+        estimated = meat + model.noise_variance * loss * np.outer(factors, factors)
         self.covariance = estimated + model.noise_variance * (self._shared[columns] - own)
         total = own.diagonal().clip(1e-300)
         self.freedom = (total - loss.diagonal()) * total / squares.clip(1e-300)

@@ -83,6 +83,9 @@ def from_rows(
         own = replace(own, prior=plan.prior)
         if is_auto:
             own, posterior = _solved(own, likelihood)
+            if not family.has_scale and posterior.mean.diagonal[own.prior.flat].min() > _UNBOUNDED:
+                plan = _plan(model, None if is_whole else rows, rare, 0)  # All rows are separated.
+                own, posterior = _solved(replace(own, prior=plan.prior), likelihood)
         elif family.has_scale:
             own = replace(own, curvature=posterior.roots)
         else:  # glmer's estimates are kept, but their prior is flat again.
@@ -115,7 +118,8 @@ def from_rows(
 
     these = population = estimates(own, posterior, True)
     if has_slopes:
-        these = estimates(*_solved(_without_slopes(own), likelihood), False)
+        simple, posterior = _solved(_without_slopes(own), likelihood)
+        these = estimates(replace(simple, noise_variance=own.noise_variance), posterior, False)
     elif is_robust and n_tasks > 1:
         these = estimates(own, posterior, False)
     few_differ = len(rare[0]) or 0 < counts["rows"] - rows.count < FEWEST_ROWS
@@ -184,7 +188,8 @@ def _combined(recorded: Estimates, before: Estimates, after: Estimates) -> Estim
     gain = _known(recorded, after.covariance) @ inverse
     mean = after.mean + gain @ (recorded.mean - before.mean)
     covariance = after.covariance + gain @ (recorded.covariance - before.covariance) @ gain.T
-    freedom = recorded.freedom * np.fmax(after.freedom / before.freedom, 1.0)
+    gained = after.freedom.clip(max=1e12) / before.freedom.clip(max=1e12)
+    freedom = recorded.freedom * np.fmax(gained, 1.0)
     mean = mean - mean @ recorded.unknown.T @ recorded.unknown
     found = replace(recorded, mean=mean, covariance=_known(recorded, covariance))
     return replace(found, freedom=freedom, slopes=None)
