@@ -98,10 +98,9 @@ def fit(
     objective, n_iter = float(result.objective + shift), max(search.n_iter, 1)
     seen = replace(data.rows, y=(data.y - units.y_centre) / units.y_scale, weights=data.weights)
     seen = SeenRows(**vars(seen), terms=data.terms, wanted=wanted)
-    own = {"objective": objective, "n_iter": n_iter, "history": history, "state": blurred(model)}
-    return Fitted(
-        **vars(result) | own, rows=(seen,), likelihood=data.likelihood, posterior=found.posterior
-    )
+    result = replace(result, objective=objective, n_iter=n_iter, history=history)
+    own: dict[str, Any] = vars(result) | {"state": blurred(model), "rows": (seen,)}
+    return Fitted(**own, likelihood=data.likelihood, posterior=found.posterior)
 
 
 def _best_fit(sample: Sample, wanted: Specification, settings: Settings) -> _Fit:

@@ -48,9 +48,11 @@ class Restricted:
         in_roots = float(np.sum(self.roots.matrix[:, -self.roots.repeats :] ** 2))
         self._unexplained = max(self.target_squares - in_roots, 0.0)
 
-    def noise(self, squares: float, freedom: float) -> float:
+    def noise(self, squares: float | Array, freedom: float) -> float:
         """The best σ², given the roots' penalised sum of squared errors."""
-        return float((max(self._unexplained + squares, 0.0) + _LEAST_NOISE * self.count) / freedom)
+        return float(
+            (max(self._unexplained + float(squares), 0.0) + _LEAST_NOISE * self.count) / freedom
+        )
 
     def evaluate(self, prior: Prior, centre: Array, family: Family) -> Deviance:
         posterior, border, p = Posterior(self.roots, prior), self.roots.border, len(centre)

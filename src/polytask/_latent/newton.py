@@ -32,7 +32,7 @@ def newton_factor(likelihood: Restricted, k: int, precision: Array) -> tuple[Arr
     here = _expand(likelihood, precision, np.eye(k) / 2, np.zeros(len(precision) + 1))
     # Fisher scoring in σ²Σ and σ² is a moment estimate, and for balanced tasks the optimum.
     step = -np.linalg.lstsq(here.fisher, here.gradient)[0]
-    step /= max(1 + here.grad_noise @ step, 0.01)
+    step /= max(1 + float(here.grad_noise @ step), 0.01)
     values, vectors = np.linalg.eigh(np.eye(k) / 4 + step.reshape(k, k))
     factor = np.linalg.cholesky(vectors * values.clip(1e-3 + 1e-9 * values[-1]) @ vectors.T)
     here, (rows, columns) = _expand(likelihood, precision, factor, here.coef), np.tril_indices(k)
