@@ -23,7 +23,8 @@ def pytest_collection_finish():
 @pytest.fixture(scope="session", autouse=True)
 def one_blas_thread():
     """Test processes run side by side, and their matrices are small."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For the processes that tests start.
+    # For the processes that tests start, and for libraries that are loaded later.
+    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     with threadpool_limits(1):
         yield
 

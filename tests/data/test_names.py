@@ -84,6 +84,7 @@ def test_summaries_of_different_targets_are_not_added():
             first + v
 
 
+@pytest.mark.usefixtures("reference_strengths")
 @pytest.mark.parametrize("at", [0, 2, 4])
 def test_selectors_keep_the_useful_feature_and_the_task_column(at):
     rng = np.random.default_rng(0)

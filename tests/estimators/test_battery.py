@@ -272,12 +272,15 @@ def test_very_wide_sparse_rows_stay_sparse(model):
     options = {"views": [25_000] * 2} if hasattr(model, "views") else {}
     options |= {"rank": 1} if hasattr(model, "rank") else {}
     y = (rng.random((200, 2)) < 0.5).astype(int)
-    fit(model, X, y, max_iter=1, **options)  # Compiles.
-    tracemalloc.start()
-    fit(model, X, y, max_iter=3, standardize=True, **options).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 200 * 50_000 * 8
+
+    def peak():
+        tracemalloc.start()
+        fit(model, X, y, max_iter=3, standardize=True, **options).predict(X)
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    assert any(peak() < 200 * 50_000 * 8 for _ in range(2))  # The first fit may have to compile.
 
 
 @every(CLASSIFIERS)

@@ -225,6 +225,7 @@ def test_a_metric_of_probabilities_says_how_to_get_them():
         )
 
 
+@pytest.mark.usefixtures("reference_strengths")
 def test_scorers_get_weights_by_metadata_routing():
     case, weight = make_case(), np.arange(1.0, 25)
 

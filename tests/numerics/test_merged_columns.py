@@ -36,6 +36,7 @@ def test_nothing_is_merged_for_nothing():
         assert MergedColumns.of(sparse.csr_array(X), np.zeros(4, bool)) is None
 
 
+@pytest.mark.usefixtures("reference_strengths")
 @pytest.mark.parametrize(
     "options",
     [
