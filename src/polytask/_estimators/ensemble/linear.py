@@ -107,8 +107,8 @@ def held_out_inputs(
     own, shared = by_fold(folds)
     if table.task_ids is None:
         return Inputs(features, levels[1:], own, own, offset), None
-    tasks = levels[0] % (folds.max() + 1)
-    tasks = np.unique(tasks, return_inverse=True)[1]
+    by_size = np.argsort(-np.bincount(levels[0]), kind="stable")
+    tasks = np.argsort(by_size)[levels[0]] % (folds.max() + 1)
     in_new_tasks = (by_fold(tasks)[0], tasks) if tasks.any() else (shared, folds)
     return Inputs(features, levels, own, shared, offset), in_new_tasks
 
