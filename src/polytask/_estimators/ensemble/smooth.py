@@ -4,6 +4,7 @@ Each view has one kernel on its features' ranks and one on their raw values, and
 them. Exact kernels would put the training rows in the model.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -20,7 +21,7 @@ from polytask._typing import Array, Matrix
 
 _FREQUENCIES, _FEWEST_FREQUENCIES = 1000, 100  # Of one kind of kernel in all views, and in one.
 _N_KNOTS = 12
-_FEATURES_AT_ONCE, _ROWS_AT_ONCE, _ROWS_FOR_SLOPES = 2048, 1024, 32
+_FEATURES_AT_ONCE, _ROWS_AT_ONCE, _ROWS_FOR_SLOPES = 256, 1024, 32
 
 
 @record("FourierFeatures", "features", "knots", "factors", "draws")
@@ -37,25 +38,31 @@ class FourierFeatures:
     def frequencies(self) -> Array:
         return sliding_window_view(self.draws, len(self.draws) - len(self.features) + 1)
 
-    def values(self, X: Matrix) -> Matrix:
-        X = X[:, self.features]
-        if self.knots is None:
-            return X
-        ranks = np.zeros(X.shape)
-        for low, high in pairwise(self.knots):
-            width = high - low
-            ramp = (np.clip(X, low, high) - low) / np.where(width > 0, width, 1.0)
-            ranks += np.where(width > 0, ramp, (1 + np.sign(X - low)) / 2)
-        return ranks
-
-    def __call__(self, X: Matrix) -> Array:
-        values, angles = self.values(X), np.zeros((X.shape[0], self.frequencies.shape[1]))
+    def parts(self, X: Matrix) -> Iterator[tuple[slice, Matrix]]:
+        """The values or ranks of a few features at a time."""
         for start in range(0, len(self.features), _FEATURES_AT_ONCE):
             own = slice(start, start + _FEATURES_AT_ONCE)
-            angles += values[:, own] @ (self.factors[own, None] * self.frequencies[own])
+            values = X[:, self.features[own]]
+            yield own, values if self.knots is None else _ranks(values, self.knots[:, own])
+
+    def __call__(self, X: Matrix) -> Array:
+        angles = np.zeros((X.shape[0], self.frequencies.shape[1]))
+        for own, values in self.parts(X):
+            angles += values @ (self.factors[own, None] * self.frequencies[own])
         # In single precision the sines take a tenth of the time. The angles may be large.
         angles = (angles - 2 * np.pi * np.rint(angles / (2 * np.pi))).astype(np.float32)
         return np.hstack([np.cos(angles), np.sin(angles)], dtype=float)
+
+
+def _ranks(X: Array, knots: Array) -> Array:
+    ranks = np.zeros(X.shape)
+    for low, high in pairwise(knots):
+        ramp, tied = X.clip(low, high), low == high
+        ramp -= low
+        ramp /= high - low + tied
+        ramp[:, tied] = (1 + np.sign(X[:, tied] - low[tied])) / 2
+        ranks += ramp
+    return ranks
 
 
 @record("SmoothModel", "kernels", "coef", "intercept", "loss", "exclusive")
@@ -80,6 +87,7 @@ class SmoothModel:
 def fit_smooth(examples: Examples, views: list[Array], groups: Array | None) -> Learnt:
     X, random = examples.inputs.features, np.random.default_rng(examples.seed)
     count, kernels = max(_FREQUENCIES // len(views), _FEWEST_FREQUENCIES), []
+    variances = np.zeros((2 * len(views), X.shape[1]))
     for view in views:
         # The outer knots would give away a feature that few rows set. Ranks fill a sparse matrix.
         ranked = [knots(X[:, view], _N_KNOTS)[1:-1]] if isinstance(X, np.ndarray) else []
@@ -89,7 +97,10 @@ def fit_smooth(examples: Examples, views: list[Array], groups: Array | None) -> 
                 random.normal(size=len(view) + count - 1),
             )
             kernel = FourierFeatures(view, own, signs, draws)
-            spread = np.sqrt(_variances(kernel.values(X)).sum())
+            variances[len(kernels), view] = np.concatenate(
+                [_variances(v) for _, v in kernel.parts(X)]
+            )
+            spread = np.sqrt(variances[len(kernels)].sum())
             kernels.append(replace(kernel, factors=signs / (spread or 1.0)))
     blocks = [kernel(X) for kernel in kernels]
     y: Any = np.where(examples.weight > 0, examples.y, np.nan)
@@ -106,13 +117,13 @@ def fit_smooth(examples: Examples, views: list[Array], groups: Array | None) -> 
     # By the slopes at a few rows, in a random direction among the targets for each.
     rows = random.choice(len(y), _ROWS_FOR_SLOPES)
     coef = random.normal(size=(len(rows), len(model.coef_))) / examples.units @ model.coef_
-    importance = np.zeros(X.shape[1])
-    for kernel, block, own in zip(kernels, blocks, np.hsplit(coef, len(kernels)), strict=True):
-        (cos, sin), (of_cos, of_sin) = np.hsplit(block[rows], 2), np.hsplit(own, 2)
-        slopes = [
-            np.correlate(kernel.draws, by_angle) for by_angle in cos * of_sin - sin * of_cos
-        ] * kernel.factors
-        importance[kernel.features] += (slopes**2).mean(axis=0) * _variances(kernel.values(X))
+    slopes = np.zeros_like(variances)
+    for number, own in enumerate(np.hsplit(coef, len(kernels))):
+        (cos, sin), (of_cos, of_sin) = np.hsplit(blocks[number][rows], 2), np.hsplit(own, 2)
+        kernel, by_angle = kernels[number], cos * of_sin - sin * of_cos
+        by_feature = [np.correlate(kernel.draws, row) for row in by_angle] * kernel.factors
+        slopes[number, kernel.features] = (by_feature**2).mean(axis=0)
+    importance = (slopes * variances).sum(axis=0)
     # Exact coefficients are sums over the rows, which could be solved for. The rounding errors of
     # so many cancel in a score.
     step = np.sqrt((model.coef_**2).reshape(len(model.coef_), len(kernels), -1).mean(axis=2)) / 4
