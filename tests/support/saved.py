@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 
 import polytask
 from polytask import metrics, penalties, preprocessing
-from polytask._estimators.ensemble import members
+from polytask._estimators.ensemble import boosting, members
 from polytask.model_selection import TaskKFold
 from support.uses import COMMANDS, FEATURES, METHODS, run_command, summaries, uses, with_blanks
 
@@ -107,7 +107,8 @@ def _for_sites(table):
         task_column="site", group_columns=["old"], curves=["b"], interactions=[("a", "colour")]
     )
     of_sites = long.assign(d=long.d.groupby(long.site).transform("mean").mask(long.index > 17))
-    with patch.object(members, "_ROWS_TO_BOOST", (0, 0)):  # So that it has every kind of member.
+    # So that it has every kind of member, and yet a small file.
+    with patch.object(members, "_ROWS_TO_BOOST", (0, 0)), patch.object(boosting, "_MOST_ROUNDS", 5):
         ensemble = polytask.EnsembleRegressor(task_column="site").fit(long, table.y)
     return {
         "study": study.fit(text, table.y.mask(table.index == 30, 40.0)),
