@@ -220,6 +220,14 @@ def test_view_ridge_is_set_against_the_best_view_alone():
     assert page.pieces[0] == "Predicting weight"
 
 
+def test_the_strongest_features_of_noise_are_not_passed_off_as_findings():
+    random = np.random.default_rng(0)
+    table = random.normal(size=(40, 300))
+    for y, is_noise in (random.normal(size=40), True), (table[:, 0] + table[:, 1], False):
+        page = page_of(ViewRidgeRegressor(), table[:, : 300 if is_noise else 5], y, comparison=None)
+        assert ("may be chance" in page.after("What it found", 1)[0]) == is_noise
+
+
 def test_view_ridge_counts_the_left_out_rows_by_class():
     y = np.array(["a", "b", "c"])[X[:, :3].argmax(axis=1)]
     model = ViewRidgeClassifier(views=VIEWS)

@@ -21,6 +21,7 @@ from polytask.report._blocks import (
     Section,
     number,
     picture,
+    some_of,
 )
 from polytask.report._features import MOST_FEATURES, features
 from polytask.report._subject import Subject
@@ -101,15 +102,17 @@ class _Results:
         self.these = None if summary.in_these_tasks is None else self._own(summary.in_these_tasks)
 
     def gist(self) -> str:
-        """The covariates if a few were named, and else the clearest effects."""
+        """The covariates if a few were named, and else the clearest effect."""
         table = self.table.dropna(subset="lower")
         chosen, start = table[table["is_named"]], ""
         if not 0 < len(chosen) <= 4:
             these = table if self.these is None else self.these.loc[table.index]
             clear = these["p_value"][these["p_value"] < 1 - _LEVEL].sort_values()
-            chosen = table.loc[clear.index[: 3 if self.target is None else 1]]
+            chosen, names = table.loc[clear.index[:1]], table.loc[clear.index, "column"].unique()
+            where = " in these tasks" * (self.these is not None)
             start = f"Of {counted(len(table), 'effect')}{self.of}, {len(clear) or 'none'} "
-            start += f"{plural(len(clear) or 1, 'is', 'are')} clear. "
+            start += f"{plural(len(clear) or 1, 'is', 'are')} clear{where}"
+            start += f", of {some_of(names, 5)}. " if len(clear) > 1 else ". "
         sentences = []
         for row in chosen.itertuples():
             value, interval = _cells(self.ratio, row)

@@ -138,6 +138,8 @@ def fit_report(
         dataset, nouns = comparison.means.index[0], (subject.noun, subject.nouns)
         table = _scores.overall(comparison, dataset, subject.n_tasks)
         scores = Section(_SCORES, table + scores.blocks, _scores.gist(comparison, dataset, name))
+        if _scores.NO_SKILL in scores.gist and any(gists) and not subject.is_hierarchical:
+            gists.append("Since the model shows no clear skill, that may be chance.")
         gists.append(_predictions.missed(subject, comparison, name))
         answers = _answers(comparison, dataset, name)
         for section in (own for own in answers if own.title == SHARING):

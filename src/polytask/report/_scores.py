@@ -54,6 +54,7 @@ _BASELINES = (
     "selecting features."
 )
 _FROM_ALL_ROWS = {"Hierarchical": "mixed model's variances", "ViewRidge": "views' weights"}
+NO_SKILL = "It does not clearly beat predicting the same for every row."
 _EASIEST = ("r2_pooled", "r2", "auc_pooled", "auc", "accuracy")
 _INTERVALS = (
     "The intervals for gains allow for chance in which {0} were in the data, and in how they were "
@@ -76,7 +77,7 @@ def gist(comparison: Comparison, dataset: Any, name: Any) -> str:
     if TASK_MEANS in means:
         text += f" The tasks' means alone, with no feature, give {means[TASK_MEANS]}."
     if CONSTANT in means and gain(comparison, dataset, name, CONSTANT).finding != "better":
-        text += " It does not clearly beat predicting the same for every row."
+        text += f" {NO_SKILL}"
     return text
 
 

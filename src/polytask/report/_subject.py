@@ -144,8 +144,10 @@ class Subject:
         """Says what the page's few terms mean for these data."""
         parts = []
         if self.ensemble is not None:
-            member = "the mixed model" if self.is_hierarchical else self.family
-            parts.append(f"The blend's linear member, which a person can read, is {member}.")
+            member = "a mixed model" if self.is_hierarchical else self.family
+            parts.append(
+                f"The effects on this page are those of the blend's linear member, {member}."
+            )
         is_apart = self.is_hierarchical and separate_targets(self.model)
         shares = self.schema.is_long or (self.family in _ON_TASKS and not is_apart)
         if self.n_tasks > 1 and shares:
