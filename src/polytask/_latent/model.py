@@ -161,10 +161,6 @@ class MixedModel:
         centre = float(shifts.mean())
         return replace(self, units=replace(self.units, y_centre=centre), task_shift=shifts - centre)
 
-    def user_deviations(self) -> Array:
-        """The standard deviation over tasks of the intercept and of the coefficients."""
-        return self.units.by_feature(np.sqrt(self.noise_variance * self.user_variances()))
-
     def user_covariance(self, features: Array) -> Array:
         """Over tasks, of the intercept and of these sorted features, among them all that vary."""
         covariance, units = self.random_effects()[0], self.units
