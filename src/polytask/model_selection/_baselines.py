@@ -75,7 +75,7 @@ def baselines_for(
         steps = [("columns", _KeepColumns(roles, last.task_column is not None))]
         if is_wide and hasattr(last, "penalty") and last.standardize is not None:
             steps.append(
-                ("rotate", _RowSpace(last.task_column, last.standardize in (True, "both")))
+                ("rotate", _InRowSpan(last.task_column, last.standardize in (True, "both")))
             )
             last.standardize = False
         return with_last_step(model, Pipeline([*steps, ("model", last)]))
@@ -177,7 +177,7 @@ class _KeepColumns(TransformerMixin, BaseEstimator):
 
 
 @dataclass(eq=False, repr=False)
-class _RowSpace(TransformerMixin, BaseEstimator):
+class _InRowSpan(TransformerMixin, BaseEstimator):
     """Many features as coordinates in the training rows' span, which is all that a ridge uses."""
 
     task_column: int | None

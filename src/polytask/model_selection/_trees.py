@@ -33,7 +33,7 @@ def trees_for(model: Any) -> Any:
 
 
 @dataclass(eq=False, repr=False)
-class _Trees(BaseEstimator):
+class _TreeBaseline(BaseEstimator):
     """The task and the groupings are categories. A fifth of the rows choose the number of trees."""
 
     task_column: Any
@@ -84,7 +84,7 @@ def _labels(table: Table) -> list[Array]:
     return groupings if table.task_ids is None else [table.task_ids, *groupings]
 
 
-class _TreeRegressor(RegressorMixin, _Trees):
+class _TreeRegressor(RegressorMixin, _TreeBaseline):
     def fit(self, X: Any, y: Array) -> Self:
         if self.counts:
             return self._boost(X, y, np.log(y.mean() + 1e-9), objective="poisson")
@@ -96,7 +96,7 @@ class _TreeRegressor(RegressorMixin, _Trees):
         return np.exp(scores) if self.counts else self.units_[0] + self.units_[1] * scores
 
 
-class _TreeClassifier(ClassifierMixin, _Trees):
+class _TreeClassifier(ClassifierMixin, _TreeBaseline):
     def fit(self, X: Any, y: Array) -> Self:
         self.classes_, y = np.unique(y, return_inverse=True)
         if len(self.classes_) > 2:
