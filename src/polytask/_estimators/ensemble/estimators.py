@@ -26,7 +26,7 @@ from polytask._estimators.base import TaskEstimator, _seed
 from polytask._estimators.caso import CASOClassifier, CASORegressor
 from polytask._estimators.docstrings import documented
 from polytask._estimators.ensemble import linear as own_models
-from polytask._estimators.ensemble.blend import Blend, ErrorQuantiles
+from polytask._estimators.ensemble.blend import Blend
 from polytask._estimators.ensemble.fitting import FOR_NEW_TASKS, fit_ensemble
 from polytask._estimators.ensemble.members import curves_for, suits_hierarchical
 from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
@@ -117,7 +117,7 @@ class _Ensemble(TaskEstimator):
         alone, (blend, *_) = copy.copy(self), self._blends
         lines = None if blend.calibration is None else 0 * blend.calibration + [[1.0], [0.0]]
         alone._blends, alone._errors = [Blend({name: 1.0}, lines, blend.exclusive)], []
-        vars(alone).pop("oof_scores_", None)
+        alone.__dict__.pop("oof_scores_", None)
         return alone
 
     def _check_parameters(self) -> None:
@@ -162,8 +162,8 @@ class _Ensemble(TaskEstimator):
         source, X = given
         name, linear, (data, result) = self._fit_linear(source)
         self._check_data(data)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).pop("_flipped", None)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.pop("_flipped", None)
         self._describe_data(data)
         coding = data.schema.coding
         factors = class_factors(getattr(self, "class_weight", None), coding, source.totals(coding))
@@ -295,8 +295,6 @@ class EnsembleRegressor(_Ensemble, TaskRegressor):
     converged_, n_iter_ : bool and int
         Those of the hierarchical model, or of ViewRidge.
     """
-
-    _errors: ClassVar[list[ErrorQuantiles]]
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """Intervals for a new observation, from the quantiles of the held-out errors.

@@ -26,7 +26,7 @@ _ROWS_FOR_QUANTILES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble:
+class EnsembleFit:
     members: dict[str, Any]  # The first is the linear one.
     # These two are for known tasks and then, if that is another matter, for unseen ones.
     blends: list[Blend]
@@ -46,7 +46,7 @@ def fit_ensemble(
     new_model: Callable[[str], Any],
     n_jobs: int | None,
     seed: int,
-) -> Ensemble:
+) -> EnsembleFit:
     """`fit` is what the linear member's fit returned, and `new_model` makes AGILE or cASO."""
     data = fit[0]
     coding, deviations = data.schema.coding, source.deviations()
@@ -102,7 +102,7 @@ def fit_ensemble(
     explained = _explained(examples, means | {"ensemble": own_models.means_of(held_out, *kind)})
     members = {key: own.member for key, own in learnt.items()}
     importance = _importance(learnt, blends[0])
-    return Ensemble(members, blends, errors, scores, explained, importance)
+    return EnsembleFit(members, blends, errors, scores, explained, importance)
 
 
 def _error_quantiles(
@@ -111,7 +111,7 @@ def _error_quantiles(
     """Of these held-out means, for new "rows" of known tasks, new "groups", or new "tasks"."""
     some = np.random.default_rng(examples.seed).permutation(len(rows))[:_ROWS_FOR_QUANTILES]
     widths = own_models.interval_widths(linear, table, rows[some], case == "tasks")
-    y, factors = np.where(examples.weight > 0, examples.y, np.nan), 1.0
+    y, factors = np.where(examples.weight > 0, examples.y, np.nan), np.ones(1)
     if examples.inputs.levels and case == "rows" and examples.loss == "squared":
         # A fold leaves a small task far fewer rows, and so larger errors than new rows will have.
         # The hierarchical member's own intervals show by how much, within what its fit gains.
@@ -144,7 +144,7 @@ def _call(fit: Callable[[], Learnt]) -> Learnt:
 def _labelled_rows(source: RowSource, data: TrainingData, seed: int) -> tuple[Array, Array, Array]:
     """Their places in X and in the source, and their folds."""
     at = source.in_order_of_x(np.arange(len(source.targets.known), dtype=float))
-    rows = np.flatnonzero(source.in_order_of_x(1.0 * source.targets.known.any(axis=1)) > 0)
+    rows = np.flatnonzero(source.in_order_of_x(source.targets.known.sum(axis=1)) > 0)
     at = at[rows].astype(int)
     folds = source.folds(data.schema.coding, _N_FOLDS, seed)[at]
     # The rows that other models must keep, such as a task's only one, can be held out here too.

@@ -86,7 +86,8 @@ class SmoothModel:
 
 def fit_smooth(examples: Examples, views: list[Array], groups: Array | None) -> Learnt:
     X, random = examples.inputs.features, np.random.default_rng(examples.seed)
-    count, kernels = max(_FREQUENCIES // len(views), _FEWEST_FREQUENCIES), []
+    count = max(_FREQUENCIES // len(views), _FEWEST_FREQUENCIES)
+    kernels: list[FourierFeatures] = []
     variances = np.zeros((2 * len(views), X.shape[1]))
     for view in views:
         # The outer knots would give away a feature that few rows set. Ranks fill a sparse matrix.
@@ -121,7 +122,7 @@ def fit_smooth(examples: Examples, views: list[Array], groups: Array | None) -> 
     for number, own in enumerate(np.hsplit(coef, len(kernels))):
         (cos, sin), (of_cos, of_sin) = np.hsplit(blocks[number][rows], 2), np.hsplit(own, 2)
         kernel, by_angle = kernels[number], cos * of_sin - sin * of_cos
-        by_feature = [np.correlate(kernel.draws, row) for row in by_angle] * kernel.factors
+        by_feature = kernel.factors * [np.correlate(kernel.draws, row) for row in by_angle]
         slopes[number, kernel.features] = (by_feature**2).mean(axis=0)
     importance = (slopes * variances).sum(axis=0)
     # Exact coefficients are sums over the rows, which could be solved for. The rounding errors of
