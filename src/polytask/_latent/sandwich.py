@@ -79,7 +79,7 @@ class Sandwich:
         for term, span, crosses in zip(prior.terms, prior.spans, self._crosses[1:], strict=True):
             effects = posterior.mean.with_dense[span][:, self._columns]
             white = term.whitener @ effects.reshape(term.n_levels, len(term.columns), -1)
-            total += crosses * np.tensordot(white, white, [(0, 1), (0, 1)])
+            total += crosses * np.tensordot(white, white, ((0, 1), (0, 1)))
         return total
 
     def _influence(self, rows: LabeledRows) -> Array:
@@ -137,7 +137,7 @@ def _products(a: Array, b: Array, starts: Array, repeats: Array) -> Array:
         at = starts[sizes == size, None] + np.arange(size)
         left, right = a[at] / np.sqrt(repeats[sizes == size])[:, None, None], b[at]
         inner = right @ right.mT @ left if size < a.shape[1] else right @ (right.mT @ left)
-        total += np.tensordot(left, inner, [(0, 1), (0, 1)])
+        total += np.tensordot(left, inner, ((0, 1), (0, 1)))
     return total
 
 

@@ -50,6 +50,8 @@ def from_rows(
     None leaves them to `from_posterior`, which gives the same when they are first asked for.
     """
     model, family = fitted.state, fitted.state.family
+    if model.prior.flat.sum() == 1 and _n_named(model) > _MOST_COLUMNS:
+        return None  # Only the intercept could be reported.
     counts, is_whole = _counts(model, rows, is_complete), is_complete.all()
     rows = rows if is_whole else rows.take(is_complete)
     if np.any(model.task_scale != 1):
@@ -86,6 +88,7 @@ def from_rows(
             if not family.has_scale and posterior.mean.diagonal[own.prior.flat].min() > _UNBOUNDED:
                 plan = _plan(model, None if is_whole else rows, rare, 0)  # All rows are separated.
                 own, posterior = _solved(replace(own, prior=plan.prior), likelihood)
+            own = replace(own, noise_variance=variance) if is_same else own
         elif family.has_scale:
             own = replace(own, curvature=posterior.roots)
         else:  # glmer's estimates are kept, but their prior is flat again.
@@ -228,16 +231,16 @@ def _plan(
     """All features are freed if there is `room` for so many, and otherwise only the covariates."""
     units, named, p = model.units, _is_named(model), len(model.prior.flat)
     free = named.copy()
-    if named.sum() - len(units.level_sets) > min(room, _MOST_COLUMNS):
+    if _n_named(model) > min(room, _MOST_COLUMNS):
         free = model.prior.flat | model.aliased
     pinned, scale, directions = model.aliased, np.append(0, units.scale), []
     for levels in filter(lambda levels: free[levels].all(), units.level_columns):
         # Raising all levels alike moves only the intercept, so the first can stay where it is.
         pinned[levels[0]] = True
         directions.append(np.bincount(levels, scale[levels], p))
-    for j, usual in zip(*rare, strict=True):
+    for j, usual in zip(*(own[free[rare[0] + 1]] for own in rare), strict=True):
         ends = [units.centre[j] - usual, units.scale[j]]
-        directions.append(np.bincount([0, j + 1], ends, p) * free[j + 1])
+        directions.append(np.bincount([0, j + 1], ends, p))
     at = np.flatnonzero(free & ~pinned)
     parts: Any = [model.roots.matrix]
     if rows is not None:
@@ -259,6 +262,10 @@ def _is_named(model: MixedModel) -> Array:
     return np.append(True, units.features < units.n_features - sum(units.basis.widths[1:]))
 
 
+def _n_named(model: MixedModel) -> int:
+    return int(_is_named(model).sum()) - len(model.units.level_sets)
+
+
 def _flat_prior(model: MixedModel, free: Array, pinned: Array) -> Prior:
     precision = np.where(free, 0.0 if model.family.has_scale else _SAFEGUARD, model.prior.precision)
     return replace(model.prior, precision=np.where(pinned, PINNED, precision), flat=free & ~pinned)
@@ -271,7 +278,9 @@ def _rare(model: MixedModel, rows: LabeledRows) -> tuple[Array, Array]:
         return np.zeros(0, dtype=int), np.zeros(0)
     features, usual = set_by_few(matrix)
     places = model.units.by_feature(np.arange(len(model.prior.flat)))[features + 1].astype(int)
-    is_rare = (rows.counts @ (dense(matrix[:, features]) != usual) < FEWEST_ROWS) & (places > 0)
+    is_rare = places > 0
+    if (rows.counts != 1).any():
+        is_rare &= rows.counts @ (dense(matrix[:, features]) != usual) < FEWEST_ROWS
     return places[is_rare] - 1, usual[is_rare]
 
 
