@@ -1,7 +1,9 @@
 """A default fit beside one fit at the strengths that it chose, on the tables of many outputs."""
 
+from collections.abc import Callable
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, mean
+from typing import Any
 
 from sklearn.base import clone
 
@@ -11,29 +13,38 @@ from benchmarks.speed.timing import median_seconds, print_table
 
 FAMILIES = {"AGILE": "AGILE", "cASO": "CASO", "L21": "MultiTask"}
 STRENGTHS = ("alpha", "beta", "gamma", "n_components")
+SEEDS = (0, 1, 2)
 
 
-def seconds(family: str, data: Split) -> tuple[float, float]:
-    """Of the default fit, and of the single one."""
-    tuned = getattr(polytask, family + ("Regressor" if data.kind == "targets" else "Classifier"))()
-    if hasattr(tuned, "views"):
-        tuned.set_params(views="prefix")
-    tuned.fit(data.X, data.y)
-    prefix = "penalty__" * hasattr(tuned, "penalty")
-    chosen = {prefix + n: getattr(tuned, f"{n}_") for n in STRENGTHS if hasattr(tuned, f"{n}_")}
-    single = clone(tuned).set_params(standardize=tuned.standardize_, **chosen)
-    jobs = {"tuned": tuned, "single": single}
-    jobs = {name: lambda model=model: model.fit(data.X, data.y) for name, model in jobs.items()}
-    times = median_seconds(jobs, repeats=3, warm_up=False)
-    return times["tuned"], times["single"]
+def seconds(model: Any, data: Split, repeats: int) -> float:
+    jobs = {"fit": lambda: model.fit(data.X, data.y)}
+    return median_seconds(jobs, repeats=repeats, warm_up=False)["fit"]
 
 
-def run(folder: Path, seed: int = 0) -> None:
-    table = {}
-    for name in TABLES:
-        data = split(folder, name, seed)
-        pairs = (seconds(family, data) for family in FAMILIES.values())
-        table[name] = [value for tuned, single in pairs for value in (tuned, tuned / single)]
-    table["geometric mean"] = list(map(geometric_mean, zip(*table.values(), strict=True)))
-    header = [f"{name}, {what}" for name in FAMILIES for what in ("s", "single fits")]
-    print_table(["table", *header], ([name, *own] for name, own in table.items()))
+def measure(family: str, data: Split) -> tuple[float, float, float]:
+    """The default fit's seconds, those over the single fit's, and its test score."""
+    is_regression = data.kind == "targets"
+    model = getattr(polytask, family + ("Regressor" if is_regression else "Classifier"))()
+    if hasattr(model, "views"):
+        model.set_params(views="prefix")
+    tuned, prefix = seconds(model, data, 1), "penalty__" * hasattr(model, "penalty")
+    chosen = {prefix + n: getattr(model, f"{n}_") for n in STRENGTHS if hasattr(model, f"{n}_")}
+    single = seconds(clone(model).set_params(standardize=model.standardize_, **chosen), data, 3)
+    scores = (model.predict if is_regression else model.decision_function)(data.X_test)
+    return tuned, tuned / single, data.score(scores)
+
+
+def means(rows: Any) -> list[float]:
+    kinds: list[Callable[..., float]] = [geometric_mean, geometric_mean, mean]
+    return [kind(column) for kind, column in zip(kinds, zip(*rows, strict=True), strict=True)]
+
+
+def run(folder: Path) -> None:
+    splits = {name: [split(folder, name, seed) for seed in SEEDS] for name in TABLES}
+    for title, family in FAMILIES.items():
+        for name in ("flags", "atp7d"):  # They load the compiled kernels.
+            measure(family, splits[name][0])
+        table = {name: means(measure(family, s) for s in own) for name, own in splits.items()}
+        table["mean"] = means(table.values())
+        header = [title, "default fit, s", "over a single fit", "test score"]
+        print_table(header, ([name, *own] for name, own in table.items()))

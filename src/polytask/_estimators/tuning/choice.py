@@ -102,6 +102,7 @@ class _HeldOutRows(RacedFolds):
             self._ranges = np.nanmax(y, axis=0) - np.nanmin(y, axis=0)
             varies = self._ranges > 0
             self._weight = shares * varies / np.where(varies, variances, 1.0)
+            self.null_loss = varies.sum() / max(self.n_units, 1)
 
     def prepare(self, model: Any, fold: int) -> Fitter:
         steps, rows = steps_of(model), self._source.subset(self._fold != fold)

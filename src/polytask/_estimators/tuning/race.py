@@ -30,6 +30,7 @@ _ROUGH = 2.0  # Held-out scores then err by a few percent of their spread.
 
 class RacedFolds(Folds):
     n_units: int  # Rows, or groups of them, in all folds.
+    null_loss = 0.0  # A unit's loss if each target's mean is predicted, where that is known.
     are_calibrated = False  # Whether the scores are rescaled before they are judged.
 
     @abstractmethod
@@ -134,17 +135,17 @@ class Race:
             self._fit(point, count, near)
             pair = self._pair(point, count)
             gain, error = self._gain(point, *pair)
-            if step > 0:  # Of two that tie within their noise, the stronger is the safer.
+            losses = np.concatenate(pair[0])
+            losses = losses[np.isfinite(losses)]
+            if step > 0 and losses.sum() >= 0.9 * self._folds.null_loss * len(losses):
+                # With little sign of a signal, the stronger of two that tie is the safer.
                 gain -= error * math.sqrt(count / n_splits) / 2
             # One fold's errors may have a long tail that it does not show. And only all folds show
             # whether shrunken scores drown in the differences between their intercepts.
             if gain > margin and (count == 1 or (step < 0 and self._folds.are_calibrated)):
                 continue
             regret = _regret(abs(gain - margin), error * math.sqrt(1 - count / n_splits))
-            if (
-                regret <= _NEGLIGIBLE
-                and sum(np.isfinite(a).sum() for a in pair[0]) >= _FEWEST_UNITS
-            ):
+            if regret <= _NEGLIGIBLE and len(losses) >= _FEWEST_UNITS:
                 break
         return gain, error
 
