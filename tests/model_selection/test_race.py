@@ -64,3 +64,15 @@ def test_a_rough_fit_in_the_span_of_the_rows_solves_the_same_problem(model):
 def test_regret_is_the_mean_shortfall(lead):
     draws = np.random.default_rng(0).normal(lead, 0.2, 100_000)
     assert _regret(lead, 0.2) == pytest.approx(np.maximum(-draws, 0).mean(), abs=1e-3)
+
+
+def test_the_main_strength_falls_between_the_best_multiple_and_its_neighbours():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 60))
+    y = X[:, :5] @ rng.normal(size=(5, 6)) + 2 * rng.normal(size=(200, 6))
+    model = MultiTaskRegressor(standardize=False)
+    steps = steps_of(clone(model))
+    reference = steps.prepare(X, y).strengths({})["penalty__alpha"]
+    multiple = model.fit(X, y).alpha_ / reference
+    assert 2 < multiple < 15
+    assert not np.isclose(multiple, steps.grid()["penalty__alpha"], rtol=1e-3).any()

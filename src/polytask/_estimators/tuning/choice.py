@@ -52,8 +52,7 @@ def choose(
         race = Race(model, folds, settings, steps_of(model).grid(), start, estimator.n_jobs)
         race.run()
         if any(outcome is not None for outcome in race.outcomes(race.leader)):
-            candidate = race.candidate(race.leader)
-            choice = Choice(candidate.setting, candidate.multiples)
+            choice = Choice(race.candidate(race.leader).setting, race.multiples())
             points = race.leader, *map(race.leader_without, range(folds.n_splits))
             leaders = list(map(race.outcomes, points))
     if not isinstance(folds, _HeldOutRows):

@@ -85,6 +85,21 @@ class Race:
         number = hash(point[: self._n_settings])
         return Candidate(setting, number, {}, dict(values[self._n_settings :]), ())
 
+    def multiples(self) -> dict[str, float]:
+        """The leader's. A regression's main one moves to the vertex of a parabola through three."""
+        multiples, main, at = self.candidate(self.leader).multiples, self._main, self.leader
+        sides = [(*at[:main], at[main] + step, *at[main + 1 :]) for step in (-1, 1)]
+        losses = self._pair(at, self._folds.n_splits)[0]
+        is_inside = all(side in self._fits and self._axes[main][side[main]] > 0 for side in sides)
+        if not (is_inside and self._shows_signal(losses)):
+            return multiples
+        name = self._names[main]
+        a, b = (math.log(self._axes[main][side[main]] / multiples[name]) for side in sides)
+        gains = [self._gain(side, *self._pair(side, len(self._fits[side])))[0] for side in sides]
+        rise_a, rise_b = np.clip(np.negative(gains), 1e-9, 1e9)
+        shift = (rise_b * a**2 - rise_a * b**2) / (2 * (rise_b * a - rise_a * b))
+        return multiples | {name: multiples[name] * math.exp(shift)}
+
     def outcomes(self, point: Point) -> list[Any]:
         return [fit.outcome for fit in self._fits[point]]
 
@@ -135,9 +150,7 @@ class Race:
             self._fit(point, count, near)
             pair = self._pair(point, count)
             gain, error = self._gain(point, *pair)
-            losses = np.concatenate(pair[0])
-            losses = losses[np.isfinite(losses)]
-            if step > 0 and losses.sum() >= 0.9 * self._folds.null_loss * len(losses):
+            if step > 0 and not self._shows_signal(pair[0]):
                 # With little sign of a signal, the stronger of two that tie is the safer.
                 gain -= error * math.sqrt(count / n_splits) / 2
             # One fold's errors may have a long tail that it does not show. And only all folds show
@@ -145,7 +158,8 @@ class Race:
             if gain > margin and (count == 1 or (step < 0 and self._folds.are_calibrated)):
                 continue
             regret = _regret(abs(gain - margin), error * math.sqrt(1 - count / n_splits))
-            if regret <= _NEGLIGIBLE and len(losses) >= _FEWEST_UNITS:
+            n_units = np.isfinite(np.concatenate(pair[0])).sum()
+            if regret <= _NEGLIGIBLE and n_units >= _FEWEST_UNITS:
                 break
         return gain, error
 
@@ -159,6 +173,9 @@ class Race:
         # Raw units can tie by luck and then do far worse, so they lose the loss's standard error.
         handicap = leader.std() / math.sqrt(self._folds.n_units) * (point[0] - self.leader[0])
         return (gains.sum() - n * handicap) / total, gains.std() * math.sqrt(n) / total
+
+    def _shows_signal(self, losses: list[Array]) -> bool:
+        return bool(np.nansum(np.concatenate(losses) - 0.9 * self._folds.null_loss) < 0)
 
     def _pair(self, point: Point, count: int) -> list[list[Array]]:
         """The leader's losses and the challenger's, on the first folds."""
