@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 from polytask import AGILERegressor, CASOClassifier, CASORegressor, MultiTaskRegressor
 from polytask._estimators.protocol import steps_of
 from polytask._estimators.tuning.race import _regret
-from polytask.datasets import make_shared_subspace
+from polytask.datasets import make_multiview_multitask, make_shared_subspace
 
 every_kind = pytest.mark.parametrize("kind", [AGILERegressor, CASORegressor, MultiTaskRegressor])
 
@@ -76,3 +76,9 @@ def test_the_main_strength_falls_between_the_best_multiple_and_its_neighbours():
     multiple = model.fit(X, y).alpha_ / reference
     assert 2 < multiple < 15
     assert not np.isclose(multiple, steps.grid()["penalty__alpha"], rtol=1e-3).any()
+
+
+def test_agile_keeps_its_shared_features():
+    data = make_multiview_multitask(view_widths=[20] * 4, n_tasks=8, n_unlabeled=0)
+    model = AGILERegressor(task_column=0, views=data.views).fit(data.X, data.y)
+    assert 20 < model.shared_features_.sum() < 60

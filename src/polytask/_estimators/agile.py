@@ -37,8 +37,8 @@ class _AGILE(StudyOptions):
     rho: float = 0.5
 
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
-        "gamma": (3.0, 1.0, 0.4),
         "beta": (3.0, 0.2),
+        "gamma": (3.0, 1.0, 0.4),
         "alpha": (100.0, 50.0, 25.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02, 0.002),
     }
 

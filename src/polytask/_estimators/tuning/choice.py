@@ -47,7 +47,8 @@ def choose(
     settings: dict[str, Sequence[Any]] = {"standardize": scalings}
     if has_rows and data.pooling and estimator.pool_intercepts is None:
         settings["pool_intercepts"] = _pooling_weights(data)
-    choice, leaders = Choice({"standardize": scalings[0]}), [[]]
+    choice = Choice({"standardize": scalings[0]})
+    leaders: list[list[Any]] = [[]]
     if folds.n_splits > 1 and data.solved.any():
         race = Race(model, folds, settings, steps_of(model).grid(), start, estimator.n_jobs)
         race.run()
@@ -87,9 +88,9 @@ class _HeldOutRows(RacedFolds):
         )
         self.are_calibrated = self._coding.labels is not None
         self._exclusive = self._coding.classes is not None
-        groups = np.arange(len(self._fold)) if data.groups is None else source.row_groups
-        # Of a single group, rows are held out.
-        groups = groups if np.ptp(groups) else np.arange(len(groups))
+        groups = source.row_groups
+        if groups is None or not np.ptp(groups):  # Of a single group, rows are held out.
+            groups = np.arange(len(self._fold))
         self._rows = [np.flatnonzero(self._fold == fold) for fold in range(n_splits)]
         self._units = [np.unique(groups[rows], return_inverse=True)[1] for rows in self._rows]
         self.n_units = sum(int(units.max(initial=-1)) + 1 for units in self._units)

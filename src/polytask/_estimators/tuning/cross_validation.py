@@ -16,6 +16,8 @@ from polytask._typing import Array
 _LEADERS = 2
 # Once this share of a grid is tried, a climb goes on only from its best candidate.
 _MOST_EXPLORED = 0.6
+# While a search climbs, all folds stay prepared if they hold at most this many numbers (2 GB).
+_MOST_KEPT_VALUES = 250_000_000
 
 
 class CrossValidation:
@@ -44,7 +46,7 @@ class CrossValidation:
             rough=screening and size > 1,
             keeps_outcomes=climbs or size == 1 or self._folds.rescores,
             keeps_states=climbs,
-            keeps_folds=climbs and self._folds.stay_prepared(grid.shape[0]),
+            keeps_folds=climbs and grid.shape[0] * self._folds.n_values <= _MOST_KEPT_VALUES,
         )
         self._run(
             [(chain, None) for chain in (grid.first_paths if climbs else grid.chains)], self._round

@@ -13,9 +13,6 @@ from polytask._estimators.tuning.grid import Candidate, configured
 from polytask._numerics.jobs import Shared
 from polytask._numerics.loop import Obstacle
 
-# While a search goes on, all folds stay prepared if they hold at most this many numbers (2 GB).
-_MOST_KEPT_VALUES = 250_000_000
-
 # Scores the model as it is now fitted; higher is better, and NaN is undefined. If asked, and if
 # rows are at hand, it also gives the held-out predictions.
 FoldScorer = Callable[[bool], tuple[float, Any]]
@@ -38,9 +35,6 @@ class Folds(Shared, ABC):
     def __getstate__(self) -> dict[str, Any]:
         # A Dask worker may pass its copy on, and what it has prepared cannot be pickled.
         return vars(self) | {"prepared": {}}
-
-    def stay_prepared(self, n_settings: int) -> bool:
-        return n_settings * self.n_values <= _MOST_KEPT_VALUES
 
     @abstractmethod
     def prepare(self, model: Any, fold: int) -> Fitter:

@@ -25,6 +25,8 @@ Point: TypeAlias = tuple[int, ...]  # A position on each axis. A strength's firs
 _NEGLIGIBLE = 0.005
 _FEWEST_UNITS = 20  # Fewer give no standard error to speak of.
 _FIRST_MULTIPLE = 10.0  # Of the main strength.
+# Larger folds are prepared one at a time. A solver holds several copies, and duels seldom switch.
+_MOST_KEPT_VALUES = 10_000_000
 _ROUGH = 2.0  # Held-out scores then err by a few percent of their spread.
 
 
@@ -64,7 +66,7 @@ class Race:
         self.leader: Point = tuple(first)
         self._fits: dict[Point, list[FoldFit]] = {}  # On the first folds.
         self._losses: dict[tuple[Point, int], list[Array]] = {}
-        self._round = Round(_ROUGH, True, True, keeps_folds=folds.stay_prepared(2))
+        self._round = Round(_ROUGH, True, True, keeps_folds=folds.n_values <= _MOST_KEPT_VALUES)
 
     def run(self) -> None:
         """Leave the best candidate as the `leader`, fitted to every fold."""
@@ -144,13 +146,16 @@ class Race:
     def _duel(self, point: Point, near: Point, margin: float) -> tuple[float, float]:
         """As `_gain`, on as many folds as show whether it passes the margin."""
         n_splits, step = self._folds.n_splits, point[self._main] - self.leader[self._main]
+        is_looser = not step and any(np.greater(point, self.leader)[self._n_settings :])
         known = min(len(self._fits.get(own, ())) for own in (point, self.leader))
         for count in range(max(known, 1), n_splits + 1):
             self._fit(self.leader, count, self.leader)
             self._fit(point, count, near)
             pair = self._pair(point, count)
             gain, error = self._gain(point, *pair)
-            if step > 0 and not self._shows_signal(pair[0]):
+            if is_looser:  # The structure that a model reports must not be given up on a tie.
+                gain -= error * math.sqrt(count / n_splits)
+            elif step > 0 and not self._shows_signal(pair[0]):
                 # With little sign of a signal, the stronger of two that tie is the safer.
                 gain -= error * math.sqrt(count / n_splits) / 2
             # One fold's errors may have a long tail that it does not show. And only all folds show
