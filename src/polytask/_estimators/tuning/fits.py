@@ -99,7 +99,9 @@ def fit_chain(
             fit = FoldFit(
                 score=score,
                 converged=result.converged,
-                screened=result.converged and result.relative_error > estimator.tol,
+                screened=kind.rough > 0
+                and result.converged
+                and result.relative_error > estimator.tol,
                 relative_error=result.relative_error,
                 obstacle=result.obstacle,
                 n_iter=result.n_iter,
