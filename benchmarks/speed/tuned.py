@@ -11,7 +11,7 @@ import polytask
 from benchmarks.outputs import TABLES, Split, split
 from benchmarks.speed.timing import median_seconds, print_table
 
-FAMILIES = {"AGILE": "AGILE", "cASO": "CASO", "L21": "MultiTask"}
+FAMILIES = {"AGILE": "AGILE", "cASO": "CASO"}
 STRENGTHS = ("alpha", "beta", "gamma", "n_components")
 SEEDS = (0, 1, 2)
 
@@ -27,8 +27,8 @@ def measure(family: str, data: Split) -> tuple[float, float, float]:
     model = getattr(polytask, family + ("Regressor" if is_regression else "Classifier"))()
     if hasattr(model, "views"):
         model.set_params(views="prefix")
-    tuned, prefix = seconds(model, data, 1), "penalty__" * hasattr(model, "penalty")
-    chosen = {prefix + n: getattr(model, f"{n}_") for n in STRENGTHS if hasattr(model, f"{n}_")}
+    tuned = seconds(model, data, 1)
+    chosen = {n: getattr(model, f"{n}_") for n in STRENGTHS if hasattr(model, f"{n}_")}
     single = seconds(clone(model).set_params(standardize=model.standardize_, **chosen), data, 3)
     scores = (model.predict if is_regression else model.decision_function)(data.X_test)
     return tuned, tuned / single, data.score(scores)
