@@ -80,7 +80,7 @@ def baselines_for(
             last.standardize = False
         return with_last_step(model, Pipeline([*steps, ("model", last)]))
 
-    labels = {name: own[name] for name in ("class_weight", "pos_label") if name in own}
+    labels: Any = {name: own[name] for name in ("class_weight", "pos_label") if name in own}
     plain = labels | {"loss": "poisson" if counts else "squared", "exposure_column": exposure}
     # Nothing but the columns is taken from this fit.
     X = fit_earlier_steps(clone(model), X, y)

@@ -140,7 +140,7 @@ def compare(
                     files[key] = Path(checkpoint, f"{joblib.hash(identity)}.json")
     records = _run(jobs, files, n_jobs, verbose)
     _warn(records, models, meaningless)
-    sets = {"meaningless": meaningless, "richer": richer, "small_tasks": small}
+    sets: Any = {"meaningless": meaningless, "richer": richer, "small_tasks": small}
     facts = {name: frozenset(members) for name, members in sets.items()}
     return comparison_of(records, metrics[0].name, model_types=types, holdout=holdout, **facts)
 

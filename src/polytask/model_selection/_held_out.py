@@ -92,7 +92,7 @@ def cross_validated(
     def scored(rival: Any, key: Any = None) -> Outcome:
         outputs = _outputs(rival, data, sample_weight, n_jobs)
         # A row that only the model could hold out, such as a task's only one, favours neither.
-        own = [outcome.scores, outcome.margins, outcome.probabilities]
+        own: Any = [outcome.scores, outcome.margins, outcome.probabilities]
         own = [outcome.scores if part is None else part for part in own]
         outputs = np.where(np.isnan(outputs), constant if key == TASK_MEANS else own, outputs)
         scores, margins, chances = outputs
@@ -110,7 +110,7 @@ def cross_validated(
 
     n_rows = int(truth.known.any(axis=1).sum())
     units = np.arange(len(truth.known)) if data.groups is None else np.ravel(data.groups)
-    facts = {"n_train": n_rows, "n_test": n_rows, "converged": True, "seconds": np.nan}
+    facts: Any = {"n_train": n_rows, "n_test": n_rows, "converged": True, "seconds": np.nan}
     facts["params"] = {"view": view}
     records = {
         ("data", key, 0): record_of(own, metrics, units, 1) | facts for key, own in outcomes.items()
@@ -216,9 +216,9 @@ def _from_scores(model: Any, data: Dataset, scores: Array) -> Array:
     estimator = final_estimator(model)
     if not is_classifier(estimator):
         return np.array([scores] * 3)
-    steps, thresholds = steps_of(estimator), 0.0
+    steps, thresholds = steps_of(estimator), np.zeros(1)
     if getattr(estimator, "threshold", 0):
-        thresholds = steps.new_rows(final_input(model, data.X)).thresholds()
+        thresholds = np.asarray(steps.new_rows(final_input(model, data.X)).thresholds())
     exclusive = steps.schema().coding.classes is not None
     return np.array([scores, scores - thresholds, probabilities(scores, exclusive)])
 

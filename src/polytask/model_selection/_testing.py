@@ -114,7 +114,8 @@ def _search(data: Holdout, model: MultiTaskSearchCV, roles: Array) -> tuple[Any,
         final_rows = np.flatnonzero(~is_validation)
         search.cv = [(final_rows, np.flatnonzero(is_validation))]
     elif groups is not None and isinstance(search.cv, Integral | TaskKFold):
-        n_splits, n_groups = getattr(search.cv, "n_splits", search.cv), len(np.unique(groups))
+        n_splits: Any = getattr(search.cv, "n_splits", search.cv)
+        n_groups = len(np.unique(groups))
         search.cv = min(n_splits, n_groups) if data.by_task or n_groups < n_splits else search.cv
     return search, fit_search(search, *_rows(data, roles, rows), None, groups, final_rows)
 

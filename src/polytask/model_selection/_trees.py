@@ -57,7 +57,7 @@ class _TreeBaseline(BaseEstimator):
         )
         order = np.random.default_rng(0).permutation(len(y))
         test, train = (rows.subset(sorted(at)) for at in np.split(order, [max(len(y) // 5, 1)]))
-        stop = [lightgbm.early_stopping(_PATIENCE, verbose=False)]
+        stop: Any = [lightgbm.early_stopping(_PATIENCE, verbose=False)]
         rounds = lightgbm.train(
             settings, train, _MOST_ROUNDS, [test], callbacks=stop
         ).best_iteration

@@ -123,7 +123,7 @@ class Subject:
         return not self._rare.isdisjoint([feature, *feature.split(":")])
 
     def varies_within_tasks(self, feature: str) -> bool:
-        column = self.features.matrix[:, [self.features.names.tolist().index(feature)]]
+        column: Any = self.features.matrix[:, [self.features.names.tolist().index(feature)]]
         values = pd.Series(np.ravel(column.toarray() if sparse.issparse(column) else column))
         return bool(values.groupby(self.features.table.task_ids).nunique().mean() > 1.1)
 
@@ -153,7 +153,8 @@ class Subject:
         if self.n_tasks > 1 and shares:
             parts += [self._tasks, _ON_TASKS.get(self.family, "")]
         if self.has_views:
-            parts += ["A view is a group of columns from one source.", _ON_VIEWS.get(self.family)]
+            parts.append("A view is a group of columns from one source.")
+            parts.append(_ON_VIEWS.get(self.family, ""))
         return " ".join(filter(None, parts))
 
     @property
