@@ -130,12 +130,6 @@ class MixedModel:
         variances = np.broadcast_to(between, scores.shape)
         return self.family.predict(scores, variances) * self.task_scale + self.task_shift
 
-    def user_variances(self, grouping: int = 0) -> Array:
-        """Over its levels, of the first columns' coefficients for the user, in units of σ²."""
-        covariance = self.random_effects(grouping)[0]
-        null = (self.units.null_root(covariance) ** 2).sum(axis=0)
-        return np.maximum(self.units.user_diagonal(covariance) - null, 0.0)
-
     def user_mean(self) -> Array:
         """The typical task's intercept and coefficients."""
         mean = np.where(self.aliased, 0.0, self.mean[: len(self.aliased)])

@@ -245,7 +245,9 @@ def _plan(
     parts: Any = [model.roots.matrix]
     if rows is not None:
         parts = (units.rows(rows.features(own)) for own in chunks(len(rows.y), p))
-    gram = sum((own.T @ own for own in (part[:, at] for part in parts)), np.zeros((len(at),) * 2))
+    gram = np.zeros((len(at), len(at)))
+    for part in parts:
+        gram += part[:, at].T @ part[:, at]
     norms = np.sqrt(gram.diagonal().clip(1e-300))
     values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
     null = np.zeros((np.sum(values < 1e-11), p))
