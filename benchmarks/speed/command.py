@@ -45,22 +45,23 @@ def command(*arguments: object) -> None:
         with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
             main([*map(str, arguments)])
     except SystemExit as end:
-        assert not end.code, said.getvalue()
+        if end.code:
+            raise RuntimeError(said.getvalue()) from None
+
+
+def cases() -> list[tuple[str, pd.DataFrame, str]]:
+    stays, digits = datasets.make_hospital_stays(n_hospitals=500), datasets.load_multiview_digits()
+    sites = stays.X.rename(columns={"hospital": "site"}).assign(y=stays.y)
+    digits = digits.X.assign(y=digits.y.map("d{:.0f}".format))[:300]
+    return [
+        ("6,000 patients in 500 hospitals", sites, "ensemble"),
+        ("the same", sites, "hierarchical"),
+        ("300 digits, 136 features", digits, "ensemble"),
+        ("150 samples of 2,000 genes", cohorts(150, 2000), "ensemble"),
+    ]
 
 
 def times(folder: Path) -> None:
-    stays, digits = datasets.make_hospital_stays(n_hospitals=500), datasets.load_multiview_digits()
-    sites = stays.X.rename(columns={"hospital": "site"}).assign(y=stays.y)
-    cases = [
-        ("6,000 patients in 500 hospitals", sites, "ensemble"),
-        ("the same", sites, "hierarchical"),
-        (
-            "300 digits, 136 features",
-            digits.X.assign(y=digits.y.map("d{:.0f}".format))[:300],
-            "ensemble",
-        ),
-        ("150 samples of 2,000 genes", cohorts(150, 2000), "ensemble"),
-    ]
     path, out = folder / "table.csv", folder / "model"
 
     def measured(title: str, table: pd.DataFrame, name: str) -> list[object]:
@@ -80,7 +81,7 @@ def times(folder: Path) -> None:
         return [title, name, seconds["own"], *ratios]
 
     header = ["data", "model", "its own fit, s", "`polytask fit` over that", "with `--report`"]
-    print_table(header, (measured(*case) for case in cases))
+    print_table(header, (measured(*case) for case in cases()))
 
 
 def memory(folder: Path) -> None:

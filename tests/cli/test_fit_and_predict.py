@@ -213,6 +213,16 @@ def test_missed_rare_labels_bring_advice(run, table):
     assert run("predict m a.csv").table.y.any()
 
 
+def test_an_ensemble_is_searched_only_for_its_thresholds(run, table):
+    table[["u", "v"]].assign(y=table.u + table.w > 1)[:28].to_csv("a.csv", index=False)
+    run("fit a.csv --target y --scoring auc --out m")
+    assert isinstance(polytask.load("m"), polytask.EnsembleClassifier)
+    assert "validated  f1_macro" in run("fit a.csv --target y --scoring f1_macro --out m").out
+    assert polytask.load("m").best_estimator_.threshold
+    assert run("predict m a.csv --probabilities").table.y.any()
+    assert len(run("explain m").table) == 3
+
+
 def test_codes_rows_of_units_and_dates_are_read_as_told_and_remembered(run, table):
     days = [f"{1 + i % 12:02}/{1 + i % 5:02}/2024" for i in range(60)]
     clean = table[["u", "y"]].assign(day=pd.to_datetime(days, dayfirst=True), age=20 + table.v)

@@ -87,16 +87,15 @@ def _structure_of_views(out: Path) -> None:
         "views. Each task also departs from the others in one view.\n"
     )
     model = polytask.AGILERegressor(task_column=data.task_column, views=data.views)
-    shared = _saved(model, data, out / "agile.polytask").shared_features_
-
-    def found(chosen: Any, truth: Any) -> str:
-        right, wrong = np.sum(chosen & truth), np.sum(chosen & ~truth)
-        return f"{right} of {truth.sum()} found, and {wrong} wrongly"
-
+    _saved(model, data, out / "agile.polytask")
+    largest = np.argsort(-np.linalg.norm(model.shared_coef_, axis=0))[: relevant.sum()]
+    departures = np.linalg.norm(model.outlier_coef_.reshape(*odd.shape, -1), axis=2)
+    n_found = np.sum(departures.argmax(axis=1) == odd.argmax(axis=1))
     _output.print_facts(
         {
-            "Shared features": found(shared, relevant),
-            "Departures": found(model.outliers_, odd),
+            "Shared features": f"{model.shared_features_.sum()} are kept, and "
+            f"{relevant[largest].sum()} of the {len(largest)} largest are true ones",
+            "Departures": f"for {n_found} of the {len(odd)} tasks, the largest is in the true view",
             "Proof": certificate(model),
         }
     )
