@@ -55,21 +55,6 @@ class Standardization:
         intercept = coef[..., 0] - slopes @ self.centre[:count]
         return self.y_scale * np.concatenate([intercept[..., None], slopes], axis=-1)
 
-    def user_diagonal(self, covariance: Array) -> Array:
-        """The variances after `for_user`, from a covariance matrix or from a diagonal one's."""
-        if covariance.ndim == 2:
-            return self.for_user(self.for_user(covariance).T).diagonal()
-        count = len(covariance)
-        factors = np.append(1.0, 1 / self.scale)[:count]
-        variances = covariance * (self.y_scale * factors) ** 2
-        variances[:1] = covariance @ self.user_intercept[:count] ** 2
-        return variances
-
-    @property
-    def user_intercept(self) -> Array:
-        """The weights of the columns' coefficients in the user's intercept."""
-        return self.y_scale * np.append(1.0, -self.centre / self.scale)
-
     def by_feature(self, values: Array, fill: float = 0.0) -> Array:
         """Values of the first columns (last axis), as those of the intercept and all d features."""
         placed = np.full((*values.shape[:-1], self.n_features + 1), fill)
