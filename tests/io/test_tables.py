@@ -405,3 +405,13 @@ def test_numbers_as_text_in_a_sheet_may_have_a_decimal_comma(tmp_path):
     assert read(path).X["x"].tolist() == [2.5, 1234]
     with pytest.raises(InputError, match="Use one mark"):
         read(write_workbook(tmp_path / "a.xlsx", S=[["x"], ["2,5"], [1.234]]))
+
+
+def test_a_wide_table_keeps_its_numbers_blanks_and_late_words(tmp_path):
+    numbers = np.random.default_rng(0).normal(size=(300, 2100)).round(2)
+    numbers[280, 1] = np.nan
+    table = pd.DataFrame(numbers).add_prefix("g").assign(code=["007"] * 299 + ["other"])
+    table.to_csv(tmp_path / "a.csv", index=False)
+    X = read(tmp_path / "a.csv", categorical="code").X
+    np.testing.assert_array_equal(X.drop(columns="code"), numbers)
+    assert X.code.tolist() == table.code.tolist()

@@ -100,7 +100,7 @@ def _plain(text: TextIO, separator: str, parser: CellParser) -> SourceFile | Non
         return None
     check_shape(n_rows, width, dense=True)
     try:
-        columns = parser.parse(text, header.line, separator, n_cells)
+        columns = parser.parse(text, header.line, separator, (n_rows, n_cells))
     except pd.errors.ParserError:
         return None
     blank = np.ones(len(columns[0]), dtype=bool)

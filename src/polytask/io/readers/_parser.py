@@ -37,6 +37,9 @@ _ANNOTATION = re.compile(
     r"(.*[ _.])?(id|entrez\w*|geneid|length|start|end|stop|pos(ition)?|chr(om(osome)?)?)", re.I
 )
 _NO_MARK = "\x01"  # With this decimal mark, a number that has a point or a comma stays text.
+# pandas makes an array for each column of each chunk, which in a wide table costs more time and
+# memory than the cells do.
+_MANY_COLUMNS, _MOST_CELLS_AT_ONCE = 2000, 10_000_000
 # Older versions round the last digits unless told not to, and newer ones warn if told.
 _EXACT = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
 
@@ -75,12 +78,13 @@ class CellParser:
             if not lines:
                 raise InputError("There are no rows of data.")
             copy.flush()
-            columns = self.parse(copy, 0, "\t", width)
+            columns = self.parse(copy, 0, "\t", (len(lines), width))
         return self.source(columns, np.asarray(lines), np.asarray(blank_lines))
 
-    def parse(self, text: TextIO, skip: int, separator: str, width: int) -> list[Cells]:
+    def parse(self, text: TextIO, skip: int, separator: str, shape: tuple[int, int]) -> list[Cells]:
         """Numbers where a column holds nothing else, and otherwise cells as spelt."""
-        names, stream = self.header.names, text.buffer
+        names, stream, (n_rows, width) = self.header.names, text.buffer, shape
+        is_one_chunk = width > _MANY_COLUMNS and n_rows * width <= _MOST_CELLS_AT_ONCE
         # Given a path, pandas may parse on several threads. Our temporary copies have none.
         file = os.path.abspath(stream.name) if isinstance(stream, BufferedReader) else stream
 
@@ -97,6 +101,7 @@ class CellParser:
                     skiprows=skip,
                     skipinitialspace=True,
                     keep_default_na=False,
+                    low_memory=not is_one_chunk,
                     **_EXACT,
                     **choices,
                 )
