@@ -1,11 +1,14 @@
 """The shares, the quantiles and the tasks' curves, each against a direct computation."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import stats
 
-from polytask._estimators.ensemble.blend import Blender, ErrorQuantiles, _on_simplex
+from polytask._estimators.ensemble.blend import Blender, _on_simplex
+from polytask._estimators.ensemble.intervals import ErrorQuantiles
 from polytask._estimators.ensemble.rows import Examples, Inputs, knots
 from polytask._estimators.ensemble.task_curves import _CurveFit
 
@@ -34,9 +37,18 @@ def test_a_fold_has_no_say_in_its_own_blend():
     examples = [
         examples_of(own, loss="logistic") for own in (y, np.where(np.arange(200) % 5, y, 1 - y))
     ]
-    one, other = (Blender(own, means, own.weight).unflattered() for own in examples)
+    one, other = (Blender(own, means).unflattered() for own in examples)
     assert one[::5] == pytest.approx(other[::5])
     assert one[1::5] != pytest.approx(other[1::5])
+
+
+def test_a_few_heavy_rows_do_not_spoil_calibrated_probabilities():
+    rng = np.random.default_rng(0)
+    chances, weight = rng.uniform(0.1, 0.9, (300, 1)), np.ones((300, 1))
+    weight[:3] = 1e4
+    examples = examples_of(1.0 * (rng.random(300) < chances[:, 0]), loss="logistic")
+    blend = Blender(replace(examples, weight=weight / weight.mean()), {"a": chances}).fit()
+    assert blend.calibration[:, 0] == pytest.approx([1, 0], abs=0.1)
 
 
 @pytest.mark.parametrize("n", [12, 40, 2000])

@@ -8,12 +8,13 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import polytask
 from polytask import EnsembleClassifier, EnsembleRegressor, HierarchicalRegressor, InputError
-from polytask._estimators.ensemble import forest, smooth
+from polytask._estimators.ensemble import forest, members, smooth
 from polytask.datasets import make_multiview_multitask, make_shared_subspace
 
 
@@ -239,6 +240,52 @@ def test_constant_features_and_targets_that_are_constant_or_hardly_known(kind, t
     assert np.isfinite(predicted).all()
     assert np.abs(predicted - y)[:, :2].mean() < 0.1
     assert np.isfinite(kind(task_column=task_column).fit(X[:, :2], y[:, 0]).predict(X[:, :2])).all()
+
+
+@pytest.mark.usefixtures("few_trees")
+def test_text_of_many_levels_counts_where_the_hierarchical_model_is_too_slow(monkeypatch):
+    monkeypatch.setattr(members, "_MOST_HIERARCHICAL_WORK", {False: 0})
+    rng = np.random.default_rng(0)
+    shops = np.arange(880) % 220
+    X = pd.DataFrame({"shop": [f"shop {j}" for j in shops], "a": rng.normal(size=880)})
+    y = rng.normal(size=220)[shops] + 0.2 * rng.normal(size=880)
+    model = EnsembleRegressor().fit(X[:660], y[:660])
+    assert "view_ridge" in model.members_
+    assert model.score(X[660:], y[660:]) > 0.8
+
+
+def test_tasks_that_are_held_out_whole_get_no_curves_that_nothing_has_checked():
+    X, y, _ = study(0, 100, n_sites=8)
+    assert (
+        "task_curves" not in EnsembleRegressor(task_column="site").fit(X, y, groups=X.site).weights_
+    )
+
+
+def test_a_default_file_leaves_out_the_members_without_a_share(tmp_path):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    model = EnsembleRegressor().fit(X, X[:, 0] + X[:, 1] + 0.01 * np.sin(np.arange(60)))
+    assert model.weights_["extra_trees"] == 0
+    for keep_data in (False, True):
+        polytask.save(model, tmp_path / "model", keep_data=keep_data)
+        again = polytask.load(tmp_path / "model")
+        assert ("extra_trees" in again.members_) == keep_data
+        assert again.weights_ == model.weights_
+        assert (again.predict(X) == model.predict(X)).all()
+
+
+@pytest.mark.usefixtures("few_trees")
+def test_a_member_with_a_share_that_did_not_converge_is_named_at_the_caller(monkeypatch):
+    new = EnsembleRegressor._new
+
+    def hasty(self, name):
+        return new(self, name).set_params(**{"max_iter": 3} if name == "agile" else {})
+
+    monkeypatch.setattr(EnsembleRegressor, "_new", hasty)
+    X = np.random.default_rng(0).normal(size=(50, 61))
+    with pytest.warns(ConvergenceWarning, match="member 'agile' stopped") as caught:
+        model = EnsembleRegressor().fit(X[:, 1:], 5 * X[:, 1] + X[:, 0])
+    assert caught[0].filename == __file__
+    assert not model.converged_
 
 
 def test_refusals(fitted):

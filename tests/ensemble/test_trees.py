@@ -77,8 +77,24 @@ def test_blocks_of_columns_are_averaged_apart():
     assert trees.predict(np.zeros((2, 1))).tolist() == [[1.5, 7.0]] * 2
 
 
-@pytest.mark.parametrize("children", [[[0, -1]], [[-3, -1]], [[1, -1]]])
-def test_a_loop_or_a_missing_node_is_refused(children):
-    zero, none = np.zeros(1, dtype=int), np.zeros((1, 2), dtype=int)
+def stump(**changes):
+    fields = {"roots": [0], "outputs": [0], "columns": [0], "thresholds": [0.0], "words": [1]}
+    fields |= {"children": [[-1, -2]], "sets": [[0, 0]], "values": [[1.0], [2.0]]}
+    return Trees(**{name: np.array(own) for name, own in (fields | changes).items()})
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        *({"children": [pair]} for pair in ([0, -1], [-3, -1], [1, -1], [-1.5, -2])),
+        *({"columns": [-1]}, {"outputs": [-1]}, {"sets": [[0, 2]]}, {"values": [1.0, 2.0]}),
+    ],
+)
+def test_a_loop_or_a_position_that_does_not_exist_is_refused(damage):
     with pytest.raises(ValueError, match="damaged"):
-        Trees(zero, zero, zero, np.zeros(1), np.array(children), none, zero, np.zeros((2, 1)))
+        stump(**damage)
+
+
+def test_no_value_makes_a_split_read_beyond_its_set():
+    X = np.array([[0.0], [1], [32], [-1], [1e300], [np.nan]])
+    assert stump(sets=[[0, 1]]).predict(X)[:, 0].tolist() == [1, 2, 2, 2, 2, 2]

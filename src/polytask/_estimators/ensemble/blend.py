@@ -1,23 +1,21 @@
-"""The members' shares, and what turns their blend into probabilities or intervals.
+"""The members' shares, and what turns their blend into probabilities.
 
 Members' held-out means are stacked as n x k x members.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import stdtr, stdtrit
 
 from polytask._estimators.ensemble.rows import Examples, link
 from polytask._estimators.tuning.calibration import fit_calibration, log_losses, log_odds
-from polytask._state import FEWEST_ROWS, record
+from polytask._state import record
 from polytask._typing import Array
 
 _DRAWS, _MOST_BLOCKS = 40, 500
 _LEAST_SHARE = 0.02  # A member with less changes nothing, but would cost time in every prediction.
 _LUCK = 2.0  # In the log likelihood, twice what two free numbers gain on average.
-_N_QUANTILES, _TAIL_FREEDOM = 41, 5
 
 
 @record("Blend", "weights", "calibration", "exclusive")
@@ -34,6 +32,16 @@ class Blend:
             return np.asarray(mean)
         return log_odds(_odds(np.asarray(mean), self.exclusive), self.calibration)
 
+    def only(self, name: str) -> "Blend":
+        """One member as it is."""
+        calibration = None if self.calibration is None else _unchanged(self.calibration.shape[1])
+        return Blend({name: 1.0}, calibration, self.exclusive)
+
+
+def _unchanged(k: int) -> Array:
+    """The calibration of slope 1 and intercept 0."""
+    return np.repeat([[1.0], [0.0]], k, axis=1)
+
 
 def _odds(means: Array, exclusive: bool) -> Array:
     return link("poisson" if exclusive else "logistic", means)
@@ -45,9 +53,11 @@ class Blender:
     The least error alone would give everything to whichever member was lucky on a few rows.
     """
 
-    def __init__(self, examples: Examples, held_out: dict[str, Array], weight: Array) -> None:
-        """`weight` is that of the calibration, where the classes may count otherwise."""
-        self._examples, self.held_out, self._weight = examples, held_out, weight
+    def __init__(
+        self, examples: Examples, held_out: dict[str, Array], by_class: Array | None = None
+    ) -> None:
+        """`by_class` are the labels' weights in the calibration, if the classes have their own."""
+        self._examples, self.held_out, self._by_class = examples, dict(held_out), by_class
         errors = residuals(examples, np.stack(list(held_out.values()), axis=-1))
         # Rows are drawn in blocks, each within one fold, so that the work does not grow with them.
         per_fold = _MOST_BLOCKS // examples.n_folds
@@ -71,22 +81,24 @@ class Blender:
         blend = Blend({name: share for name, share in pairs if share}, None, examples.exclusive)
         if examples.loss != "logistic":
             return blend
-        odds = _odds(blend.scores(self.held_out), examples.exclusive)
-        kept = (examples.folds != without)[:, None]
-        weight, by_class = examples.weight * kept, self._weight * kept
-        calibration = np.repeat([[1.0], [0.0]], odds.shape[1], axis=1)
-        if weight.any():
-            y, exclusive = 2 * examples.y - 1, examples.exclusive
-            fitted = fit_calibration(odds, y, weight, exclusive)
-            before, after = (
-                log_losses(own, y, exclusive) for own in (odds, log_odds(odds, fitted))
-            )
-            gain = (weight * (before - after)).sum(axis=None if exclusive else 0)
-            # Most members are calibrated already, so a gain that luck would give changes nothing.
-            calibration += (fitted - calibration) * (1 - _LUCK / np.maximum(gain, _LUCK))
-            if self._weight is not examples.weight:
-                calibration += fit_calibration(odds, y, by_class, exclusive) - fitted
-        return Blend(blend.weights, calibration, examples.exclusive)
+        odds, kept = _odds(blend.scores(self.held_out), blend.exclusive), examples.folds != without
+        return replace(blend, calibration=self._calibration(odds, kept[:, None]))
+
+    def _calibration(self, odds: Array, kept: Array) -> Array:
+        examples, exclusive = self._examples, self._examples.exclusive
+        y, weight = 2 * examples.y - 1, examples.weight * kept
+        calibration = _unchanged(odds.shape[1])
+        if not weight.any():
+            return calibration
+        fitted = fit_calibration(odds, y, weight, exclusive)
+        before, after = (log_losses(own, y, exclusive) for own in (odds, log_odds(odds, fitted)))
+        gain = (weight * (before - after)).sum(axis=None if exclusive else 0)
+        gain = gain * weight.sum() / (weight**2).sum()  # Uneven weights count as fewer rows.
+        # Most members are calibrated already, so a gain that luck would give changes nothing.
+        calibration += (fitted - calibration) * (1 - _LUCK / np.maximum(gain, _LUCK))
+        if self._by_class is not None:
+            calibration += fit_calibration(odds, y, self._by_class * kept, exclusive) - fitted
+        return calibration
 
     def unflattered(self) -> Array:
         """Each fold's scores by the blend that the other folds give."""
@@ -113,37 +125,3 @@ def _on_simplex(gram: Array) -> Array:
     root = np.sqrt(np.maximum(values, 0.0))[:, None] * vectors.T
     weights = nnls(np.r_[root, np.ones((1, len(gram)))], np.eye(len(gram) + 1)[-1])[0]
     return weights / weights.sum()
-
-
-@record("ErrorQuantiles", "scales", "chances", "quantiles")
-@dataclass(frozen=True, eq=False)
-class ErrorQuantiles:
-    """Of the held-out errors of all targets, each in its own scale."""
-
-    scales: Array
-    chances: Array
-    quantiles: Array
-
-    @classmethod
-    def learn(cls, errors: Array) -> "ErrorQuantiles":
-        """`errors` is n x k, with NaN where there is none."""
-        known = ~np.isnan(errors)
-        scales = np.nansum(np.abs(errors), axis=0) / np.maximum(known.sum(axis=0), 1)
-        known &= scales > 0
-        pooled = (errors / np.where(scales > 0, scales, 1.0))[known]
-        if len(pooled) < 6 * FEWEST_ROWS:  # Too few to tell a shape, so it is Student's.
-            chances = np.linspace(0.005, 0.995, _N_QUANTILES)
-            spread = np.sqrt((pooled**2).sum() / max(len(pooled), 1))
-            return cls(scales, chances, spread * stdtrit(max(len(pooled) - 1, 1), chances))
-        # The outermost errors are single rows'.
-        reach = stdtrit(_TAIL_FREEDOM, 1 - (FEWEST_ROWS + 0.5) / (len(pooled) + 1))
-        chances = stdtr(_TAIL_FREEDOM, np.linspace(-1, 1, _N_QUANTILES) * min(reach, 6.0))
-        return cls(scales, chances, np.quantile(pooled, chances, method="weibull"))
-
-    def ends(self, level: float) -> Array:
-        """k x 2. Beyond the known quantiles, the tails are as heavy as Student's."""
-        known = stdtrit(_TAIL_FREEDOM, self.chances)
-        wanted = stdtrit(_TAIL_FREEDOM, [(1 - level) / 2, (1 + level) / 2])
-        median = np.interp(0.0, known, self.quantiles)
-        ends = np.interp(wanted, known, self.quantiles) - median
-        return np.outer(self.scales, median + ends * np.maximum(np.abs(wanted) / known[-1], 1.0))

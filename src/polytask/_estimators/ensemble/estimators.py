@@ -1,14 +1,14 @@
 """The ensemble as an estimator."""
 
-# ruff: noqa: SLF001
-
 import copy
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit, logit, softmax
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +17,7 @@ from polytask._data.dask import is_dask
 from polytask._data.source import RowSource
 from polytask._data.summary.sums import Sums
 from polytask._data.table import Table
-from polytask._data.training import TrainingData
+from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_columns
 from polytask._data.weights import class_factors
 from polytask._errors import InputError
@@ -26,12 +26,11 @@ from polytask._estimators.base import TaskEstimator, _seed
 from polytask._estimators.caso import CASOClassifier, CASORegressor
 from polytask._estimators.docstrings import documented
 from polytask._estimators.ensemble import linear as own_models
-from polytask._estimators.ensemble.blend import Blend
-from polytask._estimators.ensemble.fitting import FOR_NEW_TASKS, fit_ensemble
-from polytask._estimators.ensemble.members import curves_for, suits_hierarchical
+from polytask._estimators.ensemble.fitting import fit_ensemble
+from polytask._estimators.ensemble.members import curves_for, shape_of, suits_hierarchical
 from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
-from polytask._estimators.protocol import Fitter, NewRows, is_ours
+from polytask._estimators.protocol import Fitter, NewRows, is_ours, steps_of
 from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegressor
 from polytask._latent.limits import TooLargeError
 from polytask._numerics.loop import Result
@@ -64,24 +63,26 @@ class _Ensemble(TaskEstimator):
     linear: Any = None
     random_state: Any = 0
 
-    fit_intercept: ClassVar[bool] = True  # type: ignore[misc]
-    standardize: ClassVar[bool] = False  # type: ignore[misc]
-    warm_start: ClassVar[bool] = False  # type: ignore[misc]
-    tol: ClassVar[float] = 0.0  # type: ignore[misc]
-    max_iter: ClassVar[Any] = property()  # type: ignore[misc]  # scikit-learn would try to set it.
-    verbose: ClassVar[int] = 0  # type: ignore[misc]
+    # These are no parameters here.
+    fit_intercept: bool = field(default=True, init=False)
+    standardize: bool = field(default=False, init=False)
+    warm_start: bool = field(default=False, init=False)
+    tol: float = field(default=0.0, init=False)
+    max_iter: Any = field(default=property(), init=False)  # scikit-learn would try to set it.
+    verbose: int = field(default=0, init=False)
     _NEEDS_ROWS: ClassVar[bool] = True
 
     @property
     def weights_(self) -> dict[str, float]:
-        names = (name for name in self._members if name != FOR_NEW_TASKS)
+        names = (name for name in self.member_scores_ if name != "ensemble")
         return {name: self._blends[0].weights.get(name, 0.0) for name in names}
 
     @property
     def members_(self) -> dict[str, Any]:
         return {
-            name: self._members[name] if is_ours(self._members[name]) else self._with_only(name)
-            for name in self.weights_
+            name: member if is_ours(member) else self._with_only(name)
+            for name, member in self._members.items()
+            if name in self.weights_
         }
 
     @property
@@ -113,18 +114,34 @@ class _Ensemble(TaskEstimator):
     def _asks_for_effects(self) -> bool:
         return any(own is not None for own in (self.linear, self.covariates, self.group_columns))
 
+    @property
+    def _in_use(self) -> dict[str, Any]:
+        """The members that predictions need."""
+        return {
+            name: member
+            for name, member in self._members.items()
+            if member is self._base or any(name in blend.weights for blend in self._blends)
+        }
+
+    @property
+    def _unconverged(self) -> list[str]:
+        return [name for name, own in self._in_use.items() if not getattr(own, "converged_", True)]
+
+    def __polytask_without_data__(self) -> dict[str, Any]:
+        """Trees that predict nothing would still tell of the rows, and fill most of the file."""
+        return {"_members": self._in_use}
+
     def _with_only(self, name: str) -> Any:
-        alone, (blend, *_) = copy.copy(self), self._blends
-        lines = None if blend.calibration is None else 0 * blend.calibration + [[1.0], [0.0]]
-        alone._blends, alone._errors = [Blend({name: 1.0}, lines, blend.exclusive)], []
-        alone.__dict__.pop("oof_scores_", None)
+        alone = copy.copy(self)
+        vars(alone).update(_blends=[self._blends[0].only(name)], _errors=[])
+        vars(alone).pop("oof_scores_", None)
         return alone
 
     def _check_parameters(self) -> None:
         kind = self._class_of("hierarchical")
         if self.linear is not None and not isinstance(self.linear, kind):
             raise InputError(f"`linear` must be None or a {kind.__name__}; got {self.linear!r}.")
-        self._new("hierarchical")._check_parameters()
+        steps_of(self._new("hierarchical")).check()
 
     def _class_of(self, name: str) -> Any:
         return _CLASSES[name][is_classifier(self)]
@@ -142,36 +159,42 @@ class _Ensemble(TaskEstimator):
         own = model.get_params().keys() & {key for key in wanted if wanted[key] is not None}
         return model.set_params(**{key: wanted[key] for key in own})
 
-    def _source(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Any:  # type: ignore[override]
+    def _source(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        is_tuned: bool = False,
+    ) -> Any:
+        """The rows as the hierarchical model reads them, and as they were given."""
         if isinstance(X, Sums) or is_dask(X, y, sample_weight, groups):
             self._require_sums_suffice()
-        X, y, sample_weight, groups = join_views(X, y, sample_weight, groups)
-        return self._new("hierarchical")._source(X, y, sample_weight, groups), X
+        given = join_views(X, y, sample_weight, groups)
+        return own_models.source_of(self._new("hierarchical"), *given), given
 
     def _prepare_input(self, *input: Any) -> Fitter:
         self._check_parameters()
         given = self._source(*input)
-        data = self._new("hierarchical")._read(given[0])
+        data = training_data(given[0], **steps_of(self._new("hierarchical")).data_options())
 
         def fit(*_: Any) -> Result:
             return self._fit_source(given)[1]
 
-        return Fitter(data, fit, fit, lambda _: {}, list, lambda: [False])
+        return Fitter(data, fit, fit, lambda _: {}, lambda: self._notices(data), lambda: [False])
 
     def _fit_source(self, given: Any) -> tuple[TrainingData, Result]:
-        source, X = given
-        name, linear, (data, result) = self._fit_linear(source)
+        linear = self._fit_linear(*given)
+        source, data, result = linear.source, linear.data, linear.result
         self._check_data(data)
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.pop("_flipped", None)
-        self._describe_data(data)
         coding = data.schema.coding
         factors = class_factors(getattr(self, "class_weight", None), coding, source.totals(coding))
         seed = 0 if self.random_state == 0 else _seed(self.random_state)  # Others' folds use 0.
-        found = fit_ensemble(
-            *(name, linear, (data, result), source, own_models.read(linear, X), factors),
-            *(self._new, self.n_jobs, seed),
-        )
+        found = fit_ensemble(linear, factors, self._new, self.n_jobs, seed)
+
+        for key in ("feature_names_in_", "_flipped"):  # An earlier fit may have had them.
+            vars(self).pop(key, None)
+        self._describe_data(data)
         self._members, self._blends, self._errors = found.members, found.blends, found.errors
         self.member_scores_, self._importance = found.explained, found.importance
         self.view_importance_ = {
@@ -179,38 +202,47 @@ class _Ensemble(TaskEstimator):
         }
         scores = np.where(getattr(self, "_flipped", False), -found.scores, found.scores)
         self.oof_scores_ = scores[:, 0] if scores.shape[1] == 1 else scores
-        self.converged_, self.n_iter_ = result.converged, result.n_iter
+        self.converged_, self.n_iter_ = not self._unconverged, result.n_iter
         return data, result
 
-    def _fit_linear(self, source: RowSource) -> tuple[str, Any, tuple[TrainingData, Result]]:
+    def _fit_linear(self, source: RowSource, given: tuple[Any, ...]) -> own_models.LinearFit:
         model, columns = self._new("hierarchical"), source.columns
         is_asked = self.linear is not None or self.group_columns is not None
-        has_levels = source.ids is not None or "grouping" in columns.kinds.values()
-        n_rows, d = int(source.targets.known.any(axis=1).sum()), source.features.shape[1]
-        targets = source.targets
-        labels = len(set(targets.values[targets.known].tolist())) if is_classifier(self) else 0
-        k = labels if targets.known.shape[1] == 1 and labels > 2 else targets.known.shape[1]
-        is_quick = self.covariates is not None or suits_hierarchical(
-            n_rows, d, k, is_classifier(self)
-        )
-        if is_asked or (has_levels and is_quick):
+        has_groupings = "grouping" in columns.kinds.values()
+        n_rows, d, k = shape_of(source, is_classifier(self))
+        suits = self.covariates is not None or suits_hierarchical(n_rows, d, k, is_classifier(self))
+        if is_asked or (suits and (has_groupings or source.ids is not None)):
             if model.curves is None and model.covariance == "auto":
                 named = columns.with_feature_names(self.feature_names)
                 covariates = resolve_columns("covariates", model.covariates, named)
                 model.curves = curves_for(columns, covariates, source.features, n_rows)
             try:
-                return "hierarchical", model, own_models.fit_quietly(model, source)
+                return own_models.fit_linear("hierarchical", model, source, given[0])
             except TooLargeError:
                 if is_asked:
                     raise
         model = self._new("view_ridge")
-        return "view_ridge", model, own_models.fit_quietly(model, source)
+        if has_groupings:  # Text of many levels was set aside, but ViewRidge needs it as features.
+            source = own_models.source_of(model, *given)
+        return own_models.fit_linear("view_ridge", model, source, given[0])
 
     def _solve(self, *_: Any) -> Result:
         raise InputError("An ensemble has no strengths to search, and selects no features.")
 
+    def _notices(self, data: TrainingData) -> list[Warning]:
+        return self._base._notices(data)  # noqa: SLF001
+
     def _warn(self, data: TrainingData, result: Result) -> None:
-        self._base._warn(data, result)
+        for notice in self._notices(data):
+            warnings.warn(notice, stacklevel=3)
+        for name in self._unconverged:
+            message = (
+                f"The ensemble's member {name!r} stopped before it converged, so its coefficients "
+                "may be inexact. Its share of the blend rests on its held-out errors."
+            )
+            if name == "hierarchical":
+                message += " As `linear`, you can give it a larger `max_iter`."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _accepts_unseen(self) -> bool:
         return True
@@ -276,7 +308,8 @@ class EnsembleRegressor(_Ensemble, TaskRegressor):
     Attributes
     ----------
     members_, weights_ : dicts
-        From a member's name to the fitted member, and to its share of the blend.
+        From a member's name to the fitted member, and to its share of the blend. A default file
+        keeps only the members that have a share, and the linear one.
     member_scores_ : dict
         Each member's held-out R², which for classes is that of the probabilities, and under
         "ensemble" the blend's.
@@ -292,8 +325,10 @@ class EnsembleRegressor(_Ensemble, TaskRegressor):
         members' weights. Trees count a feature by the gain of its splits.
     view_importance_ : dict
         The same, by view.
-    converged_, n_iter_ : bool and int
-        Those of the hierarchical model, or of ViewRidge.
+    converged_ : bool
+        Whether the linear member converged, and every other that has a share.
+    n_iter_ : int
+        That of the hierarchical model, or of ViewRidge.
     """
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:

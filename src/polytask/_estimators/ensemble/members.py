@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polytask._data.source import RowSource
 from polytask._data.table import Columns
 from polytask._estimators.ensemble.boosting import fit_boosted_trees
 from polytask._estimators.ensemble.forest import fit_forest
@@ -28,6 +29,14 @@ _MOST_LEVELS = 20_000  # LightGBM's time grows with the levels of a grouping.
 # more, unless the tasks' own slopes matter: unless they give this much of the error's variance.
 _FEW_FEATURES, _SOME_FEATURES, _OWN_SLOPES = 10, 40, 0.25
 _NEARLY = {"agile": 1.02, "caso": 1.05}  # Ratios of errors.
+
+
+def shape_of(source: RowSource, classify: bool) -> tuple[int, int, int]:
+    """The labelled rows, the features, and the targets or classes."""
+    values, known = source.targets.values, source.targets.known
+    n_rows, d, k = int(known.any(axis=1).sum()), source.features.shape[1], known.shape[1]
+    n_classes = len(set(values[known].tolist())) if classify and k == 1 else 0
+    return n_rows, d, n_classes if n_classes > 2 else k
 
 
 def suits_hierarchical(n_rows: int, d: int, k: int, classify: bool) -> bool:
@@ -56,7 +65,8 @@ def flexible_members(
     inputs, (n_rows, k), d = examples.inputs, examples.y.shape, len(examples.scale)
     if n_rows < _FEWEST_ROWS or not examples.learnable.any():
         return {}
-    cells, found = inputs.features.size, {}
+    cells = inputs.features.size
+    found: dict[str, Callable[[], Learnt]] = {}
     rows = np.count_nonzero(examples.weight) / k
     boosts = rows >= max(_ROWS_TO_BOOST[bool(inputs.levels)], 5 * d)
     boosts &= k == 1 or k * cells <= _MOST_BOOSTED_CELLS
@@ -70,14 +80,14 @@ def flexible_members(
         found["task_curves"] = partial(fit_task_curves, examples, features)
     # The rest know nothing of groupings or exposures.
     if examples.loss == "poisson" or (boosts and inputs.levels):
-        return dict(found)
+        return found
     if n_rows <= _MOST_SMOOTH_ROWS:
         found["smooth"] = partial(fit_smooth, examples, views, groups)
     if n_rows <= _MOST_SMOOTH_ROWS or (not boosts and cells <= _MOST_FOREST_CELLS):
         found["extra_trees"] = partial(fit_forest, examples, True)
         if k > 1 and not examples.exclusive and k * cells <= _MOST_FOREST_CELLS:
             found["separate_trees"] = partial(fit_forest, examples, False)
-    return dict(found)
+    return found
 
 
 def papers_models(examples: Examples, n_tasks: int, d: int, has_tasks: bool) -> list[str]:

@@ -21,6 +21,7 @@ from polytask._typing import Array, Matrix
 
 _FREQUENCIES, _FEWEST_FREQUENCIES = 1000, 100  # Of one kind of kernel in all views, and in one.
 _N_KNOTS = 12
+_MOST_VIEWS = 30  # Each adds columns of its own, so that more are taken as one.
 _FEATURES_AT_ONCE, _ROWS_AT_ONCE, _ROWS_FOR_SLOPES = 256, 1024, 32
 
 
@@ -86,6 +87,7 @@ class SmoothModel:
 
 def fit_smooth(examples: Examples, views: list[Array], groups: Array | None) -> Learnt:
     X, random = examples.inputs.features, np.random.default_rng(examples.seed)
+    views = views if len(views) <= _MOST_VIEWS else [np.concatenate(views)]
     count = max(_FREQUENCIES // len(views), _FEWEST_FREQUENCIES)
     kernels: list[FourierFeatures] = []
     variances = np.zeros((2 * len(views), X.shape[1]))
@@ -93,11 +95,8 @@ def fit_smooth(examples: Examples, views: list[Array], groups: Array | None) -> 
         # The outer knots would give away a feature that few rows set. Ranks fill a sparse matrix.
         ranked = [knots(X[:, view], _N_KNOTS)[1:-1]] if isinstance(X, np.ndarray) else []
         for own in [None, *ranked]:
-            signs, draws = (
-                random.choice([-1, 1], len(view)),
-                random.normal(size=len(view) + count - 1),
-            )
-            kernel = FourierFeatures(view, own, signs, draws)
+            signs = random.choice([-1, 1], len(view))
+            kernel = FourierFeatures(view, own, signs, random.normal(size=len(view) + count - 1))
             variances[len(kernels), view] = np.concatenate(
                 [_variances(v) for _, v in kernel.parts(X)]
             )

@@ -14,12 +14,8 @@ from polytask._state import FEWEST_ROWS, record
 from polytask._typing import Array
 
 _N_KNOTS, _FEWEST_KNOTS = 9, 4
-_RATIOS = (
-    0.3,
-    0.05,
-    1.5,
-    6.0,
-)  # Of the walk's variance to the noise's. The first finds the feature.
+# Of the walk's variance to the noise's. The first finds the feature.
+_RATIOS = (0.3, 0.05, 1.5, 6.0)
 
 
 @record("TaskCurve", "feature", "knots", "heights")
@@ -66,9 +62,13 @@ def curved_features(examples: Examples) -> dict[int, Array]:
     tasks, found = examples.inputs.levels[0], {}
     rows = np.flatnonzero(np.bincount(tasks)[tasks] >= FEWEST_ROWS)
     rows = rows[np.argsort(tasks[rows], kind="stable")]
-    for j in range(len(examples.scale) if len(rows) else 0):
+    is_same_task = np.diff(tasks[rows]) == 0
+    # Where tasks are held out whole, no error could tell a good curve from a bad one.
+    if not np.diff(examples.folds[rows])[is_same_task].any():
+        return {}
+    for j in range(len(examples.scale)):
         x = _column(examples.inputs, j)
-        varies = ((np.diff(x[rows]) != 0) & (np.diff(tasks[rows]) == 0)).any()
+        varies = np.diff(x[rows])[is_same_task].any()
         if varies and len(own := np.unique(knots(x, _N_KNOTS))) >= _FEWEST_KNOTS:
             found[j] = own
     return found

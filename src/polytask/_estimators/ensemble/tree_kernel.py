@@ -40,8 +40,8 @@ def add_leaves(
                     x = X[np.uint64(first) + i, np.uint64(columns[node])]
                     right = x > thresholds[node]
                     if sets[node, 0] != sets[node, 1]:
+                        is_known = 0 <= x < 32 * (sets[node, 1] - sets[node, 0])
                         word = sets[node, 0] + (int(x) >> 5)
-                        is_known = x >= 0 and word < sets[node, 1]
                         right = not (is_known and words[word] >> (int(x) & 31) & 1)
                     nodes[i], active[np.uint64(n_left)] = children[node, np.uint64(right)], i
                     n_left += nodes[i] >= 0

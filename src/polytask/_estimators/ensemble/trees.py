@@ -32,13 +32,17 @@ class Trees:
     def __post_init__(self) -> None:
         """The kernel checks no index, and a file may be damaged."""
         n, nodes = len(self.columns), np.append(self.roots, self.children)
+        positions = self.outputs, self.columns, self.sets
         is_sound = (
-            self.children.shape == self.sets.shape == (n, 2)
+            all(own.dtype.kind == "i" for own in (nodes, self.words, *positions))
+            and all(own.min(initial=0) >= 0 for own in positions)
+            and (self.roots.ndim, self.columns.ndim, self.words.ndim, self.values.ndim)
+            == (1, 1, 1, 2)
+            and self.children.shape == self.sets.shape == (n, 2)
             and (self.thresholds.shape, self.outputs.shape) == ((n,), self.roots.shape)
             and ((nodes >= -len(self.values)) & (nodes < n)).all()
             and ((self.children < 0) | (self.children > np.arange(n)[:, None])).all()
-            and ((self.sets >= 0) & (self.sets <= len(self.words))).all()
-            and (self.outputs >= 0).all()
+            and (self.sets <= len(self.words)).all()
         )
         if not is_sound:
             raise ValueError("its trees are damaged")
@@ -48,7 +52,7 @@ class Trees:
 
         n_rows, d = features.shape
         used, columns = np.unique(self.columns, return_inverse=True)
-        out = np.zeros((n_rows, self.outputs.max(initial=0) + self.values.shape[1]))
+        out = np.zeros((n_rows, int(self.outputs.max(initial=0)) + self.values.shape[1]))
         splits = columns, self.thresholds, self.children, self.sets, self.words
         step = max(_CELLS_AT_ONCE // (len(used) + 1), 1)
         for rows in (slice(start, start + step) for start in range(0, n_rows, step)):
