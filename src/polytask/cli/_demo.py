@@ -80,7 +80,7 @@ def _effects_in_hospitals(out: Path, report: Path) -> None:
 
 def _structure_of_views(out: Path) -> None:
     data = datasets.make_multiview_multitask(view_widths=[20] * 4, n_tasks=8)
-    relevant, odd = data.shared_coef.any(axis=0), data.outliers
+    relevant, odd = np.count_nonzero(data.shared_coef, axis=0) > 0, data.outliers
     say(
         "\n3. For structure, with a proof: AGILE, on its authors' kind of data (generated)\n\n"
         f"{len(odd)} tasks share {relevant.sum()} of {len(relevant)} features, in {odd.shape[1]} "
