@@ -124,6 +124,7 @@ def column_format(values: Any) -> Callable[[float], str]:
     if not 1e-4 <= typical < 1e9:
         return number
     decimals = max(3 - math.floor(math.log10(typical)), 0)
+    decimals = min(decimals, 4) if max(sizes, default=1.0) > 0.1 else decimals
     return lambda value: "–" if math.isnan(value) else f"{value:z,.{decimals}f}".replace("-", "−")
 
 

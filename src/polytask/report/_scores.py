@@ -169,8 +169,10 @@ def method(comparison: Comparison) -> list[Element]:
     fits, held_out = comparison.fits, comparison.holdout
     if comparison.outcome is not None:
         text = "Each row was predicted without its own outcome, by cross-validation."
-        for own in _FROM_ALL_ROWS.keys() & comparison.model_types.values():
+        gaussian = _FROM_ALL_ROWS.keys() & comparison.model_types.values()
+        for own in gaussian:
             text += f" The {_FROM_ALL_ROWS[own]} came from all rows, which flatters it slightly."
+        text += f" {_BASELINES}" * (INDEPENDENT in comparison.baselines and not gaussian)
         return [f"{text} For a stricter test, run polytask's compare.", _INTERVALS.format(held_out)]
     splits = counted(fits["repeat"].nunique(), "random split")
     text = (
