@@ -10,7 +10,7 @@ from scipy import stats
 from polytask._estimators.ensemble.blend import Blender, _on_simplex
 from polytask._estimators.ensemble.intervals import ErrorQuantiles
 from polytask._estimators.ensemble.rows import Examples, Inputs, knots
-from polytask._estimators.ensemble.task_curves import _CurveFit
+from polytask._estimators.ensemble.task_curves import _CurveFit, curved_features, fit_task_curves
 
 
 def examples_of(y, X=None, tasks=None, linear=0.0, loss="squared"):
@@ -80,3 +80,17 @@ def test_task_curves_are_a_gaussian_process_on_the_other_folds():
     noisy = kernel[train][:, train] + fit.noise * np.eye(train.sum())
     expected = kernel[~train][:, train] @ np.linalg.solve(noisy, y[train])
     assert fit.solve(0, at, 2.0)[1][~train] == pytest.approx(expected)
+    whole = kernel + fit.noise * np.eye(80)
+    evidence = y @ y / fit.noise - y @ np.linalg.solve(whole, y)
+    evidence -= np.linalg.slogdet(whole / fit.noise)[1]
+    assert fit.evidence(0, at, 2.0)[-1] == pytest.approx(evidence)
+
+
+def test_the_best_of_many_features_gives_no_skill_on_noise():
+    correlations = []
+    for rng in map(np.random.default_rng, range(12)):
+        tasks, X, y = rng.integers(8, size=120), rng.random((120, 40)), rng.normal(size=120)
+        examples = replace(examples_of(y, X, tasks), scale=np.ones(40))
+        held_out = fit_task_curves(examples, curved_features(examples)).held_out
+        correlations.append(np.corrcoef(y, held_out[:, 0])[0, 1])
+    assert np.mean(correlations) < 0.08

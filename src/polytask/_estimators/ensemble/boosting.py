@@ -24,8 +24,14 @@ _SETTINGS = {
     "verbose": -1,
 }
 # LightGBM's defaults keep a level of few rows out of every split, and tasks have few rows.
-_FOR_GROUPINGS = {"num_leaves": 16, "min_data_per_group": 3, "cat_smooth": 1, "cat_l2": 5}
-_FOR_GROUPINGS |= {"max_cat_threshold": 128, "feature_fraction_bynode": 0.8}
+_FOR_GROUPINGS = {
+    "num_leaves": 16,
+    "min_data_per_group": 3,
+    "cat_smooth": 1,
+    "cat_l2": 5,
+    "max_cat_threshold": 128,
+    "feature_fraction_bynode": 0.8,
+}
 _MOST_ROUNDS, _ROUNDS_A_CHECK, _LEAST_GAIN = 400, 5, 2e-4
 _FEATURES_A_TREE = 60
 # With more rows, halves are large enough to learn from, at a quarter of the work of five folds.
@@ -84,7 +90,7 @@ def fit_boosted_trees(examples: Examples, start: str) -> Learnt:
         for fold, trees in zip(np.unique(folds[rows]), parts[-1], strict=True):
             held_out = inputs.take(at := rows[folds[rows] == fold])
             added[at, j] = trees.predict(held_out.features, held_out.levels)[:, 0]
-        gains = sum(_gains(text, X.shape[1]) for text in texts)
+        gains = np.sum([_gains(text, X.shape[1]) for text in texts], axis=0)
         importance += added[rows, j].var() / unit**2 * gains[:d] / (gains.sum() or 1.0)
     member = BoostedTrees(mean_of(parts), start, level, loss)
     return Learnt(member, inverse_link(loss, starts + added), importance, start == "linear")
@@ -107,7 +113,8 @@ def _boost(
     ).construct()
     boosters, sizes = [], []
     for fold in np.unique(folds):
-        train, test = (rows.subset(np.flatnonzero(at)) for at in (folds != fold, folds == fold))
+        parts: Any = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        train, test = map(rows.subset, parts)
         boosters.append(lightgbm.Booster(settings, train).add_valid(test, "held out"))
         sizes.append(weight[folds == fold].sum())
     least, best = np.inf, 0

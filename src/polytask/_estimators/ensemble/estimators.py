@@ -133,8 +133,8 @@ class _Ensemble(TaskEstimator):
 
     def _with_only(self, name: str) -> Any:
         alone = copy.copy(self)
-        vars(alone).update(_blends=[self._blends[0].only(name)], _errors=[])
-        vars(alone).pop("oof_scores_", None)
+        alone.__dict__.update(_blends=[self._blends[0].only(name)], _errors=[])
+        alone.__dict__.pop("oof_scores_", None)
         return alone
 
     def _check_parameters(self) -> None:
@@ -193,7 +193,7 @@ class _Ensemble(TaskEstimator):
         found = fit_ensemble(linear, factors, self._new, self.n_jobs, seed)
 
         for key in ("feature_names_in_", "_flipped"):  # An earlier fit may have had them.
-            vars(self).pop(key, None)
+            self.__dict__.pop(key, None)
         self._describe_data(data)
         self._members, self._blends, self._errors = found.members, found.blends, found.errors
         self.member_scores_, self._importance = found.explained, found.importance

@@ -96,7 +96,7 @@ def _read(grown: list[Any], X: Any, z: Array, weight: Array, means: Array, units
     while (is_unknown := np.isnan(values)).any():
         values[is_unknown] = values[parents][is_unknown]
 
-    number = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split))
+    number = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split, dtype=int))
     by_split = columns[is_split], thresholds[is_split], number[children], 0 * children
     values = (means + units * values[~is_split]) / len(grown)
     return Trees(number[firsts], 0 * firsts, *by_split, np.zeros(0, dtype=int), values)

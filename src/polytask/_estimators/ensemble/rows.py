@@ -95,8 +95,8 @@ class Examples:
         return replace(self, inputs=inputs, folds=folds).completed()
 
     def completed(self) -> "Examples":
-        own = {name: self.filled(getattr(self.inputs, name)) for name in ("linear", "shared")}
-        return replace(self, inputs=replace(self.inputs, **own))
+        linear, shared = self.filled(self.inputs.linear), self.filled(self.inputs.shared)
+        return replace(self, inputs=replace(self.inputs, linear=linear, shared=shared))
 
     def standardized(self) -> Matrix:
         """Trees in single precision need it. `centre` is 0 if the features are sparse."""

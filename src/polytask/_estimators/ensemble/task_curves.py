@@ -1,7 +1,7 @@
 """Each task's own curve in one feature, such as a patient's course over time.
 
 What the shared model leaves is, within a task, a random level plus a random walk in that feature.
-Held-out error chooses the feature and the size of the walk's steps.
+The marginal likelihood chooses the feature, and held-out error the size of the walk's steps.
 """
 
 from dataclasses import dataclass
@@ -80,10 +80,15 @@ def fit_task_curves(examples: Examples, features: dict[int, Array]) -> Learnt:
     importance = np.zeros(len(examples.scale))
     for j, unit in enumerate(examples.link_units):
         fit = _CurveFit(examples, j)
-        errors = {f: fit.error(f, own, _RATIOS[0]) for f, own in features.items()}
-        feature = min(errors, key=errors.__getitem__)
-        ratio = min(_RATIOS, key=lambda ratio: fit.error(feature, features[feature], ratio))
-        heights, held_out[fit.rows, j] = fit.solve(feature, features[feature], ratio)
+        # Each fold chooses without its own rows, or the best of many features would show skill.
+        evidence = [fit.evidence(*own, _RATIOS[0]) for own in features.items()]
+        *by_fold, feature = np.array([*features])[np.argmax(evidence, axis=0)].tolist()
+        scores = {ratio: fit.held_out(by_fold, features, ratio) for ratio in _RATIOS}
+        ratio = min(scores, key=lambda ratio: fit.error(scores[ratio]))
+        heights, held_out[fit.rows, j] = (
+            fit.solve(feature, features[feature], ratio)[0],
+            scores[ratio],
+        )
         # Exact heights of a task with few rows could be solved for those rows.
         step = 2.0 ** np.floor(np.log2(np.sqrt(fit.noise) / 8))
         by_task = np.full((inputs.levels[0].max() + 1, len(features[feature])), np.nan)
@@ -102,8 +107,8 @@ class _CurveFit:
         has_curve = np.bincount(tasks, weight > 0) >= FEWEST_ROWS
         self.rows, self.tasks = np.flatnonzero(has_curve[tasks] * weight), np.flatnonzero(has_curve)
         own = np.cumsum(has_curve)[tasks[self.rows]] - 1
-        self._shape = examples.n_folds, len(self.tasks)
-        self._cells = np.ravel_multi_index((examples.folds[self.rows], own), self._shape)
+        self._shape, self._folds = (examples.n_folds, len(self.tasks)), examples.folds[self.rows]
+        self._cells = np.ravel_multi_index((self._folds, own), self._shape)
 
         y, mean, shared = examples.y[:, j], self._inputs.linear[:, j], self._inputs.shared[:, j]
         part = link(loss, mean) - link(loss, shared)
@@ -119,13 +124,35 @@ class _CurveFit:
         self._level = 1.5 * np.average(part**2, weights=weight)
         self._z, self._precision = z[self.rows], precision[self.rows]
 
-    def error(self, feature: int, knots: Array, ratio: float) -> float:
-        return float(self._precision @ (self._z - self.solve(feature, knots, ratio)[1]) ** 2)
+    def error(self, scores: Array) -> float:
+        return float(self._precision @ (self._z - scores) ** 2)
+
+    def evidence(self, feature: int, knots: Array, ratio: float) -> Array:
+        """Twice the log marginal likelihood, but for a constant: without each fold, and of all."""
+        system, moments, heights = self._posterior(*self._hats(feature, knots), len(knots), ratio)
+        return ((moments * heights).sum(axis=2) - np.linalg.slogdet(system)[1]).sum(axis=1)
+
+    def held_out(self, by_fold: list[int], features: dict[int, Array], ratio: float) -> Array:
+        """Each row's score from the other folds, in the feature that they have chosen."""
+        scores, chosen = np.empty(len(self.rows)), np.array(by_fold)[self._folds]
+        for feature in set(by_fold):
+            own = chosen == feature
+            scores[own] = self.solve(feature, features[feature], ratio)[1][own]
+        return scores
 
     def solve(self, feature: int, knots: Array, ratio: float) -> tuple[Array, Array]:
         """The tasks' heights from all rows, and each row's score from the other folds."""
+        at, share = self._hats(feature, knots)
+        heights = self._posterior(at, share, len(knots), ratio)[2]
+        return heights[-1], heights.ravel()[at] * (1 - share) + heights.ravel()[at + 1] * share
+
+    def _hats(self, feature: int, knots: Array) -> tuple[Array, Array]:
+        """As `_places`, with the knots numbered through all folds and tasks."""
         below, share = _places(_column(self._inputs, feature)[self.rows], knots)
-        m, at = len(knots), self._cells * len(knots) + below
+        return self._cells * len(knots) + below, share
+
+    def _posterior(self, at: Array, share: Array, m: int, ratio: float) -> tuple[Array, ...]:
+        """By fold and task: the equations' matrix, the moments, and the heights at the m knots."""
 
         def sums(values: Array, shift: int) -> Array:
             """For each fold, of the other folds; and last, of all."""
@@ -139,5 +166,5 @@ class _CurveFit:
         moments = sums((1 - share) * self._z, 0) + sums(share * self._z, 1)
         steps = np.tri(m, m - 1, -1) - np.tri(m, m - 1, -1).mean(axis=0)
         prior = self._level + steps @ steps.T * (ratio * self.noise * m / (steps**2).sum())
-        heights = np.linalg.solve(np.eye(m) + prior @ gram, prior @ moments[..., None])[..., 0]
-        return heights[-1], heights.ravel()[at] * (1 - share) + heights.ravel()[at + 1] * share
+        system = np.eye(m) + prior @ gram
+        return system, moments, np.linalg.solve(system, prior @ moments[..., None])[..., 0]

@@ -35,16 +35,16 @@ def add_leaves(
             while n_active:
                 n_left = 0
                 for place in range(n_active):
-                    i = np.uint64(active[place])
-                    node = np.uint64(nodes[i])
-                    x = X[np.uint64(first) + i, np.uint64(columns[node])]
+                    row = np.uint64(active[place])
+                    node = np.uint64(nodes[row])
+                    x = X[np.uint64(first) + row, np.uint64(columns[node])]
                     right = x > thresholds[node]
                     if sets[node, 0] != sets[node, 1]:
                         is_known = 0 <= x < 32 * (sets[node, 1] - sets[node, 0])
                         word = sets[node, 0] + (int(x) >> 5)
                         right = not (is_known and words[word] >> (int(x) & 31) & 1)
-                    nodes[i], active[np.uint64(n_left)] = children[node, np.uint64(right)], i
-                    n_left += nodes[i] >= 0
+                    nodes[row], active[np.uint64(n_left)] = children[node, np.uint64(right)], row
+                    n_left += nodes[row] >= 0
                 n_active = n_left
             for i in range(size):
                 for j in range(values.shape[1]):
