@@ -2,18 +2,22 @@
 
 import copy
 import pickle
+from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
-from sklearn.base import is_classifier
+from scipy.sparse import csr_array
+from sklearn.base import clone, is_classifier
 from support.leaks import BITS, at_sites, in_views, leaks, numbers_in
 from support.uses import run_command
 
 import polytask
 from polytask import Summary, penalties
+from polytask._estimators.ensemble.trees import Trees
 from polytask.io import read
 from polytask.report import fit_report
 
@@ -104,6 +108,106 @@ def test_mutation_calls_cannot_be_read_from_any_axes(model, tmp_path):
         for scale in (np.ones(d), calls.std(axis=0)):
             assert not rows & corners(mean, axes * scale[:, None], tries=5)
     assert rows & corners(mean, np.linalg.svd(calls - mean)[2][: n - 1].T, tries=5)
+
+
+def mutations(n=40, d=300):
+    rng = np.random.default_rng(0)
+    calls = (rng.random((n, d)) < 0.06) * 1.0
+    return calls, calls[:, np.argsort(-calls.sum(axis=0))[:40]] @ rng.normal(size=40)
+
+
+def listed(model, calls, folder):
+    """The most patients whose own mutations are the columns of one value, in any saved vector."""
+    polytask.save(model, folder / "model")
+    alone = calls[:, calls.sum(axis=0) == 1]
+    lists, most = {tuple(row > 0) for row in alone if row.sum() > 1}, 0
+    for array in numbers_in(folder / "model").values():
+        if array.shape[-1:] == calls.shape[1:]:
+            for own in np.atleast_2d(array[..., calls.sum(axis=0) == 1]):
+                found = map(tuple, np.isclose(own, own[:, None], rtol=1e-6, atol=0))
+                most = max(most, len(lists.intersection(found)))
+    return most
+
+
+RIDGE = polytask.MultiTaskRegressor(penalty=penalties.Ridge())
+WIDE = ["CASO", "AGILE", "Hierarchical", "ViewRidge", "Ensemble"]
+
+
+@pytest.mark.parametrize("name", [*WIDE, "ridge", "search"])
+def test_equal_coefficients_list_no_patients_own_mutations(name, tmp_path):
+    (calls, y), others = (
+        mutations(),
+        {"ridge": RIDGE, "search": polytask.MultiTaskSearchCV(RIDGE, cv=2)},
+    )
+    model = clone(others[name]) if name in others else getattr(polytask, f"{name}Regressor")()
+    assert listed(model.fit(calls, y), calls, tmp_path) == 0
+    linear = getattr(model, "best_estimator_", getattr(model, "linear_", model))
+    assert not linear.coef_[:, calls.sum(axis=0) <= 2].any()
+    assert linear.coef_.any()
+
+
+@pytest.mark.parametrize("coding", [np.array, csr_array, lambda calls: 1 - calls])
+def test_a_tuned_fit_is_the_exact_one_to_the_other_columns(coding, tmp_path):
+    calls, y = mutations()
+    tuned = clone(RIDGE).set_params(tol=1e-12).fit(coding(calls), y)
+    exact = clone(tuned).set_params(penalty__alpha=tuned.alpha_, standardize=tuned.standardize_)
+    assert listed(exact.fit(coding(calls), y), calls, tmp_path) > 15
+    exact.fit(coding(calls * (calls.sum(axis=0) > 2)), y)
+    assert_allclose(tuned.coef_, exact.coef_, atol=1e-6)
+    assert tuned.objective_ == pytest.approx(exact.objective_)
+
+
+def test_blanks_and_unlabelled_carriers_hide_no_private_column_and_covariates_stay():
+    calls, y = mutations()
+    private = np.flatnonzero(calls.sum(axis=0) == 1)
+    X = np.vstack([calls, np.ones((5, 300)), np.full((5, 300), np.nan)])
+    model = polytask.HierarchicalRegressor(covariates=private[:1])
+    model.fit(X, np.r_[y, np.full(5, np.nan), y[:5]])
+    assert np.flatnonzero(model.mean_coef_[private]).tolist() == [0]
+
+
+def test_a_rare_column_that_lists_nothing_keeps_its_coefficient():
+    X = np.c_[np.random.default_rng(0).normal(size=60), np.eye(60, 10)]
+    assert polytask.HierarchicalRegressor().fit(X, X.sum(axis=1)).mean_coef_.all()
+
+
+@pytest.mark.parametrize("shape", ["three rows have a view", "four distinct rows"])
+@pytest.mark.parametrize("model", ["ensemble", "agile"])
+def test_the_command_can_save_what_it_has_fitted(model, shape, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(2, size=(40, 2)), columns=["a", "b"])
+    if shape == "three rows have a view":
+        table["b"] = pd.Series(["u", "v", "u"])
+    table.assign(y=table.a + rng.normal(size=40)).to_csv(path := tmp_path / "t.csv", index=False)
+    options = "--target=y", "--view=a=a", "--view=b=b", "--out"
+    run_command("fit", path, "--model", model, *options, tmp_path / "model")
+    assert np.ptp(polytask.load(tmp_path / "model").predict(table)) > 0.3
+
+
+@pytest.mark.parametrize("name", ["EnsembleRegressor", "EnsembleClassifier"])
+@pytest.mark.parametrize("task_column", ["site", None])
+def test_every_leaf_of_a_saved_ensemble_has_three_rows(name, task_column, tmp_path):
+    X = SITES.X[["age", "income", "dose", "dx", "bit0", "site"]]
+    y = SITES.y > 1 if name == "EnsembleClassifier" else SITES.y
+    weights = np.random.default_rng(0).lognormal(0, 2, len(y))  # They mislead LightGBM's counts.
+    polytask.save(
+        getattr(polytask, name)(task_column=task_column).fit(X, y, weights), tmp_path / "m"
+    )
+    loaded, sizes = polytask.load(tmp_path / "m"), []
+    predict = Trees.predict
+
+    def counting(trees, *rows):
+        leaves = np.arange(len(trees.values), dtype=float)[:, None]
+        own = replace(trees, values=leaves, outputs=np.arange(len(trees.roots)))
+        counts = np.bincount(predict(own, *rows).astype(int).ravel(), minlength=len(leaves))
+        sizes.extend(counts[trees.values.any(axis=1)])
+        return predict(trees, *rows)
+
+    with patch.object(Trees, "predict", counting):
+        for member in loaded.members_.values():
+            member.predict(X)
+    assert len(sizes) > 100
+    assert min(sizes) >= 3
 
 
 @pytest.mark.parametrize("model", ["hierarchical", "view_ridge", "l21", "ensemble"])

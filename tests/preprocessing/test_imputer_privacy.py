@@ -7,6 +7,7 @@ from scipy.optimize import linprog
 
 import polytask
 from polytask._data.imputation import ViewComponents
+from polytask._data.source import RowSource
 from polytask._latent.kernel_form.fitting import KernelFit
 from polytask.io.saving import _format2
 from polytask.preprocessing import ViewImputer
@@ -172,6 +173,8 @@ def test_equal_coefficients_do_not_list_each_patients_own_mutations(use_unlabele
         lists = {tuple(np.isclose(coef, value, rtol=1e-7, atol=0)) for value in coef}
         return sum(tuple(row > 0) in lists for row in calls[:, lone]), model.predict(new)
 
+    # Rounding is for the rare columns that a fit keeps, so here it keeps all.
+    monkeypatch.setattr(RowSource, "without_private_columns", lambda source, *_: source)
     found, blurred = attack()
     monkeypatch.setattr(KernelFit, "blurred", lambda fit, rare: fit)
     found_in_exact, exact = attack()

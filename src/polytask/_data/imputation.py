@@ -82,7 +82,7 @@ class Imputation:
     def learn(
         cls, features: Matrix, views: list[Array], present: Array, most: int = _VIEW_COMPONENTS
     ) -> "Imputation":
-        nothing = np.zeros(len(present))
+        nothing, sizes = np.zeros(len(present)), present.sum(axis=0)
         first = first_copies(fill_blanks(features, np.zeros(features.shape[1])), nothing, nothing)
         if first is not None:
             features, present = features[np.unique(first)], present[np.unique(first)]
@@ -108,7 +108,7 @@ class Imputation:
         products = scores.T @ scores
         # Predicted components lack the variance of their errors.
         np.fill_diagonal(products, np.maximum(products.diagonal(), n * variances))
-        counts = np.where(np.diag(pairs.diagonal() < FEWEST_ROWS), pairs, max(n, FEWEST_ROWS))
+        counts = np.where(np.diag(sizes < FEWEST_ROWS), pairs, max(n, FEWEST_ROWS))
         return replace(found, products=[products], counts=counts)
 
     def __polytask_without_data__(self) -> dict[str, object]:
@@ -223,11 +223,13 @@ def is_blank(X: Matrix) -> Matrix:
 
 
 def filled_views(X: Matrix, views: list[Array]) -> Array:
-    """n x views: whether `fill` has marked the view. Among very many values, one may by chance."""
+    """n x views: whether `fill` has marked the view. Among many values, one may by chance."""
     values = X if isinstance(X, np.ndarray) else X.data
     marked = values.view(np.int64) & _MARK_BITS == _MARK
     marked = marked if values is X else with_data(X, marked)
-    return np.column_stack([marked[:, view].sum(axis=1) > len(view) // 1000 for view in views])
+    by_chance = ((len(view) > 10) + len(view) // 1000 for view in views)
+    pairs = zip(views, by_chance, strict=True)
+    return np.column_stack([marked[:, view].sum(axis=1) > most for view, most in pairs])
 
 
 def safe_means(X: Matrix, means: Array) -> tuple[Array, Array]:

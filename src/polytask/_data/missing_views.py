@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from polytask._data.imputation import Imputation
+from polytask._data.rarity import zero_but
 from polytask._data.table import Columns, Table, count_blanks
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._data.weights import read_sample_weight
 from polytask._errors import InputError
+from polytask._state import FEWEST_ROWS
 from polytask._typing import Array, Matrix
 
 # Fewer than ViewImputer's, since every tuned model with views learns and saves them.
@@ -34,6 +36,15 @@ def learn_missing_views(
     present = _present(table, views)[rows]
     if len(views) < 2 or not rows.any() or (present.all() and not always):
         return table
+    if len(present) >= FEWEST_ROWS:
+        # A view that a handful of rows have teaches nothing, and its means would give them away.
+        is_used = np.ones(table.features.shape[1], dtype=bool)
+        for view, has in zip(views.values(), present.T, strict=True):
+            if has.sum() < FEWEST_ROWS:
+                is_used[view] = has[:] = False
+        if not is_used.all():
+            columns = replace(columns, means=np.where(is_used, columns.means, 0.0))  # type: ignore[arg-type]
+            table = replace(table, features=zero_but(table.features, is_used))
     features = with_blanks(table.features, table.blanks, columns)[rows]
     imputation = Imputation.learn(features, [*views.values()], present, _MOST_COMPONENTS)
     return fill_missing_views(

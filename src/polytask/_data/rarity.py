@@ -49,6 +49,31 @@ def rare_amounts(matrix: Matrix) -> tuple[Array, Array]:
     return columns[is_amount], usual[is_amount]
 
 
+def private_columns(matrix: Matrix) -> Array:
+    """Those that only one or two rows set, where such a row sets three or more rare columns.
+
+    A shrunk coefficient is a sum with one number for each row that sets its column. So equal
+    coefficients would list a patient's own mutations, and sums of two those that a pair shares.
+    """
+    columns, usual = set_by_few(matrix)
+    if len(columns) < 3:
+        return columns[:0]
+    usual_rows = sparse.kron(np.ones((matrix.shape[0], 1)), sparse.csr_array(usual[None]), "csr")
+    departs = abs(sparse.csr_array(matrix[:, columns]) - usual_rows) > 0
+    is_linked = departs[departs.sum(axis=1) >= 3].sum(axis=0) > 0
+    return columns[is_linked & (departs.sum(axis=0) <= 2)]
+
+
+def zero_but(matrix: Matrix, is_used: Array) -> Matrix:
+    """A copy in which the other columns are zero, so that every model takes them for constant."""
+    if isinstance(matrix, np.ndarray):
+        return matrix * is_used
+    matrix = matrix.copy()
+    matrix.data *= is_used[matrix.indices]
+    matrix.eliminate_zeros()
+    return matrix
+
+
 def may_be_rare(rows: Array) -> tuple[Array, Array]:
     """A look at `some_rows`, which spares most columns a pass. Also their usual values."""
     head = np.sort(rows[: 3 * FEWEST_ROWS], axis=0)

@@ -9,7 +9,9 @@ import numpy as np
 
 from polytask._data.folds import deal_groups, deal_rows, group_numbers
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
+from polytask._data.missing_views import with_blanks
 from polytask._data.problem import Problem, RowProblem
+from polytask._data.rarity import private_columns, zero_but
 from polytask._data.repeats import merge_repeats
 from polytask._data.scaling import scale_features, shift_features, standard_deviations
 from polytask._data.table import Columns, Table, group_rows, learn_table
@@ -125,6 +127,19 @@ class RowSource:
             _coded={coding: y[mask] for coding, y in self._coded.items()},
         )
         return part
+
+    def without_private_columns(self, kept: Array, all_rows: bool) -> "RowSource":
+        """With zeros in them, but for the `kept`. Unless `all_rows`, only labelled rows count."""
+        matrix, blanks = self.features, None if self.blanks is None else self.blanks[self._order]
+        known, rows = with_blanks(matrix, blanks, self.columns), self.targets.known.sum(axis=1) > 0
+        private = private_columns(known if all_rows or rows.all() else known[rows])
+        if not len(private := np.setdiff1d(private, kept)):
+            return self
+        is_used, owners = ~np.isin(range(matrix.shape[1]), private), self.columns.feature_positions
+        is_used = np.isin(owners, owners[is_used])  # A text feature's levels stay together.
+        source = copy(self)
+        vars(source)["_design"] = replace(self._design, matrix=zero_but(matrix, is_used))
+        return source
 
     def labels(self, coding: Coding, factors: Array | None) -> tuple[Array, Array]:
         """The coded labels, n x k with NaN where unknown, and how many rows each counts as."""

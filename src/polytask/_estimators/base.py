@@ -87,6 +87,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     _NEEDS_ROWS: ClassVar[bool] = False
     # Whether the solver's path chooses among minimisers; see `_data/repeats.py`.
     _MERGES_REPEATS: ClassVar[bool] = False
+    # Whether rows without a label bear on the coefficients.
+    _USES_UNLABELED: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit all tasks together.
@@ -287,6 +289,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     def _fit_source(self, source: Source) -> tuple[TrainingData, Result]:
         """All of `fit` but its warnings, which the threads of a search could not catch."""
         choice = None
+        if self._grid() or not self._given_strengths():
+            source = self._without_private_columns(source)
         if self._grid():
             scalings = scalings_to_try(self, source, self._given_strengths())
             data = self._read(source, standardize=scalings[0])
@@ -310,7 +314,16 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     def _prepare_input(self, *input: Any) -> Fitter:
         self._check_parameters()
         source = self._source(*input, **{"is_tuned": True} if self._given_strengths() else {})
+        source = self._without_private_columns(source)
         return self._fitter(self._read(source), source)
+
+    def _without_private_columns(self, source: Source) -> Source:
+        if not isinstance(source, RowSource):
+            return source
+        columns = source.columns.with_feature_names(self.feature_names)
+        kept = resolve_columns("covariates", getattr(self, "covariates", None), columns)
+        all_rows = getattr(self, "use_unlabeled", self._USES_UNLABELED)
+        return source.without_private_columns(kept, all_rows)
 
     def _fitter(self, data: TrainingData, source: Any = None) -> Fitter:
         prepared = cache(lambda: self._prepare(data))

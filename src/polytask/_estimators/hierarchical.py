@@ -71,6 +71,7 @@ class _Hierarchical(HierarchicalResults):
     fit_intercept: ClassVar[bool] = True  # type: ignore[misc]
     standardize: ClassVar[bool] = False  # type: ignore[misc]
     warm_start: ClassVar[bool] = False  # type: ignore[misc]
+    _USES_UNLABELED: ClassVar[bool] = False
     loss: ClassVar[str]
     exposure_column: ClassVar[str | int | None] = None
     # For each model, the mean of its relative weights. None reads the weights as counts.

@@ -46,6 +46,7 @@ class PenalizedEstimator(TaskEstimator):
 
     # Whether the model is solved by `minimize`, with a penalty that no rotation changes.
     _MAY_ROTATE: ClassVar[bool] = False
+    _USES_UNLABELED: ClassVar[bool] = False
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -100,6 +100,8 @@ def pool(model: Any, is_wide: bool) -> PooledSums:
         joint, root = joint[:0], covariance[:0, :0]
     else:
         root = disturbed(np.sqrt(values * is_real)[:, None] * vectors.T, n)
+        # Else all intervals would move with the disturbance of a lone column.
+        root *= np.sqrt(coarse(values.sum(), 8) / ((root**2).sum() + 1e-300))
     mean = np.append(1.0, (mean * np.isin(np.arange(len(mean)), joint))[1:])
     spread = np.append(0.0, coarse(np.sqrt(variances[1:])))
     weights = coarse(weights / counts.clip(1), 4)
