@@ -21,7 +21,8 @@ def study(kind, seed):
     X = np.c_[task, Z[:, 1:], rng.normal(size=n_tasks)[task]]
     weights = rng.lognormal(size=len(task)) if kind == "weights" else None
     options = {"varying": list(range(1, k)), "covariates": None if kind == "shrunk" else "all"}
-    return options, (X, (Z * (1 + effects[task])).sum(axis=1) + noise, weights)
+    mean = 30 if kind == "shrunk" else 1  # Far beyond the prior's first guess.
+    return options, (X, (Z * (mean + effects[task])).sum(axis=1) + noise, weights)
 
 
 @pytest.mark.filterwarnings("ignore::polytask.InputWarning")
@@ -45,3 +46,16 @@ def test_rows_that_say_nothing_of_the_variances_are_fitted(size, slope):
     X = np.c_[np.arange(len(x)) // size, x]
     model = HierarchicalRegressor(task_column=0, covariance="full", covariates="all")
     assert model.fit(X, 1 + slope * x).predict(X) == pytest.approx(1 + slope * x, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::polytask.InputWarning")
+@pytest.mark.parametrize("covariates", [None, "all"])
+def test_wide_rows_are_kept_from_the_kernel(covariates, monkeypatch):
+    monkeypatch.setattr(search, "_NEWTON_LEVELS", 4)
+    monkeypatch.setattr(search, "newton_factor", None)
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arange(12) // 3, np.tile(rng.normal(size=(12, 3)), 4)]
+    model = HierarchicalRegressor(
+        task_column=0, covariance="full", varying=[], covariates=covariates
+    )
+    assert model.fit(X, rng.normal(size=12)).converged_

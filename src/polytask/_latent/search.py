@@ -29,8 +29,9 @@ _MAX_SCALES, _MAX_CORRELATED = 500, 100
 _STEP_COST, _HOPELESS = 1.0, 5.0
 # Real noise has heavier tails than the model's, so the evidence overrates free forms of Σ.
 _COMPLEXITY_WEIGHT = 2.0
-# Newton's method serves up to this many effects, over at least that many levels.
-_MAX_NEWTON, _NEWTON_LEVELS = 8, 200
+# Newton's method serves up to this many effects, over at least that many levels. Its memory is the
+# square of the effects times the columns.
+_MAX_NEWTON, _NEWTON_LEVELS, _NEWTON_PAIRS = 8, 200, 250
 # The tolerance and the most steps of a fit that is only compared with others, or started from.
 _ROUGH, _ROUGH_STEPS = 0.1, 100
 # The noise is learnt again while its change is below this share of that two rounds before.
@@ -51,26 +52,24 @@ class VarianceSearch:
         self._mean_prior = MeanPrior(views, base, terms.flat, data.rows.count, True, growth)
 
     def by_newton(self) -> Optimum | None:
-        """What `plain` finds, but sooner, for a free Σ of one grouping that has many levels."""
-        wanted, likelihood, (columns, *others) = (
-            self._wanted,
-            self._data.likelihood,
-            self._data.terms.varying,
-        )
-        if (
-            wanted.covariance != "full"
-            or wanted.learns_noise
-            or not isinstance(likelihood, Restricted)
-        ):
+        """What `plain` finds, but sooner, for a free Σ of one grouping that has many levels.
+
+        No mean effect may be shrunk: Σ would take up what a guessed λ leaves of it, and keep it.
+        """
+        wanted, likelihood, terms = self._wanted, self._data.likelihood, self._data.terms
+        is_free = wanted.covariance == "full" and (terms.flat | terms.aliased).all()
+        if not (is_free and isinstance(likelihood, Restricted)) or wanted.learns_noise:
             return None
-        n_levels, k = len(likelihood.roots.starts) - 1, len(columns)
-        if others or k > _MAX_NEWTON or n_levels < _NEWTON_LEVELS:
+        sizes, k = np.diff(likelihood.roots.starts), len(terms.varying[0])
+        # The rows of wide data are not compressed, and the kernel has room for only k in a level.
+        is_small = sizes.max() <= k <= _MAX_NEWTON and k * len(terms.flat) <= _NEWTON_PAIRS
+        if len(terms.varying) > 1 or not is_small or len(sizes) < _NEWTON_LEVELS:
             return None
         self._mean_prior = replace(self._mean_prior, penalized=False)
         log_scales, free = self._mean_prior.centres, np.tri(k, dtype=bool)
         factor, self.n_iter = newton_factor(likelihood, k, self._mean_prior.precision(log_scales))
         scales = np.linalg.norm(factor, axis=1).clip(0.01)
-        form = CholeskyFactor(np.diag(scales), free, n_levels, (factor / scales[:, None])[free])
+        form = CholeskyFactor(np.diag(scales), free, len(sizes), (factor / scales[:, None])[free])
         return self._minimize(Variances((form,), log_scales, wanted.family), final=True)
 
     def first(self) -> Optimum:
