@@ -49,6 +49,28 @@ def test_many_variances_are_learnt_without_the_fold():
     assert np.std(scores - expected) < 0.15 * np.std(expected)
 
 
+@pytest.mark.parametrize("options", [{"views": [2] * 6}, {"curves": "all"}])
+def test_many_views_or_curves_never_see_the_fold(options):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(80, 12)), rng.normal(size=80)
+    model, is_out = HierarchicalRegressor(noise="plain", **options), np.arange(80) < 20
+    first, second = (
+        held_out(model, X, own).by_fold(is_out - 1)[0][0, is_out]
+        for own in (y, y + 3 * is_out * X[:, 0])
+    )
+    assert first == pytest.approx(second, abs=1e-3)
+
+
+def test_whole_tasks_are_held_out_with_no_new_search(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = np.c_[np.arange(120) % 12, rng.normal(size=(120, 3))], rng.normal(size=120)
+    held = held_out(model_for("squared", 0, covariance="full", covariates="all"), X, y)
+    monkeypatch.setattr("polytask._latent.held_out.VarianceSearch", None)
+    assert np.isfinite(held.by_fold(np.arange(120) % 3)).all()
+    with pytest.raises(TypeError):
+        held.by_fold(np.arange(120) % 5)
+
+
 def layouts():
     X, y = sites(sizes=(20, 25, 30))
     X["nurse"] = np.arange(len(y)) % 12

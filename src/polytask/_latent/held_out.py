@@ -23,8 +23,9 @@ from polytask._typing import Array
 # A precision for flat columns, since the rows that are left may not determine them all.
 _SAFEGUARD = 1e-6
 _TOL = 1e-5  # On the deviance of a row.
-# Each fold learns the random effects' variances anew from this many, and that many for each row.
-_MANY_VARIANCES, _VARIANCES_A_ROW = 15, 0.03
+# Each variance that has seen the held-out rows lowers their error by about one part in the number
+# of rows. A fold learns them anew from this many, and that many for each row.
+_MANY_VARIANCES, _VARIANCES_A_ROW = 6, 0.03
 _ROUGH = Settings(tol=0.1, max_iter=100)
 
 
@@ -86,8 +87,13 @@ class HeldOut:
 
     def _prior(self, rows: LabeledRows) -> Prior:
         prior, terms, family = self.model.prior, self.rows.terms, self.model.family
-        # Equal entries are one parameter.
-        count = sum(len(np.unique(own.astype(np.float32))) for own in prior.covariances)
+        count = len(np.unique(terms.views[~terms.flat & ~terms.aliased]))
+        for g, covariance in zip(terms.groupings, prior.covariances, strict=True):
+            sizes, kept = (
+                np.bincount(own.levels[g], None, rows.n_levels[g]) for own in (self.rows, rows)
+            )
+            if ((kept > 0) & (kept < sizes)).any():  # A level that is wholly out gets no effect.
+                count += len(np.unique(covariance.astype(np.float32)))  # Equal entries are one.
         is_few = count < max(_MANY_VARIANCES, _VARIANCES_A_ROW * self.rows.count)
         if is_few or rows.count < 2 * prior.flat.sum():
             return prior
