@@ -31,6 +31,7 @@ class ModelData:
         self.rows = rows = rows.take(self._order)
         self.terms, self.units = terms, terms.units
         self.y, self.weights = y[self._order], rows.weights
+        self._before = self.y, self.weights  # The last round of `learn_noise` replaced these.
         self.noise: Noise | None = None
         self._first: ModelMatrix | None = None
         self.sparse_terms = [
@@ -51,19 +52,31 @@ class ModelData:
         """Each row's mean as the other rows predict it, in the order in which they were given."""
         return self.in_given_order(self._residuals(fit).means.reshape(self.y.shape))
 
-    def learn_noise(self, fit: Deviance) -> float:
-        """How far that has changed the likelihood, in the units of y. It is 0 once settled."""
-        self.noise, y, noise = learn_noise(self._residuals(fit))
+    def learn_noise(self, fit: Deviance, is_first: bool) -> bool:
+        """Whether that has changed the likelihood."""
+        noise, y, variances = learn_noise(self._residuals(fit))
         # Tasks that share their rows must share their weights.
-        weights = self.rows.weights / (noise[:, 0] if noise.shape[1] == 1 else 1.0)
-        deviation = self.units.y_scale * np.sqrt(fit.noise_variance)
-        moved = np.abs(y - self.y) / (deviation * np.sqrt(noise))
-        change = max(moved.max() / 3, np.sqrt(np.mean(np.log(weights / self.weights) ** 2)))
+        weights = self.rows.weights / (variances[:, 0] if variances.shape[1] == 1 else 1.0)
+        deviations = self.units.y_scale * np.sqrt(fit.noise_variance * variances)
+
+        def distance(other_y: Array, other_weights: Array) -> float:
+            moved = (np.abs(y - other_y) / deviations).max() / 3
+            return max(moved, np.sqrt(np.mean(np.log(weights / other_weights) ** 2)))
+
+        change = distance(self.y, self.weights)
         if change < _SETTLED:
-            return 0.0
-        self.y, self.weights = y, weights
+            self.noise = noise
+            return False
+        # Each part of the noise is in or out, so the rounds can go back and forth. They end where
+        # y is winsorised more, since a kept outlier costs far more than a clipped good row.
+        if not is_first and distance(*self._before) < change / 2:
+            new, old = (np.abs(own - self.rows.y).sum() for own in (y, self.y))
+            if (new, noise is not None) <= (old, self.noise is not None):
+                return False
+        self._before = self.y, self.weights
+        self.noise, self.y, self.weights = noise, y, weights
         self.likelihood = self._restricted()
-        return float(change * deviation)
+        return True
 
     def slope_evidence(self, fit: Deviance, family: Family, grouping: int) -> Array:
         """For each column, the score statistic of a random slope for this grouping.

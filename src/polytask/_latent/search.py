@@ -34,8 +34,7 @@ _COMPLEXITY_WEIGHT = 2.0
 _MAX_NEWTON, _NEWTON_LEVELS, _NEWTON_PAIRS = 8, 200, 250
 # The tolerance and the most steps of a fit that is only compared with others, or started from.
 _ROUGH, _ROUGH_STEPS = 0.1, 100
-# The noise is learnt again while its change is below this share of that two rounds before.
-_SHRINKING, _MOST_NOISE_ROUNDS = 0.5, 15
+_MOST_NOISE_ROUNDS = 15
 # Without it, a covariate that separates the classes would have no finite estimate.
 _FLAT_SAFEGUARD = 1e-6
 
@@ -135,13 +134,10 @@ class VarianceSearch:
         """Alternate between the noise, given the residuals, and the variances, given the noise."""
         if not (self._wanted.learns_noise and self._wanted.family.has_scale):
             return best
-        changes = [np.inf, np.inf]
-        while change := self._data.learn_noise(best.deviance):
-            best = self._minimize(best.variances)
-            # Each part of the noise is in or out, so the rounds can go back and forth.
-            if change > _SHRINKING * changes[-2] or len(changes) > _MOST_NOISE_ROUNDS:
+        for done in range(_MOST_NOISE_ROUNDS):
+            if not self._data.learn_noise(best.deviance, is_first=not done):
                 break
-            changes.append(change)
+            best = self._minimize(best.variances)
         return best
 
     def _group_scales(self, term: int) -> GroupScales:
