@@ -21,6 +21,8 @@ from polytask._typing import Array
 _N_FOLDS = 5
 # A fold's fit serves only to rank a candidate, which it can do long before it is proven.
 _MOST_ITERATIONS, _LEAST_TOL = 300, 1e-4
+# In so small a study a few rows of one site can mislead on a fold, and fits cost little.
+_SMALL_STUDY_ROWS, _SMALL_STUDY_VALUES = 300, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +89,8 @@ class _HeldOutRows(RacedFolds):
             n_splits, n_splits * source.features.size * (1 + 4 * data.schema.has_pairs)
         )
         self.are_calibrated = self._coding.labels is not None
+        is_small = len(self._fold) <= _SMALL_STUDY_ROWS and self.n_values <= _SMALL_STUDY_VALUES
+        self.are_all_needed = is_small and data.schema.is_long
         self._exclusive = self._coding.classes is not None
         groups = source.row_groups
         if groups is None or not np.ptp(groups):  # Of a single group, rows are held out.

@@ -34,6 +34,7 @@ class RacedFolds(Folds):
     n_units: int  # Rows, or groups of them, in all folds.
     null_loss = 0.0  # A unit's loss if each target's mean is predicted, where that is known.
     are_calibrated = False  # Whether the scores are rescaled before they are judged.
+    are_all_needed = False  # Whether no duel may end early.
 
     @abstractmethod
     def losses(self, outcomes: Sequence[Any]) -> list[Array]:
@@ -148,7 +149,8 @@ class Race:
         n_splits, step = self._folds.n_splits, point[self._main] - self.leader[self._main]
         is_looser = not step and any(np.greater(point, self.leader)[self._n_settings :])
         known = min(len(self._fits.get(own, ())) for own in (point, self.leader))
-        for count in range(max(known, 1), n_splits + 1):
+        first = n_splits if self._folds.are_all_needed else max(known, 1)
+        for count in range(first, n_splits + 1):
             self._fit(self.leader, count, self.leader)
             self._fit(point, count, near)
             pair = self._pair(point, count)
