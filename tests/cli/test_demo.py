@@ -19,7 +19,7 @@ def test_the_demo_and_then_the_commands_of_the_readme(run, monkeypatch):
     assert float(re.search(r"Accuracy +([\d.]+)", demo.out)[1]) > 0.9
     low, high = map(float, re.search(r"interval: (\S+) to (\S+)\)", demo.out).groups())
     assert low < -0.8 < high < 0
-    features, departures = re.findall(r"(\d+) of the (\d+) (?:largest|tasks)", demo.out)
+    features, departures = re.findall(r"(\d+) of the (\d+) (?:largest|true)", demo.out)
     assert all(int(found) >= 0.9 * int(total) for found, total in (features, departures))
     for line in demo.out.splitlines()[-2:]:
         assert Path(line.removeprefix("Report: ")).stat().st_size > 10_000

@@ -8,7 +8,8 @@ from sklearn.metrics import r2_score
 from polytask import AGILERegressor, CASOClassifier, CASORegressor, MultiTaskRegressor
 from polytask._estimators.protocol import steps_of
 from polytask._estimators.tuning.race import _regret
-from polytask.datasets import make_multiview_multitask, make_shared_subspace
+from polytask.datasets import make_hospital_stays, make_multiview_multitask, make_shared_subspace
+from polytask.penalties import RobustFeatures
 
 every_kind = pytest.mark.parametrize("kind", [AGILERegressor, CASORegressor, MultiTaskRegressor])
 
@@ -78,7 +79,25 @@ def test_the_main_strength_falls_between_the_best_multiple_and_its_neighbours():
     assert not np.isclose(multiple, steps.grid()["penalty__alpha"], rtol=1e-3).any()
 
 
-def test_agile_keeps_its_shared_features():
+def test_agile_keeps_its_shared_features_and_marks_the_planted_outliers():
     data = make_multiview_multitask(view_widths=[20] * 4, n_tasks=8, n_unlabeled=0)
     model = AGILERegressor(task_column=0, views=data.views).fit(data.X, data.y)
     assert 20 < model.shared_features_.sum() < 60
+    assert np.array_equal(model.outliers_, data.outliers)
+
+
+@pytest.mark.parametrize("model", [AGILERegressor(), MultiTaskRegressor(penalty=RobustFeatures())])
+def test_one_odd_task_is_the_only_outlier_in_any_units(model):
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(150, 30)), np.zeros((30, 10))
+    coef[:5], coef[:, 0] = rng.normal(size=(5, 10)), rng.normal(size=30)
+    y = X @ coef + 0.2 * rng.normal(size=(150, 10))
+    for units in (1.0, np.logspace(3, -3, 30)):
+        assert np.flatnonzero(clone(model).fit(X * units, y).outliers_).tolist() == [0]
+
+
+def test_a_small_study_is_not_decided_by_its_first_folds():
+    """Those favour strengths that score 0.35 here."""
+    data = make_hospital_stays(n_hospitals=12, n_test=40, random_state=101)
+    model = AGILERegressor(task_column=data.task_column).fit(data.X, data.y)
+    assert model.score(data.X_test, data.y_test) > 0.5

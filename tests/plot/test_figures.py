@@ -43,7 +43,7 @@ def test_maps_show_the_parts_and_the_planted_outliers(agile):
     ends = np.cumsum(agile.shared_features_)[[9, 21]] - 0.5
     assert [line.get_xdata()[0] for line in ax.lines] == ends.tolist()
     norms = image(draw(plot.outliers, agile)).T
-    assert_array_equal(norms > 0, agile.outliers_)
+    assert norms[agile.outliers_].all()
     assert_array_equal(norms.argmax(axis=1), VIEWS.outliers.argmax(axis=1))
 
 

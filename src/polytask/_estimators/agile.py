@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
 from polytask._data.problem import AGREEMENT_ROWS
 from polytask._data.training import TrainingData
 from polytask._errors import InputError
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.options import StudyOptions
+from polytask._estimators.outliers import outliers
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._numerics.loop import Result, run
 from polytask._parameters import check_choice, check_number, listed
@@ -93,9 +92,7 @@ class _AGILE(StudyOptions):
         self.shared_coef_, self.outlier_coef_ = map(data.user_coef, result.solution.extras["parts"])
         self.shared_coef_[:, data.covariates] = self.coef_[:, data.covariates]
         self.shared_features_ = self.shared_coef_.any(axis=0)
-        self.outliers_ = np.column_stack(
-            [self.outlier_coef_.take(view, axis=1).any(axis=1) for view in data.views.values()]
-        )
+        self.outliers_ = outliers(data, self.coef_, self.outlier_coef_, data.views.values())
 
     def _describe_scores(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
@@ -148,7 +145,9 @@ class AGILERegressor(TaskRegressor, _AGILE):
     shared_features_ : boolean array of shape (d,)
         The features that are not zero in `shared_coef_`.
     outliers_ : boolean array of shape (T, V)
-        The pairs of a task and a view that are not zero in `outlier_coef_`.
+        The pairs of a task and a view whose `outlier_coef_` is over a tenth as long as the task's
+        `coef_`, and over a third as long as its longest pair's. Each coefficient counts times its
+        feature's standard deviation.
 
     References
     ----------

@@ -14,6 +14,7 @@ from polytask._errors import InputError
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.options import MeanLossOptions
+from polytask._estimators.outliers import outliers
 from polytask._estimators.penalized import PenalizedEstimator, covariates_of, penalized_anchor
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._numerics.loop import Result
@@ -94,7 +95,7 @@ class _MultiTask(MeanLossOptions, PenalizedEstimator):
             self.shared_coef_ = data.user_coef(covariates.join(shared, extras.get("covariates", 0)))
             self.outlier_coef_ = data.user_coef(covariates.join(outlier))
             self.shared_features_ = self.shared_coef_.any(axis=0)
-            self.outliers_ = self.outlier_coef_.any(axis=1, keepdims=True)
+            self.outliers_ = outliers(data, self.coef_, self.outlier_coef_, [covariates.others])
 
 
 def _context(prepared: Prepared, for_defaults: bool = False) -> Context:
@@ -153,7 +154,8 @@ class MultiTaskClassifier(TaskClassifier, _MultiTask):
     shared_coef_, outlier_coef_ : arrays of shape (T, d)
         With `RobustFeatures`, `RobustLowRank` or `Dirty`: the two parts, which sum to `coef_`.
     shared_features_, outliers_ : boolean arrays of shape (d,) and (T, 1)
-        With those penalties: the shared part's features, and the tasks with an outlying part.
+        With those penalties: the shared part's features, and the tasks whose outlying part is over
+        a tenth of the whole, measured as in `AGILERegressor`.
     dual_gap_ : float
         The duality gap: `objective_` is proven to be at most this far above the minimum.
     pool_intercepts_ : float

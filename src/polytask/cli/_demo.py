@@ -89,13 +89,12 @@ def _structure_of_views(out: Path) -> None:
     model = polytask.AGILERegressor(task_column=data.task_column, views=data.views)
     _saved(model, data, out / "agile.polytask")
     largest = np.argsort(-np.linalg.norm(model.shared_coef_, axis=0))[: relevant.sum()]
-    departures = np.linalg.norm(model.outlier_coef_.reshape(*odd.shape, -1), axis=2)
-    n_found = np.sum(departures.argmax(axis=1) == odd.argmax(axis=1))
     _output.print_facts(
         {
             "Shared features": f"{model.shared_features_.sum()} are kept, and "
             f"{relevant[largest].sum()} of the {len(largest)} largest are true ones",
-            "Departures": f"for {n_found} of the {len(odd)} tasks, the largest is in the true view",
+            "Departures": f"{model.outliers_.sum()} are marked as outliers, among them "
+            f"{model.outliers_[odd].sum()} of the {odd.sum()} true ones",
             "Proof": certificate(model),
         }
     )

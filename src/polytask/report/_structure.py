@@ -29,13 +29,14 @@ def structure(subject: Subject) -> list[Section]:
 def _outliers(subject: Subject) -> list[Element]:
     schema, noun = subject.schema, subject.noun
     norms = block_norms(subject.features.effects(subject.estimator.outlier_coef_), schema.views)
+    norms = norms * subject.estimator.outliers_
     views, count = [view_name(view) for view in schema.views], int(np.count_nonzero(norms))
     if count == 0:
-        return [f"No {noun} needed effects of its own beside the shared part."]
+        return [f"No {noun} needed sizeable effects of its own beside the shared part."]
     what = f"pairs of a {noun} and a view" if subject.has_views else subject.nouns
     text = (
-        f"Of {norms.size:,} {what}, {count:,} got effects of {plural(count, 'its', 'their')} own "
-        "beside the shared part."
+        f"Of {norms.size:,} {what}, {count:,} got sizeable effects of "
+        f"{plural(count, 'its', 'their')} own beside the shared part."
     )
     if 2 * count > norms.size:
         text += " That is most of them, so only the largest deserve a look."
