@@ -32,3 +32,8 @@ def test_ratios(run, table):
     found = run("explain m --ratios")
     np.testing.assert_allclose(found.table.estimate, np.exp(polytask.load("m").effects().estimate))
     assert "multiplies the odds" in found.err
+
+
+def test_the_average_slope_of_a_curve_is_called_so(run, table):
+    run(f"{FIT} --model hierarchical --curves u")
+    assert "For 'u', the estimate is the average slope" in run("explain m").err

@@ -130,6 +130,30 @@ def test_a_confounder_with_blanks_is_adjusted_for():
     assert model.summary().counts["complete rows"] == 1200
 
 
+@pytest.mark.parametrize(
+    ("values", "is_filled"),
+    [([0, 0, 0, 1], True), ([31, 40, 52, 66], True), ([0, 10, 50], False), ([1, 2, 5, 6], False)],
+)
+def test_a_round_mean_is_a_filled_blank_if_the_other_values_are_rounder(values, is_filled):
+    X, y, _ = trial()
+    X["age"] = np.resize([*values, np.mean(values)], len(y))
+    assert ("complete rows" in fit(X, y, varying=[]).summary().counts) == is_filled
+
+
+@pytest.mark.parametrize("kind", [HierarchicalRegressor, HierarchicalClassifier])
+def test_a_text_feature_has_its_whole_effect_after_an_update_and_in_an_old_file(kind):
+    X, y, _ = trial(size=60)
+    y = y if kind is HierarchicalRegressor else np.where(y > np.median(y), "case", "control")
+    model, old = kind(task_column="site").fit(X, y), (X["site"] < 8).to_numpy()
+    expected, summary = model.effects().dropna(), repr(model.summary())
+    assert expected.loc["arm=placebo", "upper"] < 0
+    assert kind is HierarchicalRegressor or "as log odds of 'case'" in summary
+    model._effects = None  # As in format 2.
+    for other in model, kind(task_column="site").fit(X[old], y[old]).update(X[~old], y[~old]):
+        gaps = other.effects().dropna()["estimate"] - expected["estimate"]
+        assert (abs(gaps) < 0.3 * expected["std_error"]).all()
+
+
 def test_what_is_given_once_belongs_to_all_rows_of_a_task(tmp_path):
     X, y, _ = trial(40, 4)
     filled = X.assign(**X.groupby("site").transform("first"))

@@ -209,6 +209,8 @@ def test_dependent_covariates():
     with pytest.warns(UserWarning, match="Covariate 'twice' follows from the earlier ones"):
         effects = model.fit(X.join(levels).assign(twice=2 * X["c"], same=7.0), y).effects()
     assert_frame_equal(effects.dropna().iloc[:, :2], expected.iloc[:, :2], rtol=1e-4)
+    # The intercept's degrees of freedom are approximate, and move a little with the coding.
+    assert_frame_equal(effects.dropna()[1:], expected[1:], rtol=1e-4)
     assert not effects.loc[["kind=0", "twice", "same"], "estimate"].any()
 
 
@@ -264,7 +266,8 @@ def test_classes_that_shrunk_effects_separate_leave_the_estimates_moderate(cause
     X, _ = sites(sizes=[6] * 12)
     y = X[cause] > X[cause].median()
     effects = model_for("logistic", covariates=["b", "c", "size"]).fit(X, y).effects()
-    assert (effects.loc["a", ["estimate", "task_std"]] < 50).all()
+    assert (effects.loc["a", ["estimate", "std_error", "task_std"]].dropna() < 50).all()
+    assert np.isfinite(effects.loc["a", "estimate"])
     assert effects.loc["b", "std_error"] < 0.5
 
 

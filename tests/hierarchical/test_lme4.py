@@ -51,8 +51,9 @@ def test_sleepstudy(covariance, errors, deviations, rho, noise, criterion, first
     assert model.objective_ == pytest.approx(criterion, abs=1e-4)
     assert [model.intercept_[0], model.coef_[0, 0]] == pytest.approx(first, rel=1e-4)
     # In this balanced design the exact interval has 17 degrees of freedom, for 18 subjects.
-    if covariance == "full":
-        assert model.effects().loc["Days", "df"] == pytest.approx(17, abs=0.01)
+    # lmerTest gives independent effects a little more.
+    freedom = {"full": 17, "diagonal": 18.156}[covariance]
+    assert model.effects().loc["Days", "df"] == pytest.approx(freedom, abs=0.01)
 
 
 def test_a_variance_whose_estimate_is_zero():

@@ -216,19 +216,26 @@ def complete_rows(data: TrainingData, rows: LabeledRows, features: Array) -> Arr
 def _filled_with_means(matrix: Any, weights: Array) -> Array:
     """The rows in which an earlier step, such as TableEncoder, has put a mean in a blank.
 
-    A designed feature can take its own mean too, but that is then a round number, or halfway
-    between two of its other values.
+    A feature can take its own mean too, but that is then halfway between two of its other values,
+    or has at most two decimals, and no more than they have.
     """
     found = np.zeros(matrix.shape[0], dtype=bool)
     if not isinstance(matrix, np.ndarray):
         return found
     means = weights @ matrix / weights.sum()
-    for j in np.flatnonzero(np.abs(means - means.round(2)) > 1e-9 * np.maximum(np.abs(means), 1)):
-        gaps, tiny = matrix[:, j] - means[j], 1e-12 * abs(means[j])
-        if (is_mean := np.abs(gaps) <= tiny).any() and not is_mean.all():
-            below, above = (np.min(own[own > tiny], initial=np.inf) for own in (-gaps, gaps))
-            found |= is_mean & (not np.isclose(below, above, atol=0))
+    margins = 1e-12 * np.abs(means)
+    is_mean = (matrix >= means - margins) & (matrix <= means + margins)
+    for j in np.flatnonzero(is_mean.any(axis=0) & ~is_mean.all(axis=0)):
+        others = matrix[~is_mean[:, j], j]
+        gaps, digits = others - means[j], next((n for n in (0, 1) if _is_round(others, n)), 2)
+        below, above = (np.min(own[own > 0], initial=np.inf) for own in (-gaps, gaps))
+        if not (_is_round(means[j], digits) or np.isclose(below, above, atol=0)):
+            found |= is_mean[:, j]
     return found
+
+
+def _is_round(values: Array, digits: int) -> bool:
+    return np.allclose(values, values.round(digits), rtol=1e-12, atol=1e-9)
 
 
 def _arrays(problem: Problem) -> tuple[Any, Array, Array, Array]:

@@ -61,7 +61,8 @@ class HierarchicalResults(TaskEstimator):
         level : float, default=0.95
             Of the intervals.
         ratios : bool, default=False
-            Give `estimate`, `lower` and `upper` as odds ratios, or for counts as rate ratios.
+            Give `estimate`, `lower` and `upper` as odds ratios of the positive class, or for
+            counts as rate ratios.
         reference : dict from text column to level, optional
             The level that the others stand against. By default it is the first.
         population : bool, default=True
@@ -172,12 +173,13 @@ class HierarchicalResults(TaskEstimator):
             With the attributes `formula` (in lme4's notation), `counts`, `effects`,
             `variance_components`, `curves` (their names), and `tests`, which has an F test for
             each text feature. With fewer than ten tasks, `in_these_tasks` has the effects for
-            `population=False`, if they differ.
+            `population=False`, if they differ. The variance components keep the first level as
+            their reference.
         """
         tables, groups = self._tables(level), self._group_names
         model, record = tables[0].model, tables[0].effects
         counts, sizes = dict(record.counts), [len(model.random_effects()[1])]
-        if counts.get("complete rows") == counts["rows"]:
+        if np.isclose(counts.get("complete rows", 0), counts["rows"], rtol=1e-9):
             del counts["complete rows"]
         if len(tables) > 1:  # Each class or target has its own.
             counts.pop("events", None)
@@ -187,8 +189,6 @@ class HierarchicalResults(TaskEstimator):
         if sizes[0] < _FEW_TASKS:
             these = self.effects(level, ratios=ratios, reference=reference, population=False)
             these = None if these.equals(effects) else these.drop(columns="task_std")
-        scale = "log odds" if model.family.is_binary else "log rates"
-        scale = f"{scale[4:].replace('rates', 'rate')} ratios" if ratios else scale
         return ModelSummary(
             formula(self, self._schema, model, groups),
             counts,
@@ -197,9 +197,16 @@ class HierarchicalResults(TaskEstimator):
             self.variance_components(level),
             self._by_class([own.tests() for own in tables]),
             [self.feature_names_[curve.feature] for curve in model.units.basis.curves],
-            f"Effects{'' if model.family.has_scale else f' as {scale}'}, "
-            f"with {100 * level:g}% intervals",
+            f"Effects{self._scale_in_words(ratios)}, with {100 * level:g}% intervals",
         )
+
+    def _scale_in_words(self, ratios: bool) -> str:
+        family, pairs = self._models[0].family, self._schema.coding.pairs
+        if not family.is_binary:
+            return "" if family.has_scale else " as rate ratios" if ratios else " as log rates"
+        events = "each class against the rest"
+        events = events if pairs is None else listed(dict.fromkeys(pairs[:, 1].tolist()))
+        return f" as {'odds ratios' if ratios else 'log odds'} of {events}"
 
     def task_differences(self, level: float = 0.95) -> pd.DataFrame:
         """How far each task's score is above the typical task's, at the training mean of X.
@@ -336,12 +343,10 @@ class HierarchicalResults(TaskEstimator):
     def _as_ratios(self, table: pd.DataFrame, ratios: bool) -> pd.DataFrame:
         check_flag("ratios", ratios)
         if ratios and self._models[0].family.has_scale:
-            message = (
-                "`ratios` is for classes and counts, but these effects are differences."
-            )
+            message = "`ratios` is for classes and counts, but these effects are differences."
             raise InputError(message, parameter="ratios")
-        ends = ["estimate", "lower", "upper"]
         if ratios:
+            ends = ["estimate", "lower", "upper"]
             table[ends] = np.exp(table[ends].clip(upper=700))
         return table
 

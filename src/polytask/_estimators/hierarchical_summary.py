@@ -52,7 +52,7 @@ class ModelSummary:
         ):
             if table is not None and len(table):
                 shown = table.map(lambda value: "" if np.isnan(value) else f"{value:.4g}")
-                yield title, shown.rename(index=_text), {"max_rows": _MOST_ROWS}
+                yield _text(title), shown.rename(index=_text), {"max_rows": _MOST_ROWS}
 
 
 def formula(estimator: Any, schema: Schema, model: MixedModel, groups: list[str]) -> str:

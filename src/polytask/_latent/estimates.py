@@ -27,7 +27,7 @@ class Estimates:
     columns: Array
     mean: Array
     covariance: Array
-    freedom: Array  # Each column's degrees of freedom; NaN for one that is held at 0.
+    freedom: Array  # Each column's degrees of freedom; NaN for one that is held fixed.
     # Orthonormal rows: the directions that the data cannot tell, or that very few rows set. The
     # mean and the covariance have no part along them.
     unknown: Array

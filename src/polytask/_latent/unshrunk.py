@@ -335,7 +335,7 @@ def _estimates(
         of_clusters = sandwich.freedom + (by_task & ~own.site_level[columns])
         freedom = np.minimum(of_clusters / sandwich.share.clip(1e-6) ** 2, freedom)
     is_held = own.aliased[columns]
-    mean = units.y_scale * mean * ~is_held
+    mean = units.y_scale * mean  # A held column may be held elsewhere than at 0.
     mean[0] += units.y_centre - model.units.y_centre
     unknown = linalg.orth(unknown.T / np.linalg.norm(unknown, axis=1).clip(1e-300), 1e-8).T
     freedom = np.where(is_held, np.nan, freedom.clip(1e-9))

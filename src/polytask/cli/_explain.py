@@ -10,6 +10,7 @@ import pandas as pd
 
 from polytask import InputError
 from polytask._estimators.protocol import final_estimator, schema_of
+from polytask._parameters import listed
 from polytask.cli import _output
 from polytask.cli._messages import tell
 from polytask.cli._saved import free_name, load_model, typical_name
@@ -84,11 +85,13 @@ def _key(
             f"{typical} is the typical task, and task_std the standard deviation of an effect "
             "from task to task." + " It and std_error are of the ratio's logarithm." * ratios
         )
-        yield from _about_the_rows(estimator)
+    yield from _about_the_fit(estimator)
 
 
-def _about_the_rows(estimator: Any) -> Iterator[str]:
+def _about_the_fit(estimator: Any) -> Iterator[str]:
     summary = estimator.summary()
+    if summary.curves:
+        yield f"For {listed(summary.curves)}, the estimate is the average slope of a curve."
     if (complete := summary.counts.get("complete rows")) is not None:
         yield f"The effects rest on the {complete:,.10g} rows without a blank."
     if summary.in_these_tasks is not None:
