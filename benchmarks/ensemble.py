@@ -47,13 +47,13 @@ def race(
 
 
 def on_sites(names: Iterable[str], peers: list[str], options: argparse.Namespace) -> None:
-    jobs = {key: models.MODELS[key] for key in ("ensemble", *peers)}
+    jobs = {key: models.MODELS[key] for key in ("ensemble", *(options.peers or peers))}
     race(names, partial(tables.split, options.data, raw=True), jobs, options.seeds)
 
 
 def on_outputs(options: argparse.Namespace) -> None:
-    keys = ("ensemble", "extra_trees", "extra_trees_100", "svm", "ridge")
-    jobs = {key: outputs.MODELS[key] for key in keys}
+    peers = options.peers or ["extra_trees", "extra_trees_100", "svm", "ridge"]
+    jobs = {key: outputs.MODELS[key] for key in ("ensemble", *peers)}
     race(outputs.TABLES, partial(outputs.split, options.data), jobs, options.seeds)
 
 
@@ -155,6 +155,7 @@ if __name__ == "__main__":
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, help="the real data")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="one a split")
+    parser.add_argument("--peers", nargs="+", help="in place of a part's own")
     options = parser.parse_args()
     warnings.simplefilter("ignore", polytask.InputWarning)
     with threadpool_limits(1):
