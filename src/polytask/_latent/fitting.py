@@ -66,8 +66,9 @@ def fit(
     if is_wide and wanted.learns_noise and family.has_scale and (pair := _target_units(rows)):
         target_scale, target_shift = pair
         rows = replace(rows, y=(rows.y - target_shift[rows.tasks]) / target_scale[rows.tasks])
-    data, search, best = _best_fit(Sample(rows, basis, used), wanted, settings)
-    best = search.polish(best) if wanted.covariance == "auto" else best
+    # In a list, so that the search can free it.
+    data, search, *rough = _best_fit(Sample(rows, basis, used), wanted, settings)
+    best = search.polish(rough.pop()) if wanted.covariance == "auto" else rough[0]
     found, result, units = best.deviance, best.result, data.units
     model = MixedModel(
         family.loss,

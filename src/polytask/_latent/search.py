@@ -100,7 +100,9 @@ class VarianceSearch:
 
     def polish(self, rough: Optimum) -> Optimum:
         is_exact = self._wanted.family.has_scale or self._settings.tol >= _ROUGH
-        return self._minimize(rough.variances, True, known=rough.deviance if is_exact else None)
+        variances, known = rough.variances, rough.deviance if is_exact else None
+        del rough  # Its posterior can be several times as large as the data.
+        return self._minimize(variances, True, known=known)
 
     def plain(self, first: Optimum) -> Optimum:
         """lme4's estimates, with no prior on any variance."""
