@@ -67,12 +67,11 @@ class ModelData:
         if change < _SETTLED:
             self.noise = noise
             return False
-        # Each part of the noise is in or out, so the rounds can go back and forth. They end where
-        # y is winsorised more, since a kept outlier costs far more than a clipped good row.
-        if not is_first and distance(*self._before) < change / 2:
-            new, old = (np.abs(own - self.rows.y).sum() for own in (y, self.y))
-            if (new, noise is not None) <= (old, self.noise is not None):
-                return False
+        # Each part of the noise is in or out, so the rounds can go back and forth. They end at the
+        # tighter limit, since a kept outlier costs far more than a clipped good row.
+        is_tighter = self.noise and (noise is None or self.noise.limit <= noise.limit)
+        if is_tighter and not is_first and distance(*self._before) < change / 2:
+            return False
         self._before = self.y, self.weights
         self.noise, self.y, self.weights = noise, y, weights
         self.likelihood = self._restricted()
