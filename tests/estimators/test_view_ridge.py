@@ -19,6 +19,7 @@ from support.view_ridge import Gaussian, prior_covariance
 
 import polytask
 from polytask import ViewRidgeClassifier, ViewRidgeRegressor
+from polytask._data.imputation import filled_views
 from polytask._latent.kernel_form import blocks, fitting, likelihood
 from polytask._latent.kernel_form.fitting import make_prior
 from polytask._latent.kernel_form.missing import own_fits
@@ -342,6 +343,13 @@ def test_probabilities_allow_for_a_missing_view(route, n_classes):
         regret.append(log_loss(truth, found) - log_loss(truth, alone))
     assert np.reshape(overconfidence, (4, 2)).mean(axis=0) == pytest.approx(0, abs=0.06)
     assert np.mean(regret) < 0.05
+
+
+def test_one_value_that_looks_filled_by_chance_does_not_mark_its_view():
+    X, _, _, lacking = strong_and_weak_view(0)
+    filled = ViewImputer(views=[12, 12]).fit(X).transform(lacking[-1:])
+    X[0, 0] = filled[0, 0]
+    assert filled_views(np.r_[filled, X[:1]], [np.arange(12)]).tolist() == [[True], [False]]
 
 
 @pytest.mark.parametrize("copy", [np.array, sparse.csr_array, lambda X: pd.DataFrame(X).copy()])

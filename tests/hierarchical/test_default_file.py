@@ -218,6 +218,16 @@ def test_results_are_the_same_and_intervals_about_as_wide(loss, tmp_path):
     assert_array_equal(reloaded(rough, tmp_path).predict_interval(new), rough.predict_interval(new))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_hiding_the_sums_keeps_the_spread_of_a_lone_feature(seed, tmp_path):
+    rng, day = np.random.default_rng(seed), np.tile(np.arange(5), 12)
+    X = pd.DataFrame({"day": day, "site": np.arange(60) // 5})
+    y = day * rng.normal(size=12)[X.site] + rng.normal(size=60)
+    model = model_for("squared", noise="plain").fit(X, y)
+    before, after = (own.task_effects().std_error for own in (model, reloaded(model, tmp_path)))
+    assert (after / before)[1::2].mean() == pytest.approx(1, abs=0.02)
+
+
 @pytest.mark.parametrize("shape", ["one task", "wide y", "many features", "all alone"])
 def test_other_layouts_keep_their_intervals(shape, tmp_path):
     rng, d = np.random.default_rng(0), 150 if shape == "many features" else 3

@@ -124,6 +124,12 @@ def test_the_same_checks_see_the_patients_in_an_old_imputer_that_is_kept_whole(s
     assert errors[0] < 0.6 * errors[1]
 
 
+def test_cleaning_an_old_imputer_keeps_measurements_whose_means_are_near_zero(saved):
+    X, _ = patients(90)
+    X[:, GENES:] += np.linspace(-0.3, 0.3, LIPIDS) - X[:, GENES:].mean(axis=0)
+    assert saved(old_imputer(X))._imputation.components[1].scale.all()
+
+
 def test_views_that_share_nothing_keep_almost_no_axes():
     rng = np.random.default_rng(0)
     X = np.c_[rng.random((200, GENES)) < 0.05, rng.normal(size=(200, LIPIDS))]

@@ -59,6 +59,8 @@ class ViewComponents:
         squares = spread + self.mean**2 + 1e-300
         rows = n * self.mean**2 / squares  # From 1 to the number that are not 0, if of one sign.
         rare = (rows > 0.99 * has_units) & (rows < FEWEST_ROWS - 0.01)
+        # Measurements about zero have such means by chance.
+        rare &= not (has_units and np.mean(self.mean < 0) > 0.2)
         rare |= looks_rare(self.mean, spread if has_units else self.mean - self.mean**2, n)
         # How many rows' worth of its columns an axis holds. One row must be under half of it.
         is_shared = has_units | ((rows / squares) @ (parts * self.axes**2) > 2)
@@ -284,7 +286,8 @@ def _principal_components(X: Matrix, count: int) -> ViewComponents:
         basis = linalg.qr(pulls / units[:, None], mode="economic")[0]
     scores = weight[:, None] * centred(X @ (basis / units[:, None]))
     by_row, sizes, rotation = np.linalg.svd(scores, full_matrices=False)
-    kept, leverage = [], np.zeros(n)
+    kept: list[int] = []
+    leverage = np.zeros(n)
     for number in np.flatnonzero(sizes > 1e-5 * sizes[0]):
         if len(kept) < count and (leverage + by_row[:, number] ** 2).max() <= _MOST_LEVERAGE:
             kept.append(number)
