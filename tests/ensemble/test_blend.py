@@ -66,6 +66,7 @@ def test_no_quantile_or_knot_is_an_extreme_row():
     found = ErrorQuantiles.learn(values)
     assert np.abs(found.quantiles * found.scales).max() < 3
     assert not np.isin(knots(values, 9), values).any()
+    assert not knots(np.r_[np.zeros(58), 3.0, 7.0], 9).any()
 
 
 def test_task_curves_are_a_gaussian_process_on_the_other_folds():

@@ -118,8 +118,11 @@ class Learnt:
 
 
 def knots(values: Array, count: int) -> Array:
-    """About the quantiles from 0 to 1, by column. Each is a mean, and so no row's own value."""
+    """About the quantiles from 0 to 1, by column. Each is a mean or a shared value."""
     ordered, width = np.sort(values, axis=0), max(FEWEST_ROWS, len(values) // 50)
     starts = np.linspace(0, max(len(values) - width, 0), count).astype(int)
     windows = [ordered[start : start + width] for start in starts]
-    return np.array([np.clip(own.mean(axis=0), own[0], own[-1]) for own in windows])
+    # Beside a value that most of a window shares, the mean would tell the other rows'.
+    tied = [(own[0] == own[len(own) // 2]) | (own[-1] == own[len(own) // 2]) for own in windows]
+    pairs = zip(windows, tied, strict=True)
+    return np.array([np.where(at, own[len(own) // 2], own.mean(axis=0)) for own, at in pairs])
