@@ -166,6 +166,12 @@ def test_what_is_given_once_belongs_to_all_rows_of_a_task(tmp_path):
     assert_allclose(polytask.load(tmp_path / "m").predict(once), expected.predict(filled))
     with pytest.raises(InputError, match="Include the rows that give it"):
         polytask.load(tmp_path / "m").predict(once[is_visit])
+    old = (X["site"] < 30).to_numpy()
+    updated = fit(once[old], y[old]).update(once[~old].iloc[:, ::-1], y[~old])
+    assert_allclose(updated.predict(once[is_visit]), updated.predict(filled[is_visit]))
+    polytask.save(updated, tmp_path / "m")
+    with pytest.raises(InputError, match="Include the rows that give it"):
+        polytask.load(tmp_path / "m").predict(once[is_visit & ~old])
 
 
 @pytest.mark.parametrize("covariance", ["auto", "full"])

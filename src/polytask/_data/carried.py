@@ -1,7 +1,7 @@
 """Columns that describe a task or a group, and are given in only some of its rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,15 @@ class Carried:
         cells = cells.copy()
         cells[:, self.cells] = np.where(np.isnan(found), known, found)
         return cells
+
+    def extended(self, table: Any, cells: Array) -> "Carried":
+        """With the values that these rows are the first to give."""
+        old = pd.DataFrame(self.values, self.labels)
+        new = pd.DataFrame(cells[:, self.cells]).groupby(_labels(table, self.key)).first()
+        values = old.where(np.isfinite(old)).combine_first(new).combine_first(old)
+        common = pd.DataFrame(self.is_common, self.labels).reindex(values.index, fill_value=False)
+        labels = values.index.to_numpy(object)
+        return replace(self, labels=labels, values=values.to_numpy(), is_common=common.to_numpy())
 
 
 def learn_carried(

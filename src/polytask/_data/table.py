@@ -16,6 +16,7 @@ from polytask._data.carried import Carried, learn_carried
 from polytask._data.containers import (
     as_matrix,
     as_table,
+    by_name,
     column_at,
     column_names,
     is_plain,
@@ -233,6 +234,16 @@ def read_like(table: Any, columns: Columns, *, stay_dense: bool = False) -> Tabl
             "no mean to put in its place. Fill the blanks first, as TableEncoder does."
         )
     return _encoded(table, columns, cells, blanks, stay_dense)
+
+
+def carrying(table: Any, columns: Columns) -> Columns:
+    """With what these new rows give once for a task or a group."""
+    if not columns.carried:
+        return columns
+    if columns.names and column_names(table):
+        table = by_name(table, np.array(columns.names, dtype=object))
+    cells = dense(_cells(table, columns))
+    return replace(columns, carried=tuple(own.extended(table, cells) for own in columns.carried))
 
 
 def read_table(X: Any, task_column: str | int | None, *, allow_nan: bool = False) -> Table:

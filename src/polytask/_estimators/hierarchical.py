@@ -21,7 +21,7 @@ from polytask._data.missing_views import fill_missing_views, learn_missing_views
 from polytask._data.schema import task_pairs
 from polytask._data.source import RowSource
 from polytask._data.summary.sums import Sums
-from polytask._data.table import Table, describe_columns, learn_table, task_positions
+from polytask._data.table import Table, carrying, describe_columns, learn_table, task_positions
 from polytask._data.training import TrainingData, training_data
 from polytask._data.weights import class_factors
 from polytask._errors import InputError, InputWarning
@@ -128,12 +128,13 @@ class _Hierarchical(HierarchicalResults):
             models = [
                 updating.update(*pair, places) for pair in zip(self._models, parts, strict=True)
             ]
-            vars(updated)["_effects"] = [
+            effects = [
                 unshrunk.updated(own.effects, own.model, new, rows, complete, places)
                 for own, new, rows in zip(self._tables(0.95), models, parts, strict=True)
                 for complete in [inputs.complete_rows(data, rows, new.units.features)]
             ]
         updated.__dict__.update(_attributes(models, len(self.feature_names_)), _groupings=groupings)
+        updated.__dict__.update(_effects=effects, _columns=carrying(as_table(X), self._columns))
         return updated
 
     def __polytask_without_data__(self) -> dict[str, Any]:
@@ -162,7 +163,14 @@ class _Hierarchical(HierarchicalResults):
                     parameter=name,
                 )
 
-    def _source(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Any:
+    def _source(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        is_tuned: bool = False,
+    ) -> Any:
         if isinstance(X, Sums) or is_dask(X, y, sample_weight, groups):
             return super()._source(X, y, sample_weight, groups)
         X, y, sample_weight, groups = join_views(X, y, sample_weight, groups)

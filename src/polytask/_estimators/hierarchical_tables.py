@@ -34,8 +34,8 @@ class Tables:
     def terms(self, reference: Any = None) -> tuple[Any, pd.Index]:
         """The reported terms, as weights of the intercept and the features, and their names."""
         weights, pairs = treatment_contrasts(self.model.units, self._references(reference))
-        names = self.columns.feature_names
-        names = [*names, *(f"{names[i]}:{names[j]}" for i, j in pairs)]
+        names = self.columns.feature_names.tolist()
+        names += [f"{names[i]}:{names[j]}" for i, j in pairs]
         first = "(intercept)" if "intercept" in names else "intercept"
         return weights, pd.Index([first, *names], name="feature")
 

@@ -250,7 +250,7 @@ def _plan(
         gram += part[:, at].T @ part[:, at]
     norms = np.sqrt(gram.diagonal().clip(1e-300))
     values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
-    null = np.zeros((np.sum(values < 1e-11), p))
+    null = np.zeros((int(np.sum(values < 1e-11)), p))
     null[:, at] = vectors.T[: len(null)] / norms
     if len(null):  # Among columns that depend on each other, some are held where they are.
         pinned[at[1 + linalg.qr(null[:, at[1:]], pivoting=True)[2][: len(null)]]] = True
