@@ -45,5 +45,5 @@ def test_the_reference_lists_every_public_name():
 def test_help_describes_every_parameter(name):
     assert undescribed(PUBLIC[name]) == set()
     for label, method in inspect.getmembers(PUBLIC[name], inspect.isroutine):
-        if is_ours(method) and not label.startswith("_"):
+        if callable(method) and is_ours(method) and not label.startswith("_"):
             assert undescribed(method) - USUAL == set(), label
