@@ -23,6 +23,8 @@ from polytask import (
     plot,
 )
 from polytask.datasets import make_hospital_stays
+from polytask.metrics._outcome import from_model
+from polytask.plot._predictions import draw_calibration, pairs_of
 from polytask.preprocessing import TableEncoder
 
 STAYS = make_hospital_stays(n_hospitals=12, n_patients=25)
@@ -101,6 +103,15 @@ def test_equal_probabilities_form_one_group_with_wilsons_interval():
     y = np.arange(90) < 30
     ax = draw(plot.calibration, DummyClassifier().fit(X, y), X, y)
     assert_allclose(intervals(ax, 1), [binomtest(30, 90).proportion_ci(method="wilson")])
+
+
+def test_calibration_counts_the_weights():
+    """The events were sampled four times as often as the other rows."""
+    y = np.arange(90) < 45
+    weight = np.where(y, 1.0, 4.0)
+    outcome = from_model(DummyClassifier().fit(X, y, weight), X, y, weight)
+    ax = draw_calibration(pairs_of(outcome), True, ax=None)
+    assert_allclose(ax.lines[0].get_xydata(), [[0.2, 0.2]])
 
 
 def test_the_levels_of_wide_targets_do_not_pass_for_skill():

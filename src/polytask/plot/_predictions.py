@@ -26,6 +26,7 @@ class Pairs(NamedTuple):
 
     predicted: Array
     observed: Array
+    weight: Array
     unit: str = ""
 
 
@@ -61,15 +62,16 @@ def pairs_of(outcome: Outcome) -> Pairs:
     """Several numeric targets are standardised, or their different levels would be the plot."""
     truth = outcome.truth
     if outcome.probabilities is not None:
-        return Pairs(outcome.probabilities[truth.known], truth.positive.astype(float))
+        return Pairs(outcome.probabilities[truth.known], truth.positive.astype(float), truth.weight)
     predicted, observed = outcome.scores[truth.known], truth.y
     if truth.known.shape[1] == 1:
-        return Pairs(predicted, observed)
+        return Pairs(predicted, observed, truth.weight)
     target = np.unique(np.nonzero(truth.known)[1], return_inverse=True)[1]
     mean = (np.bincount(target, observed) / np.bincount(target))[target]
     spread = np.sqrt(np.bincount(target, (observed - mean) ** 2) / np.bincount(target))[target]
     spread[spread == 0] = 1
-    return Pairs((predicted - mean) / spread, (observed - mean) / spread, " (standardised)")
+    predicted, observed = (predicted - mean) / spread, (observed - mean) / spread
+    return Pairs(predicted, observed, truth.weight, " (standardised)")
 
 
 def draw_residuals(pairs: Pairs, counts: bool, *, ax: Axes) -> None:
@@ -78,7 +80,7 @@ def draw_residuals(pairs: Pairs, counts: bool, *, ax: Axes) -> None:
         residuals = residuals / np.sqrt(predicted.clip(1e-12))
     some = evenly(np.argsort(predicted), _MOST_POINTS)
     ax.plot(predicted[some], residuals[some], ".", color=GREY, ms=3, alpha=0.6)
-    x, *ends = _bins(predicted, predicted + residuals, False, 10)
+    x, *ends = _bins(pairs._replace(observed=predicted + residuals), False, 10)
     ax.vlines(x, ends[1] - x, ends[2] - x, COLORS[0], linewidth=1.2, zorder=3)
     ax.plot(x, ends[0] - x, "o", color=COLORS[0], ms=4.5, zorder=3)
     ax.axhline(0, color=INK, linewidth=0.8)
@@ -97,11 +99,11 @@ def draw_quantiles(pairs: Pairs, *, ax: Axes) -> None:
 
 
 def draw_calibration(pairs: Pairs, classify: bool, n_bins: int = 10, *, ax: Axes | None) -> Axes:
-    ax, (predicted, observed, unit) = axes(ax, 4.8, 4.6), pairs
+    ax, (predicted, observed, _, unit) = axes(ax, 4.8, 4.6), pairs
     if not classify:
         some = evenly(np.argsort(predicted), _MOST_POINTS)
         ax.plot(predicted[some], observed[some], ".", color=GREY, ms=3, alpha=0.5, label="rows")
-    x, y, low, high = _bins(predicted, observed, classify, n_bins)
+    x, y, low, high = _bins(pairs, classify, n_bins)
     ax.vlines(x, low, high, COLORS[0], linewidth=1.2, zorder=3)
     ax.plot(x, y, "o", color=COLORS[0], ms=4.5, zorder=3, label="groups of rows")
     ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
@@ -116,8 +118,9 @@ def draw_calibration(pairs: Pairs, classify: bool, n_bins: int = 10, *, ax: Axes
     return ax
 
 
-def _bins(predicted: Array, observed: Array, classify: bool, most: int) -> tuple[Array, ...]:
+def _bins(pairs: Pairs, classify: bool, most: int) -> tuple[Array, ...]:
     """Each group's mean prediction, and its mean outcome with an interval. Ties stay together."""
+    predicted, observed, weight, _ = pairs
     count = int(np.clip(len(predicted) // _LEAST_BIN, 1, most))
     edges = np.quantile(predicted, np.arange(1, count) / count)
     if classify and predicted.mean() < _RARE:
@@ -127,14 +130,15 @@ def _bins(predicted: Array, observed: Array, classify: bool, most: int) -> tuple
         count = int(np.clip(expected[-1] // _LEAST_POSITIVES, 1, count))
         edges = ordered[np.searchsorted(expected, expected[-1] * np.arange(1, count) / count)]
     group = np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
-    sizes = np.bincount(group)
-    x, y = (np.bincount(group, values) / sizes for values in (predicted, observed))
+    share = weight / np.bincount(group, weight)[group]
+    sizes = 1 / np.bincount(group, share**2)  # Kish's effective number of rows.
+    x, y = (np.bincount(group, share * values) for values in (predicted, observed))
     if classify:  # Wilson's interval, which keeps its width at 0 and at 1.
         centre = (y * sizes + _Z**2 / 2) / (sizes + _Z**2)
         width = _Z * np.sqrt(sizes * y * (1 - y) + _Z**2 / 4) / (sizes + _Z**2)
         return x, y, centre - width, centre + width
     errors = observed - predicted - (y - x)[group]
-    width = _Z * np.sqrt(np.bincount(group, errors**2) / np.maximum(sizes - 1, 1) / sizes)
+    width = _Z * np.sqrt(np.bincount(group, share * errors**2) / np.maximum(sizes - 1, 1))
     return x, y, y - width, y + width
 
 
