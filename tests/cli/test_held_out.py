@@ -62,7 +62,7 @@ def test_a_repeated_id_keeps_its_rows_together(run, options):
     table.to_csv("a.csv", index=False)
     result = run(f"fit a.csv --target y --id patient {options} --out m")
     assert "same 'patient' are held out together" in result.err
-    assert printed(result)["auc" if "--scoring" in options else "accuracy"] < 0.7
+    assert printed(result)["auc_pooled" if "--task" in options else "auc"] < 0.7
 
 
 @pytest.mark.parametrize(
@@ -83,6 +83,15 @@ def test_pure_noise_shows_no_skill(run, options, metric, most):
         table.assign(y=rng.normal(size=100)).to_csv("a.csv", index=False)
         found.append(printed(run(f"fit a.csv {options} --out m"))[metric])
     assert np.mean(found) < most
+
+
+def test_small_sites_without_an_event_do_not_flatter_the_accuracy(run, table):
+    """As a mean over the sites, it would be near 90%."""
+    site = np.where(np.arange(60) < 40, 0, np.arange(60) // 4)
+    table[["u"]].assign(site=site, y=(site == 0) & (table.v > 0)).to_csv("a.csv", index=False)
+    scores = printed(run("fit a.csv --target y --task site --model hierarchical --out m"))
+    assert "log_loss" in scores
+    assert "accuracy" not in scores
 
 
 def test_a_search_is_not_scored_by_its_best_candidate():

@@ -30,15 +30,17 @@ _HOW_TO_FIT = {
     "best_view": "give only that view's file, or name its columns with --features",
 }
 # Folds shift a small site's level in turn, which spoils any ranking within that site.
-_FOR_SITES = ("auc_pooled", "accuracy", "f1_micro", "log_loss", "brier", "mse", "r2_pooled")
+_FOR_SITES = ("auc_pooled", "f1_micro", "log_loss", "brier", "mse", "r2_pooled")
 
 
 def of_outcome(outcome: Outcome, classify: bool) -> dict[str, float]:
     """By metric, over all held-out rows at once."""
+    # Of two classes, accuracy is a mean over the sites, which small sites with no event flatter.
+    for_sites = _FOR_SITES + ("accuracy",) * outcome.truth.exclusive
     return {
         metric.name: outcome.overall(metric)
         for metric in outcome.metrics(classify)
-        if (metric.name in _FOR_SITES if outcome.truth.is_long else "pooled" not in metric.name)
+        if (metric.name in for_sites if outcome.truth.is_long else "pooled" not in metric.name)
     }
 
 

@@ -82,7 +82,8 @@ def prepare(
     positive = positive_class(labels, roles.positive, classify)
     coding = coding_of(labels, classify, positive)
     n_outputs = labels.shape[1] if coding.classes is None else len(coding.classes)
-    sizes = f"{counted(len(read.y), 'row')}, {counted(len(layout.features), 'feature')}"
+    n_features = len(layout.features) - (roles.exposure is not None)
+    sizes = f"{counted(len(read.y), 'row')}, {counted(n_features, 'feature')}"
     summary = {
         "Data": sizes + f" in {counted(len(layout.views), 'view')}" * bool(layout.views),
         "Target": f"{listed(layout.targets, 5)}: {in_words(coding)}",
