@@ -59,6 +59,36 @@ def test_groups_stay_together_for_the_model_and_the_baselines():
     assert (means < 0.25).all()
 
 
+def test_groups_hold_for_a_model_that_was_fitted_without_them():
+    random, groups = np.random.default_rng(0), np.arange(120) // 4
+    X = random.normal(size=(30, 60))[groups] + random.normal(size=(120, 60)) / 100
+    y = random.normal(size=30)[groups]
+    model = ViewRidgeRegressor().fit(X, y)
+    assert np.corrcoef(model.loo_scores_, y)[0, 1] > 0.9
+    found = cross_validated(model, Dataset(X, y, groups=groups), "m", scoring="r2")
+    assert found.means.loc["data", "m"] < 0.3
+
+
+def test_groups_of_whole_tasks_are_said_to_test_new_tasks():
+    random, task = np.random.default_rng(0), np.arange(100) % 10
+    X = np.c_[task, random.normal(size=100)]
+    y = X.sum(axis=1) + random.normal(size=100)
+    model = HierarchicalRegressor(task_column=0).fit(X, y)
+    found = cross_validated(model, Dataset(X, y, groups=task // 2), "m")
+    assert "On whole tasks" in verdict(found)
+    assert found.baselines == ["pooled", "constant"]
+    assert "On rows" in verdict(cross_validated(model, Dataset(X, y, groups=np.r_[:100] // 2), "m"))
+
+
+def test_an_exposure_is_not_credited_to_the_features():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"years": random.uniform(1, 30, 300), "site": np.arange(300) % 5})
+    X["noise"], y = random.normal(size=300), random.poisson(X.years)
+    model = HierarchicalRegressor(task_column="site", loss="poisson", exposure_column="years")
+    means = means_of(model, X, y, "r2_pooled")
+    assert means["task_means"] > means["m"] - 0.01 > 0.7
+
+
 def test_the_tasks_means_get_what_the_tasks_levels_explain():
     random, task = np.random.default_rng(0), np.arange(1200) % 20
     X, level = np.c_[task, random.normal(size=1200)], np.linspace(-2, 2, 20)[task]

@@ -97,9 +97,9 @@ def baselines_for(
         if is_long:
             found[IGNORE_TASK] = on_features(mixed(plain) if is_mixed else ridge(Ridge(), None))
     if is_long:
-        means = mixed(labels, task_column=0, noise="plain")
-        means = Pipeline([("task", _TaskAlone(own["task_column"])), ("model", means)])
-        found[TASK_MEANS] = with_last_step(model, means)
+        means = mixed(plain if exposure else labels, task_column=0, noise="plain")
+        alone = _TaskAlone(own["task_column"], roles["exposure_column"])
+        found[TASK_MEANS] = with_last_step(model, Pipeline([("task", alone), ("model", means)]))
     try:
         names = list(_views_of(columns, roles))
     except ValueError:  # The model takes no views, and its earlier steps mix them.
@@ -203,15 +203,23 @@ class _InRowSpan(TransformerMixin, BaseEstimator):
 
 @dataclass(eq=False, repr=False)
 class _TaskAlone(TransformerMixin, BaseEstimator):
+    """With any exposure, or all that it explains would be credited to the features."""
+
     task_column: str | int
+    exposure_column: str | int | None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.is_fitted_ = True
         return self
 
     def transform(self, X: Any) -> Any:
-        """A model needs one feature."""
-        return pd.DataFrame({"task": read_task_ids(X, self.task_column), "none": 0.0})
+        X = as_table(X)
+        kept = {"task": read_task_ids(X, self.task_column), "none": 0.0}  # A model needs a feature.
+        if self.exposure_column is not None:
+            columns = describe_columns(X.shape[1], column_names(X), None)
+            at = columns.position(self.exposure_column, "exposure_column")
+            kept["exposure"] = column_at(X, at).to_numpy(dtype=float)
+        return pd.DataFrame(kept)
 
 
 @dataclass(eq=False, repr=False)

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from polytask._data.containers import take_rows
 from polytask._data.dataset import Dataset
+from polytask._data.folds import group_numbers, hold_whole_tasks
 from polytask._data.labels import Coding, read_targets
 from polytask._data.source import RowSource
 from polytask._data.table import read_task_ids
@@ -38,6 +39,7 @@ from polytask.model_selection._comparison import (
     BEST_VIEW,
     CONSTANT,
     IGNORE_TASK,
+    INDEPENDENT,
     LINEAR,
     POOLED,
     TASK_MEANS,
@@ -70,7 +72,7 @@ def cross_validated(
     data: Dataset,
     name: str,
     *,
-    scoring: str | list[str] | None = None,
+    scoring: str | None = None,
     sample_weight: Any = None,
     n_jobs: int | None = None,
     outcome: Outcome | None = None,
@@ -88,6 +90,11 @@ def cross_validated(
         models[LINEAR] = with_last_step(model, final_estimator(model).linear_)
     readable = [*models.values()][-1]
     rivals = _rivals(getattr(readable, "best_estimator_", readable), data)
+    units = np.arange(len(truth.known))
+    units = units if data.groups is None else group_numbers(data.groups, len(units))
+    are_new = truth.is_long and hold_whole_tasks(units[np.nonzero(truth.known)[0]], truth.task)
+    if are_new := are_new and data.groups is not None:  # A new task has no mean or fit of its own.
+        rivals = {key: own for key, own in rivals.items() if key not in (INDEPENDENT, TASK_MEANS)}
 
     def scored(rival: Any, key: Any = None) -> Outcome:
         outputs = _outputs(rival, data, sample_weight, n_jobs)
@@ -109,7 +116,6 @@ def cross_validated(
     outcomes[CONSTANT] = Outcome(truth, *np.broadcast_to(constant, (3, *truth.known.shape)))
 
     n_rows = int(truth.known.any(axis=1).sum())
-    units = np.arange(len(truth.known)) if data.groups is None else np.ravel(data.groups)
     facts: Any = {"n_train": n_rows, "n_test": n_rows, "converged": True, "seconds": np.nan}
     facts["params"] = {"view": view}
     records = {
@@ -119,6 +125,7 @@ def cross_validated(
         records,
         metrics[0].name,
         model_types={key: family(own) for key, own in models.items()},
+        holdout="tasks" if are_new else "rows",
         richer=frozenset(key for key, own in (models | rivals).items() if further_terms(own)),
         small_tasks=frozenset(("data", task) for task in small_tasks(truth)),
         outcome=outcome,
@@ -133,7 +140,7 @@ def refittable(model: Any) -> Any:
     return model
 
 
-def _metrics(outcome: Outcome, classify: bool, scoring: str | list[str] | None) -> list[Metric]:
+def _metrics(outcome: Outcome, classify: bool, scoring: str | None) -> list[Metric]:
     """The metric that decides, and then those that are easier to judge."""
     truth = outcome.truth
     # Folds shift a small site's level in turn, which spoils any ranking within that site.
@@ -143,8 +150,7 @@ def _metrics(outcome: Outcome, classify: bool, scoring: str | list[str] | None) 
         names += [f"auc{pooled}"] + ["f1_macro" if several else "accuracy"] * (not pooled)
     else:  # By mse, the target in the largest units would decide for all.
         names = [f"r2{pooled}"] if several else ["mse", f"r2{pooled}"]
-    names = scoring if isinstance(scoring, list) else [*filter(None, [scoring]), *names]
-    return list(dict.fromkeys(choose_metric(name, classify) for name in names))
+    return list(dict.fromkeys(choose_metric(name, classify) for name in [scoring, *names] if name))
 
 
 def _rivals(model: Any, data: Dataset) -> dict[str, Any]:
@@ -192,13 +198,12 @@ def _outcome(model: Any, data: Dataset, weight: Any, outputs: Array) -> Outcome 
 def _outputs(model: Any, data: Dataset, weight: Any, n_jobs: int | None) -> Array:
     """The scores, margins and probabilities, each n x k and for the positive class.
 
-    The model need not be fitted. One from a file holds no score by row, and is fitted again.
+    The model need not be fitted. One from a file holds no score by row, and is fitted again. So is
+    one of rows in groups, since its own fit may not have been told of them.
     """
-    is_enough, is_fitted = (
-        _is_tested_by_its_own_folds(model),
-        hasattr(final_estimator(model), "tasks_"),
-    )
-    scores = _own_scores(model) if is_fitted else None
+    is_enough = _is_tested_by_its_own_folds(model)
+    is_fitted = hasattr(final_estimator(model), "tasks_")
+    scores = _own_scores(model) if is_fitted and data.groups is None else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # The user's own fit has given them.
         if scores is None and (is_enough or not is_fitted):
