@@ -170,5 +170,7 @@ def test_wrong_arguments_are_named():
         fit_report(model, WIDE, comparison=comparison_of({"m": [1.0]}, n_datasets=2))
     with pytest.raises(ValueError, match="False or None"):
         fit_report(model, WIDE, comparison=True)
+    with pytest.raises(ValueError, match="takes no weights"):
+        fit_report(model, WIDE, n_repeats=2, sample_weight=np.ones(40))
     with pytest.raises(ValueError, match="no model 'n'"):
         fit_report(model, WIDE, comparison=comparison_of({"m": [1.0]}), name="n")

@@ -64,6 +64,16 @@ def test_a_fits_page_names_no_row_small_task_or_rare_category(name, tmp_path):
     assert not re.search(r"\b(17\.4|93\.[78]|31\.[67])", page.text + " ".join(page.figures))
 
 
+def test_several_targets_do_not_make_a_small_site_large():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"site": ["SECRET"] * 3 + [*"ABC"] * 19, "dose": random.normal(size=60)})
+    y = pd.DataFrame(random.normal(size=(60, 2)), columns=["u", "v"])
+    model = polytask.HierarchicalRegressor(task_column="site", covariates=["dose"]).fit(X, y)
+    html = fit_report(model, Dataset(X, y), comparison=False)
+    assert "Effects in each site" in Page(html).titles
+    assert "SECRET" not in everything_in(html)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", ["ViewRidge", "Hierarchical", "CASO"])
 def test_a_rare_class_is_not_named(kind):
@@ -74,6 +84,18 @@ def test_a_rare_class_is_not_named(kind):
     html = fit_report(model.fit(X, y), Dataset(X, y))
     assert "SECRET" not in everything_in(html)
     assert "1 rare one" in Page(html).after("Classes", 1)[0]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["ViewRidge", "Hierarchical"])
+def test_a_rare_label_gets_no_effects(kind):
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    y = pd.DataFrame(np.c_[X > 0, X[:, 0] == X[:, 0].max()], columns=[*"abcd", "SECRET"])
+    y = y.assign(e=y.a)[[*"abcde", "SECRET"]]  # The opening names the first four columns.
+    model = getattr(polytask, f"{kind}Classifier")().fit(X, y)
+    html = fit_report(model, Dataset(X, y), comparison=False)
+    assert "SECRET" not in everything_in(html)
+    assert "Not shown" in Page(html).pieces
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

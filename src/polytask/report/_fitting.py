@@ -65,10 +65,10 @@ def is_tuned(subject: Subject) -> bool:
 
 def convergence(subject: Subject) -> list[Element]:
     estimator = subject.estimator
-    state = "converged" if estimator.converged_ else "stopped short"
-    text = f"The fit {state} after {counted(estimator.n_iter_, 'step')}."
     if not hasattr(estimator, "dual_gap_") or subject.ensemble is not None:
         return []
+    state = "converged" if estimator.converged_ else "stopped short"
+    text = f"The fit {state} after {counted(estimator.n_iter_, 'step')}."
     if estimator.objective_ > 0 and np.isfinite(estimator.dual_gap_):
         share = number(max(100 * estimator.dual_gap_ / estimator.objective_, 1e-5), 2)
         text += (
@@ -103,8 +103,8 @@ def data_facts(subject: Subject) -> dict[str, str]:
         facts["Views"] = some_of(views, 20)
     if subject.features.is_rare.any() or len(subject.named_tasks) < subject.n_tasks:
         facts["Not shown"] = (
-            "Results for any task, class or category with fewer than five rows, since they could "
-            "give a row away. The model uses those rows all the same."
+            "Results for any task, class, label or category with fewer than five rows, since they "
+            "could give a row away. The model uses those rows all the same."
         )
     if subject.data.groups is not None:
         facts["Groups"] = "Rows of one group were kept together in every split."

@@ -33,7 +33,7 @@ _FEW_TASKS = (
     "There are few tasks, so each effect is given twice. “In these tasks” takes it to be the same "
     "in all of them, as a model with a random intercept does, and as most trials report it. “In "
     "their population” is the mean over all tasks like these. So few tasks say little about how "
-    "much an effect varies, so that interval is wider."
+    "much an effect varies, so that interval is usually wider."
 )
 
 
@@ -206,9 +206,11 @@ def _forests(parts: list[_Results], reference: dict[str, str]) -> list[Element]:
     blocks: list[Element] = []
     for part in parts:
         subject, table = part.subject, part.table
-        sites = subject.schema.sites
-        if sites is None or len(sites := sites[subject.task_sizes.sum(axis=1) >= FEWEST_ROWS]) < 2:
-            return []
+        sites, sizes = subject.schema.sites, subject.task_sizes
+        if part.target is not None and not subject.has_classes:  # A row counts once.
+            sizes = sizes[:, subject.schema.targets == part.target]
+        if sites is None or len(sites := sites[sizes.sum(axis=1) >= FEWEST_ROWS]) < 2:
+            continue
         for name in table.index[table["is_named"] & table["lower"].notna()]:
             if len(blocks) == _MOST_FORESTS or not subject.varies_within_tasks(name):
                 continue

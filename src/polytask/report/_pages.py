@@ -116,6 +116,8 @@ def fit_report(
         options: dict[str, Any] = {"scoring": scoring, "n_jobs": n_jobs}
         if n_repeats is None:
             comparison = cross_validated(model, data, name, sample_weight=sample_weight, **options)
+        elif sample_weight is not None:
+            raise InputError("n_repeats runs compare, which takes no weights. Leave it at None.")
         else:
             options |= {"n_repeats": n_repeats, "verbose": verbose}
             comparison = compare({name: refittable(model)}, {"data": data}, **options)

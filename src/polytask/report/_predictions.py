@@ -44,8 +44,9 @@ def members(subject: Subject) -> list[Element]:
     ]
     rows.append(["The blend", show(scores["ensemble"]), ""])
     caption = "The members of the blend, each with its share and its own held-out R²"
-    caption += " of the probabilities." if subject.classifies else "."
-    return [Listing(caption, ["Member", "R²", "Share"], rows)]
+    caption += " of the probabilities" * subject.classifies
+    caption += ", in which errors on large counts weigh less" * subject.has_counts
+    return [Listing(f"{caption}.", ["Member", "R²", "Share"], rows)]
 
 
 def missed(subject: Subject, comparison: Comparison, name: str) -> str:
@@ -67,7 +68,7 @@ def errors(subject: Subject, outcome: Outcome) -> Section:
     if subject.classifies:
         return Section("Errors and calibration", _confusion(subject, outcome) + _bins(outcome))
     pairs = pairs_of(outcome)
-    counts = getattr(subject.estimator, "loss", None) == "poisson" and not pairs.unit
+    counts = subject.has_counts and not pairs.unit
     text = (
         "A residual is what was observed less what was predicted while that row was held out. A "
         "bend in the blue means shows a pattern that the model misses, and a funnel shows noise "

@@ -112,9 +112,8 @@ def _meanings(comparison: Comparison) -> str:
     starts = (start for name in names for start in _MEANINGS if name.startswith(start))
     text = " ".join(_MEANINGS[start] for start in dict.fromkeys(starts))
     averaged = [metric_label(name) for name in names if not METRICS[name].pools]
-    if averaged and {IGNORE_TASK, TASK_MEANS} & {
-        *comparison.baselines
-    }:  # The tasks have rows of their own.
+    has_sites = comparison.holdout == "tasks" or {IGNORE_TASK, TASK_MEANS} & {*comparison.baselines}
+    if averaged and has_sites:
         text += (
             f" The {some_of(averaged)} {plural(len(averaged), 'is', 'are')} taken within each task "
             "and then averaged, so a small task counts as much as a large one."

@@ -66,12 +66,13 @@ class Subject:
         self.features, self.targets = Features(model, data.X), read_targets(data.y)
         self.classifies, self.n_tasks = is_classifier(self.estimator), len(self.schema.tasks)
         self.has_classes = self.schema.coding.classes is not None  # Each a task, at every site.
+        self.has_counts = getattr(self.estimator, "loss", None) == "poisson"
         self.has_views = len(self.schema.views) > 1
         self.noun = task_noun(self.schema)
         self.nouns = "classes" if self.noun == "class" else "tasks"
         self.has_units = self.schema.coding.wide and not self.classifies
+        y = self.schema.coding.encode(self.targets.in_order_of(self.schema.targets))
         if self.has_units:
-            y = self.schema.coding.encode(self.targets.in_order_of(self.schema.targets))
             spreads = np.nanstd(y, axis=0)
             self.features.factors = 1 / np.where(spreads > 0, spreads, 1.0)
         elif hasattr(self.estimator, "calibration_"):  # Its scores are `coef_` times these slopes.
@@ -85,13 +86,15 @@ class Subject:
         name = family(model) or ""
         self.family = _MODEL_NAMES.get(name, name)
         weight = read_sample_weight(sample_weight, len(self.targets.known))
-        self.task_sizes = self._task_sizes(weight)
+        self.task_sizes = self._task_sizes(y, weight)
+        sizes = self.task_sizes.sum(axis=0)
+        if self.schema.coding.wide and self.classifies:  # A rare label's effects describe its rows.
+            sizes = np.minimum(*((side * y[weight > 0] > 0).sum(axis=0) for side in (1, -1)))
         # A task's result, or a category's, that few rows set is close to those rows' own values.
-        self.features.tasks = np.flatnonzero(self.task_sizes.ravel() >= FEWEST_ROWS)
+        self.features.tasks = np.flatnonzero(np.minimum(self.task_sizes, sizes) >= FEWEST_ROWS)
         self._rare = _rare_features(self.features, self.targets.known.any(axis=1) & (weight > 0))
         self.features.is_rare[:] = [*map(self.is_rare, self.features.names)]
         self.named_tasks = self.schema.tasks[self.features.tasks]
-        sizes = self.task_sizes.sum(axis=0)
         self.named_targets = self.schema.targets[sizes >= FEWEST_ROWS]
 
     @property
@@ -104,10 +107,9 @@ class Subject:
             return f"score for “{plain(pairs[0, 1])}”"
         return f"score for a {'class' if self.has_classes else 'label'}"
 
-    def _task_sizes(self, weight: Array) -> Array:
+    def _task_sizes(self, y: Array, weight: Array) -> Array:
         """Sites x targets: the labelled rows; for classes, the rows of each."""
-        schema, targets = self.schema, self.targets
-        y = schema.coding.encode(targets.in_order_of(schema.targets))
+        schema = self.schema
         if len(y) != self.features.table.features.shape[0]:
             raise InputError("data must have one row of y for each row of X.")
         counts = y > 0 if self.has_classes else ~np.isnan(y)

@@ -113,8 +113,8 @@ def verdict(comparison: Comparison, name: str | None = None, dataset: str | None
     """A few plain sentences on whether sharing between tasks helped on one data set.
 
     Sharing helped only if the model beats every baseline; otherwise the text names the baseline to
-    use, unless the model gives intervals.
-    Other paragraphs say whether combining the views helped, and whether trees did better.
+    use, unless the model gives intervals. Other paragraphs say whether combining the views helped,
+    and whether trees did better.
 
     Parameters
     ----------
@@ -216,10 +216,10 @@ class _Scores:
 
 
 def _on_sharing(scores: _Scores, models: list[Any]) -> Verdict:
-    if not {INDEPENDENT, POOLED, IGNORE_TASK}.intersection(scores.baselines):
-        return _not_tested("The comparison has no baseline to set the models against.")
     if scores.n_tasks < 2:
         return _not_tested("There is only one task, so there is nothing to share between tasks.")
+    if not {INDEPENDENT, POOLED, IGNORE_TASK}.intersection(scores.baselines):
+        return _not_tested("The comparison has no baseline to set the models against.")
     # These two penalties treat each task alone, as without sites most of an ensemble does.
     alone = ["ridge", "elasticnet", *["ensemble"] * (not scores.has_sites)]
     sharing = [name for name in models if scores.family(name) not in alone]
