@@ -83,6 +83,13 @@ def test_held_out_errors_and_intervals_hold_for_known_and_unseen_tasks():
     assert np.mean(found, axis=0) == pytest.approx([1.03, 0.9, 0.9], rel=0.04)
 
 
+@pytest.mark.usefixtures("few_trees")
+def test_a_covariate_has_an_interval_without_tasks():
+    X, y, _ = study(0, 100, n_sites=1)
+    effect = EnsembleRegressor(covariates=["arm"]).fit(X, y).effects().loc["arm=placebo"]
+    assert effect.lower < -1 < effect.upper < 0
+
+
 def test_each_task_may_have_its_own_curve():
     def growth(seed):
         rng = np.random.default_rng(seed)

@@ -210,8 +210,13 @@ class _Ensemble(TaskEstimator):
         is_asked = self.linear is not None or self.group_columns is not None
         has_groupings = "grouping" in columns.kinds.values()
         n_rows, d, k = shape_of(source, is_classifier(self))
-        suits = self.covariates is not None or suits_hierarchical(n_rows, d, k, is_classifier(self))
-        if is_asked or (suits and (has_groupings or source.ids is not None)):
+        suits = suits_hierarchical(n_rows, d, k, is_classifier(self))
+        # Covariates are named for their effects, which only this model gives intervals.
+        has_levels, for_effects = (
+            has_groupings or source.ids is not None,
+            self.covariates is not None,
+        )
+        if is_asked or (suits or for_effects if has_levels else suits and for_effects and k == 1):
             if model.curves is None and model.covariance == "auto":
                 named = columns.with_feature_names(self.feature_names)
                 covariates = resolve_columns("covariates", model.covariates, named)
@@ -311,8 +316,8 @@ class EnsembleRegressor(_Ensemble, TaskRegressor):
         From a member's name to the fitted member, and to its share of the blend. A default file
         keeps only the members that have a share, and the linear one.
     member_scores_ : dict
-        Each member's held-out R², which for classes is that of the probabilities, and under
-        "ensemble" the blend's.
+        Each member's held-out R², and under "ensemble" the blend's. For classes it is that of the
+        probabilities, and for counts the larger ones weigh less.
     linear_ : estimator
         The member that a person can read: the hierarchical model if there are tasks or groupings,
         and else ViewRidge. It is AGILE if that has most of the weight, unless `covariates`,
