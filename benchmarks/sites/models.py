@@ -84,7 +84,7 @@ def gpboost(split: Split) -> np.ndarray:
     split, n_ids = _with_numbered_ids(split)
     ids, X = np.split(split.X.to_numpy(float), [n_ids], axis=1)
     likelihood = "bernoulli_logit" if split.classify else "gaussian"
-    held_out = split.train & (np.random.default_rng(0).random(len(X)) < 0.2)
+    held_out = split.train & (np.random.RandomState(0).random(len(X)) < 0.2)
 
     def train(rows: np.ndarray, rounds: int, **options: Any) -> Any:
         effects = gpb.GPModel(group_data=ids[rows], likelihood=likelihood, num_parallel_threads=1)

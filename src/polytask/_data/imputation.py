@@ -288,7 +288,7 @@ def _principal_components(X: Matrix, count: int) -> ViewComponents:
     by_row, sizes, rotation = np.linalg.svd(scores, full_matrices=False)
     kept: list[int] = []
     leverage = np.zeros(n)
-    for number in np.flatnonzero(sizes > 1e-5 * sizes[0]):
+    for number in np.flatnonzero(sizes > 1e-5 * sizes[0]).tolist():
         if len(kept) < count and (leverage + by_row[:, number] ** 2).max() <= _MOST_LEVERAGE:
             kept.append(number)
             leverage += by_row[:, number] ** 2
