@@ -49,8 +49,9 @@ def test_maps_show_the_parts_and_the_planted_outliers(agile):
 
 def test_with_x_the_units_of_a_feature_do_not_matter():
     X = WIDE.X * [1000, 1, 1, 1, 1, 1, 1, 0.001]
-    plain = CASORegressor(standardize=True).fit(WIDE.X, WIDE.y)
-    scaled = make_pipeline(StandardScaler(), CASORegressor(standardize=False)).fit(X, WIDE.y)
+    given = {"alpha": 0.5, "beta": 0.02, "n_components": 2}
+    plain = CASORegressor(standardize=True, **given).fit(WIDE.X, WIDE.y)
+    scaled = make_pipeline(StandardScaler(), CASORegressor(**given)).fit(X, WIDE.y)
     for function in plot.coefficients, plot.task_similarity:
         assert_allclose(image(draw(function, scaled, X)), image(draw(function, plain, WIDE.X)))
 

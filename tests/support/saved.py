@@ -28,7 +28,15 @@ from support.uses import COMMANDS, FEATURES, METHODS, run_command, summaries, us
 
 PENALTIES = [name for name in penalties.__all__ if name != "Penalty"]
 # Also saved with keep_data. The summaries need it, since they have few rows.
-KEPT = ("study", "poisson", "search", "ViewRidgeRegressor", "IteM2Classifier", "pipeline-table")
+KEPT = (
+    "EnsembleClassifier",
+    "study",
+    "poisson",
+    "search",
+    "ViewRidgeRegressor",
+    "IteM2Classifier",
+    "pipeline-table",
+)
 VIEWS = {"first": ["a", "b"], "second": slice(2, 4)}
 
 

@@ -156,11 +156,13 @@ def _both(model: MixedModel, own: MixedModel, plan: _Plan) -> list[Estimates]:
         p, k, border = len(prior.flat), len(prior.covariance), roots.border
         rows = ModelMatrix(roots.matrix[:, :p].copy(), roots.starts, border and border.rows())
         scores, between = rows.times(own.mean, own.departures), prior.covariance
-        between = np.diag(between) if between.ndim == 1 else between
         on_shared = rows.sums(scores) + prior.times(own.mean)
         on_shared += border.times(own.mean) if border else 0.0
         on_blocks = kernels.task_sums(scores, rows.dense, rows.starts)[:, :k]
-        on_blocks += own.departures @ np.linalg.pinv(between, 1e-12, hermitian=True)
+        if between.ndim == 1:
+            on_blocks += own.departures / np.where(between > 1e-12 * between.max(), between, np.inf)
+        else:
+            on_blocks += own.departures @ np.linalg.pinv(between, 1e-12, hermitian=True)
         simple = replace(simple, mean=posterior.solve(on_shared, on_blocks)[0])
     return [found, _estimates(model, simple, posterior, plan)]
 

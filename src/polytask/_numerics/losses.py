@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import entr, expit, xlog1py
 
 from polytask._typing import Array
 
@@ -47,6 +47,12 @@ class Loss:
         return stretched * math.sqrt(2 * value) + stretched**2 / 2
 
 
+def _entropy(p: Array) -> Array:
+    """Through the smaller of p and 1 − p, whose digits the other would lose."""
+    small = np.minimum(p, 1 - p)
+    return entr(small) - xlog1py(1 - small, -small)
+
+
 LOSSES = {
     "hinge": Loss(
         value=lambda f, y: np.maximum(1 - y * f, 0.0),
@@ -69,7 +75,7 @@ LOSSES = {
     "logistic": Loss(
         value=lambda f, y: np.logaddexp(0.0, -y * f),
         residual=lambda f, y: y * expit(-y * f),
-        dual_value=lambda r, y: entr(r * y) + entr(1 - r * y),
+        dual_value=lambda r, y: _entropy(r * y),
         domain=(0.0, 1.0),
         curvature=lambda r: np.abs(r) * (1 - np.abs(r)),
         max_curvature=0.25,

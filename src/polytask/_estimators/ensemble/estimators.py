@@ -91,16 +91,28 @@ class _Ensemble(TaskEstimator):
         return self._members["agile"] if is_sparse else self._base
 
     @available_if(lambda self: self._linear_has("effects"))
-    def effects(self, *args: Any, **options: Any) -> Any:
-        """Those of `linear_`, if it is a hierarchical model: see its `effects`."""
+    def effects(self, level: float = 0.95, **options: Any) -> Any:
+        """Those of `linear_`, if it is a hierarchical model.
+
+        Parameters
+        ----------
+        level, **options
+            As for that model's `effects`.
+        """
         check_is_fitted(self)
-        return self.linear_.effects(*args, **options)
+        return self.linear_.effects(level, **options)
 
     @available_if(lambda self: self._linear_has("summary"))
-    def summary(self, *args: Any, **options: Any) -> Any:
-        """That of `linear_`, if it is a hierarchical model: see its `summary`."""
+    def summary(self, level: float = 0.95, **options: Any) -> Any:
+        """That of `linear_`, if it is a hierarchical model.
+
+        Parameters
+        ----------
+        level, **options
+            As for that model's `summary`.
+        """
         check_is_fitted(self)
-        return self.linear_.summary(*args, **options)
+        return self.linear_.summary(level, **options)
 
     def _linear_has(self, name: str) -> bool:
         return not hasattr(self, "_members") or hasattr(self.linear_, name)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from polytask._data.copies import first_copies
 from polytask._data.source import RowSource
 from polytask._data.summary.source import SumsSource
 from polytask._data.training import TrainingData, training_data
@@ -20,7 +21,7 @@ from polytask._typing import Array
 
 _N_FOLDS = 5
 # A fold's fit serves only to rank a candidate, which it can do long before it is proven.
-_MOST_ITERATIONS, _LEAST_TOL = 300, 1e-4
+_MOST_ITERATIONS = 300
 # In so small a study a few rows of one site can mislead on a fold, and fits cost little.
 _SMALL_STUDY_ROWS, _SMALL_STUDY_VALUES = 300, 100_000
 
@@ -42,8 +43,8 @@ def choose(
     seed: int,
 ) -> Choice:
     """`data` is the source under the first scaling; see `Race` for `start`."""
-    max_iter, tol = min(estimator.max_iter, _MOST_ITERATIONS), max(estimator.tol, _LEAST_TOL)
-    model = clone(estimator).set_params(n_jobs=None, verbose=0, max_iter=max_iter, tol=tol)
+    max_iter = min(estimator.max_iter, _MOST_ITERATIONS)
+    model = clone(estimator).set_params(n_jobs=None, verbose=0, max_iter=max_iter)
     has_rows = isinstance(source, RowSource)
     folds = _HeldOutRows(source, data, seed) if has_rows else _SimulatedFolds(source)
     settings: dict[str, Sequence[Any]] = {"standardize": scalings}
@@ -94,7 +95,10 @@ class _HeldOutRows(RacedFolds):
         self._exclusive = self._coding.classes is not None
         groups = source.row_groups
         if groups is None or not np.ptp(groups):  # Of a single group, rows are held out.
-            groups = np.arange(len(self._fold))
+            # Copies are one unit, as a row of that weight is.
+            sites = 0 * self._fold if source.row_sites is None else source.row_sites
+            groups = first_copies(source.features, source.labels(self._coding, None)[0], sites)
+            groups = np.arange(len(self._fold)) if groups is None else groups
         self._rows = [np.flatnonzero(self._fold == fold) for fold in range(n_splits)]
         self._units = [np.unique(groups[rows], return_inverse=True)[1] for rows in self._rows]
         self.n_units = sum(int(units.max(initial=-1)) + 1 for units in self._units)

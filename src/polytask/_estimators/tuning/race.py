@@ -67,7 +67,9 @@ class Race:
         self.leader: Point = tuple(first)
         self._fits: dict[Point, list[FoldFit]] = {}  # On the first folds.
         self._losses: dict[tuple[Point, int], list[Array]] = {}
-        self._round = Round(_ROUGH, True, True, keeps_folds=folds.n_values <= _MOST_KEPT_VALUES)
+        # With nothing to choose, the folds serve only for held-out scores, and are fitted to `tol`.
+        rough = _ROUGH if max(map(len, [*settings.values(), *strengths.values()])) > 1 else 0.0
+        self._round = Round(rough, True, True, keeps_folds=folds.n_values <= _MOST_KEPT_VALUES)
 
     def run(self) -> None:
         """Leave the best candidate as the `leader`, fitted to every fold."""
