@@ -160,7 +160,8 @@ def _both(model: MixedModel, own: MixedModel, plan: _Plan) -> list[Estimates]:
         on_shared += border.times(own.mean) if border else 0.0
         on_blocks = kernels.task_sums(scores, rows.dense, rows.starts)[:, :k]
         if between.ndim == 1:
-            on_blocks += own.departures / np.where(between > 1e-12 * between.max(), between, np.inf)
+            is_free = between > 1e-12 * between.max(initial=0.0)
+            on_blocks += own.departures / np.where(is_free, between, np.inf)
         else:
             on_blocks += own.departures @ np.linalg.pinv(between, 1e-12, hermitian=True)
         simple = replace(simple, mean=posterior.solve(on_shared, on_blocks)[0])

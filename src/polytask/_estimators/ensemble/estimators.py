@@ -224,11 +224,11 @@ class _Ensemble(TaskEstimator):
         n_rows, d, k = shape_of(source, is_classifier(self))
         suits = suits_hierarchical(n_rows, d, k, is_classifier(self))
         # Covariates are named for their effects, which only this model gives intervals.
-        has_levels, for_effects = (
-            has_groupings or source.ids is not None,
-            self.covariates is not None,
-        )
-        if is_asked or (suits or for_effects if has_levels else suits and for_effects and k == 1):
+        if has_groupings or source.ids is not None:
+            suits |= self.covariates is not None
+        else:
+            suits &= self.covariates is not None and k == 1
+        if is_asked or suits:
             if model.curves is None and model.covariance == "auto":
                 named = columns.with_feature_names(self.feature_names)
                 covariates = resolve_columns("covariates", model.covariates, named)
@@ -331,7 +331,7 @@ class EnsembleRegressor(_Ensemble, TaskRegressor):
         Each member's held-out R², and under "ensemble" the blend's. For classes it is that of the
         probabilities, and for counts the larger ones weigh less.
     linear_ : estimator
-        The member that a person can read: the hierarchical model if there are tasks or groupings,
+        The member that a person can read: the hierarchical model if one was fitted,
         and else ViewRidge. It is AGILE if that has most of the weight, unless `covariates`,
         `group_columns` or `linear` is given.
     oof_scores_ : array of shape (n,) or (n, k)
