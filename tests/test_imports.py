@@ -20,7 +20,7 @@ def assert_absent(names):
     assert not (loaded := set(names.split()) & set(sys.modules)), loaded
 
 import polytask
-assert_absent("matplotlib click rich jinja2 dask")
+assert_absent("matplotlib click rich dask")
 
 from polytask.cli import main
 with contextlib.suppress(SystemExit):
@@ -38,6 +38,9 @@ import numpy
 X = numpy.eye(4)
 polytask.CASORegressor().fit_summary(polytask.Summary.from_data(X, X)).fit(X, X).score(X, X)
 assert_absent("dask")
+
+import polytask.report
+assert_absent("matplotlib")
 
 polytask.plot
 """

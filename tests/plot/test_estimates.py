@@ -22,9 +22,9 @@ from polytask import (
     ViewRidgeClassifier,
     plot,
 )
+from polytask._charts.predictions import calibration, pairs_of
 from polytask.datasets import make_hospital_stays
 from polytask.metrics._outcome import from_model
-from polytask.plot._predictions import draw_calibration, pairs_of
 from polytask.preprocessing import TableEncoder
 
 STAYS = make_hospital_stays(n_hospitals=12, n_patients=25)
@@ -110,8 +110,8 @@ def test_calibration_counts_the_weights():
     y = np.arange(90) < 45
     weight = np.where(y, 1.0, 4.0)
     outcome = from_model(DummyClassifier().fit(X, y, weight), X, y, weight)
-    ax = draw_calibration(pairs_of(outcome), True, ax=None)
-    assert_allclose(ax.lines[0].get_xydata(), [[0.2, 0.2]])
+    groups = calibration(pairs_of(outcome), True).marks[1]
+    assert_allclose([groups.x, groups.y], [[0.2], [0.2]])
 
 
 def test_the_levels_of_wide_targets_do_not_pass_for_skill():

@@ -130,7 +130,7 @@ def test_the_tuning_curve_is_the_best_score_at_each_value(kind):
     ax = draw(plot.tuning_curve, search)
     assert_array_equal(ax.lines[0].get_xdata(), [0.01, 1, 10])
     assert_allclose(ax.lines[0].get_ydata(), -best if kind is MultiTaskSearchCV else best)
-    assert ax.lines[1].get_xdata() == search.best_params_["beta"]
+    assert ax.lines[-1].get_xdata() == search.best_params_["beta"]
 
 
 def test_a_default_grid_in_a_pipeline_with_unconverged_candidates():

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from polytask import CASORegressor
-from polytask.plot._features import Features
+from polytask._charts.features import Features
 from polytask.preprocessing import TableEncoder
 
 

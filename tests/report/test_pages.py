@@ -19,7 +19,6 @@ WIDE = make_shared_subspace(n_tasks=4, n_features=6, n_samples=40)
 ATTACK = '<script>alert("$^$")</script>'
 
 
-@pytest.mark.usefixtures("unrendered")
 def test_sharing_helps_many_small_related_tasks():
     data = make_shared_subspace(
         layout="long", n_tasks=60, n_samples=12, n_features=10, n_components=1
@@ -35,7 +34,6 @@ def test_sharing_helps_many_small_related_tasks():
     assert sum("cross-validated" in figure for figure in page.figures) == 2
 
 
-@pytest.mark.usefixtures("unrendered")
 def test_forced_sharing_hurts_unrelated_tasks_and_is_not_tuned_away():
     data = make_shared_subspace(n_tasks=5, n_features=5, n_components=5, noise=0.1)
     model = CASORegressor(alpha=100.0, beta=0.1, n_components=1).fit(data.X, data.y)
@@ -44,7 +42,6 @@ def test_forced_sharing_hurts_unrelated_tasks_and_is_not_tuned_away():
     assert "settings as they are" in text
 
 
-@pytest.mark.usefixtures("unrendered")
 def test_planted_outliers_lead_their_table():
     data = make_multiview_multitask(n_tasks=4, view_widths=(10, 10), n_labeled=60, n_unlabeled=10)
     model = AGILERegressor(alpha=10, beta=1, gamma=15, views=data.views, task_column=0)
@@ -56,7 +53,6 @@ def test_planted_outliers_lead_their_table():
     assert page.after("Unknown labels", 1) == ["40 of 280"]
 
 
-@pytest.mark.usefixtures("unrendered")
 def test_a_gain_without_a_shared_part_is_not_credited_to_sharing():
     comparison = comparison_of({"m": [0.9, 0.91], "independent": [0.5, 0.5]})
     for removed, doubted in ("alpha", True), ("gamma", False):
@@ -64,7 +60,6 @@ def test_a_gain_without_a_shared_part_is_not_credited_to_sharing():
         assert ("not from sharing" in fit_report(model, WIDE, comparison=comparison)) == doubted
 
 
-@pytest.mark.usefixtures("unrendered")
 def test_features_rank_by_effect_whatever_their_units_behind_a_pipeline():
     X = pd.DataFrame(WIDE.X[:, :3] * [1e4, 1, 1], columns=["strong", "weak", "idle"])
     y = (3 * WIDE.X[:, [0]] + WIDE.X[:, [1]]) * [1, 2, -1]
@@ -115,7 +110,7 @@ def test_a_page_stays_small_with_24000_features_and_many_tasks():
         ("AGILEClassifier", {"alpha": np.inf}, "shared part is empty"),
     ],
 )
-@pytest.mark.usefixtures("unrendered", "reference_strengths")
+@pytest.mark.usefixtures("reference_strengths")
 def test_every_family_of_models(kind, options, expected):
     data = Dataset(WIDE.X, np.where(WIDE.y > 0, "yes", "no"))
     model = getattr(polytask, kind)(**options).fit(data.X, data.y)
@@ -133,7 +128,6 @@ def test_an_unconverged_fit_is_flagged_first_and_pages_repeat():
     assert html == fit_report(model, data, comparison=False)
 
 
-@pytest.mark.usefixtures("unrendered")
 def test_a_comparison_over_data_sets():
     scores = {"m": [0.91, 0.92, 0.9], "independent": [0.7, 0.72, 0.7], "pooled": [0.5, 0.6, 0.5]}
     page = Page(comparison_report(comparison_of(scores, n_datasets=4), {"set 0": WIDE}))
@@ -143,7 +137,6 @@ def test_a_comparison_over_data_sets():
     assert "40 rows, 6 features" in page.pieces
 
 
-@pytest.mark.usefixtures("unrendered")
 def test_whole_classes_beside_unknown_labels_read_as_whole_numbers():
     y = np.resize([1, 2, 3, np.nan], len(WIDE.X))
     model = polytask.CASOClassifier(loss="squared").fit(WIDE.X, y)
@@ -152,14 +145,12 @@ def test_whole_classes_beside_unknown_labels_read_as_whole_numbers():
     assert "predicts a class (1, 2 or 3)" in page.text
 
 
-@pytest.mark.usefixtures("unrendered")
 def test_many_classes_are_counted_and_not_listed():
     data = Dataset(WIDE.X, np.arange(len(WIDE.X)) % 8)
     model = polytask.CASOClassifier(loss="squared").fit(data.X, data.y)
     assert "a class (one of 8 classes)" in fit_report(model, data, comparison=False)
 
 
-@pytest.mark.usefixtures("unrendered")
 def test_wrong_arguments_are_named():
     model = CASORegressor().fit(WIDE.X, WIDE.y)
     with pytest.raises(ValueError, match="Dataset"):

@@ -116,6 +116,7 @@ def test_the_points_of_a_plot_do_not_follow_the_order_of_the_rows():
     for rows in slice(None), order:
         data = Dataset(X[rows], X[rows, 0] + y[rows])
         html = fit_report(polytask.HierarchicalRegressor().fit(data.X, data.y), data)
-        points.append(np.array(re.findall(r'<use [^>]*x="([\d.]+)"', everything_in(html)), float))
+        paths = " ".join(re.findall(r'class="dots" d="([^"]*)', everything_in(html)))
+        points.append(np.array(re.findall(r"M([\d.]+)", paths), float))
     assert len(points[0]) > 100
     np.testing.assert_allclose(*points, atol=0.5)

@@ -6,7 +6,7 @@ import pytest
 from support.comparisons import comparison_of
 
 from polytask.report import verdict
-from polytask.report._verdict import gain
+from polytask.report._gains import Scores
 
 BASE = np.array([0.70, 0.74, 0.68, 0.72, 0.71])
 WOBBLE = np.array([-0.01, 0.01, 0.0, -0.01, 0.01])  # Its standard deviation is 0.01.
@@ -14,7 +14,7 @@ WOBBLE = np.array([-0.01, 0.01, 0.0, -0.01, 0.01])  # Its standard deviation is 
 
 def test_without_a_jackknife_the_interval_is_nadeau_and_bengios():
     comparison = comparison_of({"m": BASE + 0.05 + WOBBLE, "independent": BASE})
-    found = gain(comparison, "set 0", "m", "independent")
+    found = Scores(comparison, "set 0").gain("m", "independent")
     assert found.mean == pytest.approx(0.05)
     assert found.margin == pytest.approx(2.1318 * 0.01 * np.sqrt(1 / 5 + 20 / 80), rel=1e-4)
     assert "(90% interval: 0.036 to 0.064)" in verdict(comparison)
@@ -111,7 +111,7 @@ def mean_estimates(random, n_train, n_test, extra_noise=0.0):
     table = pd.DataFrame(rows, columns=["dataset", "model", "repeat", "part", "metric", "score"])
     plain = comparison_of(dict(zip("ab", by_part.mean(axis=2).T, strict=True)), "mse", n_tasks=1)
     fits = plain.fits.assign(n_train=n_train, n_test=n_test)
-    return gain(replace(plain, fits=fits, jackknife_scores=table), "set 0", "a", "b")
+    return Scores(replace(plain, fits=fits, jackknife_scores=table)).gain("a", "b")
 
 
 @pytest.mark.parametrize(("n_train", "n_test"), [(320, 80), (10, 390)])

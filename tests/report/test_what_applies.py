@@ -25,8 +25,6 @@ from polytask.datasets import make_hospital_stays
 from polytask.penalties import Graph
 from polytask.report import comparison_report, fit_report
 
-pytestmark = pytest.mark.usefixtures("unrendered")
-
 STAYS = make_hospital_stays(n_hospitals=15, n_patients=30)
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 8))

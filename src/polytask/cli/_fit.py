@@ -134,7 +134,7 @@ def _selection(estimator: Any) -> str:
 
 
 def _report(path: Path, name: str, training: Training, model: Any, **options: Any) -> None:
-    from polytask.report import fit_report, verdict  # Loads the plotting library.
+    from polytask.report import fit_report, verdict
 
     data, weights = training.data, training.weights
     with shown_progress("Fitting the baselines"):

@@ -76,11 +76,14 @@ class Comparison:
     def baselines(self) -> list[str]:
         """The names of the baselines among the models."""
         names = [INDEPENDENT, POOLED, *(n for n in _UNRANKED if n not in self.model_types)]
-        return [name for name in names if (self.scores["model"] == name).any()]
+        present = set(self.scores["model"].unique())
+        return [name for name in names if name in present]
 
     @property
     def relevant(self) -> "Comparison":
         """The same comparison without the baselines that mean nothing for their data set."""
+        if not self.meaningless:
+            return self
         tables = {}
         for name in ("scores", "task_scores", "fits"):
             table = getattr(self, name)

@@ -3,10 +3,9 @@
 from polytask.plot._bars import selection_frequencies, view_importance
 from polytask.plot._comparison import critical_difference, task_gains
 from polytask.plot._fit import convergence, spectrum
-from polytask.plot._intervals import effects, task_differences
+from polytask.plot._intervals import curve, effects, forest, task_differences
 from polytask.plot._maps import coefficients, outliers, task_similarity
 from polytask.plot._predictions import calibration, scores_by_class
-from polytask.plot._study import curve, forest
 from polytask.plot._tuning import tuning_curve
 
 __all__ = [

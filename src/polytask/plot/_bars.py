@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from matplotlib.ticker import PercentFormatter
 
+from polytask._charts.chart import COLORS, INK, Axis, rows
+from polytask._charts.weights import attribute
+from polytask._charts.words import view_name
 from polytask._estimators.protocol import final_estimator
 from polytask._parameters import check_count
-from polytask.plot._style import COLORS, INK, axes, figure, legend_above, name_rows, view_name
-from polytask.plot._weights import attribute
+from polytask.plot._style import axes, figure, legend_above, set_axis
 
 MOST_VIEWS = 30
 
@@ -71,6 +72,5 @@ def selection_frequencies(
 
 
 def _finish(ax: Axes, names: Any, label: str) -> None:
-    name_rows(ax, names)
-    ax.set(xlim=(0, 1.06), xlabel=label)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    set_axis(ax, "x", Axis(label, "percent", (0, 1.06)))
+    set_axis(ax, "y", rows(names))

@@ -3,28 +3,18 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from polytask._charts.chart import COLORS, GREY, INK, Axis, evenly
+from polytask._charts.comparison import one_of, task_means
+from polytask._charts.words import shortened, task_metric_label
 from polytask._errors import InputError
-from polytask._parameters import counted, listed
+from polytask._parameters import counted
 from polytask._typing import Array
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
-from polytask.plot._style import (
-    COLORS,
-    GREY,
-    INK,
-    axes,
-    evenly,
-    figure,
-    legend_above,
-    literal,
-    name_ticks,
-    shortened,
-    task_metric_label,
-)
+from polytask.plot._style import axes, figure, legend_above, literal, set_axis
 
 _MOST_NAMED_TASKS, _MOST_DRAWN_TASKS = 45, 1000
 
@@ -117,34 +107,14 @@ def task_gains(
             ax.bar(np.flatnonzero(side), values[side], color=color)
         else:  # One shape, where thousands of bars would be slow and blur.
             ax.stairs(values * side, np.arange(len(values) + 1) - 0.5, fill=True, color=color)
-    if 0 < len(values) <= _MOST_NAMED_TASKS:
-        name_ticks(ax.xaxis, gains.index.tolist(), _MOST_NAMED_TASKS)
-    else:
-        ax.set_xticks([])
+    names = gains.index.tolist() if len(values) <= _MOST_NAMED_TASKS else []
+    label = f"{counted(len(gains), 'task')}, by gain"
+    set_axis(ax, "x", Axis(label, names=names, most_names=_MOST_NAMED_TASKS))
     ax.axhline(0, color=INK, linewidth=0.8)
     change = "gain in" if sign > 0 else "fall in"
-    ax.set_xlabel(f"{counted(len(gains), 'task')}, by gain")
     ax.set_ylabel(f"{change} {task_metric_label(comparison.metric)}")
     # Patches of their own, since a side without bars has no colour to show.
     handles = [Patch(color=color) for color in COLORS[:2]]
     labels = [f"{shortened(name, 28)} is better" for name in (model, baseline)]
     legend_above(ax, handles, labels)
     return ax
-
-
-def task_means(comparison: Comparison, dataset: Any) -> pd.DataFrame:
-    """Mean scores over the repeats, with a row a task and a column a model."""
-    scores = comparison.task_scores
-    dataset = one_of(dataset, scores["dataset"].unique(), "dataset")
-    own = scores[(scores["dataset"] == dataset) & (scores["metric"] == comparison.metric)]
-    codes, tasks = own["task"].factorize()  # pandas would take a pair for two labels.
-    means = own.groupby([codes, "model"])["score"].mean().unstack()
-    return means[own["model"].unique()].set_axis(tasks)
-
-
-def one_of(name: Any, names: Any, what: str) -> Any:
-    """The name, or the first if it is None."""
-    names = list(names)
-    if name is not None and name not in names:
-        raise InputError(f"The comparison has no {what} {name!r}; it has {listed(names)}.")
-    return names[0] if name is None else name

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
+from polytask._charts import linear
+from polytask._charts.chart import COLORS, GREY, INK, Axis
+from polytask._charts.weights import attribute
 from polytask._estimators.protocol import final_estimator
 from polytask._parameters import check_count
-from polytask.plot._style import COLORS, GREY, INK, axes, figure
-from polytask.plot._weights import attribute, solver_coef
+from polytask.plot._style import axes, draw, figure, set_axis
 
 
 @figure
@@ -45,8 +46,8 @@ def convergence(model: Any, *, gap: bool = True, ax: Axes | None = None) -> Axes
         )
     if curves["objective"].any() and not is_signed:
         ax.set_yscale("log")
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    ax.set(xlabel="iteration", ylabel="value")
+    set_axis(ax, "x", Axis("iteration", "count"))
+    ax.set_ylabel("value")
     ax.legend(frameon=False, fontsize="small")
     return ax
 
@@ -64,23 +65,4 @@ def spectrum(model: Any, *, max_values: int = 40, ax: Axes | None = None) -> Axe
     """
     check_count("max_values", max_values)
     attribute(model, "coef_", "a linear model")
-    estimator = final_estimator(model)
-    values = np.linalg.svd(solver_coef(estimator), compute_uv=False)
-    shared = len(getattr(estimator, "components_", ()))
-    partly = max(shared, int(np.count_nonzero(getattr(estimator, "structure_weights_", 0))))
-    ax, drawn = axes(ax), values[:max_values]
-    ranks = np.arange(1, len(drawn) + 1)
-    for part, color, label in (
-        (slice(shared), COLORS[0], "shared subspace"),
-        (slice(shared, partly), COLORS[5], "partly shared"),
-        (slice(partly, None), GREY, "not shared"),
-    ):
-        if len(ranks[part]):
-            ax.bar(ranks[part], drawn[part], color=color, label=label)
-    if shared:
-        ax.legend(frameon=False, fontsize="small")
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    some = f"direction (the first {len(drawn)} of {len(values):,})"
-    ax.set(xlabel="direction" if len(drawn) == len(values) else some, ylabel="singular value")
-    ax.set(xlim=(0.4, len(drawn) + 0.6), ylim=(0, None))
-    return ax
+    return draw(linear.spectrum(final_estimator(model), max_values), ax)

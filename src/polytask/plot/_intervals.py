@@ -5,32 +5,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
-from sklearn.base import is_classifier
 
+from polytask._charts import hierarchical
+from polytask._charts.features import Features
+from polytask._charts.hierarchical import of_target, ratio_name, separate_targets, target_position
+from polytask._charts.weights import attribute
+from polytask._charts.words import shortened
 from polytask._errors import InputError
-from polytask._estimators.protocol import final_estimator, schema_of
+from polytask._estimators.protocol import final_estimator
 from polytask._parameters import check_count, listed
-from polytask.plot._features import Features, features_of
-from polytask.plot._style import (
-    COLORS,
-    GREY,
-    INK,
-    axes,
-    evenly,
-    figure,
-    legend_above,
-    name_rows,
-    name_ticks,
-    shortened,
-)
-from polytask.plot._weights import attribute
+from polytask.plot._style import draw, figure
 
 HIERARCHICAL = "a hierarchical model"
 MOST_LEVELS = 10
-_MOST_LOG_RATIO = 14.0  # A covariate that separates the classes has all but no bound.
-_MOST_NAMED_TASKS, MOST_DRAWN_TASKS = 70, 300
-_NAMES_AN_INCH = 10
 
 
 @figure
@@ -64,17 +51,13 @@ def effects(
     """
     check_count("max_features", max_features)
     attribute(model, "mean_coef_", HIERARCHICAL)
-    table = typical_effects(model, features_of(model, X), level, max_features, task)
-    ax = axes(ax, 7.0, 1.3 + 0.25 * len(table))
+    table = typical_effects(model, Features(model, X), level, max_features, task)
     ends = table[["estimate", "lower", "upper"]].mul(table["step"], axis=0)
-    draw_intervals(ax, ends, level, ratio_name(model), horizontal=True)
     labels = [
         f"{shortened(row.feature, 24)}: {row.change or f'{_rounded(row.step)} more'}"
         for row in table.itertuples()
     ]
-    name_rows(ax, labels, 60)
-    ax.set_xlabel(ratio_name(model) or "change in the prediction")
-    return ax
+    return draw(hierarchical.effects(ends, labels, level, ratio_name(model)), ax)
 
 
 @figure
@@ -96,26 +79,83 @@ def task_differences(
     tasks : list of task ids, optional
         The tasks to draw. By default all.
     """
-    table = attribute(model, "task_differences", HIERARCHICAL)(level).sort_values("estimate")
+    table = attribute(model, "task_differences", HIERARCHICAL)(level)
     if len(table) < 2 or separate_targets(model):
         raise InputError(
             "This figure needs several tasks, such as sites or the columns of y, around one "
             "typical task. Where each target or class has its own, use model.task_differences()."
         )
     table = table if tasks is None else table[table.index.isin(tasks)]
-    ranks = evenly(np.arange(len(table)), MOST_DRAWN_TASKS)
-    ax = axes(ax, 8.5, 3.6)
-    draw_intervals(ax, table.iloc[ranks], level, ratio_name(model), horizontal=False)
-    if len(table) <= min(_MOST_NAMED_TASKS, _NAMES_AN_INCH * ax.bbox.width / ax.figure.dpi):
-        name_ticks(ax.xaxis, table.index.tolist(), _MOST_NAMED_TASKS)
-    else:
-        ax.set_xticks([])
-    some = "" if len(ranks) == len(table) else f"{len(ranks)} of "
-    ax.set_xlabel(f"{some}{len(table):,} tasks, from lowest to highest")
-    ax.set_ylabel(ratio_name(model) or "difference in the prediction")
-    margin = 0.6 + len(ranks) / 100
-    ax.set_xlim(-margin, len(ranks) - 1 + margin)
-    return ax
+    return draw(hierarchical.task_differences(table, level, ratio_name(model)), ax)
+
+
+@figure
+def forest(
+    model: Any,
+    feature: str,
+    *,
+    level: float = 0.95,
+    reference: Any = None,
+    tasks: Any = None,
+    task: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One effect in each task, lowest first, and below them in the typical task.
+
+    Of more than 40 tasks, 40 of evenly spaced ranks are drawn. Effects on classes are odds ratios,
+    and those on counts are rate ratios.
+
+    Parameters
+    ----------
+    model : fitted hierarchical model or ensemble, or a search or pipeline around one
+        The model whose effects are drawn.
+    feature : str
+        Such as "dose" or "arm=high". A text column of two levels needs no level.
+    level, reference
+        As for the model's `effects`.
+    tasks : list of task ids, optional
+        The tasks to draw. By default all.
+    task : label, optional
+        The class to set against the rest, or one of several targets. By default the first.
+    """
+    model = _linear(model)
+    typical = of_target(
+        model, attribute(model, "effects", HIERARCHICAL)(level, reference=reference), task
+    )
+    known = typical.index[typical["std_error"].notna()]
+    found = [feature] if feature in known else [n for n in known if n.startswith(f"{feature}=")]
+    if len(found) != 1:
+        raise InputError(f"feature is one of the effects {listed(known)}; got {feature!r}.")
+    table = attribute(model, "task_effects", HIERARCHICAL)(level, reference=reference)
+    table = hierarchical.by_task(model, table, found[0], task)
+    table = table if tasks is None else table[table.index.isin(tasks)]
+    return draw(hierarchical.forest(table, typical.loc[found], level, ratio_name(model)), ax)
+
+
+@figure
+def curve(
+    model: Any, feature: str, *, level: float = 0.95, task: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The typical effect of a feature in `curves`, with its band, about its mean over the rows.
+
+    Parameters
+    ----------
+    model : fitted hierarchical model or ensemble, or a search or pipeline around one
+        The model whose curve is drawn.
+    feature : str
+        Its name.
+    level : float, default=0.95
+        The level of the band, which holds point by point.
+    task : label, optional
+        The class to set against the rest, or one of several targets. By default the first.
+    """
+    model = _linear(model)
+    attribute(model, "curve", HIERARCHICAL)
+    return draw(hierarchical.curve(model, feature, level, task), ax)
+
+
+def _linear(model: Any) -> Any:
+    return getattr(final_estimator(model), "linear_", model)
 
 
 def typical_effects(
@@ -150,55 +190,6 @@ def typical_effects(
     found = estimator.contrasts(weights, level).iloc[place * len(rows) :][: len(rows)]
     words = pd.DataFrame([row[:3] for row in rows], columns=["feature", "change", "step"])
     return words.join(found.reset_index(drop=True))
-
-
-def target_position(names: list[Any], task: Any) -> int:
-    if task is not None and task not in names:
-        wanted = f"is one of {listed(names)}" if names else "is for several classes or targets"
-        raise InputError(f"task {wanted}; got {task!r}.")
-    return 0 if task is None else names.index(task)
-
-
-def separate_targets(model: Any) -> list[Any]:
-    """The classes or targets, if each has a model and so a typical task of its own."""
-    return schema_of(model).targets.tolist() if final_estimator(model).mean_coef_.ndim > 1 else []
-
-
-def ratio_name(model: Any) -> str | None:
-    """What the exponential of an estimate is called, if the model's scores are logarithms."""
-    estimator = final_estimator(model)
-    if is_classifier(estimator):
-        return "odds ratio"
-    return "rate ratio" if estimator.loss == "poisson" else None
-
-
-def draw_intervals(
-    ax: Axes, table: pd.DataFrame, level: float, ratio: str | None, horizontal: bool
-) -> None:
-    values, none = table[["estimate", "lower", "upper"]].to_numpy().T, 0
-    if ratio:
-        values, none = np.exp(values.clip(-_MOST_LOG_RATIO, _MOST_LOG_RATIO)), 1
-    estimate, lower, upper = values
-    above, below, is_crowded = lower > none, upper < none, len(table) > _MOST_NAMED_TASKS
-    for chosen, color, label in (
-        (below, COLORS[0], "clearly lower"),
-        (~above & ~below, GREY, f"{100 * level:g}% interval includes {none}"),
-        (above, COLORS[1], "clearly higher"),
-    ):
-        if chosen.any():
-            lines, places = ax.hlines if horizontal else ax.vlines, np.flatnonzero(chosen)
-            lines(places, lower[chosen], upper[chosen], color, lw=0.6 if is_crowded else 1.4)
-            x, y = (estimate[chosen], places) if horizontal else (places, estimate[chosen])
-            ax.plot(x, y, "o", color=color, ms=2.5 if is_crowded else 4.5, label=label)
-    (ax.axvline if horizontal else ax.axhline)(none, color=INK, linewidth=0.8, zorder=0)
-    if ratio:
-        (ax.set_xscale if horizontal else ax.set_yscale)("log")
-        axis = ax.xaxis if horizontal else ax.yaxis
-        span = np.nanmax(values, initial=1) / np.nanmin(values, initial=1)
-        ticks = LogLocator(subs=(1, 2, 5) if span < 1000 else (1,)) if span > 8 else AutoLocator()
-        axis.set(major_locator=ticks, minor_locator=NullLocator())
-        axis.set_major_formatter("{x:g}")
-    legend_above(ax)
 
 
 def _rounded(value: float) -> str:

@@ -1,33 +1,22 @@
 """Predictions set against what happened."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
-from scipy.special import ndtri
 from sklearn.base import is_classifier
 
+from polytask._charts import predictions
+from polytask._charts.chart import COLORS, GREY, INK, evenly, rows
 from polytask._data.labels import read_targets
 from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, layers, schema_of
 from polytask._parameters import check_count, counted
 from polytask._typing import Array
-from polytask.metrics._outcome import Outcome, from_model, reports_negative
-from polytask.plot._style import COLORS, GREY, INK, axes, evenly, figure, legend_above, name_rows
+from polytask.metrics._outcome import from_model, reports_negative
+from polytask.plot._style import axes, draw, figure, legend_above, set_axis
 
-_Z = float(ndtri(0.975))
-_MOST_POINTS, _MOST_STRIP_POINTS, MOST_STRIPS = 400, 150, 20
-_LEAST_BIN, _LEAST_POSITIVES, _RARE = 20, 15, 0.25
-
-
-class Pairs(NamedTuple):
-    """One entry for each known label. For classes: a probability, and 0 or 1."""
-
-    predicted: Array
-    observed: Array
-    weight: Array
-    unit: str = ""
+_MOST_STRIP_POINTS, MOST_STRIPS = 150, 20
 
 
 @figure
@@ -55,91 +44,9 @@ def calibration(model: Any, X: Any, y: Any, *, n_bins: int = 10, ax: Axes | None
             f"{type(final_estimator(model)).__name__} has no probabilities. Leave a strength at "
             'None, so that it is calibrated, or use `loss="logistic"`.'
         )
-    return draw_calibration(pairs_of(outcome), is_classifier(model), n_bins, ax=ax)
-
-
-def pairs_of(outcome: Outcome) -> Pairs:
-    """Several numeric targets are standardised, or their different levels would be the plot."""
-    truth = outcome.truth
-    if outcome.probabilities is not None:
-        return Pairs(outcome.probabilities[truth.known], truth.positive.astype(float), truth.weight)
-    predicted, observed = outcome.scores[truth.known], truth.y
-    if truth.known.shape[1] == 1:
-        return Pairs(predicted, observed, truth.weight)
-    target = np.unique(np.nonzero(truth.known)[1], return_inverse=True)[1]
-    mean = (np.bincount(target, observed) / np.bincount(target))[target]
-    spread = np.sqrt(np.bincount(target, (observed - mean) ** 2) / np.bincount(target))[target]
-    spread[spread == 0] = 1
-    predicted, observed = (predicted - mean) / spread, (observed - mean) / spread
-    return Pairs(predicted, observed, truth.weight, " (standardised)")
-
-
-def draw_residuals(pairs: Pairs, counts: bool, *, ax: Axes) -> None:
-    predicted, residuals, ax = pairs.predicted, pairs.observed - pairs.predicted, axes(ax)
-    if counts:
-        residuals = residuals / np.sqrt(predicted.clip(1e-12))
-    some = evenly(np.argsort(predicted), _MOST_POINTS)
-    ax.plot(predicted[some], residuals[some], ".", color=GREY, ms=3, alpha=0.6)
-    x, *ends = _bins(pairs._replace(observed=predicted + residuals), False, 10)
-    ax.vlines(x, ends[1] - x, ends[2] - x, COLORS[0], linewidth=1.2, zorder=3)
-    ax.plot(x, ends[0] - x, "o", color=COLORS[0], ms=4.5, zorder=3)
-    ax.axhline(0, color=INK, linewidth=0.8)
-    label = "Pearson residual" if counts else f"observed − predicted{pairs.unit}"
-    ax.set(xlabel=f"predicted{pairs.unit}", ylabel=label)
-
-
-def draw_quantiles(pairs: Pairs, *, ax: Axes) -> None:
-    residuals, ax = np.sort(pairs.observed - pairs.predicted), axes(ax)
-    ranks = evenly(np.arange(len(residuals)), _MOST_POINTS)
-    normal = ndtri((ranks + 0.5) / len(residuals))
-    low, high = np.quantile(residuals, [0.25, 0.75])
-    ax.plot(normal, residuals[ranks], ".", color=COLORS[0], ms=3)
-    ax.axline((0, (low + high) / 2), slope=(high - low) / 1.349, color=INK, linewidth=0.8)
-    ax.set(xlabel="quantile of the normal distribution", ylabel=f"residual{pairs.unit}")
-
-
-def draw_calibration(pairs: Pairs, classify: bool, n_bins: int = 10, *, ax: Axes | None) -> Axes:
-    ax, (predicted, observed, _, unit) = axes(ax, 4.8, 4.6), pairs
-    if not classify:
-        some = evenly(np.argsort(predicted), _MOST_POINTS)
-        ax.plot(predicted[some], observed[some], ".", color=GREY, ms=3, alpha=0.5, label="rows")
-    x, y, low, high = _bins(pairs, classify, n_bins)
-    ax.vlines(x, low, high, COLORS[0], linewidth=1.2, zorder=3)
-    ax.plot(x, y, "o", color=COLORS[0], ms=4.5, zorder=3, label="groups of rows")
-    ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
-    ax.plot(ends, ends, "--", color=INK, linewidth=0.8, label="perfect")
-    ax.set(xlim=ends, ylim=ends, xlabel=f"predicted{unit}", ylabel=f"observed{unit}")
-    if classify:
-        ax.set(xlabel="predicted probability", ylabel="how often it happened")
-        for axis in ax.xaxis, ax.yaxis:
-            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
-    legend_above(ax)
-    return ax
-
-
-def _bins(pairs: Pairs, classify: bool, most: int) -> tuple[Array, ...]:
-    """Each group's mean prediction, and its mean outcome with an interval. Ties stay together."""
-    predicted, observed, weight, _ = pairs
-    count = int(np.clip(len(predicted) // _LEAST_BIN, 1, most))
-    edges = np.quantile(predicted, np.arange(1, count) / count)
-    if classify and predicted.mean() < _RARE:
-        # Equal groups would put all high probabilities into one. These expect as many positives.
-        ordered = np.sort(predicted)
-        expected = np.cumsum(ordered)
-        count = int(np.clip(expected[-1] // _LEAST_POSITIVES, 1, count))
-        edges = ordered[np.searchsorted(expected, expected[-1] * np.arange(1, count) / count)]
-    group = np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
-    share = weight / np.bincount(group, weight)[group]
-    sizes = 1 / np.bincount(group, share**2)  # Kish's effective number of rows.
-    x, y = (np.bincount(group, share * values) for values in (predicted, observed))
-    if classify:  # Wilson's interval, which keeps its width at 0 and at 1.
-        centre = (y * sizes + _Z**2 / 2) / (sizes + _Z**2)
-        width = _Z * np.sqrt(sizes * y * (1 - y) + _Z**2 / 4) / (sizes + _Z**2)
-        return x, y, centre - width, centre + width
-    errors = observed - predicted - (y - x)[group]
-    width = _Z * np.sqrt(np.bincount(group, share * errors**2) / np.maximum(sizes - 1, 1))
-    return x, y, y - width, y + width
+    return draw(
+        predictions.calibration(predictions.pairs_of(outcome), is_classifier(model), n_bins), ax
+    )
 
 
 @figure
@@ -165,7 +72,7 @@ def scores_by_class(model: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         second, best = np.sort(scores, axis=1)[:, -2:].T
         scores = scores - np.where(scores == best[:, None], second[:, None], best[:, None])
     sides = [(known & (sign * truth > 0)).T for sign in (-1, 1)]
-    strips = [[own[rows] for own, rows in zip(scores.T, side, strict=True)] for side in sides]
+    strips = [[own[kept] for own, kept in zip(scores.T, side, strict=True)] for side in sides]
     is_binary = schema.coding.pairs is not None and not schema.coding.wide
     names = schema.coding.pairs[0] if is_binary else schema.targets[:MOST_STRIPS]  # type: ignore[index]
     ax, random = axes(ax, 7.0, 1.5 + 0.45 * len(names)), np.random.default_rng(0)
@@ -178,7 +85,7 @@ def scores_by_class(model: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         style: dict[str, Any] = {"ms": 3.5, "mew": 0, "alpha": 0.7, "label": label}
         ax.plot(np.concatenate(drawn), places, "o", color=color, **style)
     ax.axvline(0, color=INK, linewidth=0.8)
-    name_rows(ax, names)
+    set_axis(ax, "y", rows(names))
     some = f" (the first {len(names)} of {scores.shape[1]:,})" * (len(names) < scores.shape[1])
     ax.set_xlabel("score when the row is left out")
     ax.set_ylabel("true class" if is_binary else noun + some)

@@ -1,32 +1,18 @@
-"""Colours, axes and labels that all figures share."""
+"""Drawing with matplotlib: a chart, and the axes and labels that all figures share."""
 
 import inspect
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 
-from polytask._data.schema import Schema
-from polytask._typing import Array
+from polytask._charts.chart import INK, Axis, Chart, Mark, log_ticks
+from polytask._charts.words import shortened
 
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-INK, GREY = "#222222", "#8A8F98"
+_MARKERS = {"dots": "o", "star": "*", "cross": "x", "line": "-", "dashes": "--"}
 
-_METRIC_LABELS = {
-    "auc": "AUC",
-    "auc_pooled": "AUC over all rows",
-    "brier": "Brier score",
-    "f1_macro": "macro F1",
-    "f1_micro": "micro F1",
-    "mse": "mean squared error",
-    "nmse": "normalised squared error",
-    "r2": "R²",
-    "r2_pooled": "R² over all rows",
-}
 _AXES = """
 ax : matplotlib Axes, optional
     Where to draw. By default in a new figure.
@@ -64,57 +50,80 @@ def legend_above(ax: Axes, handles: Any = None, labels: Any = None) -> None:
         text.set(text=literal(label, 40), usetex=False)
 
 
-def plain(name: Any) -> str:
-    """A name as text. Whole-number classes come as floats when y holds NaN, and lose their ".0"."""
-    if isinstance(name, tuple):  # A site and a target.
-        return ": ".join(map(plain, name))
-    return str(int(name) if isinstance(name, float) and name.is_integer() else name)
-
-
-def shortened(name: Any, limit: int) -> str:
-    """On one line. Related names tend to differ at the start or at the end, so the middle goes."""
-    text = "".join(c if c.isprintable() else " " for c in plain(name))
-    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[-(limit // 2 - 1) :]}"
-
-
 def literal(name: Any, limit: int = 28) -> str:
     """A user's name, short enough for a figure and never read as a formula."""
     return shortened(name, limit).replace("$", r"\$")
 
 
-def view_name(view: Any) -> str:
-    return view if isinstance(view, str) else f"view {view}"
+def draw(chart: Chart, ax: Axes | None) -> Axes:
+    ax = axes(ax, *chart.size, boxed=chart.heat_map is not None)
+    if (heat := chart.heat_map) is not None:
+        colors = colormaps["RdBu_r" if heat.signed else "Oranges"].with_extremes(bad=heat.missing)
+        style: Any = {"aspect": "equal" if chart.is_square else "auto", "interpolation": "nearest"}
+        image = ax.imshow(heat.values, colors, vmin=heat.limits[0], vmax=heat.limits[1], **style)
+        ax.figure.colorbar(image, ax=ax, label=heat.label)
+    for mark in chart.marks:
+        _add(ax, mark)
+    set_axis(ax, "x", chart.x)
+    set_axis(ax, "y", chart.y)
+    if chart.spans:
+        _name_spans(ax, *zip(*chart.spans, strict=True))
+    if any(mark.label for mark in chart.marks):
+        legend_above(ax)
+    return ax
 
 
-def task_noun(schema: Schema) -> str:
-    return "task" if schema.coding.classes is None or schema.is_long else "class"
+def set_axis(ax: Axes, which: str, axis: Axis) -> None:
+    own, inches = (ax.xaxis, ax.bbox.width) if which == "x" else (ax.yaxis, ax.bbox.height)
+    own.set_label_text(axis.label.replace("$", r"\$"), usetex=False)
+    if axis.scale == "log":
+        ax.set(**{f"{which}scale": "log"})
+        ticks = log_ticks(*own.get_view_interval()).tolist()
+        own.set_major_locator(ticker.FixedLocator(ticks) if ticks else ticker.AutoLocator())
+        own.set_minor_locator(ticker.NullLocator())
+        own.set_major_formatter("{x:g}")
+    elif axis.scale == "percent":
+        own.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+        own.set_major_formatter(lambda share, _: f"{100 * share:zg}%")
+    elif axis.scale == "count":
+        own.set_major_locator(ticker.MaxNLocator("auto", integer=True, min_n_ticks=1))
+    if axis.names is not None:
+        names = axis.named(inches / ax.figure.dpi)
+        labels = [literal(name, axis.limit) for name in names.values()]
+        crowded = which == "x" and len(labels) * (1 + max(map(len, labels), default=0)) > 50
+        size = "medium" if axis.most_names is None else "small" if len(labels) <= 20 else "x-small"
+        own.set_ticks([*names], labels, rotation=90 * crowded, fontsize=size, usetex=False)
+        if axis.ends_in_bold:
+            own.get_ticklabels()[-1].set_fontweight("bold")
+    if axis.limits is not None:
+        ax.set(**{f"{which}lim": axis.limits})
 
 
-def name_ticks(axis: Axis, names: Sequence[Any] | Array, most: int = 30, at: Any = None) -> None:
-    """Name the positions `at` or else 0, 1, …, but only every few where there are too many."""
-    positions = range(0, len(names), math.ceil(len(names) / most)) if at is None else at
-    labels = [literal(names[position]) for position in positions]
-    crowded = axis is axis.axes.xaxis and len(labels) * (1 + max(map(len, labels))) > 50
-    size = "small" if len(labels) <= 20 else "x-small"
-    axis.set_ticks(positions, labels, rotation=90 if crowded else 0, fontsize=size, usetex=False)
+def _add(ax: Axes, mark: Mark) -> None:
+    kind, x, y = mark[:3]
+    style: Any = {"color": mark.color, "label": mark.label, "alpha": mark.alpha}
+    if kind == "rule":
+        line = ax.axhline if x is None else ax.axvline
+        line(y if x is None else x, linewidth=mark.size, zorder=0, **style)
+    elif kind == "segments" and np.array_equal(*x.T):
+        ax.vlines(x[:, 0], *y.T, linewidth=mark.size, **style)
+    elif kind == "segments":
+        ax.hlines(y[:, 0], *x.T, linewidth=mark.size, **style)
+    elif kind == "area":
+        ax.fill(x, y, linewidth=0, **style)
+    elif kind == "bars":
+        ax.bar(x, y, **style)
+    else:
+        ax.plot(x, y, _MARKERS[kind], markersize=mark.size, linewidth=mark.size, **style)
 
 
-def name_rows(ax: Axes, names: Sequence[Any] | Array, limit: int = 28) -> None:
-    """Name the heights 0, 1, …, from the top down."""
-    ax.set_yticks(range(len(names)), [literal(name, limit) for name in names], usetex=False)
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
-
-
-def metric_label(name: str) -> str:
-    return _METRIC_LABELS.get(name, name.replace("_", " "))
-
-
-def task_metric_label(name: str) -> str:
-    """Within one task, nothing is pooled or averaged."""
-    return "F1" if name.startswith("f1") else metric_label(name.removesuffix("_pooled"))
-
-
-def evenly(values: Array, most: int) -> Array:
-    """At most so many, evenly spaced, with the first and the last."""
-    return values[np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)]
+def _name_spans(ax: Axes, names: Any, widths: Any) -> None:
+    ends = np.cumsum(widths) - 0.5
+    for end in ends[:-1]:
+        ax.axvline(end, color=INK, linewidth=0.8)
+    labels = [literal(name, 16) for name in names]
+    # About 90 letters fit along the top; a name wider than its span would run into the next.
+    crowded = any(len(s) > 90 * w / sum(widths) for s, w in zip(labels, widths, strict=True))
+    top, middles = ax.secondary_xaxis("top"), ends - np.divide(widths, 2)
+    top.set_xticks(middles, labels, rotation=90 * crowded, fontsize="small", usetex=False)
+    top.tick_params(length=0)

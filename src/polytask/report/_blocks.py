@@ -1,24 +1,17 @@
-"""What a page is made of, and its rendering. Every string is plain text until the template."""
+"""What a page is made of. Every string is plain text until it is written as HTML."""
 
-import base64
-import io
 import math
-import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib import style
-from matplotlib.figure import Figure
-
+from polytask._charts.chart import Chart
+from polytask._charts.words import plain
 from polytask._typing import Array
-from polytask.plot._style import plain
 
 # Longer tables are cut, and say so.
 MOST_ROWS = 500
+HALF_PAGE = 3.3, 2.6
 
 
 @dataclass(frozen=True)
@@ -41,8 +34,8 @@ class Listing:
 @dataclass(frozen=True)
 class Picture:
     caption: str
-    svg_base64: str
-    width: float  # In inches.
+    chart: Chart
+    size: tuple[float, float]  # Of the area within the axes, in inches.
 
 
 @dataclass(frozen=True)
@@ -70,41 +63,6 @@ class Section:
     title: str
     blocks: list[Element]
     gist: str = ""  # For the head of the page.
-
-
-def render(title: str, subtitle: str, opening: dict[str, str], sections: Sequence[Section]) -> str:
-    environment = Environment(
-        loader=PackageLoader("polytask.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html").render(
-        title=title,
-        subtitle=subtitle,
-        opening=opening,
-        sections=[section for section in sections if section.blocks],
-        most_rows=MOST_ROWS,
-        version=version("polytask"),
-    )
-
-
-def picture(
-    caption: str, size: tuple[float, float], draw: Callable[..., Any], *args: Any, **options: Any
-) -> Picture:
-    """Call a function of `polytask.plot`, whatever the user's matplotlib settings are."""
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "polytask", "font.size": 9.5}
-    with style.context(["default", settings]), warnings.catch_warnings():
-        # The browser draws the text, in whichever font has the letters.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, svg = Figure(size), io.BytesIO()
-        draw(*args, **options, ax=figure.subplots())
-        # Cropping takes a third less time than a layout engine.
-        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None}, bbox_inches="tight")
-    width = re.search(rb'width="([\d.]+)pt"', svg.getvalue())
-    inches = round(float(width[1]) / 72, 2) if width else size[0]
-    return Picture(caption, base64.b64encode(svg.getvalue()).decode(), inches)
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -1,21 +1,23 @@
 """The section on which features a linear model uses, and how strongly."""
 
+from typing import Any
+
 import numpy as np
 
-from polytask import plot
+from polytask._charts import linear
+from polytask._charts.features import TextColumn
+from polytask._charts.words import plain, shortened, view_name
 from polytask._parameters import counted, plural
 from polytask._typing import Array
-from polytask.plot._features import TextColumn
-from polytask.plot._style import plain, shortened, view_name
 from polytask.report._blocks import (
     MOST_ROWS,
     Cell,
     Element,
     Listing,
     Notice,
+    Picture,
     Section,
     number,
-    picture,
     some_of,
 )
 from polytask.report._subject import Subject
@@ -58,7 +60,7 @@ def views(subject: Subject) -> Section:
 def _described(subject: Subject) -> list[Element]:
     estimator, named = subject.estimator, subject.named_tasks
     effects = subject.features.effects(estimator.coef_)
-    used, ranked, part, which = _used(subject), effects, "total", "features"
+    used, ranked, which = _used(subject), effects, "features"
     share = _shared_share(subject)
     if share == 0:
         used += " Its shared part is empty: every effect is a task's own."
@@ -72,7 +74,7 @@ def _described(subject: Subject) -> list[Element]:
             "effects; the rest are the tasks' own."
         )
         if share >= _LITTLE_SHARED and subject.schema.is_long:
-            ranked, part, which = shared, "shared", "shared features"
+            ranked, which = shared, "shared features"
     text = " A text column counts as one feature." * bool(subject.features.text_columns)
     if subject.has_units:
         text += " Effects are measured in standard deviations of each target."
@@ -90,17 +92,16 @@ def _described(subject: Subject) -> list[Element]:
     ]
     header = [subject.noun.capitalize(), "Raise it most", "Lower it most"]
     caption = f"The strongest features of each {subject.noun}."
+    chart: Any = linear.coefficients(
+        subject.schema, subject.features, ranked, "effect", _MOST_DRAWN_FEATURES
+    )
     return [
         *blocks,
-        picture(
+        Picture(
             f"Effects of the strongest {which} in each {subject.noun}: red raises, blue lowers, "
             "white is none.",
-            (9.5, 1.3 + 0.14 * min(len(named), 30)),
-            plot.coefficients,
-            subject.model,
-            subject.features,
-            part=part,
-            max_features=_MOST_DRAWN_FEATURES,
+            chart,
+            (min(0.5 * chart.heat_map.values.shape[1], 6.6), 0.6 + 0.14 * min(len(named), 30)),
         ),
         Listing(caption, header, rows, 3, 0 if subject.schema.is_long else 6, len(named)),
     ]

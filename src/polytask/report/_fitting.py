@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from polytask import plot
+from polytask._charts.tuning import find_search, profiles, tuning_curve
+from polytask._charts.words import plain, view_name
 from polytask._estimators.protocol import steps_of
 from polytask._parameters import counted, plural
-from polytask.plot._style import plain, view_name
-from polytask.plot._tuning import find_search, profiles
-from polytask.report._blocks import Element, Facts, Notice, number, picture, some_of
+from polytask.report._blocks import HALF_PAGE, Element, Facts, Notice, Picture, number, some_of
 from polytask.report._subject import Subject
 
 _STRENGTHS = ("alpha", "beta", "gamma", "n_components", "coupling", "label_weight")
@@ -49,7 +48,7 @@ def tuning(subject: Subject) -> list[Element]:
     caption = "The best score at each value, ± one standard error. Choosing flatters it slightly."
     blocks: list[Element] = [f"{used} {text}" if values else text]
     for name in (name for name in found if name not in tied):
-        blocks.append(picture(caption, (4.2, 3.0), plot.tuning_curve, search, name))
+        blocks.append(Picture(caption, tuning_curve(search, found[name]), HALF_PAGE))
     if short := int(np.count_nonzero(~results.get("converged", np.ones(1, dtype=bool)))):
         blocks.append(Notice(f"{counted(short, 'candidate')} stopped short of the tolerance."))
     return blocks

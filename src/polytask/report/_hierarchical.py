@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polytask import plot
+from polytask._charts import hierarchical as charts
+from polytask._charts.hierarchical import ratio_name, separate_targets
+from polytask._charts.words import plain
 from polytask._data.views import resolve_columns
 from polytask._parameters import counted, plural
 from polytask._state import FEWEST_ROWS
 from polytask.model_selection._compare import further_terms
-from polytask.plot._intervals import ratio_name, separate_targets
-from polytask.plot._style import plain
 from polytask.report._blocks import (
+    HALF_PAGE,
     MOST_ROWS,
     Cell,
     Element,
     Listing,
+    Picture,
     Section,
     number,
-    picture,
     some_of,
 )
 from polytask.report._features import MOST_FEATURES, features
@@ -204,6 +205,7 @@ def _on_effects(subject: Subject, summary: Any) -> list[Element]:
 def _forests(parts: list[_Results], reference: dict[str, str]) -> list[Element]:
     """For each covariate that differs within the tasks."""
     blocks: list[Element] = []
+    effects = None
     for part in parts:
         subject, table = part.subject, part.table
         sites, sizes = subject.schema.sites, subject.task_sizes
@@ -216,9 +218,11 @@ def _forests(parts: list[_Results], reference: dict[str, str]) -> list[Element]:
                 continue
             row = table.loc[name]
             caption = f"The {part.ratio or 'effect'} of {row['column']}, {row['change']}{part.of}."
-            options = {"reference": reference, "tasks": sites.tolist(), "task": part.target}
-            size = 7.0, 1.0 + 0.2 * min(len(sites), 30)
-            blocks.append(picture(caption, size, plot.forest, subject.model, name, **options))
+            if effects is None:
+                effects = subject.estimator.task_effects(_LEVEL, reference=reference)
+            own = charts.by_task(subject.model, effects, name, part.target)
+            chart = charts.forest(own[own.index.isin(sites)], table.loc[[name]], _LEVEL, part.ratio)
+            blocks.append(Picture(caption, chart, (5.5, 0.19 * (min(len(sites), 40) + 2))))
     text = (
         "Each task's own effect is drawn towards the typical one, the more so the fewer rows it "
         "has and the less the tasks differ. The bars are 95% intervals."
@@ -229,13 +233,10 @@ def _forests(parts: list[_Results], reference: dict[str, str]) -> list[Element]:
 def _curves(parts: list[_Results], names: list[str]) -> list[Element]:
     pairs = [(part, name) for part in parts for name in part.table.index if name in names]
     blocks: list[Element] = [
-        picture(
+        Picture(
             f"The curve of {name}{part.of}.",
-            (4.2, 3.0),
-            plot.curve,
-            part.subject.model,
-            name,
-            task=part.target,
+            charts.curve(part.subject.model, name, _LEVEL, part.target),
+            HALF_PAGE,
         )
         for part, name in pairs[:_MOST_CURVES]
     ]
@@ -275,11 +276,9 @@ def _differences(subject: Subject) -> list[Element]:
     listing = Listing(caption, [*header, "95% interval"], rows, 1, 0, len(table))
     if len(table) <= _MOST_TABLED_TASKS:
         return [text, replace(listing, open_rows=len(table))]
-    caption, tasks = "Each task against the typical task, with 95% intervals.", subject.named_tasks
-    drawing = picture(
-        caption, (9.5, 3.2), plot.task_differences, subject.model, tasks=tasks.tolist()
-    )
-    return [text, drawing, listing]
+    caption = "Each task against the typical task, with 95% intervals."
+    chart = charts.task_differences(table, _LEVEL, ratio)
+    return [text, Picture(caption, chart, (7.5, 2.5)), listing]
 
 
 def _cells(ratio: str | None, row: Any) -> tuple[Cell, str]:

@@ -7,19 +7,20 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from polytask._charts.comparison import one_of
 from polytask._data.dataset import Dataset
 from polytask._data.labels import read_targets
 from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, is_ours
 from polytask._parameters import counted
-from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison, compare
 from polytask.model_selection._comparison import BEST_VIEW
 from polytask.model_selection._held_out import cross_validated, held_out_outcome, refittable
-from polytask.plot._comparison import one_of
 from polytask.report import _fitting, _hierarchical, _predictions, _scores
-from polytask.report._blocks import Facts, Notice, Section, render
+from polytask.report._blocks import Facts, Notice, Section
 from polytask.report._features import features, sharing_cautions, views
+from polytask.report._gains import Scores
+from polytask.report._html import render
 from polytask.report._structure import structure
 from polytask.report._subject import Subject
 from polytask.report._verdict import NOT_TESTED, SHARING, verdicts
@@ -102,9 +103,9 @@ def fit_report(
     if data.task_column is None:
         data = replace(data, task_column=estimator.task_column)
     if isinstance(comparison, Comparison):
-        if len(comparison.means) > 1:
+        if comparison.scores["dataset"].nunique() > 1:
             raise InputError("comparison must hold this data set alone; see comparison_report.")
-        name = one_of(name, comparison.means.columns, "model")
+        name = one_of(name, comparison.scores["model"].unique(), "model")
     elif comparison is not None and comparison is not False:
         raise InputError("comparison must be the result of polytask.compare, False or None.")
     subject = Subject(model, data, sample_weight)
@@ -136,18 +137,17 @@ def fit_report(
     answers, method = list[Section](), _fitting.tuning(subject) + _fitting.convergence(subject)
     gists = [section.gist for section in found]
     if comparison:
-        comparison = comparison.relevant
-        dataset, nouns = comparison.means.index[0], (subject.noun, subject.nouns)
-        table = _scores.overall(comparison, dataset, subject.n_tasks)
-        scores = Section(_SCORES, table + scores.blocks, _scores.gist(comparison, dataset, name))
+        held_out = Scores(comparison)
+        table = _scores.overall(held_out, subject.n_tasks)
+        scores = Section(_SCORES, table + scores.blocks, _scores.gist(held_out, name))
         if _scores.NO_SKILL in scores.gist and any(gists) and not subject.is_hierarchical:
             gists.append("Since the model shows no clear skill, that may be chance.")
-        gists.append(_predictions.missed(subject, comparison, name))
-        answers = _answers(comparison, dataset, name)
+        gists.append(_predictions.missed(subject, held_out, name))
+        answers = _answers(held_out, name)
         for section in (own for own in answers if own.title == SHARING):
             section.blocks.extend(sharing_cautions(subject))
-            section.blocks.extend(_scores.by_task(comparison, dataset, name, *nouns))
-        method += _scores.method(comparison)
+            section.blocks.extend(_scores.by_task(held_out, name, subject.noun, subject.nouns))
+        method += _scores.method(held_out.comparison)
 
     what = subject.target
     if subject.schema.coding.wide:
@@ -192,20 +192,21 @@ def comparison_report(
         raise InputError("comparison must be the result of polytask.compare.")
     comparison = comparison.relevant
     means, sections = comparison.means, [_scores.ranking(comparison)]
-    n_tasks = comparison.task_scores.groupby("dataset", sort=False)["task"].nunique()
-    for dataset, scores in means.iterrows():
-        models = METRICS[comparison.metric].sign * scores.drop(comparison.baselines).dropna()
-        best = models.idxmax() if len(models) else scores.index[0]
-        own = [Section(_SCORES, _scores.overall(comparison, dataset, n_tasks[dataset]))]
-        own += _answers(comparison, dataset, None)
-        own.append(Section("Results for each task", _scores.by_task(comparison, dataset, best)))
+    by_dataset = [Scores(comparison, dataset) for dataset in means.index]
+    for scores in by_dataset:
+        models = scores.ranked(name for name in scores.models if name not in scores.baselines)
+        own = [Section(_SCORES, _scores.overall(scores, scores.n_tasks)), *_answers(scores, None)]
+        best = (models or scores.models)[0]
+        own.append(Section("Results for each task", _scores.by_task(scores, best)))
         if len(means) > 1:
-            own = [Section(str(dataset), [block for section in own for block in section.blocks])]
+            own = [
+                Section(str(scores.dataset), [block for section in own for block in section.blocks])
+            ]
         sections += own
     sizes = {str(name): _size(data) for name, data in (datasets or {}).items()}
     n_baselines = len(comparison.baselines)
     baselines = f" and {counted(n_baselines, 'baseline')}" * (n_baselines > 0)
-    terms = [_TASK_MEANS] * bool(n_tasks.max() > 1)
+    terms = [_TASK_MEANS] * any(scores.n_tasks > 1 for scores in by_dataset)
     terms += [_VIEW_MEANS] * (BEST_VIEW in comparison.baselines)
     terms += [_BASELINE_MEANS] * (n_baselines > 0) + [_NEW_TASKS] * (comparison.holdout == "tasks")
     return render(
@@ -221,11 +222,11 @@ def comparison_report(
     )
 
 
-def _answers(comparison: Comparison, dataset: Any, name: Any) -> list[Section]:
+def _answers(scores: Scores, name: Any) -> list[Section]:
     """A section for each question that applies."""
     return [
         Section(title, [*[_SHARING_MEANS] * (title == SHARING), own])
-        for title, own in verdicts(comparison, dataset, name).items()
+        for title, own in verdicts(scores, name).items()
         if own.headline != NOT_TESTED
     ]
 

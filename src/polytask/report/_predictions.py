@@ -2,14 +2,21 @@
 
 import numpy as np
 
+from polytask._charts.predictions import calibration, pairs_of, quantiles, residuals
+from polytask._charts.words import plain
 from polytask.metrics._outcome import Outcome
-from polytask.model_selection import Comparison
 from polytask.model_selection._comparison import LINEAR
-from polytask.plot._predictions import draw_calibration, draw_quantiles, draw_residuals, pairs_of
-from polytask.plot._style import plain
-from polytask.report._blocks import Cell, Element, Listing, Section, column_format, picture
+from polytask.report._blocks import (
+    HALF_PAGE,
+    Cell,
+    Element,
+    Listing,
+    Picture,
+    Section,
+    column_format,
+)
+from polytask.report._gains import Scores
 from polytask.report._subject import Subject
-from polytask.report._verdict import gain
 
 _MOST_TABLED_CLASSES = 12
 _MEMBERS = {
@@ -49,13 +56,13 @@ def members(subject: Subject) -> list[Element]:
     return [Listing(f"{caption}.", ["Member", "R²", "Share"], rows)]
 
 
-def missed(subject: Subject, comparison: Comparison, name: str) -> str:
+def missed(subject: Subject, scores: Scores, name: str) -> str:
     """A sentence, if the blend clearly beats its linear member and has trees to thank for it."""
-    if subject.ensemble is None or LINEAR not in comparison.means:
+    if subject.ensemble is None or LINEAR not in scores.models:
         return ""
     weights = subject.ensemble.weights_
     share = sum(weights[member] for member in weights.keys() - _LINEAR)
-    if share < 0.1 or gain(comparison, comparison.means.index[0], name, LINEAR).finding != "better":
+    if share < 0.1 or scores.gain(name, LINEAR).finding != "better":
         return ""
     who = "trees" if sum(weights.get(own, 0) for own in _CURVED) < share / 2 else "curved members"
     return (
@@ -75,10 +82,10 @@ def errors(subject: Subject, outcome: Outcome) -> Section:
         "that grows with the prediction."
     )
     caption = "Rows in grey; means of groups of rows in blue, with 95% intervals."
-    blocks: list[Element] = [text, picture(caption, (4.2, 3.4), draw_residuals, pairs, counts)]
+    blocks: list[Element] = [text, Picture(caption, residuals(pairs, counts), HALF_PAGE)]
     if subject.is_hierarchical and not counts:
         caption = "Normal residuals follow the line; heavy tails leave it at the ends."
-        blocks.append(picture(caption, (4.2, 3.4), draw_quantiles, pairs))
+        blocks.append(Picture(caption, quantiles(pairs), HALF_PAGE))
     return Section("Residuals", blocks)
 
 
@@ -90,7 +97,7 @@ def _bins(outcome: Outcome) -> list[Element]:
         "word, what gets 30% happens about 30% of the time, and the groups lie on the diagonal."
     )
     caption = "Outcomes against predictions, with 95% intervals."
-    return [text, picture(caption, (4.6, 3.8), draw_calibration, pairs_of(outcome), True)]
+    return [text, Picture(caption, calibration(pairs_of(outcome), True), (3.4, 3.0))]
 
 
 def _confusion(subject: Subject, outcome: Outcome) -> list[Element]:

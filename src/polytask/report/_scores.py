@@ -1,11 +1,13 @@
 """The sections about held-out scores."""
 
+import math
+from itertools import compress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from polytask import plot
+from polytask._charts.comparison import mean_ranks, task_means
+from polytask._charts.words import metric_label, plain, task_metric_label
 from polytask._parameters import counted, plural
 from polytask.metrics._formulas import METRICS
 from polytask.model_selection import Comparison
@@ -17,20 +19,19 @@ from polytask.model_selection._comparison import (
     TASK_MEANS,
     TREES,
 )
-from polytask.plot._comparison import task_means
-from polytask.plot._style import metric_label, plain, task_metric_label
 from polytask.report._blocks import (
     MOST_ROWS,
     Cell,
     Element,
     Listing,
+    Picture,
     Section,
     column_format,
     number,
-    picture,
     some_of,
 )
-from polytask.report._verdict import BASELINE_WORDS, gain
+from polytask.report._gains import Scores
+from polytask.report._verdict import BASELINE_WORDS
 
 # By the start of a metric's name.
 _MEANINGS = {
@@ -64,55 +65,50 @@ _INTERVALS = (
 )
 
 
-def gist(comparison: Comparison, dataset: Any, name: Any) -> str:
+def gist(scores: Scores, name: Any) -> str:
     """By the metric that is easiest to read."""
-    scores = comparison.scores
-    defined = set(scores.loc[scores["model"] == name].dropna()["metric"])
-    metric = next((own for own in _EASIEST if own in defined), comparison.metric)
-    means = comparison.by(metric).means.loc[dataset]
-    means = means.map((lambda x: f"{x:z.3f}".replace("-", "−")) if metric in _EASIEST else number)
-    label = metric_label(metric).removesuffix(" over all rows")
-    where = comparison.holdout + " of the same tasks" * (TASK_MEANS in means)
-    text = f"On held-out {where}, its {label} is {means[name]}."
+    easy = (own for own in _EASIEST if own in scores.metrics)
+    metric = next((own for own in easy if np.isfinite(scores.means_of(own)[name])), scores.metric)
+    show = (lambda x: f"{x:z.3f}".replace("-", "−")) if metric in _EASIEST else number
+    means, label = scores.means_of(metric), metric_label(metric).removesuffix(" over all rows")
+    where = scores.comparison.holdout + " of the same tasks" * (TASK_MEANS in means)
+    text = f"On held-out {where}, its {label} is {show(means[name])}."
     if TASK_MEANS in means:
-        text += f" The tasks' means alone, with no feature, give {means[TASK_MEANS]}."
-    if CONSTANT in means and gain(comparison, dataset, name, CONSTANT).finding != "better":
+        text += f" The tasks' means alone, with no feature, give {show(means[TASK_MEANS])}."
+    if CONSTANT in means and scores.gain(name, CONSTANT).finding != "better":
         text += f" {NO_SKILL}"
     return text
 
 
-def overall(comparison: Comparison, dataset: Any, n_tasks: int) -> list[Element]:
+def overall(scores: Scores, n_tasks: int) -> list[Element]:
     """Best model first."""
-    summary = comparison.summary.loc[lambda table: table["dataset"] == dataset]
-    table, metrics = summary.pivot(index="model", columns="metric"), summary["metric"].unique()
-    means, spreads = table["mean"].astype(float), table["std"].astype(float)
-    order = (METRICS[comparison.metric].sign * means[comparison.metric])[summary["model"].unique()]
-    models = order.sort_values(ascending=False, kind="stable").index
-    words = {name: BASELINE_WORDS[name] for name in comparison.baselines}
+    models = list(dict.fromkeys([*scores.ranked(scores.models), *scores.models]))
+    words = {name: BASELINE_WORDS[name] for name in scores.baselines}
     if n_tasks == 1 and INDEPENDENT in words:
         words[INDEPENDENT] = "a plain linear model of all features"
-    if LINEAR in models:
-        words[LINEAR] = "the part of the blend that a person can read"
+    words[LINEAR] = "the part of the blend that a person can read"
     columns = [[Cell(f"{name}: {words[name]}" if name in words else str(name)) for name in models]]
-    for name in metrics:
-        show = column_format(means[name])
-        cells = _marked(means.loc[models, name].to_numpy(), METRICS[name].sign, show)
-        after = ["" if np.isnan(std) else f" ± {show(std)}" for std in spreads.loc[models, name]]
+    for metric in scores.metrics:
+        means = scores.means_of(metric)
+        show = column_format(means.values())
+        cells = _marked([means[name] for name in models], METRICS[metric].sign, show)
+        splits = (own[~np.isnan(own)] for own in (scores.splits(metric, name) for name in models))
+        after = [f" ± {show(own.std(ddof=1))}" if len(own) > 1 else "" for own in splits]
         columns.append([Cell(c.text + s, c.best) for c, s in zip(cells, after, strict=True)])
-    header = ["Model", *(label[0].upper() + label[1:] for label in map(metric_label, metrics))]
-    caption = f"Scores on {comparison.holdout} that were kept out of training, the best in bold."
-    if spreads.notna().any(axis=None):
+    labels = [label[0].upper() + label[1:] for label in map(metric_label, scores.metrics)]
+    held_out, rows = scores.comparison.holdout, list(zip(*columns, strict=True))
+    caption = f"Scores on {held_out} that were kept out of training, the best in bold."
+    if any("±" in cell.text for row in rows for cell in row[1:]):
         caption += " Each is the mean ± the standard deviation over several random splits."
-    rows = list(zip(*columns, strict=True))
-    return [Listing(caption, header, rows, open_rows=MOST_ROWS), _meanings(comparison)]
+    return [Listing(caption, ["Model", *labels], rows, open_rows=MOST_ROWS), _meanings(scores)]
 
 
-def _meanings(comparison: Comparison) -> str:
-    names = comparison.scores["metric"].unique()
+def _meanings(scores: Scores) -> str:
+    names, held_out = scores.metrics, scores.comparison.holdout
     starts = (start for name in names for start in _MEANINGS if name.startswith(start))
     text = " ".join(_MEANINGS[start] for start in dict.fromkeys(starts))
     averaged = [metric_label(name) for name in names if not METRICS[name].pools]
-    has_sites = comparison.holdout == "tasks" or {IGNORE_TASK, TASK_MEANS} & {*comparison.baselines}
+    has_sites = held_out == "tasks" or {IGNORE_TASK, TASK_MEANS} & {*scores.baselines}
     if averaged and has_sites:
         text += (
             f" The {some_of(averaged)} {plural(len(averaged), 'is', 'are')} taken within each task "
@@ -121,47 +117,40 @@ def _meanings(comparison: Comparison) -> str:
     return text
 
 
-def by_task(
-    comparison: Comparison, dataset: Any, model: Any, noun: str = "task", nouns: str = "tasks"
-) -> list[Element]:
-    means, sign = task_means(comparison, dataset), METRICS[comparison.metric].sign
-    means = means[[(dataset, task) not in comparison.small_tasks for task in means.index]]
+def by_task(scores: Scores, model: Any, noun: str = "task", nouns: str = "tasks") -> list[Element]:
+    comparison, table = scores.comparison, task_means(scores.comparison, scores.dataset)
+    tasks, names, means = table.index.tolist(), table.columns.tolist(), table.to_numpy()
+    is_shown = np.array([(scores.dataset, task) not in comparison.small_tasks for task in tasks])
     if comparison.holdout == "tasks":  # Few splits leave many tasks untested.
-        means = means.dropna(how="all")
-    if len(means) < 2 or not means.count().any():
+        is_shown &= ~np.isnan(means).all(axis=1)
+    tasks, means = [*compress(tasks, is_shown)], means[is_shown]
+    if len(tasks) < 2 or np.isnan(means).all():
         return []
     # As in the verdict, the rival is the best baseline, and not the one that is easiest to beat.
-    baselines = [name for name in comparison.baselines if name in means and name != model]
-    rivals = (sign * comparison.means.loc[dataset, baselines]).drop(TREES, errors="ignore").dropna()
-    rival = rivals.idxmax() if len(rivals) else None
-    means = means.drop(columns=[name for name in baselines if name != rival])
-    means = means.drop(columns=LINEAR, errors="ignore") if model != LINEAR else means
-    header = [noun.capitalize(), *map(str, means.columns)]
-    show = column_format(means.head(MOST_ROWS).to_numpy().ravel())
+    rival = next(iter(scores.ranked(n for n in scores.baselines if n not in (model, TREES))), None)
+    shown = [n for n in names if n in (model, rival) or n not in (LINEAR, *scores.baselines)]
+    header, means = [noun.capitalize(), *map(str, shown)], means[:, [*map(names.index, shown)]]
+    show = column_format(means[:MOST_ROWS].ravel().tolist())
     # In the tasks' own order: sorted by gain, the rows in sight would be only the winners.
     rows = [
-        [plain(task), *_marked(scores, sign, show)]
-        for task, scores in zip(means.index[:MOST_ROWS], means.to_numpy(), strict=False)
+        [plain(task), *_marked(own, scores.sign, show)]
+        for task, own in zip(tasks, means[:MOST_ROWS].tolist(), strict=False)
     ]
     blocks: list[Element] = []
     if rival is not None:
-        gains = sign * (means[model] - means[rival])
+        own, other = (means[:, shown.index(name)] for name in (model, rival))
         # So small a difference is the solvers' tolerance, and no win or loss.
-        gains = gains.mask(gains.abs() <= 1e-5 * means[model].abs(), 0.0)
-        header.append("Gain" if means.shape[1] == 2 else f"Gain of {model}")
-        rows = [[*row, show(gain)] for row, gain in zip(rows, gains, strict=False)]
-        blocks.append(_tally(gains, model, rival, noun, nouns))
+        gains = scores.sign * (own - other) * (np.abs(own - other) > 1e-5 * np.abs(own))
+        header.append("Gain" if len(shown) == 2 else f"Gain of {model}")
+        rows = [[*row, show(gain)] for row, gain in zip(rows, gains.tolist(), strict=False)]
+        blocks.append(
+            f"Against {BASELINE_WORDS[rival]}, {model} scored better on {(gains > 0).sum():,} of "
+            f"{counted(np.isfinite(gains).sum(), noun, nouns)}, and worse on {(gains < 0).sum():,}."
+            f" Trust the pattern more than any one {noun}'s score, which rests on fewer rows."
+        )
     where = " that a split left out" if comparison.holdout == "tasks" else ", on held-out rows"
-    caption = f"The {task_metric_label(comparison.metric)} of each {noun}{where}."
-    return [*blocks, Listing(caption, header, rows, open_rows=0, total=len(means))]
-
-
-def _tally(gains: pd.Series, model: Any, rival: str, noun: str, nouns: str) -> str:
-    return (
-        f"Against {BASELINE_WORDS[rival]}, {model} scored better on {(gains > 0).sum():,} of "
-        f"{counted(gains.count(), noun, nouns)}, and worse on {(gains < 0).sum():,}. Trust the "
-        f"pattern more than any one {noun}'s score, which rests on fewer rows."
-    )
+    caption = f"The {task_metric_label(scores.metric)} of each {noun}{where}."
+    return [*blocks, Listing(caption, header, rows, open_rows=0, total=len(tasks))]
 
 
 def method(comparison: Comparison) -> list[Element]:
@@ -194,7 +183,7 @@ def ranking(comparison: Comparison) -> Section:
     weak = " So few data sets can show only very large differences." if count < 10 else ""
     leaders = " and ".join(map(str, ranks.index[ranks == ranks.iloc[0]]))
     rows = [
-        [str(name), *_marked(row.to_numpy(), sign, column_format(row))]
+        [str(name), *_marked(row.tolist(), sign, column_format(row))]
         for name, row in means.iterrows()
     ]
     text = (
@@ -202,9 +191,10 @@ def ranking(comparison: Comparison) -> Section:
         f"The ranks {finding} (Friedman's test, p = {number(pvalue, 2)}).{weak}"
     )
     caption = (
-        "Mean ranks; 1 is best. Nemenyi's test at 5% cannot tell apart those that a bar joins."
+        "Mean ranks; 1 is best. Nemenyi's test at 5% cannot tell apart two whose bars overlap."
     )
-    drawing = picture(caption, (8.5, 1.6 + 0.2 * len(ranks)), plot.critical_difference, comparison)
+    chart = mean_ranks(ranks, comparison.critical_difference)
+    drawing = Picture(caption, chart, (5.5, 0.25 * len(ranks)))
     caption = f"Held-out {metric_label(comparison.metric)}, as the mean over the splits."
     table = Listing(caption, ["Data set", *map(str, means.columns)], rows, open_rows=MOST_ROWS)
     return Section("Ranks over the data sets", [text, drawing, table])
@@ -212,5 +202,5 @@ def ranking(comparison: Comparison) -> Section:
 
 def _marked(scores: Any, sign: int, show: Any) -> list[Cell]:
     """Scores as cells, with those marked that read the same as the best."""
-    best = show(sign * np.fmax.reduce(sign * scores))
-    return [Cell(show(score), show(score) == best and not np.isnan(score)) for score in scores]
+    best = show(sign * max((sign * s for s in scores if not math.isnan(s)), default=math.nan))
+    return [Cell(text, text == best != "–") for text in map(show, scores)]

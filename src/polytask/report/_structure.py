@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from polytask import plot
+from polytask._charts import linear
+from polytask._charts.weights import block_norms, similarities, solver_coef
+from polytask._charts.words import plain, view_name
 from polytask._parameters import counted, plural
-from polytask.plot._style import plain, view_name
-from polytask.plot._weights import block_norms, similarities, solver_coef
-from polytask.report._blocks import Cell, Element, Listing, Section, number, picture
+from polytask.report._blocks import Cell, Element, Listing, Picture, Section, number
 from polytask.report._subject import Subject
 
 _MOST_LISTED = 100
@@ -54,9 +54,10 @@ def _outliers(subject: Subject) -> list[Element]:
     table = Listing(caption, [*names, "Size of own part"], rows, len(names), 6, count)
     if not subject.has_views:
         return [text, table]
-    shape = 8.5, 2.0 + 0.22 * min(len(views), 30)
+    chart = linear.outliers(schema, subject.features, subject.estimator.outlier_coef_)
+    shape = min(0.5 * len(norms), 6.0), 0.6 + 0.2 * min(len(views), 30)
     caption = f"Each {noun}'s own part in each view. White means none."
-    return [text, picture(caption, shape, plot.outliers, subject.model, subject.features), table]
+    return [text, Picture(caption, chart, shape), table]
 
 
 def _outside_subspace(subject: Subject) -> list[Element]:
@@ -90,7 +91,7 @@ def _outside_subspace(subject: Subject) -> list[Element]:
             "Each bar is one mix of the features (a direction), and its height (the singular "
             f"value) says how much the {subject.nouns} use it."
         )
-        blocks.append(picture(caption, (8.5, 2.6), plot.spectrum, estimator))
+        blocks.append(Picture(caption, linear.spectrum(estimator), (6.0, 2.0)))
     caption, header = f"The {subject.nouns} with most left over.", subject.noun.capitalize()
     return [*blocks, Listing(caption, [header, "Share left over"], rows, 1, 6, len(outside))]
 
@@ -114,9 +115,8 @@ def _similarity(subject: Subject) -> list[Element]:
             "unrelated ways, and −1 when in opposite ways."
         )
     text += " Another model of the same data may find other similarities."
-    caption, side = f"Like {nouns} are side by side.", 4.0 if len(found.tasks) < 10 else 5.4
+    caption, side = f"Like {nouns} are side by side.", 3.0 if len(found.tasks) < 10 else 4.2
     if np.isnan(found.cosines).any():
         caption += f" Grey marks a {subject.noun} that has no effects to compare."
-    size = side + 1.2, side
-    drawing = picture(caption, size, plot.task_similarity, subject.model, subject.features)
-    return [text, drawing]
+    chart = linear.task_similarity(subject.schema, subject.features, found)
+    return [text, Picture(caption, chart, (side, side))]

@@ -7,6 +7,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import is_classifier
 
+from polytask._charts.features import Features
+from polytask._charts.hierarchical import separate_targets
+from polytask._charts.words import plain, task_noun
 from polytask._data.dataset import Dataset
 from polytask._data.labels import read_targets
 from polytask._data.rarity import set_by_few
@@ -19,9 +22,6 @@ from polytask._state import FEWEST_ROWS
 from polytask._typing import Array
 from polytask.model_selection._compare import family
 from polytask.model_selection._steps import with_last_step
-from polytask.plot._features import Features
-from polytask.plot._intervals import separate_targets
-from polytask.plot._style import plain, task_noun
 from polytask.report._blocks import some_of
 
 _MODEL_NAMES = {"CASO": "cASO", "CoMVL": "coMVL", "CSLMVMT": "CSL-MVMT", "IteM2": "IteM²"}

@@ -7,10 +7,10 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 from sklearn.utils.validation import check_is_fitted
 
+from polytask._charts.chart import evenly
 from polytask._errors import InputError
 from polytask._estimators.protocol import final_estimator, is_ours, steps_of
 from polytask._typing import Array
-from polytask.plot._style import evenly
 
 # More tasks than this cannot be told apart in a square, whose cost grows with its area.
 MOST_COMPARED_TASKS = 300

@@ -94,11 +94,6 @@ class Features:
         return {int(column.positions[-1]): column for column in self.text_columns}
 
 
-def features_of(model: Any, X: Any) -> Features:
-    """The report gives its own in place of X."""
-    return X if isinstance(X, Features) else Features(model, X)
-
-
 def _with_products(matrix: Matrix, names: list[str]) -> Matrix:
     """The names beyond the matrix's own are `a:b`."""
     position = {name: j for j, name in enumerate(names[: matrix.shape[1]])}
