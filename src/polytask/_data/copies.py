@@ -3,13 +3,15 @@
 Copies agree perfectly, so a model that took them for independent rows would see no noise.
 """
 
+from itertools import chain
+
 import numpy as np
 from pandas import factorize
 from scipy import sparse
 
 from polytask._typing import Array, Matrix
 
-_ROWS_TO_JUDGE = 1000
+_ROWS_TO_JUDGE, _CELLS_AT_ONCE = 1000, 100_000
 
 
 def first_copies(X: Matrix, y: Array, sites: Array, counts: Array | None = None) -> Array | None:
@@ -29,8 +31,13 @@ def first_copies(X: Matrix, y: Array, sites: Array, counts: Array | None = None)
 
 def _row_codes(X: Matrix) -> Array:
     """Equal rows get one number, counted from 0."""
+    if not X.shape[1]:
+        return np.zeros(X.shape[0], dtype=np.intp)
     if isinstance(X, np.ndarray):
-        return factorize(np.array([hash(row.tobytes()) for row in X]))[0]
+        step = max(_CELLS_AT_ONCE // X.shape[1], 1)
+        blocks = (np.ascontiguousarray(X[at : at + step]) for at in range(0, len(X), step))
+        as_bytes = (own.view(f"V{own[0].nbytes}").ravel().tolist() for own in blocks)
+        return factorize(np.fromiter(map(hash, chain.from_iterable(as_bytes)), np.int64))[0]
     rows = zip(*(np.split(part, X.indptr[1:-1]) for part in (X.indices, X.data)), strict=True)
     return factorize(np.array([hash((at.tobytes(), values.tobytes())) for at, values in rows]))[0]
 

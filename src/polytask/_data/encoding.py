@@ -38,7 +38,8 @@ def learn_kind(column: pd.Series) -> tuple[str, tuple[str, ...]]:
     if not found:
         return "empty", ()
     if isinstance(column.dtype, pd.CategoricalDtype):
-        used = column.cat.remove_unused_categories().cat.categories
+        present = set(found)
+        used = (value for value in column.dtype.categories.tolist() if value in present)
         return "text", (*filter(None, dict.fromkeys(tidy(str(value)) for value in used)),)
     if infer_dtype(found) != "string":
         return _TIMES.get(infer_dtype(found), "number"), ()
@@ -82,7 +83,8 @@ def as_numbers(column: pd.Series, name: str, kind: str, levels: Sequence[str] = 
     if kind in ("text", "old_text"):
         new = np.nan if kind == "text" else -1.0  # In formats 1 and 2 it is none of the levels.
         position = {level: float(at) for at, level in enumerate(levels)}
-        values: Any = [position.get(level, new) for level in respelt(found, levels)]
+        spelt = found if position.keys() >= set(found) else respelt(found, levels)
+        values: Any = [position.get(level, new) for level in spelt]
     elif strays := [cell for cell in found if not _is_of_kind(cell, kind)]:
         strays = [cell[:60] if isinstance(cell, str) else cell for cell in strays]
         raise InputError(

@@ -1,7 +1,6 @@
 """Mergeable sums over rows: all that the squared loss needs to know of them."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +15,8 @@ from polytask._typing import Array, Matrix
 _BUFFER_ROWS = 1024
 # So are sparse rows that are fuller than this, or that need fewer multiplications than that.
 _DENSE_SHARE, _SMALL_PRODUCT = 0.1, 10**7
+# Groups of no more cells are multiplied together, since a loop would cost more than they do.
+_SMALL_GROUP = 1024
 
 
 @record("Moments", "weight", "x_mean", "xx", "y_mean", "xy", "yy", "x_rest", "y_rest")
@@ -111,10 +112,17 @@ def moments_of(
     origins, means = np.zeros((2, n_groups, d))
     xx, xy = np.zeros((n_groups, d, d)), np.zeros((n_groups, y.shape[1], d))
     is_dense = isinstance(matrix, np.ndarray) or matrix.nnz > _DENSE_SHARE * matrix.shape[0] * d
-    for g, (start, stop) in enumerate(pairwise(starts.tolist())):
+    sizes = np.diff(starts)
+    is_small = (sizes * d <= _SMALL_GROUP) & isinstance(matrix, np.ndarray)
+    for size in np.unique(sizes[is_small & (sizes > 0)]):
+        alike = np.flatnonzero(sizes == size)
+        for some in np.array_split(alike, -(-len(alike) // _BUFFER_ROWS)):
+            at = starts[some, None] + np.arange(size)
+            found = _stacked_products(matrix[rows[at]], skipped, roots[at], targets[at])
+            origins[some], means[some], xx[some], xy[some] = found
+    for g in np.flatnonzero(~is_small & (sizes > 0)).tolist():
+        start, stop = starts[g : g + 2].tolist()
         own = rows[start:stop], roots[start:stop], targets[start:stop], xx[g], xy[g]
-        if start == stop:
-            continue
         if is_dense or (stop - start) * d * d < _SMALL_PRODUCT:
             origins[g], means[g] = _dense_products(matrix, skipped, *own)
         else:
@@ -154,6 +162,19 @@ def _dense_products(
     xx += between.T @ between
     xy += np.add.reduceat(roots[:, None] * y, starts).T @ (means - mean)
     return origin, mean
+
+
+def _stacked_products(
+    cells: Array, skipped: int | None, roots: Array, y: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The origins, means, xx and xy of groups of one size, which lie along the first axis."""
+    blocks = np.asarray(cells if skipped is None else np.delete(cells, skipped, axis=2), float)
+    weights = roots[:, None] ** 2
+    origins = blocks[np.arange(len(blocks)), roots.argmax(axis=1)]
+    blocks -= origins[:, None]
+    means = weights @ blocks / weights.sum(axis=2, keepdims=True)
+    blocks = (blocks - means) * roots[..., None]
+    return origins, means[:, 0], blocks.mT @ blocks, y.mT @ blocks
 
 
 def _sparse_products(

@@ -1,6 +1,7 @@
 """Categories, classes and task ids of new rows, spelt as they were in training."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,15 @@ from polytask._typing import Array
 def distinct(values: Any) -> tuple[Array, list[Any]]:
     """Each value's position among the distinct ones, or -1 if it is blank; and those values."""
     try:
-        codes, found = pd.factorize(pd.Series(values, copy=False))
+        column = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
+        codes, found = pd.factorize(column)
     except TypeError as error:
         message = f"Each cell of an argument must be a string, a number or a date ({error})."
         raise TypeError(message) from None
+    found = found.tolist()
     filled = np.array([not (isinstance(v, str) and not v.strip()) for v in found], dtype=bool)
     renumbered = np.append(np.where(filled, np.cumsum(filled) - 1, -1), -1)
-    return renumbered[codes], found[filled].tolist()
+    return renumbered[codes], [*compress(found, filled)]
 
 
 def respelt(values: Any, known: Sequence[Any]) -> Array:

@@ -45,9 +45,18 @@ N_FOLDS, _NEWTON_STEPS = 5, 3
 
 
 def baselines_for(
-    model: Any, X: Any, y: Any, views: Any, has_view_ridge: bool, **ridge_options: Any
+    model: Any,
+    X: Any,
+    y: Any,
+    views: Any,
+    has_view_ridge: bool,
+    known: Columns | None = None,
+    **ridge_options: Any,
 ) -> dict[str, Any]:
-    """With the model's loss, settings and earlier steps, so that only sharing differs."""
+    """With the model's loss, settings and earlier steps, so that only sharing differs.
+
+    `known` are the columns of X, if a fit of the model has learnt them already.
+    """
     estimator = final_estimator(model)
     own, classify = parameters_of(estimator), is_classifier(estimator)
     roles = {name: own.get(name) for name in _ROLES}
@@ -72,7 +81,7 @@ def baselines_for(
         return found.set_params(**given | {"varying": []} | options)
 
     def on_features(last: Any) -> Any:
-        steps = [("columns", _KeepColumns(roles, last.task_column is not None))]
+        steps = [("columns", _KeepColumns(roles, last.task_column is not None, known))]
         if is_wide and hasattr(last, "penalty") and last.standardize is not None:
             steps.append(
                 ("rotate", _InRowSpan(last.task_column, last.standardize in (True, "both")))
@@ -84,7 +93,7 @@ def baselines_for(
     plain = labels | {"loss": "poisson" if counts else "squared", "exposure_column": exposure}
     # Nothing but the columns is taken from this fit.
     X = fit_earlier_steps(clone(model), X, y)
-    columns = table_of(X, roles).columns
+    columns = known or table_of(X, roles).columns
     is_wide = not sparse.issparse(X) and len(columns.sources) > 3 * np.shape(X)[0]
     found: dict[str, Any] = {}
     if len(columns.sources):
@@ -162,10 +171,11 @@ class _KeepColumns(TransformerMixin, BaseEstimator):
 
     roles: dict[str, Any]
     keeps_task: bool
+    known: Columns | None = None
     view: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        columns = table_of(X, self.roles).columns
+        columns = self.known or table_of(X, self.roles).columns
         own = columns.sources if self.view is None else _views_of(columns, self.roles)[self.view]
         exposure = [j for j, kind in columns.kinds.items() if kind == "amounts"]
         self.positions_ = [columns.task_position] * self.keeps_task + own.tolist() + exposure

@@ -158,7 +158,8 @@ def _rivals(model: Any, data: Dataset) -> dict[str, Any]:
     # Calibrated, the squared loss serves classes as well as the logistic, and is much quicker.
     options = {"loss": "squared", "standardize": getattr(estimator, "standardize_", True)}
     is_ridge = family(model) == "ViewRidge"
-    found = baselines_for(model, data.X, data.y, None, is_ridge, **options)
+    known = schema.columns if model is estimator else None  # Earlier steps may change them.
+    found = baselines_for(model, data.X, data.y, None, is_ridge, known, **options)
     if not (schema.is_long or schema.coding.wide):
         found.pop(POOLED, None)
     if POOLED in found:  # With its intercepts drawn together, it is never much worse.
