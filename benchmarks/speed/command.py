@@ -50,12 +50,16 @@ def command(*arguments: object) -> None:
 
 
 def cases() -> list[tuple[str, pd.DataFrame, str]]:
-    stays, digits = datasets.make_hospital_stays(n_hospitals=500), datasets.load_multiview_digits()
-    sites = stays.X.rename(columns={"hospital": "site"}).assign(y=stays.y)
+    stays = [datasets.make_hospital_stays(n_hospitals=count) for count in (500, 15)]
+    many, few = (own.X.rename(columns={"hospital": "site"}).assign(y=own.y) for own in stays)
+    digits = datasets.load_multiview_digits()
     digits = digits.X.assign(y=digits.y.map("d{:.0f}".format))[:300]
+    models = "hierarchical", "ridge", "l21", "agile", "caso"
     return [
-        ("6,000 patients in 500 hospitals", sites, "ensemble"),
-        ("the same", sites, "hierarchical"),
+        ("6,000 patients in 500 hospitals", many, "ensemble"),
+        *(("the same", many, model) for model in models),
+        (f"{len(few)} patients in 15 hospitals", few, "ensemble"),
+        *(("the same", few, model) for model in models),
         ("300 digits, 136 features", digits, "ensemble"),
         ("150 samples of 2,000 genes", cohorts(150, 2000), "ensemble"),
     ]
@@ -75,7 +79,7 @@ def times(folder: Path) -> None:
         data, model = read(), clone(polytask.load(out))
         jobs = {"read": read, "own": partial(model.fit, data.X, data.y)}
         seconds = median_seconds(
-            jobs | {"fit": fit, "report": with_report}, repeats=3, warm_up=False
+            jobs | {"fit": fit, "report": with_report}, repeats=5, warm_up=False
         )
         ratios = [(seconds[job] - seconds["read"]) / seconds["own"] for job in ("fit", "report")]
         return [title, name, seconds["own"], *ratios]
