@@ -1,4 +1,3 @@
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,16 +70,15 @@ def test_features_rank_by_effect_whatever_their_units_behind_a_pipeline():
     assert cells[2:4] in (["0", "2"], ["1", "2"])  # The first two differ only in their units.
 
 
-def test_users_text_stays_text_whatever_the_matplotlib_settings():
+def test_users_text_stays_text():
     names = [ATTACK, "{{ 7 * 7 }}", "日本語", "a\x01&b"]
     X, y = pd.DataFrame(WIDE.X[:, :4], columns=names), pd.DataFrame(WIDE.y, columns=names)
     model = AGILERegressor(views={ATTACK: names[:2], "b": names[2:]}).fit(X, y)
     comparison = comparison_of({ATTACK: [0.9, 0.8], "independent": [0.5, 0.6]})
     words = {"title": ATTACK, "facts": {ATTACK: ATTACK}, "notices": [ATTACK]}
-    with matplotlib.rc_context({"text.usetex": True}):
-        page = Page(fit_report(model, Dataset(X, y), comparison=comparison, **words))
+    page = Page(fit_report(model, Dataset(X, y), comparison=comparison, **words))
     assert set(names) <= set(page.pieces)
-    assert any("日本語" in figure for figure in page.figures)
+    assert {"日本語", "a &b", ATTACK[:14]} <= {line[:14] for line in page.figures[0].splitlines()}
     assert ATTACK in Page(comparison_report(comparison, **words)).pieces
 
 

@@ -76,6 +76,7 @@ def test_with_few_sites_an_effect_is_given_twice_and_no_baseline_is_recommended(
         ends = expected[["estimate", "lower", "upper"]].tolist()
         assert numbers(" ".join(cells[at : at + 2])) == pytest.approx(ends, rel=0.01)
     assert "So few tasks say little" in page.text
+    assert "in these tasks\nin their population" in page.figures[0]
     assert "keep this model" in page.text
     assert "se the baseline" not in page.text
 

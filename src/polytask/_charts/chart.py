@@ -48,7 +48,7 @@ class Axis:
     most_names: int | None = None  # By default, all are shown.
     priority: Array | None = None  # Which names to prefer; by default every few are shown.
     limit: int = 28  # Of a name's length.
-    ends_in_bold: bool = False
+    n_bold: int = 0  # Of the last names.
 
     def named(self, inches: float) -> dict[int, Any]:
         """The names that there is room for, by position."""

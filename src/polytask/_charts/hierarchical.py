@@ -22,15 +22,17 @@ def effects(table: pd.DataFrame, names: list[str], level: float, ratio: str | No
     return Chart((7.0, 1.3 + 0.25 * len(table)), x, rows(names, limit=60), marks)
 
 
-def forest(table: pd.DataFrame, typical: pd.DataFrame, level: float, ratio: str | None) -> Chart:
-    """From one effect by task, and its row in the table of typical effects."""
+def forest(
+    table: pd.DataFrame, typical: pd.DataFrame, feature: str, level: float, ratio: str | None
+) -> Chart:
+    """From one effect by task, and the rows that sum it up."""
     shown = table.sort_values("estimate").iloc[evenly(np.arange(len(table)), _MOST_IN_FOREST)]
     marks = _intervals(pd.concat([shown, typical]), level, ratio, horizontal=True)
     marks.append(Mark("rule", None, len(shown) - 0.5, GREY, 0.6))
     some = "" if len(shown) == len(table) else f", in {len(shown)} of {len(table):,} tasks"
-    label = f"{ratio or 'effect'} of {shortened(typical.index[0], 50)}{some}"
+    label = f"{ratio or 'effect'} of {shortened(feature, 50)}{some}"
     x = Axis(label, "log" if ratio else "linear")
-    y = rows([*shown.index, "typical"], ends_in_bold=True)
+    y = rows([*shown.index, *typical.index], n_bold=len(typical))
     return Chart((6.4, 1.4 + 0.22 * (len(shown) + 1)), x, y, marks)
 
 

@@ -76,7 +76,9 @@ def calibration(pairs: Pairs, classify: bool, n_bins: int = 10) -> Chart:
 
 
 def _some_rows(x: Array, y: Array, label: str = "") -> Mark:
-    some = evenly(np.argsort(x), _MOST_POINTS)
+    """Evenly spread, and with the highest and the lowest, which a reader looks for."""
+    order = np.argsort(x)
+    some = order[np.isin(order, [*evenly(order, _MOST_POINTS), y.argmin(), y.argmax()])]
     return Mark("dots", x[some], y[some], GREY, 2.2, label, 0.6)
 
 

@@ -129,7 +129,8 @@ def forest(
     table = attribute(model, "task_effects", HIERARCHICAL)(level, reference=reference)
     table = hierarchical.by_task(model, table, found[0], task)
     table = table if tasks is None else table[table.index.isin(tasks)]
-    return draw(hierarchical.forest(table, typical.loc[found], level, ratio_name(model)), ax)
+    typical = typical.loc[found].set_axis(["typical"])
+    return draw(hierarchical.forest(table, typical, found[0], level, ratio_name(model)), ax)
 
 
 @figure

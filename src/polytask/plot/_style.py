@@ -93,8 +93,8 @@ def set_axis(ax: Axes, which: str, axis: Axis) -> None:
         crowded = which == "x" and len(labels) * (1 + max(map(len, labels), default=0)) > 50
         size = "medium" if axis.most_names is None else "small" if len(labels) <= 20 else "x-small"
         own.set_ticks([*names], labels, rotation=90 * crowded, fontsize=size, usetex=False)
-        if axis.ends_in_bold:
-            own.get_ticklabels()[-1].set_fontweight("bold")
+        for text in own.get_ticklabels()[::-1][: axis.n_bold]:
+            text.set_fontweight("bold")
     if axis.limits is not None:
         ax.set(**{f"{which}lim": axis.limits})
 

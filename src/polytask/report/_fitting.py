@@ -100,9 +100,15 @@ def data_facts(subject: Subject) -> dict[str, str]:
     if subject.has_views:
         views = [f"{view_name(name)} ({len(view):,})" for name, view in schema.views.items()]
         facts["Views"] = some_of(views, 20)
-    if subject.features.is_rare.any() or len(subject.named_tasks) < subject.n_tasks:
+    has_few_rows = {
+        "task": schema.sites is not None and len(subject.named_tasks) < subject.n_tasks,
+        "class" if subject.has_classes else "target": len(subject.named_targets)
+        < len(schema.targets),
+        **dict.fromkeys(["category", "feature"], subject.features.is_rare.any()),
+    }
+    if hidden := [noun for noun, has_few in has_few_rows.items() if has_few]:
         facts["Not shown"] = (
-            "Results for any task, class, label or category with fewer than five rows, since they "
+            f"Results for any {some_of(hidden, word='or')} with fewer than five rows, since they "
             "could give a row away. The model uses those rows all the same."
         )
     if subject.data.groups is not None:

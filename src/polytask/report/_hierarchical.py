@@ -1,7 +1,9 @@
 """The sections of a hierarchical model: effects, curves, variances and each task's level."""
 
+import math
+from collections import defaultdict
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -54,7 +56,7 @@ def sections(subject: Subject, facts: dict[str, str]) -> tuple[dict[str, str], l
     targets = separate_targets(subject.model)
     named = [name for name in targets if name in subject.named_targets.tolist()]
     parts = [_Results(subject, summary, t) for t in (named[:_MOST_TARGETS] if targets else [None])]
-    shown = [part for part in parts if part.table["lower"].notna().any()]
+    shown = [part for part in parts if part.known]
     effects = [block for part in shown for block in part.effects()]
     if len(targets) > _MOST_TARGETS:
         effects.append(f"These are {len(parts)} of the {len(targets):,} classes or targets.")
@@ -73,6 +75,15 @@ def sections(subject: Subject, facts: dict[str, str]) -> tuple[dict[str, str], l
     return facts, found
 
 
+class _Effect(NamedTuple):
+    name: str
+    column: str
+    change: str
+    is_named: bool  # As a covariate.
+    typical: Any  # Its row in `effects()`.
+    here: Any  # Its row for these tasks alone, where that is given too; else the same.
+
+
 class _Results:
     """Of the whole model or, where each class or target has its own, of one of those."""
 
@@ -81,89 +92,95 @@ class _Results:
         self.ratio = ratio_name(subject.model)
         against = " against the rest" * subject.has_classes
         self.of = "" if target is None else f" for “{plain(target)}”{against}"
-        features, table = subject.features, self._own(summary.effects).iloc[1:]
-        is_reference = (table["estimate"] == 0) & table["lower"].isna()
+        features, table = subject.features, self._own(summary.effects)
+        rows = [*table.itertuples()][1:]
+        references = {row.Index for row in rows if row.estimate == 0 and math.isnan(row.lower)}
         # By feature: its column, and the change that the effect is of.
         words = {name: (name, "1 against 0") for name in features.names[features.is_binary]}
-        references = set(table.index[is_reference])
         for column in features.text_columns:
             levels = dict(zip(features.names[column.positions], column.levels, strict=True))
             first = next((levels[name] for name in levels if name in references), "the rest")
             words |= {name: (column.name, f"{own} against {first}") for name, own in levels.items()}
-        table = table[~is_reference & ~table.index.map(subject.is_rare).to_numpy(dtype=bool)]
-        rows = [words.get(name, (name, "1 more")) for name in table.index]
-        table = table.join(pd.DataFrame(rows, table.index, ["column", "change"]))
-        estimator = subject.estimator
-        given = resolve_columns("covariates", estimator.covariates, subject.schema.columns)
-        table["is_named"] = table.index.isin(features.names[given])
+        given = resolve_columns("covariates", subject.estimator.covariates, subject.schema.columns)
+        named, these = set(features.names[given]), summary.in_these_tasks
+        self.is_twice = these is not None
+        here = {own.Index: own for own in self._own(these).itertuples()} if self.is_twice else {}
+        self.rows = [
+            _Effect(
+                name, *words.get(name, (name, "1 more")), name in named, row, here.get(name, row)
+            )
+            for row in rows
+            if (name := row.Index) not in references and not subject.is_rare(name)
+        ]
         # A column's levels stay together, and the clearest columns come first.
-        table["least"] = table.groupby("column")["p_value"].transform("min")
-        order = ["is_named", "least", "column"]
-        self.table = table.sort_values(order, ascending=[False, True, True], kind="stable")
-        self.these = None if summary.in_these_tasks is None else self._own(summary.in_these_tasks)
+        least = defaultdict[str, float](lambda: np.inf)
+        for row in self.rows:
+            least[row.column] = min(least[row.column], row.typical.p_value)
+        self.rows.sort(key=lambda row: (not row.is_named, least[row.column], row.column))
+        self.known = [row for row in self.rows if not math.isnan(row.typical.lower)]
 
     def gist(self) -> str:
         """The covariates if a few were named, and else the clearest effect."""
-        table = self.table.dropna(subset="lower")
-        chosen, start = table[table["is_named"]], ""
+        chosen, start = [row for row in self.known if row.is_named], ""
         if not 0 < len(chosen) <= 4:
-            these = table if self.these is None else self.these.loc[table.index]
-            clear = these["p_value"][these["p_value"] < 1 - _LEVEL].sort_values()
-            chosen, names = table.loc[clear.index[:1]], table.loc[clear.index, "column"].unique()
-            where = " in these tasks" * (self.these is not None)
-            start = f"Of {counted(len(table), 'effect')}{self.of}, {len(clear) or 'none'} "
-            start += f"{plural(len(clear) or 1, 'is', 'are')} clear{where}"
+            clear = [row for row in self.known if row.here.p_value < 1 - _LEVEL]
+            clear.sort(key=lambda row: row.here.p_value)
+            chosen, names = clear[:1], [*dict.fromkeys(row.column for row in clear)]
+            start = f"Of {counted(len(self.known), 'effect')}{self.of}, {len(clear) or 'none'} "
+            start += f"{plural(len(clear) or 1, 'is', 'are')} clear"
+            start += " in these tasks" * self.is_twice
             start += f", of {some_of(names, 5)}. " if len(clear) > 1 else ". "
         sentences = []
-        for row in chosen.itertuples():
-            value, interval = _cells(self.ratio, row)
+        for row in chosen:
+            value, interval = _cells(self.ratio, row.typical)
             own = f"{value.text} (95% interval: {interval})"
-            if self.these is not None:
-                here, narrow = _cells(self.ratio, self.these.loc[row.Index])
+            if self.is_twice:
+                here, narrow = _cells(self.ratio, row.here)
                 own = f"{here.text} in these tasks (95% interval: {narrow}), and {value.text} in "
                 own += f"their population ({interval})"
             what = f"{row.column} ({row.change}){self.of * (not start)}"
-            sentences.append(f"The {self.ratio or 'effect'} of {what} is {own}.")
-        if sentences and self.these is not None and self.target is None:
+            name = "average slope" if row.name in self._summary.curves and not self.ratio else None
+            sentences.append(f"The {name or self.ratio or 'effect'} of {what} is {own}.")
+        if sentences and self.is_twice and self.target is None:
             sentences.append("So few tasks say little about their population.")
         return (start + " ".join(sentences)).strip()
 
     def effects(self) -> list[Element]:
-        table, name = self.table.head(MOST_FEATURES), (self.ratio or "effect").capitalize()
+        shown, name = self.rows[:MOST_FEATURES], (self.ratio or "effect").capitalize()
         header, rows = ["Feature", "Change", name, "95% interval", "p"], []
-        for row in table.itertuples():
-            sides = [row] if self.these is None else [self.these.loc[row.Index], row]
+        for row in shown:
+            sides = [row.here, row.typical] if self.is_twice else [row.typical]
             cells = (cell for own in sides for cell in [*_cells(self.ratio, own), _p(own.p_value)])
             rows.append([row.column, row.change, *cells])
-        if self.these is not None:
+        if self.is_twice:
             header[2:] = ["In these tasks", *header[3:], "In their population", *header[3:]]
         caption = f"{name}s{self.of}, for the features' own units. Clear ones are in bold."
-        if table["lower"].isna().any():
+        if any(math.isnan(row.typical.lower) for row in shown):
             caption += " Where the rows cannot support an interval, the estimate is a shrunk one."
-        blocks: list[Element] = [Listing(caption, header, rows, 2, total=len(self.table))]
+        blocks: list[Element] = [Listing(caption, header, rows, 2, total=len(self.rows))]
         tests = self._own(self._summary.tests)
         tests = [
             [row.Index, number(row.F), f"{row.num_df} and {row.den_df:,.0f}", _p(row.p_value)]
-            for row in tests.dropna().itertuples()
-            if row.num_df > 1
+            for row in tests.itertuples()
+            if row.num_df > 1 and not math.isnan(row.p_value)
         ]
         caption = f"Whether a text column's categories differ at all{self.of}."
         joint = Listing(caption, ["Feature", "F", "Degrees of freedom", "p"], tests)
         return blocks + [joint] * bool(tests)
 
     def components(self) -> list[Element]:
-        table = self._own(self._summary.variance_components)
-        is_shown = (table["share"] >= _LEAST_SHARE) | (table["term"] == "intercept")
-        shown = table[is_shown & ~table["term"].map(self.subject.is_rare).astype(bool)]
-        if (table["group"] == "residual").all():
+        table = [*self._own(self._summary.variance_components).itertuples()]
+        if all(row.group == "residual" for row in table):
             return []
+        large = [row for row in table if row.share >= _LEAST_SHARE or row.term == "intercept"]
         rows = [
             [
                 *(row.group, "" if row.group == "residual" else row.term, number(row.std)),
-                "–" if np.isnan(row.lower) else f"{number(row.lower)} to {number(row.upper)}",
+                "–" if math.isnan(row.lower) else f"{number(row.lower)} to {number(row.upper)}",
                 Cell(f"{row.share:.0%}", bar=row.share),
             ]
-            for row in shown.itertuples()
+            for row in large
+            if not self.subject.is_rare(row.term)
         ]
         scale = f", in log {self.ratio.split()[0].replace('rate', 'rates')}" if self.ratio else ""
         caption = (
@@ -171,7 +188,7 @@ class _Results:
             "An intercept's deviation holds where the features are 0. A share is of the variance "
             "that the typical effects leave, and takes the intercept at the features' means."
         )
-        if rest := int((~is_shown).sum()):
+        if rest := len(table) - len(large):
             caption += f" Left out: {counted(rest, 'slope')} with a share under {_LEAST_SHARE:.1%}."
         header = ["Grouping", "Term", "Standard deviation", "95% interval", "Share"]
         return [Listing(caption, header, rows, 2)]
@@ -207,22 +224,24 @@ def _forests(parts: list[_Results], reference: dict[str, str]) -> list[Element]:
     blocks: list[Element] = []
     effects = None
     for part in parts:
-        subject, table = part.subject, part.table
+        subject = part.subject
         sites, sizes = subject.schema.sites, subject.task_sizes
         if part.target is not None and not subject.has_classes:  # A row counts once.
             sizes = sizes[:, subject.schema.targets == part.target]
         if sites is None or len(sites := sites[sizes.sum(axis=1) >= FEWEST_ROWS]) < 2:
             continue
-        for name in table.index[table["is_named"] & table["lower"].notna()]:
-            if len(blocks) == _MOST_FORESTS or not subject.varies_within_tasks(name):
+        for row in (row for row in part.known if row.is_named):
+            if len(blocks) == _MOST_FORESTS or not subject.varies_within_tasks(row.name):
                 continue
-            row = table.loc[name]
-            caption = f"The {part.ratio or 'effect'} of {row['column']}, {row['change']}{part.of}."
+            caption = f"The {part.ratio or 'effect'} of {row.column}, {row.change}{part.of}."
             if effects is None:
                 effects = subject.estimator.task_effects(_LEVEL, reference=reference)
-            own = charts.by_task(subject.model, effects, name, part.target)
-            chart = charts.forest(own[own.index.isin(sites)], table.loc[[name]], _LEVEL, part.ratio)
-            blocks.append(Picture(caption, chart, (5.5, 0.19 * (min(len(sites), 40) + 2))))
+            own = charts.by_task(subject.model, effects, row.name, part.target)
+            sides = {"in these tasks": row.here, "in their population": row.typical}
+            typical = sides if part.is_twice else {"typical": row.typical}
+            table = pd.DataFrame([side._asdict() for side in typical.values()], [*typical])
+            chart = charts.forest(own[own.index.isin(sites)], table, row.name, _LEVEL, part.ratio)
+            blocks.append(Picture(caption, chart, (5.5, 0.19 * (min(len(sites), 40) + 3))))
     text = (
         "Each task's own effect is drawn towards the typical one, the more so the fewer rows it "
         "has and the less the tasks differ. The bars are 95% intervals."
@@ -231,7 +250,7 @@ def _forests(parts: list[_Results], reference: dict[str, str]) -> list[Element]:
 
 
 def _curves(parts: list[_Results], names: list[str]) -> list[Element]:
-    pairs = [(part, name) for part in parts for name in part.table.index if name in names]
+    pairs = [(part, row.name) for part in parts for row in part.rows if row.name in names]
     blocks: list[Element] = [
         Picture(
             f"The curve of {name}{part.of}.",
@@ -268,10 +287,15 @@ def _differences(subject: Subject) -> list[Element]:
     caption = "The tasks, highest first."
     if len(table) > MOST_ROWS:
         caption = f"The {MOST_ROWS // 2} highest and the {MOST_ROWS // 2} lowest tasks."
-    ends = pd.concat(
-        [table.head(MOST_ROWS // 2), table.iloc[MOST_ROWS // 2 :].tail(MOST_ROWS // 2)]
+    ends = (
+        np.r_[: len(table)]
+        if len(table) <= MOST_ROWS
+        else np.r_[: MOST_ROWS // 2, -MOST_ROWS // 2 : 0]
     )
-    rows = [[plain(row.Index), f"{row.rows:,}", *_cells(ratio, row)] for row in ends.itertuples()]
+    rows = [
+        [plain(row.Index), f"{row.rows:,}", *_cells(ratio, row)]
+        for row in table.iloc[ends].itertuples()
+    ]
     header = [subject.task_column or "Task", "Rows", (ratio or "difference").capitalize()]
     listing = Listing(caption, [*header, "95% interval"], rows, 1, 0, len(table))
     if len(table) <= _MOST_TABLED_TASKS:
@@ -283,12 +307,13 @@ def _differences(subject: Subject) -> list[Element]:
 
 def _cells(ratio: str | None, row: Any) -> tuple[Cell, str]:
     """The estimate, in bold if its interval excludes no effect, and that interval."""
-    values, digits = np.array([row.estimate, row.lower, row.upper]), 3
+    values, digits = [row.estimate, row.lower, row.upper], 3
     if ratio:  # A ratio near 1 needs the digits of its logarithm.
-        digits = int(np.clip(2 - np.floor(np.log10(np.nanmax(np.abs(values)) or 1.0)), 3, 9))
-        values = np.exp(values.clip(max=700))
+        size = max((abs(value) for value in values if 0 < abs(value) < math.inf), default=1.0)
+        digits = min(max(2 - math.floor(math.log10(size)), 3), 9)
+        values = [math.exp(min(value, 700)) for value in values]
     estimate, lower, upper = (number(value, digits) for value in values)
-    interval = "–" if np.isnan(row.lower) else f"{lower} to {upper}"
+    interval = "–" if math.isnan(row.lower) else f"{lower} to {upper}"
     return Cell(estimate, best=row.lower > 0 or row.upper < 0), interval
 
 

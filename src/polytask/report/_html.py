@@ -1,5 +1,6 @@
 """A page as HTML. All text is escaped here, and nowhere else."""
 
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from html import escape
@@ -26,6 +27,7 @@ _HEAD = """<!DOCTYPE html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">"""
+_LONG_WORD = re.compile(r"\S{17}")
 _QUIET = ' class="quiet"'
 
 
@@ -87,9 +89,8 @@ def _listing(table: Listing) -> str:
 
 
 def _table(table: Listing, rows: Sequence[Sequence[Any]]) -> str:
-    kinds = [' class="text"'] * table.text_columns
-    kinds += [""] * (len(table.header) - len(kinds))
-    header = (_text("th", name, f' scope="col"{kinds[j]}') for j, name in enumerate(table.header))
+    kinds = ["text" * (j < table.text_columns) for j in range(len(table.header))]
+    header = (_cell(name, kind, "th") for name, kind in zip(table.header, kinds, strict=True))
     body = "\n".join(f"<tr>{''.join(map(_cell, row, kinds))}</tr>" for row in rows)
     return (
         f'\n<div class="scroll"><table>\n<thead><tr>{"".join(header)}</tr></thead>\n'
@@ -97,10 +98,13 @@ def _table(table: Listing, rows: Sequence[Sequence[Any]]) -> str:
     )
 
 
-def _cell(cell: Any, kind: str) -> str:
-    if isinstance(cell, str):
-        return _text("td", cell, kind)
-    html = _text("b", cell.text) if cell.best else escape(cell.text)
-    if cell.bar is not None:
-        html += f'<span class="bar"><span style="width: {cell.bar:.0%}"></span></span>'
-    return f"<td{kind}>{html}</td>"
+def _cell(cell: Any, kind: str, tag: str = "td") -> str:
+    text, best, bar = (
+        (cell, False, None) if isinstance(cell, str) else (cell.text, cell.best, cell.bar)
+    )
+    html = _text("b", text) if best else escape(text)
+    if bar is not None:
+        html += f'<span class="bar"><span style="width: {bar:.0%}"></span></span>'
+    # A long name may break anywhere, or it would push the numbers out of sight.
+    kind += " long" * bool(_LONG_WORD.search(text))
+    return f'<{tag} class="{kind}">{html}</{tag}>' if kind else f"<{tag}>{html}</{tag}>"

@@ -50,7 +50,7 @@ def svg_of(chart: Chart, width: float, height: float) -> tuple[str, float]:
     canvas.line([[at, at] for at in ticks], [[height, height + 3]] * len(ticks))
     depth = canvas.names(ticks, height + 5, x.font, is_above=False)
     canvas.text(chart.x.label, width / 2, height + depth + 15)
-    reach = canvas.side(y, 0, -1, chart.y.ends_in_bold)
+    reach = canvas.side(y, 0, -1)
     canvas.text(chart.y.label, -reach - 10, height / 2, is_upright=True)
     if heat is not None:
         _color_bar(canvas, heat, width + 14, height)
@@ -101,7 +101,7 @@ class _Scale:
         if axis.scale == "log" and len(values := log_ticks(low, high)):
             labels = (f"{value:g}" for value in values)
         else:
-            least = max((high - low) / np.clip(abs(self.length) // 30, 3, 8), axis.scale == "count")
+            least = max((high - low) / np.clip(abs(self.length) // 30, 5, 8), axis.scale == "count")
             power = math.floor(math.log10(least or 1.0))
             step = next(k * 10.0**power for k in (1, 2, 5, 10) if k * 10.0**power >= least)
             values = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
@@ -188,12 +188,12 @@ class _Canvas:
                 self.text(label, x, y + size * (-0.6 if is_above else 0.6), size=size)
         return widths.max() if is_upright else size * bool(labels)
 
-    def side(self, scale: _Scale, x: float, sign: int, ends_in_bold: bool = False) -> float:
+    def side(self, scale: _Scale, x: float, sign: int) -> float:
         """Ticks to the left of x or to its right. Gives how far their labels reach."""
         ticks = scale.ticks()
         self.line([[x, x + 3 * sign]] * len(ticks), [[at, at] for at in ticks])
         for number, (at, label) in enumerate(ticks.items(), 1):
-            is_bold = ends_in_bold and number == len(ticks)
+            is_bold = number > len(ticks) - scale.axis.n_bold
             self.text(label, x + 5 * sign, at, float(sign < 0), scale.font, is_bold=is_bold)
         return 5 + max((_width(label, scale.font) for label in ticks.values()), default=0)
 

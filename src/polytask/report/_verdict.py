@@ -122,18 +122,16 @@ def _on_sharing(scores: Scores, models: list[Any]) -> Verdict:
         detail += f" It clearly beat {BASELINE_WORDS[INDEPENDENT]}." * leads
     if found.finding != "better":
         detail += _advice(scores, name, found, rival)
-    headline = _headline(found, "sharing", words)
+    headline, tone = _headline(found, "sharing", words), _TONES.get(found.finding, "unclear")
     has_trees = _family(scores, name) == "ensemble"
     is_richer = has_trees or (
         name in scores.comparison.richer and rival not in scores.comparison.richer
     )
     if found.finding == "better" and is_richer:
-        headline = "The model beat the simpler ones, but perhaps not by sharing."
+        headline, tone = "The model beat the simpler ones, but perhaps not by sharing.", "unclear"
         terms = "trees" if has_trees else "groupings, curves or interactions"
         detail += f" It also has {terms}, which that baseline lacks."
-    return Verdict(
-        headline, detail + _caution(scores, [name, rival]), _TONES.get(found.finding, "unclear")
-    )
+    return Verdict(headline, detail + _caution(scores, [name, rival]), tone)
 
 
 def _on_views(scores: Scores, models: list[Any]) -> Verdict:
