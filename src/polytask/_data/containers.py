@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
 from polytask._errors import InputError
+from polytask._numerics.design import as_slice
 from polytask._parameters import listed, named
 from polytask._text import Names
 from polytask._typing import Array, Matrix
@@ -192,7 +193,7 @@ def take_columns(table: Any, positions: Array) -> Any:
         return table
     if isinstance(table, np.ndarray):  # Indexing would give a copy in column order.
         return np.take(table, positions, axis=1)
-    return table[:, positions] if sparse.issparse(table) else table.iloc[:, positions]
+    return table[:, positions] if sparse.issparse(table) else table.iloc[:, as_slice(positions)]
 
 
 def column_at(table: Any, position: int) -> pd.Series:

@@ -213,9 +213,9 @@ def _is_known(values: Array) -> Array:
 def _as_numbers(targets: Targets) -> Array:
     numbers = np.full(targets.values.shape, np.nan)
     try:
-        numbers[targets.known] = targets.values[targets.known]
+        np.copyto(numbers, targets.values, "unsafe", where=targets.known)
     except (TypeError, ValueError) as error:
         raise InputError(f"A regressor needs numbers in y ({error}). Use a classifier.") from error
-    if not np.isfinite(numbers[targets.known]).all():
+    if (np.isfinite(numbers) != targets.known).any():
         raise InputError("y contains infinity, or the text 'nan'. Mark an unknown label with NaN.")
     return numbers

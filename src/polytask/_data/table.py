@@ -131,9 +131,10 @@ class Columns:
         return replace(self, given_names=names)
 
     def _positions_without(self, *kinds: str) -> Array:
-        out = [j for j, kind in self.kinds.items() if kind in kinds]
-        out += [] if self.task_position is None else [self.task_position]
-        return np.delete(np.arange(self.count), out) if out else np.arange(self.count)
+        out = {j for j, kind in self.kinds.items() if kind in kinds} | {self.task_position}
+        is_kept = np.ones(self.count, dtype=bool)
+        is_kept[list(out - {None})] = False
+        return np.flatnonzero(is_kept)
 
 
 @lru_cache(maxsize=1)  # Naming a vocabulary takes as long as an iteration on it.
@@ -363,13 +364,14 @@ def task_positions(ids: Any, tasks: Array, where: str | None, remedy: str = "") 
 
 def group_rows(ids: Array | None, row_weight: Array) -> tuple[Array, Array, Array | None]:
     """The rows of positive weight in order of task, where each task starts, and the sorted ids."""
-    rows = np.flatnonzero(row_weight)
+    rows = np.flatnonzero(row_weight > 0)
     if ids is None:
         return rows, np.array([0, len(rows)]), None
     # Hashing sorts only the distinct ids, and NumPy sorts small whole numbers by radix.
     positions, tasks = pd.factorize(ids if len(rows) == len(ids) else ids[rows], sort=True)
     order = np.argsort(positions.astype(np.min_scalar_type(len(tasks))), kind="stable")
-    return rows[order], np.append(0, np.cumsum(np.bincount(positions))), tasks
+    order = order if len(rows) == len(ids) else rows[order]
+    return order, np.append(0, np.cumsum(np.bincount(positions))), tasks
 
 
 def as_task_ids(ids: Array) -> Array:

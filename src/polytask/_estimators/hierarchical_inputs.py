@@ -19,7 +19,7 @@ from polytask._latent.basis import Basis, learn_curve
 from polytask._latent.families import FAMILIES
 from polytask._latent.sample import LabeledRows, pseudo_rows
 from polytask._latent.terms import Specification
-from polytask._numerics.design import dense
+from polytask._numerics.design import as_slice, dense
 from polytask._typing import Array
 
 # The positions in X of the columns whose combination is a grouping.
@@ -169,26 +169,26 @@ def labeled_rows(
     """
     problem, schema, k = data.problem, data.schema, len(data.schema.targets)
     matrix, starts, y, weights = _arrays(problem)
-    owners = np.repeat(np.flatnonzero(data.solved)[: len(starts) - 1], np.diff(starts))
+    solved, sizes = np.flatnonzero(data.solved)[: len(starts) - 1], np.diff(starts)
 
     def part(rows: Array, tasks: Array, values: Array, counts: Array, n_tasks: int) -> LabeledRows:
-        in_x = rows if data.rows is None else data.rows[rows]
+        in_x = rows if data.rows is None else data.rows[as_slice(rows)]
         own, shift = [tasks, *(each[in_x] for each in levels)], np.zeros(len(rows))
         if exposure is not None:
             shift = log_exposure(exposure[in_x])
-        sizes, ones, from_sums = [n_tasks, *n_levels[1:]], np.ones(len(rows)), data.rows is None
-        found = LabeledRows(matrix, rows, own, sizes, values, counts, ones, shift, from_sums)
+        totals, ones, from_sums = [n_tasks, *n_levels[1:]], np.ones(len(rows)), data.rows is None
+        found = LabeledRows(matrix, rows, own, totals, values, counts, ones, shift, from_sums)
         if (is_empty := np.isinf(shift)).any() and values[is_empty].any():
             raise InputError("A row has a count above 0, but an exposure of 0.")
         return found.take(~is_empty) if is_empty.any() else found
 
     if schema.is_long:
-        by_target = (np.flatnonzero((owners % k == j) & (weights[:, 0] > 0)) for j in range(k))
-        return [
-            part(at, sites[owners[at] // k], y[at], weights[at, 0], n_levels[0]) for at in by_target
-        ]
+        tasks, targets = np.repeat(sites[solved // k], sizes), np.repeat(solved % k, sizes)
+        by_target = (np.flatnonzero((targets == j) & (weights[:, 0] > 0)) for j in range(k))
+        taken = ((rows, as_slice(rows)) for rows in by_target)
+        return [part(rows, tasks[at], y[at], weights[at, 0], n_levels[0]) for rows, at in taken]
     if y.shape[1] < k:  # Sums whose columns of y have their own rows.
-        return [part(np.arange(len(y)), owners, y, weights[:, 0], k)]
+        return [part(np.arange(len(y)), np.repeat(solved, sizes), y, weights[:, 0], k)]
     if schema.coding.classes is not None or levels:
         by_column = [np.flatnonzero(own) for own in weights.T]
         return [
@@ -210,7 +210,7 @@ def complete_rows(data: TrainingData, rows: LabeledRows, features: Array) -> Arr
     if data.blanks is not None:
         is_complete = count_blanks(data.blanks, columns, features)[0][data.rows[rows.index]] == 0
     weights = data.problem.require_rows().row_weight
-    return is_complete & ~_filled_with_means(rows.matrix, weights)[rows.index]
+    return is_complete & ~_filled_with_means(rows.matrix, weights)[as_slice(rows.index)]
 
 
 def _filled_with_means(matrix: Any, weights: Array) -> Array:
@@ -224,7 +224,8 @@ def _filled_with_means(matrix: Any, weights: Array) -> Array:
         return found
     means = weights @ matrix / weights.sum()
     margins = 1e-12 * np.abs(means)
-    is_mean = (matrix >= means - margins) & (matrix <= means + margins)
+    is_mean = np.greater_equal(matrix, means - margins, order="F")  # NumPy is slow on short rows.
+    is_mean &= np.less_equal(matrix, means + margins, order="F")
     for j in np.flatnonzero(is_mean.any(axis=0) & ~is_mean.all(axis=0)):
         others = matrix[~is_mean[:, j], j]
         gaps, digits = others - means[j], next((n for n in (0, 1) if _is_round(others, n)), 2)

@@ -61,7 +61,8 @@ def model_matrix(
     dense: Array, levels: Sequence[Array], n_blocks: int, terms: Sequence[tuple[Array, int]]
 ) -> ModelMatrix:
     """`levels` is by term, −1 if unseen. The rows are in order of block, with the unseen last."""
-    starts = np.append(0, np.cumsum(np.bincount(levels[0] + 1, minlength=n_blocks + 1)[1:]))
+    seen = levels[0][: np.count_nonzero(levels[0] >= 0)]
+    starts = np.searchsorted(seen, np.arange(n_blocks + 1))
     if not terms:
         return ModelMatrix(dense, starts)
     values, places, q = [], [], 0

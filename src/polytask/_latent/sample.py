@@ -120,7 +120,7 @@ class Sample:
                 if not within.all():
                     is_inside = (np.diff(tasks[start:][: len(some)]) == 0).astype(np.float32)
                     within |= is_inside @ (some[1:] != some[:-1]) > 0
-            block = block[chunk.start - start :] - origin
+            block = np.subtract(block[chunk.start - start :], origin, order="F")  # For short rows.
             mean += self._shares[chunk] @ block
             squares += self._shares[chunk] @ np.square(block, out=block)
         deviations = np.zeros(width)
@@ -146,7 +146,9 @@ class Sample:
 
 def centre_and_scale(y: Array, weights: Array) -> tuple[float, float]:
     """A constant y has no scale of its own, so it takes that of its value."""
-    centred, shares = y - y[0, 0], weights / weights.sum() / y.shape[1]
-    mean = float((shares @ centred).sum())
-    centre, scale = float(y[0, 0]) + mean, float((shares @ (centred - mean) ** 2).sum()) ** 0.5
+    centred, total = y - y[0, 0], weights.sum() * y.shape[1]
+    mean = float((weights @ centred).sum() / total)
+    centred -= mean
+    variance = float((weights @ np.square(centred, out=centred)).sum() / total)
+    centre, scale = float(y[0, 0]) + mean, variance**0.5
     return centre, scale if scale > _ROUNDING * abs(centre) else abs(centre) or 1.0

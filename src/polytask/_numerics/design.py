@@ -191,6 +191,7 @@ def with_data(matrix: sparse.csr_array, data: Array) -> sparse.csr_array:
 
 def as_slice(positions: Array) -> Index:
     """Slices index without a copy."""
-    if len(positions) and (positions[1:] - positions[:-1] == 1).all():
+    fills_span = len(positions) and positions[-1] - positions[0] == len(positions) - 1
+    if fills_span and (positions[1:] > positions[:-1]).all():
         return slice(positions[0], positions[-1] + 1)
     return positions
