@@ -1,6 +1,6 @@
 """Compiled loops over tasks. Task t owns the rows of a matrix from starts[t] up to starts[t + 1].
 
-All arrays are C-ordered. BLAS does the products, so one kernel serves small and large tasks.
+All arrays are C-ordered.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ from polytask._numerics.jit import helper, kernel
 from polytask._typing import Array
 
 _TILE = 128  # Tasks.
+_FEW_PRODUCTS = 1000  # Plain loops make so many sooner than a call to BLAS does.
 
 
 @kernel
@@ -101,7 +102,13 @@ def whiten(
         if m == 0:
             continue
         inverse = spare[: m * m].reshape(m, m)
-        np.dot(spread[first:last], varying[first:last].T, inverse)
+        is_small = m * m * rows.shape[1] <= _FEW_PRODUCTS
+        if is_small:
+            for i in range(m):
+                for j in range(i + 1):
+                    inverse[i, j] = _dot(spread, first + i, varying, first + j)
+        else:
+            np.dot(spread[first:last], varying[first:last].T, inverse)
         # Row by row, the matrix is replaced by C⁻¹, and `column` holds that row of C.
         for i in range(m):
             row, pivot = inverse[i], 1.0 + inverse[i, i]
@@ -121,7 +128,15 @@ def whiten(
                 for h in range(j + 1):
                     row[h] -= factor * inverse[j, h]
             row[i] = scale
-        np.dot(inverse, rows[first:last], out[first:last])
+        if is_small:
+            for i in range(m):
+                for c in range(rows.shape[1]):
+                    total = 0.0
+                    for j in range(i + 1):
+                        total += inverse[i, j] * rows[first + j, c]
+                    out[first + i, c] = total
+        else:
+            np.dot(inverse, rows[first:last], out[first:last])
         if len(sparse_out):
             own, shape = slice(csr[2][first], csr[2][last]), (m, csr[2][first + 1] - csr[2][first])
             np.dot(inverse, csr[0][own].reshape(shape), sparse_out[own].reshape(shape))
@@ -137,7 +152,13 @@ def triple_products(a: Array, a_starts: Array, b: Array, c: Array, starts: Array
     spare, out = np.empty(largest), np.zeros((a_starts[-1], c.shape[1]))
     for t in range(len(starts) - 1):
         top, bottom, first, last = a_starts[t], a_starts[t + 1], starts[t], starts[t + 1]
-        if bottom > top and last > first:
+        if (bottom - top) * (last - first) * (a.shape[1] + c.shape[1]) <= _FEW_PRODUCTS:
+            for i in range(top, bottom):
+                for j in range(first, last):
+                    total = _dot(a, i, b, j)
+                    for h in range(c.shape[1]):
+                        out[i, h] += total * c[j, h]
+        else:
             inner = spare[: (bottom - top) * (last - first)].reshape(bottom - top, last - first)
             np.dot(a[top:bottom], b[first:last].T, inner)
             np.dot(inner, c[first:last], out[top:bottom])
@@ -203,6 +224,14 @@ def block_moments(
             log_det += np.log(1 + growth[t])
         _add_dot(moments, products[:size], products)
     return log_det, gram, moments
+
+
+@helper
+def _dot(a: Array, i: int, b: Array, j: int) -> float:
+    total = 0.0
+    for h in range(a.shape[1]):
+        total += a[i, h] * b[j, h]
+    return total
 
 
 @helper
