@@ -101,3 +101,11 @@ def test_a_small_study_is_not_decided_by_its_first_folds():
     data = make_hospital_stays(n_hospitals=12, n_test=40, random_state=101)
     model = AGILERegressor(task_column=data.task_column).fit(data.X, data.y)
     assert model.score(data.X_test, data.y_test) > 0.5
+
+
+def test_agile_does_not_call_every_view_an_outlier():
+    shape = {"n_labeled": 50, "n_unlabeled": 50, "n_tasks": 8, "view_widths": (15, 20, 25, 30)}
+    data = make_multiview_multitask(**shape, random_state=120)  # A weaker gamma leads on a fold.
+    model = AGILERegressor(task_column=0, views=data.views).fit(data.X, data.y)
+    assert model.shared_features_.any()
+    assert r2_score(data.y_test, model.predict(data.X_test)) > 0.985

@@ -37,7 +37,7 @@ class _AGILE(StudyOptions):
 
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "beta": (3.0, 0.2),
-        "gamma": (3.0, 1.0, 0.4),
+        "gamma": (3.0, 1.0),  # A weaker one lets H take everything, and hides what is shared.
         "alpha": (100.0, 50.0, 25.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02, 0.002),
     }
 
@@ -82,7 +82,9 @@ class _AGILE(StudyOptions):
     def _solve(self, prepared: Prepared, strengths: Strengths, state: Any) -> Result:
         scaled = {name: value * len(prepared.data.views) for name, value in strengths.items()}
         objective = AgileObjective(prepared.work, **scaled)
-        settings = self._settings(prepared.rough)
+        # A gap matters less beside the large residuals that a strong α leaves.
+        is_strong = strengths["alpha"] > 0.02 * prepared.unpooled.work.alpha_max
+        settings = self._settings(prepared.rough * (2.5 if is_strong else 1.0))
         if self.solver == "paper":
             return run(PaperAlgorithm(objective, self.rho, self.max_iter), settings, trace=True)
         return minimize(objective, settings, state)

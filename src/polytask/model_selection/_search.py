@@ -92,7 +92,7 @@ class MultiTaskSearchCV(MetaEstimatorMixin, BaseEstimator):
     tune_thresholds : bool, default=True
         With "f1_macro" or "f1_micro", set each task's `threshold` from out-of-fold scores.
     screening : bool, default=True
-        Rank the candidates at a duality gap of 100 times `tol` (at most 0.01), and take only the
+        Rank the candidates by rough fits, with a gap of a few percent at most, and take only the
         leaders to `tol`. Without a `param_grid`, try one line of the grid and then the
         neighbours of the leaders, until none is better. False takes every candidate to `tol`.
     verbose : int, default=0
