@@ -131,9 +131,10 @@ class Columns:
         return replace(self, given_names=names)
 
     def _positions_without(self, *kinds: str) -> Array:
-        out = {j for j, kind in self.kinds.items() if kind in kinds} | {self.task_position}
+        out = [j for j, kind in self.kinds.items() if kind in kinds]
+        out += [] if self.task_position is None else [self.task_position]
         is_kept = np.ones(self.count, dtype=bool)
-        is_kept[list(out - {None})] = False
+        is_kept[out] = False
         return np.flatnonzero(is_kept)
 
 
