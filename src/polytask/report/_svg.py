@@ -3,10 +3,9 @@
 Lengths are in points, from the top left corner of the area within the axes.
 """
 
+import io
 import math
-import struct
 import unicodedata
-import zlib
 from base64 import b64encode
 from html import escape
 from typing import Any
@@ -230,19 +229,19 @@ def _color_bar(canvas: _Canvas, heat: HeatMap, left: float, height: float) -> No
 
 def _png(heat: HeatMap) -> bytes:
     """A pixel for each cell, in 255 shades and the colour for what is missing."""
+    from PIL import Image  # Most pages have no heat map.
+
     (low, high), stops = heat.limits, _SIGNED if heat.signed else _UNSIGNED
     values = evenly(evenly(heat.values, _MOST_CELLS).T, _MOST_CELLS).T
     shades = np.nan_to_num(254 * (values - low) / (high - low), nan=255).round().astype(np.uint8)
     channels = np.array([[*bytes.fromhex(stop[1:])] for stop in stops]).T
     ramp = [np.interp(range(255), np.linspace(0, 254, len(stops)), own) for own in channels]
-    chunks = (
-        b"IHDR" + struct.pack(">2I5B", *shades.shape[::-1], 8, 3, 0, 0, 0),
-        b"PLTE" + np.transpose(ramp).astype(np.uint8).tobytes() + bytes.fromhex(heat.missing[1:]),
-        b"IDAT" + zlib.compress(np.pad(shades, [(0, 0), (1, 0)]).tobytes()),  # Rows start with 0.
-        b"IEND",
+    image, file = Image.fromarray(shades), io.BytesIO()
+    image.putpalette(
+        np.transpose(ramp).astype(np.uint8).tobytes() + bytes.fromhex(heat.missing[1:])
     )
-    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+    image.save(file, "png")
+    return file.getvalue()
 
 
 def _width(text: str, size: float) -> float:
