@@ -16,6 +16,9 @@ from polytask._typing import Array
 # For each fold: trees for all targets together, and for each target alone.
 _JOINT_TREES, _OWN_TREES = 20, 6
 _MOST_FEATURES_TRIED, _MOST_LEAVES = 300, 500
+# Exact means of two leaves that differ by one row would give that row's y. So they are rounded to
+# this share of y's deviation, on a grid that each tree shifts, so that the errors cancel.
+_STEP = 0.25
 
 
 @record("Forest", "trees")
@@ -33,6 +36,7 @@ def fit_forest(examples: Examples, joint: bool) -> Learnt:
     units, means, learnable = examples.units, examples.means, examples.learnable
     z = np.where(examples.weight > 0, (examples.y - means) / units, 0.0)
     reach = 0.99 if examples.loss == "logistic" else 1.0  # No class is ever certain.
+    step = _STEP * (examples.loss == "squared")
     tried = X.shape[1] if examples.loss == "squared" else -(-X.shape[1] // 3)
     settings = {
         "max_features": min(tried, _MOST_FEATURES_TRIED),
@@ -50,7 +54,7 @@ def fit_forest(examples: Examples, joint: bool) -> Learnt:
             data = X[train], z[train, own], examples.weight[train, own]
             grown = _grow(*data, _JOINT_TREES if joint else _OWN_TREES, settings)
             gains += sum(tree.compute_feature_importances(False) for tree in grown)
-            trees = _read(grown, *data, means[own], reach * units[own])
+            trees = _read(grown, *data, means[own], reach * units[own], step)
             by_fold.append(trees.unstandardized(examples.centre, examples.scale))
             held_out[test, own] = by_fold[-1].predict(examples.inputs.features[test])
         spread = (held_out[known, own] / units[own]).var(axis=0).sum()
@@ -75,7 +79,9 @@ def _with_short_indices(X: Any) -> Any:
     return X.sorted_indices()
 
 
-def _read(grown: list[Any], X: Any, z: Array, weight: Array, means: Array, units: Array) -> Trees:
+def _read(
+    grown: list[Any], X: Any, z: Array, weight: Array, means: Array, units: Array, step: float = 0.0
+) -> Trees:
     """Their mean. A leaf with too few known labels of a target takes its parent's value for it."""
     sizes = np.array([tree.node_count for tree in grown])
     firsts = np.cumsum(sizes) - sizes
@@ -95,6 +101,9 @@ def _read(grown: list[Any], X: Any, z: Array, weight: Array, means: Array, units
     values[firsts] = np.nan_to_num(values[firsts])
     while (is_unknown := np.isnan(values)).any():
         values[is_unknown] = values[parents][is_unknown]
+    if step:
+        shifts = np.repeat((np.arange(len(grown)) + 0.5) / len(grown), sizes)[:, None]
+        values = step * (np.rint(values / step + shifts) - shifts)
 
     number = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split, dtype=int))
     by_split = columns[is_split], thresholds[is_split], number[children], 0 * children
