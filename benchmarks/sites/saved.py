@@ -52,10 +52,11 @@ def figures(model: Any, split: tables.Split) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, help="it holds sites/")
-    folder, rows = parser.parse_args().data, {}
+    parser.add_argument("--seed", type=int, default=0, help="of the splits")
+    options, rows = parser.parse_args(), {}
     warnings.simplefilter("ignore", UserWarning)
     for name in tables.SHARES | tables.STUDIES:
-        split = tables.split(folder, name, seed=0, raw=True)
+        split = tables.split(options.data, name, options.seed, raw=True)
         rows[name] = figures(fitted(split), split)
     table = pd.DataFrame(rows).T
     table.loc["mean"] = table.mean()

@@ -68,6 +68,13 @@ def two_views(seed, n, n_labeled, *, width=60, noise=2.0):
     return X, np.where(np.arange(n) < n_labeled, classes, np.nan), classes
 
 
+@pytest.fixture
+def unrounded(monkeypatch):
+    """The exact slopes of small tasks too."""
+    monkeypatch.setattr("polytask._estimators.own_slopes.OwnSlopes.of", lambda data: None)
+
+
+@pytest.mark.usefixtures("unrounded")
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("d", [6, 14, 40], ids=["tall", "mixed", "wide"])
 @pytest.mark.parametrize("layout", ["wide", "long"])
@@ -552,12 +559,13 @@ def test_a_saved_model_is_whole(tmp_path):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_a_task_of_one_row_has_no_slopes(intercept):
+def test_a_task_of_one_row_has_no_slopes_of_its_own(intercept):
     X, _, y = two_views(0, 41, 41, width=4)
     model = ViewRidgeRegressor(task_column=0, views=[4, 4], fit_intercept=intercept)
     model.fit(np.c_[np.arange(41) // 20, X], y + 1.0)
-    assert model.coef_.any(axis=1).tolist() == [True, True, False]
-    assert model._parts.alone.any(axis=(1, 2)).tolist() == [True, True, False]
+    for coef in (model.coef_, model._parts.alone[:, 0]):
+        assert coef[:2].all()
+        assert coef[2] == pytest.approx(0 if intercept else coef[:2].mean(axis=0))
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])

@@ -12,6 +12,7 @@ from support.leaks import numbers_in
 from support.uses import run_command
 
 import polytask
+from polytask._data import concealment
 from polytask._latent import small_levels
 
 
@@ -67,6 +68,7 @@ def test_a_patient_who_is_alone_at_a_site(covariance, n_alone, tmp_path, monkeyp
     arrays = list(numbers_in(tmp_path / "model").values())
     vectors = [a[-4:] for a in arrays if a.shape in [(4,), (5,)]]
     rows = np.vstack([a[a[:, 0] != 0] for a in arrays if a.ndim == 2 and a.shape[1] == 5])
+    rows = rows[np.isfinite(rows).all(axis=1)]
     for centre in vectors:
         found = (rows[:, 1:] / rows[:, :1])[:, None] * vectors + centre
         assert np.abs(found.reshape(-1, 1, 4) - X[:n_alone].to_numpy()).max(axis=2).min() > 0.5
@@ -119,6 +121,7 @@ def test_a_few_patients_bits_cannot_be_solved_for(size, monkeypatch):
         return np.linalg.norm(own - np.linalg.lstsq(Z.T, own)[0] @ Z) / np.linalg.norm(own)
 
     assert misfit() > 0.1
+    monkeypatch.setattr(concealment, "LIST_LENGTH", 10**6)
     monkeypatch.setattr(small_levels, "FEWEST_ROWS", 0)
     assert misfit() < 1e-9
 
@@ -216,6 +219,24 @@ def test_results_are_the_same_and_intervals_about_as_wide(loss, tmp_path):
     )
     assert ratio == pytest.approx(1, abs=0.05)
     assert_array_equal(reloaded(rough, tmp_path).predict_interval(new), rough.predict_interval(new))
+
+
+def test_large_tasks_keep_their_rounded_errors_which_tell_no_row(tmp_path):
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(20), [4] + [12] * 19)
+    X = pd.DataFrame(rng.normal(size=(len(site), 2)) * rng.lognormal(size=(20, 2))[site])
+    X = X.add_prefix("x").assign(dose=7.3 * (X.index == 9), site=site)
+    y = (X.iloc[:, :2] * rng.normal(size=(20, 2))[site]).sum(axis=1) + rng.normal(size=len(X))
+    model = model_for("squared", noise="plain").fit(X, y)
+    loaded = reloaded(model, tmp_path)
+    before, after = (own.task_effects().std_error.unstack() for own in (model, loaded))
+    assert_allclose(after.loc[1:, ["x0", "x1"]], before.loc[1:, ["x0", "x1"]], rtol=0.045)
+    kept = loaded._effects[0].task_errors
+    assert np.isnan(kept[0]).all()
+    assert np.isnan(kept[:, 3]).all()
+    # Quite other rows with the same sums of products leave the same numbers, so none is a row's.
+    X.iloc[16:28], y[16:28] = (2 * own[16:28].mean() - own[16:28] for own in (X, y))
+    other = reloaded(model.fit(X, y), tmp_path)
+    assert_array_equal(other._effects[0].task_errors, kept)
 
 
 @pytest.mark.parametrize("seed", range(4))

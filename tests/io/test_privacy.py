@@ -17,6 +17,7 @@ from support.uses import run_command
 
 import polytask
 from polytask import Summary, penalties
+from polytask._estimators.ensemble import forest
 from polytask._estimators.ensemble.trees import Trees
 from polytask.io import read
 from polytask.report import fit_report
@@ -116,9 +117,9 @@ def mutations(n=40, d=300):
     return calls, calls[:, np.argsort(-calls.sum(axis=0))[:40]] @ rng.normal(size=40)
 
 
-def listed(model, calls, folder):
+def listed(model, calls, folder, **options):
     """The most patients whose own mutations are the columns of one value, in any saved vector."""
-    polytask.save(model, folder / "model")
+    polytask.save(model, folder / "model", **options)
     alone = calls[:, calls.sum(axis=0) == 1]
     lists, most = {tuple(row > 0) for row in alone if row.sum() > 1}, 0
     for array in numbers_in(folder / "model").values():
@@ -151,7 +152,7 @@ def test_a_tuned_fit_is_the_exact_one_to_the_other_columns(coding, tmp_path):
     calls, y = mutations()
     tuned = clone(RIDGE).set_params(tol=1e-12).fit(coding(calls), y)
     exact = clone(tuned).set_params(penalty__alpha=tuned.alpha_, standardize=tuned.standardize_)
-    assert listed(exact.fit(coding(calls), y), calls, tmp_path) > 15
+    assert listed(exact.fit(coding(calls), y), calls, tmp_path, keep_data=True) > 15
     exact.fit(coding(calls * (calls.sum(axis=0) > 2)), y)
     assert_allclose(tuned.coef_, exact.coef_, atol=1e-6)
     assert tuned.objective_ == pytest.approx(exact.objective_)
@@ -208,6 +209,25 @@ def test_every_leaf_of_a_saved_ensemble_has_three_rows(name, task_column, tmp_pa
             member.predict(X)
     assert len(sizes) > 100
     assert min(sizes) >= 3
+
+
+def test_leaves_that_differ_by_one_row_do_not_give_its_outcome(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 3))
+    y = np.sin(2 * X[:, 0]) * X[:, 1] + 0.3 * rng.normal(size=40)
+
+    def recovered():
+        trees = polytask.EnsembleRegressor().fit(X, y)._members["extra_trees"].trees
+        means = np.unique(trees.values) * len(trees.roots)
+        values, counts = np.unique(
+            np.subtract.outer(4 * means, 3 * means).round(9), False, False, True
+        )
+        counts[np.isin(values, means.round(9))] = 0
+        return np.isin(y.round(9), values[np.argsort(-counts)[:40]]).sum()
+
+    assert recovered() == 0
+    monkeypatch.setattr(forest, "_STEP", 0)
+    assert recovered() > 20
 
 
 @pytest.mark.parametrize("model", ["hierarchical", "view_ridge", "l21", "ensemble"])

@@ -180,7 +180,7 @@ def test_equal_coefficients_do_not_list_each_patients_own_mutations(use_unlabele
         return sum(tuple(row > 0) in lists for row in calls[:, lone]), model.predict(new)
 
     # Rounding is for the rare columns that a fit keeps, so here it keeps all.
-    monkeypatch.setattr(RowSource, "without_private_columns", lambda source, *_: source)
+    monkeypatch.setattr(RowSource, "with_zeros", lambda source, *_: source)
     found, blurred = attack()
     monkeypatch.setattr(KernelFit, "blurred", lambda fit, rare: fit)
     found_in_exact, exact = attack()

@@ -6,6 +6,9 @@ from scipy import sparse
 from polytask._state import FEWEST_ROWS
 from polytask._typing import Array, Matrix
 
+# So many columns are a list of what a row has, if fewer than that many rows set each.
+LIST_LENGTH, FEWEST_SETTING = 3, 3
+
 
 def some_rows(n: int) -> slice:
     """A few hundred at most, from all over the table."""
@@ -56,12 +59,12 @@ def private_columns(matrix: Matrix) -> Array:
     coefficients would list a patient's own mutations, and sums of two those that a pair shares.
     """
     columns, usual = set_by_few(matrix)
-    if len(columns) < 3:
+    if len(columns) < LIST_LENGTH:
         return columns[:0]
     usual_rows = sparse.kron(np.ones((matrix.shape[0], 1)), sparse.csr_array(usual[None]), "csr")
     departs = abs(sparse.csr_array(matrix[:, columns]) - usual_rows) > 0
-    is_linked = departs[departs.sum(axis=1) >= 3].sum(axis=0) > 0
-    return columns[is_linked & (departs.sum(axis=0) <= 2)]
+    is_linked = departs[departs.sum(axis=1) >= LIST_LENGTH].sum(axis=0) > 0
+    return columns[is_linked & (departs.sum(axis=0) < FEWEST_SETTING)]
 
 
 def zero_but(matrix: Matrix, is_used: Array) -> Matrix:

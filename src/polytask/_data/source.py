@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from polytask._data.concealment import Concealment, from_rows, usual_values
 from polytask._data.folds import deal_groups, deal_rows, group_numbers
 from polytask._data.labels import Coding, Targets, learn_coding, read_targets
 from polytask._data.missing_views import with_blanks
@@ -41,6 +42,14 @@ class Source(Protocol):
     blanks: Any  # These two are as in `Table`.
     aside: dict[int, Array]
     weight_unit: float  # The weight that stands for one row.
+    concealment: Concealment | None  # These two are as in `TrainingData`, and set by the model.
+    lists: Array | None
+
+    def private_columns(self, all_rows: bool) -> Array:
+        """Whether each is one; see `rarity`. Unless `all_rows`, only labelled rows need count."""
+
+    def find_concealment(self, is_used: Array) -> Concealment:
+        """In the long layout, by owner, for slopes of these columns."""
 
     def coding(self, classify: bool, pos_label: Any) -> Coding: ...
 
@@ -69,6 +78,9 @@ class Source(Protocol):
 
 
 class RowSource:
+    concealment: Concealment | None = None
+    lists: Array | None = None
+
     def __init__(
         self,
         X: Any,
@@ -128,17 +140,26 @@ class RowSource:
         )
         return part
 
-    def without_private_columns(self, kept: Array, all_rows: bool) -> "RowSource":
-        """With zeros in them, but for the `kept`. Unless `all_rows`, only labelled rows count."""
-        matrix, blanks = self.features, None if self.blanks is None else self.blanks[self._order]
-        known, rows = with_blanks(matrix, blanks, self.columns), self.targets.known.sum(axis=1) > 0
+    def private_columns(self, all_rows: bool) -> Array:
+        known, rows = self._with_blanks(), self.targets.known.sum(axis=1) > 0
         private = private_columns(known if all_rows or rows.all() else known[rows])
-        if not len(private := np.setdiff1d(private, kept)):
-            return self
-        is_used, owners = ~np.isin(range(matrix.shape[1]), private), self.columns.feature_positions
-        is_used = np.isin(owners, owners[is_used])  # A text feature's levels stay together.
+        is_used, owners = ~np.isin(range(known.shape[1]), private), self.columns.feature_positions
+        return ~np.isin(owners, owners[is_used])  # A text feature's levels stay together.
+
+    def find_concealment(self, is_used: Array) -> Concealment:
+        known, k = self._with_blanks(), len(self.targets.names)
+        rows, targets = self.targets.known.nonzero()
+        owners, usual = _sites(self._design)[rows] * k + targets, usual_values(known)
+        usual[~is_used] = np.nan
+        return from_rows(known, usual, rows, owners, self._design.n_groups * k)
+
+    def _with_blanks(self) -> Matrix:
+        blanks = None if self.blanks is None else self.blanks[self._order]
+        return with_blanks(self.features, blanks, self.columns)
+
+    def with_zeros(self, columns: Array) -> "RowSource":
         source = copy(self)
-        vars(source)["_design"] = replace(self._design, matrix=zero_but(matrix, is_used))
+        vars(source)["_design"] = replace(self._design, matrix=zero_but(self.features, ~columns))
         return source
 
     def labels(self, coding: Coding, factors: Array | None) -> tuple[Array, Array]:

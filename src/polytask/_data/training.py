@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from polytask._data.concealment import Concealment
 from polytask._data.labels import Coding, Targets
 from polytask._data.pooling import Pooling, learn_pooling
 from polytask._data.problem import Problem, RowProblem
@@ -41,6 +42,9 @@ class TrainingData:
     pooling: Pooling | None = None
     # With pooling: the data that default strengths come from, which lacks the extra rows.
     unpooled: "TrainingData | None" = None
+    concealment: Concealment | None = None  # For all T tasks, if the model is to apply it.
+    # 1 x d, or by owner: the slopes that list what a row has, and that the model leaves as found.
+    lists: Array | None = None
 
     @property
     def tasks(self) -> Array:
@@ -186,6 +190,8 @@ def training_data(
             standardize=standardize,
             target_scale=divisors,
             class_factors=factors,
+            concealment=source.concealment and source.concealment.for_tasks(len(schema.tasks)),
+            lists=source.lists,
         )
 
     if pooling is None and not pool_intercepts:

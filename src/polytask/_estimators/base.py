@@ -9,9 +9,10 @@ Estimators are keyword-only dataclasses, so that a parameter is declared once.
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -25,6 +26,7 @@ from polytask._data.containers import join_views
 from polytask._data.dask import is_dask
 from polytask._data.missing_views import fill_missing_views, learn_missing_views
 from polytask._data.problem import Problem
+from polytask._data.rarity import LIST_LENGTH
 from polytask._data.source import RowSource, Source
 from polytask._data.summary.reading import Recipe
 from polytask._data.summary.source import SumsSource
@@ -35,12 +37,13 @@ from polytask._data.training import TrainingData, training_data
 from polytask._data.views import resolve_columns, resolve_views
 from polytask._errors import InputError
 from polytask._estimators import notices
-from polytask._estimators.lone_rows import lone_tasks, with_typical_slopes
+from polytask._estimators.own_slopes import OwnSlopes
 from polytask._estimators.predictor import Predictor
 from polytask._estimators.protocol import Fitter, Multiples, Prepared, Steps, Strengths
 from polytask._estimators.tuning.choice import Choice, choose
 from polytask._estimators.tuning.scaling import scalings_to_try
-from polytask._numerics.loop import Result, Settings
+from polytask._numerics.batched import row_dots
+from polytask._numerics.loop import Result, Settings, Solution
 from polytask._numerics.threads import blas_threads, blas_threads_for
 from polytask._parameters import check_count, check_flag, check_number
 from polytask._state import state_of, stored
@@ -65,7 +68,8 @@ _DATA_OPTIONS = (
     "n_iter_",
     "history_",
     optional=("feature_names_in_", "dual_gap_", "standardize_"),
-    data=("oof_scores_",),
+    data=("oof_scores_", "lists_rows"),
+    lists_rows="_lists_rows",
     columns="_columns",
     coding="_coding",
 )
@@ -89,6 +93,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     _MERGES_REPEATS: ClassVar[bool] = False
     # Whether rows without a label bear on the coefficients.
     _USES_UNLABELED: ClassVar[bool] = True
+    # Whether the model itself sees to it that a task's own slopes spell out no row.
+    _CONCEALS_SLOPES: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit all tasks together.
@@ -154,6 +160,15 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             squared_error=self._squared_error,
             scale=lambda: getattr(self, "_scale", None),
         )
+
+    def __polytask_without_data__(self) -> dict[str, Any]:
+        if getattr(self, "_lists_rows", False):
+            raise InputError(
+                f"The coefficients of this {type(self).__name__} list the rare features that one "
+                "or two rows alone have. Fit it to rows in memory, with a strength or `covariance` "
+                "left at its default, or save with `keep_data=True` and guard the file as the data."
+            )
+        return {}
 
     # What a model supplies.
 
@@ -289,8 +304,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     def _fit_source(self, source: Source) -> tuple[TrainingData, Result]:
         """All of `fit` but its warnings, which the threads of a search could not catch."""
         choice = None
-        if self._grid() or not self._given_strengths():
-            source = self._without_private_columns(source)
+        source = self._guarded(source, is_exact=bool(self._given_strengths()) and not self._grid())
         if self._grid():
             scalings = scalings_to_try(self, source, self._given_strengths())
             data = self._read(source, standardize=scalings[0])
@@ -314,19 +328,32 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     def _prepare_input(self, *input: Any) -> Fitter:
         self._check_parameters()
         source = self._source(*input, **{"is_tuned": True} if self._given_strengths() else {})
-        source = self._without_private_columns(source)
+        source = self._guarded(source, is_exact=False)
         return self._fitter(self._read(source), source)
 
-    def _without_private_columns(self, source: Source) -> Source:
-        if not isinstance(source, RowSource):
+    def _guarded(self, source: Source, is_exact: bool) -> Source:
+        """So that the slopes spell out no row. Where they must be exact, `save` learns of it."""
+        if source.is_empty:
             return source
-        columns = source.columns.with_feature_names(self.feature_names)
+        columns, source = source.columns.with_feature_names(self.feature_names), copy(source)
         kept = resolve_columns("covariates", getattr(self, "covariates", None), columns)
+        is_used = ~np.isin(range(len(columns.feature_names)), kept)
         all_rows = getattr(self, "use_unlabeled", self._USES_UNLABELED)
-        return source.without_private_columns(kept, all_rows)
+        private = source.private_columns(all_rows) & is_used
+        if is_exact or not isinstance(source, RowSource):
+            source.lists = private[None]
+        elif private.any():
+            source = source.with_zeros(private)
+        if source.ids is not None and not self._CONCEALS_SLOPES:
+            found = source.find_concealment(is_used)
+            if is_exact:
+                source.lists = private | (found.hidden_rows > 0)
+            else:
+                source.concealment = found
+        return source
 
     def _fitter(self, data: TrainingData, source: Any = None) -> Fitter:
-        prepared = cache(lambda: self._prepare(data))
+        prepared, own = cache(lambda: self._prepare(data)), cache(lambda: OwnSlopes.of_fold(data))
 
         def solve(
             multiples: Multiples | None = None, state: Any = None, rough: float = 0.0
@@ -335,7 +362,7 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             result = self._solve(replace(prepared(), rough=rough), strengths, state)
             if rough and source is None:  # A fold of `fit`'s own, where only the scores are read.
                 self._describe_data(data)
-                self._describe_scores(data, strengths, result)
+                self._concealing(own(), partial(self._describe_scores, data, strengths), result)
             else:
                 self._store(data, strengths, result)
             return result
@@ -376,17 +403,29 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         self.n_iter_, self.history_ = result.n_iter, result.history
         if result.gap is not None:
             self.dual_gap_ = result.gap
-        self._describe(data, strengths, result)
-        if len(lone := lone_tasks(data)):
-            before, targets = self._at_pooled_mean(data), data.problem.task_targets
-            solution = with_typical_slopes(result.solution, lone, targets)
-            self._describe(data, strengths, replace(result, solution=solution))
-            self.intercept_ += before - self._at_pooled_mean(data)
+        self._concealing(OwnSlopes.of(data), partial(self._describe, data, strengths), result)
+        if data.lists is not None and data.lists.any():
+            is_set = self._slopes[:, : data.lists.shape[1]] != 0
+            lists = data.lists.repeat(len(is_set) // len(data.lists), axis=0)
+            if (is_set & lists).sum(axis=1).max() >= LIST_LENGTH:
+                self._lists_rows = True
 
-    def _at_pooled_mean(self, data: TrainingData) -> Array:
-        coef = self.coef_ if hasattr(self, "coef_") else vars(self)["linear_coef_"]
-        means = np.atleast_2d(data.pooling.x_mean)  # type: ignore[union-attr]
-        return self.intercept_ + (coef * means[np.arange(len(coef)) % len(means)]).sum(axis=1)
+    def _concealing(
+        self, own: OwnSlopes | None, describe: Callable[[Result], None], result: Result
+    ) -> None:
+        describe(result)
+        if own:
+            before = self.intercept_ + row_dots(self._slopes, own.centres)
+            describe(replace(result, solution=self._concealed(own, result.solution)))
+            self.intercept_ += before - (self.intercept_ + row_dots(self._slopes, own.centres))
+
+    def _concealed(self, own: OwnSlopes, solution: Solution) -> Solution:
+        return own.in_solution(solution)
+
+    @property
+    def _slopes(self) -> Array:
+        """T x d, of the features as the user has them."""
+        return self.coef_
 
     def _store_choice(self, choice: Choice) -> None:
         scores: Any = choice.held_out_scores

@@ -13,11 +13,12 @@ from scipy.special import expit, log_expit, logit
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
+from polytask._data.concealment import usual_values
 from polytask._data.containers import as_table, column_names, join_views
 from polytask._data.dask import is_dask
 from polytask._data.encoding import MANY_LEVELS
 from polytask._data.labels import read_targets
-from polytask._data.missing_views import fill_missing_views, learn_missing_views
+from polytask._data.missing_views import fill_missing_views, learn_missing_views, with_blanks
 from polytask._data.schema import task_pairs
 from polytask._data.source import RowSource
 from polytask._data.summary.sums import Sums
@@ -34,7 +35,7 @@ from polytask._latent.families import FAMILIES
 from polytask._latent.model import MixedModel
 from polytask._latent.notices import model_notices
 from polytask._latent.sample import LabeledRows
-from polytask._latent.small_levels import without_data
+from polytask._latent.small_levels import blurred, concealed, concealments, without_data
 from polytask._numerics.loop import Result
 from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, counted
@@ -72,6 +73,7 @@ class _Hierarchical(HierarchicalResults):
     standardize: ClassVar[bool] = False  # type: ignore[misc]
     warm_start: ClassVar[bool] = False  # type: ignore[misc]
     _USES_UNLABELED: ClassVar[bool] = False
+    _CONCEALS_SLOPES: ClassVar[bool] = True
     loss: ClassVar[str]
     exposure_column: ClassVar[str | int | None] = None
     # For each model, the mean of its relative weights. None reads the weights as counts.
@@ -138,8 +140,9 @@ class _Hierarchical(HierarchicalResults):
         return updated
 
     def __polytask_without_data__(self) -> dict[str, Any]:
+        super().__polytask_without_data__()
         models = [without_data(model, not self._schema.is_long) for model in self._models]
-        effects = [own.effects.without_data(own.model) for own in self._tables(0.95)]
+        effects = [own.effects_without_data() for own in self._tables(0.95)]
         return _attributes(models, len(self.feature_names_)) | {"_effects": effects}
 
     def _check_parameters(self) -> None:
@@ -221,7 +224,8 @@ class _Hierarchical(HierarchicalResults):
                 complete = inputs.complete_rows(data, rows, result.state.units.features)
                 effects.append(unshrunk.from_rows(result, rows, complete, wanted, self._settings()))
             results.append(replace(result, likelihood=None, posterior=None))  # They are large.
-        models = self._with_class_weights([result.state for result in results], data, parts)
+        models, guard = self._concealed_models([result.state for result in results], data, parts)
+        models = self._with_class_weights(models, data, parts)
         names = schema.columns.feature_names
         names = np.append(names, names[basis.pairs[:, 0]] + ":" + names[basis.pairs[:, 1]])
         state = {"feature_names_": names, "_groupings": groupings, "_exposure": exposure}
@@ -232,8 +236,22 @@ class _Hierarchical(HierarchicalResults):
             objective=sum(result.objective for result in results),
             n_iter=max(result.n_iter for result in results),
             rows=tuple(result.rows[0] for result in results),
-            state=state | _attributes(models, len(names)),
+            state=state | guard | _attributes(models, len(names)),
         )
+
+    def _concealed_models(
+        self, models: list[MixedModel], data: TrainingData, parts: list[LabeledRows]
+    ) -> tuple[list[MixedModel], dict[str, bool]]:
+        """Also any attribute that tells `save` of a list, which lme4's plain estimates keep."""
+        known = parts[0].matrix
+        if data.blanks is not None:
+            known = with_blanks(known, data.blanks[data.rows], data.schema.columns)
+        usual = usual_values(known)
+        found = [concealments(*pair, known, usual) for pair in zip(models, parts, strict=True)]
+        if self.covariance == "auto":
+            return list(map(concealed, models, found)), {}
+        has_list = any((own.hidden_rows > 0).any() for each in found for own in each)
+        return list(map(blurred, models)), {"_lists_rows": True} if has_list else {}
 
     def _with_class_weights(
         self, models: list[MixedModel], data: TrainingData, parts: list[LabeledRows]

@@ -1,7 +1,7 @@
 """A hierarchical model's effects as tables, under the user's names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,21 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import chdtri, fdtrc, stdtr, stdtrit
 
+from polytask._data.rarity import coarse
 from polytask._data.spelling import respelt
 from polytask._data.table import Columns
 from polytask._errors import InputError
 from polytask._latent import unshrunk
 from polytask._latent.estimates import Effects, in_columns, quadratic, treatment_contrasts
 from polytask._latent.model import MixedModel
+from polytask._latent.roots import Roots
 from polytask._latent.uncertainty import Uncertainty
 from polytask._parameters import listed
+from polytask._state import FEWEST_ROWS
 from polytask._typing import Array
 
 _CURVE_POINTS = 101
+_ERROR_STEPS = 8  # From one power of two to the next, so they are 9% apart.
 
 
 @dataclass(eq=False)
@@ -67,8 +71,33 @@ class Tables:
         varies, uncertainty = is_known & (deviations[0] > 0), Uncertainty(flat, posterior)
         errors *= scale
         errors[:, varies] = uncertainty.task_effects(contrasts[varies])
+        if (kept := self.effects.task_errors) is not None:
+            is_same = abs(weights - self.terms()[0]).sum(axis=1) == 0
+            errors = np.where(is_same & np.isfinite(kept), kept, errors)
         freedom[:, varies] = uncertainty.residual_freedom
         return self._table(*(own.ravel() for own in (values, errors, deviations, freedom)))
+
+    def effects_without_data(self) -> Effects:
+        """Made-up rows know nothing of a task's own design, so its rounded errors are kept.
+
+        Those of a small task, or along a rare column, would tell the size of a row's values.
+        """
+        model, effects = self.model, self.effects.without_data(self.model)
+        if not (isinstance(model.curvature, Roots) and model.counts and 0 in model.groupings):
+            return effects
+        at, weights = model.groupings.index(0), self.terms()[0]
+        is_kept = model.counts[at] >= FEWEST_ROWS
+        is_kept &= ~model.is_rounded[at] if model.is_rounded else True
+        if len(model.terms[at].columns) < 2 or not is_kept.any():
+            return effects
+        table = self.by_task(weights)
+        errors = table.std_error.where(table.task_std > 0).to_numpy().reshape(len(is_kept), -1)
+        is_common = abs(weights[:, np.array(model.units.rare, int) + 1]).sum(axis=1) == 0
+        # Each task has its own grid, or those of one design would all be rounded one way.
+        shifts = 2 ** np.linspace(0, 1 / _ERROR_STEPS, len(errors), endpoint=False)[:, None]
+        errors = coarse(errors * shifts, _ERROR_STEPS) / shifts
+        errors[~np.outer(is_kept, is_common)] = np.nan
+        return replace(effects, task_errors=errors)
 
     def components(self, groups: list[str]) -> pd.DataFrame:
         found = self.effects.components

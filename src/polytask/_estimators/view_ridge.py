@@ -16,6 +16,7 @@ from polytask._data.training import TrainingData
 from polytask._estimators.base import TaskEstimator
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
+from polytask._estimators.own_slopes import OwnSlopes
 from polytask._estimators.protocol import NewRows, Prepared, Strengths
 from polytask._estimators.tuning.calibration import fit_calibration, log_odds
 from polytask._latent.kernel_form.blocks import Observations, site_products
@@ -127,6 +128,14 @@ class _ViewRidge(TaskEstimator):
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)
         self.__dict__.update(result.solution.extras)
+
+    def _concealed(self, own: OwnSlopes, solution: Solution) -> Solution:
+        solution, extras = own.in_solution(solution), dict[str, Any](solution.extras)
+        if parts := extras["_parts"]:
+            alone, solved = np.concatenate(parts.alone), own.data.solved
+            alone[solved] = own.concealed(alone[solved])
+            extras["_parts"] = replace(parts, alone=alone.reshape(parts.alone.shape))
+        return replace(solution, extras=extras)
 
     def _advice(self) -> str:
         return "Raise `max_iter` or `tol`."

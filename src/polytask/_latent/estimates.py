@@ -77,6 +77,7 @@ class Estimates:
 @record(
     "HierarchicalEffects",
     *("population", "these_tasks", "between", "components", "counts", "shows_rows"),
+    "task_errors",
 )
 @dataclass(frozen=True, eq=False)
 class Effects:
@@ -86,6 +87,8 @@ class Effects:
     components: Array  # As `Uncertainty.variance_components` gives them.
     counts: dict[str, float]
     shows_rows: bool  # Whether the inverse of the covariance could be solved for a row.
+    # In a default file, tasks by reported terms: rounded standard errors, or NaN.
+    task_errors: Array | None = None
 
     def without_data(self, model: MixedModel) -> "Effects":
         """Then the covariances between features are disturbed, which no reported term needs."""

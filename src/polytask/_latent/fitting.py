@@ -13,7 +13,6 @@ from polytask._latent.model import MixedModel
 from polytask._latent.model_data import ModelData
 from polytask._latent.sample import LabeledRows, Sample
 from polytask._latent.search import VarianceSearch
-from polytask._latent.small_levels import blurred
 from polytask._latent.terms import Specification, Terms, arrange
 from polytask._numerics.loop import Result, Settings
 from polytask._typing import Array
@@ -100,7 +99,7 @@ def fit(
     seen = replace(data.rows, y=(data.y - units.y_centre) / units.y_scale, weights=data.weights)
     seen = SeenRows(**vars(seen), terms=data.terms, wanted=wanted)
     result = replace(result, objective=objective, n_iter=n_iter, history=history)
-    own: dict[str, Any] = vars(result) | {"state": blurred(model), "rows": (seen,)}
+    own: dict[str, Any] = vars(result) | {"state": model, "rows": (seen,)}
     return Fitted(**own, likelihood=data.likelihood, posterior=found.posterior)
 
 

@@ -23,6 +23,7 @@ from polytask._typing import Array, Matrix
     *("loss", "units", "prior", "mean", "departures"),
     *("noise_variance", "total_weight", "n_tasks", "site_level", "is_regularized"),
     *("groupings", "size", "noise", "task_scale", "task_shift", "averages_unseen", "counts"),
+    "is_rounded",
     roots="curvature",
 )
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,8 @@ class MixedModel:
     task_shift: Array | float = 0.0
     averages_unseen: bool = False  # Files of format 2 predict for the typical task instead.
     counts: tuple[Array, ...] = ()  # For each term, its levels' rows. Format 2 has none.
+    # For each term, the levels that are rounded for their discrete columns; see `small_levels`.
+    is_rounded: tuple[Array, ...] = ()
 
     @property
     def roots(self) -> Roots:

@@ -1,20 +1,27 @@
 """Random effects from which the rows of a small level cannot be worked out.
 
 A level's effects are Σ times a sum of its rows, each times its residual. So one row's give that
-row, and those of a few can be solved for them wherever there are more effects than rows.
+row, and those of a few can be solved for them wherever there are more effects than rows. For
+discrete columns, see `_data/concealment.py`.
 """
 
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
-from polytask._data.rarity import coarse
+from polytask._data.concealment import Concealment, from_rows, from_sums
+from polytask._data.rarity import FEWEST_SETTING, LIST_LENGTH, coarse
 from polytask._latent.model import MixedModel
 from polytask._latent.pooled import PooledSums, pool
 from polytask._latent.prior import diagonal, spread
 from polytask._latent.roots import Roots
+from polytask._latent.sample import LabeledRows
+from polytask._numerics.design import dense
 from polytask._state import FEWEST_ROWS
-from polytask._typing import Array
+from polytask._typing import Array, Matrix
+
+Concealments = list[Concealment]
 
 # In standard errors. Rounding to such steps adds half a percent to an effect's error variance.
 _STEP = 0.25
@@ -49,6 +56,57 @@ def with_counts(model: MixedModel) -> MixedModel:
     return blurred(replace(model, counts=(np.tile(counts, roots.repeats),)))
 
 
+def concealments(model: MixedModel, rows: LabeledRows, known: Matrix, usual: Array) -> Concealments:
+    """For each term, by level and by its column. `known` is the rows' matrix, with its blanks."""
+    found, d = [], len(usual)
+    for grouping, term in zip(model.groupings, model.terms, strict=True):
+        # The intercept and the columns of curves and products count as one more feature.
+        features = np.append(d, model.units.features.clip(max=d))[term.columns]
+        is_used, levels = np.isin(range(d), features), rows.levels[grouping]
+        if term.n_levels != rows.n_levels[grouping] or is_used.sum() < LIST_LENGTH:
+            own = Concealment.none(term.n_levels, d)  # In the first case, tasks share their rows.
+        elif rows.from_sums:
+            own = from_sums(*_sums(rows, model.counts[0]), is_used)
+        else:
+            values = np.where(is_used, usual, np.nan)
+            own = from_rows(known, values, rows.index, levels, term.n_levels)
+        hidden = np.pad(own.hidden_rows, ((0, 0), (0, 1)), constant_values=-1)
+        found.append(replace(own, hidden_rows=hidden[:, features]))
+    return found
+
+
+def _sums(rows: LabeledRows, counts: Array) -> tuple[Array, Array, Array, Array]:
+    X, tasks = dense(rows.features(slice(None))), rows.levels[0]
+    members = sparse.csr_array((rows.counts, (tasks, range(len(X)))), (len(counts), len(X)))
+    weights = members.sum(axis=1)
+    means = members @ X / weights.clip(1e-300)[:, None]
+    roots = (X - means[tasks]) * np.sqrt(rows.counts)[:, None]
+    products = [own.T @ own for own in np.split(roots, members.indptr[1:-1])]
+    return counts, weights, means, np.array(products)
+
+
+def concealed(model: MixedModel, found: Concealments, old: MixedModel | None = None) -> MixedModel:
+    """With the hidden slopes at 0, or as they were in the `old` model, and then `blurred`."""
+    mean, departures = model.mean.copy(), model.departures.copy()
+    every = departures, *model.prior.effects(mean)
+    before = (old.departures, *old.prior.effects(old.mean)) if old else [0.0] * len(every)
+    for term, effects, own, base in zip(model.terms, every, found, before, strict=True):
+        if not (is_hidden := own.hidden_rows >= 0).any():
+            continue
+        lost = np.where(is_hidden, effects - base, 0.0)
+        effects -= lost
+        # At the mode, μ determines the sum of all levels' effects, and so that of the hidden ones.
+        # Where few rows set those, μ forgets them, and the other levels keep their coefficients.
+        others, is_thin = (~is_hidden).sum(axis=0), own.hidden_rows.clip(0).sum(0) < FEWEST_SETTING
+        pull = others + model.prior.precision[term.columns] * diagonal(term.covariance)
+        shift = lost.sum(axis=0) * (is_thin & (others > 0)) / pull.clip(1)
+        mean[term.columns] -= shift
+        effects += shift * ~is_hidden
+    is_rounded = [own.is_rounded for own in found]
+    is_rounded = [*map(np.logical_or, is_rounded, model.is_rounded)] or is_rounded
+    return blurred(replace(model, mean=mean, departures=departures, is_rounded=tuple(is_rounded)))
+
+
 def blurred(model: MixedModel) -> MixedModel:
     """A small level's effects are rounded, and a level of one row has no slopes of its own."""
     mean, departures = model.mean.copy(), model.departures.copy()
@@ -57,7 +115,8 @@ def blurred(model: MixedModel) -> MixedModel:
         zip(model.terms, every, model.counts, strict=True)
     ):
         k = len(term.columns)
-        if not small_levels(counts, k).any():
+        is_small = small_levels(counts, k) | (model.is_rounded[at] if model.is_rounded else False)
+        if not is_small.any():
             continue
         if at:  # The sparse terms have no roots by level.
             rows = np.kron(np.sqrt(counts)[:, None], np.eye(k))
@@ -68,19 +127,23 @@ def blurred(model: MixedModel) -> MixedModel:
                 model.roots.matrix[: model.roots.starts[-1], :k], (model.roots.repeats, 1)
             )
             roots = Roots(rows, np.append(0, np.cumsum(sizes)))
-        _blur(effects, term.covariance, counts, roots, _STEP * model.noise_variance**0.5)
+        step = _STEP * model.noise_variance**0.5
+        _blur(effects, term.covariance, counts, is_small, roots, step)
     return replace(model, mean=mean, departures=departures)
 
 
-def _blur(effects: Array, covariance: Array, counts: Array, roots: Roots, step: float) -> None:
+def _blur(
+    effects: Array, covariance: Array, counts: Array, is_small: Array, roots: Roots, step: float
+) -> None:
     variances, squares = diagonal(covariance).clip(1e-100), roots.block_sums(roots.matrix**2)
-    is_small = small_levels(counts, len(variances))
     total = effects[is_small].sum(axis=0)
     steps = step / np.sqrt(1 / variances + coarse(squares[is_small, :1]))
     effects[is_small] = np.rint(effects[is_small] / steps) * steps
     # Any slopes that are left are those that Σ expects of such an intercept.
     expected = spread(covariance, np.eye(1, len(variances))) / variances[0]
-    is_plain = (counts == 1) | (is_small & (counts * _MANY_EFFECTS <= len(variances)))
+    is_plain = (counts == 1) | (
+        small_levels(counts, len(variances)) & (counts * _MANY_EFFECTS <= len(variances))
+    )
     effects[is_plain] = effects[is_plain, :1] * expected
     if counts[is_small].sum() > _CROWD:
         return

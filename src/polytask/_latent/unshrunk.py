@@ -186,6 +186,7 @@ def updated(
     columns, none = recorded.columns, np.zeros((0, len(old.prior.flat)))
     posteriors = (_both(old, m, _Plan(prior_of(recorded, m), columns, none)) for m in (old, new))
     population, these = map(_combined, (recorded, effects.these_tasks), *posteriors)
+    effects = replace(effects, task_errors=None)
     return replace(effects, population=population, these_tasks=these, counts=counts)
 
 

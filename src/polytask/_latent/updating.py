@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from polytask._data.concealment import Concealment
 from polytask._data.rarity import coarse
 from polytask._latent.families import Derivatives, Family, Gaussian
 from polytask._latent.laplace import Laplace
@@ -12,7 +13,7 @@ from polytask._latent.model import MixedModel
 from polytask._latent.pooled import PooledSums
 from polytask._latent.roots import Border, ModelMatrix, model_matrix
 from polytask._latent.sample import LabeledRows
-from polytask._latent.small_levels import blurred, with_counts
+from polytask._latent.small_levels import blurred, concealed, concealments, with_counts
 from polytask._typing import Array
 
 
@@ -71,12 +72,27 @@ def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedMod
     roots = posterior.roots.for_storage(len(prior.precision))
     departures = model.departures + prior.spread(move.duals)
     counts = tuple(map(np.add, model.counts, new.level_counts(model.groupings)))
-    model = replace(model, mean=model.mean + move.shared, departures=departures, counts=counts)
-    model = blurred(replace(model, curvature=roots))
+    old, model = model, replace(model, mean=model.mean + move.shared, departures=departures)
+    model = replace(model, counts=counts, curvature=roots)
+    model = concealed(model, _concealments(old, new), old) if old.is_rounded else blurred(model)
     if isinstance(pooled, PooledSums):
         weights = coarse(roots.block_sums(roots.matrix[:, 0] ** 2) / counts[0].clip(1), 4)
         return replace(model, curvature=replace(pooled, weights=weights, repeats=1))
     return model
+
+
+def _concealments(old: MixedModel, new: LabeledRows) -> list[Concealment]:
+    """But for the levels whose many earlier rows, which the file lacks, hide the new ones."""
+    units, usual = old.units, np.full(old.units.n_features, np.nan)
+    is_bit = np.isclose(units.scale**2, units.centre * (1 - units.centre), rtol=0.5, atol=0)
+    usual[units.features[is_bit]] = units.centre[is_bit].round()
+    found = concealments(old, new, new.matrix, usual[: new.matrix.shape[1]])
+    for own, term, counts, is_rounded in zip(
+        found, old.terms, old.counts, old.is_rounded, strict=True
+    ):
+        is_crowd = (counts >= len(term.columns)) & ~is_rounded
+        own.is_rounded[is_crowd], own.hidden_rows[is_crowd] = False, -1
+    return found
 
 
 @dataclass(eq=False)
@@ -114,8 +130,13 @@ def _with_levels(
         roots = replace(roots, border=border)
     prior = replace(model.prior, terms=tuple(terms))
     noise = model.noise and model.noise.for_tasks(places[0], n_levels[0])
-    by_term = zip(model.groupings, model.counts, strict=True)
-    counts = tuple(np.bincount(places[g], own, n_levels[g]).astype(int) for g, own in by_term)
+
+    def placed(by_term: tuple[Array, ...]) -> tuple[Array, ...]:
+        pairs = zip(model.groupings, by_term, strict=False)
+        return tuple(np.bincount(places[g], own, n_levels[g]).astype(own.dtype) for g, own in pairs)
+
     model = replace(model, prior=prior, curvature=roots, mean=mean, departures=departures)
-    model = replace(model, noise=noise, counts=counts)
+    model = replace(
+        model, noise=noise, counts=placed(model.counts), is_rounded=placed(model.is_rounded)
+    )
     return model, places[blocked][roots.by_row()[1]]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polytask._data.concealment import Concealment, from_sums
 from polytask._data.labels import Coding
 from polytask._data.moments import Moments
 from polytask._data.problem import Problem
@@ -24,6 +25,8 @@ class SumsSource:
     groups: Array | None = None
     blanks: Any = None
     weight_unit = 1.0
+    concealment: Concealment | None = None
+    lists: Array | None = None
 
     def __init__(self, sums: Sums) -> None:
         self._sums, self._labeled = sums, sums.all_classes()
@@ -45,6 +48,18 @@ class SumsSource:
     def _features(self) -> Moments:
         first, *others = (block.select([]).moments for block in _all_rows(self._sums))
         return sum(others, first)
+
+    def private_columns(self, all_rows: bool) -> Array:
+        own, is_used = self._features, np.ones(self._sums.n_features, dtype=bool)
+        found = from_sums(np.array([self._sums.n_rows]), own.weight, own.x_mean, own.xx, is_used)
+        return found.hidden_rows[0] > 0
+
+    def find_concealment(self, is_used: Array) -> Concealment:
+        blocks, keys = by_owner(self._labeled), [(owner, None) for owner in self._owners]
+        own = stack(self._labeled, keys, len(is_used), True)
+        sizes = np.array([blocks[key].n_rows if key in blocks else 0 for key in self._owners])
+        sizes = np.where(np.isnan(sizes), np.rint(own.weight / self.weight_unit), sizes)
+        return from_sums(sizes, own.weight, own.x_mean, own.xx, is_used)
 
     def coding(self, classify: bool, pos_label: Any) -> Coding:
         return self._sums.labels.coding(classify=classify, pos_label=pos_label)

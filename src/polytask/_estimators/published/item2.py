@@ -10,6 +10,7 @@ from polytask._data.scaling import scale_features
 from polytask._data.training import TrainingData
 from polytask._estimators.docstrings import documented
 from polytask._estimators.kinds import TaskClassifier
+from polytask._estimators.own_slopes import OwnSlopes
 from polytask._estimators.predictor import own_task_products
 from polytask._estimators.protocol import Multiples, Prepared, Strengths
 from polytask._estimators.published.propagation import (
@@ -114,6 +115,15 @@ class IteM2Classifier(TaskClassifier):
         self.intercept_ = data.for_all_tasks(solution.intercept) + self._constant_scores(data)
         self._weights = data.for_all_tasks(solution.extras["weights"])
         self._shift, self._scale = solution.extras["shift"], data.scale
+
+    def _concealed(self, own: OwnSlopes, solution: Solution) -> Solution:
+        weights = own.concealed(solution.extras["weights"][:, : len(own.data.scale)])
+        weights = with_shift(weights, solution.extras["shift"], list(own.data.views.values()))
+        return replace(solution, extras=solution.extras | {"weights": weights})
+
+    @property
+    def _slopes(self) -> Array:
+        return self._weights[:, : len(self._scale)]
 
     def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
         scaled = scale_features(Design(features, np.array([0, features.shape[0]]), 1), self._scale)

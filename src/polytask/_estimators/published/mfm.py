@@ -91,6 +91,10 @@ class _MFM(SiteOptions):
             for number, positions in enumerate(data.views.values())
         ]
 
+    @property
+    def _slopes(self) -> Array:
+        return self.linear_coef_
+
     def _task_scores(self, features: Matrix, tasks: Array | None) -> Array:
         products = np.ones((features.shape[0], self.task_factors_.shape[1]))
         for positions, factors in zip(self.views_.values(), self.view_factors_, strict=True):

@@ -1,0 +1,196 @@
+"""A task's own slopes list no patient's mutations, and cannot be solved for a few rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from support.uses import run_command
+
+import polytask
+from polytask import Summary, penalties
+from polytask._data import concealment
+from polytask._estimators import own_slopes
+from polytask._estimators.protocol import steps_of
+from polytask._latent import small_levels
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+D = 90
+
+
+def patients(sizes=(8,) * 9):
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    calls = (rng.random((len(site), D)) < 0.1) * 1.0
+    slopes = rng.normal(size=(len(sizes), D)) + rng.normal(size=D)
+    return calls, site, (calls * slopes[site]).sum(axis=1)
+
+
+def hierarchical(**parameters):
+    return polytask.HierarchicalRegressor(
+        task_column=D, noise="plain", **{"tol": 1e-3} | parameters
+    )
+
+
+def ridge(alpha=None, **parameters):
+    options = {"task_column": D, "standardize": False} | parameters
+    return polytask.MultiTaskRegressor(penalty=penalties.Ridge(alpha=alpha), **options)
+
+
+def sums_by_task(model, calls):
+    """The best guesses at each task's sum of rows times residuals, and at what those leave."""
+    for member in getattr(model, "_members", {}).values():
+        if hasattr(member, "coef_"):
+            yield from sums_by_task(member, calls)
+    if hasattr(model, "_models"):
+        inner = model._models[0]
+        units, duals = inner.units, inner.departures / inner.prior.covariance
+        rest = (inner.prior.precision * inner.mean)[: duals.shape[1]] - duals.sum(axis=0)
+        for own in (duals, duals + rest):
+            raw = own[:, 1:] * units.scale[: own.shape[1] - 1]
+            raw += own[:, :1] * units.centre[: own.shape[1] - 1]
+            yield units.by_feature(np.c_[own[:, 0], raw])[:, 1 : D + 1]
+    elif not hasattr(model, "_members"):
+        means = calls.mean(axis=0).clip(1e-9)
+        for own in (model.coef_, model.coef_ - model.coef_.mean(axis=0)):
+            yield from (own, own - np.median(own / means, axis=1, keepdims=True) * means)
+
+
+def listed(model, calls, site, folder, **options):
+    """How many patients have three or more calls that stand as equal values, and as theirs only."""
+    polytask.save(model, folder / "model", **options)
+    most = 0
+    for sums in sums_by_task(polytask.load(folder / "model"), calls):
+        found = 0
+        for row, task in zip(calls > 0, site, strict=True):
+            alone = sums[task, row & (calls[site == task].sum(axis=0) == 1)]
+            if len(alone := alone[alone != 0]):
+                equal = np.isclose(sums[task], np.sort(alone)[len(alone) // 2], rtol=1e-3, atol=0)
+                found += equal.sum() >= 3 and row[equal].all()
+        most = max(most, found)
+    return most
+
+
+@pytest.fixture
+def unguarded(monkeypatch):
+    def lift():
+        monkeypatch.setattr(concealment, "LIST_LENGTH", 10**6)
+        monkeypatch.setattr(small_levels, "LIST_LENGTH", 10**6)
+        monkeypatch.setattr(own_slopes, "FEWEST_ROWS", 0)
+
+    return lift
+
+
+@pytest.mark.parametrize("new_model", [hierarchical, ridge])
+def test_equal_slopes_list_no_patients_calls_at_a_site(new_model, tmp_path, unguarded):
+    calls, site, y = patients()
+    model = new_model().fit(X := np.c_[calls, site], y)
+    assert listed(model, calls, site, tmp_path) == 0
+    assert_array_equal(polytask.load(tmp_path / "model").predict(X), model.predict(X))
+    assert model.converged_
+    unguarded()
+    assert listed(new_model().fit(X, y), calls, site, tmp_path) > 30
+
+
+def test_nor_does_the_commands_model(tmp_path, unguarded):
+    calls, site, y = patients()
+    table = pd.DataFrame(calls).add_prefix("m").assign(site=site, y=y)
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+
+    def found():
+        options = "--task=site", "--target=y", "--jobs=1", "--set=noise=plain", "--set=tol=0.1"
+        run_command("fit", path, *options, "--out", tmp_path / "m")
+        return listed(polytask.load(tmp_path / "m"), calls, site, tmp_path)
+
+    assert found() == 0
+    unguarded()
+    assert found() > 30
+
+
+@pytest.mark.parametrize("way", ["fit", "update", "sums"])
+def test_nor_does_what_the_other_sites_leave_of_the_typical_task(way, tmp_path, unguarded):
+    calls, site, y = patients((8, 90, 90))
+    X = np.c_[calls, site]
+
+    def fitted():
+        if way == "update":
+            return hierarchical().fit(X[8:], y[8:]).update(X[:8], y[:8])
+        if way == "sums":
+            return hierarchical().fit_summary(Summary.from_data(X, y, task_column=D))
+        return hierarchical().fit(X, y)
+
+    assert listed(fitted(), calls, site, tmp_path) == 0
+    unguarded()
+    assert listed(fitted(), calls, site, tmp_path) >= 4
+
+
+@pytest.mark.parametrize("coding", [np.array, lambda calls: 1 - calls])
+def test_rows_sparse_rows_and_sums_hide_the_same_slopes(coding):
+    calls, site, _ = patients((1, 3, 8, 20, 200))
+    X, rows = coding(calls), np.arange(len(site))
+    parts = [X[site == task] for task in range(5)]
+    means, sizes = np.array([own.mean(axis=0) for own in parts]), np.bincount(site)
+    products = np.array([(own - own.mean(axis=0)).T @ own for own in parts])
+    expected = np.array([calls[site == task].sum(axis=0) for task in range(5)])
+    expected[1] = np.where(expected[1] == 2, 1, expected[1])  # The third row alone lacks those.
+    expected[(expected > 2) | np.isin(range(5), [0, 4])[:, None]] = -1
+    found = [concealment.from_sums(sizes, sizes, means, products, np.ones(D, bool))]
+    for own in (X, csr_array(X)):
+        found.append(concealment.from_rows(own, concealment.usual_values(own), rows, site, 5))
+    for own in found:
+        assert_array_equal(own.hidden_rows, expected)
+        assert own.is_rounded.tolist() == [False, True, True, True, False]
+
+
+def test_blanks_that_are_filled_with_means_do_not_count_as_rows_that_set_a_column():
+    calls, site, y = patients()
+    X = np.c_[calls, site]
+    X[:3, : D // 2] = np.nan
+    hidden = steps_of(ridge()).prepare(X, y).data.concealment.hidden_rows[0]
+    counts, is_kept = np.nansum(X[:8, :D], axis=0), np.nansum(X[:, :D], axis=0) > 2
+    assert_array_equal(hidden[is_kept], np.where(counts < 3, counts, -1)[is_kept])
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_small_tasks_slopes_leave_the_span_of_its_rows(size, unguarded):
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(8), [size] + [20] * 7)
+    X = rng.normal(size=(len(site), 12))
+    y = (X * rng.normal(size=(8, 12))[site]).sum(axis=1)
+
+    def fitted():
+        model = ridge(task_column=12, tol=1e-12).fit(np.c_[X, site], y)
+        span, own = X[:size] - X.mean(axis=0), model.coef_[0]
+        return model, np.linalg.norm(own - np.linalg.lstsq(span.T, own)[0] @ span)
+
+    model, misfit = fitted()
+    unguarded()
+    exact, none = fitted()
+    assert none < 1e-6 < 0.05 < misfit
+    assert_allclose(model.coef_[1:], exact.coef_[1:])
+    assert (np.abs(model.coef_ - exact.coef_) <= exact.coef_.std(axis=0) / 8).all()
+
+
+@pytest.mark.parametrize("way", ["strengths", "covariance", "sums", "adapt"])
+def test_an_exact_fit_that_lists_patients_needs_keep_data(way, tmp_path):
+    calls, site, y = patients()
+    X = np.c_[calls, site]
+    if way == "strengths":
+        model = ridge(0.1).fit(X, y)
+        assert listed(model, calls, site, tmp_path, keep_data=True) > 30
+    elif way == "covariance":
+        model = hierarchical(covariance="diagonal", varying=[*range(30)], tol=10).fit(X, y)
+    elif way == "sums":
+        model = ridge(task_column=None).fit_summary(Summary.from_data(calls[:12], y[:12]))
+    else:
+        model = polytask.CASORegressor(task_column=D, alpha=1, n_components=1).fit(X[8:], y[8:])
+        model = model.adapt(X[:8], y[:8])
+    polytask.save(model, tmp_path / "kept", keep_data=True)
+    for own in (model, polytask.load(tmp_path / "kept")):
+        with pytest.raises(ValueError, match=r"list the rare features.*keep_data=True"):
+            polytask.save(own, tmp_path / "default")
+    assert not (tmp_path / "default").exists()
+
+
+def test_but_not_one_whose_penalty_drops_the_lists_or_that_is_fitted_anew(tmp_path):
+    calls, site, y = patients()
+    model = ridge(0.1).fit(X := np.c_[calls, site], y)
+    polytask.save(model.set_params(penalty=penalties.L21(alpha=1e3)).fit(X, y), tmp_path / "model")
