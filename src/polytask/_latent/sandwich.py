@@ -4,6 +4,9 @@ An estimate's error is a sum over clusters of rows, which are the tasks or singl
 effects of any grouping that cuts across them. The first part's covariance is estimated by the
 squares of the clusters' own sums. Fitting shrinks those, the more the fewer the clusters are, and
 the model's covariance makes up for that loss. So the estimate is unbiased if the model is right.
+
+For classes and counts the estimate is the mode less its bias. Where levels have few rows that
+correction is large, and so is what it adds to the error.
 """
 
 from collections.abc import Iterator
@@ -14,11 +17,12 @@ import numpy as np
 from polytask._latent import kernels
 from polytask._latent.model import MixedModel
 from polytask._latent.posterior import Posterior
+from polytask._latent.roots import ModelMatrix
 from polytask._latent.sample import LabeledRows, chunks
 from polytask._numerics.batched import row_dots
 from polytask._typing import Array
 
-_MOST_EXCESS = 4.0
+_MOST_EXCESS, _STEP = 4.0, 1e-5
 
 
 class Sandwich:
@@ -41,9 +45,15 @@ class Sandwich:
         self._shared = posterior.mean.times(np.equal.outer(columns, range(len(prior.flat))) * 1.0).T
         self._solved = np.ascontiguousarray(posterior.solved[:, columns])
         self._crosses = [not (by_task and _is_nested(rows, g)) for g in model.groupings]
+        sizes = [term.size for term in prior.terms]
+        self._sparse_crosses = np.repeat(np.array(self._crosses[1:], dtype=bool), sizes)
         self._precision = _inverse(self._shared[columns])
         whitener = _inverse_root(self._shared[columns] - self._crossing())
         (meat, loss, own), (squares, self.bias) = np.zeros((3, m, m)), np.zeros((2, m))
+        jacobian = np.eye(m)
+        if not model.family.has_scale:
+            self.bias, slope = self._bias(rows)
+            jacobian -= slope
         clusters = rows.levels[0] if by_task else np.arange(len(rows.y))
         for chunk, starts in _whole_clusters(clusters, len(prior.flat)):
             a, b, scores = self._influence(rows.take(chunk))
@@ -66,6 +76,7 @@ class Sandwich:
         total = own.diagonal().clip(1e-300)
         self.freedom = (total - loss.diagonal()) * total / squares.clip(1e-300)
         self.share = estimated.diagonal() / self.covariance.diagonal().clip(1e-300)
+        self.covariance = jacobian @ self.covariance @ jacobian.T
 
     def _crossing(self) -> Array:
         """The part of the covariance that comes from groupings that cut across the clusters."""
@@ -82,36 +93,63 @@ class Sandwich:
             total += crosses * np.tensordot(white, white, ((0, 1), (0, 1)))
         return total
 
+    def _bias(self, rows: LabeledRows) -> tuple[Array, Array]:
+        """Also its derivative by the coefficients, as far as the blocks' intercepts give it."""
+        m, between = len(self._columns), self._model.prior.covariance.flat[:1].sum()
+        bias, hessian = np.zeros(m), np.zeros((m, m))
+        for at, matrix in self._model.matrices(rows.features(slice(None)), rows.levels):
+            moves = self._moves(matrix)[0]
+            _, curvature, third = self._derivatives(rows.take(at), matrix)
+            bias += third * self._skew(matrix, moves) @ moves
+            fourth = (self._derivatives(rows.take(at), matrix, _STEP)[2] - third) / _STEP
+            sizes = np.diff(matrix.starts)
+            blocks = np.repeat(np.arange(len(sizes)), sizes)
+            variances = between / (1 + between * np.bincount(blocks, curvature)[blocks])
+            by_row = variances * (fourth - variances * third * np.bincount(blocks, third)[blocks])
+            by_block = kernels.task_sums(variances * third, moves, matrix.starts)
+            hessian += (moves.T * by_row @ moves - by_block.T @ by_block) / 2
+        return bias, hessian @ self._precision
+
+    def _skew(self, matrix: ModelMatrix, moves: Array) -> Array:
+        """The mode is too near zero for the uncertainty of the random effects, by Laplace's
+        correction, and too far from it for that of the fixed ones, by Firth's."""
+        fixed = row_dots(moves @ self._precision, moves)
+        return self._posterior.score_variances(matrix) / 2 - fixed
+
+    def _derivatives(self, rows: LabeledRows, matrix: ModelMatrix, shift: float = 0.0) -> Array:
+        """The weighted residuals, curvatures and third derivatives."""
+        model = self._model
+        y = (rows.y[:, 0] - model.units.y_centre) / model.units.y_scale
+        scores = matrix.times(model.mean, model.departures) + rows.offset + shift
+        return np.array(model.family.derivatives(scores, y)[1:]) * rows.counts * rows.weights
+
+    def _moves(self, matrix: ModelMatrix) -> tuple[Array, Array]:
+        """How a row's residual moves the estimates, and the same for its cluster's covariance."""
+        posterior, spread = self._posterior, self._model.prior.spread(matrix.dense)
+        of_blocks = kernels.triple_products(
+            spread, matrix.starts, posterior.varying, self._solved, posterior.roots.starts
+        )
+        b = matrix.dense @ self._shared
+        moves, b = b - of_blocks, b - of_blocks * self._crosses[0]
+        if self._model.prior.terms:
+            effects = posterior.mean.with_dense[:, self._columns]
+            moves += matrix.sparse @ effects
+            b += matrix.sparse @ (effects * self._sparse_crosses[:, None])
+        return moves, b
+
     def _influence(self, rows: LabeledRows) -> Array:
         """The rows' weights a in the estimates, a times their cluster's covariance, and scores."""
-        model, posterior, prior = self._model, self._posterior, self._model.prior
-        sizes, blocks_cross = [term.size for term in prior.terms], self._crosses[0]
-        crosses = np.repeat(np.array(self._crosses[1:], dtype=bool), sizes)
-        nested = np.append(0 * prior.precision, ~crosses) * model.mean
+        model = self._model
+        nested = np.append(0 * model.prior.precision, ~self._sparse_crosses) * model.mean
+        nested[self._columns] = self.bias
         found = np.empty((3, len(rows.y), len(self._columns)))
         for at, matrix in model.matrices(rows.features(slice(None)), rows.levels):
-            y = (rows.y[at, 0] - model.units.y_centre) / model.units.y_scale
-            scores = matrix.times(model.mean, model.departures) + rows.offset[at]
-            derivatives = np.array(model.family.derivatives(scores, y)[1:])
-            residual, curvature, third = derivatives * (rows.counts * rows.weights)[at]
-            residual += curvature * matrix.times(nested, model.departures * (not blocks_cross))
-            spread, roots = prior.spread(matrix.dense), posterior.roots
-            of_blocks = kernels.triple_products(
-                spread, matrix.starts, posterior.varying, self._solved, roots.starts
-            )
-            b = matrix.dense @ self._shared
-            moves, b = b - of_blocks, b - of_blocks * blocks_cross
-            if prior.terms:
-                effects = posterior.mean.with_dense[:, self._columns]
-                moves += matrix.sparse @ effects
-                b += matrix.sparse @ (effects * crosses[:, None])
-            found[0, at], found[1, at] = moves * curvature[:, None], b
-            found[2, at] = moves * residual[:, None]
+            residual, curvature, third = self._derivatives(rows.take(at), matrix)
+            residual += curvature * matrix.times(nested, model.departures * (not self._crosses[0]))
+            moves, found[1, at] = self._moves(matrix)
             if not model.family.has_scale:
-                # The mode is too near zero for the uncertainty of the random effects (Laplace's
-                # correction), and too far from it for that of the fixed ones (Firth's).
-                fixed = row_dots(moves @ self._precision, moves)
-                self.bias += third * (posterior.score_variances(matrix) / 2 - fixed) @ moves
+                residual -= third * self._skew(matrix, moves)
+            found[0, at], found[2, at] = moves * curvature[:, None], moves * residual[:, None]
         return found
 
 
