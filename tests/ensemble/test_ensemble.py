@@ -314,3 +314,19 @@ def test_estimator_checks(kind):
         # Weights are relative, and so are no repeated rows.
         if not label.startswith(("check_sample_weight_equivalence", "check_array_api")):
             check(estimator)
+
+
+def test_a_probabilitys_interval_allows_for_the_error_of_the_trees():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arange(2000) % 15, rng.normal(size=(2000, 2))]
+    chances = expit(1.5 * X[:, 1] * X[:, 2])
+    model = EnsembleClassifier(task_column=0).fit(X[:1000], rng.random(1000) < chances[:1000])
+    assert 0.85 < covered(model, X[1000:], chances[1000:]) < 0.97
+
+
+def test_text_gets_no_slow_member_where_the_trees_are_far_behind():
+    rng = np.random.default_rng(0)
+    topics = rng.random((150, 2)) < 0.5
+    X = rng.random((150, 1200)) < 0.01 + 0.03 * np.repeat(topics, 600, axis=1)
+    model = EnsembleClassifier().fit(sparse.csr_array(1.0 * X), topics)
+    assert [*model.weights_] == ["view_ridge", "smooth", "extra_trees"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, softmax
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
@@ -28,6 +28,7 @@ from polytask._estimators.docstrings import documented
 from polytask._estimators.ensemble import linear as own_models
 from polytask._estimators.ensemble.fitting import fit_ensemble
 from polytask._estimators.ensemble.members import curves_for, shape_of, suits_hierarchical
+from polytask._estimators.ensemble.rows import link
 from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
 from polytask._estimators.kinds import TaskClassifier, TaskRegressor
 from polytask._estimators.protocol import Fitter, NewRows, is_ours, steps_of
@@ -45,6 +46,7 @@ _CLASSES = {
     "caso": (CASORegressor, CASOClassifier),
 }
 _GIVEN_TO_MEMBERS = ("task_column", "group_columns", "views", "covariates", "feature_names")
+_UNLEARNT = 0.75  # The error in what the other members add to the log odds, as a share of it.
 
 
 @stored(
@@ -408,7 +410,8 @@ class EnsembleClassifier(_Ensemble, TaskClassifier):
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """Intervals for the probability, if there is a hierarchical member.
 
-        They hold that member's interval, and the same moved to the blend's log odds.
+        They hold that member's interval, and the same moved to the blend's log odds. They are
+        wider still as far as the two differed on held-out rows, since trees are uncertain too.
 
         Parameters
         ----------
@@ -423,8 +426,10 @@ class EnsembleClassifier(_Ensemble, TaskClassifier):
             The lower and upper ends. With two classes they are for `classes_[1]`.
         """
         check_is_fitted(self)
-        ends = self._base.predict_interval(X, level)
-        blended, own = (model.predict_proba(X) for model in (self, self._base))
-        shift = logit(np.clip(blended, 1e-15, 1 - 1e-15)) - logit(np.clip(own, 1e-15, 1 - 1e-15))
-        shift = (shift[:, -1] if ends.ndim == 2 else shift)[..., None]
-        return expit(logit(ends) + np.concatenate([shift.clip(max=0), shift.clip(min=0)], axis=-1))
+        ends = link("logistic", self._base.predict_interval(X, level))
+        blended, own = (link("logistic", model.predict_proba(X)) for model in (self, self._base))
+        shift = ((blended - own)[:, -1] if ends.ndim == 2 else blended - own)[..., None]
+        ends += np.concatenate([shift.clip(max=0), shift.clip(min=0)], axis=-1)
+        moves = sum(np.diff(errors.ends(level)) for errors in self._errors)
+        widths = np.diff(ends)
+        return expit(ends + (np.hypot(widths, _UNLEARNT * moves) - widths) * [-0.5, 0.5])

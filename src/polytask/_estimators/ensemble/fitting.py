@@ -13,8 +13,14 @@ from polytask._estimators.ensemble.blend import Blend, Blender, residuals
 from polytask._estimators.ensemble.boosting import fit_boosted_trees
 from polytask._estimators.ensemble.intervals import ErrorQuantiles, error_quantiles
 from polytask._estimators.ensemble.linear import LinearFit
-from polytask._estimators.ensemble.members import flexible_members, has_a_chance, papers_models
-from polytask._estimators.ensemble.rows import Examples, Learnt
+from polytask._estimators.ensemble.members import (
+    flexible_members,
+    has_a_chance,
+    is_like_text,
+    papers_models,
+    trees_are_far_behind,
+)
+from polytask._estimators.ensemble.rows import Examples, Learnt, link
 from polytask._numerics.jobs import run_jobs
 from polytask._typing import Array
 
@@ -27,7 +33,7 @@ class EnsembleFit:
     members: dict[str, Any]  # The first is the linear one.
     # These two are for known tasks and then, if that is another matter, for unseen ones.
     blends: list[Blend]
-    errors: list[ErrorQuantiles]
+    errors: list[ErrorQuantiles]  # For classes: how far the blend moves the linear log odds.
     scores: Array  # Held out, by row of X.
     explained: dict[str, float]
     importance: Array  # By feature.
@@ -66,6 +72,9 @@ def fit_ensemble(
     scores = np.full((linear.data.n_rows, held_out.shape[1]), np.nan)
     scores[rows] = np.where((examples.weight > 0) & (examples.n_folds > 1), held_out, np.nan)
     means["ensemble"] = own_models.means_of(held_out, examples.loss, examples.exclusive)
+    if examples.loss == "logistic" and linear.name == "hierarchical":
+        moves = link("logistic", means["ensemble"]) - link("logistic", examples.inputs.linear)
+        errors.append(ErrorQuantiles.learn(np.where(examples.weight > 0, moves, np.nan)))
     members = {name: own.member for name, own in learnt.items()}
     importance = _importance(learnt, blends[0])
     return EnsembleFit(members, blends, errors, scores, _explained(examples, means), importance)
@@ -122,8 +131,14 @@ def _fit_members(
     fits = flexible_members(examples, views, groups, has_tasks)
     if by_task and "corrected" in fits:  # The other trees have learnt to know the tasks.
         fits[_FOR_NEW_TASKS] = partial(fit_boosted_trees, by_task, "linear")
+    is_text = is_like_text(examples)
+    slow = fits.pop("separate_trees", None) if is_text else None
     learnt = {linear.name: of_our_own(linear.model, examples.inputs.linear)}
     learnt |= zip(fits, run_jobs(operator.call, [*zip(fits.values())], n_jobs), strict=True)
+    if is_text and trees_are_far_behind(_explained(examples, _held_out(examples, learnt))):
+        return learnt
+    if slow:
+        learnt["separate_trees"] = slow()
 
     n_shrunk = len(examples.scale) - len(data.covariates)
     for name in papers_models(examples, len(data.tasks), n_shrunk, has_tasks):

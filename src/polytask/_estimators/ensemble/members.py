@@ -28,7 +28,7 @@ _MOST_LEVELS = 20_000  # LightGBM's time grows with the levels of a grouping.
 # With fewer features there is nothing to choose. The hierarchical model chooses well among some
 # more, unless the tasks' own slopes matter: unless they give this much of the error's variance.
 _FEW_FEATURES, _SOME_FEATURES, _OWN_SLOPES = 10, 40, 0.25
-_NEARLY = {"agile": 1.02, "caso": 1.05}  # Ratios of errors.
+_NEARLY, _FAR_BEHIND = {"agile": 1.02, "caso": 1.05}, 1.1  # Ratios of errors.
 
 
 def shape_of(source: RowSource, classify: bool) -> tuple[int, int, int]:
@@ -88,6 +88,17 @@ def flexible_members(
         if k > 1 and not examples.exclusive and k * cells <= _MOST_FOREST_CELLS:
             found["separate_trees"] = partial(fit_forest, examples, False)
     return found
+
+
+def is_like_text(examples: Examples) -> bool:
+    features, (n_rows, d) = examples.inputs.features, examples.inputs.features.shape
+    return d > _MOST_WIDE_FEATURES and (features != 0).sum() < n_rows * d / 10
+
+
+def trees_are_far_behind(explained: dict[str, float]) -> bool:
+    """On text, the signal is then spread over many words, and no slower member gains."""
+    linear = next(iter(explained.values()))
+    return 1 - explained.get("extra_trees", linear) > _FAR_BEHIND * (1 - linear)
 
 
 def papers_models(examples: Examples, n_tasks: int, d: int, has_tasks: bool) -> list[str]:
