@@ -86,7 +86,7 @@ def test_an_exposure_is_not_credited_to_the_features():
     X["noise"], y = random.normal(size=300), random.poisson(X.years)
     model = HierarchicalRegressor(task_column="site", loss="poisson", exposure_column="years")
     means = means_of(model, X, y, "r2_pooled")
-    assert means["task_means"] > means["m"] - 0.01 > 0.7
+    assert min(means["task_means"], means["constant"]) > means["m"] - 0.01 > 0.7
 
 
 def test_the_tasks_means_get_what_the_tasks_levels_explain():
@@ -126,6 +126,7 @@ def test_the_baselines_of_counts_are_log_linear_and_use_the_exposure(way):
     else:
         means = means_of(model, X, y)
     assert (means.filter(["independent", "pooled", "ignore_task"]) < 1.15 * means["m"]).all()
+    assert means["constant"] == pytest.approx(np.var(y - exposure * y.mean() / 5.05), rel=0.15)
 
 
 def test_a_groupings_ids_are_never_read_as_numbers():

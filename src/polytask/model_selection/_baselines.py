@@ -31,6 +31,7 @@ from polytask._estimators.view_ridge import ViewRidgeClassifier, ViewRidgeRegres
 from polytask._typing import Array
 from polytask.model_selection._comparison import (
     BEST_VIEW,
+    CONSTANT,
     IGNORE_TASK,
     INDEPENDENT,
     POOLED,
@@ -109,6 +110,10 @@ def baselines_for(
         means = mixed(plain if exposure else labels, task_column=0, noise="plain")
         alone = _TaskAlone(own["task_column"], roles["exposure_column"])
         found[TASK_MEANS] = with_last_step(model, Pipeline([("task", alone), ("model", means)]))
+    if exposure:  # One rate for all rows.
+        steps = [("task", _TaskAlone(None, roles["exposure_column"]))]
+        rate = Pipeline([*steps, ("model", mixed(plain, noise="plain"))])
+        found[CONSTANT] = with_last_step(model, rate)
     try:
         names = list(_views_of(columns, roles))
     except ValueError:  # The model takes no views, and its earlier steps mix them.
@@ -215,7 +220,7 @@ class _InRowSpan(TransformerMixin, BaseEstimator):
 class _TaskAlone(TransformerMixin, BaseEstimator):
     """With any exposure, or all that it explains would be credited to the features."""
 
-    task_column: str | int
+    task_column: str | int | None
     exposure_column: str | int | None
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -224,7 +229,8 @@ class _TaskAlone(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         X = as_table(X)
-        kept = {"task": read_task_ids(X, self.task_column), "none": 0.0}  # A model needs a feature.
+        kept = {} if self.task_column is None else {"task": read_task_ids(X, self.task_column)}
+        kept["none"] = np.zeros(X.shape[0])  # A model needs a feature.
         if self.exposure_column is not None:
             columns = describe_columns(X.shape[1], column_names(X), None)
             at = columns.position(self.exposure_column, "exposure_column")

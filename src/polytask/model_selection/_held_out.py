@@ -113,7 +113,8 @@ def cross_validated(
         by_view = {view: scored(rival) for view, rival in views.models().items()}
         view = max(by_view, key=lambda view: metrics[0].sign * by_view[view].overall(metrics[0]))
         outcomes[BEST_VIEW] = by_view[view]
-    outcomes[CONSTANT] = Outcome(truth, *np.broadcast_to(constant, (3, *truth.known.shape)))
+    means = Outcome(truth, *np.broadcast_to(constant, (3, *truth.known.shape)))
+    outcomes[CONSTANT] = outcomes.pop(CONSTANT, means)
 
     n_rows = int(truth.known.any(axis=1).sum())
     facts: Any = {"n_train": n_rows, "n_test": n_rows, "converged": True, "seconds": np.nan}
