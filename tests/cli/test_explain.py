@@ -1,5 +1,8 @@
 """`polytask explain` for a hierarchical model."""
 
+import contextlib
+import io
+
 import numpy as np
 import pytest
 
@@ -37,3 +40,18 @@ def test_ratios(run, table):
 def test_the_average_slope_of_a_curve_is_called_so(run, table):
     run(f"{FIT} --model hierarchical --curves u")
     assert "For 'u', the estimate is the average slope" in run("explain m").err
+
+
+def test_a_site_without_any_label_stops_no_command(run, table):
+    table.assign(y=table.y.mask(table.site == "007")).to_csv("a.csv", index=False)
+    data = "a.csv --task site --target y --id name"
+    assert "2 tasks" in run(f"fit {data} --model hierarchical --out m --report r.html").out
+    assert len(run("predict m a.csv").table.dropna()) == 60
+    run(f"compare {data} --models hierarchical --repeats 1")
+
+
+def test_a_table_reaches_an_output_that_takes_only_text(run, table):
+    run("fit a.csv --task site --target y --id name --model hierarchical --out m")
+    with contextlib.redirect_stdout(io.StringIO()) as text:
+        run("explain m")
+    assert text.getvalue() == run("explain m").out

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
 from polytask._data.concealment import Concealment, from_rows, usual_values
 from polytask._data.folds import deal_groups, deal_rows, group_numbers
@@ -90,11 +91,14 @@ class RowSource:
         threads: int = 1,
         merges_repeats: bool = False,
         groups: Any = None,
+        allows_unseen: bool = False,
     ) -> None:
         table = X if isinstance(X, Table) else learn_table(X, task_column, sample_weight)
         targets, self.blanks, self.aside = read_targets(y), table.blanks, table.aside
         require_matching(table, targets)
         weight = read_sample_weight(sample_weight, len(targets.values))
+        if allows_unseen and table.task_ids is not None:
+            weight = _in_labeled_sites(weight, table.task_ids, targets)
         self._order, starts, self.ids = group_rows(table.task_ids, weight)
         in_place = len(self._order) == len(weight) and (np.diff(self._order) > 0).all()
         matrix = table.features
@@ -227,6 +231,14 @@ class RowSource:
         if coding not in self._coded:
             self._coded[coding] = coding.encode(self.targets)
         return self._coded[coding]
+
+
+def _in_labeled_sites(weight: Array, ids: Array, targets: Targets) -> Array:
+    """A site without any label, such as a patient who dropped out, stays an unseen one."""
+    is_labeled = targets.known.sum(axis=1) * weight > 0
+    if is_labeled.all() or not is_labeled.any():
+        return weight
+    return weight * pd.Index(ids).isin(ids[is_labeled])
 
 
 def _sites(design: Design) -> Array:

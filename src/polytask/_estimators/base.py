@@ -260,7 +260,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
                 is_tuned = is_tuned or bool(self._grid())
                 X = learn_missing_views(X, self._data_options(), sample_weight, is_tuned)
         threads, merges = self._threads or 1, self._MERGES_REPEATS
-        return RowSource(X, y, sample_weight, self.task_column, threads, merges, groups=groups)
+        unseen = self._accepts_unseen()
+        return RowSource(X, y, sample_weight, self.task_column, threads, merges, groups, unseen)
 
     def _read(self, source: Source, **options: Any) -> TrainingData:
         """`options` replace those of `_data_options`."""

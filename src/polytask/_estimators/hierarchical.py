@@ -107,7 +107,7 @@ class _Hierarchical(HierarchicalResults):
                 f"to {width}. New tasks need the long layout, with a `task_column`."
             )
         y = targets.in_order_of(schema.targets).values if schema.coding.wide else y
-        source = RowSource(table, y, sample_weight, None)
+        source = RowSource(table, y, sample_weight, None, allows_unseen=True)
         unused: dict[str, Any] = {"views": None, "covariates": None, "feature_names": None}
         data = training_data(source, **self._data_options() | unused, coding=self._coding)
         updated, sites = copy.copy(self), np.zeros(1, dtype=int)
@@ -190,7 +190,7 @@ class _Hierarchical(HierarchicalResults):
         options: dict[str, Any] = {"aside": aside, "max_levels": MANY_LEVELS, "keys": keys}
         table = learn_table(X, self.task_column, sample_weight, **options)
         table = learn_missing_views(table, self._data_options(), sample_weight, always=True)
-        return RowSource(table, y, sample_weight, None, groups=groups)
+        return RowSource(table, y, sample_weight, None, groups=groups, allows_unseen=True)
 
     def _read_new(self, X: Any) -> Table:
         return fill_missing_views(super()._read_new(X), self.views_)
@@ -221,8 +221,10 @@ class _Hierarchical(HierarchicalResults):
         for rows in parts:
             result = fitting.fit(rows, *options)
             if not self._skips_effects:
-                complete = inputs.complete_rows(data, rows, result.state.units.features)
-                effects.append(unshrunk.from_rows(result, rows, complete, wanted, self._settings()))
+                seen = data, rows, result.state.units.features
+                filled = inputs.filled_rows(*seen) if self.covariance == "auto" else None
+                given = rows, inputs.complete_rows(*seen), filled
+                effects.append(unshrunk.from_rows(result, *given, wanted, self._settings()))
             results.append(replace(result, likelihood=None, posterior=None))  # They are large.
         models, guard = self._concealed_models([result.state for result in results], data, parts)
         models = self._with_class_weights(models, data, parts)

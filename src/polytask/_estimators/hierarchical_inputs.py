@@ -16,6 +16,7 @@ from polytask._data.training import TrainingData
 from polytask._data.views import resolve_columns
 from polytask._errors import InputError
 from polytask._latent.basis import Basis, learn_curve
+from polytask._latent.blanks import Filled, fill
 from polytask._latent.families import FAMILIES
 from polytask._latent.sample import LabeledRows, pseudo_rows
 from polytask._latent.terms import Specification
@@ -211,6 +212,15 @@ def complete_rows(data: TrainingData, rows: LabeledRows, features: Array) -> Arr
         is_complete = count_blanks(data.blanks, columns, features)[0][data.rows[rows.index]] == 0
     weights = data.problem.require_rows().row_weight
     return is_complete & ~_filled_with_means(rows.matrix, weights)[as_slice(rows.index)]
+
+
+def filled_rows(data: TrainingData, rows: LabeledRows, features: Array) -> Filled | None:
+    if data.blanks is None or data.rows is None:
+        return None
+    columns = data.schema.columns
+    features = features[features < len(columns.feature_positions)]
+    sources = np.searchsorted(columns.sources, columns.feature_positions[features])
+    return fill(rows, data.blanks[data.rows[rows.index]][:, sources], features)
 
 
 def _filled_with_means(matrix: Any, weights: Array) -> Array:

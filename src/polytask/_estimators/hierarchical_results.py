@@ -25,9 +25,6 @@ if TYPE_CHECKING:
     from polytask._estimators.hierarchical_tables import Tables
     from polytask._latent.uncertainty import Uncertainty
 
-# With fewer tasks, an effect is known far better in them than in their population.
-_FEW_TASKS = 10
-
 
 class HierarchicalResults(TaskEstimator):
     # One for each class or target, unless the columns of y are the tasks of a single model.
@@ -54,7 +51,7 @@ class HierarchicalResults(TaskEstimator):
         reference: Mapping[str, Any] | None = None,
         population: bool = True,
     ) -> pd.DataFrame:
-        """The typical task's effects, without the shrinkage of `mean_coef_`, from complete rows.
+        """The typical task's effects, without the shrinkage of `mean_coef_`.
 
         Parameters
         ----------
@@ -64,7 +61,7 @@ class HierarchicalResults(TaskEstimator):
             Give `estimate`, `lower` and `upper` as odds ratios of the positive class, or for
             counts as rate ratios.
         reference : dict from text column to level, optional
-            The level that the others stand against. By default it is the first.
+            The level that the others stand against. By default it is the first that five rows have.
         population : bool, default=True
             True allows for how an effect would differ in other tasks like these. False is the
             effect in these tasks alone, as a model with a random intercept estimates it.
@@ -176,6 +173,8 @@ class HierarchicalResults(TaskEstimator):
             `population=False`, if they differ. The variance components keep the first level as
             their reference.
         """
+        from polytask._estimators.hierarchical_tables import FEW_TASKS
+
         tables, groups = self._tables(level), self._group_names
         model, record = tables[0].model, tables[0].effects
         counts, sizes = dict(record.counts), [len(model.random_effects()[1])]
@@ -186,7 +185,7 @@ class HierarchicalResults(TaskEstimator):
         sizes += [len(labels) for _, labels in self._groupings]
         counts |= {f"levels of {g}": n for g, n in zip(groups, sizes, strict=False) if n > 1}
         effects, these = self.effects(level, ratios=ratios, reference=reference), None
-        if sizes[0] < _FEW_TASKS:
+        if sizes[0] < FEW_TASKS:
             these = self.effects(level, ratios=ratios, reference=reference, population=False)
             these = None if these.equals(effects) else these.drop(columns="task_std")
         return ModelSummary(
@@ -244,7 +243,9 @@ class HierarchicalResults(TaskEstimator):
         DataFrame
             One row for each random effect and, with the squared loss, one for the noise. `group`
             is the name of its column, or "residual", and `term` is "intercept" or a feature.
-            `std`, `lower` and `upper` are in the units of X and y. `share` is the part of a row's
+            `std`, `lower` and `upper` are in the units of X and y. An intercept is at each
+            feature's zero or, under `covariance="auto"`, at its mean if that is over three
+            standard deviations from zero. `share` is the part of a row's
             variance about the fixed effects, with an intercept taken at the mean of X. For classes
             the whole includes the logistic distribution's π²/3.
         """

@@ -44,8 +44,11 @@ class ModelSummary:
         components = self.variance_components
         has_classes = components.index.nlevels > 1
         components = components.set_index(["group", "term"], append=has_classes)
+        heading, estimates = self.heading, self.effects["estimate"]
+        if (self.effects["lower"].isna() & ~estimates.isin([0, 1])).any():
+            heading += ". An estimate without one is shrunk, since too few rows tell it."
         for title, table in (
-            (self.heading, self.effects),
+            (heading, self.effects),
             ("The same in these tasks, and not in their population", self.in_these_tasks),
             ("Variance components", components.droplevel(1) if has_classes else components),
             ("Joint tests", self.tests),

@@ -24,6 +24,8 @@ from polytask._typing import Array
 
 _CURVE_POINTS = 101
 _ERROR_STEPS = 8  # From one power of two to the next, so they are 9% apart.
+# With fewer tasks, an effect is known far better in them than in their population.
+FEW_TASKS = 10
 
 
 @dataclass(eq=False)
@@ -48,7 +50,12 @@ class Tables:
         model = self.model
         estimates = self.effects.population if population else self.effects.these_tasks
         contrasts = in_columns(model.units, weights)
-        values, errors, freedom = estimates.of(contrasts)
+        values, errors, freedom = found = estimates.of(contrasts)
+        if population and model.is_regularized and len(model.random_effects()[1]) < FEW_TASKS:
+            # So few tasks can agree by luck, and then claim more than their own rows know.
+            both = np.array([found[1:], self.effects.these_tasks.of(contrasts)[1:]])
+            widths = both[:, 0] * stdtrit(both[:, 1], 0.975)
+            errors, freedom = np.where(widths[1] > widths[0], both[1], both[0])
         values += weights[:, [0]] @ [model.units.y_centre]
         values = np.where(np.isnan(errors), weights @ model.user_mean(), values)
         deviations = np.sqrt(quadratic(contrasts, self.effects.between).clip(0))
@@ -133,7 +140,7 @@ class Tables:
         for name, levels in self._text_features().items():
             owners[list(levels.values())] = name
         is_text = owners != self.columns.feature_names
-        weights, pairs = treatment_contrasts(units, averaged=True)
+        weights, pairs = treatment_contrasts(units, self._references(None), averaged=True)
         owners = np.append(owners, owners[pairs[:, 0]] + ":" + owners[pairs[:, 1]])
         contrasts, rows = in_columns(units, weights[1:]), {}
         for name in dict.fromkeys(owners[np.append(is_text, is_text[pairs].any(axis=1))]):
@@ -163,7 +170,17 @@ class Tables:
             if (level := respelt([given], list(text[name]))[0]) not in text[name]:
                 raise InputError(f"{name!r} has no level {given!r}, but {listed(text[name])}.")
             found.append(text[name][level])
-        return found
+        others = (levels for name, levels in text.items() if name not in (reference or {}))
+        return found + [self._first_known(np.array([*own.values()])) for own in others]
+
+    def _first_known(self, levels: Array) -> int:
+        """Against a level of very few rows, no other would have an interval."""
+        units = self.model.units
+        commonest = levels[units.by_feature(np.append(0, units.centre))[levels + 1].argmax()]
+        picks = sparse.eye_array(units.n_features + 1, format="csr")
+        contrasts = in_columns(units, picks[levels + 1] - picks[0 * levels + commonest + 1])
+        is_known = np.isfinite(self.effects.population.of(contrasts)[0])
+        return int(levels[np.argmax(is_known | (is_known.any() & (levels == commonest)))])
 
     def _table(self, values: Array, errors: Array, spread: Array, freedom: Array) -> pd.DataFrame:
         p_value = 2 * stdtr(freedom, -np.abs(values) / np.maximum(errors, 1e-150))

@@ -19,6 +19,7 @@ from polytask._typing import Array, Matrix
 
 # What the prior of Σ is worth, in levels.
 _PRIOR_FREEDOM = 1.0
+_FAR = 3.0  # In standard deviations, from a feature's mean to its zero.
 
 
 class Uncertainty:
@@ -111,6 +112,12 @@ class Uncertainty:
         )
         residual, unit = max(residual, 1.0), model.noise_variance * units.y_scale**2
         contrasts, found = in_columns(units, treatment_contrasts(units)[0]), [np.zeros((0, 6))]
+        if model.is_regularized:  # A slope on the year would give the spread in the year 0.
+            is_far = np.append(False, np.abs(units.centre) > _FAR * units.scale)
+            for levels in units.level_columns:
+                is_far[levels] = False
+            first = slice(contrasts.indptr[1])
+            contrasts.data[first] *= ~is_far[contrasts.indices[first]]
         for at, (grouping, term) in enumerate(zip(model.groupings, model.terms, strict=True)):
             if not term.size:
                 continue

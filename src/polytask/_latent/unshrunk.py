@@ -8,6 +8,7 @@ from scipy import linalg
 
 from polytask._data.rarity import set_by_few
 from polytask._latent import kernels
+from polytask._latent.blanks import Filled
 from polytask._latent.estimates import Effects, Estimates
 from polytask._latent.likelihood import Deviance
 from polytask._latent.model import MixedModel
@@ -43,10 +44,16 @@ class _Plan(NamedTuple):
 
 
 def from_rows(
-    fitted: Any, rows: LabeledRows, is_complete: Array, wanted: Specification, settings: Settings
+    fitted: Any,
+    rows: LabeledRows,
+    is_complete: Array,
+    filled: Filled | None,
+    wanted: Specification,
+    settings: Settings,
 ) -> Effects | None:
-    """From the raw target in the complete rows. `fitted` is what `fitting.fit` made of `rows`.
+    """From the raw target, in the `filled` rows or else the complete ones.
 
+    `fitted` is what `fitting.fit` made of `rows`.
     None leaves them to `from_posterior`, which gives the same when they are first asked for.
     """
     model, family = fitted.state, fitted.state.family
@@ -54,6 +61,8 @@ def from_rows(
         return None  # Only the intercept could be reported.
     counts, is_whole = _counts(model, rows, is_complete), is_complete.all()
     rows = rows if is_whole else rows.take(is_complete)
+    if filled:
+        counts, rows = counts | filled.counts, filled.rows
     if np.any(model.task_scale != 1):
         y = (rows.y - model.task_shift[rows.tasks]) / model.task_scale[rows.tasks]
         rows = replace(rows, y=y)
@@ -62,7 +71,8 @@ def from_rows(
         events = rows.counts @ rows.y[:, 0].clip(0)
         fewer = min(events, rows.count - events) if family.is_binary else events
         room = min(room, fewer / _EVENTS_A_COLUMN)
-    rare, is_auto, is_same = _rare(model, rows), model.is_regularized, is_whole and not model.noise
+    rare = _rare(model, filled.given if filled else rows)
+    is_auto, is_same = model.is_regularized, is_whole and not model.noise
     is_exact = family.has_scale and not is_auto and sum(rows.n_levels) < _MOST_LEVELS
     is_plain = family.has_scale and is_same and not (is_auto or wanted.learns_noise or len(rare[0]))
     if is_plain and not is_exact and (model.prior.flat | model.aliased).all():
@@ -102,8 +112,12 @@ def from_rows(
         own = replace(_at(own, found), prior=prior, size=best.variances.family.size)
         spread, variance, posterior = own, own.noise_variance, Posterior(own.roots, prior)
     components = Uncertainty(spread, fitted.posterior if is_auto else posterior).components()
-    if family.has_scale and not is_whole:  # The fit's noise includes what the blanks hide.
-        components[-1, 2] = own.noise_variance * own.units.y_scale**2
+    if family.has_scale and not is_same:  # The fit's is clipped, or has what the blanks hide.
+        noise = own.noise_variance * own.units.y_scale**2
+        if filled:
+            slopes = own.user_mean()[1 : 1 + len(filled.hidden)]
+            noise = max(noise - slopes @ filled.hidden @ slopes, noise / 10)
+        components[-1, 2] = noise
     n_tasks, has_slopes = rows.all_levels[0], len(model.random_effects()[0]) > 1
 
     def estimates(own: MixedModel, posterior: Posterior, is_population: bool) -> Estimates:
@@ -286,7 +300,7 @@ def _rare(model: MixedModel, rows: LabeledRows) -> tuple[Array, Array]:
     places = model.units.by_feature(np.arange(len(model.prior.flat)))[features + 1].astype(int)
     is_rare = places > 0
     if (rows.counts != 1).any():
-        is_rare &= rows.counts @ (dense(matrix[:, features]) != usual) < FEWEST_ROWS
+        is_rare &= rows.counts @ (abs(dense(matrix[:, features]) - usual) > 0) < FEWEST_ROWS
     return places[is_rare] - 1, usual[is_rare]
 
 

@@ -74,12 +74,12 @@ def _key(
         return
     if any("=" in name for name in estimator.feature_names_):
         yield (
-            "A category, listed as column=category, stands against its column's first category, "
-            "or the one that --reference names."
+            "A category, listed as column=category, stands against the one whose estimate is "
+            f"{int(ratios)}, which --reference can choose."
         )
     yield f"lower and upper are the ends of a {100 * level:g}% interval."
     if table["lower"].isna().any():
-        yield "A row without them is such a reference, or an effect that the rows cannot support."
+        yield "A row without them is such a reference, or a shrunk estimate: too few rows tell it."
     if "task_std" in table:
         yield (
             f"{typical} is the typical task, and task_std the standard deviation of an effect "
@@ -93,7 +93,12 @@ def _about_the_fit(estimator: Any) -> Iterator[str]:
     if summary.curves:
         yield f"For {listed(summary.curves)}, the estimate is the average slope of a curve."
     if (complete := summary.counts.get("complete rows")) is not None:
-        yield f"The effects rest on the {complete:,.10g} rows without a blank."
+        rest = ""
+        if filled := summary.counts.get("filled rows"):
+            rest = f", and on {filled:,.10g} whose blanks are estimated from the other features"
+        yield f"The effects rest on the {complete:,.10g} rows without a blank{rest}."
+    if "features left out for blanks" in summary.counts:
+        yield "Features that are often blank get no interval, and no effect is adjusted for them."
     if summary.in_these_tasks is not None:
         yield (
             "With so few tasks, the intervals are wide, since they allow for other tasks like "

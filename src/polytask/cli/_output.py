@@ -63,6 +63,9 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
 
 def write(path: Path | None, parts: Iterable[bytes]) -> None:
     """To a file, whole or not at all, or else to standard output."""
+    if path is None and not hasattr(sys.stdout, "buffer"):  # As in a notebook.
+        sys.stdout.writelines(part.decode() for part in parts)
+        return
     sys.stdout.flush()
     with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as stream:
         stream.writelines(parts)

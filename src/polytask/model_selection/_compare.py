@@ -34,7 +34,7 @@ from polytask.model_selection._comparison import (
     TREES,
     Comparison,
 )
-from polytask.model_selection._holdout import Holdout, small_tasks
+from polytask.model_selection._holdout import Holdout, small_tasks, with_labeled_tasks
 from polytask.model_selection._progress import shown_progress
 from polytask.model_selection._search import MultiTaskSearchCV
 from polytask.model_selection._testing import fit_and_test
@@ -116,6 +116,7 @@ def compare(
     jobs, files, meaningless, richer, small = {}, {}, set(), set(), set()
     for data_name, data in datasets.items():
         data = _with_plain_names(data)
+        data = with_labeled_tasks(data, _task_column(data, first))
         splits = Holdout(data, _task_column(data, first), cv, train_size, holdout)
         drawn = [splits.draw(seed) for seed in seeds]
         entries = {name: _filled_in(model, data, holdout) for name, model in searches.items()}
@@ -163,7 +164,8 @@ def _baselines(
     if data.n_tasks == 1 and not has_classes and INDEPENDENT in found:
         found[POOLED] = found[INDEPENDENT]  # The very same model, which is then fitted once.
     found[TREES] = trees_for(first.estimator)
-    return found | {CONSTANT: DummyClassifier() if classify else DummyRegressor()}
+    found[CONSTANT] = found.pop(CONSTANT, DummyClassifier() if classify else DummyRegressor())
+    return found
 
 
 def default_scoring(classify: bool, datasets: Iterable[Dataset]) -> str:

@@ -1,6 +1,7 @@
 """One data set of a comparison, and its random splits into training and test rows."""
 
 import math
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.utils import check_consistent_length
 
+from polytask._data.containers import take_rows
 from polytask._data.copies import first_copies
 from polytask._data.dataset import Dataset
 from polytask._data.folds import NEVER_HELD_OUT, Strata, group_numbers
@@ -35,9 +37,7 @@ class Holdout(Shared):
         self, data: Dataset, task_column: Any, cv: Any, train_size: float, holdout: str
     ) -> None:
         check_choice("holdout", holdout, ("rows", "tasks"))
-        require_in_memory("compare", data.X, data.y, data.groups)
         self.X, self.y, groups = data.X, data.y, data.groups
-        check_consistent_length(self.X, self.y)
         self.task_column, self.by_task = task_column, holdout == "tasks"
         self.targets = read_targets(self.y)
         self.has_label = self.targets.known.sum(axis=1) > 0
@@ -101,6 +101,17 @@ class Holdout(Shared):
         roles = np.full(self.groups.max() + 1, LABELED, dtype=np.int8)
         roles[units] = np.repeat(np.arange(len(shares)), sizes)
         return roles[self.groups]
+
+
+def with_labeled_tasks(data: Dataset, task_column: Any) -> Dataset:
+    """A site without any label can be neither learnt nor tested."""
+    require_in_memory("compare", data.X, data.y, data.groups)
+    check_consistent_length(data.X, data.y)
+    ids, has_label = read_task_ids(data.X, task_column), read_targets(data.y).known.sum(axis=1) > 0
+    if ids is None or (is_kept := pd.Index(ids).isin(ids[has_label])).all() or not is_kept.any():
+        return data
+    X, y, groups = (take_rows(v, np.flatnonzero(is_kept)) for v in (data.X, data.y, data.groups))
+    return replace(data, X=X, y=y, groups=groups)
 
 
 def small_tasks(truth: Truth) -> list[Any]:
