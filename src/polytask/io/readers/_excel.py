@@ -36,7 +36,7 @@ def read_excel(stream: IO[bytes], options: Options) -> SourceFile:
     tables = {}
     for title in titles:
         with library_errors("an Excel workbook"):
-            sheet = book.get_sheet_by_name(title)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=True)
             cells = sheet.to_python(skip_empty_area=False)
             _unmerge(cells, sheet.merged_cell_ranges or [])
         if sample := first_rows(_rows(cells), options.skip_rows):
