@@ -92,6 +92,8 @@ def methods(options: Options) -> None:
 def convergence(options: Options) -> None:
     """Both solvers at α = β = γ = 1, on 30% of the rows with labels and 30% without."""
     sets = load(options, {name: LOADERS[name] for name in ("Synthetic", "FOX", "Handwritten")})
+    if not sets:
+        return
     figure = Figure(figsize=(4 * len(sets), 3.8), layout="constrained")
     columns, rows = figure.subplots(1, len(sets), squeeze=False)[0], []
     for (name, dataset), axes in zip(sets.items(), columns, strict=True):

@@ -7,7 +7,7 @@ from sklearn.metrics import r2_score
 
 from polytask import AGILERegressor, CASOClassifier, CASORegressor, MultiTaskRegressor
 from polytask._estimators.protocol import steps_of
-from polytask._estimators.tuning.race import _regret
+from polytask._estimators.tuning.race import Race, _regret
 from polytask.datasets import make_hospital_stays, make_multiview_multitask, make_shared_subspace
 from polytask.penalties import RobustFeatures
 
@@ -109,3 +109,20 @@ def test_agile_does_not_call_every_view_an_outlier():
     model = AGILERegressor(task_column=0, views=data.views).fit(data.X, data.y)
     assert model.shared_features_.any()
     assert r2_score(data.y_test, model.predict(data.X_test)) > 0.985
+
+
+@pytest.mark.parametrize("has_outliers", [False, True])
+def test_agile_tries_another_gamma_only_where_it_finds_outliers(has_outliers, monkeypatch):
+    tried, candidate = set(), Race.candidate
+
+    def spy(self, point):
+        tried.add(candidate(self, point).multiples["gamma"])
+        return candidate(self, point)
+
+    monkeypatch.setattr(Race, "candidate", spy)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 30))
+    y = X[:, :2] @ rng.normal(size=(2, 12)) + rng.normal(size=(80, 12))
+    y[:, 0] += has_outliers * X[:, 10:] @ rng.choice([-1, 1], 20)
+    model = AGILERegressor(views=[10, 20], standardize=False).fit(X, y)
+    assert model.outliers_[0, 1] == (len(tried) > 1) == has_outliers

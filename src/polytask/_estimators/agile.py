@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from polytask._data.problem import AGREEMENT_ROWS
@@ -37,7 +37,7 @@ class _AGILE(StudyOptions):
 
     _GRID: ClassVar[Mapping[str, Sequence[float]]] = {
         "beta": (3.0, 0.2),
-        "gamma": (3.0, 1.0),  # A weaker one lets H take everything, and hides what is shared.
+        "gamma": (3.0, 1.0, 0.4),
         "alpha": (100.0, 50.0, 25.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.02, 0.002),
     }
 
@@ -87,7 +87,9 @@ class _AGILE(StudyOptions):
         settings = self._settings(prepared.rough * (2.5 if is_strong else 1.0))
         if self.solver == "paper":
             return run(PaperAlgorithm(objective, self.rho, self.max_iter), settings, trace=True)
-        return minimize(objective, settings, state)
+        result = minimize(objective, settings, state)
+        # Where no task or view stands out, a weaker γ would only let H take what is shared.
+        return result if result.history["outlier"][-1] else replace(result, settled=("gamma",))
 
     def _describe(self, data: TrainingData, strengths: Strengths, result: Result) -> None:
         super()._describe(data, strengths, result)

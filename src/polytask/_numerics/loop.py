@@ -98,6 +98,7 @@ class Result:
     history: dict[str, Array]
     state: Any
     obstacle: Obstacle | None = None
+    settled: tuple[str, ...] = ()  # Strengths that this fit gives a search no reason to change.
 
 
 def run(

@@ -80,8 +80,7 @@ class CrossValidation:
         mean = dict(zip(self.fits, means.tolist(), strict=True))
         place = {i: np.array(self._grid.candidates[i].place) for i in mean}
         # A perfect AUC is often tied all over the grid, whose ends make the poorest predictors.
-        # Of two ends, the weaker at least does not shrink the scores away.
-        ranked = sorted(mean, key=lambda i: (-mean[i], ((place[i] - 0.501) ** 2).sum()))
+        ranked = sorted(mean, key=lambda i: (-mean[i], ((place[i] - 0.5) ** 2).sum()))
         if selection == "best":
             return ranked, ranked[0]
         least = mean[ranked[0]] - self.statistics()[2][list(mean).index(ranked[0])]

@@ -58,6 +58,7 @@ class FoldFit:
     screened: bool = False  # Stopped on purpose before `tol`.
     relative_error: float = 0.0
     obstacle: Obstacle | None = None
+    settled: tuple[str, ...] = ()
     n_iter: int = 0
     seconds: float = 0.0
     # These two are large, and kept only on need.
@@ -104,6 +105,7 @@ def fit_chain(
                 and result.relative_error > estimator.tol,
                 relative_error=result.relative_error,
                 obstacle=result.obstacle,
+                settled=result.settled,
                 n_iter=result.n_iter,
                 seconds=seconds,
                 outcome=outcome,

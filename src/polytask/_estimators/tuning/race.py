@@ -76,11 +76,15 @@ class Race:
         self._walk(0, {})
         self._walk(self._main, {})
         for _ in range(2):
-            before, tied = self.leader, dict[int, int]()
+            has_moved, tied = False, dict[int, int]()
             for axis in range(1, len(self._axes)):
-                if axis != self._main:
-                    self._walk(axis, tied)
-            if self.leader == before or not self._walk(self._main, {}):
+                fits = self._fits.get(self.leader, [FoldFit()])
+                if axis == self._main or all(self._names[axis] in fit.settled for fit in fits):
+                    continue
+                # The main strength follows at once, or the next one might stand in for it.
+                if self._walk(axis, tied):
+                    has_moved |= self._walk(self._main, {})
+            if not has_moved:
                 break
         self._fit(self.leader, self._folds.n_splits, self.leader)
 
