@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
+from sklearn.base import clone
 from support.uses import run_command
 
 import polytask
@@ -55,9 +56,9 @@ def sums_by_task(model, calls):
             yield from (own, own - np.median(own / means, axis=1, keepdims=True) * means)
 
 
-def listed(model, calls, site, folder, **options):
+def listed(model, calls, site, folder):
     """How many patients have three or more calls that stand as equal values, and as theirs only."""
-    polytask.save(model, folder / "model", **options)
+    polytask.save(model, folder / "model")
     most = 0
     for sums in sums_by_task(polytask.load(folder / "model"), calls):
         found = 0
@@ -169,28 +170,14 @@ def test_a_small_tasks_slopes_leave_the_span_of_its_rows(size, unguarded):
     assert (np.abs(model.coef_ - exact.coef_) <= exact.coef_.std(axis=0) / 8).all()
 
 
-@pytest.mark.parametrize("way", ["strengths", "covariance", "sums", "adapt"])
-def test_an_exact_fit_that_lists_patients_needs_keep_data(way, tmp_path):
-    calls, site, y = patients()
+@pytest.mark.parametrize("model", [ridge(), hierarchical()], ids=["ridge", "hierarchical"])
+def test_a_default_fit_to_sums_drops_the_columns_that_a_fit_to_rows_does(model):
+    calls, site, y = patients((20, 20))
+    calls[:, :4], calls[:, 4:] = np.eye(40, 1), np.eye(10)[np.arange(40) % 10, :1]
     X = np.c_[calls, site]
-    if way == "strengths":
-        model = ridge(0.1).fit(X, y)
-        assert listed(model, calls, site, tmp_path, keep_data=True) > 30
-    elif way == "covariance":
-        model = hierarchical(covariance="diagonal", varying=[*range(30)], tol=10).fit(X, y)
-    elif way == "sums":
-        model = ridge(task_column=None).fit_summary(Summary.from_data(calls[:12], y[:12]))
-    else:
-        model = polytask.CASORegressor(task_column=D, alpha=1, n_components=1).fit(X[8:], y[8:])
-        model = model.adapt(X[:8], y[:8])
-    polytask.save(model, tmp_path / "kept", keep_data=True)
-    for own in (model, polytask.load(tmp_path / "kept")):
-        with pytest.raises(ValueError, match=r"list the rare features.*keep_data=True"):
-            polytask.save(own, tmp_path / "default")
-    assert not (tmp_path / "default").exists()
-
-
-def test_but_not_one_whose_penalty_drops_the_lists_or_that_is_fitted_anew(tmp_path):
-    calls, site, y = patients()
-    model = ridge(0.1).fit(X := np.c_[calls, site], y)
-    polytask.save(model.set_params(penalty=penalties.L21(alpha=1e3)).fit(X, y), tmp_path / "model")
+    for fitted in (
+        model.fit(X, y),
+        clone(model).fit_summary(Summary.from_data(X, y, task_column=D)),
+    ):
+        assert not fitted.coef_[:, :4].any()
+        assert fitted.coef_[:, 4:].all()

@@ -117,9 +117,9 @@ def mutations(n=40, d=300):
     return calls, calls[:, np.argsort(-calls.sum(axis=0))[:40]] @ rng.normal(size=40)
 
 
-def listed(model, calls, folder, **options):
+def listed(model, calls, folder):
     """The most patients whose own mutations are the columns of one value, in any saved vector."""
-    polytask.save(model, folder / "model", **options)
+    polytask.save(model, folder / "model")
     alone = calls[:, calls.sum(axis=0) == 1]
     lists, most = {tuple(row > 0) for row in alone if row.sum() > 1}, 0
     for array in numbers_in(folder / "model").values():
@@ -152,7 +152,7 @@ def test_a_tuned_fit_is_the_exact_one_to_the_other_columns(coding, tmp_path):
     calls, y = mutations()
     tuned = clone(RIDGE).set_params(tol=1e-12).fit(coding(calls), y)
     exact = clone(tuned).set_params(penalty__alpha=tuned.alpha_, standardize=tuned.standardize_)
-    assert listed(exact.fit(coding(calls), y), calls, tmp_path, keep_data=True) > 15
+    assert listed(exact.fit(coding(calls), y), calls, tmp_path) > 15
     exact.fit(coding(calls * (calls.sum(axis=0) > 2)), y)
     assert_allclose(tuned.coef_, exact.coef_, atol=1e-6)
     assert tuned.objective_ == pytest.approx(exact.objective_)

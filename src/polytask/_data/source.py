@@ -43,11 +43,13 @@ class Source(Protocol):
     blanks: Any  # These two are as in `Table`.
     aside: dict[int, Array]
     weight_unit: float  # The weight that stands for one row.
-    concealment: Concealment | None  # These two are as in `TrainingData`, and set by the model.
-    lists: Array | None
+    concealment: Concealment | None  # As in `TrainingData`, and set by the model.
 
     def private_columns(self, all_rows: bool) -> Array:
         """Whether each is one; see `rarity`. Unless `all_rows`, only labelled rows need count."""
+
+    def with_zeros(self, columns: Array) -> "Source":
+        """In the columns where this is true."""
 
     def find_concealment(self, is_used: Array) -> Concealment:
         """In the long layout, by owner, for slopes of these columns."""
@@ -80,7 +82,6 @@ class Source(Protocol):
 
 class RowSource:
     concealment: Concealment | None = None
-    lists: Array | None = None
 
     def __init__(
         self,

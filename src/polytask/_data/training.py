@@ -43,8 +43,6 @@ class TrainingData:
     # With pooling: the data that default strengths come from, which lacks the extra rows.
     unpooled: "TrainingData | None" = None
     concealment: Concealment | None = None  # For all T tasks, if the model is to apply it.
-    # 1 x d, or by owner: the slopes that list what a row has, and that the model leaves as found.
-    lists: Array | None = None
 
     @property
     def tasks(self) -> Array:
@@ -191,7 +189,6 @@ def training_data(
             target_scale=divisors,
             class_factors=factors,
             concealment=source.concealment and source.concealment.for_tasks(len(schema.tasks)),
-            lists=source.lists,
         )
 
     if pooling is None and not pool_intercepts:

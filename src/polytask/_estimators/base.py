@@ -26,7 +26,6 @@ from polytask._data.containers import join_views
 from polytask._data.dask import is_dask
 from polytask._data.missing_views import fill_missing_views, learn_missing_views
 from polytask._data.problem import Problem
-from polytask._data.rarity import LIST_LENGTH
 from polytask._data.source import RowSource, Source
 from polytask._data.summary.reading import Recipe
 from polytask._data.summary.source import SumsSource
@@ -68,8 +67,7 @@ _DATA_OPTIONS = (
     "n_iter_",
     "history_",
     optional=("feature_names_in_", "dual_gap_", "standardize_"),
-    data=("oof_scores_", "lists_rows"),
-    lists_rows="_lists_rows",
+    data=("oof_scores_",),
     columns="_columns",
     coding="_coding",
 )
@@ -160,15 +158,6 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
             squared_error=self._squared_error,
             scale=lambda: getattr(self, "_scale", None),
         )
-
-    def __polytask_without_data__(self) -> dict[str, Any]:
-        if getattr(self, "_lists_rows", False):
-            raise InputError(
-                f"The coefficients of this {type(self).__name__} list the rare features that one "
-                "or two rows alone have. Fit it to rows in memory, with a strength or `covariance` "
-                "left at its default, or save with `keep_data=True` and guard the file as the data."
-            )
-        return {}
 
     # What a model supplies.
 
@@ -305,7 +294,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     def _fit_source(self, source: Source) -> tuple[TrainingData, Result]:
         """All of `fit` but its warnings, which the threads of a search could not catch."""
         choice = None
-        source = self._guarded(source, is_exact=bool(self._given_strengths()) and not self._grid())
+        if self._grid() or not self._given_strengths():  # Otherwise the user wants one exact fit.
+            source = self._guarded(source)
         if self._grid():
             scalings = scalings_to_try(self, source, self._given_strengths())
             data = self._read(source, standardize=scalings[0])
@@ -329,28 +319,21 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     def _prepare_input(self, *input: Any) -> Fitter:
         self._check_parameters()
         source = self._source(*input, **{"is_tuned": True} if self._given_strengths() else {})
-        source = self._guarded(source, is_exact=False)
+        source = self._guarded(source)
         return self._fitter(self._read(source), source)
 
-    def _guarded(self, source: Source, is_exact: bool) -> Source:
-        """So that the slopes spell out no row. Where they must be exact, `save` learns of it."""
+    def _guarded(self, source: Source) -> Source:
+        """So that the slopes spell out no row."""
         if source.is_empty:
             return source
-        columns, source = source.columns.with_feature_names(self.feature_names), copy(source)
+        columns = source.columns.with_feature_names(self.feature_names)
         kept = resolve_columns("covariates", getattr(self, "covariates", None), columns)
         is_used = ~np.isin(range(len(columns.feature_names)), kept)
         all_rows = getattr(self, "use_unlabeled", self._USES_UNLABELED)
         private = source.private_columns(all_rows) & is_used
-        if is_exact or not isinstance(source, RowSource):
-            source.lists = private[None]
-        elif private.any():
-            source = source.with_zeros(private)
+        source = source.with_zeros(private) if private.any() else copy(source)
         if source.ids is not None and not self._CONCEALS_SLOPES:
-            found = source.find_concealment(is_used)
-            if is_exact:
-                source.lists = private | (found.hidden_rows > 0)
-            else:
-                source.concealment = found
+            source.concealment = source.find_concealment(is_used)
         return source
 
     def _fitter(self, data: TrainingData, source: Any = None) -> Fitter:
@@ -405,11 +388,6 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         if result.gap is not None:
             self.dual_gap_ = result.gap
         self._concealing(OwnSlopes.of(data), partial(self._describe, data, strengths), result)
-        if data.lists is not None and data.lists.any():
-            is_set = self._slopes[:, : data.lists.shape[1]] != 0
-            lists = data.lists.repeat(len(is_set) // len(data.lists), axis=0)
-            if (is_set & lists).sum(axis=1).max() >= LIST_LENGTH:
-                self._lists_rows = True
 
     def _concealing(
         self, own: OwnSlopes | None, describe: Callable[[Result], None], result: Result

@@ -90,7 +90,7 @@ class _CASO(MeanLossOptions, SubspaceEstimator):
         if self._schema.is_long and hasattr(self, "_target_scale"):  # The mean is in its units.
             fixed["target_scale"] = self._target_scale[0]
         with blas_threads(self._threads):
-            source = child._guarded(child._source(table, y, sample_weight), is_exact=True)
+            source = child._source(table, y, sample_weight)
             standardize = getattr(self, "standardize_", False)
             data = child._read(source, standardize=standardize, scale=self._scale, **fixed)
             if self._schema.has_pairs or data.schema.has_pairs:

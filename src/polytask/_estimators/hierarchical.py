@@ -140,7 +140,6 @@ class _Hierarchical(HierarchicalResults):
         return updated
 
     def __polytask_without_data__(self) -> dict[str, Any]:
-        super().__polytask_without_data__()
         models = [without_data(model, not self._schema.is_long) for model in self._models]
         effects = [own.effects_without_data() for own in self._tables(0.95)]
         return _attributes(models, len(self.feature_names_)) | {"_effects": effects}
@@ -226,7 +225,7 @@ class _Hierarchical(HierarchicalResults):
                 given = rows, inputs.complete_rows(*seen), filled
                 effects.append(unshrunk.from_rows(result, *given, wanted, self._settings()))
             results.append(replace(result, likelihood=None, posterior=None))  # They are large.
-        models, guard = self._concealed_models([result.state for result in results], data, parts)
+        models = self._concealed_models([result.state for result in results], data, parts)
         models = self._with_class_weights(models, data, parts)
         names = schema.columns.feature_names
         names = np.append(names, names[basis.pairs[:, 0]] + ":" + names[basis.pairs[:, 1]])
@@ -238,22 +237,20 @@ class _Hierarchical(HierarchicalResults):
             objective=sum(result.objective for result in results),
             n_iter=max(result.n_iter for result in results),
             rows=tuple(result.rows[0] for result in results),
-            state=state | guard | _attributes(models, len(names)),
+            state=state | _attributes(models, len(names)),
         )
 
     def _concealed_models(
         self, models: list[MixedModel], data: TrainingData, parts: list[LabeledRows]
-    ) -> tuple[list[MixedModel], dict[str, bool]]:
-        """Also any attribute that tells `save` of a list, which lme4's plain estimates keep."""
+    ) -> list[MixedModel]:
+        if self.covariance != "auto":  # The user wants lme4's estimates.
+            return list(map(blurred, models))
         known = parts[0].matrix
         if data.blanks is not None:
             known = with_blanks(known, data.blanks[data.rows], data.schema.columns)
         usual = usual_values(known)
         found = [concealments(*pair, known, usual) for pair in zip(models, parts, strict=True)]
-        if self.covariance == "auto":
-            return list(map(concealed, models, found)), {}
-        has_list = any((own.hidden_rows > 0).any() for each in found for own in each)
-        return list(map(blurred, models)), {"_lists_rows": True} if has_list else {}
+        return list(map(concealed, models, found))
 
     def _with_class_weights(
         self, models: list[MixedModel], data: TrainingData, parts: list[LabeledRows]

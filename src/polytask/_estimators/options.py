@@ -26,7 +26,6 @@ class SiteOptions(TaskEstimator):
         check_choice("unseen", self.unseen, ("error", "mean"))
 
     def __polytask_without_data__(self) -> dict[str, Any]:
-        super().__polytask_without_data__()
         if not (pooling := getattr(self, "_pooling", None)) or not self._columns.rare:
             return {}
         is_rare = np.isin(range(len(self.feature_names_)), self._columns.rare)

@@ -1,5 +1,6 @@
 """Sums as a source of training data."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
@@ -26,7 +27,7 @@ class SumsSource:
     blanks: Any = None
     weight_unit = 1.0
     concealment: Concealment | None = None
-    lists: Array | None = None
+    _is_zero: Array | bool = False
 
     def __init__(self, sums: Sums) -> None:
         self._sums, self._labeled = sums, sums.all_classes()
@@ -53,6 +54,11 @@ class SumsSource:
         own, is_used = self._features, np.ones(self._sums.n_features, dtype=bool)
         found = from_sums(np.array([self._sums.n_rows]), own.weight, own.x_mean, own.xx, is_used)
         return found.hidden_rows[0] > 0
+
+    def with_zeros(self, columns: Array) -> "SumsSource":
+        source = copy(self)
+        vars(source)["_is_zero"] = columns
+        return source
 
     def find_concealment(self, is_used: Array) -> Concealment:
         blocks, keys = by_owner(self._labeled), [(owner, None) for owner in self._owners]
@@ -97,6 +103,7 @@ class SumsSource:
         origin = moments.x_mean if shift else np.zeros((1, len(scale)))
         if shift:
             moments = replace(moments, x_mean=0 * origin + moments.x_rest, x_rest=0.0)
+        scale, origin = np.where(self._is_zero, np.inf, scale), np.where(self._is_zero, 0, origin)
         return SummaryProblem(self._sums, moments, keys, scale, **options), origin
 
     def positions(self, keep: Array) -> tuple[Array | None, int]:
