@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from polytask.cli import main
+from polytask.io.readers._parser import _EXACT
 
 
 @dataclass
@@ -16,7 +17,7 @@ class Run:
 
     @property
     def table(self):
-        return pd.read_csv(io.StringIO(self.out))
+        return pd.read_csv(io.StringIO(self.out), **_EXACT)
 
 
 @pytest.fixture

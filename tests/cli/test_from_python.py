@@ -6,6 +6,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import polytask
+from polytask.io.readers._parser import _EXACT
 from polytask.penalties import L21
 from polytask.preprocessing import TableEncoder
 
@@ -23,7 +24,7 @@ def frame(table):
     table["grade"] = pd.qcut(table.y, 3, ["low", "mid", "high"])
     table.loc[:2, "u"] = table.loc[7, "sex"] = None
     table.drop(columns="name").to_csv("a.csv", index=False)
-    return pd.read_csv("a.csv")
+    return pd.read_csv("a.csv", **_EXACT)
 
 
 @pytest.mark.parametrize(

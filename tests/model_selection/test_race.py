@@ -122,7 +122,7 @@ def test_agile_tries_another_gamma_only_where_it_finds_outliers(has_outliers, mo
     monkeypatch.setattr(Race, "candidate", spy)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, 30))
-    y = X[:, :2] @ rng.normal(size=(2, 12)) + rng.normal(size=(80, 12))
-    y[:, 0] += has_outliers * X[:, 10:] @ rng.choice([-1, 1], 20)
+    y = X[:, ::3] @ rng.normal(size=(10, 12)) + rng.normal(size=(80, 12))
+    y[:, 0] += 2 * has_outliers * X[:, 10:] @ rng.choice([-1, 1], 20)
     model = AGILERegressor(views=[10, 20], standardize=False).fit(X, y)
     assert model.outliers_[0, 1] == (len(tried) > 1) == has_outliers
