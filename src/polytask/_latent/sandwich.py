@@ -108,7 +108,12 @@ class Sandwich:
             by_row = variances * (fourth - variances * third * np.bincount(blocks, third)[blocks])
             by_block = kernels.task_sums(variances * third, moves, matrix.starts)
             hessian += (moves.T * by_row @ moves - by_block.T @ by_block) / 2
-        return bias, hessian @ self._precision
+        # Where the correction would steady the estimates, as with rare counts, it overstates that.
+        covariance = self._shared[self._columns]
+        whitener = _inverse_root(covariance)
+        values, vectors = np.linalg.eigh(whitener.T @ hessian @ whitener)
+        axes = whitener @ vectors
+        return bias, covariance @ axes * values.clip(max=0) @ axes.T
 
     def _skew(self, matrix: ModelMatrix, moves: Array) -> Array:
         """The mode is too near zero for the uncertainty of the random effects, by Laplace's
