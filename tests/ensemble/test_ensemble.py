@@ -330,3 +330,10 @@ def test_text_gets_no_slow_member_where_the_trees_are_far_behind():
     X = rng.random((150, 1200)) < 0.01 + 0.03 * np.repeat(topics, 600, axis=1)
     model = EnsembleClassifier().fit(sparse.csr_array(1.0 * X), topics)
     assert [*model.weights_] == ["view_ridge", "smooth", "extra_trees"]
+
+
+def test_groupings_need_no_feature():
+    X, y, _ = study(0, n=200)
+    model = EnsembleRegressor(task_column="site", group_columns=["arm"]).fit(X[["site", "arm"]], y)
+    assert model.weights_ == {"hierarchical": 1.0}
+    assert 0.85 < covered(model, X[["site", "arm"]], y) < 0.99

@@ -117,7 +117,12 @@ class _Ensemble(TaskEstimator):
         return self.linear_.summary(level, **options)
 
     def _linear_has(self, name: str) -> bool:
-        return not hasattr(self, "_members") or hasattr(self.linear_, name)
+        if hasattr(self, "_members") and not hasattr(self.linear_, name):
+            raise AttributeError(
+                f"`{name}` needs a hierarchical member, but `linear_` is "
+                f"{type(self.linear_).__name__}. Fit with `covariates` or `linear` to get one."
+            )
+        return True
 
     @property
     def _base(self) -> Any:

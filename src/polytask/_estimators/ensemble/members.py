@@ -63,7 +63,7 @@ def flexible_members(
 ) -> dict[str, Callable[[], Learnt]]:
     """By name, the fits of the members that are not linear."""
     inputs, (n_rows, k), d = examples.inputs, examples.y.shape, len(examples.scale)
-    if n_rows < _FEWEST_ROWS or not examples.learnable.any():
+    if n_rows < _FEWEST_ROWS or not (d and examples.learnable.any()):
         return {}
     cells = inputs.features.size
     found: dict[str, Callable[[], Learnt]] = {}
