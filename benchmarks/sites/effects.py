@@ -12,7 +12,7 @@ from polytask import HierarchicalClassifier, HierarchicalRegressor
 EFFECT = 0.5
 KINDS = (
     *("randomised", "confounded", "binary", "overdispersed", "whole-sites", "patients"),
-    *("weights", "blanks", "constant"),
+    *("weights", "blanks", "constant", "binary-visits", "scattered-blanks"),
 )
 
 
@@ -20,19 +20,25 @@ def study(rng: np.random.Generator, kind: str, n_sites: int) -> tuple:
     """A fitted model, with its X and y: sites of 5 to 40 rows, a treatment and three features.
 
     The effect varies by site with a standard deviation of 0.3, unless it is "constant" or given
-    to whole sites. Under "patients" each of those rows is a patient with three visits.
+    to whole sites. Under "patients" each of those rows is a patient with three visits. Under
+    "binary-visits" the tasks are ten times as many patients, who differ much and have four visits.
     """
     site = np.repeat(np.arange(n_sites), rng.integers(5, 41, n_sites))
+    is_visits = kind == "binary-visits"
+    if is_visits:
+        n_sites *= 10
+        site = np.repeat(np.arange(n_sites), 4)
     n, options, weights = len(site), {"task_column": "site"}, None
     X = pd.DataFrame(rng.normal(size=(n, 3)), columns=[*"abc"]).assign(site=site)
     X["a"] += rng.normal(0, 0.5, n_sites)[site]
-    treated = rng.random(n) < (expit(1.5 * X["a"]) if kind in ("confounded", "blanks") else 0.5)
-    spread = 0 if kind in ("constant", "whole-sites") else 0.3
-    treated = site % 2 == 1 if kind == "whole-sites" else treated
+    is_confounded = kind in ("confounded", "blanks", "scattered-blanks")
+    treated = rng.random(n) < (expit(1.5 * X["a"]) if is_confounded else 0.5)
+    spread = 0 if kind in ("constant", "whole-sites", "binary-visits") else 0.3
+    treated = site % 2 == 1 if kind in ("whole-sites", "binary-visits") else treated
     X["arm"] = np.where(treated, "drug", "control")
-    scores = 0.7 * X["a"] - 0.2 * X["b"] + rng.normal(0, 0.5, n_sites)[site]
+    scores = 0.7 * X["a"] - 0.2 * X["b"] + rng.normal(0, 2 if is_visits else 0.5, n_sites)[site]
     scores += treated * rng.normal(EFFECT, spread, n_sites)[site]
-    if kind == "binary":
+    if kind.startswith("binary"):
         return (
             HierarchicalClassifier(**options).fit(X, rng.random(n) < expit(scores - 0.5)),
             X,
@@ -48,6 +54,9 @@ def study(rng: np.random.Generator, kind: str, n_sites: int) -> tuple:
         weights = rng.lognormal(0, 1, n)
     elif kind == "blanks":
         X["a"] = X["a"].mask(rng.random(n) < 1 / 3)
+    elif kind == "scattered-blanks":
+        X[[*"defghijklmnopqrst"]] = rng.normal(size=(n, 17))
+        X = X.mask((rng.random(X.shape) < 0.15) & ~X.columns.isin(["site", "arm"]))
     return HierarchicalRegressor(**options).fit(X, y, weights), X, y
 
 
