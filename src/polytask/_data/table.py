@@ -213,7 +213,7 @@ def learn_table(
             blanks = encoding.find_blanks(cells, names[columns.sources])
         means = encoding.known_means(cells, blanks, share)
     positions, (rare, usual) = columns.feature_positions, rare_amounts(cells)
-    means[rare], rare = usual, np.isin(positions, [*{*columns.sources[rare]} - levels.keys()])
+    means[rare], rare = usual, np.isin(positions, np.setdiff1d(columns.sources[rare], [*levels]))
     columns = replace(columns, rare=tuple(np.flatnonzero(rare).tolist()))
     means = means[np.searchsorted(columns.sources, positions)] if levels else means
     for j, found in levels.items():

@@ -157,7 +157,7 @@ def training_data(
         scale = np.ones(len(columns.feature_names))
         scale = source.deviations() if standardize in (True, "both") else scale
         if stores_scale:
-            scale = np.where(np.isin(range(len(scale)), columns.rare), coarse(scale), scale)
+            scale = np.where(np.isin(np.arange(len(scale)), columns.rare), coarse(scale), scale)
 
     def without(constant: Array) -> TrainingData:
         keep = (constant == 0) & ~unlabeled

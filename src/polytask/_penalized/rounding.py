@@ -90,7 +90,8 @@ class Rounding:
 
 
 def _magnitude(coef: Array, sizes: Array) -> Array:
-    return row_dots(np.abs(coef), np.abs(sizes))
+    coef, sizes = np.abs(coef, dtype=float), np.abs(sizes)
+    return coef @ sizes[0] if len(sizes) == 1 else row_dots(coef, sizes)
 
 
 def _unit(n_rows: float) -> float:
