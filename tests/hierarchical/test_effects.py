@@ -238,18 +238,22 @@ def test_few_tasks_tell_no_more_of_their_population_than_of_themselves():
     assert wide["Type=T3"] > 1.2 * narrow["Type=T3"]
 
 
-def test_scattered_blanks_cost_few_rows_and_leave_no_confounding():
-    rng, site = np.random.default_rng(0), np.arange(2000) % 10
-    X = pd.DataFrame(rng.normal(size=(2000, 16)) + rng.normal(size=(10, 16))[site]).add_prefix("x")
-    arm = rng.normal(X["x0"] + X["x1"]) > 0
-    y = rng.normal(X["x0"] + X["x1"] + 0.5 * arm)
-    X = X.mask(rng.random(X.shape) < 0.2).assign(arm=arm, site=site, rare=1.0 * (X.index < 3))
-    model = fit(X, y, varying=[])
+@pytest.mark.parametrize("kind", ["linear", "curved", "blank when high"])
+def test_scattered_blanks_cost_few_rows_and_leave_no_confounding(kind):
+    rng, site = np.random.default_rng(0), np.arange(1000) % 10
+    X = pd.DataFrame(rng.normal(size=(1000, 16))).add_prefix("x")
+    risk = X["x0"] ** 2 - 1 if kind == "curved" else X["x0"]
+    arm, is_blank = rng.normal(risk) > 0, rng.random(X.shape) < 0.2
+    y = rng.normal(1.5 * risk + 0.5 * arm)
+    if kind == "blank when high":
+        is_blank[:, 0] = (risk > 0.5) & (rng.random(1000) < 0.75)
+    X = X.mask(is_blank).assign(arm=arm, site=site, rare=1.0 * (X.index < 3))
+    model = fit(X, y, varying=[], curves=["x0"] if kind == "curved" else None)
     summary = model.summary()
-    assert summary.counts["filled rows"] == 2000 - summary.counts["complete rows"] > 1900
+    assert 400 < summary.counts["filled rows"] < X["x0"].count()
     found = summary.effects.loc["arm"]
-    assert found["lower"] < 0.5 < found["upper"] < found["lower"] + 0.4
-    assert model.mean_coef_[16] > found["upper"]  # What the columns' means make of it.
+    assert found["lower"] < 0.5 < found["upper"] < found["lower"] + 0.5
+    assert model.mean_coef_[16] > found["upper"]  # What the confounder's mean makes of it.
     assert summary.variance_components["std"].iloc[-1] == pytest.approx(1, abs=0.08)
     assert np.isnan(summary.effects.loc["rare", "lower"])
     assert "is shrunk" in repr(summary)
@@ -285,10 +289,10 @@ def test_a_task_without_any_label_is_an_unseen_one(kind):
     assert model.summary().counts == expected.summary().counts
 
 
-def test_a_column_of_occasional_remarks_costs_no_other_its_interval():
-    X, y, _ = trial()
-    remarks = pd.Series(["late", "moved"] * 5).reindex(X.index)
-    summary, expected = fit(X.assign(remark=remarks), y).summary(), fit(X, y).effects()[1:]
-    assert summary.counts["features left out for blanks"] == 2
-    assert summary.effects.filter(like="remark", axis=0)["lower"].isna().all()
-    assert_frame_equal(summary.effects.iloc[1:-2, :4], expected.iloc[:, :4], rtol=0.05)
+def test_a_confounder_is_never_left_out_for_its_blanks():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 6))).add_prefix("x")
+    arm = rng.normal(X["x0"]) > 0
+    y = rng.normal(X["x0"])
+    X = X.mask(rng.random(X.shape) < 0.6).assign(arm=arm, site=X.index % 10)
+    assert fit(X, y).effects()["lower"].isna().all()

@@ -220,9 +220,11 @@ class _Hierarchical(HierarchicalResults):
         for rows in parts:
             result = fitting.fit(rows, *options)
             if not self._skips_effects:
-                seen = data, rows, result.state.units.features
-                filled = inputs.filled_rows(*seen) if self.covariance == "auto" else None
-                given = rows, inputs.complete_rows(*seen), filled
+                model = result.state
+                filled = (
+                    inputs.filled_rows(data, rows, model) if self.covariance == "auto" else None
+                )
+                given = rows, inputs.complete_rows(data, rows, model.units.features), filled
                 effects.append(unshrunk.from_rows(result, *given, wanted, self._settings()))
             results.append(replace(result, likelihood=None, posterior=None))  # They are large.
         models = self._concealed_models([result.state for result in results], data, parts)

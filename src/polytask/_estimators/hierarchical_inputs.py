@@ -18,6 +18,7 @@ from polytask._errors import InputError
 from polytask._latent.basis import Basis, learn_curve
 from polytask._latent.blanks import Filled, fill
 from polytask._latent.families import FAMILIES
+from polytask._latent.model import MixedModel
 from polytask._latent.sample import LabeledRows, pseudo_rows
 from polytask._latent.terms import Specification
 from polytask._numerics.design import as_slice, dense
@@ -214,13 +215,12 @@ def complete_rows(data: TrainingData, rows: LabeledRows, features: Array) -> Arr
     return is_complete & ~_filled_with_means(rows.matrix, weights)[as_slice(rows.index)]
 
 
-def filled_rows(data: TrainingData, rows: LabeledRows, features: Array) -> Filled | None:
+def filled_rows(data: TrainingData, rows: LabeledRows, model: MixedModel) -> Filled | None:
     if data.blanks is None or data.rows is None:
         return None
     columns = data.schema.columns
-    features = features[features < len(columns.feature_positions)]
-    sources = np.searchsorted(columns.sources, columns.feature_positions[features])
-    return fill(rows, data.blanks[data.rows[rows.index]][:, sources], features)
+    sources = np.searchsorted(columns.sources, columns.feature_positions)
+    return fill(model, rows, data.blanks[data.rows[rows.index]], sources)
 
 
 def _filled_with_means(matrix: Any, weights: Array) -> Array:

@@ -62,7 +62,7 @@ def from_rows(
     counts, is_whole = _counts(model, rows, is_complete), is_complete.all()
     rows = rows if is_whole else rows.take(is_complete)
     if filled:
-        counts, rows = counts | filled.counts, filled.rows
+        counts, rows = counts | {"filled rows": filled.count}, filled.rows
     if np.any(model.task_scale != 1):
         y = (rows.y - model.task_shift[rows.tasks]) / model.task_scale[rows.tasks]
         rows = replace(rows, y=y)
@@ -113,11 +113,7 @@ def from_rows(
         spread, variance, posterior = own, own.noise_variance, Posterior(own.roots, prior)
     components = Uncertainty(spread, fitted.posterior if is_auto else posterior).components()
     if family.has_scale and not is_same:  # The fit's is clipped, or has what the blanks hide.
-        noise = own.noise_variance * own.units.y_scale**2
-        if filled:
-            slopes = own.user_mean()[1 : 1 + len(filled.hidden)]
-            noise = max(noise - slopes @ filled.hidden @ slopes, noise / 10)
-        components[-1, 2] = noise
+        components[-1, 2] = own.noise_variance * own.units.y_scale**2
     n_tasks, has_slopes = rows.all_levels[0], len(model.random_effects()[0]) > 1
 
     def estimates(own: MixedModel, posterior: Posterior, is_population: bool) -> Estimates:

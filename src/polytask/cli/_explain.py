@@ -95,10 +95,10 @@ def _about_the_fit(estimator: Any) -> Iterator[str]:
     if (complete := summary.counts.get("complete rows")) is not None:
         rest = ""
         if filled := summary.counts.get("filled rows"):
-            rest = f", and on {filled:,.10g} whose blanks are estimated from the other features"
+            rest = f", and on {filled:,.10g} whose blanks are in features that matter little"
         yield f"The effects rest on the {complete:,.10g} rows without a blank{rest}."
-    if "features left out for blanks" in summary.counts:
-        yield "Features that are often blank get no interval, and no effect is adjusted for them."
+        if summary.effects["lower"].isna().mean() > 0.5:
+            yield "For more rows, fit with --drop for any often blank column that is not needed."
     if summary.in_these_tasks is not None:
         yield (
             "With so few tasks, the intervals are wide, since they allow for other tasks like "
