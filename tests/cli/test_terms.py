@@ -25,6 +25,10 @@ def study(run):
 @pytest.mark.parametrize(
     ("flags", "parameters"),
     [
+        (
+            "--task site --task rater --drop patient",
+            {"task_column": "site", "group_columns": ["rater"]},
+        ),
         ("--task site,rater --drop patient", {"task_column": "site", "group_columns": ["rater"]}),
         (
             "--task site --group rater --drop patient",
@@ -111,6 +115,5 @@ def test_held_out_scores_use_the_weights_and_the_exposure(run, study):
     ],
 )
 def test_mistakes(run, study, flags, message):
-    assert (
-        message in run(f"fit a.csv --target y --task site --kind regression {flags} --out m", 2).err
-    )
+    flags += " --kind regression" * ("--kind" not in flags)
+    assert message in run(f"fit a.csv --target y --task site {flags} --out m", 2).err

@@ -47,6 +47,18 @@ class _Command(click.Command):
         super().__init__(name, help=cleandoc(text), short_help=summary, params=[*flat, _DEBUG])
         self.epilog = epilog
 
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        """Left to itself, click would keep an option's last value and drop the others."""
+        given = self.make_parser(context).parse_args([*args])[2]
+        for own in given:
+            if (
+                isinstance(own, Option)
+                and given.count(own) > 1
+                and not (own.multiple or own.is_flag)
+            ):
+                raise click.UsageError(f"{own.opts[0]} takes one value, so give it once.", context)
+        return super().parse_args(context, args)
+
     def invoke(self, context: click.Context) -> None:
         given = dict(context.params)
         context.obj.debug = given.pop("debug") or context.find_root().params["debug"]

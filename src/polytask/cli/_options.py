@@ -69,7 +69,7 @@ class Roles:
     target: tuple[str, ...] = _option(
         "COLS", "What to predict. COLS are names or patterns such as 'gene_*', with commas between."
     )
-    task: str | None = _option(
+    task: tuple[str, ...] = _option(
         "COLS",
         "The column that says which task (site, patient, ...) a row belongs to. Further groupings "
         "follow it, as in pupil,teacher; site/patient is patients within sites.",
@@ -110,9 +110,9 @@ class Roles:
 
     def for_reading(self) -> dict[str, Any]:
         """As arguments of `read`."""
-        own = ("target", "task", "drop", "id", "group", "categorical", "prefix", "labels")
-        views = assignments(self.view, "--view")
-        return {name: getattr(self, name) for name in own} | {"views": views}
+        own = ("target", "drop", "id", "group", "categorical", "prefix", "labels")
+        joined = {"views": assignments(self.view, "--view"), "task": ",".join(self.task) or None}
+        return {name: getattr(self, name) for name in own} | joined
 
 
 @dataclass(frozen=True, kw_only=True)
