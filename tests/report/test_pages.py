@@ -77,7 +77,7 @@ def test_users_text_stays_text():
     comparison = comparison_of({ATTACK: [0.9, 0.8], "independent": [0.5, 0.6]})
     words = {"title": ATTACK, "facts": {ATTACK: ATTACK}, "notices": [ATTACK]}
     page = Page(fit_report(model, Dataset(X, y), comparison=comparison, **words))
-    assert set(names) <= set(page.pieces)
+    assert {*names[:3], "a\ufffd&b"} <= set(page.pieces)
     assert {"日本語", "a &b", ATTACK[:14]} <= {line[:14] for line in page.figures[0].splitlines()}
     assert ATTACK in Page(comparison_report(comparison, **words)).pieces
 

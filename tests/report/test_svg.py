@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 from polytask._charts.chart import Axis, Chart, HeatMap, Mark, rows
 from polytask._charts.predictions import Pairs, residuals
+from polytask.report._html import render
 from polytask.report._svg import svg_of
 
 
@@ -81,3 +82,8 @@ def test_thinning_keeps_the_worst_residuals():
     errors[[1, 2]] = 9, -9
     points = residuals(Pairs(predicted, predicted + errors, np.ones(5000)), False).marks[0]
     assert (len(points.y), points.y.min(), points.y.max()) == (402, -9, 9)
+
+
+def test_a_page_holds_only_what_a_file_of_html_can():
+    page = render("a\udc80\x00<b>\u00e9", "", {}, [])
+    assert "<h1>a\ufffd\ufffd&lt;b&gt;\u00e9</h1>".encode() in page.encode()

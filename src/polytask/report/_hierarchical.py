@@ -183,10 +183,13 @@ class _Results:
             if not self.subject.is_rare(row.term)
         ]
         scale = f", in log {self.ratio.split()[0].replace('rate', 'rates')}" if self.ratio else ""
+        is_auto = self.subject.estimator.covariance == "auto"
+        far = ", or at their mean if 0 is far from their values" * is_auto
         caption = (
             f"How much the intercept and the slopes{self.of} differ within each grouping{scale}. "
-            "An intercept's deviation holds where the features are 0. A share is of the variance "
-            "that the typical effects leave, and takes the intercept at the features' means."
+            f"An intercept's deviation holds where the features are 0{far}. A share is of the "
+            "variance that the typical effects leave, and takes the intercept at the features' "
+            "means."
         )
         if rest := len(table) - len(large):
             caption += f" Left out: {counted(rest, 'slope')} with a share under {_LEAST_SHARE:.1%}."

@@ -28,6 +28,8 @@ _HEAD = """<!DOCTYPE html>
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">"""
 _LONG_WORD = re.compile(r"\S{17}")
+# HTML allows no control characters, and UTF-8 cannot hold the surrogates of an undecodable name.
+_NO_TEXT = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _QUIET = ' class="quiet"'
 
 
@@ -42,7 +44,8 @@ def render(title: str, subtitle: str, opening: dict[str, str], sections: Sequenc
         lines += [f'<section id="section-{k}">', _text("h2", section.title)]
         lines += [*map(_block, section.blocks), "</section>"]
     footer = f"Made by polytask {version('polytask')}. This file needs nothing but a browser."
-    return "\n".join([*lines, "</main>", _text("footer", footer, _QUIET), "</body>\n</html>\n"])
+    lines += ["</main>", _text("footer", footer, _QUIET), "</body>\n</html>\n"]
+    return _NO_TEXT.sub("\N{REPLACEMENT CHARACTER}", "\n".join(lines))
 
 
 def _text(tag: str, text: Any, attributes: str = "") -> str:
