@@ -337,3 +337,16 @@ def test_groupings_need_no_feature():
     model = EnsembleRegressor(task_column="site", group_columns=["arm"]).fit(X[["site", "arm"]], y)
     assert model.weights_ == {"hierarchical": 1.0}
     assert 0.85 < covered(model, X[["site", "arm"]], y) < 0.99
+
+
+@pytest.mark.parametrize("task_column", [None, "site"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_skewed_feature_is_followed_only_a_little_past_its_range(task_column, sign):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"size": sign * rng.lognormal(size=28), "year": np.arange(28.0)})
+    X["site"], y = X.index % 2, rng.normal(X["size"].abs() + X["year"], 0.1)
+    model, top = EnsembleRegressor(task_column=task_column).fit(X, y), X["size"].abs().max()
+    new = pd.DataFrame({"size": sign * top * np.array([1.4, 100, 0]), "year": [0, 0, 200.0]})
+    near, wild, late = model.predict(new.assign(site=0))
+    assert [near, late] == pytest.approx([1.4 * top, 200], rel=0.05)
+    assert near < wild < 2.1 * top

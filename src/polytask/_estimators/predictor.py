@@ -125,7 +125,7 @@ class Predictor(BaseEstimator):
         return error_measure(sums, schema, sites, scoring)(coef[tasks], intercept[tasks])
 
     def _new_rows(self, X: Any) -> NewRows:
-        table = self._read_new(X)
+        table = X if isinstance(X, Table) else self._read_new(X)
         tasks = None if table.task_ids is None else self._task_positions(table.task_ids)
         return NewRows(
             table,

@@ -27,6 +27,7 @@ from polytask._estimators.caso import CASOClassifier, CASORegressor
 from polytask._estimators.docstrings import documented
 from polytask._estimators.ensemble import linear as own_models
 from polytask._estimators.ensemble.fitting import fit_ensemble
+from polytask._estimators.ensemble.limits import learn_limits
 from polytask._estimators.ensemble.members import curves_for, shape_of, suits_hierarchical
 from polytask._estimators.ensemble.rows import link
 from polytask._estimators.hierarchical import HierarchicalClassifier, HierarchicalRegressor
@@ -56,6 +57,7 @@ _UNLEARNT = 0.75  # The error in what the other members add to the log odds, as 
     blends="_blends",
     errors="_errors",
     importance="_importance",
+    limits="_limits",
 )
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Ensemble(TaskEstimator):
@@ -216,6 +218,7 @@ class _Ensemble(TaskEstimator):
         self._describe_data(data)
         self._members, self._blends, self._errors = found.members, found.blends, found.errors
         self.member_scores_, self._importance = found.explained, found.importance
+        self._limits = learn_limits(linear.table.features)
         self.view_importance_ = {
             view: float(found.importance[own].sum()) for view, own in self.views_.items()
         }
@@ -284,14 +287,16 @@ class _Ensemble(TaskEstimator):
         return replace(rows, scores=lambda: self._blended(X, rows))
 
     def _blended(self, X: Any, rows: NewRows) -> Array:
-        inputs = own_models.new_inputs(self._base, X, rows.table)
+        inputs = own_models.new_inputs(self._base, X, rows.table, self._limits)
         is_new = _is_new(rows) & (len(self._blends) > 1)
         blends = self._blends if is_new.any() else self._blends[:1]
         means = {next(iter(self._members)): inputs.linear}
         for name in {name for blend in blends for name in blend.weights} - means.keys():
             own = self._members[name]
             means[name] = (
-                own_models.predicted_means(own, X) if is_ours(own) else own.predict(inputs)
+                own_models.predicted_means(own, X, self._limits)
+                if is_ours(own)
+                else own.predict(inputs)
             )
         scores = blends[0].scores(means)
         if is_classifier(self):  # Only ViewRidge's own share has allowed for missing views.

@@ -12,6 +12,7 @@ from polytask._data.missing_views import absent_views, fill_missing_views
 from polytask._data.source import RowSource
 from polytask._data.table import Table
 from polytask._data.training import TrainingData
+from polytask._estimators.ensemble.limits import Limits
 from polytask._estimators.ensemble.rows import Inputs, inverse_link
 from polytask._estimators.hierarchical_results import HierarchicalResults
 from polytask._estimators.protocol import steps_of
@@ -89,8 +90,9 @@ def certainty(model: Any, table: Table) -> Any:
     return moderation(parts.covariance, absent, _is_exclusive(model))
 
 
-def predicted_means(model: Any, X: Any) -> Array:
-    return _own_means(model, steps_of(model).new_rows(X).scores())
+def predicted_means(model: Any, X: Any, limits: Limits) -> Array:
+    steps = steps_of(model)
+    return _own_means(model, steps.new_rows(limits.applied_to(steps.read(X))).scores())
 
 
 def held_out_means(model: Any, rows: Array) -> Array:
@@ -100,10 +102,10 @@ def held_out_means(model: Any, rows: Array) -> Array:
     return _own_means(model, np.where(steps_of(model).flipped(), -scores, scores))
 
 
-def new_inputs(model: Any, X: Any, table: Table) -> Inputs:
-    n_rows = table.features.shape[0]
+def new_inputs(model: Any, X: Any, table: Table, limits: Limits) -> Inputs:
+    n_rows, table = table.features.shape[0], limits.applied_to(table)
     if not isinstance(model, HierarchicalResults):
-        means = predicted_means(model, X)
+        means = predicted_means(model, X, limits)
         return Inputs(table.features, [], means, means, np.zeros((n_rows, 1)))
     _, levels, offset, _ = _engine_rows(model, table)
     own = table_means(model, table, levels[0])
