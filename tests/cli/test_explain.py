@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,3 +56,10 @@ def test_a_table_reaches_an_output_that_takes_only_text(run, table):
     with contextlib.redirect_stdout(io.StringIO()) as text:
         run("explain m")
     assert text.getvalue() == run("explain m").out
+
+
+def test_the_user_is_told_when_blanks_leave_no_intervals(run, table):
+    table.assign(w=table.w.where(table.index < 6)).to_csv("a.csv", index=False)
+    run("fit a.csv --task site --target y --id name --model hierarchical --out m --report r.html")
+    assert "--drop" in run("explain m").err
+    assert b"columns with many blanks" in Path("r.html").read_bytes()

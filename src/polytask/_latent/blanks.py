@@ -26,7 +26,7 @@ _MOST_COLUMNS, _ROWS_TO_JUDGE = 300, 1000
 class Filled(NamedTuple):
     rows: LabeledRows  # Those that can be used.
     given: LabeledRows  # The same, with NaN in the blanks.
-    count: float  # Of those that have a blank.
+    n_filled: float  # Of those, how many have a blank.
 
 
 def fill(model: MixedModel, rows: LabeledRows, blanks: Matrix, sources: Array) -> Filled | None:
@@ -41,7 +41,8 @@ def fill(model: MixedModel, rows: LabeledRows, blanks: Matrix, sources: Array) -
         return None
     hidden = [_hidden(model, rows, own, features[places == j]) for j, own in enumerate(blanks.T)]
     order = np.argsort(hidden)
-    is_usable = ~blanks[:, order[np.cumsum(np.sort(hidden)) > _MOST_HIDDEN]].any(axis=1)
+    needed = order[np.cumsum(np.sort(hidden)) > _MOST_HIDDEN]
+    is_usable = blanks[:, needed].sum(axis=1) == 0
     if rows.counts @ is_usable <= _GAIN * n_complete:
         return None
     rows = rows.take(is_usable)

@@ -62,7 +62,7 @@ def from_rows(
     counts, is_whole = _counts(model, rows, is_complete), is_complete.all()
     rows = rows if is_whole else rows.take(is_complete)
     if filled:
-        counts, rows = counts | {"filled rows": filled.count}, filled.rows
+        counts, rows = counts | {"filled rows": filled.n_filled}, filled.rows
     if np.any(model.task_scale != 1):
         y = (rows.y - model.task_shift[rows.tasks]) / model.task_scale[rows.tasks]
         rows = replace(rows, y=y)

@@ -57,6 +57,8 @@ def sections(subject: Subject, facts: dict[str, str]) -> tuple[dict[str, str], l
     named = [name for name in targets if name in subject.named_targets.tolist()]
     parts = [_Results(subject, summary, t) for t in (named[:_MOST_TARGETS] if targets else [None])]
     shown = [part for part in parts if part.known]
+    if not shown and "complete rows" in summary.counts:
+        facts["Intervals"] = "None. For more complete rows, drop unneeded columns with many blanks."
     effects = [block for part in shown for block in part.effects()]
     if len(targets) > _MOST_TARGETS:
         effects.append(f"These are {len(parts)} of the {len(targets):,} classes or targets.")
