@@ -124,6 +124,64 @@ def test_nor_does_what_the_other_sites_leave_of_the_typical_task(way, tmp_path, 
     assert listed(fitted(), calls, site, tmp_path) >= 4
 
 
+def _by_sums(X, y):
+    return ridge(task_column=None).fit_summary(Summary.from_data(X[:, :D], y))
+
+
+_WITH_A_SCARCE_TARGET = {
+    "ridge": lambda X, y: ridge(task_column=None).fit(X[:, :D], y),
+    "ridge, sparse": lambda X, y: ridge(task_column=None).fit(csr_array(X[:, :D]), y),
+    "ridge, sums": _by_sums,
+    "ridge, sites": lambda X, y: ridge().fit(X, y),
+    "view ridge": lambda X, y: polytask.ViewRidgeRegressor().fit(X[:, :D], y),
+    "agile, alone": lambda X, y: polytask.AGILERegressor(alpha=np.inf).fit(X[:, :D], y[:, 0]),
+    "hierarchical, sites": lambda X, y: hierarchical(varying=[]).fit(X, y),
+    "hierarchical, sums": lambda X, y: hierarchical(varying=[]).fit_summary(
+        Summary.from_data(X, y, task_column=D)
+    ),
+}
+
+
+@pytest.mark.parametrize("way", _WITH_A_SCARCE_TARGET)
+def test_a_target_that_few_rows_have_does_not_list_their_calls(way, unguarded):
+    calls, site, _ = patients((40, 40))
+    y, is_known = calls @ np.random.default_rng(1).normal(size=(D, 2)), np.arange(80) % 10 == 0
+    y[~is_known, 0] = np.nan
+    counts = calls[is_known].sum(axis=0)
+
+    def slopes():
+        return np.atleast_2d(_WITH_A_SCARCE_TARGET[way](np.c_[calls, site], y).coef_)[0]
+
+    found = slopes()
+    assert not found[counts < 3].any()
+    assert found[counts >= 3].any()
+    unguarded()
+    assert slopes()[counts == 1].any()
+
+
+@pytest.mark.parametrize("n_labeled", [4, 5])
+def test_view_ridge_keeps_the_slopes_of_five_rows_among_unlabelled_ones(n_labeled):
+    calls, _, y = patients((80,))
+    y[n_labeled:] = np.nan
+    slopes = polytask.ViewRidgeRegressor().fit(calls, y).coef_.ravel()
+    assert slopes[calls[:n_labeled].sum(axis=0) == 1].any() == (n_labeled == 5)
+
+
+def test_a_target_of_two_rows_is_rounded_in_any_units_and_keeps_its_level(unguarded):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 12)) * 10.0 ** np.arange(-6, 6)
+    y = X / X.std(axis=0) @ rng.normal(size=(12, 2))
+    y[2:, 0] = np.nan
+    model = polytask.ViewRidgeRegressor(standardize=True, use_unlabeled=False)
+    rounded = clone(model).fit(X, y)
+    unguarded()
+    exact = model.fit(X, y).coef_ * X.std(axis=0)
+    moves = np.linalg.norm(rounded.coef_ * X.std(axis=0) - exact, axis=1)
+    assert 0.02 < moves[0] / np.linalg.norm(exact[0]) < 0.2
+    assert moves[1] == 0
+    assert_allclose(rounded.predict(X[:2])[:, 0].mean(), model.predict(X[:2])[:, 0].mean())
+
+
 @pytest.mark.parametrize("coding", [np.array, lambda calls: 1 - calls])
 def test_rows_sparse_rows_and_sums_hide_the_same_slopes(coding):
     calls, site, _ = patients((1, 3, 8, 20, 200))

@@ -51,8 +51,12 @@ class Source(Protocol):
     def with_zeros(self, columns: Array) -> "Source":
         """In the columns where this is true."""
 
-    def find_concealment(self, is_used: Array) -> Concealment:
-        """In the long layout, by owner, for slopes of these columns."""
+    def find_concealment(self, is_used: Array, crowd: float) -> Concealment | None:
+        """By owner, for slopes of these columns.
+
+        Without sites, `private_columns` has seen to a column of y that every labelled row has. So
+        that one counts only if it has fewer rows than both X and `crowd`.
+        """
 
     def coding(self, classify: bool, pos_label: Any) -> Coding: ...
 
@@ -151,9 +155,15 @@ class RowSource:
         is_used, owners = ~np.isin(range(known.shape[1]), private), self.columns.feature_positions
         return ~np.isin(owners, owners[is_used])  # A text feature's levels stay together.
 
-    def find_concealment(self, is_used: Array) -> Concealment:
-        known, k = self._with_blanks(), len(self.targets.names)
-        rows, targets = self.targets.known.nonzero()
+    def find_concealment(self, is_used: Array, crowd: float) -> Concealment | None:
+        is_labeled, k = self.targets.known, len(self.targets.names)
+        if self.ids is None:
+            enough = max(is_labeled.any(axis=1).sum(), min(crowd, len(is_labeled)))
+            is_labeled = is_labeled & (is_labeled.sum(axis=0) < enough)
+        rows, targets = is_labeled.nonzero()
+        if not len(rows):
+            return None
+        known = self._with_blanks()
         owners, usual = _sites(self._design)[rows] * k + targets, usual_values(known)
         usual[~is_used] = np.nan
         return from_rows(known, usual, rows, owners, self._design.n_groups * k)

@@ -91,6 +91,8 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
     _MERGES_REPEATS: ClassVar[bool] = False
     # Whether rows without a label bear on the coefficients.
     _USES_UNLABELED: ClassVar[bool] = True
+    # From so many labelled rows, the unlabelled ones keep the slopes from listing any row.
+    _CROWD: ClassVar[float] = np.inf
     # Whether the model itself sees to it that a task's own slopes spell out no row.
     _CONCEALS_SLOPES: ClassVar[bool] = False
 
@@ -332,12 +334,13 @@ class TaskEstimator(Predictor, metaclass=ABCMeta):
         all_rows = getattr(self, "use_unlabeled", self._USES_UNLABELED)
         private = source.private_columns(all_rows) & is_used
         source = source.with_zeros(private) if private.any() else copy(source)
-        if source.ids is not None and not self._CONCEALS_SLOPES:
-            source.concealment = source.find_concealment(is_used)
+        if not self._CONCEALS_SLOPES:
+            source.concealment = source.find_concealment(is_used, self._CROWD if all_rows else 0)
         return source
 
     def _fitter(self, data: TrainingData, source: Any = None) -> Fitter:
-        prepared, own = cache(lambda: self._prepare(data)), cache(lambda: OwnSlopes.of_fold(data))
+        prepared = cache(lambda: self._prepare(data))
+        own = cache(lambda: OwnSlopes.of(data, is_fold=True))
 
         def solve(
             multiples: Multiples | None = None, state: Any = None, rough: float = 0.0

@@ -35,7 +35,13 @@ from polytask._latent.families import FAMILIES
 from polytask._latent.model import MixedModel
 from polytask._latent.notices import model_notices
 from polytask._latent.sample import LabeledRows
-from polytask._latent.small_levels import blurred, concealed, concealments, without_data
+from polytask._latent.small_levels import (
+    blurred,
+    concealed,
+    concealments,
+    private_features,
+    without_data,
+)
 from polytask._numerics.loop import Result
 from polytask._numerics.threads import blas_threads
 from polytask._parameters import check_choice, counted
@@ -216,18 +222,26 @@ class _Hierarchical(HierarchicalResults):
             units = [inputs.mean_weight(data, rows) for rows in parts]
             parts = list(map(inputs.relative, parts, units))
         options = basis, wanted, self._settings(), not schema.is_long, len(parts)
-        results, effects = [], []
+        results, effects, models = [], [], []
+        known = parts[0].matrix
+        if data.blanks is not None:
+            known = with_blanks(known, data.blanks[data.rows], schema.columns)
+        is_auto = self.covariance == "auto"  # Otherwise the user wants lme4's estimates.
+        usual = usual_values(known) if is_auto else np.zeros(0)
         for rows in parts:
-            result = fitting.fit(rows, *options)
+            dropped = np.zeros(0, dtype=int)
+            if is_auto and len(parts) > 1 and schema.coding.classes is None:
+                # A target with a model of its own may be known in far fewer rows than the others.
+                dropped = private_features(rows, known, usual, wanted)
+            result = fitting.fit(rows, dropped, *options)
             if not self._skips_effects:
                 model = result.state
-                filled = (
-                    inputs.filled_rows(data, rows, model) if self.covariance == "auto" else None
-                )
+                filled = inputs.filled_rows(data, rows, model) if is_auto else None
                 given = rows, inputs.complete_rows(data, rows, model.units.features), filled
                 effects.append(unshrunk.from_rows(result, *given, wanted, self._settings()))
             results.append(replace(result, likelihood=None, posterior=None))  # They are large.
-        models = self._concealed_models([result.state for result in results], data, parts)
+            found = concealments(result.state, rows, known, usual) if is_auto else None
+            models.append(concealed(result.state, found) if found else blurred(result.state))
         models = self._with_class_weights(models, data, parts)
         names = schema.columns.feature_names
         names = np.append(names, names[basis.pairs[:, 0]] + ":" + names[basis.pairs[:, 1]])
@@ -241,18 +255,6 @@ class _Hierarchical(HierarchicalResults):
             rows=tuple(result.rows[0] for result in results),
             state=state | _attributes(models, len(names)),
         )
-
-    def _concealed_models(
-        self, models: list[MixedModel], data: TrainingData, parts: list[LabeledRows]
-    ) -> list[MixedModel]:
-        if self.covariance != "auto":  # The user wants lme4's estimates.
-            return list(map(blurred, models))
-        known = parts[0].matrix
-        if data.blanks is not None:
-            known = with_blanks(known, data.blanks[data.rows], data.schema.columns)
-        usual = usual_values(known)
-        found = [concealments(*pair, known, usual) for pair in zip(models, parts, strict=True)]
-        return list(map(concealed, models, found))
 
     def _with_class_weights(
         self, models: list[MixedModel], data: TrainingData, parts: list[LabeledRows]

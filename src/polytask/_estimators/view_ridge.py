@@ -25,7 +25,7 @@ from polytask._latent.kernel_form.missing import ViewParts, moderation, terms_co
 from polytask._numerics.design import Design
 from polytask._numerics.loop import Result, Solution
 from polytask._parameters import check_choice, check_flag
-from polytask._state import stored
+from polytask._state import FEWEST_ROWS, stored
 from polytask._typing import Array
 
 # A site with this many labels is calibrated on its own rows, and any other on those of all sites.
@@ -47,6 +47,7 @@ class _ViewRidge(TaskEstimator):
     unseen: str = "error"
 
     _NEEDS_ROWS: ClassVar[bool] = True
+    _CROWD: ClassVar[float] = FEWEST_ROWS  # The terms in C mix all rows into every slope.
     _parts: ClassVar[ViewParts | None] = None  # Until a fit to several views sets it.
     _may_lack_views = True  # False spares the fits that prepare for new rows without a view.
 

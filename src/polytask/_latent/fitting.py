@@ -45,17 +45,20 @@ class Fitted(Result):
 
 def fit(
     rows: LabeledRows,
+    dropped: Array,
     basis: Basis,
     wanted: Specification,
     settings: Settings,
     is_wide: bool,
     n_models: int,
 ) -> Fitted:
+    """The `dropped` features count as constant."""
     family, matrix, d = wanted.family, rows.matrix, len(wanted.views)
     family.check(rows.y)
     used = np.arange(d)
     if not isinstance(matrix, np.ndarray):
         used = np.append(np.unique(matrix.indices), used[matrix.shape[1] :])
+    used = np.setdiff1d(used, dropped) if len(dropped) else used
     n_rows = len(rows.y)
     if family.has_scale:  # However many rows a block has, they are compressed to a few.
         n_varying = wanted.varying[0, used].sum() + 1

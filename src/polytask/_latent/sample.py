@@ -107,7 +107,7 @@ class Sample:
     """`units` has the features that are not constant; `within` says which vary within a task."""
 
     def __init__(self, rows: LabeledRows, basis: Basis, used: Array) -> None:
-        """Only the `used` features can be other than zero."""
+        """The features that are not `used` count as constant."""
         self.rows, self._shares = rows, rows.counts * rows.weights / (rows.counts @ rows.weights)
         width, tasks = rows.matrix.shape[1] + sum(basis.widths), rows.levels[0]
         # About one of the rows, so that a constant has a deviation of exactly zero.

@@ -10,18 +10,17 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from polytask._data.concealment import Concealment, from_rows, from_sums
+from polytask._data.concealment import NOT_HIDDEN, Concealment, from_rows, from_sums
 from polytask._data.rarity import FEWEST_SETTING, LIST_LENGTH, coarse
 from polytask._latent.model import MixedModel
 from polytask._latent.pooled import PooledSums, pool
 from polytask._latent.prior import diagonal, spread
 from polytask._latent.roots import Roots
 from polytask._latent.sample import LabeledRows
+from polytask._latent.terms import Specification
 from polytask._numerics.design import dense
 from polytask._state import FEWEST_ROWS
 from polytask._typing import Array, Matrix
-
-Concealments = list[Concealment]
 
 # In standard errors. Rounding to such steps adds half a percent to an effect's error variance.
 _STEP = 0.25
@@ -56,54 +55,83 @@ def with_counts(model: MixedModel) -> MixedModel:
     return blurred(replace(model, counts=(np.tile(counts, roots.repeats),)))
 
 
-def concealments(model: MixedModel, rows: LabeledRows, known: Matrix, usual: Array) -> Concealments:
+def private_features(
+    rows: LabeledRows, known: Matrix, usual: Array, wanted: Specification
+) -> Array:
+    """Those along which the typical task would list what these rows have, taken as one task."""
+    features = np.flatnonzero(~wanted.covariates)
+    n_rows = rows.level_counts((0,))[0].sum(keepdims=True)
+    found = _concealment(rows, known, usual, features, 0 * rows.levels[0], n_rows)
+    is_kept = ~np.isin(range(len(wanted.covariates)), features[found.hidden_rows[0] != NOT_HIDDEN])
+    for levels in wanted.level_sets:  # A text feature's levels stay together.
+        is_kept[levels] = is_kept[levels].any()
+    return np.flatnonzero(~is_kept)
+
+
+def concealments(
+    model: MixedModel, rows: LabeledRows, known: Matrix, usual: Array
+) -> list[Concealment]:
     """For each term, by level and by its column. `known` is the rows' matrix, with its blanks."""
-    found, d = [], len(usual)
-    for grouping, term in zip(model.groupings, model.terms, strict=True):
-        # The intercept and the columns of curves and products count as one more feature.
-        features = np.append(d, model.units.features.clip(max=d))[term.columns]
-        is_used, levels = np.isin(range(d), features), rows.levels[grouping]
-        if term.n_levels != rows.n_levels[grouping] or is_used.sum() < LIST_LENGTH:
-            own = Concealment.none(term.n_levels, d)  # In the first case, tasks share their rows.
-        elif rows.from_sums:
-            own = from_sums(*_sums(rows, model.counts[0]), is_used)
-        else:
-            values = np.where(is_used, usual, np.nan)
-            own = from_rows(known, values, rows.index, levels, term.n_levels)
-        hidden = np.pad(own.hidden_rows, ((0, 0), (0, 1)), constant_values=-1)
-        found.append(replace(own, hidden_rows=hidden[:, features]))
+    found, by_column = [], np.append(len(usual), model.units.features)
+    for grouping, term, counts in zip(model.groupings, model.terms, model.counts, strict=True):
+        features, levels = by_column[term.columns], rows.levels[grouping]
+        if term.n_levels == rows.n_levels[grouping]:
+            found.append(_concealment(rows, known, usual, features, levels, counts))
+        else:  # The tasks share their rows.
+            found.append(Concealment.none(term.n_levels, len(features)))
     return found
 
 
-def _sums(rows: LabeledRows, counts: Array) -> tuple[Array, Array, Array, Array]:
-    X, tasks = dense(rows.features(slice(None))), rows.levels[0]
-    members = sparse.csr_array((rows.counts, (tasks, range(len(X)))), (len(counts), len(X)))
+def _concealment(
+    rows: LabeledRows, known: Matrix, usual: Array, features: Array, levels: Array, counts: Array
+) -> Concealment:
+    """Positions past the matrix, as of the intercept or a curve, are never hidden."""
+    d = len(usual)
+    usual = np.append(usual, np.nan)[features.clip(max=d)]
+    is_open = features < d if rows.from_sums else ~np.isnan(usual)
+    if is_open.sum() < LIST_LENGTH:  # Spares most tables a copy.
+        return Concealment.none(len(counts), len(features))
+    at = features.clip(max=d - 1)
+    if rows.from_sums:
+        return from_sums(counts, *_sums(rows, at, levels, len(counts)), is_open)
+    return from_rows(known[:, at], usual, rows.index, levels, len(counts))
+
+
+def _sums(
+    rows: LabeledRows, features: Array, tasks: Array, n_tasks: int
+) -> tuple[Array, Array, Array]:
+    """Each task's weight, means and centred products."""
+    X = dense(rows.features(slice(None)))[:, features]
+    members = sparse.csr_array((rows.counts, (tasks, range(len(X)))), (n_tasks, len(X)))
     weights = members.sum(axis=1)
     means = members @ X / weights.clip(1e-300)[:, None]
     roots = (X - means[tasks]) * np.sqrt(rows.counts)[:, None]
-    products = [own.T @ own for own in np.split(roots, members.indptr[1:-1])]
-    return counts, weights, means, np.array(products)
+    return weights, means, np.array([own.T @ own for own in np.split(roots, members.indptr[1:-1])])
 
 
-def concealed(model: MixedModel, found: Concealments, old: MixedModel | None = None) -> MixedModel:
+def concealed(
+    model: MixedModel, found: list[Concealment], old: MixedModel | None = None
+) -> MixedModel:
     """With the hidden slopes at 0, or as they were in the `old` model, and then `blurred`."""
     mean, departures = model.mean.copy(), model.departures.copy()
     every = departures, *model.prior.effects(mean)
     before = (old.departures, *old.prior.effects(old.mean)) if old else [0.0] * len(every)
     for term, effects, own, base in zip(model.terms, every, found, before, strict=True):
-        if not (is_hidden := own.hidden_rows >= 0).any():
+        if not (is_hidden := own.hidden_rows != NOT_HIDDEN).any():
             continue
         lost = np.where(is_hidden, effects - base, 0.0)
         effects -= lost
         # At the mode, μ determines the sum of all levels' effects, and so that of the hidden ones.
         # Where few rows set those, μ forgets them, and the other levels keep their coefficients.
-        others, is_thin = (~is_hidden).sum(axis=0), own.hidden_rows.clip(0).sum(0) < FEWEST_SETTING
+        others = (~is_hidden).sum(axis=0)
+        is_thin = own.hidden_rows.clip(0).sum(axis=0) < FEWEST_SETTING
         pull = others + model.prior.precision[term.columns] * diagonal(term.covariance)
         shift = lost.sum(axis=0) * (is_thin & (others > 0)) / pull.clip(1)
         mean[term.columns] -= shift
         effects += shift * ~is_hidden
     is_rounded = [own.is_rounded for own in found]
-    is_rounded = [*map(np.logical_or, is_rounded, model.is_rounded)] or is_rounded
+    if model.is_rounded:  # From before an update.
+        is_rounded = list(map(np.logical_or, is_rounded, model.is_rounded))
     return blurred(replace(model, mean=mean, departures=departures, is_rounded=tuple(is_rounded)))
 
 

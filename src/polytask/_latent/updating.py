@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from polytask._data.concealment import Concealment
+from polytask._data.concealment import NOT_HIDDEN, Concealment
 from polytask._data.rarity import coarse
 from polytask._latent.families import Derivatives, Family, Gaussian
 from polytask._latent.laplace import Laplace
@@ -91,7 +91,7 @@ def _concealments(old: MixedModel, new: LabeledRows) -> list[Concealment]:
         found, old.terms, old.counts, old.is_rounded, strict=True
     ):
         is_crowd = (counts >= len(term.columns)) & ~is_rounded
-        own.is_rounded[is_crowd], own.hidden_rows[is_crowd] = False, -1
+        own.is_rounded[is_crowd], own.hidden_rows[is_crowd] = False, NOT_HIDDEN
     return found
 
 

@@ -60,11 +60,17 @@ class SumsSource:
         vars(source)["_is_zero"] = columns
         return source
 
-    def find_concealment(self, is_used: Array) -> Concealment:
-        blocks, keys = by_owner(self._labeled), [(owner, None) for owner in self._owners]
-        own = stack(self._labeled, keys, len(is_used), True)
-        sizes = np.array([blocks[key].n_rows if key in blocks else 0 for key in self._owners])
-        sizes = np.where(np.isnan(sizes), np.rint(own.weight / self.weight_unit), sizes)
+    def find_concealment(self, is_used: Array, crowd: float) -> Concealment | None:
+        blocks, sizes = by_owner(self._labeled), np.zeros(len(self._owners))
+        for at, owner in enumerate(self._owners):
+            if block := blocks.get(owner):
+                by_weight = np.rint(block.moments.weight[0] / self.weight_unit)
+                sizes[at] = by_weight if np.isnan(block.n_rows) else block.n_rows
+        if self.ids is None:  # Sums do not tell how many rows have any label.
+            sizes *= sizes < max(sizes.max(), min(crowd, self._sums.n_rows))
+        if not sizes.any():
+            return None
+        own = stack(self._labeled, [(owner, None) for owner in self._owners], len(is_used), True)
         return from_sums(sizes, own.weight, own.x_mean, own.xx, is_used)
 
     def coding(self, classify: bool, pos_label: Any) -> Coding:
