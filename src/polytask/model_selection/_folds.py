@@ -316,7 +316,7 @@ def _refitter(estimator: Any, X: Any, y: Any, weight: Array, groups: Any) -> Any
         n_iter = estimator.fit(X, y, **options).n_iter_
         # It has given its own warnings.
         return SimpleNamespace(
-            converged=True, relative_error=0.0, obstacle=None, n_iter=n_iter, state=None
+            converged=True, relative_error=0.0, obstacle=None, n_iter=n_iter, state=None, settled=()
         )
 
     return SimpleNamespace(fit=fit, notices=list)
