@@ -77,7 +77,7 @@ class OwnSlopes:
         is_shrunk = ~np.isin(columns, self.data.covariates)
         deviations = self._deviations[columns] * is_shrunk
         standardized = coef[0] * deviations
-        size = np.linalg.norm(standardized) / max(np.count_nonzero(standardized), 1) ** 0.5
+        size = np.linalg.norm(standardized) / np.sqrt(np.count_nonzero(standardized) or 1)
         return _STEP * size / np.where(deviations > 0, deviations, np.inf)
 
     @cached_property
