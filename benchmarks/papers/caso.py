@@ -59,7 +59,7 @@ def _searches(as_authors: bool) -> dict[str, MultiTaskSearchCV]:
         "SVM": penalized(Ridge(), 2 * ridge),
         "ASO": (ASOClassifier(beta=0.0, n_components=COMPONENTS, **common), {"alpha": 2 * aso}),
         "cASO": (
-            CASOClassifier(beta=0.0, n_components=COMPONENTS, **common),
+            CASOClassifier(n_components=COMPONENTS, **common),
             [{"beta": [beta], "alpha": [beta]} for beta in ridge],
         ),
         "cMTFL": penalized(SquaredTraceNorm(), weak / 15),
