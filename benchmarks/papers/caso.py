@@ -52,15 +52,20 @@ def _searches(as_authors: bool) -> dict[str, MultiTaskSearchCV]:
     weak = 0.3 * steps
     ridge, aso = (weak, weak) if as_authors else (10 * steps, 3.0 * steps)
 
+    fixed = {"threshold": [0.0]} if as_authors else {}  # Or a search would take the likelier class.
+
     def penalized(penalty: Any, values: Any) -> tuple[Any, dict[str, Any]]:
-        return MultiTaskClassifier(penalty=penalty, **common), {"penalty__alpha": values}
+        return MultiTaskClassifier(penalty=penalty, **common), {"penalty__alpha": values, **fixed}
 
     models = {
         "SVM": penalized(Ridge(), 2 * ridge),
-        "ASO": (ASOClassifier(beta=0.0, n_components=COMPONENTS, **common), {"alpha": 2 * aso}),
+        "ASO": (
+            ASOClassifier(beta=0.0, n_components=COMPONENTS, **common),
+            {"alpha": 2 * aso, **fixed},
+        ),
         "cASO": (
             CASOClassifier(n_components=COMPONENTS, **common),
-            [{"beta": [beta], "alpha": [beta]} for beta in ridge],
+            [{"beta": [beta], "alpha": [beta], **fixed} for beta in ridge],
         ),
         "cMTFL": penalized(SquaredTraceNorm(), weak / 15),
         "Trace norm": penalized(TraceNorm(), np.sqrt(weak) / 4),
