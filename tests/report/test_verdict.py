@@ -48,7 +48,7 @@ def test_choosing_the_best_of_many_widens_the_interval():
     [
         ("pooled", "giving all tasks the same effects"),
         ("ignore_task", "ignoring the task"),
-        ("constant", "predicting the same for every row"),
+        ("constant", "predicting the overall mean or rate"),
     ],
 )
 def test_sharing_must_beat_every_baseline_or_one_is_named(baseline, words):

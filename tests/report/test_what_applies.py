@@ -301,3 +301,21 @@ def test_alike_sites_differ_by_their_departures():
     assert "compares how each departs from their mean" in page.text
     pooled = page_of(model.set_params(penalty__alpha=np.inf), table, STAYS.y)
     assert "All tasks have the same effects." in pooled.pieces
+
+
+@pytest.mark.parametrize("other", [STAYS.X.iloc[:, ::-1], STAYS.X.assign(row=1)])
+def test_moved_or_further_columns_are_refused(other):
+    model = HierarchicalRegressor(task_column="hospital").fit(STAYS.X, STAYS.y)
+    with pytest.raises(polytask.InputError, match="in the same order"):
+        fit_report(model, Dataset(other, STAYS.y))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_one_blank_is_not_blamed_for_a_wide_tables_lack_of_intervals():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(40, 60))).add_prefix("g").assign(site=[0, 1] * 20)
+    table.iloc[3, 5] = np.nan
+    model = HierarchicalRegressor(task_column="site")
+    page = page_of(model, table, random.normal(size=40))
+    assert model.effects()["lower"].isna().all()
+    assert "many blanks" not in page.text

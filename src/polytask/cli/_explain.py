@@ -97,7 +97,7 @@ def _about_the_fit(estimator: Any) -> Iterator[str]:
         if filled := summary.counts.get("filled rows"):
             rest = f", and on {filled:,.10g} whose blanks are in features that matter little"
         yield f"The effects rest on the {complete:,.10g} rows without a blank{rest}."
-        if summary.effects["lower"].isna().mean() > 0.5:
+        if summary.effects["lower"].isna().mean() > 0.5 and complete < 0.9 * summary.counts["rows"]:
             yield "For more rows, fit with --drop for any often blank column that is not needed."
     if summary.in_these_tasks is not None:
         yield (

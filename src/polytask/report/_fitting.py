@@ -108,8 +108,8 @@ def data_facts(subject: Subject) -> dict[str, str]:
     }
     if hidden := [noun for noun, has_few in has_few_rows.items() if has_few]:
         facts["Not shown"] = (
-            f"Results for any {some_of(hidden, word='or')} with fewer than five rows, since they "
-            "could give a row away. The model uses those rows all the same."
+            f"Results for a {some_of(hidden, word='or')} that rest on fewer than five rows, since "
+            "they could give a row away. The model uses those rows all the same."
         )
     if subject.data.groups is not None:
         facts["Groups"] = "Rows of one group were kept together in every split."

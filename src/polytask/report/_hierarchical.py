@@ -57,7 +57,7 @@ def sections(subject: Subject, facts: dict[str, str]) -> tuple[dict[str, str], l
     named = [name for name in targets if name in subject.named_targets.tolist()]
     parts = [_Results(subject, summary, t) for t in (named[:_MOST_TARGETS] if targets else [None])]
     shown = [part for part in parts if part.known]
-    if not shown and "complete rows" in summary.counts:
+    if not shown and summary.counts.get("complete rows", np.inf) < 0.9 * summary.counts["rows"]:
         facts["Intervals"] = "None. For more complete rows, drop unneeded columns with many blanks."
     effects = [block for part in shown for block in part.effects()]
     if len(targets) > _MOST_TARGETS:
@@ -292,11 +292,7 @@ def _differences(subject: Subject) -> list[Element]:
     caption = "The tasks, highest first."
     if len(table) > MOST_ROWS:
         caption = f"The {MOST_ROWS // 2} highest and the {MOST_ROWS // 2} lowest tasks."
-    ends = (
-        np.r_[: len(table)]
-        if len(table) <= MOST_ROWS
-        else np.r_[: MOST_ROWS // 2, -MOST_ROWS // 2 : 0]
-    )
+    ends = np.delete(np.arange(len(table)), slice(MOST_ROWS // 2, -MOST_ROWS // 2))
     rows = [
         [plain(row.Index), f"{row.rows:,}", *_cells(ratio, row)]
         for row in table.iloc[ends].itertuples()

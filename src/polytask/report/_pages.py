@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from polytask._charts.comparison import one_of
+from polytask._data.containers import as_table, column_names
 from polytask._data.dataset import Dataset
 from polytask._data.labels import read_targets
 from polytask._errors import InputError
@@ -100,6 +101,12 @@ def fit_report(
         raise InputError(f"The report needs a polytask model; got {type(estimator).__name__}.")
     if not isinstance(data, Dataset):
         raise InputError("data must be the polytask.Dataset(X, y) that the model was fitted to.")
+    names = tuple(getattr(model, "feature_names_in_", ()))
+    if names and column_names(as_table(data.X)) not in (None, names):  # Baselines go by position.
+        raise InputError(
+            "data.X must have the columns that the model was fitted to, in the same order and no "
+            "others. model.feature_names_in_ lists them."
+        )
     if data.task_column is None:
         data = replace(data, task_column=estimator.task_column)
     if isinstance(comparison, Comparison):

@@ -55,7 +55,7 @@ _BASELINES = (
     "selecting features."
 )
 _FROM_ALL_ROWS = {"Hierarchical": "mixed model's variances", "ViewRidge": "views' weights"}
-NO_SKILL = "It does not clearly beat predicting the same for every row."
+NO_SKILL = f"It does not clearly beat {BASELINE_WORDS[CONSTANT]}."
 _EASIEST = ("r2_pooled", "r2", "auc_pooled", "auc", "accuracy")
 _INTERVALS = (
     "The intervals for gains allow for chance in which {0} were in the data, and in how they were "

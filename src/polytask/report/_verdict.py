@@ -31,7 +31,7 @@ BASELINE_WORDS = {
     TASK_MEANS: "predicting each task's mean",
     TREES: "using boosted trees",
     BEST_VIEW: "using the best view alone",
-    CONSTANT: "predicting the same for every row",
+    CONSTANT: "predicting the overall mean or rate",
 }
 
 _TONES = {"better": "good", "worse": "bad"}
