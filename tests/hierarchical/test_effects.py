@@ -296,3 +296,31 @@ def test_a_confounder_is_never_left_out_for_its_blanks():
     y = rng.normal(X["x0"])
     X = X.mask(rng.random(X.shape) < 0.6).assign(arm=arm, site=X.index % 10)
     assert fit(X, y).effects()["lower"].isna().all()
+
+
+def test_a_confounder_is_not_filled_because_the_treatment_took_its_effect():
+    found = []
+    for rng in map(np.random.default_rng, range(12)):
+        Z = rng.normal(size=(400, 30))
+        X = pd.DataFrame(Z).add_prefix("z").mask(rng.random(Z.shape) < 0.1)
+        X = X.assign(dose=rng.normal(Z[:, 0], 0.25), site=np.arange(400) % 15)
+        model = fit(X, rng.normal(0.4 * Z[:, 0]), covariates=["dose"], varying=[])
+        found.append(model.effects().loc["dose", ["estimate", "std_error"]])
+    estimate, error = np.mean(found, axis=0)
+    assert abs(estimate) < 3 * error / np.sqrt(len(found))
+
+
+def test_with_few_tasks_the_joint_test_of_two_levels_is_that_of_their_effect():
+    for rng in map(np.random.default_rng, range(12)):
+        X = pd.DataFrame({"site": np.arange(200) % 4, "arm": rng.choice(["a", "b"], 200)})
+        summary = fit(X, rng.normal(X["site"] + 0.3 * (X["arm"] == "b"))).summary()
+        assert summary.tests.p_value["arm"] == pytest.approx(summary.effects.p_value["arm=b"])
+
+
+def test_a_default_file_keeps_the_intercepts_error_past_a_rare_first_level(tmp_path):
+    X, y, _ = trial(size=5)  # So few rows a feature that the file disturbs the covariances.
+    X = X.join(pd.DataFrame(np.random.default_rng(1).normal(3, size=(60, 12))).add_prefix("x"))
+    X.loc[:2, "arm"] = "a"
+    polytask.save(model := fit(X, y), tmp_path / "model")
+    errors = (own.effects()["std_error"] for own in (model, polytask.load(tmp_path / "model")))
+    assert_allclose(*errors, rtol=1e-6)

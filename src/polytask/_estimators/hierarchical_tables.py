@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import chdtri, fdtrc, stdtr, stdtrit
+from scipy.special import chdtri, fdtrc, fdtri, stdtr, stdtrit
 
 from polytask._data.rarity import coarse
 from polytask._data.spelling import respelt
@@ -37,6 +37,11 @@ class Tables:
     columns: Columns
     level: float
 
+    @property
+    def _has_few_tasks(self) -> bool:
+        """They can agree by luck, and then claim more than their own rows know."""
+        return self.model.is_regularized and len(self.model.random_effects()[1]) < FEW_TASKS
+
     def terms(self, reference: Any = None) -> tuple[Any, pd.Index]:
         """The reported terms, as weights of the intercept and the features, and their names."""
         weights, pairs = treatment_contrasts(self.model.units, self._references(reference))
@@ -51,8 +56,7 @@ class Tables:
         estimates = self.effects.population if population else self.effects.these_tasks
         contrasts = in_columns(model.units, weights)
         values, errors, freedom = found = estimates.of(contrasts)
-        if population and model.is_regularized and len(model.random_effects()[1]) < FEW_TASKS:
-            # So few tasks can agree by luck, and then claim more than their own rows know.
+        if population and self._has_few_tasks:
             both = np.array([found[1:], self.effects.these_tasks.of(contrasts)[1:]])
             widths = both[:, 0] * stdtrit(both[:, 1], 0.975)
             errors, freedom = np.where(widths[1] > widths[0], both[1], both[0])
@@ -89,10 +93,11 @@ class Tables:
 
         Those of a small task, or along a rare column, would tell the size of a row's values.
         """
-        model, effects = self.model, self.effects.without_data(self.model)
+        model, weights = self.model, self.terms()[0]
+        effects = self.effects.without_data(model, weights[:1])
         if not (isinstance(model.curvature, Roots) and model.counts and 0 in model.groupings):
             return effects
-        at, weights = model.groupings.index(0), self.terms()[0]
+        at = model.groupings.index(0)
         is_kept = model.counts[at] >= FEWEST_ROWS
         is_kept &= ~model.is_rounded[at] if model.is_rounded else True
         if len(model.terms[at].columns) < 2 or not is_kept.any():
@@ -143,8 +148,12 @@ class Tables:
         weights, pairs = treatment_contrasts(units, self._references(None), averaged=True)
         owners = np.append(owners, owners[pairs[:, 0]] + ":" + owners[pairs[:, 1]])
         contrasts, rows = in_columns(units, weights[1:]), {}
+        ways = [self.effects.population]
+        if self._has_few_tasks:  # The more cautious errors count, as in `typical`.
+            ways.append(replace(self.effects.these_tasks, mean=ways[0].mean))
         for name in dict.fromkeys(owners[np.append(is_text, is_text[pairs].any(axis=1))]):
-            rows[name] = self.effects.population.joint(contrasts[owners == name])
+            found = (own.joint(contrasts[owners == name]) for own in ways)
+            rows[name] = min(found, key=lambda test: test[0] / fdtri(*test[1:], 0.95))
         table = pd.DataFrame([*rows.values()], [*rows], ["F", "num_df", "den_df"], dtype=float)
         p_value = fdtrc(table["num_df"], table["den_df"], table["F"])
         return table.assign(p_value=p_value).astype({"num_df": int}).rename_axis("feature")

@@ -21,6 +21,8 @@ _ROWS_A_COLUMN, _GAIN = 15, 2
 _MOST_HIDDEN = 2.0
 _MOST_BLANK = 0.3  # With more, the fit cannot tell what a column hides.
 _MOST_COLUMNS, _ROWS_TO_JUDGE = 300, 1000
+_RIDGE = 1e-8  # A text feature's levels add up to 1.
+_MOST_EXPLAINED = 0.5
 
 
 class Filled(NamedTuple):
@@ -39,7 +41,11 @@ def fill(model: MixedModel, rows: LabeledRows, blanks: Matrix, sources: Array) -
     n_complete = rows.counts @ ~blanks.any(axis=1)
     if n_complete >= min(_ROWS_A_COLUMN * len(features), rows.counts.sum() / _GAIN):
         return None
-    hidden = [_hidden(model, rows, own, features[places == j]) for j, own in enumerate(blanks.T)]
+    seeming = [_hidden(model, rows, own, features[places == j]) for j, own in enumerate(blanks.T)]
+    # What predicts a column takes over its shrunk effect, so that it would seem to hide less.
+    shares = blanks.mean(axis=0)
+    is_predicted = _explained(rows, features, places) > _MOST_EXPLAINED * (1 - shares)
+    hidden = np.where(is_predicted & (shares > 0), np.inf, seeming)
     order = np.argsort(hidden)
     needed = order[np.cumsum(np.sort(hidden)) > _MOST_HIDDEN]
     is_usable = blanks[:, needed].sum(axis=1) == 0
@@ -50,6 +56,18 @@ def fill(model: MixedModel, rows: LabeledRows, blanks: Matrix, sources: Array) -
     matrix[:, features] = np.where(blanks[is_usable][:, places], np.nan, matrix[:, features])
     given = replace(rows, matrix=matrix, index=np.arange(len(matrix)))
     return Filled(rows, given, float(rows.count - n_complete * rows.y.shape[1]))
+
+
+def _explained(rows: LabeledRows, features: Array, places: Array) -> Array:
+    """Each column's adjusted R² on the others. The means in its blanks lower it by their share."""
+    at = np.arange(0, len(rows.y), 1 + len(rows.y) // (5 * _ROWS_TO_JUDGE))
+    matrix = dense(rows.features(at))[:, features]
+    matrix = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0).clip(1e-100)
+    n, d = matrix.shape
+    inverse = np.linalg.inv(matrix.T @ matrix / n + _RIDGE * np.eye(d))
+    blocks = (inverse[np.ix_(places == j, places == j)] for j in range(places.max() + 1))
+    left = np.array([np.linalg.inv(own).diagonal().mean() for own in blocks])
+    return 1 - left * n / max(n - d, 1)
 
 
 def _hidden(model: MixedModel, rows: LabeledRows, is_blank: Array, features: Array) -> float:

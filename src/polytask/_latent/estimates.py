@@ -90,7 +90,7 @@ class Effects:
     # In a default file, tasks by reported terms: rounded standard errors, or NaN.
     task_errors: Array | None = None
 
-    def without_data(self, model: MixedModel) -> "Effects":
+    def without_data(self, model: MixedModel, intercept: Any) -> "Effects":
         """Then the covariances between features are disturbed, which no reported term needs."""
         if not self.shows_rows:
             return self
@@ -103,7 +103,7 @@ class Effects:
             owners[np.isin(owners, owners[joined])] = owners[joined[0]]
         owners = np.append(-1, owners[units.features])[columns]
         is_kept, forth = np.equal.outer(owners, owners), np.eye(len(columns))
-        forth[0] = in_columns(units, treatment_contrasts(units)[0][:1]).toarray()[0, columns]
+        forth[0] = in_columns(units, intercept).toarray()[0, columns]
         back = np.linalg.inv(forth)
 
         def hidden(own: Estimates) -> Estimates:
