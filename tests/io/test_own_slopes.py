@@ -124,6 +124,24 @@ def test_nor_does_what_the_other_sites_leave_of_the_typical_task(way, tmp_path, 
     assert listed(fitted(), calls, site, tmp_path) >= 4
 
 
+@pytest.mark.parametrize(("size", "n_new"), [(12, 1), (100, 1), (100, 20)])
+def test_an_update_lists_no_calls_that_are_new_to_a_site(size, n_new, unguarded):
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(12), size)
+    calls, new = ((rng.random((n, 40)) < 0.1) * 1.0 for n in (len(site), n_new))
+    calls[site == 0, :20], new[:, :20], new[0, :4] = 0, 0, 1
+    y = rng.normal((calls * rng.normal(size=(12, 40))[site]).sum(axis=1))
+    model = hierarchical().set_params(task_column=40).fit(np.c_[calls, site], y)
+
+    def moves():
+        updated = model.update(np.c_[new, np.zeros(n_new)], np.full(n_new, 5.0))
+        before, after = (own.coef_[0] - own.mean_coef_ for own in (model, updated))
+        return np.abs(after - before)[:20]
+
+    assert moves()[:4].min() <= moves()[4:].max()
+    unguarded()
+    assert moves()[:4].min() > moves()[4:].max()
+
+
 def _by_sums(X, y):
     return ridge(task_column=None).fit_summary(Summary.from_data(X[:, :D], y))
 

@@ -63,9 +63,11 @@ def usual_values(matrix: Matrix) -> Array:
     return usual
 
 
-def from_rows(matrix: Matrix, usual: Array, rows: Array, tasks: Array, n_tasks: int) -> Concealment:
-    """These rows of the matrix are labelled for these tasks."""
-    (n, d), columns = matrix.shape, np.flatnonzero(~np.isnan(usual))
+def from_rows(
+    matrix: Matrix, usual: Array, rows: Array, tasks: Array, totals: Array
+) -> Concealment:
+    """These rows of the matrix are labelled for these tasks. `totals` count earlier rows too."""
+    (n, d), columns, n_tasks = matrix.shape, np.flatnonzero(~np.isnan(usual)), len(totals)
     sizes = np.bincount(tasks, minlength=n_tasks)
     if len(columns) < LIST_LENGTH:
         return replace(Concealment.none(n_tasks, d), sizes=sizes)
@@ -76,7 +78,7 @@ def from_rows(matrix: Matrix, usual: Array, rows: Array, tasks: Array, n_tasks: 
     sets = abs(matrix[:, columns] - values) > 0
     counts = dense(members @ sets)
     is_rare = (counts > 0) & (counts < FEWEST_SETTING)
-    is_listed = is_rare.sum(axis=1) >= LIST_LENGTH
+    is_listed = _may_list(is_rare, totals)
     if is_listed.any():  # Columns that the same rows set have the same sum of any numbers.
         marks = members[is_listed] * np.random.default_rng(0).integers(2**40, size=n)
         sums = np.sort(np.where(is_rare[is_listed], dense(marks.tocsr() @ sets), np.nan))
@@ -95,7 +97,7 @@ def from_sums(
     shares = np.abs(means[:, columns] - is_flipped)
     counts = np.maximum(np.rint(sizes[:, None] * shares), sizes[:, None] * shares > 1e-6)
     is_rare = (counts > 0) & (counts < FEWEST_SETTING)
-    is_listed = is_rare.sum(axis=1) >= LIST_LENGTH
+    is_listed = _may_list(is_rare, sizes)
     for task in np.flatnonzero(is_listed):
         at = is_rare[task]
         signs, own = 1 - 2 * is_flipped[at], shares[task, at]
@@ -106,12 +108,16 @@ def from_sums(
     return _concealment(counts, sizes, is_listed, columns, len(is_used))
 
 
+def _may_list(is_rare: Array, totals: Array) -> Array:
+    """A task of one row has no slopes of its own at all."""
+    return (is_rare.sum(axis=1) >= LIST_LENGTH) & (totals > 1)
+
+
 def _concealment(
     counts: Array, sizes: Array, is_listed: Array, columns: Array, d: int
 ) -> Concealment:
     """From each task's counts of the rows that set these columns."""
     others, rows = sizes[:, None] - counts, Concealment.none(len(sizes), d).hidden_rows
-    is_listed = is_listed & (sizes > 1)  # A task of one row has no slopes of its own at all.
     is_solvable = np.count_nonzero(counts * others, axis=1) > 2 * sizes
     # A column that no row sets is hidden too, or the hidden ones would themselves be the list.
     fewer = np.where(others > 0, np.minimum(counts, others), counts)[is_listed]

@@ -166,7 +166,8 @@ class RowSource:
         known = self._with_blanks()
         owners, usual = _sites(self._design)[rows] * k + targets, usual_values(known)
         usual[~is_used] = np.nan
-        return from_rows(known, usual, rows, owners, self._design.n_groups * k)
+        sizes = np.bincount(owners, minlength=self._design.n_groups * k)
+        return from_rows(known, usual, rows, owners, sizes)
 
     def _with_blanks(self) -> Matrix:
         blanks = None if self.blanks is None else self.blanks[self._order]

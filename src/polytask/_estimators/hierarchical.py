@@ -91,7 +91,8 @@ class _Hierarchical(HierarchicalResults):
 
         The variances, the noise and the standardisation are held fixed. With the squared loss the
         result is exact; with the others, the earlier rows count through Laplace's approximation.
-        A feature that was constant in `fit` stays without effect.
+        But a task's slopes that would list a new row's rare features stay as they were, unless
+        `covariance` was given. A feature that was constant in `fit` stays without effect.
 
         Parameters
         ----------

@@ -94,7 +94,7 @@ def _concealment(
     at = features.clip(max=d - 1)
     if rows.from_sums:
         return from_sums(counts, *_sums(rows, at, levels, len(counts)), is_open)
-    return from_rows(known[:, at], usual, rows.index, levels, len(counts))
+    return from_rows(known[:, at], usual, rows.index, levels, counts)
 
 
 def _sums(

@@ -16,6 +16,8 @@ from polytask._latent.sample import LabeledRows
 from polytask._latent.small_levels import blurred, concealed, concealments, with_counts
 from polytask._typing import Array
 
+_COMMON = 0.2  # The share of all rows that set a column. A level may well lack a rarer one.
+
 
 def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedModel:
     """Update the posterior mode, with the stored roots as pseudo-observations.
@@ -74,24 +76,30 @@ def update(model: MixedModel, new: LabeledRows, places: list[Array]) -> MixedMod
     counts = tuple(map(np.add, model.counts, new.level_counts(model.groupings)))
     old, model = model, replace(model, mean=model.mean + move.shared, departures=departures)
     model = replace(model, counts=counts, curvature=roots)
-    model = concealed(model, _concealments(old, new), old) if old.is_rounded else blurred(model)
+    model = (
+        concealed(model, _concealments(old, new, counts), old) if old.is_rounded else blurred(model)
+    )
     if isinstance(pooled, PooledSums):
         weights = coarse(roots.block_sums(roots.matrix[:, 0] ** 2) / counts[0].clip(1), 4)
         return replace(model, curvature=replace(pooled, weights=weights, repeats=1))
     return model
 
 
-def _concealments(old: MixedModel, new: LabeledRows) -> list[Concealment]:
-    """But for the levels whose many earlier rows, which the file lacks, hide the new ones."""
+def _concealments(
+    old: MixedModel, new: LabeledRows, totals: tuple[Array, ...]
+) -> list[Concealment]:
+    """A level's many earlier rows, which the file lacks, hide new ones along common columns."""
     units, usual = old.units, np.full(old.units.n_features, np.nan)
     is_bit = np.isclose(units.scale**2, units.centre * (1 - units.centre), rtol=0.5, atol=0)
     usual[units.features[is_bit]] = units.centre[is_bit].round()
-    found = concealments(old, new, new.matrix, usual[: new.matrix.shape[1]])
+    is_common = np.append(False, np.minimum(units.centre, 1 - units.centre) >= _COMMON)
+    found = concealments(replace(old, counts=totals), new, new.matrix, usual[: new.matrix.shape[1]])
     for own, term, counts, is_rounded in zip(
         found, old.terms, old.counts, old.is_rounded, strict=True
     ):
         is_crowd = (counts >= len(term.columns)) & ~is_rounded
-        own.is_rounded[is_crowd], own.hidden_rows[is_crowd] = False, NOT_HIDDEN
+        own.is_rounded[is_crowd] = False
+        own.hidden_rows[np.ix_(is_crowd, is_common[term.columns])] = NOT_HIDDEN
     return found
 
 
