@@ -142,6 +142,18 @@ def test_an_update_lists_no_calls_that_are_new_to_a_site(size, n_new, unguarded)
     assert moves()[:4].min() > moves()[4:].max()
 
 
+def test_a_site_that_grows_row_by_row_learns_its_common_slopes():
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(12), 80)
+    calls = (rng.random((len(site), 8)) < 0.5) * 1.0
+    y = rng.normal((calls * rng.normal(size=(12, 8))[site]).sum(axis=1))
+    X = np.c_[calls, site]
+    model = hierarchical().set_params(task_column=8).fit(X[80:], y[80:])
+    at_once = model.update(X[:80], y[:80])
+    for row in range(80):
+        model = model.update(X[[row]], y[[row]])
+    assert_allclose(model.coef_[0], at_once.coef_[0], atol=0.5)
+
+
 def _by_sums(X, y):
     return ridge(task_column=None).fit_summary(Summary.from_data(X[:, :D], y))
 
@@ -212,7 +224,7 @@ def test_rows_sparse_rows_and_sums_hide_the_same_slopes(coding):
     expected[(expected > 2) | np.isin(range(5), [0, 4])[:, None]] = -1
     found = [concealment.from_sums(sizes, sizes, means, products, np.ones(D, bool))]
     for own in (X, csr_array(X)):
-        found.append(concealment.from_rows(own, concealment.usual_values(own), rows, site, 5))
+        found.append(concealment.from_rows(own, concealment.usual_values(own), rows, site, sizes))
     for own in found:
         assert_array_equal(own.hidden_rows, expected)
         assert own.is_rounded.tolist() == [False, True, True, True, False]

@@ -98,7 +98,8 @@ def _concealments(
         found, old.terms, old.counts, old.is_rounded, strict=True
     ):
         is_crowd = (counts >= len(term.columns)) & ~is_rounded
-        own.is_rounded[is_crowd] = False
+        # The mark lasts, so a level that grows row by row would never become a crowd.
+        own.is_rounded[is_crowd | (own.sizes == 1)] = False
         own.hidden_rows[np.ix_(is_crowd, is_common[term.columns])] = NOT_HIDDEN
     return found
 
